@@ -1,0 +1,1 @@
+"""The loop, its context, and the gate that every tool call passes."""

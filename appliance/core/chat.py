@@ -1,0 +1,164 @@
+"""One request to a model and its reply: the same for the embedded engine and for a server on the network."""
+
+from collections.abc import AsyncGenerator
+from typing import Literal, Protocol, Self
+
+from pydantic import Field
+
+from appliance.core.value import JsonObject, Value
+
+
+class ToolSpec(Value):
+    name: str
+    description: str = ""
+    parameters: JsonObject = Field(default_factory=lambda: {"type": "object", "properties": {}})
+
+
+class ToolCall(Value):
+    """Always whole: a call that was cut off or is not JSON never becomes one of these."""
+
+    id: str
+    name: str
+    arguments: JsonObject
+
+
+class Message(Value):
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str = ""
+    reasoning: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    call_id: str | None = None
+    """For a tool message, the call that it answers."""
+    verbatim: str | None = None
+    """For an assistant message, the engine's own record of the tokens that it generated. Opaque to everyone else."""
+
+
+class Sampling(Value):
+    """A field left as None takes the model family's default."""
+
+    temperature: float | None = Field(None, ge=0, le=2)
+    top_p: float | None = Field(None, ge=0, le=1)
+    top_k: int | None = Field(None, ge=0, lt=2**31)
+    min_p: float | None = Field(None, ge=0, le=1)
+    presence_penalty: float | None = Field(None, ge=-2, le=2)
+    frequency_penalty: float | None = Field(None, ge=-2, le=2)
+    seed: int | None = None
+
+    def over(self, defaults: Self) -> Self:
+        return defaults.model_copy(update=self.model_dump(exclude_none=True))
+
+
+class ChatRequest(Value):
+    messages: tuple[Message, ...]
+    tools: tuple[ToolSpec, ...] = ()
+    tool_choice: Literal["auto", "none", "required"] = "auto"
+    only_tool: str | None = None
+    """With `required`, the one tool that may be called. The others stay in the prompt, so the cache holds."""
+    parallel_calls: bool = True
+    json_schema: JsonObject | None = None
+    """Holds the reply's text to this schema."""
+    pattern: str | None = None
+    """Holds the reply's text to this regular expression, where `ModelInfo.patterns` is true."""
+    max_tokens: int | None = None
+    """For the whole reply, reasoning included. None is whatever the context has left."""
+    reasoning_tokens: int | None = None
+    """0 turns reasoning off. None is the model's configured budget."""
+    stop: tuple[str, ...] = ()
+    sampling: Sampling = Sampling()
+    background: bool = False
+    """Yields to requests that a person is waiting for."""
+
+
+class Usage(Value):
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    completion_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            prompt_tokens=self.prompt_tokens + other.prompt_tokens,
+            cached_tokens=self.cached_tokens + other.cached_tokens,
+            completion_tokens=self.completion_tokens + other.completion_tokens,
+        )
+
+
+class Effort(Value):
+    """What a reply cost the embedded engine."""
+
+    prompt_seconds: float = 0
+    generation_seconds: float = 0
+    forced_tokens: int = 0
+    drafted_tokens: int = 0
+    accepted_tokens: int = 0
+    cache_source: Literal["none", "memory", "disk"] = "none"
+    cache_miss: str | None = None
+    """Why tokens had to be computed, unless the prompt simply extended a cached one."""
+
+
+class Started(Value):
+    """The request was accepted: refusals (too long, a full queue, a bad schema) are raised before this."""
+
+    type: Literal["started"] = "started"
+
+
+class TextDelta(Value):
+    type: Literal["text"] = "text"
+    text: str
+    reasoning: bool = False
+
+
+class Reply(Value):
+    type: Literal["reply"] = "reply"
+    message: Message
+    finish: Literal["stop", "calls", "length"]
+    usage: Usage = Usage()
+    effort: Effort | None = None
+    malformed: str | None = None
+    """What was wrong with a call that had to be dropped, in words that the model can act on."""
+
+
+Piece = Started | TextDelta | Reply
+
+
+class ModelInfo(Value):
+    context: int
+    profile: str = "plain"
+    """The harness profile, from the config or else the model's family."""
+    patterns: bool = False
+
+
+class ModelStatus(Value):
+    name: str
+    kind: Literal["embedded", "url"]
+    loaded: bool
+    context: int | None = None
+    device: str | None = None
+    """The device really in use, such as "CPU, 4 threads" or "CUDA0, 33 of 33 layers"."""
+    dialect: str | None = None
+    prompt_tokens_per_second: float | None = None
+    tokens_per_second: float | None = None
+    cache_hit_rate: float | None = None
+    requests: int = 0
+    """Running or queued now."""
+    notice: str | None = None
+    """Something that the owner should know, such as an idle GPU or why the last load failed."""
+
+
+class Model(Protocol):
+    async def info(self) -> ModelInfo: ...
+
+    async def count(self, request: ChatRequest) -> int:
+        """The prompt's length in tokens: exact for an embedded model, and a safe estimate for any other."""
+
+    async def count_texts(self, texts: list[str]) -> list[int]: ...
+
+    def generate(self, request: ChatRequest) -> AsyncGenerator[Piece, None]:
+        """Yield `Started`, then text, then one `Reply`. Closing the generator cancels the request."""
+
+    def status(self) -> ModelStatus:
+        """Answers at once, and never loads the model."""
+
+
+class Models(Protocol):
+    def get(self, name: str | None) -> Model:
+        """The named model, or the default one."""

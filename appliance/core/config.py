@@ -1,0 +1,87 @@
+"""config.toml. The descriptions here are the config reference."""
+
+from pathlib import Path
+from typing import Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator, model_validator
+
+from appliance.core.chat import Sampling
+from appliance.core.network import PRIVATE_RANGES, as_address, is_private, split_listen
+from appliance.core.value import Value
+
+
+class ServerConfig(Value):
+    listen: tuple[str, ...] = Field(("127.0.0.1:8700",), min_length=1, description="Private addresses, with ports.")
+
+    @field_validator("listen")
+    @classmethod
+    def _private(cls, entries: tuple[str, ...]) -> tuple[str, ...]:
+        for entry in entries:
+            split_listen(entry)
+        return entries
+
+
+class ModelConfig(Value):
+    path: Path | None = Field(None, description="A GGUF file: absolute, or relative to the data folder.")
+    url: str | None = Field(None, description="Or an OpenAI-compatible server on the private network.")
+    context: int = Field(8192, ge=256, le=2**22, description="The window, in tokens.")
+    profile: str | None = Field(None, description="The harness profile. By default the family's; `plain` for a url.")
+    sampling: Sampling = Field(Sampling(), description="Overrides the family's sampling defaults.")
+    fallback: str | None = Field(None, description="The model to use when this one cannot be reached or loaded.")
+    model: str | None = Field(None, description="With `url`: the model's name on that server.")
+    api_key_file: Path | None = Field(None, description="With `url`: a file that holds that server's key.")
+    stall_seconds: float = Field(300, gt=0, description="With `url`: how long the server may stay silent.")
+    threads: int | None = Field(None, ge=1, le=512, description="CPU threads. By default one per physical core.")
+    gpu_layers: int | None = Field(None, ge=0, description="Layers on the GPU. By default as many as fit.")
+    dialect: str | None = Field(None, description="The tool-call dialect. By default recognised from the template.")
+    reasoning_tokens: int = Field(1024, ge=0, description="The most that a reply may spend on reasoning.")
+    draft: bool = Field(True, description="Draft tokens from the context, where that is measured to pay.")
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.path is None) == (self.url is None):
+            raise ValueError("give either `path` or `url`")
+        if self.url is not None:
+            parts = urlsplit(self.url)
+            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+                raise ValueError(f"url {self.url!r} should look like http://127.0.0.1:8080/v1")
+            if (address := as_address(parts.hostname)) and not is_private(address):
+                raise ValueError(f"url {self.url!r} is not on the private network: {PRIVATE_RANGES}")
+        return self
+
+
+class EngineConfig(Value):
+    memory_mb: int | None = Field(None, ge=1, description="For all loaded models. By default 80% of the memory.")
+    idle_seconds: float = Field(1800, ge=0, description="Unload a model after this long unused; 0 is never.")
+    sequences: int = Field(4, ge=1, le=64, description="Requests that one model computes together.")
+    queue: int = Field(32, ge=0, description="Requests that may wait for one model; more get a 429.")
+    disk_cache_mb: int = Field(8192, ge=0, description="Computed prompts kept on disk; 0 keeps none.")
+
+
+class SandboxConfig(Value):
+    seconds: float = Field(120, gt=0, description="Time for one command.")
+    output_mb: int = Field(16, ge=1, description="Output of one command.")
+    memory_mb: int = Field(2048, ge=16, description="Memory of one command and all its processes.")
+    processes: int = Field(256, ge=8, description="Processes and threads of one command.")
+    staged_mb: int = Field(4096, ge=1, description="Changes that one run may stage.")
+    staging: Literal["auto", "overlay", "copy"] = Field("auto", description="`auto` copies only where overlays fail.")
+    copy_mb: int = Field(1024, ge=1, description="The largest workspace that may be staged by copy.")
+
+
+class Config(Value):
+    default_model: str | None = Field(None, description="The model used when none is named. By default the first.")
+    server: ServerConfig = ServerConfig()
+    models: dict[str, ModelConfig] = Field(default_factory=dict)
+    engine: EngineConfig = EngineConfig()
+    sandbox: SandboxConfig = SandboxConfig()
+    workspaces: dict[str, Path] = Field(default_factory=dict, description="Folders that any `run` key may name.")
+
+    @model_validator(mode="after")
+    def _names_exist(self) -> Self:
+        named = {"default_model": self.default_model}
+        named |= {f"models.{name}.fallback": model.fallback for name, model in self.models.items()}
+        for key, name in named.items():
+            if name is not None and name not in self.models:
+                raise ValueError(f"{key} is {name!r}, but there is no [models.{name}]")
+        return self

@@ -1,0 +1,68 @@
+"""Turning the owner's TOML and JSON into values, with errors that name the key at fault."""
+
+import difflib
+import tomllib
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from appliance.core.errors import TooLargeError, UsageError
+
+MAX_BYTES = 1024 * 1024
+
+V = TypeVar("V", bound=BaseModel)
+
+
+def decode(content: bytes, source: str) -> str:
+    if len(content) > MAX_BYTES:
+        raise TooLargeError(f"{source} is larger than the limit of 1 MB")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{source} is not UTF-8 (at byte {error.start}); save it as UTF-8") from None
+
+
+def parse_toml(kind: type[V], content: bytes, source: str) -> V:
+    try:
+        return validate(kind, tomllib.loads(decode(content, source)), source)
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{source} is not valid TOML: {error}") from None
+
+
+def validate(kind: type[V], data: object, source: str) -> V:
+    try:
+        return kind.model_validate(data)
+    except ValidationError as error:
+        raise UsageError(f"{source}: {explain(kind, error)}") from None
+
+
+def explain(kind: type[BaseModel], error: ValidationError) -> str:
+    # A misspelt key also shows as a missing one, and the misspelling is the useful half.
+    problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        known = _keys_at(kind, problem["loc"][:-1])
+        nearest = difflib.get_close_matches(str(problem["loc"][-1]).lower(), known, n=1, cutoff=0)
+        return f"unknown key `{key}`" + (f"; the nearest is `{nearest[0]}`" if nearest else "")
+    if problem["type"] == "missing":
+        return f"`{key}` is missing"
+    message = problem["msg"].removeprefix("Value error, ").replace("a valid tuple", "a list")
+    return f"`{key}`: {message}" if key else message
+
+
+def _keys_at(kind: type[BaseModel], location: Sequence[str | int]) -> list[str]:
+    steps = iter(location)
+    for step in steps:
+        if field := kind.model_fields.get(str(step)):
+            kind = next(_values_in(field.annotation), kind)
+            if getattr(field.annotation, "__origin__", None) is dict:
+                next(steps, None)
+    return [field.alias or name for name, field in kind.model_fields.items()]
+
+
+def _values_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for inner in get_args(annotation):
+        yield from _values_in(inner)

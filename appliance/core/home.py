@@ -1,0 +1,66 @@
+"""Where the appliance keeps its files."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import platformdirs
+
+
+@dataclass(frozen=True)
+class Home:
+    config: Path
+    """What the owner edits."""
+    data: Path
+    """What the appliance writes."""
+
+    @classmethod
+    def find(cls) -> Self:
+        if named := os.environ.get("APPLIANCE_HOME"):
+            folder = Path(named).expanduser().resolve()
+            return cls(folder, folder)
+        return cls(
+            platformdirs.user_config_path("appliance").resolve(), platformdirs.user_data_path("appliance").resolve()
+        )
+
+    @property
+    def config_file(self) -> Path:
+        return self.config / "config.toml"
+
+    @property
+    def tools(self) -> Path:
+        return self.config / "tools"
+
+    @property
+    def database(self) -> Path:
+        return self.data / "appliance.db"
+
+    @property
+    def owner_key(self) -> Path:
+        return self.data / "owner.key"
+
+    @property
+    def daemon_file(self) -> Path:
+        """Locked by the running daemon, and holding its address."""
+        return self.data / "daemon.json"
+
+    @property
+    def models(self) -> Path:
+        return self.data / "models"
+
+    @property
+    def prompt_cache(self) -> Path:
+        return self.data / "cache"
+
+    @property
+    def stages(self) -> Path:
+        return self.data / "stages"
+
+    @property
+    def scratch(self) -> Path:
+        return self.data / "scratch"
+
+    @property
+    def envs(self) -> Path:
+        return self.data / "envs"

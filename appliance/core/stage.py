@@ -1,0 +1,98 @@
+"""A run's view of its workspace: commands go in, and changes come out only when they are applied."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+from appliance.core.value import Value
+
+
+class Access(Value):
+    """What a run may see and change. Patterns use .gitignore's syntax, relative to the workspace."""
+
+    hidden: tuple[str, ...] = ()
+    """Masked: their content cannot be read, and they cannot be changed. A leading `!` makes an exception."""
+    protected: tuple[str, ...] = ()
+    """Readable, but never changed."""
+    writable: tuple[str, ...] | None = None
+    """If given, nothing else is changed."""
+    folders: tuple[Path, ...] = ()
+    """Further folders, read-only at their real paths."""
+    python: Path | None = None
+    """A virtual environment, read-only and first on PATH."""
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: Sequence[str]
+    stdin: bytes = b""
+    view: Literal["read", "write", "throwaway"] = "read"
+    """Readers run side by side, and a writer alone. A throwaway view is writable, and forgotten afterwards."""
+    seconds: float | None = None
+    """None is the configured limit, as for `output_bytes`."""
+    output_bytes: int | None = None
+    merge_output: bool = True
+    """Send standard error to `stdout`, in the order written."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    exit_code: int
+    stdout: bytes
+    stderr: bytes = b""
+    limit: Literal["time", "output", "memory", "processes", "staged"] | None = None
+    """The limit at which the command was stopped."""
+    refused: tuple[str, ...] = ()
+    """A sentence for each change that was taken back out of the stage, naming the path and the reason."""
+
+
+class Change(Value):
+    path: str
+    kind: Literal["added", "modified", "deleted"]
+
+
+class Stage(Protocol):
+    @property
+    def snapshot(self) -> int:
+        """Names the staged files as they are now. It grows when they change; 0 is the untouched workspace."""
+
+    async def run(self, command: Command) -> Outcome:
+        """Run in the sandbox, at the workspace's root. Cancelling kills everything that the command started."""
+
+    async def keep_output(self, name: str, content: bytes) -> str:
+        """Save text outside the workspace, and return the path at which later commands can read it."""
+
+    async def changes(self) -> list[Change]:
+        """What `apply` would do."""
+
+    async def diff(self, paths: Sequence[str] | None = None) -> bytes:
+        """A patch for `git apply`: of what is staged or, when nothing is, of what was applied."""
+
+    async def read(self, path: str) -> bytes:
+        """The content of a file that the run added or changed, before or after it was applied."""
+
+    async def rewind(self, snapshot: int) -> None: ...
+
+    async def apply(self, paths: Sequence[str] | None = None) -> list[Change]:
+        """Install these paths, or all, whole or not at all. The rest stays staged. Raises `ConflictError`."""
+
+    async def applied(self) -> list[Change]:
+        """What has been installed and not undone. This is the truth after a crash."""
+
+    async def undo(self) -> list[Change]:
+        """Reverse everything that was applied, whole or not at all. Raises `ConflictError`."""
+
+    async def discard(self) -> None:
+        """Drop what is staged. What `undo` needs is kept."""
+
+    async def release(self) -> None:
+        """Free what can be rebuilt from the snapshots. The stage stays usable."""
+
+
+class Stages(Protocol):
+    async def open(self, name: str, workspace: Path, access: Access) -> Stage:
+        """Create the stage or reopen it, also after a restart. Cheap until a command runs."""
+
+    async def remove(self, name: str) -> None:
+        """Delete a stage with its undo data."""

@@ -1,0 +1,1 @@
+"""Models: the embedded engine, upstream servers, and the catalog."""

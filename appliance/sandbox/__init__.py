@@ -1,0 +1,1 @@
+"""Commands in bubblewrap, and the staged changes that they make."""
