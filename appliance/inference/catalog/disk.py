@@ -1,0 +1,59 @@
+"""Writing files of several gigabytes: room is checked first, and a file appears whole or not at all."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from appliance.core.errors import StorageError
+
+CHUNK = 1024 * 1024
+
+
+def size_text(size: int) -> str:
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
+
+
+def need_room(folder: Path, size: int) -> None:
+    free = shutil.disk_usage(folder).free
+    if free < size:
+        raise StorageError(f"{folder} has {size_text(free)} free, and this needs {size_text(size)}")
+
+
+def settle(finished: Path, target: Path) -> None:
+    """Rename only once the bytes are on the disk, so that a power cut cannot leave a hollow file by that name."""
+    with finished.open("rb") as file:
+        os.fsync(file.fileno())
+    finished.replace(target)
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """Yield a path to write. It becomes the target unless the block fails."""
+    draft = target.with_name(f".{target.name}.part")
+    try:
+        yield draft
+        settle(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(folder: Path, waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Create the folder and take turns on it. An `OSError` in the block becomes a one-line error."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                waiting()
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise StorageError(f"{error.filename or folder}: {error.strerror or error}") from None

@@ -1,0 +1,37 @@
+"""Real models for tests, pulled and converted by the product's own code once, then kept in the user's cache."""
+
+from pathlib import Path
+
+import platformdirs
+
+from appliance.inference.catalog.disk import locked
+from appliance.inference.catalog.hub import Hub
+from appliance.inference.catalog.progress import Silent
+
+REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# Found at import, before any test points HOME somewhere else.
+CACHE = platformdirs.user_cache_path("appliance") / "test-models"
+
+
+def small_checkpoint() -> Path:
+    """The folder of SmolLM2-135M-Instruct's safetensors."""
+    folder = CACHE / "SmolLM2-135M-Instruct"
+    if not (folder / "model.safetensors").exists():
+        with locked(folder):
+            hub = Hub.from_environment()
+            listed = {file.path: file for file in hub.files(REPOSITORY)}
+            for name in ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"):
+                hub.download(listed[name], folder, Silent())
+    return folder
+
+
+def small_gguf() -> Path:
+    """SmolLM2-135M-Instruct at Q8_0. Shared between test runs: copy it before changing it."""
+    target = CACHE / "SmolLM2-135M-Instruct-Q8_0.gguf"
+    if not target.exists():
+        from appliance.inference.catalog.fetch import from_folder
+
+        with locked(CACHE):
+            if not target.exists():
+                from_folder(small_checkpoint(), target, "Q8_0", Silent())
+    return target
