@@ -1,1 +1,8 @@
-"""The Python client."""
+"""The Python API. What this module exports is kept stable; everything else in the package is internal."""
+
+from appliance.client.connection import Client
+from appliance.core.errors import ApplianceError
+from appliance.core.events import Event
+from appliance.core.run import Run, RunSummary
+
+__all__ = ["ApplianceError", "Client", "Event", "Run", "RunSummary"]

@@ -1,5 +1,6 @@
 """config.toml. The descriptions here are the config reference."""
 
+import re
 from pathlib import Path
 from typing import Literal, Self
 from urllib.parse import urlsplit
@@ -8,6 +9,8 @@ from pydantic import Field, field_validator, model_validator
 
 from appliance.core.chat import Sampling
 from appliance.core.network import PRIVATE_RANGES, as_address, is_private, split_listen
+from appliance.core.rules import Rule
+from appliance.core.run import Limits
 from appliance.core.value import Value
 
 
@@ -69,12 +72,66 @@ class SandboxConfig(Value):
     copy_mb: int = Field(1024, ge=1, description="The largest workspace that may be staged by copy.")
 
 
+_SECRETS = (
+    *(".env", ".env.*", "!.env.example", "!.env.sample", "!.env.template"),
+    *(".ssh/", "id_rsa", "id_dsa", "id_ecdsa", "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk"),
+    *(".gnupg/", ".aws/", ".netrc", ".pgpass", ".git-credentials", ".pypirc"),
+)
+
+
+class PermissionsConfig(Value):
+    deny: tuple[str, ...] = Field((), description="Calls that never run.")
+    ask: tuple[str, ...] = Field((), description="Calls that wait for a person.")
+    allow: tuple[str, ...] = Field((), description="Calls that `manual` mode does not ask about.")
+    secrets: tuple[str, ...] = Field(_SECRETS, description="Paths masked in every sandbox.")
+
+    @field_validator("deny", "ask", "allow")
+    @classmethod
+    def _are_rules(cls, rules: tuple[str, ...]) -> tuple[str, ...]:
+        for rule in rules:
+            Rule.parse(rule)
+        return rules
+
+
+class Hook(Value):
+    command: str = Field(min_length=1, description="Run on the host by `sh`, in the config folder.")
+    matcher: str = Field("", description="A regular expression for the whole tool name. Empty or `*` is every tool.")
+    seconds: float = Field(30, gt=0, description="How long it may take.")
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if "CLAUDE_PROJECT_DIR" in self.command:
+            raise ValueError("hooks are never loaded from a workspace; copy the script to the config folder")
+        try:
+            self.matches("")
+        except re.error as error:
+            raise ValueError(f"the matcher is not a regular expression: {error}") from None
+        return self
+
+    def matches(self, tool: str) -> bool:
+        return self.matcher in ("", "*") or re.fullmatch(self.matcher, tool, re.IGNORECASE) is not None
+
+
+class HooksConfig(Value):
+    pre_tool: tuple[Hook, ...] = Field((), description="Before a call. Any failure blocks it.")
+    post_tool: tuple[Hook, ...] = Field((), description="After a call.")
+    stop: tuple[Hook, ...] = Field((), description="When a run wants to stop.")
+
+
+class HistoryConfig(Value):
+    undo_days: float = Field(30, ge=0, description="How long an ended run keeps its stage and its undo data.")
+
+
 class Config(Value):
     default_model: str | None = Field(None, description="The model used when none is named. By default the first.")
     server: ServerConfig = ServerConfig()
     models: dict[str, ModelConfig] = Field(default_factory=dict)
     engine: EngineConfig = EngineConfig()
     sandbox: SandboxConfig = SandboxConfig()
+    permissions: PermissionsConfig = PermissionsConfig()
+    hooks: HooksConfig = HooksConfig()
+    limits: Limits = Limits()
+    history: HistoryConfig = HistoryConfig()
     workspaces: dict[str, Path] = Field(default_factory=dict, description="Folders that any `run` key may name.")
 
     @model_validator(mode="after")

@@ -33,6 +33,14 @@ class Home:
         return self.config / "tools"
 
     @property
+    def agents(self) -> Path:
+        return self.config / "agents"
+
+    @property
+    def profiles(self) -> Path:
+        return self.config / "profiles"
+
+    @property
     def database(self) -> Path:
         return self.data / "appliance.db"
 
@@ -44,6 +52,11 @@ class Home:
     def daemon_file(self) -> Path:
         """Locked by the running daemon, and holding its address."""
         return self.data / "daemon.json"
+
+    @property
+    def users_file(self) -> Path:
+        """Each command holds a shared lock on this while it needs a daemon that was started for the duration."""
+        return self.data / "daemon.users"
 
     @property
     def models(self) -> Path:

@@ -1,0 +1,84 @@
+"""A client for a command, with a daemon started for the duration if none is up."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from appliance.client import Client
+from appliance.client.discovery import local_url
+from appliance.core.errors import ApplianceError, UnreachableError, UsageError
+from appliance.core.home import Home
+
+_START_SECONDS = 120
+
+
+def on_box() -> bool:
+    url = os.environ.get("APPLIANCE_URL")
+    return not url or url.rstrip("/") == local_url(Home.find())
+
+
+@contextmanager
+def connected() -> Iterator[Client]:
+    if os.environ.get("APPLIANCE_URL"):
+        with Client() as client:
+            yield client
+        return
+    home = Home.find()
+    if not home.config_file.exists() and not local_url(home):
+        raise UsageError(f"there is no {home.config_file}; run `appliance init`, or set APPLIANCE_URL to reach a box")
+    with _daemon(home), Client() as client:
+        yield client
+
+
+@contextmanager
+def _daemon(home: Home) -> Iterator[None]:
+    import fcntl
+
+    home.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+    started = None
+    try:
+        with home.users_file.open("a") as users:
+            # A daemon that is stopping holds this exclusively, so we never take its address for a live one.
+            fcntl.flock(users, fcntl.LOCK_SH)
+            if not local_url(home):
+                started = _start(home)
+            yield
+    finally:
+        if started and started.stdout:
+            with started.stdout:
+                # It says whether it stays, for another command or for a run that goes on.
+                if started.stdin:
+                    started.stdin.close()
+                if started.stdout.readline() != b"staying\n":
+                    started.wait()
+
+
+def _start(home: Home) -> subprocess.Popen[bytes]:
+    log = home.data / "daemon.log"
+    with open(log, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as errors:
+        daemon = subprocess.Popen(
+            [sys.executable, "-P", "-m", "appliance", "serve", "--for-the-duration"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            cwd="/",
+            env=os.environ | ({"APPLIANCE_HOME": str(home.data)} if home.data == home.config else {}),
+            start_new_session=True,
+        )
+    deadline = time.monotonic() + _START_SECONDS
+    while not local_url(home):
+        lines = log.read_text(errors="replace").splitlines() if daemon.poll() is not None else None
+        # A daemon that lost the race to another command's is no failure: the winner will do.
+        if lines is not None and not (lines and "already running" in lines[-1]):
+            with suppress(OSError):
+                daemon.communicate()
+            kind = UsageError if daemon.returncode == UsageError.exit_code else ApplianceError
+            raise kind(lines[-1].removeprefix("appliance: ") if lines else "the daemon stopped as it started")
+        if time.monotonic() > deadline:
+            daemon.kill()
+            raise UnreachableError(f"the daemon did not start within {_START_SECONDS} s; see {log}")
+        time.sleep(0.02)
+    return daemon

@@ -1,0 +1,189 @@
+"""What a person asks of a run, and what they get back."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, ConfigDict, Field
+
+from appliance.core.chat import ToolCall, Usage
+from appliance.core.stage import Change
+from appliance.core.value import JsonObject, Value
+
+Mode = Literal["plan", "manual", "review", "auto"]
+Status = Literal["running", "waiting", "done", "failed", "cancelled"]
+
+
+def _no_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("cannot hold a NUL character")
+    return text
+
+
+Line = Annotated[str, Field(min_length=1, max_length=16_384), AfterValidator(_no_nul)]
+Lines = Annotated[tuple[Line, ...], Field(max_length=1000)]
+Prose = Annotated[str, Field(max_length=1_000_000)]
+
+
+class Limits(Value):
+    max_steps: int = Field(50, ge=1, description="Replies from the model, for each thing asked.")
+    max_seconds: float = Field(3600, gt=0, le=1e7, description="Working time. Waiting for a person is not counted.")
+    max_tokens: int = Field(2_000_000, ge=1, description="Tokens computed: the uncached prompts, and the replies.")
+    max_repeats: int = Field(5, ge=2, le=12, description="The same call with the same result, among the last 12.")
+    max_malformed: int = Field(4, ge=1, description="Unusable replies in a row.")
+    max_denials: int = Field(10, ge=1, description="Calls refused by a rule, a hook or a person.")
+    max_checks: int = Field(5, ge=1, description="Times that the check or a stop hook may turn the work back.")
+
+
+class Options(Value):
+    """What a request or an agent file may set. None leaves the choice to the next in line."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    mode: Mode | None = None
+    model: Line | None = None
+    profile: Line | None = None
+    instructions: Prose | None = None
+    tools: Lines | None = None
+    check: Line | None = None
+    protect: Lines | None = None
+    writable: Lines | None = None
+    folders: Lines | None = None
+    env: Line | None = None
+    answer_schema: JsonObject | None = Field(None, alias="schema")
+    max_steps: int | None = Field(None, ge=1)
+    max_seconds: float | None = Field(None, gt=0, le=1e7)
+    max_tokens: int | None = Field(None, ge=1)
+
+
+class RunRequest(Options):
+    task: Prose
+    workspace: Line | None = None
+    agent: Line | None = None
+    keep: Lines = ()
+    """Text that stays in the prompt however much else is cut."""
+    continues: Line | None = Field(None, alias="continue")
+    background: bool = False
+
+
+class Settings(Value):
+    """A request's options with every choice made, as recorded in the log."""
+
+    workspace: Path
+    workspace_name: str | None = None
+    scratch: bool = False
+    mode: Mode = "review"
+    model: str
+    profile: str | None = None
+    agent: str | None = None
+    instructions: str = ""
+    tools: tuple[str, ...] | None = None
+    check: str | None = None
+    protect: tuple[str, ...] = ()
+    writable: tuple[str, ...] | None = None
+    folders: tuple[Path, ...] = ()
+    env: str | None = None
+    answer_schema: JsonObject | None = None
+    background: bool = False
+    limits: Limits = Limits()
+
+    @property
+    def applies_itself(self) -> bool:
+        return self.mode in ("manual", "auto")
+
+
+class Question(Value):
+    """A call that waits for a person."""
+
+    id: int
+    call: ToolCall
+    reason: str
+    grounds: tuple[str, ...]
+    """What "allow for this run" would stop asking about."""
+
+
+class CommandRecord(Value):
+    command: str
+    exit_code: int | None
+    """None if the outcome is unknown."""
+
+
+class CheckRecord(Value):
+    command: str
+    passed: bool
+    exit_code: int
+    output: str
+
+
+class Evidence(Value):
+    """Assembled from the log by code. None of it is the model's account."""
+
+    commands: tuple[CommandRecord, ...] = ()
+    check: CheckRecord | None = None
+
+
+class Spending(Value):
+    """One prompt's tokens, by what they were spent on."""
+
+    window: int
+    prompt: int
+    instructions: int
+    tools: int
+    history: int
+    """With the template's own markup."""
+    results: int
+
+
+class RunSummary(Value):
+    model_config = ConfigDict(extra="ignore")
+
+    id: str
+    status: Status
+    reason: str | None
+    task: str
+    workspace: str
+    workspace_name: str | None
+    mode: Mode
+    key: str
+    created: float
+    updated: float
+    steps: int
+
+
+class Run(RunSummary):
+    answer: str | None
+    data: Any = None
+    """The answer as JSON, if the run had a schema."""
+    model: str
+    seconds: float
+    usage: Usage
+    changes: tuple[Change, ...]
+    """Applied and staged together."""
+    staged: tuple[Change, ...]
+    snapshot: int
+    sources: tuple[JsonObject, ...] = ()
+    question: Question | None
+    evidence: Evidence
+    context: Spending | None
+
+
+class Answer(Value):
+    """A person's reply to a run's question."""
+
+    question: int | None = None
+    """If given, the reply holds only for that question."""
+    for_run: bool = False
+    reason: Line | None = None
+
+
+class ApplyRequest(Value):
+    paths: tuple[Line, ...] | None = None
+    snapshot: int | None = None
+    """If given, apply only if the stage is still as it was when reviewed."""
+    force: bool = False
+    """Apply the work of a run that failed or was cancelled."""
+
+
+class RewindRequest(Value):
+    step: int = Field(ge=0)
+    conversation: bool = True
+    files: bool = True

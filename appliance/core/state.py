@@ -1,0 +1,253 @@
+"""The state of a run: a fold over its events, which costs the same for the thousandth as for the first."""
+
+import json
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from appliance.core import events as e
+from appliance.core.chat import Message, ToolCall, Usage
+from appliance.core.conversation import Conversation, Entry
+from appliance.core.run import CheckRecord, CommandRecord, Evidence, Question, Run, RunSummary, Spending, Status
+from appliance.core.stage import Change
+
+_RECENT_CALLS = 12
+
+
+@dataclass
+class Spent:
+    """What counts against the limits."""
+
+    steps: int = 0
+    seconds: float = 0
+    tokens: int = 0
+    malformed: int = 0
+    denials: int = 0
+    checks: int = 0
+    recent: deque[int] = field(default_factory=lambda: deque(maxlen=_RECENT_CALLS))
+
+    @property
+    def repeats(self) -> int:
+        return self.recent.count(self.recent[-1]) if self.recent else 0
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A place to come back to."""
+
+    conversation: Conversation
+    snapshot: int
+
+
+@dataclass
+class Attempt:
+    briefed: bool = False
+    results: list[e.ToolFinished] = field(default_factory=list)
+    nudges: int = 0
+
+
+class RunState:
+    def __init__(self, run_id: str, first: e.Asked) -> None:
+        self.id = run_id
+        self.first = first
+        self.asked = first
+        self.seq = 0
+        self.updated = first.at
+        self.status: Status = "running"
+        self.reason: str | None = None
+        self.steps = 0
+        self.seconds = 0.0
+        self.usage = Usage()
+        self.spent = Spent()
+        self.spending: Spending | None = None
+
+        self.conversation = Conversation()
+        self.snapshot = 0
+        self.start = Mark(self.conversation, 0)
+        self.marks = {0: self.start}
+        self.attempt = Attempt()
+        self.abandoned: list[tuple[str | None, str]] = []
+        """The approach of each attempt thrown away since the last thing asked, and why."""
+
+        self.pending: list[ToolCall] = []
+        self.started = 0
+        """How many of the pending calls have begun."""
+        self.question: Question | None = None
+        self.decision: e.ApprovalAnswered | None = None
+        self.granted: set[str] = set()
+        self.proposal: e.Replied | None = None
+        """A reply without calls, which has been neither accepted nor turned back."""
+        self.answer: str | None = None
+
+        self.kept: list[str] = []
+        self.decisions: list[str] = []
+        self.commands: list[CommandRecord] = []
+        self.check: CheckRecord | None = None
+        self.staged: tuple[Change, ...] = ()
+        self.applied: tuple[Change, ...] = ()
+
+    @classmethod
+    def fold(cls, run_id: str, events: Iterable[e.Event]) -> Self:
+        first, *rest = events
+        assert isinstance(first, e.Asked)
+        state = cls(run_id, first)
+        for event in (first, *rest):
+            state.take(event)
+        return state
+
+    def take(self, event: e.Event) -> None:
+        if self.status == "running" and not isinstance(event, e.Resumed):
+            elapsed = max(0.0, event.at - self.updated)
+            self.seconds += elapsed
+            self.spent.seconds += elapsed
+        self.seq, self.updated = event.seq, event.at
+        self._follow_conversation(event)
+        self._follow_status(event)
+        if isinstance(event, e.ToolFinished | e.Rewound | e.Abandoned | e.FilesSettled):
+            self.snapshot = event.snapshot
+        if isinstance(event, e.Replied | e.ToolFinished | e.Nudged) and self.attempt.briefed and not self.pending:
+            self.marks[self.steps] = Mark(self.conversation, self.snapshot)
+
+    def _follow_conversation(self, event: e.Event) -> None:
+        match event:
+            case e.Asked():
+                self.asked, self.start = event, Mark(self.conversation, self.snapshot)
+                self.kept += event.keep
+                self.spent, self.abandoned, self.check = Spent(), [], None
+                self._new_attempt()
+            case e.Briefed():
+                self.attempt.briefed = True
+                self.conversation = replace(self.conversation, brief=event)
+                self._add(Entry(event.seq, "task", Message(role="user", content=event.opening)))
+                if self.steps == 0:
+                    self.marks[0] = Mark(self.conversation, self.snapshot)
+            case e.Replied():
+                self._replied(event)
+            case e.Consulted():
+                self._count(event.usage)
+            case e.Nudged():
+                self.proposal = None
+                self.attempt.nudges += event.cause == "aid"
+                self.spent.checks += event.cause in ("check", "hook")
+                self.spent.malformed += event.cause in ("malformed", "schema")
+                self._add(Entry(event.seq, "nudge", Message(role="user", content=event.text)))
+            case e.ToolStarted(aside=False):
+                self.started += 1
+            case e.ToolFinished():
+                self._finished(event)
+            case e.Trimmed():
+                self.conversation = self.conversation.trimmed(event)
+            case e.Rewound(conversation=True):
+                self.conversation = self.marks[event.step].conversation
+                self._new_attempt()
+                self.attempt.briefed = self.conversation.brief is not None
+            case e.Abandoned():
+                brief = self.conversation.brief
+                self.abandoned.append((brief.approach if brief else None, event.reason))
+                self.conversation = self.start.conversation
+                self.spent.recent.clear()
+                self._new_attempt()
+
+    def _follow_status(self, event: e.Event) -> None:
+        match event:
+            case e.Asked():
+                self._become("running")
+            case e.ApprovalAsked():
+                self._become("waiting", f"approval: {event.reason}")
+                self.question = Question(id=event.seq, call=event.call, reason=event.reason, grounds=event.grounds)
+            case e.ApprovalAnswered() if self.question:
+                call, self.decision = self.question.call, event
+                if event.allowed and event.for_run:
+                    self.granted.update(self.question.grounds)
+                verb = "allowed" if event.allowed else "refused"
+                because = f": {event.reason}" if event.reason else ""
+                self.decisions.append(f"The owner {verb} {call.name} {json.dumps(call.arguments)[:120]}{because}")
+                self._become("running")
+            case e.Checked():
+                self.check = event.result
+            case e.Rewound():
+                self.answer, self.check = None, None
+            case e.Answered():
+                self.answer, self.proposal = event.answer, None
+            case e.FilesSettled():
+                self.staged, self.applied = event.staged, event.applied
+            case e.Resumed():
+                if event.fresh_limits:
+                    self.spent = Spent()
+                self._become("running")
+            case e.StatusChanged():
+                self._become(event.status, event.reason)
+
+    def _become(self, status: Status, reason: str | None = None) -> None:
+        self.status, self.reason, self.question = status, reason, None
+
+    def _new_attempt(self) -> None:
+        self.attempt, self.pending, self.started = Attempt(), [], 0
+        self.proposal = self.answer = self.decision = None
+
+    def _add(self, entry: Entry) -> None:
+        self.conversation = self.conversation.adding(entry)
+
+    def _count(self, usage: Usage) -> None:
+        self.usage += usage
+        self.spent.tokens += usage.prompt_tokens - usage.cached_tokens + usage.completion_tokens
+
+    def _replied(self, event: e.Replied) -> None:
+        self.steps, self.spending = event.step, event.context
+        self.spent.steps += 1
+        self._count(event.usage)
+        self.pending = list(event.message.calls)
+        self.proposal = None if self.pending else event
+        if self.pending or event.message.content:
+            self._add(Entry(event.seq, "reply", event.message))
+
+    def _finished(self, event: e.ToolFinished) -> None:
+        notes = self.conversation.notes + ((event.noted,) if event.noted else ())
+        self.conversation = replace(self.conversation, seen=self.conversation.seen | event.seen, notes=notes)
+        if event.aside:
+            return
+        call = self.pending.pop(0)
+        self.started, self.decision = max(0, self.started - 1), None
+        self.attempt.results.append(event)
+        self._add(Entry(event.seq, "result", Message(role="tool", content=event.output, call_id=call.id)))
+        if event.exit_code is not None or event.outcome == "unknown":
+            command = call.arguments["command"] if call.name == "shell" else f"{call.name} {json.dumps(call.arguments)}"
+            self.commands.append(CommandRecord(command=command, exit_code=event.exit_code))
+        self.spent.denials += event.outcome == "denied"
+        self.spent.malformed = self.spent.malformed + 1 if event.outcome == "invalid" else 0
+        self.spent.recent.append(hash((call.name, json.dumps(call.arguments), event.output[:200], event.snapshot)))
+
+    def summary(self) -> RunSummary:
+        settings = self.asked.settings
+        return RunSummary(
+            id=self.id,
+            status=self.status,
+            reason=self.reason,
+            task=self.first.task[:200],
+            workspace=str(settings.workspace),
+            workspace_name=settings.workspace_name,
+            mode=settings.mode,
+            key=self.first.key,
+            created=self.first.at,
+            updated=self.updated,
+            steps=self.steps,
+        )
+
+    def view(self) -> Run:
+        settings = self.asked.settings
+        changes = {change.path: change for change in (*self.applied, *self.staged)}
+        return Run(
+            **self.summary().model_dump() | {"task": self.first.task},
+            answer=self.answer,
+            data=json.loads(self.answer) if self.answer and settings.answer_schema is not None else None,
+            model=settings.model,
+            seconds=round(self.seconds, 3),
+            usage=self.usage,
+            changes=tuple(changes[path] for path in sorted(changes)),
+            staged=self.staged,
+            snapshot=self.snapshot,
+            question=self.question,
+            evidence=Evidence(commands=tuple(self.commands), check=self.check),
+            context=self.spending,
+        )

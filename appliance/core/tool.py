@@ -1,0 +1,51 @@
+"""What a tool is, to the gate."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from posixpath import normpath
+
+from appliance.core.chat import ToolSpec
+from appliance.core.stage import Stage
+from appliance.core.value import JsonObject
+
+
+@dataclass(frozen=True)
+class Bench:
+    """All that a tool may touch."""
+
+    stage: Stage
+    workspace: Path
+    read_only: bool
+    seen: Mapping[str, str]
+    page: int
+    """About how many characters of output the model has room for."""
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str
+    ok: bool = True
+    exit_code: int | None = None
+    seen: dict[str, str] = field(default_factory=dict)
+    noted: str | None = None
+
+
+class ToolError(Exception):
+    """The call could not be carried out. The message tells the model what to do next."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    spec: ToolSpec
+    run: Callable[[JsonObject, Bench], Awaitable[Result]]
+    reads_only: bool = False
+    """Never asked about in `manual` mode, and run side by side with others like it."""
+    only_writes: bool = False
+    """Of no use on a read-only view, so not offered there."""
+
+
+def relative_path(path: str, workspace: Path) -> str:
+    """One spelling for each path: relative if it lies in the workspace, and otherwise absolute."""
+    full = PurePosixPath("/" + normpath(workspace / path).lstrip("/"))
+    return str(full.relative_to(workspace) if full.is_relative_to(workspace) else full)

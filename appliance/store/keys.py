@@ -1,0 +1,79 @@
+"""Keys, stored as digests. Every request looks its key up afresh, so a revocation holds at once."""
+
+import hashlib
+import os
+import re
+import secrets
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from sqlite_utils import Database
+
+from appliance.core.errors import AuthError, NotFoundError, UsageError
+from appliance.core.keys import SCOPES, Key
+from appliance.store.database import transaction
+
+OWNER = "owner"
+
+
+def _digest(secret: str) -> str:
+    # A key is 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def _key(row: dict[str, Any]) -> Key:
+    return Key(name=row["name"], scopes=row["scopes"].split(","), created=row["created"], revoked=row["revoked"])
+
+
+class Keys:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, name: str, scopes: Sequence[str]) -> str:
+        if name == OWNER:
+            raise UsageError(f"the name {OWNER!r} is taken by the box's own key; choose another")
+        return self._add(name, scopes)
+
+    def _add(self, name: str, scopes: Sequence[str]) -> str:
+        if not re.fullmatch(r"\w[\w .@-]{0,63}", name):
+            raise UsageError("a key's name is up to 64 letters, digits, spaces, dots and dashes")
+        if not scopes or not set(scopes) <= set(SCOPES):
+            raise UsageError(f"unknown scope in {','.join(scopes)!r}; choose from {', '.join(SCOPES)}")
+        secret = "ak_" + secrets.token_urlsafe(32)
+        with transaction(self._db) as connection:
+            if connection.execute("SELECT 1 FROM keys WHERE name = ? AND revoked IS NULL", (name,)).fetchone():
+                raise UsageError(f"there is already a key named {name!r}; revoke it, or choose another name")
+            connection.execute(
+                "INSERT INTO keys VALUES (?, ?, ?, ?, NULL)",
+                (_digest(secret), name, ",".join(scope for scope in SCOPES if scope in scopes), time.time()),
+            )
+        return secret
+
+    def all(self) -> list[Key]:
+        return [_key(row) for row in self._db.query("SELECT * FROM keys ORDER BY created")]
+
+    def revoke(self, name: str) -> None:
+        if not self._revoke(name):
+            raise NotFoundError(f"there is no key named {name!r}; `appliance keys list` shows them")
+
+    def _revoke(self, name: str) -> bool:
+        with transaction(self._db) as connection:
+            update = "UPDATE keys SET revoked = ? WHERE name = ? AND revoked IS NULL"
+            return connection.execute(update, (time.time(), name)).rowcount > 0
+
+    def verify(self, secret: str) -> Key:
+        rows = list(self._db.query("SELECT * FROM keys WHERE digest = ? AND revoked IS NULL", (_digest(secret),)))
+        if not rows:
+            raise AuthError("the key is missing, wrong or revoked; `appliance keys add` on the box makes one")
+        return _key(rows[0])
+
+    def ensure_owner(self, file: Path) -> None:
+        """Leave a working key with every scope in `file`, for the commands run on the box."""
+        try:
+            self.verify(file.read_text(errors="replace").strip())
+        except (FileNotFoundError, AuthError):
+            self._revoke(OWNER)
+            with open(file, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as out:
+                out.write(self._add(OWNER, SCOPES) + "\n")
