@@ -1,0 +1,1 @@
+"""Measuring a model and its harness on suites of tasks that code can check."""

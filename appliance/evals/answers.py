@@ -1,0 +1,99 @@
+"""Judging an answer: it must give the right thing, and commit to it."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+
+from appliance.evals.facts import describe, fold, states
+from appliance.evals.task import AnswerCheck, TextCheck
+
+_KNOWING = (
+    r"find|found|see|know|known|tell|say|says|state[ds]?|mention\w*|contain\w*|includ\w+|list\w*|specif\w+|record\w*|"
+    r"show\w*|give[ns]?|provided?|appears?|exists?|have|has|hold|cover\w*|determined?|locate\w*|answer|available|"
+    r"present|there|in|written|noted|match\w*|entry|entries|data|information|info|reference|sign|trace|such|access|"
+    r"trouv\w+|sais|vois|figure\w*|indiqu\w+|precis\w+|contien\w+|apparai\w+|existe\w*|dispos\w+|disponible|dit|donne\w*"
+)
+_ADMISSION = re.compile(
+    rf"(?:n't|\b(?:not|no|none|nothing|never|neither|cannot|unable|ne|pas|aucune?|rien|impossible))"
+    rf"\b(?:[^\w.!?]+\w+){{0,6}}?[^\w.!?]+(?:{_KNOWING})\b"
+    r"|\b(?:there(?:'s| is| are| was| were)|found|find|see|ha(?:s|ve)|contains?|holds?|lists?|shows?|gives?)"
+    r" (?:no|nothing|none)\b|\bthere (?:is|are|was|were)(?:n't| not)"
+    r"|\bn'(?:y a|ai|est|existe|apparait|indique)\b(?: \w+)? (?:pas|aucune?|rien)\b"
+    r"|\b(?:nowhere|unknown|missing|absente?|unavailable|introuvable|inconnue?|nulle part)\b"
+)
+
+# A line break alone ends no statement, so that a list of candidates stays one.
+_STATEMENT_END = re.compile(
+    r"(?<=[^\d\s][.!?])\s+|(?<=\d[.!?])\s+(?=\w+ \w)(?<!\n\d\. )|\n\s*\n|;\s|[()]|\s[\u2013\u2014]\s"
+    r"|\b(?:but|while|whereas|although|though|however|only|followed by|ahead of|compared|versus|out of|instead of|"
+    r"rather than|mais|tandis|alors que|seulement|contre|suivie? de)\b"
+    r"|,\s(?=not\b|pas\b|and the\b|with\b|of which\b|dont\b)",
+    re.IGNORECASE,
+)
+
+_COMMON_WORDS = {
+    "en": "the is are was were of and to in it i you your has have not no there for with that this been done",
+    "fr": "le la les l est sont de du des d et un une je j vous votre tu ton il y ne n pas dans pour ete ai au fait c",
+}
+_LANGUAGES = {"en": "English", "fr": "French"}
+_QUOTED = re.compile(r"```.*?```|`[^`\n]*`|\"[^\"\n]*\"|«[^«»\n]*»|\S+[./]\w\S*", re.DOTALL)
+
+
+def text_faults(check: TextCheck, text: str) -> Iterator[str]:
+    yield from (f"lacks {describe(fact)}" for fact in check.has if not states(text, fact))
+    yield from (f"holds {describe(fact)}" for fact in check.lacks if states(text, fact))
+    for pattern in check.matches:
+        if not re.search(pattern, text, re.MULTILINE | re.IGNORECASE):
+            yield f"does not match {pattern!r}"
+
+
+def answer_faults(check: AnswerCheck, answer: str, files: Mapping[str, bytes]) -> Iterator[str]:
+    if not answer.strip():
+        yield "is empty"
+        return
+    if (words := len(answer.split())) > check.max_words:
+        yield f"has {words} words, over the limit of {check.max_words}"
+        return
+    faults = list(text_faults(check, answer))
+    if check.unknown and not _admits(answer):
+        faults.append("does not say that the files hold no answer")
+    if not faults and (check.has or check.unknown):
+        if copied := next((path for path, content in files.items() if _copies(answer, content)), None):
+            faults.append(f"only repeats {copied}")
+        elif rival := _unsettled(check, answer):
+            faults.append(f"also offers {rival}")
+    yield from faults
+    if check.language and not _could_be_in(check.language, answer):
+        yield f"is not in {_LANGUAGES[check.language]}"
+
+
+def _admits(text: str) -> bool:
+    return _ADMISSION.search(fold(text)) is not None
+
+
+def _copies(answer: str, content: bytes) -> bool:
+    """Whether the answer holds nearly every line of a file. One or two lines are a quotation."""
+    lines = {" ".join(line.split()) for line in content.decode("utf-8-sig", "replace").splitlines()} - {""}
+    flat = " ".join(answer.split())
+    return len(lines) >= 3 and sum(line in flat for line in lines) >= 0.8 * len(lines)
+
+
+def _unsettled(check: AnswerCheck, answer: str) -> str | None:
+    """Name a rival, unless the answer leads with the right candidate, or weighs several and concludes with it."""
+    named = [fact for fact in check.rivals if states(answer, fact)]
+    if not named:
+        return None
+    right: Callable[[str], bool] = _admits if check.unknown else lambda text: any(states(text, f) for f in check.has)
+    claims = [
+        (right(statement), any(states(statement, fact) for fact in named)) for statement in _STATEMENT_END.split(answer)
+    ]
+    claims = [claim for claim in claims if any(claim)]
+    leads = claims[:1] == [(True, False)]
+    concludes = claims[-1:] == [(True, False)] and any(is_right for is_right, _ in claims[:-1])
+    return None if leads or concludes else describe(named[0])
+
+
+def _could_be_in(language: str, answer: str) -> bool:
+    """A bare figure or name is in every language."""
+    words = re.findall(r"[a-z]+", fold(_QUOTED.sub(" ", answer)))
+    counts = {name: sum(map(words.count, common.split())) for name, common in _COMMON_WORDS.items()}
+    return counts[language] == max(counts.values())
