@@ -28,6 +28,9 @@ class Turn(Protocol):
     def forced(self) -> list[int]:
         """The tokens that must come next, if any. Each is then given to `accept`."""
 
+    def guess(self) -> list[int]:
+        """Tokens that are allowed and likely but not forced, such as the rest of a call's opening: a good draft."""
+
     def allowed(self, tokens: Sequence[int]) -> int:
         """How many of these could come next. Cheap, so test a sampled token before asking for a mask."""
 

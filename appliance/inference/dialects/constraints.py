@@ -1,0 +1,148 @@
+"""What a reply may be, as a grammar, and llguidance's matchers for it."""
+
+import json
+import re
+from collections import OrderedDict
+from dataclasses import dataclass
+from functools import cached_property
+
+from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
+
+from appliance.core.chat import ToolSpec
+from appliance.core.errors import UsageError
+from appliance.core.value import JsonObject
+from appliance.inference.dialects.family import CallForm, Speech
+from appliance.inference.dialects.grammar import Rules, Values, regex
+from appliance.inference.dialects.vocabulary import Vocabulary
+
+CACHED_GRAMMARS = 16
+_LIMITS = LLParserLimits(precompute_large_lexemes=False, verbose_errors=False, max_items_in_row=20_000)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The alternatives that a grammar offers."""
+
+    tools: tuple[ToolSpec, ...] = ()
+    parallel: bool = True
+    may_decline: bool = False
+    """The list of calls may be empty."""
+    schema: JsonObject | None = None
+    pattern: str | None = None
+    may_reason: bool = False
+    """The opening of reasoning is an alternative too."""
+
+
+class _Tokens:
+    """The vocabulary in the form that llguidance asks for."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self.eos_token_id = min(vocabulary.endings, default=max(vocabulary.eos, 0))
+        self.bos_token_id = None
+        self.tokens = [vocabulary.piece(token) for token in range(vocabulary.size)]
+        for token in vocabulary.markers.values():
+            self.tokens[token] = b"\xff" + self.tokens[token]
+
+    def __call__(self, text: bytes) -> list[int]:
+        return self._vocabulary.encode_text(text.decode(errors="replace"), continuing=True)
+
+
+class Constraints:
+    def __init__(self, speech: Speech, vocabulary: Vocabulary) -> None:
+        """`speech` is marked."""
+        self._speech, self._vocabulary = speech, vocabulary
+        self._sources: OrderedDict[str, str] = OrderedDict()
+        self._matchers: OrderedDict[str, LLMatcher] = OrderedDict()
+
+    @cached_property
+    def _tokenizer(self) -> LLTokenizer:
+        tokens = _Tokens(self._vocabulary)
+        tokenizer = LLTokenizer(TokenizerWrapper(tokens), eos_token=sorted(self._vocabulary.endings) or None)
+        # llguidance has its own copy, but keeps this object alive.
+        tokens.tokens.clear()
+        return tokenizer
+
+    def source(self, shape: Shape) -> str:
+        """The grammar, or a UsageError. It needs no tokenizer, so a reply that calls nothing never waits for one."""
+        key = repr(shape)
+        if key not in self._sources:
+            try:
+                self._sources[key] = self._compile(shape)
+            except RecursionError:
+                raise UsageError("a schema is nested too deeply") from None
+            _trim(self._sources)
+        self._sources.move_to_end(key)
+        return self._sources[key]
+
+    def matcher(self, source: str) -> LLMatcher:
+        if source not in self._matchers:
+            matcher = LLMatcher(self._tokenizer, source, log_level=0, limits=_LIMITS)
+            if matcher.is_error():
+                raise UsageError(f"the schemas cannot be made into a grammar: {_brief(matcher.get_error())}")
+            self._matchers[source] = matcher
+            _trim(self._matchers)
+        self._matchers.move_to_end(source)
+        return self._matchers[source].deep_copy()
+
+    def _compile(self, shape: Shape) -> str:
+        source = self._write(shape, set())
+        if not _fault(source):
+            return source
+        if shape.pattern is not None and (fault := _fault(self._write(Shape(pattern=shape.pattern), set()))):
+            raise UsageError(f"the pattern cannot be used: {fault}")
+        # One schema that llguidance cannot take must not cost the others their limits.
+        alone: dict[str | None, Shape] = {tool.name: Shape(tools=(tool,)) for tool in shape.tools}
+        if shape.schema is not None:
+            alone[None] = Shape(schema=shape.schema)
+        source = self._write(shape, {name for name, part in alone.items() if _fault(self._write(part, set()))})
+        if fault := _fault(source):
+            raise UsageError(f"the schemas cannot be made into a grammar: {fault}")
+        return source
+
+    def _write(self, shape: Shape, loose: set[str | None]) -> str:
+        rules, speech = Rules(self._vocabulary.symbols), self._speech
+        options = [self._calls(rules, form, shape, loose) for form in speech.calls if shape.tools]
+        if shape.pattern is not None:
+            options.append(f"{rules.literal(speech.answer)} {regex(shape.pattern)}")
+        if shape.schema is not None:
+            value = Values(rules, shape.schema, loose=None in loose).value(shape.schema)
+            options.append(f"{rules.literal(speech.answer)} {value}")
+        if shape.may_reason and speech.reasoning:
+            options.append(rules.literal(speech.reasoning.open))
+        return rules.finish(*options)
+
+    def _calls(self, rules: Rules, form: CallForm, shape: Shape, loose: set[str | None]) -> str:
+        literal = rules.literal
+        close = literal(form.close)
+        if form.before_id:
+            close = f'({literal(form.before_id)} /[A-Za-z0-9]{{9}}"/)? {close}'
+        options = []
+        for tool in shape.tools:
+            names = " | ".join(literal(tool.name + after) for after in form.after_name)
+            try:
+                arguments = Values(rules, tool.parameters, form.arguments, loose=tool.name in loose).arguments(close)
+            except UsageError as error:
+                raise UsageError(f"the parameters of tool {tool.name}: {error}") from None
+            options.append(f"({names}) {arguments}")
+        call = rules.rule(f"{literal(form.before_name)} ({' | '.join(options)})")
+        calls = f"{call} ({literal(form.again)} {call})*" if shape.parallel and form.again is not None else call
+        if shape.may_decline:
+            calls = f"({calls})?"
+        return f"{literal(form.open + form.first)} {calls} {literal(form.last)}"
+
+
+def _fault(source: str) -> str:
+    # Without a tokenizer llguidance cannot check a token's number, so each stands in as text.
+    as_text = re.sub(r"(?<=[ (])<\[(\d+)\]>", lambda found: json.dumps(f"\0{found[1]}\0"), source)
+    failed, messages = LLMatcher.validate_grammar_with_warnings(as_text, limits=_LIMITS)
+    return _brief(messages[0]) if failed else ""
+
+
+def _brief(message: str) -> str:
+    return " ".join(message.split())[:300]
+
+
+def _trim(cache: OrderedDict[str, str] | OrderedDict[str, LLMatcher]) -> None:
+    if len(cache) > CACHED_GRAMMARS:
+        cache.popitem(last=False)

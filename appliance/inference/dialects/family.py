@@ -1,0 +1,135 @@
+"""A model family, read from models/families/. The parser and the grammar both come from these values."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, Literal, TypeVar
+
+from appliance.core.chat import Sampling
+from appliance.core.documents import parse_toml
+from appliance.core.errors import UsageError
+from appliance.core.shipped import MODELS
+from appliance.core.value import Value
+
+FAMILIES = MODELS / "families"
+
+
+class Syntax(Value):
+    """A value whose strings are all text that the model writes."""
+
+
+class Arguments(Syntax):
+    style: Literal["json", "tagged", "quoted"] = "json"
+    quote: str = ""
+    """For `quoted`: JSON's shape with bare keys, and raw strings between two of these."""
+    before_key: str = ""
+    """For `tagged`: each argument stands between tags, a string raw and anything else as JSON."""
+    after_key: str = ""
+    after_value: str = ""
+
+
+class CallForm(Syntax):
+    """`open first call (again call)* last`, where a call is `before_name NAME after_name ARGUMENTS close`."""
+
+    open: str
+    first: str = ""
+    before_name: str = ""
+    after_name: tuple[str, ...] = ("",)
+    arguments: Arguments = Arguments()
+    before_id: str = ""
+    """If set, an id of nine letters and digits and a closing quote may follow the arguments."""
+    close: str = ""
+    again: str | None = None
+    """None where a reply holds one call at most."""
+    last: str = ""
+    leading: bool = False
+    """The opening is ordinary text, so it counts only at the start of an answer."""
+
+
+class Reasoning(Syntax):
+    open: str
+    close: str
+    before_close: str = ""
+    after_close: str = ""
+    switched_in_head: bool = False
+    """Turning reasoning on or off changes the start of the prompt."""
+
+
+class Speech(Syntax):
+    calls: tuple[CallForm, ...]
+    reasoning: Reasoning | None = None
+    answer: str = ""
+    """What the model writes before an answer."""
+    silent: tuple[str, ...] = ()
+    """Framing that is no part of an answer."""
+
+
+class Prompted(Value):
+    """File names of the texts that teach calls to a model whose template knows none."""
+
+    instructions: str
+    results: str
+    decline: str
+
+
+class Family(Value):
+    name: str
+    signs: tuple[str, ...]
+    """A template that holds all of these belongs to the family."""
+    rank: int
+    """Families are tried from the lowest rank up."""
+    profile: str = "plain"
+    sampling: Sampling
+    speech: Speech
+    text_beside_calls: bool = True
+    """False where the template can place such text only as reasoning."""
+    prompted: Prompted | None = None
+
+
+@cache
+def families() -> tuple[Family, ...]:
+    files = (file for file in FAMILIES.iterdir() if file.name.endswith(".toml"))
+    found = (parse_toml(Family, file.read_bytes(), file.name) for file in files)
+    return tuple(sorted(found, key=lambda family: family.rank))
+
+
+@cache
+def shipped_text(name: str) -> str:
+    return (FAMILIES / name).read_text(encoding="utf-8").removesuffix("\n")
+
+
+def recognise(template: str, name: str | None = None) -> Family:
+    """The named family, or the template's own. It keeps its reasoning only if the template knows of it."""
+    if name is None:
+        family = next(family for family in families() if all(sign in template for sign in family.signs))
+    elif named := [family for family in families() if family.name == name]:
+        family = named[0]
+    else:
+        raise UsageError(f"there is no dialect {name!r}; choose from {', '.join(f.name for f in families())}")
+    reasoning = family.speech.reasoning
+    if reasoning is None or reasoning.open in template:
+        return family
+    return family.model_copy(update={"speech": family.speech.model_copy(update={"reasoning": None})})
+
+
+S = TypeVar("S", bound=Syntax)
+
+
+def respell(syntax: S, spell: Callable[[str], str]) -> S:
+    def change(part: Any) -> Any:
+        if isinstance(part, Syntax):
+            return respell(part, spell)
+        if isinstance(part, tuple):
+            return tuple(map(change, part))
+        return spell(part) if isinstance(part, str) else part
+
+    return syntax.model_copy(update={name: change(part) for name, part in syntax})
+
+
+def strings_in(part: object) -> Iterator[str]:
+    if isinstance(part, str):
+        yield part
+    elif isinstance(part, Syntax):
+        yield from strings_in(tuple(vars(part).values()))
+    elif isinstance(part, tuple):
+        for inner in part:
+            yield from strings_in(inner)

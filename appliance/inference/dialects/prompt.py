@@ -1,0 +1,191 @@
+"""From a conversation to a prompt that only grows.
+
+Templates rewrite history: they drop old reasoning, and open a past reply differently from a new one. So a conversation
+is cut at each reply whose tokens were kept, and the template renders only the stretches between those replies.
+"""
+
+import hashlib
+import json
+from array import array
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from typing import Any
+
+from appliance.core.chat import Message, ToolCall, ToolSpec
+from appliance.core.errors import UsageError
+from appliance.core.value import JsonObject
+from appliance.inference.dialects import history, verbatim
+from appliance.inference.dialects.family import Family, shipped_text, strings_in
+from appliance.inference.dialects.template import Template
+from appliance.inference.dialects.vocabulary import Vocabulary
+
+CACHED_TOKENS = 1_000_000
+_HERE = "\udffe"
+
+
+@dataclass(frozen=True)
+class Prompt:
+    tokens: list[int]
+    boundaries: list[int]
+
+
+class Prompter:
+    def __init__(self, family: Family, template: Template, vocabulary: Vocabulary) -> None:
+        self._family, self._template, self._vocabulary = family, template, vocabulary
+        self._stretches: OrderedDict[bytes, array[int]] = OrderedDict()
+        self._cached_tokens = 0
+        self._call_syntax = "".join(strings_in(family.speech.calls))
+
+    def build(self, messages: Sequence[Message], specs: Sequence[ToolSpec], thinking: bool) -> Prompt:
+        tools = [self._vocabulary.guard({"type": "function", "function": dict(spec)}) for spec in specs]
+        messages = history.arrange([self._guarded(message) for message in messages], self._family)
+        if self._family.prompted:
+            messages, tools = history.as_prompted(messages, tools, self._family), []
+        system = [message for message in messages[:1] if message.role == "system"]
+        head = self._stretch(None, self._in_turns([*system, _message("user", _HERE)]), tools, thinking)
+        messages = self._in_turns(messages)
+        tokens = self._join(messages, tools, thinking)
+        # A later prompt parts from this one where the question changes, or where the reply is rendered again.
+        tails = [self._openings[thinking]]
+        if replies := [index for index, message in enumerate(messages) if message.role == "assistant"]:
+            tails.append(self._stretch(messages[replies[-1]], messages[replies[-1] + 1 :], [], thinking))
+        ends = {len(tokens) - _shared_length(tail[::-1], tokens[::-1]) for tail in tails}
+        head_end = _shared_length(head, tokens)
+        return Prompt(tokens, [head_end, *sorted(end for end in ends if end > head_end)])
+
+    def declined(self) -> list[int]:
+        """What follows an empty list of calls: the turn ends, and the model is asked for an answer in words."""
+        assert self._family.prompted is not None
+        request = _message("user", shipped_text(self._family.prompted.decline))
+        return list(self._stretch(_message("assistant", ""), [request], [], False))
+
+    def _in_turns(self, messages: Sequence[Message]) -> list[Message]:
+        template = self._template
+        return history.take_turns(messages, keeps_system=template.keeps_system, alternates=template.alternates)
+
+    def _guarded(self, message: Message) -> Message:
+        guard = self._vocabulary.guard
+        calls = tuple(
+            call.model_copy(update={"name": guard(call.name), "arguments": guard(call.arguments)})
+            for call in message.calls
+        )
+        texts = {"content": guard(message.content), "reasoning": guard(message.reasoning)}
+        return message.model_copy(update={**texts, "calls": calls})
+
+    def _join(self, messages: list[Message], tools: list[JsonObject], thinking: bool) -> list[int]:
+        reasoning = self._family.speech.reasoning
+        tokens: list[int] = []
+        start, previous = 0, None
+        for index, message in enumerate(messages):
+            if message.verbatim is None:
+                continue
+            was_thinking, generated = verbatim.unpack(message.verbatim)
+            if was_thinking != thinking and reasoning and reasoning.switched_in_head:
+                continue
+            tokens += self._stretch(previous, messages[start:index], tools, was_thinking)
+            tokens += generated
+            start, previous = index + 1, message
+        tokens += self._stretch(previous, messages[start:], tools, thinking)
+        return tokens
+
+    def _stretch(
+        self, previous: Message | None, messages: Sequence[Message], tools: list[JsonObject], thinking: bool
+    ) -> Sequence[int]:
+        """From the start, or from the end of the previous reply, to where the next reply begins."""
+        if previous is not None:
+            messages, tools = [_message("user", "."), _stand_in(previous), *messages], []
+        plain = _for_template(messages)
+        key = hashlib.sha256(json.dumps([plain, tools, thinking, str(date.today())]).encode()).digest()
+        if key in self._stretches:
+            self._stretches.move_to_end(key)
+            return self._stretches[key]
+        text = self._render(plain, tools, thinking)
+        tokens = self._encode_start(text) if previous is None else self._encode_after(text, bool(previous.calls))
+        self._stretches[key] = array("i", tokens)
+        self._cached_tokens += len(tokens)
+        while self._cached_tokens > CACHED_TOKENS:
+            self._cached_tokens -= len(self._stretches.popitem(last=False)[1])
+        return tokens
+
+    def _render(self, messages: list[JsonObject], tools: list[JsonObject], thinking: bool) -> str:
+        try:
+            return self._template.render(messages, tools, thinking=thinking)
+        except UsageError:
+            # gpt-oss's template adds a parameter's default to a string, whatever its type.
+            return self._template.render(messages, _defaults_as_text(tools), thinking=thinking)
+
+    def _encode_start(self, text: str) -> list[int]:
+        vocabulary = self._vocabulary
+        tokens = vocabulary.encode_prompt(text.partition(_HERE)[0])
+        return [vocabulary.bos, *tokens] if vocabulary.adds_bos and tokens[:1] != [vocabulary.bos] else tokens
+
+    def _encode_after(self, text: str, called: bool) -> list[int]:
+        _, found, rest = text.rpartition(_HERE)
+        if not found:
+            raise UsageError(f"the model's chat template does not write replies as {self._family.name} does")
+        if called:
+            # The rest of the stand-in's call runs up to the first marker that is no part of a call.
+            ends = (found.start() for found in self._vocabulary.markers_in(rest) if found[0] not in self._call_syntax)
+            rest = rest[next(ends, 0) :]
+        return self._vocabulary.encode_prompt(rest)
+
+    @cached_property
+    def _openings(self) -> dict[bool, Sequence[int]]:
+        """The tokens that open a reply, with reasoning off and on."""
+        question = [{"role": "user", "content": "."}]
+        openings: dict[bool, Sequence[int]] = {}
+        for thinking in (False, True):
+            closed = self._template.render(question, thinking=thinking, opening=False)
+            opened = self._template.render(question, thinking=thinking)
+            openings[thinking] = self._vocabulary.encode_prompt(opened[len(closed) :])
+        return openings
+
+
+def _message(role: Any, content: str) -> Message:
+    return Message.model_construct(role=role, content=content)
+
+
+def _stand_in(reply: Message) -> Message:
+    """A reply of the same shape, which shows where it ends. Templates need its calls in order to write results."""
+    if not reply.calls:
+        return _message("assistant", _HERE)
+    calls = tuple(ToolCall(id=call.id, name=call.name, arguments={"end": _HERE}) for call in reply.calls)
+    return Message(role="assistant", calls=calls)
+
+
+def _for_template(messages: Sequence[Message]) -> list[JsonObject]:
+    names: dict[str | None, str] = {}
+    plain = []
+    for message in messages:
+        entry: JsonObject = {"role": message.role, "content": message.content}
+        if message.reasoning:
+            entry |= {"reasoning_content": message.reasoning, "thinking": message.reasoning}
+        if message.calls:
+            names = {call.id: call.name for call in message.calls}
+            entry["tool_calls"] = [
+                {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+                for call in message.calls
+            ]
+        if message.role == "tool":
+            entry |= {"tool_call_id": message.call_id, "name": names[message.call_id]}
+        plain.append(entry)
+    return plain
+
+
+def _defaults_as_text(data: Any) -> Any:
+    if isinstance(data, list):
+        return [_defaults_as_text(item) for item in data]
+    if not isinstance(data, dict):
+        return data
+    changed = {key: _defaults_as_text(value) for key, value in data.items()}
+    if not isinstance(data.get("default", ""), str) and ("enum" in data or "oneOf" in data):
+        changed["default"] = json.dumps(data["default"], ensure_ascii=False)
+    return changed
+
+
+def _shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+    differences = (index for index, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
+    return next(differences, min(len(first), len(second)))

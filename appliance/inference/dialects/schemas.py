@@ -1,0 +1,102 @@
+"""Reading JSON Schemas that clients wrote, without the validator's cost."""
+
+from typing import Any
+from urllib.parse import unquote
+
+from appliance.core.errors import UsageError
+from appliance.core.value import JsonObject
+
+TYPES = ("string", "integer", "number", "boolean", "null", "array", "object")
+_KINDS = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array", dict: "object"}
+_MAX_DEPTH = 32
+
+
+def follow(reference: object, root: JsonObject) -> Any:
+    if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
+        raise UsageError(f"$ref {reference!r} must point inside the schema, as #/$defs/NAME does")
+    node: Any = root
+    for step in reference.split("/")[1:]:
+        step = unquote(step).replace("~1", "/").replace("~0", "~")
+        try:
+            node = node[int(step) if isinstance(node, list) else step]
+        except (LookupError, TypeError, ValueError):
+            raise UsageError(f"$ref {reference!r} points at nothing") from None
+    return node
+
+
+def flatten(schema: Any, root: JsonObject, depth: int = 0) -> JsonObject:
+    """One node with its `$ref` and `allOf` merged in. Where they clash, validation has the last word."""
+    if isinstance(schema, bool):
+        return {}
+    if not isinstance(schema, dict):
+        raise UsageError(f"{schema!r} is not a schema")
+    if depth > _MAX_DEPTH:
+        raise UsageError("a $ref refers only to itself")
+    parts = [follow(schema["$ref"], root)] if "$ref" in schema else []
+    parts += listed(schema, "allOf")
+    merged = {key: value for key, value in schema.items() if key not in ("$ref", "allOf")}
+    for part in parts:
+        merged = merge(flatten(part, root, depth + 1), merged)
+    return merged
+
+
+def merge(first: JsonObject, second: JsonObject) -> JsonObject:
+    merged = first | second
+    if "properties" in merged:
+        merged["properties"] = properties(first) | properties(second)
+    if "required" in merged:
+        merged["required"] = required(first) + required(second)
+    return merged
+
+
+def listed(schema: JsonObject, keyword: str) -> list[Any]:
+    found = schema.get(keyword) or []
+    if not isinstance(found, list):
+        raise UsageError(f"`{keyword}` must be a list")
+    return found
+
+
+def properties(schema: JsonObject) -> JsonObject:
+    found = schema.get("properties") or {}
+    if not isinstance(found, dict):
+        raise UsageError("`properties` must be an object")
+    return found
+
+
+def required(schema: JsonObject) -> list[str]:
+    names = schema.get("required")
+    # Older schemas say `required: true` on the property itself.
+    return list(dict.fromkeys(map(str, names))) if isinstance(names, list) else []
+
+
+def branches(schema: JsonObject, root: JsonObject, depth: int = 0) -> list[JsonObject]:
+    """The flat schemas of which a value must fit one."""
+    keyword = "anyOf" if "anyOf" in schema else "oneOf"
+    if not listed(schema, keyword):
+        return [schema]
+    if depth > _MAX_DEPTH:
+        raise UsageError("a $ref refers only to itself")
+    shared = {key: value for key, value in schema.items() if key != keyword}
+    options = (merge(shared, flatten(option, root)) for option in schema[keyword])
+    return [branch for option in options for branch in branches(option, root, depth + 1)]
+
+
+def types(schema: JsonObject) -> list[str]:
+    declared = schema.get("type")
+    if declared is None:
+        return ["object"] if "properties" in schema else ["array"] if "items" in schema else list(TYPES)
+    names = declared if isinstance(declared, list) else [declared]
+    if not names or any(name not in TYPES for name in names):
+        raise UsageError(f"type {declared!r} is not one of {', '.join(TYPES)}")
+    return list(dict.fromkeys(names))
+
+
+def has_type(value: object, names: list[str]) -> bool:
+    kind = _KINDS.get(type(value), "null")
+    return kind in names or (kind == "integer" and "number" in names)
+
+
+def choices(schema: JsonObject) -> list[Any]:
+    """The values of `const` or `enum`. Those that contradict `type` are a slip in the schema, and are left out."""
+    values = [schema["const"]] if "const" in schema else listed(schema, "enum")
+    return [value for value in values if has_type(value, types(schema))]

@@ -1,0 +1,125 @@
+"""The worker's one entry to this package."""
+
+import re
+
+import llama_cpp
+
+from appliance.core.chat import ChatRequest, Sampling, ToolSpec
+from appliance.core.config import ModelConfig
+from appliance.core.errors import UsageError
+from appliance.inference.dialects.constraints import Constraints, Shape
+from appliance.inference.dialects.family import recognise, respell, shipped_text, strings_in
+from appliance.inference.dialects.prompt import Prompt, Prompter
+from appliance.inference.dialects.steering import Plan, SteeredTurn
+from appliance.inference.dialects.template import Template
+from appliance.inference.dialects.validation import check_schema
+from appliance.inference.dialects.verbatim import Records
+from appliance.inference.dialects.vocabulary import Vocabulary
+from appliance.inference.turn import Turn
+
+MAX_TOOLS = 512
+MAX_STOPS = 64
+MAX_STOP_LENGTH = 256
+_TOOL_NAME = re.compile(r"[\w.:/-]{1,128}")
+_NEUTRAL = Sampling(temperature=1, top_p=1, top_k=0, min_p=0, presence_penalty=0, frequency_penalty=0)
+
+
+class Speaker:
+    def __init__(self, model: llama_cpp.llama_model_p, config: ModelConfig) -> None:
+        stored = llama_cpp.llama_model_chat_template(model, None)
+        source = stored.decode(errors="replace") if stored else shipped_text("chatml.jinja")
+        family = self._family = recognise(source, config.dialect)
+        vocabulary = self._vocabulary = Vocabulary(model, source, strings_in(family.speech))
+        template = Template(source, vocabulary.text(vocabulary.bos), vocabulary.text(vocabulary.eos))
+        self.dialect, self.profile = family.name, family.profile
+        self.sampling = family.sampling.over(_NEUTRAL)
+        self._reasoning_tokens = config.reasoning_tokens
+        self._speech = respell(family.speech, vocabulary.mark)
+        self._prompter = Prompter(family, template, vocabulary)
+        self._constraints = Constraints(self._speech, vocabulary)
+        self._records = Records(vocabulary.fingerprint + family.name.encode())
+        # Where calls open with a token of their own, they can be forbidden while the tools stay in the cached head.
+        openings = [vocabulary.symbols.get(form.open, -1) for form in self._speech.calls]
+        self._call_tokens = frozenset() if -1 in openings else frozenset(openings)
+
+    def count(self, request: ChatRequest) -> int:
+        return len(self._prompt(request)[0].tokens)
+
+    def count_text(self, text: str) -> int:
+        return len(self._vocabulary.encode_text(text))
+
+    def begin(self, request: ChatRequest, room: int) -> Turn:
+        """`room` is the size of the context."""
+        _check(request)
+        prompt, history = self._prompt(request)
+        required = request.tool_choice == "required"
+        bound = required or request.json_schema is not None or request.pattern is not None
+        shape = Shape(
+            tools=_callable(request),
+            parallel=request.parallel_calls,
+            may_decline=self._family.prompted is not None and not bound,
+            schema=None if required else request.json_schema,
+            pattern=None if required else request.pattern,
+        )
+        left = min(room - len(prompt.tokens), request.max_tokens or room)
+        thinking = self._budget(request) > 0
+        plan = Plan(
+            request=request,
+            prompt=prompt,
+            shape=shape,
+            bound=bound,
+            in_reasoning=self._opens_reasoning(prompt),
+            # Half of the reply is kept for the answer.
+            reasoning_tokens=min(self._budget(request), left // 2),
+            banned=self._call_tokens if request.tools and not shape.tools else frozenset(),
+            declined=self._prompter.declined,
+            keep=lambda message, tokens: self._records.keep(history, message, thinking, tokens),
+        )
+        return SteeredTurn(plan, self._speech, self._vocabulary, self._constraints)
+
+    def _budget(self, request: ChatRequest) -> int:
+        if self._speech.reasoning is None:
+            return 0
+        return self._reasoning_tokens if request.reasoning_tokens is None else request.reasoning_tokens
+
+    def _prompt(self, request: ChatRequest) -> tuple[Prompt, bytes]:
+        messages, history = self._records.restore(request.messages)
+        shown = request.tools if request.tool_choice != "none" or self._call_tokens else ()
+        try:
+            return self._prompter.build(messages, shown, self._budget(request) > 0), history
+        except RecursionError:
+            raise UsageError("a schema or a call's arguments are nested too deeply") from None
+
+    def _opens_reasoning(self, prompt: Prompt) -> bool:
+        reasoning = self._family.speech.reasoning
+        ending = self._vocabulary.decode(prompt.tokens[-8:]).rstrip()
+        return reasoning is not None and ending.endswith(reasoning.open.encode())
+
+
+def _callable(request: ChatRequest) -> tuple[ToolSpec, ...]:
+    if request.tool_choice == "none":
+        return ()
+    return tuple(tool for tool in request.tools if request.only_tool in (None, tool.name))
+
+
+def _check(request: ChatRequest) -> None:
+    names = [tool.name for tool in request.tools]
+    if not request.messages:
+        raise UsageError("there are no messages to answer")
+    if len(names) > MAX_TOOLS:
+        raise UsageError(f"{len(names)} tools are more than the limit of {MAX_TOOLS}")
+    for name in names:
+        if not _TOOL_NAME.fullmatch(name):
+            raise UsageError(f"tool name {name[:140]!r} must be 1 to 128 letters, digits or any of _ . : / -")
+        if names.count(name) > 1:
+            raise UsageError(f"two tools are named {name}")
+    if request.only_tool is not None and request.only_tool not in names:
+        raise UsageError(f"tool_choice names {request.only_tool!r}, which is not among the tools")
+    if request.tool_choice == "required" and not names:
+        raise UsageError("tool_choice requires a call, but there are no tools")
+    if len(request.stop) > MAX_STOPS or any(len(stop) > MAX_STOP_LENGTH for stop in request.stop):
+        raise UsageError(f"the limit is {MAX_STOPS} stop strings of {MAX_STOP_LENGTH} characters each")
+    if request.json_schema is not None:
+        if request.pattern is not None:
+            raise UsageError("a reply can be held to a JSON schema or to a pattern, but not to both")
+        check_schema(request.json_schema)

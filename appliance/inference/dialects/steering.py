@@ -1,0 +1,231 @@
+"""One reply, token by token: which tokens may come, which must, and when it is over."""
+
+import codecs
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from llguidance import LLMatcher
+from numpy.typing import NDArray
+
+from appliance.core.chat import ChatRequest, Message, Reply, TextDelta
+from appliance.core.errors import ModelError
+from appliance.inference.dialects.calls import read_calls
+from appliance.inference.dialects.constraints import Constraints, Shape
+from appliance.inference.dialects.family import Speech
+from appliance.inference.dialects.guesses import likely_text
+from appliance.inference.dialects.outcome import conclude
+from appliance.inference.dialects.prompt import Prompt
+from appliance.inference.dialects.transcript import Part, Transcript, trigger
+from appliance.inference.dialects.vocabulary import Vocabulary
+
+_WORDS = r"[^\s<\[{](?s:.*)"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What is settled about a reply before its first token."""
+
+    request: ChatRequest
+    prompt: Prompt
+    shape: Shape
+    bound: bool
+    """The grammar holds the whole answer, instead of starting when a call opens."""
+    in_reasoning: bool
+    reasoning_tokens: int
+    banned: frozenset[int]
+    declined: Callable[[], list[int]]
+    """The tokens that lead from an empty list of calls to an answer."""
+    keep: Callable[[Message, list[int]], Message]
+
+
+class SteeredTurn:
+    """The `Turn` of every family."""
+
+    def __init__(self, plan: Plan, speech: Speech, vocabulary: Vocabulary, constraints: Constraints) -> None:
+        self._plan, self._speech, self._vocabulary, self._constraints = plan, speech, vocabulary, constraints
+        self.prompt, self.boundaries = plan.prompt.tokens, plan.prompt.boundaries
+        self.done = False
+        self._tools = {tool.name: tool for tool in plan.shape.tools}
+        self._transcript = Transcript(
+            speech,
+            vocabulary.unmark,
+            calls=bool(self._tools),
+            bound=plan.bound,
+            stops=plan.request.stop,
+            in_reasoning=plan.in_reasoning,
+        )
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._tokens: list[int] = []
+        self._queue: list[int] = []
+        """Framing that we write ourselves, and that the transcript never sees."""
+        self._reasoning_left = plan.reasoning_tokens
+        self._called_in_reasoning = False
+        self._matcher: LLMatcher | None = None
+        # Compiled now in either case, so that a bad schema is refused before anything is computed.
+        self._source = constraints.source(plan.shape) if plan.bound or self._tools else ""
+        if plan.in_reasoning:
+            self._check_budget()
+        elif plan.bound:
+            self._start(replace(plan.shape, may_reason=plan.reasoning_tokens > 0))
+
+    def forced(self) -> list[int]:
+        if self.done:
+            return []
+        return list(self._queue) or (self._matcher.compute_ff_tokens() if self._matcher else [])
+
+    def allowed(self, tokens: Sequence[int]) -> int:
+        if self.done:
+            return 0
+        if self._queue:
+            same = [token == due for token, due in zip(tokens, self._queue, strict=False)]
+            return [*same, False].index(False)
+        if self._matcher:
+            return self._matcher.validate_tokens(list(tokens))
+        if self._transcript.part is Part.REASONING:
+            tokens = tokens[: self._reasoning_left]
+        banned, text = self._banned(), ""
+        for count, token in enumerate(tokens):
+            if token in banned:
+                return count
+            text += piece if isinstance(piece := self._vocabulary.written(token), str) else piece.decode("latin-1")
+            if token in self._vocabulary.endings or self._transcript.turns_at(text):
+                return count + 1
+        return len(tokens)
+
+    def mask(self) -> NDArray[np.uint8] | None:
+        size = (self._vocabulary.size + 7) // 8
+        if self._matcher and not self._queue:
+            bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)[:size]
+            self._check(self._matcher)
+            return bits
+        if not (exceptions := self._queue[:1] or self._banned()):
+            return None
+        bits = np.full(size, 0 if self._queue else 255, np.uint8)
+        for token in exceptions:
+            bits[token // 8] ^= 1 << token % 8
+        return bits
+
+    def _banned(self) -> frozenset[int]:
+        # A reply that ends in its reasoning would be empty, unless a call was made there.
+        if self._transcript.part is Part.REASONING and not self._called_in_reasoning:
+            return self._plan.banned | self._vocabulary.endings
+        return self._plan.banned
+
+    def guess(self) -> list[int]:
+        if self.done or self._queue or not self._tools:
+            return []
+        text = likely_text(self._transcript, self._speech, self._tools)
+        if not text:
+            return []
+        if self._matcher:
+            matcher = self._matcher.deep_copy()
+        else:
+            matcher = self._constraints.matcher(self._source)
+            matcher.try_consume_tokens(self._vocabulary.encode_marked(self._transcript.pending))
+        # The last token may run on into what follows, so the grammar writes that one if it can.
+        tokens = self._vocabulary.encode_marked(text)
+        taken = matcher.try_consume_tokens(tokens[:-1])
+        if taken < len(tokens) - 1:
+            return tokens[:taken]
+        if ahead := matcher.compute_ff_tokens():
+            return tokens[:-1] + ahead
+        return tokens + matcher.compute_ff_tokens() if matcher.try_consume_tokens(tokens[-1:]) else tokens[:-1]
+
+    def accept(self, token: int) -> list[TextDelta]:
+        if self._queue:
+            self._tokens.append(self._queue.pop(0))
+            return []
+        if token in self._vocabulary.endings:
+            self.done = True
+            return []
+        self._tokens.append(token)
+        if self._matcher:
+            self._matcher.consume_token(token)
+            self._check(self._matcher)
+        transcript, piece = self._transcript, self._vocabulary.written(token)
+        text = self._decoder.decode(piece) if isinstance(piece, bytes) else self._decoder.decode(b"", True) + piece
+        before = transcript.part
+        deltas = transcript.add(text)
+        if transcript.part is Part.STOPPED:
+            self.done = True
+        elif transcript.part is Part.REASONING:
+            self._reason(text, opened=before is not Part.REASONING)
+        elif before is Part.REASONING:
+            self._leave_reasoning()
+        elif transcript.part is Part.CALLS and self._matcher is None:
+            deltas += self._open_calls()
+        elif self._matcher and self._matcher.is_stopped():
+            self._end_grammar()
+        return deltas
+
+    def _reason(self, text: str, *, opened: bool) -> None:
+        self._matcher = None
+        self._reasoning_left -= not opened
+        if self._tools and not self._plan.bound and any(trigger(form) == text for form in self._speech.calls):
+            self._called_in_reasoning = True
+        self._check_budget()
+
+    def _check_budget(self) -> None:
+        if self._reasoning_left <= 0 and (reasoning := self._speech.reasoning):
+            self._decoder.reset()
+            self._transcript.end_reasoning()
+            self._queue = self._vocabulary.encode_marked(reasoning.before_close + reasoning.close)
+            self._leave_reasoning()
+
+    def _leave_reasoning(self) -> None:
+        assert self._speech.reasoning is not None
+        self._queue += self._vocabulary.encode_marked(self._speech.reasoning.after_close)
+        if self._plan.bound:
+            self._start(self._plan.shape)
+
+    def _start(self, shape: Shape) -> None:
+        self._matcher = self._constraints.matcher(self._constraints.source(shape))
+
+    def _open_calls(self) -> list[TextDelta]:
+        matcher = self._constraints.matcher(self._source)
+        opening = self._vocabulary.encode_marked(self._transcript.pending)
+        if matcher.try_consume_tokens(opening) < len(opening):
+            # The token that finished the opening ran on into something else. Recovery may still find a call in it.
+            return self._transcript.as_answer()
+        self._matcher = matcher
+        return []
+
+    def _end_grammar(self) -> None:
+        transcript = self._transcript
+        if transcript.form and self._plan.shape.may_decline and transcript.blank:
+            reading = read_calls(transcript.pending, 0, transcript.form, self._tools)
+            if reading.whole and not reading.calls:
+                self._tools = {}
+                self._transcript = transcript.without_calls()
+                self._queue = self._plan.declined()
+                self._start(Shape(pattern=_WORDS))
+                return
+        self.done = True
+
+    def _check(self, matcher: LLMatcher) -> None:
+        if matcher.is_error():
+            raise ModelError(f"the grammar could not go on: {matcher.get_error().splitlines()[0][:200]}")
+
+    def finish(self) -> tuple[list[TextDelta], Reply]:
+        transcript = self._transcript
+        outcome = conclude(transcript, self._plan.request, self._tools, self.done)
+        message = Message(
+            role="assistant", content=transcript.answer, reasoning=transcript.reasoning, calls=tuple(outcome.calls)
+        )
+        if outcome.as_written and not self._queue:
+            message = self._plan.keep(message, self._tokens_before(transcript.cut))
+        reply = Reply(
+            message=message,
+            finish="length" if not self.done else "calls" if outcome.calls else "stop",
+            malformed=" ".join(outcome.faults) or None,
+        )
+        return outcome.deltas, reply
+
+    def _tokens_before(self, cut: str) -> list[int]:
+        """The reply's tokens without a stop string, which may have begun inside one of them."""
+        tokens, dropped, excess = list(self._tokens), b"", len(cut.encode())
+        while tokens and len(dropped) < excess:
+            dropped = self._vocabulary.piece(tokens.pop()) + dropped
+        kept = dropped[: max(len(dropped) - excess, 0)].decode(errors="ignore")
+        return tokens + self._vocabulary.encode_text(kept, continuing=True)

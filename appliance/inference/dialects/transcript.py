@@ -1,0 +1,177 @@
+"""The streaming parser: sorts a reply's marked text into reasoning, answer and calls as it arrives."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from enum import Enum, auto
+from functools import lru_cache
+
+from appliance.core.chat import TextDelta
+from appliance.inference.dialects import recovery
+from appliance.inference.dialects.family import CallForm, Speech
+
+
+class Part(Enum):
+    REASONING = auto()
+    ANSWER = auto()
+    CALLS = auto()
+    STOPPED = auto()
+
+
+class Watch:
+    """Strings to look for in a stream."""
+
+    def __init__(self, strings: Iterable[str]) -> None:
+        self._strings = sorted(set(filter(None, strings)), key=len, reverse=True)
+        self._any = re.compile("|".join(map(re.escape, self._strings)) or "(?!)")
+        self._firsts = {string[0] for string in self._strings}
+
+    def find(self, text: str) -> re.Match[str] | None:
+        return self._any.search(text)
+
+    def safe(self, text: str) -> int:
+        """How much of the text cannot be the start of one of the strings."""
+        longest = len(self._strings[0]) if self._strings else 0
+        for start in range(max(len(text) - longest + 1, 0), len(text)):
+            if text[start] in self._firsts and any(string.startswith(text[start:]) for string in self._strings):
+                return start
+        return len(text)
+
+
+watch = lru_cache(maxsize=64)(Watch)
+
+
+def trigger(form: CallForm) -> str:
+    """An opening in plain text counts before its last bracket, which often shares a token with what follows."""
+    return form.open.removesuffix(">")
+
+
+class Transcript:
+    def __init__(
+        self,
+        speech: Speech,
+        unmark: Callable[[str], str],
+        *,
+        calls: bool,
+        bound: bool,
+        stops: Sequence[str],
+        in_reasoning: bool,
+    ) -> None:
+        """`calls` says whether any may be made, and `bound` whether a grammar holds the answer."""
+        self._speech, self._unmark, self._calls, self._bound = speech, unmark, calls, bound
+        self._stop, self._stops = stops, watch(tuple(stops))
+        self._suspects = watch(recovery.openings() if calls and not bound else ())
+        self._forms = {trigger(form): form for form in speech.calls if calls}
+        framing = () if bound else speech.silent
+        anywhere = [text for text, form in self._forms.items() if not (form.leading or bound)]
+        opening = (speech.reasoning.open,) if speech.reasoning else ()
+        self._early = watch((*self._forms, *opening, *speech.silent, speech.answer))
+        self._late = watch((*anywhere, *framing, speech.answer))
+        self._closing = watch((speech.reasoning.close,) if speech.reasoning else ())
+        self.part = Part.REASONING if in_reasoning else Part.ANSWER
+        self.form: CallForm | None = None
+        self.reasoning = ""
+        self.answer = ""
+        """The answer as far as it has been shown."""
+        self.held = ""
+        """The rest of the answer: spaces, or what may turn out to be a stop string or a call in plain text."""
+        self.pending = ""
+        """Marked text that is not sorted yet. Once calls have opened, all of them."""
+        self.cut = ""
+        """The stop string and what followed it."""
+        self._spaces = ""
+        self._suspect = False
+        self._checked = 0
+        self._trim = in_reasoning
+
+    @property
+    def blank(self) -> bool:
+        return not self.answer and not self.held.strip()
+
+    def turns_at(self, more: str) -> bool:
+        """Whether this further text may begin another part of the reply."""
+        return self._watch().find(self.pending + more) is not None
+
+    def _watch(self) -> Watch:
+        if self.part is Part.REASONING:
+            return self._closing
+        return self._early if self.blank else self._late
+
+    def add(self, marked: str) -> list[TextDelta]:
+        self.pending += marked
+        deltas: list[TextDelta] = []
+        while self.pending and self.part in (Part.REASONING, Part.ANSWER):
+            watching = self._watch()
+            found = watching.find(self.pending)
+            safe = found.start() if found else watching.safe(self.pending)
+            if safe:
+                # Text before a match can change what is watched for, so it goes first.
+                text, self.pending = self.pending[:safe], self.pending[safe:]
+                deltas += self._show(text)
+            elif found:
+                self._turn(found[0])
+            else:
+                break
+        return deltas
+
+    def _turn(self, found: str) -> None:
+        if self.part is Part.ANSWER and found in self._forms:
+            self.part, self.form = Part.CALLS, self._forms[found]
+            return
+        self.pending = self.pending[len(found) :]
+        if self.part is Part.REASONING:
+            self.part, self._trim = Part.ANSWER, True
+        elif self._speech.reasoning and found == self._speech.reasoning.open:
+            self.part, self.held = Part.REASONING, ""
+
+    def as_answer(self) -> list[TextDelta]:
+        """What opened like calls is none after all."""
+        text, self.pending, self.part, self.form = self.pending, "", Part.ANSWER, None
+        return self._show(text)
+
+    def end_reasoning(self) -> None:
+        self.pending, self.part, self._trim = "", Part.ANSWER, True
+
+    def without_calls(self) -> "Transcript":
+        """A fresh start for the answer, after a list of calls that was empty."""
+        fresh = Transcript(self._speech, self._unmark, calls=False, bound=True, stops=self._stop, in_reasoning=False)
+        fresh.reasoning = self.reasoning
+        return fresh
+
+    def _show(self, marked: str) -> list[TextDelta]:
+        text = self._unmark(marked)
+        if self.part is Part.REASONING:
+            text = self._spaces + text if self.reasoning else text.lstrip()
+            shown = text.rstrip()
+            self._spaces = text[len(shown) :]
+            self.reasoning += shown
+            return [TextDelta(text=shown, reasoning=True)] if shown else []
+        self.held += text.lstrip() if self._trim and self.blank and not self._bound else text
+        unchecked = self.held[self._checked :]
+        if stop := self._stops.find(unchecked):
+            self.part, self.cut = Part.STOPPED, unchecked[stop.start() :] + self._unmark(self.pending)
+            self.held, self.pending = self.held[: self._checked + stop.start()], ""
+            return []
+        self._checked += self._stops.safe(unchecked)
+        if self._suspect:
+            return []
+        suspect = self._suspects.find(self.held)
+        self._suspect = suspect is not None
+        shown = self.held[: min(self._checked, suspect.start() if suspect else self._suspects.safe(self.held))]
+        return self.release(shown.rstrip() if self._calls or self._only_spaces(shown) else shown)
+
+    def _only_spaces(self, shown: str) -> bool:
+        """Spaces alone do not start an answer, as reasoning may still open after them."""
+        return not self.answer and not shown.strip()
+
+    def release(self, text: str) -> list[TextDelta]:
+        """Show this text in place of as much of what was held."""
+        self.held, self._checked = self.held[len(text) :], max(self._checked - len(text), 0)
+        self.answer += text
+        return [TextDelta(text=text)] if text else []
+
+    def flush(self) -> list[TextDelta]:
+        """No more text is coming, so an unfinished marker is only text."""
+        if self.part not in (Part.REASONING, Part.ANSWER):
+            return []
+        text, self.pending = self.pending, ""
+        return self._show(text)

@@ -1,0 +1,70 @@
+"""The tokens of past replies, kept so that the next prompt extends the last one exactly."""
+
+import base64
+import hashlib
+import json
+import struct
+from collections import OrderedDict
+from collections.abc import Sequence
+
+from appliance.core.chat import Message
+
+_VERSION = "1"
+REMEMBERED_BYTES = 4 * 1024 * 1024
+_ENTRY_BYTES = 256
+
+
+def _digest(before: bytes, message: Message) -> bytes:
+    """Covers what clients send back faithfully: not reasoning, ids, outer spaces or the order of keys."""
+    calls = json.dumps([(call.name, call.arguments) for call in message.calls], sort_keys=True)
+    text = f"{message.role}\0{calls}\0{message.content.strip()}"
+    return hashlib.sha256(before + text.encode(errors="replace")).digest()
+
+
+def unpack(record: str) -> tuple[bool, list[int]]:
+    """Whether reasoning was on, and the tokens, from a record that `Records.restore` let through."""
+    body = record.split(":", 2)[2]
+    data = base64.b64decode(body[1:])
+    return body[0] == "T", list(struct.unpack(f"<{len(data) // 4}i", data))
+
+
+class Records:
+    """Writes and checks `Message.verbatim`, and remembers recent ones for clients that do not send it back."""
+
+    def __init__(self, fingerprint: bytes) -> None:
+        self._fingerprint = fingerprint
+        self._recent: OrderedDict[bytes, str] = OrderedDict()
+        self._bytes = 0
+
+    def restore(self, messages: Sequence[Message]) -> tuple[list[Message], bytes]:
+        """The messages, each with a record that fits it or with none, and a key for the whole history.
+
+        A remembered reply is found by everything before it too, so one conversation never gets another's reasoning.
+        """
+        restored, history = [], b""
+        for message in messages:
+            history = _digest(history, message)
+            record = message.verbatim
+            if record is not None and record != self._seal(message, record.split(":", 2)[-1]):
+                record = None
+            if record is None and history in self._recent:
+                self._recent.move_to_end(history)
+                record = self._recent[history]
+            restored.append(message if record is message.verbatim else message.model_copy(update={"verbatim": record}))
+        return restored, history
+
+    def keep(self, history: bytes, message: Message, thinking: bool, tokens: Sequence[int]) -> Message:
+        packed = base64.b64encode(struct.pack(f"<{len(tokens)}i", *tokens)).decode()
+        record = self._seal(message, ("T" if thinking else "F") + packed)
+        key = _digest(history, message)
+        if replaced := self._recent.pop(key, None):
+            self._bytes -= len(replaced) + _ENTRY_BYTES
+        self._recent[key] = record
+        self._bytes += len(record) + _ENTRY_BYTES
+        while self._bytes > REMEMBERED_BYTES:
+            self._bytes -= len(self._recent.popitem(last=False)[1]) + _ENTRY_BYTES
+        return message.model_copy(update={"verbatim": record})
+
+    def _seal(self, message: Message, body: str) -> str:
+        check = _digest(self._fingerprint + body.encode(errors="replace"), message)
+        return f"{_VERSION}:{check[:12].hex()}:{body}"
