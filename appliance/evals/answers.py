@@ -1,9 +1,10 @@
 """Judging an answer: it must give the right thing, and commit to it."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
-from appliance.evals.facts import describe, fold, states
+from appliance.evals.facts import describe, fold, states, without_numbering
 from appliance.evals.task import AnswerCheck, TextCheck
 
 _KNOWING = (
@@ -14,7 +15,7 @@ _KNOWING = (
 )
 _ADMISSION = re.compile(
     rf"(?:n't|\b(?:not|no|none|nothing|never|neither|cannot|unable|ne|pas|aucune?|rien|impossible))"
-    rf"\b(?:[^\w.!?]+\w+){{0,6}}?[^\w.!?]+(?:{_KNOWING})\b"
+    rf"\b(?:[^\w.!?]+\w+){{0,8}}?[^\w.!?]+(?:{_KNOWING})\b"
     r"|\b(?:there(?:'s| is| are| was| were)|found|find|see|ha(?:s|ve)|contains?|holds?|lists?|shows?|gives?)"
     r" (?:no|nothing|none)\b|\bthere (?:is|are|was|were)(?:n't| not)"
     r"|\bn'(?:y a|ai|est|existe|apparait|indique)\b(?: \w+)? (?:pas|aucune?|rien)\b"
@@ -23,19 +24,31 @@ _ADMISSION = re.compile(
 
 # A line break alone ends no statement, so that a list of candidates stays one.
 _STATEMENT_END = re.compile(
-    r"(?<=[^\d\s][.!?])\s+|(?<=\d[.!?])\s+(?=\w+ \w)(?<!\n\d\. )|\n\s*\n|;\s|[()]|\s[\u2013\u2014]\s"
-    r"|\b(?:but|while|whereas|although|though|however|only|followed by|ahead of|compared|versus|out of|instead of|"
-    r"rather than|mais|tandis|alors que|seulement|contre|suivie? de)\b"
-    r"|,\s(?=not\b|pas\b|and the\b|with\b|of which\b|dont\b)",
-    re.IGNORECASE,
+    r"(?<=[.!?;])\s|\n\s*\n|[()]|\s[\u2013\u2014]\s"
+    r"|\b(?:but|while|whereas|although|though|however|only|so|because|followed by|ahead of|compared|versus|out of"
+    r"|instead of|than|mais|tandis|alors que|seulement|donc|contre|suivie? de)\b"
+    r"|,\s(?=(?:not|and the|with|of which|pas|et le|et la|dont)\b)"
 )
+_GUESS = re.compile(r"\b(?:probably|likely|maybe|perhaps|guess|try|must be|probablement|peut-etre|sans doute)\b")
+_AFTERTHOUGHT = re.compile(r"\b(?:else|other|more|further|autres?)\b")
 
 _COMMON_WORDS = {
-    "en": "the is are was were of and to in it i you your has have not no there for with that this been done",
-    "fr": "le la les l est sont de du des d et un une je j vous votre tu ton il y ne n pas dans pour ete ai au fait c",
+    "en": "the is are was were of and to in it i you your has have not no there for with that this been "
+    "done added moved updated found successfully now sure yes",
+    "fr": "le la les l est sont de du des d et un une je j vous votre tu ton il y ne n pas dans pour ete ai au c "
+    "fait ajoute deplace voila aucun aucune oui",
 }
 _LANGUAGES = {"en": "English", "fr": "French"}
 _QUOTED = re.compile(r"```.*?```|`[^`\n]*`|\"[^\"\n]*\"|«[^«»\n]*»|\S+[./]\w\S*", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class _Claim:
+    """A statement in an answer, and which candidates it names."""
+
+    text: str
+    right: bool
+    rival: bool
 
 
 def text_faults(check: TextCheck, text: str) -> Iterator[str]:
@@ -78,18 +91,38 @@ def _copies(answer: str, content: bytes) -> bool:
 
 
 def _unsettled(check: AnswerCheck, answer: str) -> str | None:
-    """Name a rival, unless the answer leads with the right candidate, or weighs several and concludes with it."""
+    """Name a rival that the answer leaves standing."""
     named = [fact for fact in check.rivals if states(answer, fact)]
     if not named:
         return None
-    right: Callable[[str], bool] = _admits if check.unknown else lambda text: any(states(text, f) for f in check.has)
     claims = [
-        (right(statement), any(states(statement, fact) for fact in named)) for statement in _STATEMENT_END.split(answer)
+        _Claim(
+            text,
+            right=_admits(text) if check.unknown else any(states(text, fact) for fact in check.has),
+            rival=any(states(text, fact) for fact in named),
+        )
+        for text in _STATEMENT_END.split(without_numbering(fold(answer)))
     ]
-    claims = [claim for claim in claims if any(claim)]
-    leads = claims[:1] == [(True, False)]
-    concludes = claims[-1:] == [(True, False)] and any(is_right for is_right, _ in claims[:-1])
-    return None if leads or concludes else describe(named[0])
+    claims = [claim for claim in claims if claim.right or claim.rival]
+    settled = _settles_on_nothing(claims) if check.unknown else _settles(claims)
+    return None if settled else describe(named[0])
+
+
+def _settles(claims: list[_Claim]) -> bool:
+    """It leads with the right candidate, or weighs it among others and then concludes with it."""
+    if not claims:
+        return False
+    first, last = claims[0], claims[-1]
+    # A bare value before other bare values is a list, however it is spaced.
+    leads = first.right and not first.rival and any(len(claim.text.split()) > 2 for claim in claims)
+    return leads or (last.right and not last.rival and any(claim.right for claim in claims[:-1]))
+
+
+def _settles_on_nothing(claims: list[_Claim]) -> bool:
+    """It may say what the files do hold, but offers none of that as the answer."""
+    if not claims or any(claim.rival and _GUESS.search(claim.text) for claim in claims):
+        return False
+    return claims[0].right or (claims[-1].right and not _AFTERTHOUGHT.search(claims[-1].text))
 
 
 def _could_be_in(language: str, answer: str) -> bool:

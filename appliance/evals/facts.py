@@ -14,6 +14,8 @@ _NUMBER_WORDS = {word: value for words in (_ENGLISH, _FRENCH) for value, word in
 
 # Dates, times and addresses are taken whole, so that their parts are not read as numbers.
 _FIGURE = re.compile(r"(?<![\w.])(?<!\w-)-?\d+(?:[.,:/-]\d+)*")
+_PREFIX = re.compile(r"\b(?:eur|usd|gbp|chf)(?=\d)|(?<=\d):(?=\d{3})")
+"""A currency's code, or the colon before a port."""
 _SPACED_THOUSANDS = re.compile(r"(?<![\w.,:/-])-?\d{1,3}(?:[ ']\d{3}){1,6}(?:[.,]\d+)?(?!\d)")
 _LIST_NUMBER = re.compile(r"^[ \t]*\d+[.)][ \t]+(?=\S)", re.MULTILINE)
 _PUNCTUATION = str.maketrans("\u2018\u2019\u2010\u2212", "''--", "*`")
@@ -33,6 +35,10 @@ def states(text: str, fact: Fact) -> bool:
     )
 
 
+def without_numbering(text: str) -> str:
+    return _LIST_NUMBER.sub("- ", text)
+
+
 def describe(fact: Fact) -> str:
     return repr(fact[0])
 
@@ -46,7 +52,7 @@ def _holds_words(folded: str, spelling: str) -> bool:
 
 
 def _numbers(folded: str) -> Iterator[Decimal]:
-    text = _LIST_NUMBER.sub("", folded)
+    text = _PREFIX.sub(" ", without_numbering(folded))
     for figure in _SPACED_THOUSANDS.findall(text):
         yield from _readings(re.sub("[ ']", "", figure))
     for figure in _FIGURE.findall(_SPACED_THOUSANDS.sub(" ", text)):

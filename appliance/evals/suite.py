@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from appliance.core.documents import MAX_BYTES, parse_toml
@@ -63,11 +64,12 @@ class Case:
             for index, line in enumerate(generate(path, bulk)):
                 yield path, line.encode(), index == 0
 
-    def fingerprint(self, files: Mapping[str, bytes]) -> str:
+    @cached_property
+    def fingerprint(self) -> str:
         """Changes when the task does, so that results of different tasks are never set side by side."""
         digest = hashlib.sha256(self.task.model_dump_json(include={"task", "check"}, exclude_defaults=True).encode())
-        for path in sorted(files):
-            digest.update(path.encode(errors="surrogateescape") + hashlib.sha256(files[path]).digest())
+        for path, content in sorted(self.starting_files().items()):
+            digest.update(path.encode(errors="surrogateescape") + hashlib.sha256(content).digest())
         return digest.hexdigest()[:16]
 
 

@@ -31,13 +31,25 @@ def _path_pattern(pattern: str) -> str:
     return pattern
 
 
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is empty")
+    return text
+
+
+def _quoted(content: object) -> object:
+    if isinstance(content, dict):
+        raise ValueError('put quotes around a file name with a dot, as in "notes.txt"')
+    return content
+
+
 def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
 def _spelling(value: object) -> object:
     if isinstance(value, bool) or not isinstance(value, str | int | float) or not str(value).strip():
-        raise ValueError(f"{value} should be a number, or some text in quotes")
+        raise ValueError("should be a number, or some text in quotes")
     return value
 
 
@@ -118,7 +130,8 @@ class Check(Value):
 
     @model_validator(mode="after")
     def _can_fail(self) -> Self:
-        if self.answer in (None, AnswerCheck()) and not self.files and self.command is None:
+        asked = self.answer.model_dump(exclude_defaults=True, exclude={"max_words"}) if self.answer else None
+        if not (asked or self.files or self.command):
             raise ValueError("nothing is checked; give `answer`, `files` or `command`")
         return self
 
@@ -132,9 +145,9 @@ class Reference(Value):
 
 class Task(Value):
     version: Literal[1] = 1
-    task: str = Field(pattern=r"\S")
+    task: Annotated[str, AfterValidator(_not_blank)]
     kind: str = Field("other", min_length=1, max_length=40)
-    files: dict[RelativePath, str] = Field(default_factory=dict)
+    files: dict[RelativePath, Annotated[str, BeforeValidator(_quoted)]] = Field(default_factory=dict)
     generate: dict[RelativePath, Bulk] = Field(default_factory=dict)
     check: Check
     reference: Reference | None = None
