@@ -1,0 +1,237 @@
+"""The prompt cache: which sequence holds which tokens, where each can be resumed, and what goes to disk."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from appliance.inference.engine.context import Context, State
+from appliance.inference.engine.disk import DiskCache
+from appliance.inference.engine.tokens import common_length
+
+WORTH_KEEPING = 32
+"""Fewer tokens than this are computed again, rather than waited for, checkpointed or read from disk."""
+_WORTH_EVICTING = 128
+"""While requests wait, a tail shorter than this is dropped rather than written."""
+_SEGMENT_TOKENS = 128
+_GENERATION_PROMPT = 8
+"""About the tokens that open a reply, which templates render differently once the reply is history."""
+_CHECKPOINT_BYTES = 2**30
+_CHECKPOINTS_PER_SLOT = 8
+
+
+@dataclass(eq=False)
+class Slot:
+    """One sequence of the context."""
+
+    id: int
+    tokens: list[int] = field(default_factory=list)
+    checkpoints: dict[int, State] = field(default_factory=dict)
+    """By length, where a sequence that cannot be cut can be resumed."""
+    shared: set[int] = field(default_factory=set)
+    """Lengths of prefixes that other conversations will want. They go to disk without waiting for eviction."""
+    asked: int = 0
+    """The length of the last prompt."""
+    busy: bool = False
+    used: int = 0
+
+
+@dataclass(frozen=True)
+class Reuse:
+    length: int
+    common: int
+    """How far a cached sequence agrees with the prompt, even if it could not be resumed there."""
+    source: Literal["none", "memory", "disk"]
+    miss: str | None
+
+
+class Cache:
+    def __init__(self, context: Context, disk: DiskCache) -> None:
+        self._context = context
+        self._disk = disk
+        self._plain = context.kind == "plain"
+        # The last sequence carries segments to and from the disk, and is otherwise empty.
+        self._carrier = context.sequences - 1
+        self._slots = [Slot(id_) for id_ in range(self._carrier)]
+        self._clock = itertools.count(1)
+        self._unsaved: list[Slot] = []
+
+    def available(self, prompt: Sequence[int]) -> int:
+        """How many of the prompt's tokens memory could give now."""
+        return max(self._resumable(slot, common_length(slot.tokens, prompt), prompt) for slot in self._slots)
+
+    def acquire(self, prompt: Sequence[int], head: int) -> tuple[Slot, Reuse]:
+        """A slot that holds as much of the prompt as is known, short of its last token, whose logits are needed."""
+        common = {slot: common_length(slot.tokens, prompt) for slot in self._slots}
+        nearest = max(self._slots, key=lambda slot: (common[slot], -len(slot.tokens)))
+        agreed, departs = common[nearest], common[nearest] < min(len(nearest.tokens), len(prompt))
+
+        def continues(slot: Slot) -> bool:
+            return not slot.busy and common[slot] >= max(slot.asked - _GENERATION_PROMPT, 1)
+
+        source = max(self._slots, key=lambda slot: (self._resumable(slot, common[slot], prompt), continues(slot)))
+        in_memory = self._resumable(source, common[source], prompt)
+        slot = source if continues(source) else self._vacate(sparing=source)
+        slot.busy = True
+        self._resume(source, slot, in_memory)
+        in_memory = len(slot.tokens)
+        damaged = not self._extend_from_disk(slot, prompt[:-1])
+        slot.asked, slot.used = len(prompt), next(self._clock)
+
+        length = len(slot.tokens)
+        miss = None
+        if damaged:
+            miss = f"the disk cache's entry from token {length} was damaged or gone, and was dropped"
+        elif length < agreed - _GENERATION_PROMPT:
+            miss = f"{agreed} tokens match, but this model resumes only at checkpoints, and the last is at {length}"
+        elif departs and agreed >= max(length, 1):
+            place = "inside" if agreed < head else "after"
+            miss = f"the prompt departs from the nearest cached one at token {agreed}, {place} its head of {head}"
+        elif length == 0:
+            miss = "no cached prompt begins like this one"
+        return slot, Reuse(length, agreed, "disk" if length > in_memory else "memory" if length else "none", miss)
+
+    def release(self, slot: Slot) -> None:
+        slot.busy, slot.used = False, next(self._clock)
+        slot.asked = min(slot.asked, len(slot.tokens))
+        if slot.shared and self._disk.enabled and slot not in self._unsaved:
+            self._unsaved.append(slot)
+
+    def checkpoint(self, slot: Slot) -> None:
+        """Make the slot resumable at its present length."""
+        if self._plain:
+            return
+        slot.checkpoints[len(slot.tokens)] = self._context.save(slot.id, partial=True)
+        while len(slot.checkpoints) > _CHECKPOINTS_PER_SLOT:
+            _drop_a_checkpoint(slot)
+        # The most recently used slot loses its checkpoints last, and never its last two.
+        for other in sorted(self._slots, key=lambda other: (other is slot, other.used)):
+            while len(other.checkpoints) > 2 * (other is slot) and self._checkpoint_bytes() > _CHECKPOINT_BYTES:
+                _drop_a_checkpoint(other)
+
+    def evict(self, sparing: Slot | None = None) -> Slot | None:
+        """Move the least recently used idle sequence to disk, and return its slot."""
+        idle = [slot for slot in self._slots if slot.tokens and not slot.busy and slot is not sparing]
+        if not idle:
+            return None
+        slot = min(idle, key=lambda slot: slot.used)
+        self._store(slot, _WORTH_EVICTING)
+        self.clear(slot)
+        return slot
+
+    def clear(self, slot: Slot) -> None:
+        self._context.cut(slot.id, 0)
+        slot.tokens, slot.checkpoints, slot.shared, slot.asked = [], {}, set(), 0
+
+    @property
+    def unsaved(self) -> bool:
+        return bool(self._unsaved)
+
+    def save_shared(self) -> None:
+        """Work for an idle moment: store one slot's shared prefixes, so that they outlive even a power cut."""
+        self._store(self._unsaved.pop(0), None)
+
+    def save_all(self) -> None:
+        for slot in sorted(self._slots, key=lambda slot: slot.used):
+            self._store(slot, WORTH_KEEPING)
+
+    def _resumable(self, slot: Slot, common: int, prompt: Sequence[int]) -> int:
+        most = min(common, len(prompt) - 1)
+        if self._plain:
+            return most
+        return max((length for length in (len(slot.tokens), *slot.checkpoints) if length <= most), default=0)
+
+    def _vacate(self, sparing: Slot) -> Slot:
+        slot = next((slot for slot in self._slots if not slot.tokens and not slot.busy), None) or self.evict(sparing)
+        assert slot, "there are more slots than requests at work"
+        return slot
+
+    def _resume(self, source: Slot, target: Slot, length: int) -> None:
+        """Give the target the source's first tokens. They may be the same slot."""
+        if source is target and length == len(source.tokens):
+            return
+        if length == 0 or not self._project(source, target.id, 0, length):
+            self.clear(target)
+            return
+        target.tokens = source.tokens[:length]
+        target.checkpoints = {at: state for at, state in source.checkpoints.items() if at <= length}
+        target.shared = {at for at in source.shared if at <= length}
+        if source is not target:
+            target.shared.add(length)
+
+    def _project(self, source: Slot, sequence: int, start: int, end: int) -> bool:
+        """Make the sequence hold the source's tokens in this range, as they stood when `end` was the last."""
+        self._context.share(source.id, sequence, start, end)
+        if not self._plain:
+            # Restoring also gives a sliding window cells of its own: shared ones are never recycled.
+            state = source.checkpoints.get(end)
+            if state is None:
+                state = self._context.save(source.id, partial=True)
+            if not self._context.restore(sequence, state, partial=True):
+                return False
+        self._context.cut(sequence, end)
+        return True
+
+    def _extend_from_disk(self, slot: Slot, tokens: Sequence[int]) -> bool:
+        """False if a file turned out to be damaged."""
+        chain = self._disk.chain(tokens, len(slot.tokens), whole=not self._plain)
+        if not chain or chain[-1][1] - len(slot.tokens) < _GENERATION_PROMPT:
+            return True
+        for segment, reach in chain:
+            state = self._disk.read(segment)
+            if state is None:
+                return False
+            while not self._context.restore(self._carrier, state):
+                self._context.cut(self._carrier, 0)
+                if not self.evict():
+                    return True
+            self._context.share(self._carrier, slot.id, len(slot.tokens), reach)
+            self._context.cut(self._carrier, 0)
+            slot.tokens = list(tokens[:reach])
+            self.checkpoint(slot)
+        self._disk.touch(self._disk.chain(slot.tokens, 0, whole=not self._plain))
+        return True
+
+    def _store(self, slot: Slot, least_tail: int | None) -> None:
+        """Write what the disk lacks of the slot's shared prefixes and, unless `least_tail` is None, of the rest."""
+        if not self._disk.enabled or not slot.tokens:
+            return
+        ends = {end: WORTH_KEEPING for end in slot.shared if end <= len(slot.tokens)}
+        if least_tail is not None:
+            # A client that renders the last reply differently can resume only at the checkpoint before it.
+            ends = dict.fromkeys((max(slot.checkpoints, default=0), len(slot.tokens)), least_tail) | ends
+        wrote = False
+        for end, least in sorted(ends.items()):
+            if self._plain or end in (len(slot.tokens), *slot.checkpoints):
+                chain = self._disk.chain(slot.tokens[:end], 0, whole=not self._plain)
+                self._disk.touch(chain)
+                start = chain[-1][1] if chain else 0
+                if end - start >= least:
+                    wrote = True
+                    self._write(slot, start, end)
+        if wrote:
+            self._disk.touch(self._disk.chain(slot.tokens, 0, whole=not self._plain))
+            self._disk.trim()
+
+    def _write(self, slot: Slot, start: int, end: int) -> None:
+        stride = _SEGMENT_TOKENS if self._plain else end - start
+        written = 0
+        for at in range(start, end, stride):
+            stop = min(at + stride, end)
+            state = self._context.save(self._carrier) if self._project(slot, self._carrier, at, stop) else None
+            self._context.cut(self._carrier, 0)
+            if state is None:
+                return
+            written += len(state)
+            if not self._disk.fits(written) or not self._disk.write(slot.tokens[:stop], at, state):
+                return
+
+    def _checkpoint_bytes(self) -> int:
+        return sum({id(state): len(state) for slot in self._slots for state in slot.checkpoints.values()}.values())
+
+
+def _drop_a_checkpoint(slot: Slot) -> None:
+    """The oldest that is not shared, or else the deepest but one, since heads are worth the most."""
+    *earlier, last = sorted(slot.checkpoints)
+    private = [at for at in earlier if at not in slot.shared]
+    del slot.checkpoints[private[0] if private else earlier[-1] if earlier else last]

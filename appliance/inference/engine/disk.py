@@ -1,0 +1,167 @@
+"""Computed prompts on disk, in segments: a head is stored once, and each conversation adds only its own tail.
+
+A file is a header, the segment's tokens, and llama.cpp's state for them. It names the tokens before it by their hash.
+"""
+
+import contextlib
+import hashlib
+import os
+import struct
+import time
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from appliance.inference.engine.tokens import common_length
+
+_MAGIC = b"APPLKV01"
+_HEADER = struct.Struct("<8s16sIII")  # Magic and version, hash of what precedes, start, end, checksum.
+_MOST_FILES = 8192
+_ABANDONED_SECONDS = 3600
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    path: Path
+    before: bytes
+    start: int
+    tokens: NDArray[np.uint32]
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.tokens)
+
+
+Chain = list[tuple[Segment, int]]
+"""Segments in order, each with the length of prompt that is covered once it is loaded."""
+
+
+class DiskCache:
+    def __init__(self, root: Path, fingerprint: str, limit_bytes: int) -> None:
+        """The limit is for all the models under `root` together."""
+        self.problem: str | None = None
+        """Why the last write failed. The engine carries on without it."""
+        self.enabled = limit_bytes > 0
+        self._root = root
+        self._folder = root / fingerprint
+        self._limit = limit_bytes
+        self._segments: dict[Path, Segment] = {}
+        self.trim()
+        for path in _listing(self._folder, "*.kv"):
+            self._index(path)
+
+    def chain(self, tokens: Sequence[int], start: int, *, whole: bool) -> Chain:
+        """The way that reaches farthest into the tokens from `start`. With `whole`, a segment cannot be cut short."""
+        wanted = np.array(tokens, np.uint32)
+        hashes = _prefix_hashes(wanted, (segment.start for segment in self._segments.values()))
+        matches = []
+        for segment in self._segments.values():
+            if hashes.get(segment.start) == segment.before:
+                reach = segment.start + common_length(segment.tokens, wanted[segment.start : segment.end])
+                if reach == segment.end or not whole:
+                    matches.append((segment, reach))
+        chain: Chain = []
+        while onward := [(segment, reach) for segment, reach in matches if segment.start <= start < reach]:
+            chain.append(max(onward, key=lambda match: (match[1], -len(match[0].tokens))))
+            start = chain[-1][1]
+        return chain
+
+    def read(self, segment: Segment) -> NDArray[np.uint8] | None:
+        """The state, or None if the file is gone or damaged, and then it is dropped."""
+        with contextlib.suppress(OSError):
+            content = np.fromfile(segment.path, np.uint8)
+            state = content[_HEADER.size + segment.tokens.nbytes :]
+            if content[: len(content) - len(state)].tobytes() == _preamble(segment, state):
+                return state
+        self._drop(segment.path)
+        return None
+
+    def write(self, tokens: Sequence[int], start: int, state: NDArray[np.uint8]) -> bool:
+        """Store the state of `tokens[start:]`."""
+        array = np.array(tokens, np.uint32)
+        hashes = _prefix_hashes(array, (start, len(array)))
+        path = self._folder / f"{hashes[len(array)].hex()}-{start}.kv"
+        segment = Segment(path, hashes[start], start, array[start:].copy())
+        draft = path.with_suffix(f".{os.getpid()}.part")
+        try:
+            # Prompts are as private as the files that they quote.
+            self._root.mkdir(0o700, parents=True, exist_ok=True)
+            self._folder.mkdir(0o700, exist_ok=True)
+            with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                file.write(_preamble(segment, state))
+                file.write(state.data)
+            draft.replace(path)
+        except OSError as error:
+            self.problem = f"cannot write the prompt cache in {self._root}: {error.strerror}"
+            self._drop(draft)
+            return False
+        self.problem = None
+        self._segments[path] = segment
+        return True
+
+    def touch(self, chain: Chain) -> None:
+        """Mark as just used: the first most of all, since the others are useless without it."""
+        now = time.time_ns()
+        for depth, (segment, _) in enumerate(chain):
+            try:
+                os.utime(segment.path, ns=(now - depth, now - depth))
+            except OSError:
+                self._segments.pop(segment.path, None)
+
+    def fits(self, size: int) -> bool:
+        return size <= self._limit
+
+    def trim(self) -> None:
+        """Drop the least recently used files until the limits hold."""
+        files = []
+        for path in _listing(self._root, "*/*"):
+            with contextlib.suppress(OSError):
+                stat = path.stat()
+                if path.suffix == ".kv":
+                    files.append((stat.st_mtime_ns, stat.st_size, path))
+                elif path.suffix == ".part" and stat.st_mtime < time.time() - _ABANDONED_SECONDS:
+                    path.unlink()
+        total = 0
+        for count, (_, size, path) in enumerate(sorted(files, reverse=True)):
+            total += size
+            if total > self._limit or count >= _MOST_FILES:
+                self._drop(path)
+
+    def _index(self, path: Path) -> None:
+        with contextlib.suppress(OSError, struct.error), path.open("rb") as file:
+            magic, before, start, end, _ = _HEADER.unpack(file.read(_HEADER.size))
+            if magic == _MAGIC and 0 < 4 * (end - start) < path.stat().st_size - _HEADER.size:
+                tokens = np.frombuffer(file.read(4 * (end - start)), np.uint32)
+                self._segments[path] = Segment(path, before, start, tokens)
+                return
+        self._drop(path)
+
+    def _drop(self, path: Path) -> None:
+        self._segments.pop(path, None)
+        with contextlib.suppress(OSError):
+            path.unlink()
+
+
+def _listing(folder: Path, pattern: str) -> list[Path]:
+    try:
+        return list(folder.glob(pattern))
+    except OSError:
+        return []
+
+
+def _preamble(segment: Segment, state: NDArray[np.uint8]) -> bytes:
+    tokens = segment.tokens.tobytes()
+    checksum = zlib.crc32(state.data, zlib.crc32(b"%d %b %b" % (segment.start, segment.before, tokens)))
+    return _HEADER.pack(_MAGIC, segment.before, segment.start, segment.end, checksum) + tokens
+
+
+def _prefix_hashes(tokens: NDArray[np.uint32], lengths: Iterable[int]) -> dict[int, bytes]:
+    running, done, hashes = hashlib.blake2b(digest_size=16), 0, {}
+    for length in sorted({length for length in lengths if length <= len(tokens)}):
+        running.update(tokens[done:length].tobytes())
+        hashes[length], done = running.digest(), length
+    return hashes

@@ -1,0 +1,167 @@
+"""One embedded model as the daemon sees it: loaded on demand, with a bounded queue."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, asynccontextmanager
+from time import monotonic
+
+from appliance.core.chat import ChatRequest, Effort, ModelInfo, ModelStatus, Piece, Reply, Usage
+from appliance.core.config import EngineConfig
+from appliance.core.errors import ApplianceError, BusyError, ModelError
+from appliance.inference.engine import frames
+from appliance.inference.engine.process import WorkerProcess
+
+_RECENT_REPLIES = 100
+
+
+class EmbeddedModel:
+    def __init__(self, name: str, context: int, limits: EngineConfig, start: Callable[[], Awaitable[WorkerProcess]]):
+        self.name = name
+        self.last_used = monotonic()
+        self._context = context
+        self._limits = limits
+        self._start = start
+        self._worker: WorkerProcess | None = None
+        self._load_error: str | None = None
+        self._closed = False
+        # Held while loading or unloading, so that requests which come meanwhile wait their turn.
+        self._gate = asyncio.Lock()
+        self._loading: asyncio.Task[None] | None = None
+        self._idling: asyncio.Task[None] | None = None
+        self._users = 0
+        self._unused = asyncio.Event()
+        self._unused.set()
+        self._requests = 0
+        self._recent: deque[tuple[Usage, Effort]] = deque(maxlen=_RECENT_REPLIES)
+
+    @property
+    def loaded(self) -> bool:
+        return self._worker is not None and self._worker.alive
+
+    @property
+    def busy(self) -> bool:
+        return self._users > 0
+
+    async def info(self) -> ModelInfo:
+        async with self._using() as worker:
+            return worker.ready.info
+
+    async def count(self, request: ChatRequest) -> int:
+        return (await self._counts(frames.Count(request=request)))[0]
+
+    async def count_texts(self, texts: list[str]) -> list[int]:
+        return await self._counts(frames.CountTexts(texts=texts))
+
+    async def generate(self, request: ChatRequest) -> AsyncGenerator[Piece, None]:
+        if self._requests >= self._limits.sequences + self._limits.queue:
+            raise BusyError(f"model `{self.name}` already has {self._requests} requests; try again shortly")
+        self._requests += 1
+        try:
+            async with self._using() as worker, aclosing(worker.ask(frames.Generate(request=request))) as answers:
+                async for answer in answers:
+                    if isinstance(answer, Reply):
+                        break
+                    assert isinstance(answer, Piece)
+                    yield answer
+        finally:
+            self._requests -= 1
+        # Given out after the place is freed, since a caller need not ask for anything beyond it.
+        assert isinstance(answer, Reply) and answer.effort
+        self._recent.append((answer.usage, answer.effort))
+        yield answer
+
+    def status(self) -> ModelStatus:
+        usage = sum((usage for usage, _ in self._recent), Usage())
+        ready = self._worker.ready if self._worker else None
+        notices = (self._load_error, self._worker and self._worker.notice, ready and ready.notice)
+        return ModelStatus(
+            name=self.name,
+            kind="embedded",
+            loaded=self.loaded,
+            context=ready.info.context if ready else self._context,
+            device=ready.device if ready and self.loaded else None,
+            dialect=ready.dialect if ready else None,
+            prompt_tokens_per_second=_ratio(
+                usage.prompt_tokens - usage.cached_tokens, sum(effort.prompt_seconds for _, effort in self._recent)
+            ),
+            tokens_per_second=_ratio(
+                # A reply's first token comes out of the prompt's last step.
+                sum(usage.completion_tokens - 1 for usage, effort in self._recent if effort.generation_seconds),
+                sum(effort.generation_seconds for _, effort in self._recent),
+            ),
+            cache_hit_rate=_ratio(usage.cached_tokens, usage.prompt_tokens),
+            requests=self._requests,
+            notice="; ".join(notice for notice in notices if isinstance(notice, str)) or None,
+        )
+
+    async def unload(self) -> None:
+        """Let running requests finish, then save the cache and stop the worker."""
+        async with self._gate:
+            await self._unused.wait()
+            if self._worker:
+                await self._worker.stop()
+
+    async def close(self) -> None:
+        self._closed = True
+        # An idle unload that is already saving the cache holds the gate, and is left to finish.
+        tasks = [task for task in (self._loading, self._idling) if task]
+        if self._loading:
+            self._loading.cancel()
+        if self._worker:
+            await self._worker.stop()
+        if self._idling:
+            self._idling.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _counts(self, question: frames.Count | frames.CountTexts) -> list[int]:
+        async with self._using() as worker, aclosing(worker.ask(question)) as answers:
+            answer = await anext(answers)
+        assert isinstance(answer, frames.Counts)
+        return answer.counts
+
+    @asynccontextmanager
+    async def _using(self) -> AsyncIterator[WorkerProcess]:
+        async with self._gate:
+            if not self.loaded and not self._closed:
+                if self._loading is None or self._loading.done():
+                    self._loading = asyncio.create_task(self._load())
+                    self._loading.add_done_callback(lambda task: task.cancelled() or task.exception())
+                # A caller that gives up does not take the load down with it.
+                await asyncio.wait([self._loading])
+                if not self._closed:
+                    self._loading.result()
+            if self._closed:
+                raise ModelError(f"model `{self.name}` was stopped")
+            assert self._worker
+            self._users += 1
+            self._unused.clear()
+        try:
+            yield self._worker
+        finally:
+            self.last_used = monotonic()
+            self._users -= 1
+            if not self._users:
+                self._unused.set()
+
+    async def _load(self) -> None:
+        try:
+            self._worker = await self._start()
+        except ApplianceError as error:
+            self._load_error = str(error)
+            raise
+        self._load_error = None
+        self.last_used = monotonic()
+        if self._limits.idle_seconds and (self._idling is None or self._idling.done()):
+            self._idling = asyncio.create_task(self._unload_when_idle(self._limits.idle_seconds))
+
+    async def _unload_when_idle(self, seconds: float) -> None:
+        while self.loaded:
+            await self._unused.wait()
+            await asyncio.sleep(self.last_used + seconds - monotonic())
+            if not self.busy and monotonic() >= self.last_used + seconds:
+                await self.unload()
+
+
+def _ratio(amount: float, per: float) -> float | None:
+    return round(amount / per, 3) if per > 0 else None

@@ -1,0 +1,111 @@
+"""What the daemon and a worker say to each other: on each line, a request's number and a JSON object."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter, ValidationError
+from pydantic_core import PydanticSerializationError
+
+from appliance.core.chat import ChatRequest, ModelInfo, Piece
+from appliance.core.config import EngineConfig, ModelConfig
+from appliance.core.errors import ModelError, UsageError
+from appliance.core.value import Value
+
+
+class Load(Value):
+    """The first line that a worker reads."""
+
+    path: Path
+    cache: Path
+    model: ModelConfig
+    engine: EngineConfig
+
+
+class Generate(Value):
+    type: Literal["generate"] = "generate"
+    request: ChatRequest
+
+
+class Count(Value):
+    type: Literal["count"] = "count"
+    request: ChatRequest
+
+
+class CountTexts(Value):
+    type: Literal["count_texts"] = "count_texts"
+    texts: list[str]
+
+
+class Cancel(Value):
+    type: Literal["cancel"] = "cancel"
+
+
+class Stop(Value):
+    """Save the cache and exit."""
+
+    type: Literal["stop"] = "stop"
+
+
+Order = Generate | Count | CountTexts | Cancel | Stop
+
+
+class Ready(Value):
+    type: Literal["ready"] = "ready"
+    info: ModelInfo
+    device: str
+    dialect: str
+    notice: str | None = None
+
+
+class Counts(Value):
+    type: Literal["counts"] = "counts"
+    counts: list[int]
+
+
+class Failed(Value):
+    type: Literal["failed"] = "failed"
+    code: str
+    message: str
+
+
+class Notice(Value):
+    """Something for the owner, which belongs to no request."""
+
+    type: Literal["notice"] = "notice"
+    message: str | None
+
+
+Answer = Piece | Ready | Counts | Failed | Notice
+
+NO_REQUEST = 0
+"""The id of what is said about the worker itself."""
+
+_ORDERS: TypeAdapter[Order] = TypeAdapter(Annotated[Order, Field(discriminator="type")])
+_ANSWERS: TypeAdapter[Answer] = TypeAdapter(Annotated[Answer, Field(discriminator="type")])
+
+
+def encode(id_: int, frame: Value) -> bytes:
+    try:
+        return b"%d %b\n" % (id_, frame.model_dump_json().encode())
+    except PydanticSerializationError:
+        raise UsageError("the request holds text that is not valid Unicode, or is nested too deeply") from None
+
+
+def split(line: bytes) -> tuple[int, bytes]:
+    """The number stands outside the JSON, so that a frame which cannot be read fails only its own request."""
+    id_, _, body = line.partition(b" ")
+    return int(id_), body
+
+
+def read_order(body: bytes) -> Order:
+    try:
+        return _ORDERS.validate_json(body)
+    except ValidationError as error:
+        raise UsageError(f"the request cannot be passed to the model: {error.errors()[0]['msg']}") from None
+
+
+def read_answer(body: bytes) -> Answer:
+    try:
+        return _ANSWERS.validate_json(body)
+    except ValidationError as error:
+        return Failed(code=ModelError.code, message=f"the model's reply cannot be read: {error.errors()[0]['msg']}")

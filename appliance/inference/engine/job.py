@@ -1,0 +1,125 @@
+"""One request inside the worker: its tokens so far, and how logits become more of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from appliance.core.chat import Effort, Reply, TextDelta, Usage
+from appliance.core.errors import ModelError
+from appliance.inference.engine.cache import Reuse, Slot
+from appliance.inference.engine.lookup import Lookup
+from appliance.inference.engine.sampling import Sampler
+from appliance.inference.engine.tokens import common_length
+from appliance.inference.turn import Turn
+
+
+@dataclass(eq=False)
+class Job:
+    id: int
+    turn: Turn
+    sampler: Sampler
+    lookup: Lookup | None
+    tokens: list[int]
+    """The prompt, then the reply so far."""
+    prompt_length: int
+    limit: int
+    """The length of `tokens` at which the reply is cut off."""
+    background: bool = False
+
+    slot: Slot | None = None
+    reuse: Reuse | None = None
+    stops: list[int] = field(default_factory=list)
+    """Lengths at which a step must end, for a checkpoint."""
+    crowded_out: bool = False
+    """It lost its slot to a full cache, and waits for another job to end."""
+    unsent: list[TextDelta] = field(default_factory=list)
+
+    seated_at: float = 0
+    stepped_at: float = 0
+    prompted_at: float | None = None
+    """When the prompt's last token was computed."""
+    forced: int = 0
+    drafted: int = 0
+    accepted: int = 0
+
+    @property
+    def computed(self) -> int:
+        return len(self.slot.tokens) if self.slot else 0
+
+    @property
+    def pending(self) -> int:
+        return len(self.tokens) - self.computed
+
+    @property
+    def ended(self) -> bool:
+        return self.turn.done or len(self.tokens) >= self.limit
+
+    def take_forced(self) -> None:
+        """Add the tokens that the grammar leaves no choice about. They are computed later, in one batch."""
+        while not self.ended and (forced := self.turn.forced()):
+            for token in forced:
+                if not self.ended:
+                    self._add(token, chosen=False)
+                    self.forced += 1
+
+    def propose(self, most: int) -> tuple[list[int], list[float]]:
+        most = min(most, self.limit - len(self.tokens) - 1)
+        if self.lookup is None or most <= 0 or self.ended:
+            return [], []
+        tokens, chances = self.lookup.propose(most, self.turn.guess())
+        legal = self.turn.allowed(tokens) if tokens else 0
+        return tokens[:legal], chances[:legal]
+
+    def advance(self, rows: NDArray[np.float32], draft: Sequence[int]) -> int:
+        """Extend the reply from the logits before and after each drafted token, and return how many were right.
+
+        Every token is drawn just as it would be with no draft. A draft only means that the next logits are already
+        there, so it cannot change the distribution.
+        """
+        start, right = len(self.tokens), 0
+        while not self.ended:
+            self._add(self._choose(rows[right]), chosen=True)
+            self.take_forced()
+            right = common_length(self.tokens[start:], draft)
+            if start + right < len(self.tokens):
+                break
+        self.drafted += len(draft)
+        self.accepted += right
+        return right
+
+    def finish(self, now: float) -> list[TextDelta | Reply]:
+        assert self.reuse and self.prompted_at is not None
+        held_back, reply = self.turn.finish()
+        usage = Usage(
+            prompt_tokens=self.prompt_length,
+            cached_tokens=self.reuse.length,
+            completion_tokens=len(self.tokens) - self.prompt_length,
+        )
+        effort = Effort(
+            prompt_seconds=self.prompted_at - self.seated_at,
+            generation_seconds=now - self.prompted_at,
+            forced_tokens=self.forced,
+            drafted_tokens=self.drafted,
+            accepted_tokens=self.accepted,
+            cache_source=self.reuse.source,
+            cache_miss=self.reuse.miss,
+        )
+        return [*self.unsent, *held_back, reply.model_copy(update={"usage": usage, "effort": effort})]
+
+    def _choose(self, logits: NDArray[np.float32]) -> int:
+        # A mask costs far more than a test, and the model's own choice is usually legal.
+        token = self.sampler.choose(logits)
+        if not self.turn.allowed([token]):
+            token = self.sampler.choose(logits, self.turn.mask())
+            if not self.turn.allowed([token]):
+                raise ModelError("the model gave no token that the reply's grammar allows")
+        return token
+
+    def _add(self, token: int, *, chosen: bool) -> None:
+        self.tokens.append(token)
+        self.unsent += self.turn.accept(token)
+        self.sampler.note(token)
+        if self.lookup:
+            self.lookup.add(token, chosen=chosen)
