@@ -70,6 +70,8 @@ class SandboxConfig(Value):
     staged_mb: int = Field(4096, ge=1, description="Changes that one run may stage.")
     staging: Literal["auto", "overlay", "copy"] = Field("auto", description="`auto` copies only where overlays fail.")
     copy_mb: int = Field(1024, ge=1, description="The largest workspace that may be staged by copy.")
+    undo_days: float = Field(30, ge=0, description="How long an applied run can be undone.")
+    undo_mb: int = Field(8192, ge=0, description="Undo data of all runs; the oldest goes first.")
 
 
 _SECRETS = (
