@@ -9,7 +9,10 @@ from appliance.core.value import Value
 
 
 class Access(Value):
-    """What a run may see and change. Patterns use .gitignore's syntax, relative to the workspace."""
+    """What a run may see and change. Patterns use .gitignore's syntax, relative to the workspace.
+
+    One that starts with `//` is matched against the absolute path.
+    """
 
     hidden: tuple[str, ...] = ()
     """Masked: their content cannot be read, and they cannot be changed. A leading `!` makes an exception."""
@@ -49,13 +52,14 @@ class Outcome:
 
 class Change(Value):
     path: str
+    """The plain name, unless it is not UTF-8 or starts with `"`: then quoted as git does, as in `"caf\\351"`."""
     kind: Literal["added", "modified", "deleted"]
 
 
 class Stage(Protocol):
     @property
     def snapshot(self) -> int:
-        """Names the staged files as they are now. It grows when they change; 0 is the untouched workspace."""
+        """Names the staged files as they are now. It grows when they change, also by a rewind; 0 is nothing staged."""
 
     async def run(self, command: Command) -> Outcome:
         """Run in the sandbox, at the workspace's root. Cancelling kills everything that the command started."""
@@ -67,7 +71,10 @@ class Stage(Protocol):
         """What `apply` would do."""
 
     async def diff(self, paths: Sequence[str] | None = None) -> bytes:
-        """A patch for `git apply`: of what is staged or, when nothing is, of what was applied."""
+        """A patch for `git apply`: of what is staged or, when nothing is, of what was applied.
+
+        New files that git ignores are left out unless `paths` names them. `changes` and `apply` include them.
+        """
 
     async def read(self, path: str) -> bytes:
         """The content of a file that the run added or changed, before or after it was applied."""
@@ -96,3 +103,6 @@ class Stages(Protocol):
 
     async def remove(self, name: str) -> None:
         """Delete a stage with its undo data."""
+
+    async def prune(self) -> None:
+        """Drop undo data that is too old or too large. Changes that wait are never dropped."""

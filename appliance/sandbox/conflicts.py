@@ -1,0 +1,39 @@
+"""Compares edits with the workspace as it is now, before any of them is installed."""
+
+import stat
+
+from appliance.core.errors import ConflictError
+from appliance.sandbox.disk import Tree
+from appliance.sandbox.edits import Edit, Edits, is_folder, parent
+from appliance.sandbox.names import listed, quoted
+
+
+def outstanding(edits: Edits, workspace: Tree, refusal: str) -> dict[str, Edit]:
+    """The edits that are still to be made. Raises `ConflictError` if making them would lose something."""
+    due, conflicts = {}, {}
+    for path, edit in edits.items():
+        try:
+            now = workspace.entry(path)
+        except PermissionError:
+            conflicts[path] = "can no longer be read"
+            continue
+        if now == edit.after or (is_folder(now) and is_folder(edit.after) and not is_folder(edit.before)):
+            continue
+        if now != edit.before or edit.raced:
+            conflicts[path] = "was deleted" if now is None else "was added" if edit.before is None else "was changed"
+            continue
+        due[path] = Edit(now, edit.after)
+        if is_folder(now) and not is_folder(edit.after):
+            for inner in (f"{path}/{name}" for name in workspace.names(path)):
+                if inner not in edits or edits[inner].after:
+                    conflicts[inner] = "was added"
+    for folder in {parent(path) for path, edit in due.items() if edit.after} - conflicts.keys():
+        if folder in due and is_folder(due[folder].after):
+            continue
+        status = workspace.status(folder)
+        if folder in due or not status or not stat.S_ISDIR(status.st_mode):
+            conflicts[folder or "the workspace"] = "was moved, deleted or replaced"
+    if conflicts:
+        named = listed([f"{quoted(path)} {what}" for path, what in sorted(conflicts.items())])
+        raise ConflictError(f"{refusal}, because of changes made outside the run: {named}")
+    return due

@@ -1,0 +1,40 @@
+"""File names as text that survives JSON, a patch and a one-line message."""
+
+import codecs
+import os
+import posixpath
+import re
+from collections.abc import Sequence
+
+_NEEDS_QUOTES = re.compile('[\x00-\x1f\x7f-\x9f"\\\\\ud800-\udfff]')
+_NOT_UTF8 = re.compile("[\ud800-\udfff]")
+_QUOTED = re.compile(r'"((?:[ !#-\[\]-~]|\\["\\]|\\[0-3][0-7]{2})*)"')
+
+
+def quoted(path: str) -> str:
+    """As git writes it: unchanged if it is plain, else in double quotes with octal escapes."""
+    if not _NEEDS_QUOTES.search(path):
+        return path
+    return '"' + "".join(map(_escape, os.fsencode(path))) + '"'
+
+
+def _escape(byte: int) -> str:
+    if byte in b'"\\':
+        return "\\" + chr(byte)
+    return chr(byte) if 0x20 <= byte < 0x7F else f"\\{byte:03o}"
+
+
+def escaped(path: str) -> str:
+    """The form in `Change.path`: quoted only if it is not UTF-8, or could be taken for a quoted name."""
+    return quoted(path) if path.startswith('"') or _NOT_UTF8.search(path) else path
+
+
+def unescaped(name: str) -> str:
+    if match := _QUOTED.fullmatch(name):
+        name = os.fsdecode(codecs.decode(match[1], "unicode_escape").encode("latin-1"))
+    return posixpath.normpath(name) if name else name
+
+
+def listed(items: Sequence[str], most: int = 10) -> str:
+    rest = f"; and {len(items) - most} more" if len(items) > most else ""
+    return "; ".join(items[:most]) + rest

@@ -1,0 +1,63 @@
+"""Matching .gitignore patterns, quickly enough to ask about every file of a large workspace."""
+
+import re
+from collections.abc import Iterable
+
+from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
+
+from appliance.core.errors import UsageError
+
+
+def _compile(line: str) -> tuple[str, bool] | None:
+    try:
+        expression, include = GitIgnoreBasicPattern.pattern_to_regex(line)
+        re.compile(expression or "")
+    except (ValueError, re.error):
+        raise UsageError(f"{line!r} is not a valid path pattern") from None
+    return None if expression is None else (expression, bool(include))
+
+
+def _any_of(expressions: list[str]) -> re.Pattern[str]:
+    return re.compile("|".join(f"(?:{expression})" for expression in expressions) or "(?!)", re.DOTALL)
+
+
+def literal(path: str) -> str:
+    """A pattern for just this path, from the top."""
+    return "/" + re.sub(r"([\\*?\[\] ])", r"\\\1", path.lstrip("/"))
+
+
+class Patterns:
+    """The last pattern that matches decides. A folder's pattern also matches everything in it."""
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        self._rules: list[tuple[re.Pattern[str], bool]] = []
+        by_name, by_path = [], []
+        for line in lines:
+            line = re.sub(r"^(!?)\./", r"\1/", line)
+            if rule := _compile(line):
+                expression, include = rule
+                self._rules.insert(0, (re.compile(expression, re.DOTALL), include))
+                last = line.removesuffix("/**").rstrip("/").rpartition("/")[2]
+                if include and last.strip("*") and (name_rule := _compile("/" + last)):
+                    by_name.append(name_rule[0])
+                elif include:
+                    by_path.append(expression)
+        self._names = _any_of(by_name)
+        self._paths = _any_of(by_path) if by_path else None
+
+    def verdict(self, path: str, folder: bool) -> bool | None:
+        """True if matched, False if excepted, None if no pattern speaks of it."""
+        text = path + "/" if folder else path
+        for expression, include in self._rules:
+            if expression.search(text):
+                return include
+        return None
+
+    def matches(self, path: str, folder: bool) -> bool:
+        return bool(self.verdict(path, folder))
+
+    def candidates(self, prefix: str, names: Iterable[str]) -> set[str]:
+        """The few names in a folder that are worth asking `matches` about, given that the folder itself is no match."""
+        if self._paths is None:
+            return set(filter(self._names.match, names))
+        return {name for name in names if self._names.match(name) or self._paths.search(f"{prefix}{name}/")}

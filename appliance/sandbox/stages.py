@@ -1,0 +1,214 @@
+"""The daemon's stages, one folder each. This is the package's entry point."""
+
+import logging
+import re
+import threading
+import time
+import weakref
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from appliance.core.config import SandboxConfig
+from appliance.core.errors import ApplianceError, UsageError
+from appliance.core.home import Home
+from appliance.core.stage import Access, Change, Command, Outcome
+from appliance.sandbox import disk, journal, transaction
+from appliance.sandbox.arguments import OUTPUTS
+from appliance.sandbox.edits import summary
+from appliance.sandbox.ledger import Ledger, stored_bytes
+from appliance.sandbox.rules import usable_folder
+from appliance.sandbox.surroundings import Surroundings
+from appliance.sandbox.turns import Turns, in_thread
+from appliance.sandbox.views import Views
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+_PRUNED = "pruned"
+
+
+def _checked(name: str, role: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,127}", name, re.ASCII):
+        raise UsageError(f"{name!r} cannot name {role}: use letters, digits, dots and dashes")
+    return name
+
+
+class LiveStage:
+    """Implements `Stage`."""
+
+    def __init__(self, ledger: Ledger, views: Views, installing: threading.Lock) -> None:
+        self.ledger, self.views, self.turns = ledger, views, Turns()
+        self._installing = installing
+        self._contents = threading.Lock()
+        """Held while stored contents are read or deleted, so that a review need not wait for a running command."""
+
+    @property
+    def snapshot(self) -> int:
+        return self.ledger.state.snapshot
+
+    async def run(self, command: Command) -> Outcome:
+        cancel = threading.Event()
+        async with self.turns.take(alone=command.view == "write"):
+            return await in_thread(lambda: self.views.run(command, cancel), cancel)
+
+    async def keep_output(self, name: str, content: bytes) -> str:
+        def keep() -> None:
+            folder = self.ledger.folder / "output"
+            self.ledger.create()
+            folder.mkdir(exist_ok=True)
+            (folder / _checked(name, "an output")).write_bytes(content)
+
+        await self._alone(keep)
+        return f"{OUTPUTS}/{name}"
+
+    async def changes(self) -> list[Change]:
+        return await in_thread(lambda: summary(self.ledger.state.staged))
+
+    async def applied(self) -> list[Change]:
+        return await in_thread(lambda: summary(self.ledger.state.applied))
+
+    async def diff(self, paths: Sequence[str] | None = None) -> bytes:
+        rules = self.views.surroundings.rules
+        return await in_thread(_holding(self._contents, lambda: transaction.diff(self.ledger, rules, paths)))
+
+    async def read(self, path: str) -> bytes:
+        rules = self.views.surroundings.rules
+        return await in_thread(_holding(self._contents, lambda: transaction.read(self.ledger, rules, path)))
+
+    async def rewind(self, snapshot: int) -> None:
+        await self._alone(lambda: transaction.rewind(self.ledger, snapshot))
+
+    async def apply(self, paths: Sequence[str] | None = None) -> list[Change]:
+        return await self._install(lambda: transaction.apply(self.ledger, self.views.surroundings.rules, paths))
+
+    async def undo(self) -> list[Change]:
+        return await self._install(lambda: transaction.undo(self.ledger))
+
+    async def discard(self) -> None:
+        await self._install(_holding(self._contents, lambda: transaction.discard(self.ledger)))
+        await self.release()
+
+    async def release(self) -> None:
+        await self._alone(self.views.release)
+
+    async def _alone(self, work: Callable[[], T]) -> T:
+        async with self.turns.take(alone=True):
+            return await in_thread(work)
+
+    async def _install(self, work: Callable[[], T]) -> T:
+        return await self._alone(_holding(self._installing, work))
+
+
+def _holding(lock: threading.Lock, work: Callable[[], T]) -> Callable[[], T]:
+    def locked() -> T:
+        with lock:
+            return work()
+
+    return locked
+
+
+class StageFolder:
+    """Implements `Stages`."""
+
+    def __init__(self, home: Home, config: SandboxConfig, host_programs: Sequence[Path] = ()) -> None:
+        self._home, self._config, self._programs = home, config, tuple(host_programs)
+        self._folder = home.stages.resolve()
+        self._live: weakref.WeakValueDictionary[str, LiveStage] = weakref.WeakValueDictionary()
+        self._opening = Turns()
+        self._installing = threading.Lock()
+        """One for all stages, since one workspace may lie inside another."""
+
+    async def open(self, name: str, workspace: Path, access: Access) -> LiveStage:
+        folder = self._folder / _checked(name, "a stage")
+        async with self._opening.take(alone=True):
+            stage = self._live.get(name)
+            if stage is None:
+                stage = self._live[name] = await in_thread(lambda: self._load(folder, workspace, access))
+        if workspace != stage.ledger.workspace and workspace.resolve() != stage.ledger.workspace:
+            raise UsageError(f"this run works in {stage.ledger.workspace}, and cannot move to {workspace}")
+        if access != stage.views.surroundings.access:
+            async with stage.turns.take(alone=True):
+                stage.views.surroundings = await in_thread(lambda: self._surroundings(stage.ledger, access))
+        return stage
+
+    async def remove(self, name: str) -> None:
+        folder = self._folder / _checked(name, "a stage")
+
+        def remove() -> None:
+            self._settle(folder)
+            (folder / "ledger.json").unlink(missing_ok=True)
+            disk.remove(folder)
+
+        stage = self._live.get(name)
+        async with (stage.turns if stage else self._opening).take(alone=True):
+            await in_thread(remove)
+            if stage:
+                stage.ledger.state = stage.ledger.stored()
+                await in_thread(stage.views.release)
+
+    async def recover(self) -> None:
+        """Settle every apply and undo that a crash interrupted. One that cannot be is tried again when it is opened."""
+
+        def recover() -> None:
+            for file in self._folder.glob(f"*/{journal.JOURNAL}"):
+                try:
+                    self._settle(file.parent)
+                except (ApplianceError, OSError) as error:
+                    log.warning("run %s was interrupted while changing files: %s", file.parent.name, error)
+
+        await in_thread(recover)
+        await self.prune()
+
+    async def prune(self) -> None:
+        """Drop undo data that is older than `undo_days` or beyond `undo_mb`. Changes that wait are never dropped."""
+        async with self._opening.take(alone=True):
+            in_use = set(self._live)
+            await in_thread(lambda: self._prune(in_use))
+
+    def _prune(self, in_use: set[str]) -> None:
+        oldest, room = time.time() - self._config.undo_days * 86400, self._config.undo_mb * 2**20
+        ledgers = (file for file in self._folder.glob("*/ledger.json") if not (file.parent / _PRUNED).exists())
+        for age, (changed, folder) in enumerate(sorted(((f.stat().st_mtime, f.parent) for f in ledgers), reverse=True)):
+            try:
+                room -= 0 if folder.name in in_use else stored_bytes(folder)
+                busy = (
+                    folder.name in in_use or (folder / journal.JOURNAL).exists() or (folder / "layer/running").exists()
+                )
+                if busy or (changed > oldest and (room >= 0 or age == 0)):
+                    continue
+                if (workspace := Ledger.workspace_of(folder)) and not (
+                    ledger := Ledger(folder, workspace)
+                ).state.staged:
+                    transaction.prune(ledger)
+                    for name in ("layer", "throwaway", "output"):
+                        disk.remove(folder / name)
+                    (folder / _PRUNED).touch()
+            except (ApplianceError, OSError) as error:
+                log.warning("the undo data of run %s could not be pruned: %s", folder.name, error)
+
+    def _load(self, folder: Path, workspace: Path, access: Access) -> LiveStage:
+        # A stage outlives its workspace, so that its changes can still be listed, fetched and discarded.
+        known = Ledger.workspace_of(folder)
+        if known is None or workspace.exists():
+            workspace = usable_folder(workspace, self._home, "workspace")
+        ledger = Ledger(folder, workspace)
+        views = Views(ledger, self._surroundings(ledger, access), self._config)
+        if known is None:
+            views.surroundings.check()
+        elif workspace.is_dir():
+            (folder / _PRUNED).unlink(missing_ok=True)
+            if (folder / journal.JOURNAL).exists():
+                with self._installing:
+                    journal.settle(ledger)
+            views.resume()
+        return LiveStage(ledger, views, self._installing)
+
+    def _surroundings(self, ledger: Ledger, access: Access) -> Surroundings:
+        return Surroundings(ledger.workspace, access, self._home, self._programs, ledger.folder / "output")
+
+    def _settle(self, folder: Path) -> None:
+        if (folder / journal.JOURNAL).exists() and (workspace := Ledger.workspace_of(folder)):
+            with self._installing:
+                journal.settle(Ledger(folder, workspace))

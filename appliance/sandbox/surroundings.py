@@ -1,0 +1,123 @@
+"""Everything that a run's commands see, apart from the workspace's own contents."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from appliance.core.errors import SandboxError, UsageError
+from appliance.core.home import Home
+from appliance.core.stage import Access
+from appliance.sandbox.arguments import OUTPUTS, Layout, Mount, read_only
+from appliance.sandbox.edits import Edits, ancestors, buried
+from appliance.sandbox.rules import Rules, usable_folder
+from appliance.sandbox.survey import Findings, Survey
+from appliance.sandbox.system import pythons, system_mounts
+
+MAX_MASKS = 1000
+_MOST_LOCKS = 200
+"""Each mount slows every command. Past this many, changes to protected paths are taken back instead."""
+
+
+@dataclass(frozen=True)
+class Sight:
+    """The host as it was just before a command."""
+
+    staged: Edits
+    masked: dict[str, bool]
+    locked: dict[str, bool]
+    other_masks: dict[Path, bool]
+
+
+class Surroundings:
+    def __init__(self, workspace: Path, access: Access, home: Home, programs: Sequence[Path], outputs: Path) -> None:
+        self.access = access
+        self.rules = Rules(workspace, access, home, programs)
+        self._workspace, self._home, self._outputs = workspace, home, outputs
+        self._surveys: list[Survey] = []
+
+    def check(self) -> list[Path]:
+        """The further folders to mount. Raises if one of them, or the Python environment, is unusable."""
+        if self.access.python and not (self.access.python / "pyvenv.cfg").is_file():
+            raise UsageError(f"{self.access.python} is not a Python environment; make one with `appliance env add`")
+        folders = {usable_folder(folder, self._home, "folder") for folder in self.access.folders}
+        outside = (folder for folder in folders if not folder.is_relative_to(self._workspace))
+        return sorted(outside)
+
+    def forget(self) -> None:
+        self._surveys = []
+
+    def look(self, staged: Edits) -> Sight:
+        if not self._surveys:
+            others = [Rules(folder, Access(hidden=self.access.hidden), self._home) for folder in self.check()]
+            self._surveys = [Survey(self.rules), *(Survey(rules, skip=self._workspace) for rules in others)]
+        found = {survey.rules.root: survey.look() for survey in self._surveys}
+        masks = _outermost(_masks(found))
+        masked = {str(p.relative_to(self._workspace)): f for p, f in masks.items() if self._workspace in p.parents}
+        others = {path: folder for path, folder in masks.items() if self._workspace not in path.parents}
+        if len(masks) > MAX_MASKS:
+            raise SandboxError(
+                f"{len(masks)} paths would have to be masked, and the limit is {MAX_MASKS}; hide whole folders instead"
+            )
+        staged, _ = self.rules.admit(staged, masked)
+        masked = {path: folder for path, folder in masked.items() if not buried(path, staged)}
+        locked = {
+            path: folder
+            for path, folder in found[self._workspace].locked.items()
+            if not buried(path, staged) and not any(step in masked for step in (path, *ancestors(path)))
+        }
+        shallowest = sorted(locked, key=lambda path: (path.count("/"), not locked[path], path))[:_MOST_LOCKS]
+        return Sight(staged, masked, {path: locked[path] for path in shallowest}, others)
+
+    def layout(self, sight: Sight, view: Sequence[Mount], *, lock: bool) -> Layout:
+        """Every mount below the workspace lands on a path that no staged change can have turned into a link."""
+        workspace = self._workspace
+        folders = [survey.rules.root for survey in self._surveys[1:]]
+        named = [self.access.python.resolve()] if self.access.python else []
+        environments = [*named, *self._own_environment(sight.staged)]
+        python = pythons(environments, [workspace, *folders])
+        mounts = [*system_mounts(), *python.mounts, *map(read_only, folders)]
+        around = {path: folder for path, folder in self._system_masks().items()} | sight.other_masks
+        # A masked folder may hold the workspace, as the appliance's home holds scratch folders.
+        for path in [path for path in around if workspace.is_relative_to(path)]:
+            mounts.append(("--tmpfs", str(path)))
+            del around[path]
+        mounts += view
+        if lock:
+            mounts += [("--ro-bind-try", str(workspace / path), str(workspace / path)) for path in sight.locked]
+        mounts.append(("--ro-bind-try", str(self._outputs), OUTPUTS))
+        environment = {"TZ": os.environ["TZ"]} if "TZ" in os.environ else {}
+        if environments:
+            environment["VIRTUAL_ENV"] = str(environments[0])
+        return Layout(
+            folder=workspace,
+            mounts=mounts,
+            masks=around | {workspace / path: folder for path, folder in sight.masked.items()},
+            above_masks=[read_only(path) for path in named],
+            path=[f"{path}/bin" for path in environments if ":" not in str(path)],
+            environment=environment,
+            programs=python.programs,
+        )
+
+    def _own_environment(self, staged: Edits) -> list[Path]:
+        for name in (".venv", "venv"):
+            marker = f"{name}/pyvenv.cfg"
+            if staged[marker].after if marker in staged else os.path.isfile(self._workspace / marker):
+                return [self._workspace / name]
+        return []
+
+    def _system_masks(self) -> dict[Path, bool]:
+        homes = {self._home.config.resolve(), self._home.data.resolve()}
+        return _outermost({home: True for home in homes if home.is_relative_to("/usr") and home.is_dir()})
+
+
+def _masks(found: dict[Path, Findings]) -> dict[Path, bool]:
+    masks = {root / path: folder for root, findings in found.items() for path, folder in findings.masked.items()}
+    for target in (target for findings in found.values() for target in findings.behind_links):
+        if target not in found and any(root in target.parents for root in found) and os.path.exists(target):
+            masks[target] = target.is_dir()
+    return masks
+
+
+def _outermost(masks: dict[Path, bool]) -> dict[Path, bool]:
+    return {path: folder for path, folder in masks.items() if masks.keys().isdisjoint(path.parents)}
