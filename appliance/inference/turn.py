@@ -1,6 +1,6 @@
 """The seam inside the worker: the engine computes tokens, and a `Turn` knows what they mean."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -30,6 +30,9 @@ class Turn(Protocol):
 
     def guess(self) -> list[int]:
         """Tokens that are allowed and likely but not forced, such as the rest of a call's opening: a good draft."""
+
+    def bias(self) -> Mapping[int, float]:
+        """What to add to these tokens' logits before choosing the next token. Nearly always empty."""
 
     def allowed(self, tokens: Sequence[int]) -> int:
         """How many of these could come next. Cheap, so test a sampled token before asking for a mask."""

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, Literal, TypeVar
 
+from pydantic import Field
+
 from appliance.core.chat import Sampling
 from appliance.core.documents import parse_toml
 from appliance.core.errors import UsageError
@@ -64,11 +66,13 @@ class Speech(Syntax):
 
 
 class Prompted(Value):
-    """File names of the texts that teach calls to a model whose template knows none."""
+    """Calls for a model whose template knows none. The three texts are given as file names."""
 
     instructions: str
     results: str
     decline: str
+    confidence: float = Field(0.5, gt=0, lt=1)
+    """How sure of a call the model must be, against answering in words, for a call to be its likeliest choice."""
 
 
 class Family(Value):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from appliance.core.chat import ChatRequest, TextDelta, ToolCall, ToolSpec
 from appliance.core.value import JsonObject
 from appliance.inference.dialects.calls import read_calls
-from appliance.inference.dialects.recovery import recover_calls
+from appliance.inference.dialects.recovery import recover_calls, repeats
 from appliance.inference.dialects.transcript import Part, Transcript
 from appliance.inference.dialects.validation import fault_in
 
@@ -26,15 +26,18 @@ class Outcome:
 def conclude(transcript: Transcript, request: ChatRequest, tools: Mapping[str, ToolSpec], done: bool) -> Outcome:
     outcome = Outcome(deltas=transcript.flush(), as_written=transcript.part is not Part.REASONING)
     bound = request.json_schema is not None or request.pattern is not None
+    opened = transcript.form is not None
     if transcript.form is not None:
         reading = read_calls(transcript.pending, 0, transcript.form, tools)
-        if bound and transcript.form.leading and not reading.calls and request.tool_choice != "required":
+        # A JSON answer can start as Llama's calls do.
+        only_answer = bound and transcript.form.leading and not reading.calls
+        if request.tool_choice != "required" and (only_answer or (reading.calls and _is_echo(transcript, request))):
             outcome.deltas += transcript.as_answer()
         else:
             outcome.calls = reading.calls
             outcome.faults += [] if reading.whole else [_CUT_OFF]
     rest = transcript.held
-    if tools and done and not bound and transcript.form is None:
+    if tools and done and not bound and not opened:
         rest, outcome.calls = _recover(transcript, request, tools)
         outcome.as_written &= not outcome.calls
     outcome.deltas += transcript.release(rest.rstrip() if outcome.calls or outcome.faults else rest)
@@ -48,6 +51,13 @@ def conclude(transcript: Transcript, request: ChatRequest, tools: Mapping[str, T
         outcome.faults += _answer_faults(transcript.answer, request.json_schema)
     outcome.as_written &= not outcome.faults
     return outcome
+
+
+def _is_echo(transcript: Transcript, request: ChatRequest) -> bool:
+    """Whether the model only repeats markup that it read. A person may dictate a call, but a file may not."""
+    roles = ("tool",) if transcript.blank else ("tool", "user")
+    quoted = [message.content for message in request.messages if message.role in roles]
+    return repeats(transcript.written_calls(), quoted)
 
 
 def _recover(transcript: Transcript, request: ChatRequest, tools: Mapping[str, ToolSpec]) -> tuple[str, list[ToolCall]]:

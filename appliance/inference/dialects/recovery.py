@@ -49,7 +49,7 @@ def recover_calls(text: str, tools: Sequence[ToolSpec], quoted: Sequence[str] = 
         start = place.start()
         if start < at or not (reading := _read(text, start, declared)):
             continue
-        if _repeats(text[start : reading.end], quoted):
+        if repeats(text[start : reading.end], quoted):
             kept.append(text[at : reading.end])
         else:
             kept.append(text[at:start])
@@ -58,7 +58,8 @@ def recover_calls(text: str, tools: Sequence[ToolSpec], quoted: Sequence[str] = 
     return ("".join([*kept, text[at:]]).strip(), calls) if calls else (text, [])
 
 
-def _repeats(written: str, quoted: Sequence[str]) -> bool:
+def repeats(written: str, quoted: Sequence[str]) -> bool:
+    """Whether the text stands in one of the others, however it is spaced."""
     core = "".join(written.strip("`").removeprefix("json").split())
     return any(core in "".join(source.split()) for source in quoted)
 

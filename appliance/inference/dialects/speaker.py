@@ -1,5 +1,6 @@
 """The worker's one entry to this package."""
 
+import math
 import re
 
 import llama_cpp
@@ -72,10 +73,18 @@ class Speaker:
             # Half of the reply is kept for the answer.
             reasoning_tokens=min(self._budget(request), left // 2),
             banned=self._call_tokens if request.tools and not shape.tools else frozenset(),
+            first_bias=self._reluctance() if shape.may_decline and shape.tools else {},
             declined=self._prompter.declined,
             keep=lambda message, tokens: self._records.keep(history, message, thinking, tokens),
         )
         return SteeredTurn(plan, self._speech, self._vocabulary, self._constraints)
+
+    def _reluctance(self) -> dict[int, float]:
+        """Small models call whatever tool they are given, but are less sure of it when none fits."""
+        assert self._family.prompted is not None
+        confidence = self._family.prompted.confidence
+        opening = self._vocabulary.encode_marked(self._speech.calls[0].open)[0]
+        return {opening: math.log((1 - confidence) / confidence)}
 
     def _budget(self, request: ChatRequest) -> int:
         if self._speech.reasoning is None:

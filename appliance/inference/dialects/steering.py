@@ -1,7 +1,7 @@
 """One reply, token by token: which tokens may come, which must, and when it is over."""
 
 import codecs
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from appliance.core.chat import ChatRequest, Message, Reply, TextDelta
 from appliance.core.errors import ModelError
+from appliance.inference.dialects import guesses
 from appliance.inference.dialects.calls import read_calls
 from appliance.inference.dialects.constraints import Constraints, Shape
 from appliance.inference.dialects.family import Speech
-from appliance.inference.dialects.guesses import likely_text
 from appliance.inference.dialects.outcome import conclude
 from appliance.inference.dialects.prompt import Prompt
 from appliance.inference.dialects.transcript import Part, Transcript, trigger
@@ -34,6 +34,7 @@ class Plan:
     in_reasoning: bool
     reasoning_tokens: int
     banned: frozenset[int]
+    first_bias: Mapping[int, float]
     declined: Callable[[], list[int]]
     """The tokens that lead from an empty list of calls to an answer."""
     keep: Callable[[Message, list[int]], Message]
@@ -112,25 +113,26 @@ class SteeredTurn:
             return self._plan.banned | self._vocabulary.endings
         return self._plan.banned
 
+    def bias(self) -> Mapping[int, float]:
+        return {} if self._tokens else self._plan.first_bias
+
     def guess(self) -> list[int]:
-        if self.done or self._queue or not self._tools:
+        transcript, matcher = self._transcript, self._matcher
+        if self.done or self._queue or transcript.part is Part.REASONING:
             return []
-        text = likely_text(self._transcript, self._speech, self._tools)
-        if not text:
-            return []
-        if self._matcher:
-            matcher = self._matcher.deep_copy()
-        else:
+        written = (transcript.answer[-guesses.RECENT :] if transcript.form is None else "") + transcript.pending
+        if matcher is None:
+            if not (transcript.blank and self._likely(written)):
+                return []
             matcher = self._constraints.matcher(self._source)
-            matcher.try_consume_tokens(self._vocabulary.encode_marked(self._transcript.pending))
-        # The last token may run on into what follows, so the grammar writes that one if it can.
-        tokens = self._vocabulary.encode_marked(text)
-        taken = matcher.try_consume_tokens(tokens[:-1])
-        if taken < len(tokens) - 1:
-            return tokens[:taken]
-        if ahead := matcher.compute_ff_tokens():
-            return tokens[:-1] + ahead
-        return tokens + matcher.compute_ff_tokens() if matcher.try_consume_tokens(tokens[-1:]) else tokens[:-1]
+            matcher.try_consume_tokens(self._vocabulary.encode_marked(written))
+        return guesses.look_ahead(matcher, self._vocabulary, written[-guesses.RECENT :], self._likely)
+
+    def _likely(self, text: str) -> str:
+        form = self._transcript.form or next((form for form in self._speech.calls if text.startswith(form.open)), None)
+        if self._tools and (form or self._transcript.blank):
+            return guesses.in_calls(text, self._speech, form, self._tools)
+        return guesses.in_json(text, self._plan.shape.schema or {})
 
     def accept(self, token: int) -> list[TextDelta]:
         if self._queue:

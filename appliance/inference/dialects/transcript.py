@@ -123,6 +123,9 @@ class Transcript:
         elif self._speech.reasoning and found == self._speech.reasoning.open:
             self.part, self.held = Part.REASONING, ""
 
+    def written_calls(self) -> str:
+        return self._unmark(self.pending)
+
     def as_answer(self) -> list[TextDelta]:
         """What opened like calls is none after all."""
         text, self.pending, self.part, self.form = self.pending, "", Part.ANSWER, None

@@ -33,7 +33,6 @@ class Vocabulary:
         spoken = "\n".join(syntax)
         self._attributes = dict(self._find_markers(template + spoken))
         self.markers = {self.text(token): token for token in self._attributes}
-        self.endings = frozenset(t for t in self._attributes if llama_cpp.llama_vocab_is_eog(self._vocab, t))
         odd = sorted((text for text in self.markers if not re.fullmatch(_BRACKETED, text)), key=len, reverse=True)
         self._candidates = re.compile("|".join([*map(re.escape, odd), _BRACKETED]))
         used = dict.fromkeys(found[0] for found in self.markers_in(spoken))
@@ -42,6 +41,9 @@ class Vocabulary:
         self._spellings = {ord(symbol): self.text(token) for symbol, token in self.symbols.items()}
         self.bos: int = llama_cpp.llama_vocab_bos(self._vocab)
         self.eos: int = llama_cpp.llama_vocab_eos(self._vocab)
+        self.endings = frozenset(
+            token for token in (*self._attributes, self.eos) if llama_cpp.llama_vocab_is_eog(self._vocab, token)
+        )
         self.adds_bos: bool = llama_cpp.llama_vocab_get_add_bos(self._vocab)
         self._adds_space = self.decode(self._tokenize("a")) != b"a"
         sample = [self.size, self.markers, template, [self.piece(token) for token in range(0, self.size, 101)]]
