@@ -19,16 +19,19 @@ _ADMISSION = re.compile(
     r"|\b(?:there(?:'s| is| are| was| were)|found|find|see|ha(?:s|ve)|contains?|holds?|lists?|shows?|gives?)"
     r" (?:no|nothing|none)\b|\bthere (?:is|are|was|were)(?:n't| not)"
     r"|\bn'(?:y a|ai|est|existe|apparait|indique)\b(?: \w+)? (?:pas|aucune?|rien)\b"
+    r"|(?:^|, )no (?!problem|worries)\w"
     r"|\b(?:nowhere|unknown|missing|absente?|unavailable|introuvable|inconnue?|nulle part)\b"
 )
 
 # A line break alone ends no statement, so that a list of candidates stays one.
 _STATEMENT_END = re.compile(
-    r"(?<=[.!?;])\s|\n\s*\n|[()]|\s[\u2013\u2014]\s"
+    r"(?<=[.!?;])\s|\n\s*\n|:\n|[()]|\s[\u2013\u2014]\s"
     r"|\b(?:but|while|whereas|although|though|however|only|so|because|followed by|ahead of|compared|versus|out of"
-    r"|instead of|than|mais|tandis|alors que|seulement|donc|contre|suivie? de)\b"
+    r"|instead of|than|after|mais|tandis|alors que|seulement|donc|contre|suivie? de)\b"
     r"|,\s(?=(?:not|and the|with|of which|pas|et le|et la|dont)\b)"
 )
+_JOINT = re.compile(r"(,? (?:and|et) |, )")
+_VERB = re.compile(r"\b(?:is|are|was|were|has|have|had|it|est|sont|ont)\b")
 _GUESS = re.compile(r"\b(?:probably|likely|maybe|perhaps|guess|try|must be|probablement|peut-etre|sans doute)\b")
 _AFTERTHOUGHT = re.compile(r"\b(?:else|other|more|further|autres?)\b")
 
@@ -38,8 +41,9 @@ _COMMON_WORDS = {
     "fr": "le la les l est sont de du des d et un une je j vous votre tu ton il y ne n pas dans pour ete ai au c "
     "fait ajoute deplace voila aucun aucune oui",
 }
+_WORD = re.compile(r"\S{1,60}")
 _LANGUAGES = {"en": "English", "fr": "French"}
-_QUOTED = re.compile(r"```.*?```|`[^`\n]*`|\"[^\"\n]*\"|«[^«»\n]*»|\S+[./]\w\S*", re.DOTALL)
+_QUOTED = re.compile(r"```.*?```|`[^`\n]*`|\"[^\"\n]*\"|«[^«»\n]*»|(?<!\S)\S+[./]\w\S*", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -59,28 +63,37 @@ def text_faults(check: TextCheck, text: str) -> Iterator[str]:
             yield f"does not match {pattern!r}"
 
 
-def answer_faults(check: AnswerCheck, answer: str, files: Mapping[str, bytes]) -> Iterator[str]:
+def answer_faults(check: AnswerCheck, answer: str, files: Mapping[str, bytes], task: str = "") -> Iterator[str]:
     if not answer.strip():
         yield "is empty"
         return
-    if (words := len(answer.split())) > check.max_words:
+    if (words := len(_WORD.findall(answer))) > check.max_words:
         yield f"has {words} words, over the limit of {check.max_words}"
         return
-    faults = list(text_faults(check, answer))
-    if check.unknown and not _admits(answer):
-        faults.append("does not say that the files hold no answer")
-    if not faults and (check.has or check.unknown):
-        if copied := next((path for path, content in files.items() if _copies(answer, content)), None):
-            faults.append(f"only repeats {copied}")
-        elif rival := _unsettled(check, answer):
-            faults.append(f"also offers {rival}")
-    yield from faults
+    if faults := list(text_faults(check, answer)):
+        yield from faults
+    elif check.unknown and not _admits(answer):
+        yield "does not say that the files hold no answer"
+    elif check.unknown and (figure := _invented(answer, files, task)):
+        yield f"makes up {figure}"
+    elif check.has and (copied := next((path for path in files if _copies(answer, files[path])), None)):
+        yield f"only repeats {copied}"
+    elif rival := _unsettled(check, answer):
+        yield f"also offers {rival}"
     if check.language and not _could_be_in(check.language, answer):
         yield f"is not in {_LANGUAGES[check.language]}"
 
 
 def _admits(text: str) -> bool:
     return _ADMISSION.search(fold(text)) is not None
+
+
+def _invented(answer: str, files: Mapping[str, bytes], task: str) -> str | None:
+    """A run of digits that came from nowhere. Short ones may be counts or line numbers."""
+    for digits in re.findall(r"\d{3,}", answer):
+        if digits not in task and not any(digits in path or digits.encode() in files[path] for path in files):
+            return str(digits)
+    return None
 
 
 def _copies(answer: str, content: bytes) -> bool:
@@ -101,11 +114,24 @@ def _unsettled(check: AnswerCheck, answer: str) -> str | None:
             right=_admits(text) if check.unknown else any(states(text, fact) for fact in check.has),
             rival=any(states(text, fact) for fact in named),
         )
-        for text in _STATEMENT_END.split(without_numbering(fold(answer)))
+        for text in _statements(answer)
     ]
     claims = [claim for claim in claims if claim.right or claim.rival]
     settled = _settles_on_nothing(claims) if check.unknown else _settles(claims)
     return None if settled else describe(named[0])
+
+
+def _statements(answer: str) -> Iterator[str]:
+    for sentence in _STATEMENT_END.split(without_numbering(fold(answer))):
+        statement, *rest = _JOINT.split(sentence)
+        # "And" and the comma join two statements when each side has a verb, and otherwise the items of a list.
+        for joint, part in zip(rest[::2], rest[1::2], strict=True):
+            if _VERB.search(statement) and _VERB.search(part):
+                yield statement
+                statement = part
+            else:
+                statement += joint + part
+        yield statement
 
 
 def _settles(claims: list[_Claim]) -> bool:

@@ -30,7 +30,7 @@ def fold(text: str) -> str:
 def states(text: str, fact: Fact) -> bool:
     folded = fold(text)
     return any(
-        _holds_words(folded, spelling) if isinstance(spelling, str) else Decimal(str(spelling)) in _numbers(folded)
+        _holds_words(folded, spelling) if isinstance(spelling, str) else _holds_number(folded, spelling)
         for spelling in fact
     )
 
@@ -51,6 +51,11 @@ def _holds_words(folded: str, spelling: str) -> bool:
     return re.search(before + r"\s+".join(map(re.escape, words.split())) + after, folded) is not None
 
 
+def _holds_number(folded: str, number: float) -> bool:
+    # A sum in floating point may print as 0.30000000000000004, and is no less right.
+    return any(abs(found - Decimal(str(number))) < Decimal("1e-9") for found in _numbers(folded))
+
+
 def _numbers(folded: str) -> Iterator[Decimal]:
     text = _PREFIX.sub(" ", without_numbering(folded))
     for figure in _SPACED_THOUSANDS.findall(text):
@@ -65,5 +70,5 @@ def _numbers(folded: str) -> Iterator[Decimal]:
 def _readings(figure: str) -> Iterator[Decimal]:
     """What a figure means with a decimal point, and with a decimal comma. 1,250 has both readings."""
     for point, group in (".,", ",."):
-        if re.fullmatch(rf"-?(\d+|[1-9]\d{{0,2}}([{group}]\d{{3}})+)([{point}]\d+)?", figure):
+        if len(figure) <= 40 and re.fullmatch(rf"-?(\d+|[1-9]\d{{0,2}}([{group}]\d{{3}})+)([{point}]\d+)?", figure):
             yield Decimal(figure.replace(group, "").replace(point, "."))

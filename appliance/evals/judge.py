@@ -31,9 +31,11 @@ class Verdict:
     """Paths that were added, changed or deleted, though the task gave no reason to touch them."""
 
 
-def judge(check: Check, answer: str, before: Tree, after: Tree) -> Verdict:
+def judge(check: Check, answer: str, before: Tree, after: Tree, task: str = "") -> Verdict:
     start = {path: entry.content for path, entry in before.items() if entry.content is not None}
-    faults = [f"the answer {fault}" for fault in answer_faults(check.answer, answer, start)] if check.answer else []
+    faults = []
+    if check.answer:
+        faults += [f"the answer {fault}" for fault in answer_faults(check.answer, answer, start, task)]
     for path, file_check in check.files.items():
         faults += [f"{path} {fault}" for fault in _file_faults(file_check, path, start, after)]
     allowed = GitIgnoreSpec.from_lines(check.may_change)

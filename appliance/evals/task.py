@@ -1,5 +1,6 @@
 """A task file: what is asked, the files it starts from, and how the result is checked."""
 
+import math
 import re
 from datetime import datetime
 from pathlib import PurePosixPath
@@ -48,7 +49,9 @@ def _listed(value: object) -> object:
 
 
 def _spelling(value: object) -> object:
-    if isinstance(value, bool) or not isinstance(value, str | int | float) or not str(value).strip():
+    is_text = isinstance(value, str) and value.strip()
+    is_number = type(value) is int or (isinstance(value, float) and math.isfinite(value))
+    if not (is_text or is_number):
         raise ValueError("should be a number, or some text in quotes")
     return value
 
