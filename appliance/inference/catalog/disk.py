@@ -44,7 +44,8 @@ def replacing(target: Path) -> Iterator[Path]:
 def locked(folder: Path, waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Create the folder and take turns on it. An `OSError` in the block becomes a one-line error."""
     try:
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        for missing in reversed([path for path in (folder, *folder.parents) if not path.exists()]):
+            missing.mkdir(mode=0o700, exist_ok=True)
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             try:

@@ -14,7 +14,7 @@ def quantise(source: str, target: str, kind: str) -> int:
     """llama.cpp logs a line for each tensor to standard error, which the caller reads as progress."""
     parameters = llama_cpp.llama_model_quantize_default_params()
     parameters.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{kind}")
-    llama_cpp.llama_log_set(ctypes.cast(None, llama_cpp.llama_log_callback), None)
+    llama_cpp.llama_log_set(ctypes.cast(0, llama_cpp.llama_log_callback), None)
     paths = [path.encode(errors="surrogateescape") for path in (source, target)]
     return int(llama_cpp.llama_model_quantize(*paths, ctypes.pointer(parameters)))
 

@@ -85,15 +85,34 @@ def _add(writer: GGUFWriter, folder: Path, size: int) -> None:
     writer.add_token_types([token.kind for token in table])
     if not byte_level:
         writer.add_token_scores([token.score for token in table])
-    if isinstance(prefix := config.get("add_prefix_space"), bool):
-        writer.add_add_space_prefix(prefix)
+    for key, value in (
+        ("add_space_prefix", config.get("add_prefix_space")),
+        ("clean_spaces", config.get("clean_up_tokenization_spaces")),
+    ):
+        if isinstance(value, bool):
+            writer.add_bool(f"tokenizer.ggml.{key}", value)
+    if tokenizer is not None and byte_level and "NFC" in _kinds(tokenizer.get("normalizer"), "normalizers"):
+        writer.add_bool("tokenizer.ggml.normalizer.nfc", True)
+    _special(folder, tokenizer or {}, byte_level, size).add_to_gguf(writer, quiet=True)
 
+
+def _special(folder: Path, tokenizer: JsonObject, byte_level: bool, size: int) -> SpecialVocab:
+    """The merges, the ids of the first and last tokens, and the chat template."""
+    texts = {name: read_text(folder / name) for name in TEXT_FILES if (folder / name).exists()}
     with tempfile.TemporaryDirectory() as clean:
         # gguf opens these files itself, and would fail on one that an editor gave a byte order mark.
-        for name in TEXT_FILES:
-            if (folder / name).exists():
-                Path(clean, name).write_text(read_text(folder / name), encoding="utf-8")
-        SpecialVocab(clean, load_merges=byte_level, n_vocab=size).add_to_gguf(writer, quiet=True)
+        for name, text in texts.items():
+            Path(clean, name).write_text(text, encoding="utf-8")
+        special = SpecialVocab(clean, load_merges=byte_level, n_vocab=size)
+    # On these two points llama.cpp's converter is ahead of the released gguf package.
+    special.chat_template = texts.get("chat_template.jinja", special.chat_template)
+    if "ByteLevel" in _kinds(tokenizer.get("post_processor"), "processors"):
+        special.add_special_token = {"bos": False, "eos": False} | special.add_special_token
+    return special
+
+
+def _kinds(stage: JsonObject | None, sequence_key: str) -> set[str]:
+    return {step["type"] for step in stage.get(sequence_key, [stage])} if stage else set()
 
 
 def pre_tokenizer(tokenizer: JsonObject) -> str:
@@ -101,7 +120,8 @@ def pre_tokenizer(tokenizer: JsonObject) -> str:
     model = tokenizer["model"]
     steps = tuple(_splitting_steps(tokenizer.get("pre_tokenizer") or {}))
     name = PRE_TOKENIZERS.get((steps, bool(model.get("ignore_merges"))))
-    if name is None or model.get("type", "BPE") != "BPE":
+    rewrites = _kinds(tokenizer.get("normalizer"), "normalizers") - {"NFC"}
+    if name is None or rewrites or model.get("type", "BPE") != "BPE":
         raise UsageError(f"this tokenizer splits text in a way that the converter does not know; {INSTEAD}")
     return name
 

@@ -1,0 +1,77 @@
+"""`appliance init`: choose a model for this box, get it, and prove that it can call a tool."""
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from appliance.cli.bars import Bars
+from appliance.cli.output import JsonFlag, emit, note, one_line, say
+from appliance.core.errors import ModelError, UsageError
+from appliance.core.home import Home
+
+if TYPE_CHECKING:
+    from appliance.inference.catalog.trial import Trial
+
+
+def init(
+    model: Annotated[str | None, typer.Option(help="A catalog entry, in place of the pick for this hardware.")] = None,
+    if_needed: Annotated[bool, typer.Option("--if-needed", help="Do nothing if config.toml has a model.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Pick and download the best model for this hardware, write config.toml, and prove one tool call."""
+    from appliance.inference.catalog import config_file
+
+    home = Home.find()
+    config = config_file.load(home)
+    if config.models and if_needed:
+        return
+
+    import asyncio
+
+    from appliance.inference.catalog.entries import shipped_catalog
+    from appliance.inference.catalog.first_model import NAME, install_first_model
+    from appliance.inference.catalog.hardware import detect
+    from appliance.inference.catalog.hub import Hub
+    from appliance.inference.catalog.trial import try_model
+
+    entry = None
+    if not config.models:
+        name = NAME
+        entry, trial = install_first_model(home, shipped_catalog(), model, detect(), Hub.from_environment(), Bars())
+    elif model is not None:
+        raise UsageError(f"{home.config_file} already has a model; add another with `appliance models pull {model}`")
+    else:
+        name = config.default_model or next(iter(config.models))
+        if (url := config.models[name].url) is not None:
+            if as_json:
+                emit({"model": name, "config": str(home.config_file), "url": url})
+            else:
+                say(f"{home.config_file} already uses {name}, on the server at {url}; there is nothing to set up.")
+            return
+        note(f"Keeping {name}, which {home.config_file} already has. Asking it for one tool call.")
+        trial = asyncio.run(try_model(home, config, name))
+
+    _report(home, name, entry, trial, as_json)
+    if trial.call is None:
+        raise ModelError(
+            f"{name} runs, but did not make the tool call (it said: {one_line(trial.said, 80)}); "
+            "tasks need a more capable model from `appliance models list`"
+        )
+
+
+def _report(home: Home, name: str, entry: str | None, trial: "Trial", as_json: bool) -> None:
+    status, call = trial.status, trial.call
+    if status.notice:
+        note(status.notice, "yellow")
+    if as_json:
+        measured = status.model_dump(include={"context", "device", "prompt_tokens_per_second", "tokens_per_second"})
+        made = call and call.model_dump(exclude={"id"})
+        emit({"model": name, "entry": entry, "config": str(home.config_file), **measured, "tool_call": made})
+        return
+    rates = {"reads": status.prompt_tokens_per_second, "writes": status.tokens_per_second}
+    say(f"Model:      {name}{f' ({entry})' if entry else ''}, with a context of {status.context} tokens")
+    say(f"Config:     {home.config_file}")
+    say(f"Device:     {status.device}")
+    say("Speed:      " + ", ".join(f"{verb} {rate:.1f} tokens/s" for verb, rate in rates.items() if rate))
+    say(f"Tool call:  {f'{call.name}({json.dumps(call.arguments)})' if call else 'not made'}")

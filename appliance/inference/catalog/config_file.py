@@ -1,0 +1,91 @@
+"""Adding a model to config.toml, leaving the owner's comments, order and line ends as they are."""
+
+import codecs
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit import TOMLDocument
+from tomlkit.exceptions import TOMLKitError
+from tomlkit.items import InlineTable
+
+from appliance.core.config import Config
+from appliance.core.documents import MAX_BYTES, decode, parse_toml
+from appliance.core.errors import UsageError
+from appliance.core.home import Home
+from appliance.inference.catalog.disk import locked, replacing
+
+
+def read(home: Home) -> bytes:
+    try:
+        with home.config_file.open("rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except FileNotFoundError:
+        return b""
+    except OSError as error:
+        raise UsageError(f"{home.config_file} cannot be read: {error.strerror}") from None
+
+
+def load(home: Home) -> Config:
+    return parse_toml(Config, read(home), str(home.config_file))
+
+
+def check_free(config: Config, name: str) -> None:
+    if name in config.models:
+        raise UsageError(f"config.toml already has a model named {name!r}; choose another name with --name")
+
+
+def register(home: Home, name: str, path: Path, context: int, default: bool = False) -> None:
+    """The first model also becomes the default."""
+    written = path.relative_to(home.data) if path.is_relative_to(home.data) else path
+    settings = {"path": str(written), "context": context}
+
+    def add(document: TOMLDocument, config: Config) -> str:
+        check_free(config, name)
+        if default or not config.models:
+            document["default_model"] = name
+        if isinstance(models := document.get("models"), InlineTable):
+            models[name] = settings
+            return tomlkit.dumps(document)
+        # At the very end: tomlkit would put it after the last model, and so part the next table from its comment.
+        return f"{tomlkit.dumps(document).rstrip()}\n\n{tomlkit.dumps({'models': {name: settings}})}".lstrip("\n")
+
+    _edit(home, add)
+
+
+def adjust(home: Home, name: str, context: int | None, default: bool) -> None:
+    def change(document: Any, config: Config) -> str:
+        if context is not None:
+            document["models"][name]["context"] = context
+        if default:
+            document["default_model"] = name
+        return tomlkit.dumps(document)
+
+    if context is not None or default:
+        _edit(home, change)
+
+
+def _edit(home: Home, change: Callable[[TOMLDocument, Config], str]) -> None:
+    """The result is checked as the daemon would check it, before it replaces anything."""
+    source = str(home.config_file)
+    with locked(home.config):
+        content = read(home)
+        config, text = parse_toml(Config, content, source), decode(content, source)
+        try:
+            # tomlkit would add a key to a last line that has no line end.
+            lines = text.replace("\r\n", "\n").removesuffix("\n") + "\n" if text else ""
+            changed = change(tomlkit.parse(lines), config)
+            edited = changed.replace("\n", "\r\n" if "\r\n" in text else "\n").encode()
+        except (TOMLKitError, UnicodeEncodeError) as error:
+            raise UsageError(f"{source} cannot be changed: {error}") from None
+        parse_toml(Config, edited, source)
+
+        # Through a symlink, as into a folder of dotfiles, and not over it.
+        target = home.config_file.resolve()
+        with replacing(target) as draft:
+            draft.touch(mode=0o600)
+            draft.write_bytes((codecs.BOM_UTF8 if content.startswith(codecs.BOM_UTF8) else b"") + edited)
+            if target.exists():
+                shutil.copymode(target, draft)

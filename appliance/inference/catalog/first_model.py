@@ -1,0 +1,49 @@
+"""A new box's first model: the pick for its hardware, or else the catalog's fallback."""
+
+import asyncio
+from pathlib import Path
+
+from appliance.core.config import ModelConfig
+from appliance.core.errors import ApplianceError
+from appliance.core.home import Home
+from appliance.inference.catalog import config_file, library
+from appliance.inference.catalog.entries import Catalog, Entry, context_for
+from appliance.inference.catalog.hardware import Hardware
+from appliance.inference.catalog.hub import Hub
+from appliance.inference.catalog.progress import Progress
+from appliance.inference.catalog.trial import Trial, try_model
+
+NAME = "main"
+
+
+def install_first_model(
+    home: Home, catalog: Catalog, wanted: str | None, hardware: Hardware, hub: Hub, progress: Progress
+) -> tuple[str, Trial]:
+    """Return the entry used. config.toml is written only once the model has run, and one asked for is never swapped."""
+    name = catalog.find(wanted) if wanted else catalog.pick(hardware)
+    progress.note(f"This box has {hardware}. Getting {name} (about {catalog.models[name].size_gb:g} GB).")
+    try:
+        path, context, trial = _get_and_try(home, catalog.models[name], hardware, hub, progress)
+    except ApplianceError as error:
+        if wanted or name == catalog.fallback:
+            raise
+        fallback = catalog.models[catalog.fallback]
+        progress.note(f"{name} cannot be had: {error}")
+        progress.note(
+            f"Using {fallback.repository.partition('/')[2]} instead, a weaker model. "
+            f"To try again later: appliance models pull {name} --default"
+        )
+        name = catalog.fallback
+        path, context, trial = _get_and_try(home, fallback, hardware, hub, progress)
+    # Two first starts at once both get here, and the second has nothing left to write.
+    if NAME not in config_file.load(home).models:
+        config_file.register(home, NAME, path, context)
+    return name, trial
+
+
+def _get_and_try(home: Home, entry: Entry, hardware: Hardware, hub: Hub, progress: Progress) -> tuple[Path, int, Trial]:
+    path = library.pull(home, entry, hub, progress)
+    context = context_for(path, hardware)
+    config = config_file.load(home).model_copy(update={"models": {NAME: ModelConfig(path=path, context=context)}})
+    progress.note("Loading the model, and asking it for one tool call.")
+    return path, context, asyncio.run(try_model(home, config, NAME))

@@ -1,0 +1,63 @@
+import pytest
+
+from appliance.core.errors import NotFoundError
+from appliance.inference.catalog.entries import pick_context, shipped_catalog
+from appliance.inference.catalog.hardware import GIB, Gpu, Hardware
+
+
+def box(memory, cores=8, *cards):
+    gpus = tuple(Gpu(name="card", memory=int(card * GIB)) for card in cards)
+    return Hardware(memory=int(memory * GIB), cores=cores, gpus=gpus)
+
+
+@pytest.mark.parametrize(
+    ("hardware", "name"),
+    [
+        (box(1.8), "smollm2-1.7b"),
+        (box(3.7), "qwen3.5-2b"),
+        (box(24, 2), "qwen3.5-2b"),
+        (box(7.6, 4), "qwen3.5-4b"),
+        (box(128, 32), "qwen3.5-4b"),
+        (box(16, 2, 3.9), "qwen3.5-4b"),
+        (box(16, 8, 7.6), "qwen3.5-9b"),
+        (box(16, 8, 15.6), "gemma-4-12b"),
+        (box(32, 8, 23.6), "qwen3.8-27b"),
+        (box(32, 8, 11.7, 11.7), "qwen3.8-27b"),
+    ],
+    ids=str,
+)
+def test_the_pick_follows_the_memory_that_hardware_really_reports(hardware, name):
+    assert shipped_catalog().pick(hardware) == name
+
+
+def test_every_pick_fits_where_it_is_picked_and_the_fallback_has_been_run():
+    catalog = shipped_catalog()
+    assert catalog.models[catalog.fallback].tested
+    for entry in catalog.models.values():
+        assert all(room is None or room > entry.size_gb for room in (entry.gpu_gb, entry.memory_gb))
+
+
+@pytest.mark.parametrize(
+    ("hardware", "trained", "context"),
+    [
+        (box(24), 8192, 8192),
+        (box(24), 512, 512),
+        (box(128), 262144, 16384),
+        (box(4), 262144, 8192),
+        (box(1), 262144, 2048),
+        (box(16, 8, 6), 262144, 32768),
+        (box(16, 8, 24), 262144, 65536),
+        (box(16, 8, 2), 262144, 16384),
+    ],
+)
+def test_the_context_is_the_largest_that_fits_and_was_trained(hardware, trained, context):
+    assert pick_context(hardware, trained, lambda window: GIB + window * 128 * 1024) == context
+
+
+def test_an_entry_is_found_by_its_repository_in_any_case_and_a_typo_gets_the_nearest():
+    catalog = shipped_catalog()
+    assert (
+        catalog.find("SmolLM2-1.7B-Instruct") == catalog.find("huggingfacetb/smollm2-1.7b-instruct") == "smollm2-1.7b"
+    )
+    with pytest.raises(NotFoundError, match=r"the nearest is qwen3\.5-9b"):
+        catalog.find("qwen35-9b")
