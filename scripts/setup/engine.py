@@ -1,0 +1,104 @@
+"""Getting llama-cpp-python into the environment: from our cache, from its makers, or by compiling it."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from scripts.setup import packages
+from scripts.setup.backends import Build, cache_key
+from scripts.setup.console import Command, SetupError, output, say
+from scripts.setup.environment import Environment
+from scripts.setup.machine import Machine, build_jobs
+
+NAME = "llama-cpp-python"
+
+
+def wheel_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "appliance", "wheels")
+
+
+def install(environment: Environment, machine: Machine, builds: Sequence[Build]) -> Build:
+    """Install the first build that works here, and return it."""
+    for build in builds[:-1]:
+        try:
+            _install(environment, machine, build)
+            return build
+        except SetupError as error:
+            say(f"{error}; trying the next way")
+    _install(environment, machine, builds[-1])
+    return builds[-1]
+
+
+def _install(environment: Environment, machine: Machine, build: Build) -> None:
+    version = environment.pinned(NAME)
+    folder = wheel_cache() / cache_key(build, machine, version)
+    if not any(folder.glob("*.whl")):
+        _make_wheel(environment, build, f"{NAME}=={version}", folder)
+    wheel = next(folder.glob("*.whl"))
+    say(f"installing {build} of {NAME} {version}, kept in {folder}")
+    environment.pip("--quiet", "--force-reinstall", "--no-deps", wheel)
+    environment.pip("--quiet", NAME)
+
+    # A wheel for a GPU can install, and still lack a library or find no device.
+    check = "import llama_cpp; print(llama_cpp.llama_supports_gpu_offload())"
+    answer = output([environment.python, "-I", "-c", check], seconds=300)
+    if answer is None:
+        raise SetupError(f"{build} does not load here; delete {folder} to make it again")
+    if build.backend != "cpu" and answer.split()[-1:] != ["True"]:
+        raise SetupError(f"{build} finds no GPU")
+
+
+def _make_wheel(environment: Environment, build: Build, requirement: str, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    log = folder / "build.log"
+    variables = dict(os.environ)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        if build.index:
+            say(f"fetching {build} from {build.index}")
+            how = ["download", "--only-binary=:all:", "--retries=1", "--index-url", build.index, "--dest", scratch]
+        else:
+            packages.ensure("compiler")
+            say(f"compiling llama.cpp for {build.backend}, once: about 10 minutes on two cores, and longer for a GPU")
+            how = ["wheel", "--verbose", "--no-cache-dir", f"--no-binary={NAME}", "--wheel-dir", scratch]
+            variables["CMAKE_ARGS"] = shlex.join(build.cmake)
+            variables.setdefault("CMAKE_BUILD_PARALLEL_LEVEL", str(build_jobs()))
+            if build.compiler:
+                variables["PATH"] = os.pathsep.join([*os.get_exec_path(), os.path.dirname(build.compiler)])
+        command: Command = [environment.python, "-I", "-m", "pip", *how, "--no-deps", requirement]
+        if not _follow(command, variables, log):
+            raise SetupError(f"{build} could not be had; the reason is in {log}")
+        for wheel in Path(scratch).glob("*.whl"):
+            shutil.move(wheel, folder)
+
+
+def percent_built(line: str) -> int | None:
+    """From a line of ninja's or of make's."""
+    if counted := re.match(r"\s*\[(\d+)/([1-9]\d+)\]", line):
+        return 100 * int(counted[1]) // int(counted[2])
+    counted = re.match(r"\s*\[ *(\d+)%\]", line)
+    return int(counted[1]) if counted else None
+
+
+def _follow(command: Command, variables: dict[str, str], log: Path) -> bool:
+    started, told = time.monotonic(), 0
+    step = 2 if sys.stderr.isatty() else 10
+    with (
+        log.open("w", encoding="utf-8", buffering=1) as record,
+        subprocess.Popen(
+            command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
+        ) as process,
+    ):
+        for line in process.stdout or ():
+            record.write(line)
+            if (percent := percent_built(line)) is not None and percent >= told + step:
+                told = percent
+                minutes, seconds = divmod(int(time.monotonic() - started), 60)
+                say(f"compiled {percent}% of the files in {minutes}:{seconds:02}")
+    return process.returncode == 0
