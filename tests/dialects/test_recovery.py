@@ -71,7 +71,13 @@ def test_deep_nesting_is_no_call():
 
 
 @settings(derandomize=True, max_examples=150, database=None, deadline=None)
-@given(st.lists(st.sampled_from([*openings(), *WRITTEN, *'write <parameter= > { } [ ] " : , 1 call:'.split()])))
+@given(
+    st.lists(
+        st.sampled_from(
+            [*openings(), *WRITTEN, *["write", "<parameter=", ">", "{", "}", "[", "]", '"', ":", ",", "1", "call:"]]
+        )
+    )
+)
 def test_any_jumble_gives_declared_calls_or_the_same_text(parts):
     rest, calls = recovered("".join(parts))
     assert {name for name, _ in calls} <= {"write"} and (calls or rest == "".join(parts))

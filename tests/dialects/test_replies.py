@@ -36,7 +36,7 @@ def test_a_stop_string_ends_the_reply_and_is_not_shown(model, cut):
     assert (played.shown, played.reply.finish) == ("Here are they, the", "stop")
 
 
-@each("qwen-xml")
+@pytest.mark.parametrize("model", ["qwen-xml"], indirect=True)
 def test_a_stop_string_counts_neither_in_reasoning_nor_in_a_call(model):
     text = THOUGHTS["qwen-xml"] + as_template_writes(model, call())
     assert len(made(play(model, ask(tools=TOOLS, stop=("Hm", "\n"), reasoning_tokens=50), text).reply)) == 1

@@ -112,7 +112,8 @@ class Reader:
     def _tagged(self, tags: Arguments, parameters: JsonObject) -> JsonObject:
         arguments = {}
         while self.take(tags.before_key):
-            key = self._until(tags.after_key.rstrip("\n"))
+            key = self._until(tags.after_key[0])
+            self.expect(tags.after_key[1:])
             # A value on lines of its own ends only at a closing tag on a line of its own.
             if tags.after_key.endswith("\n") and self.text.startswith("\n", self.at):
                 self.at += 1

@@ -117,19 +117,24 @@ class Constraints:
         close = literal(form.close)
         if form.before_id:
             close = f'({literal(form.before_id)} /[A-Za-z0-9]{{9}}"/)? {close}'
+        bare_json = form.open.startswith("{")
+        opening, before = (
+            ("", form.open + form.before_name) if bare_json else (form.open + form.first, form.before_name)
+        )
         options = []
         for tool in shape.tools:
-            names = " | ".join(literal(tool.name + after) for after in form.after_name)
+            heads = (before + tool.name + after for after in form.after_name)
+            names = " | ".join(map(rules.json_literal if bare_json else literal, heads))
             try:
                 arguments = Values(rules, tool.parameters, form.arguments, loose=tool.name in loose).arguments(close)
             except UsageError as error:
                 raise UsageError(f"the parameters of tool {tool.name}: {error}") from None
             options.append(f"({names}) {arguments}")
-        call = rules.rule(f"{literal(form.before_name)} ({' | '.join(options)})")
+        call = rules.rule(" | ".join(options))
         calls = f"{call} ({literal(form.again)} {call})*" if shape.parallel and form.again is not None else call
         if shape.may_decline:
             calls = f"({calls})?"
-        return f"{literal(form.open + form.first)} {calls} {literal(form.last)}"
+        return f"{literal(opening)} {calls} {literal(form.last)}"
 
 
 def _fault(source: str) -> str:

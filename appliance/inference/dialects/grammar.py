@@ -63,6 +63,10 @@ class Rules:
         parts = filter(None, re.split("([\ud800-\udfff])", marked))
         return " ".join(f"<[{self._symbols[p]}]>" if p in self._symbols else quoted(p) for p in parts) or '""'
 
+    def json_literal(self, text: str) -> str:
+        """Split as `Values` splits JSON. The lexer never backs up, so rival readings must break at the same places."""
+        return " ".join(map(quoted, re.findall('"[^"]*"(?:: )?|, |.', text)))
+
     def until(self, text: str, end: str) -> str:
         """Text that fits a terminal, and then its end."""
         if end[0] in self._symbols:

@@ -5,7 +5,14 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from jsonschema import Draft4Validator, Draft7Validator, Draft202012Validator, SchemaError, ValidationError
+from jsonschema import (
+    Draft4Validator,
+    Draft7Validator,
+    Draft202012Validator,
+    FormatChecker,
+    SchemaError,
+    ValidationError,
+)
 from jsonschema.exceptions import best_match
 from jsonschema.protocols import Validator
 from referencing import Registry
@@ -23,7 +30,7 @@ def _validator(source: str) -> Validator | str:
     faults = []
     for draft in (Draft202012Validator, Draft7Validator, Draft4Validator):
         try:
-            draft.check_schema(schema, format_checker=None)
+            draft.check_schema(schema, format_checker=FormatChecker(formats=()))
         except SchemaError as error:
             faults.append(_describe(error))
         else:

@@ -18,7 +18,10 @@ import llama_cpp
 GUARD = "\udfff"
 _FIRST_SYMBOL = 0xD800
 _BRACKETED = r"<[^<>\[\]\s]+>|\[[^<>\[\]\s]+\]"
-_HTML_TAG = re.compile(r"</?[a-z0-9]+>")
+_HTML_TAG = re.compile(
+    "</?(a|b|blockquote|body|caption|code|div|em|footer|h[1-6]|html|i|iframe|img|li|s|span|strong|sub|sup"
+    "|table|tbody|td|tfoot|th|thead|tr|u|ul)>"
+)
 _CONTROL = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
 _SPECIAL = _CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED
 _SPACE = " \t\n\r\v\f"
@@ -55,7 +58,7 @@ class Vocabulary:
             attributes = attributes_of(vocab, token)
             if not attributes & _SPECIAL or len(text := self.text(token)) < 2:
                 continue
-            # Some vocabularies list runs of spaces and HTML tags as user-defined, and those are ordinary text.
+            # Gemma's vocabularies list runs of spaces and HTML tags as user-defined, and those are ordinary text.
             bracketed = text[0] in "<[" and text[-1] in ">]"
             if attributes & _CONTROL or (bracketed and (text in named or not _HTML_TAG.fullmatch(text))):
                 yield token, attributes
