@@ -9,8 +9,10 @@ from appliance.inference.engine.context import Context, State
 from appliance.inference.engine.disk import DiskCache
 from appliance.inference.engine.tokens import common_length
 
+Source = Literal["none", "memory", "disk"]
+
 WORTH_KEEPING = 32
-"""Fewer tokens than this are computed again, rather than waited for, checkpointed or read from disk."""
+"""Fewer tokens than this are computed again, rather than given a checkpoint or a file of their own."""
 _WORTH_EVICTING = 128
 """While requests wait, a tail shorter than this is dropped rather than written."""
 _SEGMENT_TOKENS = 128
@@ -41,7 +43,9 @@ class Reuse:
     length: int
     common: int
     """How far a cached sequence agrees with the prompt, even if it could not be resumed there."""
-    source: Literal["none", "memory", "disk"]
+    continued: bool
+    """The prompt carries on a conversation that was in memory."""
+    source: Source
     miss: str | None
 
 
@@ -89,7 +93,8 @@ class Cache:
             miss = f"the prompt departs from the nearest cached one at token {agreed}, {place} its head of {head}"
         elif length == 0:
             miss = "no cached prompt begins like this one"
-        return slot, Reuse(length, agreed, "disk" if length > in_memory else "memory" if length else "none", miss)
+        origin: Source = "disk" if length > in_memory else "memory" if length else "none"
+        return slot, Reuse(length, agreed, slot is source, origin, miss)
 
     def release(self, slot: Slot) -> None:
         slot.busy, slot.used = False, next(self._clock)
@@ -189,7 +194,7 @@ class Cache:
             self._context.cut(self._carrier, 0)
             slot.tokens = list(tokens[:reach])
             self.checkpoint(slot)
-        self._disk.touch(self._disk.chain(slot.tokens, 0, whole=not self._plain))
+        self._disk.touch(slot.tokens, whole=not self._plain)
         return True
 
     def _store(self, slot: Slot, least_tail: int | None) -> None:
@@ -203,14 +208,12 @@ class Cache:
         wrote = False
         for end, least in sorted(ends.items()):
             if self._plain or end in (len(slot.tokens), *slot.checkpoints):
-                chain = self._disk.chain(slot.tokens[:end], 0, whole=not self._plain)
-                self._disk.touch(chain)
-                start = chain[-1][1] if chain else 0
+                start = self._disk.touch(slot.tokens[:end], whole=not self._plain)
                 if end - start >= least:
                     wrote = True
                     self._write(slot, start, end)
         if wrote:
-            self._disk.touch(self._disk.chain(slot.tokens, 0, whole=not self._plain))
+            self._disk.touch(slot.tokens, whole=not self._plain)
             self._disk.trim()
 
     def _write(self, slot: Slot, start: int, end: int) -> None:

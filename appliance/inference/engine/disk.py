@@ -19,7 +19,10 @@ from numpy.typing import NDArray
 from appliance.inference.engine.tokens import common_length
 
 _MAGIC = b"APPLKV01"
-_HEADER = struct.Struct("<8s16sIII")  # Magic and version, hash of what precedes, start, end, checksum.
+_HEADER = struct.Struct("<8s16sIIII")
+"""Magic and version, hash of the tokens before, start, end, and checksums of all this and of the state."""
+_LEAST_USE = 16
+"""All prompts open with the same few tokens, which is no reason to read a segment or to depend on it."""
 _MOST_FILES = 8192
 _ABANDONED_SECONDS = 3600
 
@@ -62,7 +65,7 @@ class DiskCache:
         for segment in self._segments.values():
             if hashes.get(segment.start) == segment.before:
                 reach = segment.start + common_length(segment.tokens, wanted[segment.start : segment.end])
-                if reach == segment.end or not whole:
+                if reach == segment.end or (not whole and reach - segment.start >= _LEAST_USE):
                     matches.append((segment, reach))
         chain: Chain = []
         while onward := [(segment, reach) for segment, reach in matches if segment.start <= start < reach]:
@@ -75,7 +78,7 @@ class DiskCache:
         with contextlib.suppress(OSError):
             content = np.fromfile(segment.path, np.uint8)
             state = content[_HEADER.size + segment.tokens.nbytes :]
-            if content[: len(content) - len(state)].tobytes() == _preamble(segment, state):
+            if content[: len(content) - len(state)].tobytes() == _preamble(segment, zlib.crc32(state.data)):
                 return state
         self._drop(segment.path)
         return None
@@ -92,7 +95,7 @@ class DiskCache:
             self._root.mkdir(0o700, parents=True, exist_ok=True)
             self._folder.mkdir(0o700, exist_ok=True)
             with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                file.write(_preamble(segment, state))
+                file.write(_preamble(segment, zlib.crc32(state.data)))
                 file.write(state.data)
             draft.replace(path)
         except OSError as error:
@@ -103,14 +106,18 @@ class DiskCache:
         self._segments[path] = segment
         return True
 
-    def touch(self, chain: Chain) -> None:
-        """Mark as just used: the first most of all, since the others are useless without it."""
-        now = time.time_ns()
-        for depth, (segment, _) in enumerate(chain):
+    def touch(self, tokens: Sequence[int], *, whole: bool) -> int:
+        """Mark what is stored of the tokens as just used, and return how many that is."""
+        now, stored = time.time_ns(), 0
+        for depth, (segment, reach) in enumerate(self.chain(tokens, 0, whole=whole)):
             try:
+                # Earlier segments count as the more recent, since the later ones are useless without them.
                 os.utime(segment.path, ns=(now - depth, now - depth))
             except OSError:
-                self._segments.pop(segment.path, None)
+                del self._segments[segment.path]
+                break
+            stored = reach
+        return stored
 
     def fits(self, size: int) -> bool:
         return size <= self._limit
@@ -133,11 +140,14 @@ class DiskCache:
 
     def _index(self, path: Path) -> None:
         with contextlib.suppress(OSError, struct.error), path.open("rb") as file:
-            magic, before, start, end, _ = _HEADER.unpack(file.read(_HEADER.size))
-            if magic == _MAGIC and 0 < 4 * (end - start) < path.stat().st_size - _HEADER.size:
-                tokens = np.frombuffer(file.read(4 * (end - start)), np.uint32)
-                self._segments[path] = Segment(path, before, start, tokens)
-                return
+            header = file.read(_HEADER.size)
+            _, before, start, end, _, state_checksum = _HEADER.unpack(header)
+            if 0 < 4 * (end - start) < path.stat().st_size - _HEADER.size:
+                tokens = file.read(4 * (end - start))
+                segment = Segment(path, before, start, np.frombuffer(tokens, np.uint32))
+                if header + tokens == _preamble(segment, state_checksum):
+                    self._segments[path] = segment
+                    return
         self._drop(path)
 
     def _drop(self, path: Path) -> None:
@@ -153,10 +163,10 @@ def _listing(folder: Path, pattern: str) -> list[Path]:
         return []
 
 
-def _preamble(segment: Segment, state: NDArray[np.uint8]) -> bytes:
+def _preamble(segment: Segment, state_checksum: int) -> bytes:
     tokens = segment.tokens.tobytes()
-    checksum = zlib.crc32(state.data, zlib.crc32(b"%d %b %b" % (segment.start, segment.before, tokens)))
-    return _HEADER.pack(_MAGIC, segment.before, segment.start, segment.end, checksum) + tokens
+    checksum = zlib.crc32(b"%d %b %b" % (segment.start, segment.before, tokens))
+    return _HEADER.pack(_MAGIC, segment.before, segment.start, segment.end, checksum, state_checksum) + tokens
 
 
 def _prefix_hashes(tokens: NDArray[np.uint32], lengths: Iterable[int]) -> dict[int, bytes]:

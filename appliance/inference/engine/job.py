@@ -109,6 +109,9 @@ class Job:
         return [*self.unsent, *held_back, reply.model_copy(update={"usage": usage, "effort": effort})]
 
     def _choose(self, logits: NDArray[np.float32]) -> int:
+        if bias := self.turn.bias():
+            logits = logits.copy()
+            logits[list(bias)] += list(bias.values())
         # A mask costs far more than a test, and the model's own choice is usually legal.
         token = self.sampler.choose(logits)
         if not self.turn.allowed([token]):

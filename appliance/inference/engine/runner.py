@@ -138,7 +138,7 @@ class Runner:
         if job.reuse is None:
             job.reuse, job.seated_at = reuse, started
             # A new head, with any worked examples, is likely to come again. So is a place where prompts have parted.
-            likely = {ends[0], *ends[-2:-1]} if reuse.length < ends[0] else set()
+            likely = {end for end in (ends[0], *ends[-2:-1]) if end > reuse.length and not reuse.continued}
             if reuse.common - reuse.length >= WORTH_KEEPING:
                 likely.add(min(reuse.common, job.prompt_length - 1))
             slot.shared |= likely
