@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 from urllib.parse import quote
 
@@ -14,11 +14,11 @@ from appliance.core.errors import ApplianceError, UnreachableError, UsageError, 
 from appliance.core.events import Delta, Event, read_event
 from appliance.core.run import Run, RunRequest, RunSummary
 
-_RECONNECT_SECONDS = 30
+_RECONNECT_SECONDS = 15
 
 
 class Client:
-    """A daemon's runs. On the box no arguments are needed; elsewhere they default to APPLIANCE_URL and APPLIANCE_KEY."""
+    """A daemon's runs. The arguments default to APPLIANCE_URL and APPLIANCE_KEY, or on the box to its own daemon."""
 
     def __init__(self, url: str | None = None, key: str | None = None) -> None:
         self.url, key = find_daemon(url, key)
@@ -56,21 +56,21 @@ class Client:
 
     def events(self, run_id: str, after: int = 0, follow: bool = True) -> Iterator[Event]:
         """The events after `after`, until the run ends or waits. A dropped connection is picked up where it broke."""
-        last_heard: float | None = None
+        give_up = 0.0
         while True:
-            try:
-                with self._stream(_path(run_id, "events"), after, follow) as response:
-                    for line in _lines(response):
-                        last_heard = time.monotonic()
-                        if line == "event: end":
-                            return
-                        if line.startswith("data: "):
-                            event = read_event(line.removeprefix("data: "))
-                            after = after if isinstance(event, Delta) else event.seq
-                            yield event
-            except httpx2.TransportError:
-                pass
-            if last_heard is None or time.monotonic() - last_heard > _RECONNECT_SECONDS:
+            connected = False
+            with suppress(httpx2.TransportError), self._stream(_path(run_id, "events"), after, follow) as source:
+                connected = True
+                for message in source:
+                    if message.event == "end":
+                        return
+                    if message.data:
+                        event = read_event(message.data)
+                        after = after if isinstance(event, Delta) else event.seq
+                        yield event
+            if connected:
+                give_up = time.monotonic() + _RECONNECT_SECONDS
+            if time.monotonic() > give_up:
                 raise UnreachableError(f"lost the daemon at {self.url}; run {run_id} goes on when it is back")
             time.sleep(0.5)
 
@@ -127,22 +127,14 @@ class Client:
             raise UnreachableError(f"cannot reach the daemon at {self.url}: {error or type(error).__name__}") from None
 
     @contextmanager
-    def _stream(self, path: str, after: int, follow: bool) -> Iterator[httpx2.Response]:
+    def _stream(self, path: str, after: int, follow: bool) -> Iterator[httpx2.EventSource]:
         headers = {"Last-Event-ID": str(after)}
         with self._http.stream("GET", path, headers=headers, params={"follow": follow}, timeout=20) as response:
-            yield _checked(response)
+            yield httpx2.EventSource(_checked(response), max_event_size=None)
 
 
 def _path(run_id: str, *rest: str) -> str:
     return "/".join(("/v1/runs", quote(run_id, safe="", errors="replace") or "-", *rest))
-
-
-def _lines(response: httpx2.Response) -> Iterator[str]:
-    """Split on line feeds alone: an event's JSON may hold other characters that Python takes for line ends."""
-    rest = ""
-    for chunk in response.iter_text():
-        *lines, rest = (rest + chunk).split("\n")
-        yield from lines
 
 
 def _checked(response: httpx2.Response) -> httpx2.Response:

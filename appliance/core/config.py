@@ -120,10 +120,6 @@ class HooksConfig(Value):
     stop: tuple[Hook, ...] = Field((), description="When a run wants to stop.")
 
 
-class HistoryConfig(Value):
-    undo_days: float = Field(30, ge=0, description="How long an ended run keeps its stage and its undo data.")
-
-
 class Config(Value):
     default_model: str | None = Field(None, description="The model used when none is named. By default the first.")
     server: ServerConfig = ServerConfig()
@@ -133,7 +129,6 @@ class Config(Value):
     permissions: PermissionsConfig = PermissionsConfig()
     hooks: HooksConfig = HooksConfig()
     limits: Limits = Limits()
-    history: HistoryConfig = HistoryConfig()
     workspaces: dict[str, Path] = Field(default_factory=dict, description="Folders that any `run` key may name.")
 
     @model_validator(mode="after")

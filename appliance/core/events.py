@@ -1,5 +1,6 @@
 """Everything that can happen in a run. The log of these is the only truth about it."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Literal, Protocol
 
@@ -127,7 +128,8 @@ class Trimmed(_Event):
     recap: str | None = None
     """The program's note and the model's summary, in place of what was dropped."""
     tokens_before: int
-    tokens_after: int
+    context: Spending | None = None
+    """The prompt after the cut."""
 
 
 class Rewound(_Event):
@@ -222,10 +224,7 @@ class Log(Protocol):
     def find(self, prefix: str) -> RunSummary:
         """The one run whose id begins so."""
 
-    def runs(self, status: Status | None = None, limit: int = -1) -> list[RunSummary]:
+    def runs(
+        self, status: Status | None = None, limit: int | None = None, wanted: Callable[[RunSummary], bool] | None = None
+    ) -> list[RunSummary]:
         """Newest first."""
-
-    def unpruned(self, before: float) -> list[str]:
-        """Ended runs, untouched since `before`, that may still have a stage."""
-
-    def mark_pruned(self, run_id: str) -> None: ...

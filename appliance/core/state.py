@@ -15,6 +15,11 @@ from appliance.core.stage import Change
 _RECENT_CALLS = 12
 
 
+def fingerprint(call: ToolCall, output: str, snapshot: int) -> int:
+    """Equal for calls that got nowhere. The program's remarks, in brackets, differ between them and are left out."""
+    return hash((call.name, json.dumps(call.arguments, sort_keys=True), output.partition("\n[")[0], snapshot))
+
+
 @dataclass
 class Spent:
     """What counts against the limits."""
@@ -45,6 +50,7 @@ class Attempt:
     briefed: bool = False
     results: list[e.ToolFinished] = field(default_factory=list)
     nudges: int = 0
+    last_nudge: str | None = None
 
 
 class RunState:
@@ -86,6 +92,8 @@ class RunState:
         self.check: CheckRecord | None = None
         self.staged: tuple[Change, ...] = ()
         self.applied: tuple[Change, ...] = ()
+        self.applied_snapshot = 0
+        self.discarded = False
 
     @classmethod
     def fold(cls, run_id: str, events: Iterable[e.Event]) -> Self:
@@ -127,7 +135,7 @@ class RunState:
             case e.Consulted():
                 self._count(event.usage)
             case e.Nudged():
-                self.proposal = None
+                self.proposal, self.attempt.last_nudge = None, event.cause
                 self.attempt.nudges += event.cause == "aid"
                 self.spent.checks += event.cause in ("check", "hook")
                 self.spent.malformed += event.cause in ("malformed", "schema")
@@ -138,6 +146,7 @@ class RunState:
                 self._finished(event)
             case e.Trimmed():
                 self.conversation = self.conversation.trimmed(event)
+                self.spending = event.context
             case e.Rewound(conversation=True):
                 self.conversation = self.marks[event.step].conversation
                 self._new_attempt()
@@ -152,6 +161,7 @@ class RunState:
     def _follow_status(self, event: e.Event) -> None:
         match event:
             case e.Asked():
+                self.discarded = False
                 self._become("running")
             case e.ApprovalAsked():
                 self._become("waiting", f"approval: {event.reason}")
@@ -167,11 +177,14 @@ class RunState:
             case e.Checked():
                 self.check = event.result
             case e.Rewound():
-                self.answer, self.check = None, None
+                self.answer, self.check, self.discarded = None, None, False
             case e.Answered():
                 self.answer, self.proposal = event.answer, None
             case e.FilesSettled():
+                if event.action == "applied":
+                    self.applied_snapshot = self.snapshot
                 self.staged, self.applied = event.staged, event.applied
+                self.discarded |= event.action == "discarded"
             case e.Resumed():
                 if event.fresh_limits:
                     self.spent = Spent()
@@ -194,7 +207,7 @@ class RunState:
         self.spent.tokens += usage.prompt_tokens - usage.cached_tokens + usage.completion_tokens
 
     def _replied(self, event: e.Replied) -> None:
-        self.steps, self.spending = event.step, event.context
+        self.steps, self.spending, self.attempt.last_nudge = event.step, event.context, None
         self.spent.steps += 1
         self._count(event.usage)
         self.pending = list(event.message.calls)
@@ -216,7 +229,7 @@ class RunState:
             self.commands.append(CommandRecord(command=command, exit_code=event.exit_code))
         self.spent.denials += event.outcome == "denied"
         self.spent.malformed = self.spent.malformed + 1 if event.outcome == "invalid" else 0
-        self.spent.recent.append(hash((call.name, json.dumps(call.arguments), event.output[:200], event.snapshot)))
+        self.spent.recent.append(fingerprint(event.call, event.output, event.snapshot))
 
     def summary(self) -> RunSummary:
         settings = self.asked.settings

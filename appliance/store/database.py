@@ -15,12 +15,14 @@ migrations = Migrations("appliance")
 
 @migrations()
 def keys_runs_and_events(db: Database) -> None:
-    db.table("keys").create({"digest": str, "name": str, "scopes": str, "created": float, "revoked": float}, pk="digest")
+    db.table("keys").create(
+        {"digest": str, "name": str, "scopes": str, "created": float, "revoked": float}, pk="digest"
+    )
     db.execute("CREATE UNIQUE INDEX live_key_names ON keys (name) WHERE revoked IS NULL")
     db.table("events").create({"run": str, "seq": int, "type": str, "data": str}, pk=("run", "seq"))
-    # An index over the events, for listing: every column but `pruned` can be rebuilt from them.
+    # An index over the events, for listing: it can be rebuilt from them.
     runs = db.table("runs")
-    runs.create({"id": str, "created": float, "updated": float, "status": str, "pruned": int, "summary": str}, pk="id")
+    runs.create({"id": str, "created": float, "status": str, "summary": str}, pk="id")
     runs.create_index(["created"])
     runs.create_index(["status", "created"])
 

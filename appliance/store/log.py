@@ -1,5 +1,9 @@
 """The event log."""
 
+from collections.abc import Callable
+from contextlib import closing
+from itertools import islice
+
 from sqlite_utils import Database
 
 from appliance.core.errors import NotFoundError, UsageError
@@ -18,8 +22,8 @@ class EventLog:
                 "INSERT INTO events VALUES (?, ?, ?, ?)", (summary.id, event.seq, event.type, event.model_dump_json())
             )
             connection.execute(
-                "INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, 0, ?)",
-                (summary.id, summary.created, summary.updated, summary.status, summary.model_dump_json()),
+                "INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?)",
+                (summary.id, summary.created, summary.status, summary.model_dump_json()),
             )
 
     def events(self, run_id: str, after: int = 0, limit: int = -1) -> list[Event]:
@@ -38,19 +42,12 @@ class EventLog:
             raise UsageError(f"several runs begin with {prefix!r}; give more of the id")
         return RunSummary.model_validate_json(rows[0][0])
 
-    def runs(self, status: Status | None = None, limit: int = -1) -> list[RunSummary]:
+    def runs(
+        self, status: Status | None = None, limit: int | None = None, wanted: Callable[[RunSummary], bool] | None = None
+    ) -> list[RunSummary]:
         where = "WHERE status = :status" if status else ""
-        rows = self._db.execute(
-            f"SELECT summary FROM runs {where} ORDER BY created DESC LIMIT :limit", {"status": status, "limit": limit}
-        )
-        return [RunSummary.model_validate_json(summary) for (summary,) in rows]
-
-    def unpruned(self, before: float) -> list[str]:
-        rows = self._db.execute(
-            "SELECT id FROM runs WHERE status NOT IN ('running', 'waiting') AND NOT pruned AND updated < ?", (before,)
-        )
-        return [run_id for (run_id,) in rows]
-
-    def mark_pruned(self, run_id: str) -> None:
-        with transaction(self._db) as connection:
-            connection.execute("UPDATE runs SET pruned = 1 WHERE id = ?", (run_id,))
+        with closing(
+            self._db.execute(f"SELECT summary FROM runs {where} ORDER BY created DESC", {"status": status})
+        ) as rows:
+            summaries = (RunSummary.model_validate_json(summary) for (summary,) in rows)
+            return list(islice(filter(wanted, summaries), limit))

@@ -1,0 +1,81 @@
+"""Putting one run's parts together."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from appliance.agent import instructions
+from appliance.agent.clipping import Clipper
+from appliance.agent.context import Context
+from appliance.agent.gate import Gate
+from appliance.agent.harness import Harness, PlainHarness, Setting
+from appliance.agent.hooks import Hooks
+from appliance.agent.journal import Journal
+from appliance.agent.loop import Loop
+from appliance.agent.permissions import Policy
+from appliance.agent.profile import load_profile
+from appliance.agent.proof import Proof
+from appliance.core.chat import Models
+from appliance.core.config import Config
+from appliance.core.errors import UsageError
+from appliance.core.home import Home
+from appliance.core.run import Settings
+from appliance.core.stage import Stage, Stages
+from appliance.core.tool import Tool
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """What the daemon lends to every run."""
+
+    home: Home
+    config: Config
+    models: Models
+    stages: Stages
+    toolbox: Callable[[], Mapping[str, Tool]]
+    find_env: Callable[[str], Path]
+
+    def verify(self, settings: Settings) -> None:
+        """Refuse now what would otherwise fail after the run was acknowledged."""
+        self.models.get(settings.model)
+        self._tools(settings)
+        if settings.profile:
+            load_profile(settings.profile, self.home.profiles)
+        if settings.env:
+            self.find_env(settings.env)
+
+    async def stage(self, run_id: str, settings: Settings) -> Stage:
+        if settings.scratch:
+            settings.workspace.mkdir(mode=0o700, parents=True, exist_ok=True)
+        python = self.find_env(settings.env) if settings.env else None
+        access = Policy(self.config.permissions, settings).access(python)
+        return await self.stages.open(run_id, settings.workspace, access)
+
+    async def loop(self, journal: Journal, stage: Stage) -> Loop:
+        state = journal.state
+        settings, model = state.asked.settings, self.models.get(state.asked.settings.model)
+        info = await model.info()
+        brief = state.conversation.brief if state.attempt.briefed else None
+        profile_name = brief.profile if brief else settings.profile or info.profile
+        profile = load_profile(profile_name, self.home.profiles)
+
+        hooks = Hooks(self.config.hooks, self.home.config, state.id, settings.workspace)
+        clipper = Clipper(model, stage, info.context)
+        gate = Gate(journal, stage, self._tools(settings), Policy(self.config.permissions, settings), hooks, clipper)
+        owners = (
+            instructions.from_home(self.home.config),
+            settings.instructions,
+            await instructions.from_workspace(stage),
+        )
+        setting = Setting(journal, model, gate, stage, profile, profile_name, "\n\n".join(filter(None, owners)))
+        harness: Harness = PlainHarness(setting)
+        context = Context(journal, model, stage, harness.render, info.context, profile.reply_tokens)
+        return Loop(journal, model, harness, context, gate, Proof(journal, stage, hooks, clipper))
+
+    def _tools(self, settings: Settings) -> Mapping[str, Tool]:
+        tools = self.toolbox()
+        if settings.tools is None:
+            return tools
+        if unknown := [name for name in settings.tools if name not in tools]:
+            raise UsageError(f"there is no tool {unknown[0]!r}; choose from {', '.join(tools)}")
+        return {name: tools[name] for name in settings.tools}

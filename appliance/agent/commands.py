@@ -1,0 +1,144 @@
+"""The simple commands inside a line of shell, as far as they can be known without running it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from posixpath import basename
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+_PARSER = Parser(Language(tree_sitter_bash.language()))
+_SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash"}
+_WRAPPERS = {
+    *("env", "command", "builtin", "exec", "time", "timeout", "nice", "ionice", "nohup", "setsid", "stdbuf"),
+    *("sudo", "doas", "xargs", "busybox", "flock", "taskset", "chrt", "prlimit", "coproc", "parallel"),
+}
+_RUN_THEIR_TEXT = {"eval", "trap", "watch"}
+_FIND_ACTIONS = {"-exec", "-execdir", "-ok", "-okdir"}
+_MOST_NESTING = 6
+_MOST_WRAPPED_WORDS = 64
+
+Word = str | None
+"""None stands for a word that the shell will compute."""
+
+
+@dataclass(frozen=True)
+class SimpleCommand:
+    program: Word
+    arguments: tuple[Word, ...] = ()
+    text: str = ""
+    """The base name and the arguments, with computed words as they were written."""
+    guessed: bool = False
+    """Found among a wrapper's arguments, so perhaps not a command at all."""
+
+
+@dataclass(frozen=True)
+class Script:
+    commands: tuple[SimpleCommand, ...]
+    has_side_doors: bool
+    """It redirects into a file or sets a variable, either of which lets a harmless program do more."""
+
+    @property
+    def understood(self) -> bool:
+        return all(command.program is not None for command in self.commands)
+
+
+_UNKNOWN = SimpleCommand(None)
+
+
+def parse(source: str, nesting: int = 0) -> Script:
+    # The shell joins continued lines even inside a word, and this parser does not.
+    root = _PARSER.parse(re.sub(r"(?<=[^\s\\])\\\n", "", source).encode()).root_node
+    commands = [_UNKNOWN] if root.has_error or nesting > _MOST_NESTING else []
+    side_doors = False
+    nodes = [root] if nesting <= _MOST_NESTING else []
+    while nodes:
+        node = nodes.pop()
+        nodes += reversed(node.named_children)
+        if node.type == "command":
+            commands += _unwrapped([(_literal(word), _text(word)) for word in _words(node)], nesting)
+        elif node.type in ("declaration_command", "unset_command", "variable_assignment"):
+            side_doors = True
+        elif node.type == "file_redirect":
+            side_doors |= not re.fullmatch(r"\d*(<[^>]*|>&\d|&?>>?\s*/dev/null)", _text(node))
+        elif node.type == "heredoc_body" and "`" in _text(node) and not _is_quoted_heredoc(node):
+            commands.append(_UNKNOWN)  # The parser leaves backquotes in a here-document unread.
+    return Script(tuple(commands), side_doors)
+
+
+def _words(command: Node) -> list[Node]:
+    words = command.children_by_field_name("name") + command.children_by_field_name("argument")
+    # In `rm 2>/dev/null x`, the parser gives `x` to the redirection.
+    if command.parent and command.parent.type == "redirected_statement":
+        for redirect in command.parent.children_by_field_name("redirect"):
+            words += redirect.children_by_field_name("destination")[1:]
+    return words
+
+
+def _is_quoted_heredoc(body: Node) -> bool:
+    starts = [node for node in (body.parent.children if body.parent else []) if node.type == "heredoc_start"]
+    return any(re.search(r"['\"\\]", _text(start)) for start in starts)
+
+
+def _text(node: Node) -> str:
+    return (node.text or b"").decode(errors="replace")
+
+
+def _literal(node: Node) -> Word:
+    text = _text(node)
+    match node.type:
+        case "word" | "number":
+            computed = re.search(r"[*?\[`$]", text) or (text in ("{", "}") and _within_braces(node))
+            return None if computed else re.sub(r"\\(.)", r"\1", text)
+        case "raw_string":
+            return text[1:-1]
+        case "string" if all(child.type == "string_content" for child in node.named_children):
+            return re.sub(r'\\([$`"\\])', r"\1", text[1:-1])
+        case "command_name" | "concatenation":
+            parts = [_literal(child) for child in node.children]
+            return None if None in parts else "".join(filter(None, parts))
+    return None
+
+
+def _within_braces(node: Node) -> bool:
+    return node.parent is not None and bool(re.search(r"\{.*(,|\.\.).*\}", _text(node.parent)))
+
+
+def _unwrapped(words: list[tuple[Word, str]], nesting: int, guessed: bool = False) -> Iterator[SimpleCommand]:
+    if not words or words[0][0] is None:
+        yield from [_UNKNOWN] * bool(words)
+        return
+    program, rest = basename(words[0][0]), words[1:]
+    arguments = tuple(word for word, _ in rest)
+    text = " ".join([program, *(written if word is None else word for word, written in rest)])
+    yield SimpleCommand(program, arguments, text, guessed)
+    if program in _SHELLS or program in ("source", "."):
+        yield from _given_to_shell(arguments, nesting)
+    elif program in _RUN_THEIR_TEXT:
+        yield from [_UNKNOWN] if None in arguments else parse(" ".join(filter(None, arguments)), nesting + 1).commands
+    elif program == "alias" or (program in _WRAPPERS and _takes_a_string(program, arguments)):
+        yield _UNKNOWN
+    elif program == "find":
+        for at, word in enumerate(arguments):
+            if word in _FIND_ACTIONS:
+                yield from [_UNKNOWN] if guessed else _unwrapped(rest[at + 1 :], nesting, guessed=True)
+    elif program in _WRAPPERS and not guessed:
+        # Each wrapper has options of its own, so take every word as the possible start of the command.
+        yield from [_UNKNOWN] * (len(rest) > _MOST_WRAPPED_WORDS)
+        for at in range(min(len(rest), _MOST_WRAPPED_WORDS)):
+            yield from _unwrapped(rest[at:], nesting, guessed=True)
+
+
+def _takes_a_string(program: str, arguments: tuple[Word, ...]) -> bool:
+    option = {"env": r"-\w*S|--split-string", "flock": r"-c$|--command"}.get(program)
+    return option is not None and any(word and re.match(option, word) for word in arguments)
+
+
+def _given_to_shell(arguments: tuple[Word, ...], nesting: int) -> tuple[SimpleCommand, ...]:
+    operands = [word for word in arguments if word is None or not word.startswith(("-", "+"))]
+    options = "".join(word for word in arguments if word and re.fullmatch(r"-\w+", word))
+    if not operands or None in operands or "s" in options or str(operands[0]).startswith(("/dev/", "/proc/")):
+        return (_UNKNOWN,)  # The script is computed, or comes on standard input.
+    scripts = filter(None, operands) if "c" in options else ()
+    return tuple(command for script in scripts for command in parse(script, nesting + 1).commands)

@@ -1,0 +1,86 @@
+"""How a run is put to a model. The plain harness leaves every choice to the model."""
+
+import json
+from dataclasses import dataclass
+from typing import Protocol
+
+from appliance.agent.gate import Gate
+from appliance.agent.journal import Journal
+from appliance.agent.profile import Profile
+from appliance.agent.wording import phrase
+from appliance.core.chat import ChatRequest, Message, Model, Reply
+from appliance.core.conversation import Conversation
+from appliance.core.events import Briefed
+from appliance.core.stage import Stage
+from appliance.core.state import RunState
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a harness has to work with."""
+
+    journal: Journal
+    model: Model
+    gate: Gate
+    stage: Stage
+    profile: Profile
+    profile_name: str
+    instructions: str
+    """The owner's own, from AGENTS.md and the agent file."""
+
+
+class Harness(Protocol):
+    async def brief(self) -> Briefed:
+        """Open an attempt at what was asked."""
+
+    def render(self, conversation: Conversation) -> ChatRequest: ...
+
+    def read(self, reply: Reply) -> Message:
+        """The reply, with the calls that it makes."""
+
+    async def intervene(self) -> bool:
+        """Called before each step. True if it recorded something that changes what happens next."""
+
+
+def terms(state: RunState) -> list[str]:
+    """What the model must know of the run's settings. It follows the task, so that the head stays the same."""
+    settings, earlier = state.asked.settings, state.conversation.brief
+    lines = [phrase("keep", text=text) for text in state.asked.keep]
+    if settings.mode == "plan":
+        lines.append(phrase("plan_mode"))
+    elif earlier and phrase("plan_mode") in earlier.opening:
+        lines.append(phrase("may_change"))
+    if settings.folders:
+        lines.append(phrase("folders", folders=", ".join(map(str, settings.folders))))
+    if settings.check:
+        lines.append(phrase("check", command=settings.check))
+    if settings.answer_schema is not None:
+        lines.append(phrase("schema", schema=json.dumps(settings.answer_schema, ensure_ascii=False)))
+    return lines
+
+
+class PlainHarness:
+    def __init__(self, setting: Setting) -> None:
+        self._setting = setting
+
+    async def brief(self) -> Briefed:
+        setting = self._setting
+        state = setting.journal.state
+        system = "\n\n".join(filter(None, (setting.profile.instructions, setting.instructions)))
+        return Briefed(
+            profile=setting.profile_name,
+            head=(Message(role="system", content=system),),
+            tools=setting.gate.offered(read_only=state.asked.settings.mode == "plan"),
+            opening="\n\n".join([state.asked.task, *terms(state)]),
+        )
+
+    def render(self, conversation: Conversation) -> ChatRequest:
+        assert conversation.brief is not None
+        messages = (*conversation.brief.head, *(entry.message for entry in conversation.entries))
+        return ChatRequest(messages=messages, tools=conversation.brief.tools)
+
+    def read(self, reply: Reply) -> Message:
+        return reply.message
+
+    async def intervene(self) -> bool:
+        return False

@@ -1,0 +1,76 @@
+"""The loop. Each pass reads the run's state, does the one thing that it calls for, and records what happened.
+
+Nothing is carried from one pass to the next, so a run resumes from its log by simply entering the loop again.
+"""
+
+import time
+from dataclasses import dataclass
+
+from appliance.agent.asking import ask
+from appliance.agent.context import Context
+from appliance.agent.gate import Gate
+from appliance.agent.harness import Harness
+from appliance.agent.journal import Journal
+from appliance.agent.limits import exceeded
+from appliance.agent.proof import Proof
+from appliance.core.chat import ChatRequest, Model
+from appliance.core.errors import ContextError
+from appliance.core.events import Replied
+from appliance.core.run import Spending
+
+
+@dataclass(frozen=True)
+class Loop:
+    journal: Journal
+    model: Model
+    harness: Harness
+    context: Context
+    gate: Gate
+    proof: Proof
+
+    async def run(self) -> str | None:
+        """Work until there is an answer or a question for a person, or else return why the run has failed."""
+        while (state := self.journal.state).status == "running" and state.answer is None:
+            if not state.attempt.briefed:
+                self.journal.record(await self.harness.brief())
+            elif state.pending:
+                await self.gate.advance()
+            elif await self.harness.intervene():
+                continue
+            elif state.proposal:
+                self.journal.record(await self.proof.weigh(state.proposal))
+            elif reason := exceeded(state):
+                return reason
+            else:
+                self.journal.record(await self._step())
+        return None
+
+    async def _step(self) -> Replied:
+        request, spending = await self.context.next_request()
+        try:
+            return await self._ask(request, spending)
+        except ContextError:
+            # A server's count can only be estimated, and this one found the prompt too long.
+            await self.context.cut()
+            return await self._ask(*await self.context.next_request())
+
+    async def _ask(self, request: ChatRequest, spending: Spending) -> Replied:
+        state, began = self.journal.state, time.monotonic()
+        settings = state.asked.settings
+        allowed = min(request.max_tokens or spending.window, max(1, settings.limits.max_tokens - state.spent.tokens))
+        request = request.model_copy(update={"max_tokens": allowed})
+        if state.attempt.last_nudge == "schema" and (await self.model.info()).patterns:
+            # Only now: a schema forced from the first reply would keep a small model from working at all.
+            update = {"json_schema": settings.answer_schema, "pattern": None, "tool_choice": "none"}
+            request = request.model_copy(update=update)
+        reply = await ask(self.model, self.journal, request)
+        return Replied(
+            step=state.steps + 1,
+            message=self.harness.read(reply),
+            finish=reply.finish,
+            malformed=reply.malformed,
+            usage=reply.usage,
+            effort=reply.effort,
+            context=spending,
+            seconds=time.monotonic() - began,
+        )

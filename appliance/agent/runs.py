@@ -1,0 +1,174 @@
+"""The daemon's runs: starting, stopping and resuming them, and following their events."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from weakref import WeakValueDictionary
+
+from appliance.agent.assembly import Workshop
+from appliance.agent.gate import close_pending
+from appliance.agent.journal import Audience, Journal
+from appliance.agent.settings import authorise, resolve
+from appliance.agent.work import settle, work
+from appliance.core.errors import ApplianceError, BusyError, ConflictError, StorageError
+from appliance.core.events import ApprovalAnswered, Asked, Event, Log, Resumed, StatusChanged
+from appliance.core.keys import Key
+from appliance.core.run import Answer, Run, RunRequest
+from appliance.core.stage import Stage
+from appliance.core.state import RunState
+
+log = logging.getLogger(__name__)
+
+MOST_RUNNING = 256
+_PAGE = 200
+
+
+class Runs:
+    def __init__(self, workshop: Workshop, events: Log) -> None:
+        self.workshop = workshop
+        self.log = events
+        self.audience = Audience()
+        self._working: dict[str, tuple[Journal, asyncio.Task[None]]] = {}
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    @property
+    def working(self) -> int:
+        return len(self._working)
+
+    def journal(self, run_id: str) -> Journal:
+        if run_id in self._working:
+            return self._working[run_id][0]
+        return Journal(RunState.fold(run_id, self.log.events(run_id)), self.log, self.audience)
+
+    @asynccontextmanager
+    async def at_rest(self, run_id: str) -> AsyncIterator[Journal]:
+        """The run to oneself, while it is not working."""
+        async with self._locks.setdefault(run_id, asyncio.Lock()):
+            if run_id in self._working:
+                journal, task = self._working[run_id]
+                if journal.state.status == "running":
+                    raise ConflictError(f"run {run_id} is still running; wait for it, or cancel it")
+                await asyncio.wait([task])
+            yield self.journal(run_id)
+
+    async def stage(self, journal: Journal) -> Stage:
+        return await self.workshop.stage(journal.state.id, journal.state.asked.settings)
+
+    async def start(self, request: RunRequest, key: Key) -> Run:
+        run_id = secrets.token_hex(6)
+        asked = self._asked(request, key, run_id, None)
+        await self.workshop.stage(run_id, asked.settings)
+        journal = Journal(RunState(run_id, asked.model_copy(update={"at": time.time()})), self.log, self.audience)
+        return self._set_going(journal, asked)
+
+    async def go_on(self, run_id: str, request: RunRequest, key: Key) -> Run:
+        """Ask for more, on the same conversation and the same stage."""
+        async with self.at_rest(run_id) as journal:
+            asked = self._asked(request, key, run_id, journal.state)
+            close_pending(journal, (await self.workshop.stage(run_id, asked.settings)).snapshot)
+            return self._set_going(journal, asked)
+
+    async def answer(self, run_id: str, answer: Answer, allowed: bool, key: Key) -> Run:
+        async with self.at_rest(run_id) as journal:
+            question = journal.state.question
+            if question is None:
+                advice = "; to settle its changes use `runs apply` or `runs discard`" * bool(journal.state.staged)
+                raise ConflictError(f"run {run_id} has no call that waits for approval{advice}")
+            if answer.question not in (None, question.id):
+                raise ConflictError(f"run {run_id} now asks about another call; look at it again")
+            decision = ApprovalAnswered(allowed=allowed, for_run=answer.for_run, reason=answer.reason, key=key.name)
+            return self._set_going(journal, decision)
+
+    async def resume(self, run_id: str, key: Key) -> Run:
+        if (state := self.journal(run_id).state).status == "running" and run_id in self._working:
+            return state.view()
+        async with self.at_rest(run_id) as journal:
+            state = journal.state
+            if state.answer is not None and state.status in ("done", "waiting"):
+                return state.view()
+            if state.question:
+                raise ConflictError(f"run {run_id} waits for an answer; use `runs approve` or `runs deny`")
+            if state.discarded:
+                raise ConflictError(f"run {run_id} was discarded; use `run --continue` to ask it for more")
+            authorise(key, state.asked.settings, self.workshop.config)
+            return self._set_going(journal, Resumed(cause=f"resumed by {key.name}", fresh_limits=True))
+
+    async def cancel(self, run_id: str) -> Run:
+        async with self._locks.setdefault(run_id, asyncio.Lock()):
+            if run_id in self._working:
+                task = self._working[run_id][1]
+                task.cancel()
+                await asyncio.wait([task])
+            journal = self.journal(run_id)
+            if journal.state.status in ("running", "waiting"):
+                with suppress(ApplianceError):  # A workspace that has gone must not keep a run from being stopped.
+                    await settle(journal, await self.stage(journal), "staged")
+                journal.record(StatusChanged(status="cancelled", reason="cancelled by the owner"))
+            return journal.state.view()
+
+    async def follow(
+        self, run_id: str, after: int, live: bool, idle_seconds: float
+    ) -> AsyncGenerator[Event | None, None]:
+        """Events until the run ends or waits, with None whenever nothing has happened for a while."""
+        with self.audience.listening(run_id) as listener:
+            while not self.audience.dismissed:
+                listener.woken.clear()
+                resting = run_id not in self._working
+                events = self.log.events(run_id, after, _PAGE)
+                for event in events:
+                    # Text that streamed before this event belongs before it; text already in a reply is stale.
+                    while listener.deltas and listener.deltas[0].seq < event.seq:
+                        if (delta := listener.deltas.popleft()).seq == after:
+                            yield delta
+                    after = event.seq
+                    yield event
+                if len(events) == _PAGE:
+                    continue
+                while listener.deltas and listener.deltas[0].seq <= after:
+                    yield listener.deltas.popleft()
+                if resting or not live:
+                    return
+                try:
+                    await asyncio.wait_for(listener.woken.wait(), idle_seconds)
+                except TimeoutError:
+                    yield None
+
+    def resume_interrupted(self) -> None:
+        for summary in self.log.runs("running"):
+            if summary.id not in self._working:
+                with suppress(StorageError):
+                    self._set_going(self.journal(summary.id), Resumed(cause="the daemon was interrupted"))
+
+    async def close(self) -> None:
+        """Stop working. Each run is left as after a crash, and resumes at the next start."""
+        self.audience.dismiss()
+        tasks = [task for _, task in self._working.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _asked(self, request: RunRequest, key: Key, run_id: str, earlier: RunState | None) -> Asked:
+        config, home = self.workshop.config, self.workshop.home
+        settings = resolve(request, key, config, home, run_id, earlier.asked.settings if earlier else None)
+        self.workshop.verify(settings)
+        if self.working >= MOST_RUNNING:
+            raise BusyError(f"{MOST_RUNNING} runs are working already; try again when one has ended")
+        return Asked(task=request.task, settings=settings, key=key.name, keep=request.keep)
+
+    def _set_going(self, journal: Journal, event: Event) -> Run:
+        run_id = journal.state.id
+        journal.record(event)
+
+        def ended(task: asyncio.Task[None]) -> None:
+            del self._working[run_id]
+            self.audience.tell(run_id)
+            if not task.cancelled() and (error := task.exception()):
+                log.error("run %s stopped without a record, and will be resumed: %s", run_id, error)
+
+        task = asyncio.create_task(work(self.workshop, journal))
+        task.add_done_callback(ended)
+        self._working[run_id] = (journal, task)
+        return journal.state.view()

@@ -1,0 +1,88 @@
+"""One stretch of work on a run: the loop under its time limit, then the delivery of its changes."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable
+from typing import Literal, TypeVar
+
+from appliance.agent.assembly import Workshop
+from appliance.agent.journal import Journal
+from appliance.agent.limits import out_of_time
+from appliance.core.errors import ApplianceError, ConflictError
+from appliance.core.events import FilesSettled, StatusChanged
+from appliance.core.stage import Stage
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+async def work(workshop: Workshop, journal: Journal) -> None:
+    """Cancelling this records nothing, so the run is left to be resumed."""
+    stage: Stage | None = None
+    try:
+        stage = await workshop.stage(journal.state.id, journal.state.asked.settings)
+        failure = await _think(workshop, journal, stage)
+        if failure is None and journal.state.answer is not None:
+            await whole(_deliver(journal, stage))
+            return
+    except ApplianceError as error:
+        failure = str(error)
+    except Exception as error:
+        log.exception("run %s failed", journal.state.id)
+        failure = f"{type(error).__name__}: {error}"
+    finally:
+        if stage:
+            await whole(stage.release())
+    await whole(_stop(journal, stage, failure))
+
+
+async def _think(workshop: Workshop, journal: Journal, stage: Stage) -> str | None:
+    state = journal.state
+    if state.answer is not None:
+        return None
+    try:
+        async with asyncio.timeout(state.asked.settings.limits.max_seconds - state.spent.seconds) as deadline:
+            return await (await workshop.loop(journal, stage)).run()
+    except TimeoutError:
+        if not deadline.expired():
+            raise
+        return out_of_time(state)
+
+
+async def _stop(journal: Journal, stage: Stage | None, failure: str | None) -> None:
+    if stage:
+        await settle(journal, stage, "staged")
+    if failure:
+        journal.record(StatusChanged(status="failed", reason=failure))
+
+
+async def _deliver(journal: Journal, stage: Stage) -> None:
+    ending = StatusChanged(status="done")
+    action: Literal["staged", "applied"] = "staged"
+    if await stage.changes() and journal.state.asked.settings.mode != "plan":
+        ending = StatusChanged(status="waiting", reason="review: the changes wait for a yes")
+        if journal.state.asked.settings.applies_itself:
+            try:
+                await stage.apply()
+                ending, action = StatusChanged(status="done"), "applied"
+            except ConflictError as error:
+                ending = StatusChanged(status="waiting", reason=f"conflict: {error}")
+    await settle(journal, stage, action)
+    journal.record(ending)
+
+
+async def settle(journal: Journal, stage: Stage, action: Literal["staged", "applied", "discarded", "undone"]) -> None:
+    """Record where the changes stand, by asking the stage, which knows even after a crash."""
+    state, staged, applied = journal.state, tuple(await stage.changes()), tuple(await stage.applied())
+    if action != "staged" or (staged, applied, stage.snapshot) != (state.staged, state.applied, state.snapshot):
+        journal.record(FilesSettled(action=action, staged=staged, applied=applied, snapshot=stage.snapshot))
+
+
+async def whole(step: Awaitable[T]) -> T:
+    """See a step through even if cancelled meanwhile, so that the files and the log never disagree."""
+    task = asyncio.ensure_future(step)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await asyncio.wait([task])
+        raise

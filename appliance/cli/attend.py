@@ -1,0 +1,167 @@
+"""Staying with a run in the terminal: its steps as they happen, its questions, and the review of its changes."""
+
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from appliance.cli.narration import describe_call, narrate
+from appliance.cli.output import emit, interactive, note, one_line, safe, say
+from appliance.client import Client
+from appliance.core import events as e
+from appliance.core.errors import ConflictError
+from appliance.core.run import Question, Run
+from appliance.core.stage import Change
+
+_EXIT_CODES = {"done": 0, "running": 0, "failed": 1, "waiting": 3, "cancelled": 130}
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_MOST_LISTED = 40
+
+
+class _Screen:
+    """Shows text as the model writes it, then wipes it, since only the answer belongs on standard output."""
+
+    def __init__(self) -> None:
+        from rich.console import Console
+        from rich.live import Live
+
+        self._live = Live(
+            console=Console(stderr=True),
+            transient=True,
+            auto_refresh=False,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._text = ""
+
+    def show(self, event: e.Event) -> None:
+        if isinstance(event, e.Delta):
+            self._write(event.text)
+            return
+        self.wipe()
+        for line in narrate(event, full=False):
+            note(*line)
+        if isinstance(event, e.Asked | e.Briefed | e.Nudged | e.ToolFinished):
+            self._write("")
+
+    def wipe(self) -> None:
+        self._live.stop()
+        self._text = ""
+
+    def _write(self, text: str) -> None:
+        from rich.text import Text
+
+        if sys.stderr.isatty():
+            self._text = (self._text + text)[-1500:]
+            self._live.update(Text("\n".join(safe(self._text or "…").split("\n")[-15:]), style="dim"))
+            self._live.start()
+            self._live.refresh()
+
+
+def last_seq(client: Client, run_id: str) -> int:
+    return max((event.seq for event in client.events(run_id, follow=False)), default=0)
+
+
+def attend(client: Client, run_id: str, seen: int, as_json: bool = False) -> Run:
+    """Follow the run until it ends, or waits for someone who is not at this terminal. Ctrl-C cancels it."""
+    screen = _Screen()
+    while True:
+        try:
+            for event in client.events(run_id, after=seen):
+                seen = event.seq
+                screen.show(event)
+        except KeyboardInterrupt:
+            return client.cancel(run_id)
+        finally:
+            screen.wipe()
+        run = client.get(run_id)
+        if run.answer is not None and not as_json:
+            say(run.answer)
+        if run.status == "running":
+            continue
+        if run.status != "waiting" or as_json or not interactive():
+            return run
+        try:
+            run = _answer(client, run, run.question) if run.question else _review(client, run)
+        except KeyboardInterrupt:
+            note("")
+            return client.cancel(run_id)
+        except EOFError:
+            note("")
+            return run
+        if run.status != "running":
+            return run
+
+
+def _prompt(text: str) -> str:
+    print(text, end="", file=sys.stderr, flush=True)
+    return input().strip()
+
+
+def _choice(question: str, letters: str) -> str:
+    while (letter := _prompt(question).lower()[:1]) not in tuple(letters):
+        pass
+    return letter
+
+
+def _answer(client: Client, run: Run, question: Question) -> Run:
+    note(f"\nThis call waits for you ({question.reason}):", "yellow")
+    note(describe_call(question.call))
+    always = one_line(", ".join(question.grounds), 60)
+    letter = _choice(f"Allow it? [y]es, [a]lways in this run for {always}, [n]o, [l]ater: ", "yanl")
+    if letter == "n":
+        return client.deny(run.id, question.id, _prompt("Tell the model why (optional): "))
+    return run if letter == "l" else client.approve(run.id, question.id, for_run=letter == "a")
+
+
+def _review(client: Client, run: Run) -> Run:
+    if run.answer is None or (run.reason or "").startswith("conflict"):
+        return run
+    note("")
+    for line in client.diff(run.id).decode(errors="replace").removesuffix("\n").split("\n"):
+        note(line.removesuffix("\r"), _DIFF_COLOURS.get(line[:1]))
+    list_changes(run.staged, most=None)
+    letter = _choice("Apply these changes? [y]es, [n]o, [c]omment, [l]ater: ", "yncl")
+    if letter == "c" and (comment := _prompt("What should be different? ")):
+        return client.start(comment, continues=run.id)
+    if letter == "y":
+        try:
+            return client.apply(run.id, snapshot=run.snapshot)
+        except ConflictError as error:
+            note(f"Nothing was applied: {error}", "red")
+    return client.discard(run.id) if letter == "n" else run
+
+
+def list_changes(changes: Sequence[Change], most: int | None = _MOST_LISTED) -> None:
+    for change in changes[:most]:
+        note(f"  {change.kind:<8}  {one_line(change.path, 300)}")
+    if most and len(changes) > most:
+        note(f"  and {len(changes) - most} more")
+
+
+def report(run: Run) -> None:
+    """Where the run stands, and the commands that lead on from there."""
+    if run.question:
+        note(
+            f"Run {run.id} waits for approval ({run.question.reason}):\n  {describe_call(run.question.call)}", "yellow"
+        )
+        note(f"Answer with `appliance runs approve {run.id}` or `appliance runs deny {run.id}`.")
+    elif run.status == "waiting":
+        note(f"Run {run.id} waits. {run.reason}", "yellow")
+        list_changes(run.staged)
+        if run.staged:
+            note(f"See `appliance runs diff {run.id}`, then `runs apply` or `runs discard` it.")
+    elif run.status in ("failed", "cancelled"):
+        note(f"Run {run.id} {'failed: ' if run.status == 'failed' else 'was '}{run.reason}", "red")
+        if run.staged:
+            note(f"Its changes are staged, not applied. Go on with `appliance run --continue {run.id} TASK`.")
+    elif run.changes:
+        list_changes(run.changes)
+        note(f"Applied. `appliance runs undo {run.id}` reverses it.", "green")
+
+
+def conclude(run: Run, as_json: bool) -> None:
+    if as_json:
+        emit(run.model_dump(mode="json"))
+    report(run)
+    raise typer.Exit(_EXIT_CODES[run.status])

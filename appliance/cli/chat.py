@@ -1,0 +1,37 @@
+"""`appliance chat`."""
+
+from appliance.cli import options
+
+
+def chat(
+    workspace: options.Workspace = None,
+    mode: options.Mode = None,
+    agent: options.Agent = None,
+    model: options.Model = None,
+    profile: options.Profile = None,
+    check: options.Check = None,
+    protect: options.Protect = None,
+    writable: options.Writable = None,
+    folders: options.Folders = None,
+    env: options.Env = None,
+    continues: options.Continue = None,
+) -> None:
+    """Work with the agent in a conversation. /help lists its commands."""
+    from appliance.cli.connect import connected
+    from appliance.cli.session import Session
+
+    request = options.request_options(
+        workspace,
+        folders,
+        mode=mode,
+        agent=agent,
+        model=model,
+        profile=profile,
+        check=check,
+        protect=protect,
+        writable=writable,
+        env=env,
+        continues=continues,
+    )
+    with connected() as client:
+        Session(client, request).converse()

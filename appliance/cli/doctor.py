@@ -1,0 +1,22 @@
+"""`appliance doctor`."""
+
+import typer
+
+from appliance.cli.output import JsonFlag, emit, say
+
+
+def doctor(as_json: JsonFlag = False) -> None:
+    """Check the sandbox, the config, the models and the daemon, and print the remedy for what is wrong."""
+    from appliance.core.home import Home
+    from appliance.diagnosis import diagnose
+
+    findings = list(diagnose(Home.find()))
+    healthy = all(finding.ok for finding in findings)
+    if as_json:
+        emit({"ok": healthy, "checks": [finding.model_dump() for finding in findings]})
+    else:
+        for finding in findings:
+            say(f"{'ok  ' if finding.ok else 'FAIL'}  {finding.name}: {finding.detail}")
+            if finding.remedy:
+                say(f"      remedy: {finding.remedy}")
+    raise typer.Exit(0 if healthy else 1)

@@ -1,0 +1,48 @@
+"""The command's entry point. Modules here import what is slow inside their commands, so that `--help` is quick."""
+
+import os
+import sys
+
+import typer
+
+from appliance.cli import chat, daemon, doctor, init, keys, models, places, run, runs
+from appliance.cli import eval as evals
+from appliance.cli.output import note
+from appliance.core.errors import ApplianceError, UsageError
+
+app = typer.Typer(
+    help="An AI agent that lives on a box at home.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command()(init.init)
+app.command()(daemon.serve)
+app.command()(daemon.status)
+app.command()(doctor.doctor)
+app.command()(run.run)
+app.command()(chat.chat)
+app.command("eval")(evals.evaluate)
+app.add_typer(runs.app, name="runs")
+app.add_typer(keys.app, name="keys")
+app.add_typer(models.app, name="models")
+app.add_typer(places.workspaces, name="workspaces")
+app.add_typer(places.envs, name="env")
+
+
+def main() -> None:
+    try:
+        app(prog_name="appliance")
+    except ModuleNotFoundError as error:
+        _fail(UsageError(f"this command runs on the box, and needs {error.name}: install agent-appliance[box]"))
+    except ApplianceError as error:
+        _fail(error)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        _fail(ApplianceError(f"{error.filename}: {error.strerror}" if error.filename else str(error)))
+
+
+def _fail(error: ApplianceError) -> None:
+    note(f"appliance: {' '.join(str(error).splitlines())}")
+    sys.exit(error.exit_code)

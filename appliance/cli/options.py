@@ -1,0 +1,57 @@
+"""The options that `run` and `chat` share, and how they become a request."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from appliance.core.errors import UsageError
+
+Workspace = Annotated[
+    str | None, typer.Option("--workspace", "-w", help="A folder, or a name from config.toml. By default this folder.")
+]
+Mode = Annotated[str | None, typer.Option(help="plan, manual, review (the default) or auto.")]
+Agent = Annotated[str | None, typer.Option(help="An agent file, agents/NAME.md.")]
+Model = Annotated[str | None, typer.Option(help="A model's name in config.toml.")]
+Profile = Annotated[str | None, typer.Option(help="A harness profile, in place of the model's own.")]
+Check = Annotated[str | None, typer.Option(help="A command that must pass before the run is done.")]
+Protect = Annotated[list[str] | None, typer.Option(help="A path or pattern that stays read-only. Repeatable.")]
+Writable = Annotated[list[str] | None, typer.Option(help="Change only this path or pattern. Repeatable.")]
+Folders = Annotated[list[Path] | None, typer.Option("--read", help="A further folder, read-only. Repeatable.")]
+Env = Annotated[str | None, typer.Option(help="A Python environment made by `env add`.")]
+Continue = Annotated[str | None, typer.Option("--continue", help="Go on with this run's conversation and files.")]
+
+
+def request_options(workspace: str | None, folders: list[Path] | None, **others: Any) -> dict[str, Any]:
+    from appliance.cli.connect import on_box
+
+    if on_box():
+        if workspace is None and not others.get("continues"):
+            workspace = str(Path.cwd())
+        elif workspace is not None and not _is_name(workspace):
+            if not (folder := Path(workspace).expanduser()).is_dir():
+                raise UsageError(f"the workspace {workspace} is neither a folder nor a name in config.toml")
+            workspace = str(folder.resolve())
+        folders = folders and [folder.resolve() for folder in folders]
+    given = {"workspace": workspace, "folders": [str(folder) for folder in folders or ()], **others}
+    return {name: value for name, value in given.items() if value is not None and value != []}
+
+
+def _is_name(workspace: str) -> bool:
+    from appliance.core.home import Home
+    from appliance.store.config import load_config
+
+    return "/" not in workspace and workspace in load_config(Home.find()).workspaces
+
+
+def read_schema(file: Path) -> object:
+    import json
+
+    from appliance.core.documents import decode
+
+    try:
+        return json.loads(decode(file.read_bytes(), str(file)))
+    except OSError as error:
+        raise UsageError(f"cannot read the schema {file}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"the schema {file} is not valid JSON: {error}") from None

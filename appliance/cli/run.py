@@ -1,0 +1,71 @@
+"""`appliance run`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from appliance.cli import options
+from appliance.cli.output import JsonFlag, emit, say
+
+
+def run(
+    task: Annotated[str, typer.Argument(help="What to do, or - to read it from standard input.")],
+    workspace: options.Workspace = None,
+    mode: options.Mode = None,
+    agent: options.Agent = None,
+    model: options.Model = None,
+    profile: options.Profile = None,
+    check: options.Check = None,
+    protect: options.Protect = None,
+    writable: options.Writable = None,
+    folders: options.Folders = None,
+    env: options.Env = None,
+    schema: Annotated[Path | None, typer.Option(help="A JSON Schema that the answer must follow.")] = None,
+    keep: Annotated[list[str] | None, typer.Option(help="Text that is never cut from the prompt. Repeatable.")] = None,
+    max_steps: Annotated[int | None, typer.Option(help="The most replies from the model.")] = None,
+    max_seconds: Annotated[float | None, typer.Option(help="The most working time.")] = None,
+    max_tokens: Annotated[int | None, typer.Option(help="The most tokens computed.")] = None,
+    continues: options.Continue = None,
+    background: Annotated[
+        bool, typer.Option("--background", help="Let requests that people wait for go first.")
+    ] = False,
+    detach: Annotated[bool, typer.Option("--detach", help="Print the run's id and return at once.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Do one task, showing each step and then the answer."""
+    from appliance.cli.attend import attend, conclude, last_seq
+    from appliance.cli.connect import connected
+    from appliance.core.documents import MAX_BYTES, decode
+
+    if task == "-":
+        task = decode(sys.stdin.buffer.read(MAX_BYTES + 1), "the task")
+    request = options.request_options(
+        workspace,
+        folders,
+        mode=mode,
+        agent=agent,
+        model=model,
+        profile=profile,
+        check=check,
+        protect=protect,
+        writable=writable,
+        env=env,
+        schema=schema and options.read_schema(schema),
+        keep=keep,
+        max_steps=max_steps,
+        max_seconds=max_seconds,
+        max_tokens=max_tokens,
+        continues=continues,
+        background=background,
+    )
+    with connected() as client:
+        seen = last_seq(client, continues) if continues else 0
+        started = client.start(task, **request)
+        if not detach:
+            conclude(attend(client, started.id, seen, as_json), as_json)
+        elif as_json:
+            emit(started.model_dump(mode="json"))
+        else:
+            say(started.id)

@@ -1,0 +1,201 @@
+"""`appliance runs`."""
+
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from appliance.cli.output import JsonFlag, emit, note, one_line, say, table, when
+from appliance.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from appliance.client import Client, Run
+
+app = typer.Typer(help="Look at runs, and settle them.", no_args_is_help=True)
+
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or enough of its beginning.")]
+Paths = Annotated[list[str] | None, typer.Argument(help="Only these files or folders.")]
+Detach = Annotated[bool, typer.Option("--detach", help="Return at once, rather than follow the run.")]
+
+
+def _client() -> AbstractContextManager["Client"]:
+    from appliance.cli.connect import connected
+
+    return connected()
+
+
+def _settle(action: Callable[["Client"], "Run"], done: str, as_json: bool) -> None:
+    with _client() as client:
+        run = action(client)
+    if as_json:
+        emit(run.model_dump(mode="json"))
+    note(f"{done} Run {run.id} is {run.status}" + (f", with {len(run.staged)} changes staged." if run.staged else "."))
+
+
+def _set_going(run_id: str, action: Callable[["Client"], "Run"], detach: bool, as_json: bool) -> None:
+    from appliance.cli.attend import attend, conclude, last_seq
+
+    with _client() as client:
+        seen = last_seq(client, run_id)
+        run = action(client)
+        conclude(run if detach else attend(client, run.id, seen, as_json), as_json)
+
+
+@app.command("list")
+def list_runs(
+    status: Annotated[str | None, typer.Option(help="running, waiting, done, failed or cancelled.")] = None,
+    limit: Annotated[int, typer.Option(help="How many.")] = 50,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show runs, the newest first."""
+    with _client() as client:
+        runs = client.runs(status, limit)
+    if as_json:
+        emit([run.model_dump(mode="json") for run in runs])
+    else:
+        rows = [[run.id, when(run.created), run.status, run.mode, run.steps, one_line(run.task, 60)] for run in runs]
+        table(["RUN", "STARTED", "STATUS", "MODE", "STEPS", "TASK"], rows)
+
+
+@app.command()
+def show(run_id: RunId, as_json: JsonFlag = False) -> None:
+    """Replay a run, with the time that each step took."""
+    from appliance.cli.narration import narrate
+
+    with _client() as client:
+        run = client.get(run_id)
+        if as_json:
+            return emit(run.model_dump(mode="json"))
+        say(f"Run {run.id}, {run.status}: {run.steps} steps in {run.seconds:.1f} s, in {run.workspace}")
+        for event in client.events(run.id, follow=False):
+            for text, _ in narrate(event, full=True):
+                say(text)
+    for change in run.changes:
+        say(f"  {change.kind:<8}  {one_line(change.path, 300)}" + " (staged)" * (change in run.staged))
+    return None
+
+
+@app.command()
+def trace(run_id: RunId, as_json: Annotated[bool, typer.Option("--json", help="It always is.")] = True) -> None:
+    """Print every event as JSON Lines: all that the model saw, said and did."""
+    import json
+
+    with _client() as client:
+        for event in client.events(run_id, follow=False):
+            if event.type != "delta":
+                print(json.dumps(event.model_dump(mode="json")))
+
+
+def _print_bytes(content: bytes) -> None:
+    if sys.stdout.isatty():
+        say(content.decode(errors="replace").removesuffix("\n"))
+    else:
+        sys.stdout.buffer.write(content)
+
+
+@app.command()
+def diff(run_id: RunId, paths: Paths = None, as_json: JsonFlag = False) -> None:
+    """Print the run's changes as a patch that `git apply` accepts."""
+    with _client() as client:
+        patch = client.diff(run_id, paths or ())
+        if as_json:
+            changes = [change.model_dump() for change in client.get(run_id).changes]
+            emit({"changes": changes, "diff": patch.decode(errors="replace")})
+        else:
+            _print_bytes(patch)
+
+
+@app.command()
+def get(
+    run_id: RunId,
+    path: str,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Save it here.")] = None,
+) -> None:
+    """Print a file that the run added or changed, applied or not."""
+    with _client() as client:
+        content = client.file(run_id, path)
+    if output:
+        output.write_bytes(content)
+    else:
+        _print_bytes(content)
+
+
+@app.command()
+def apply(
+    run_id: RunId,
+    paths: Paths = None,
+    force: Annotated[bool, typer.Option("--force", help="Apply even though the run failed or was cancelled.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Put the staged changes into the workspace, whole or not at all."""
+    _settle(lambda client: client.apply(run_id, paths or (), force=force), "Applied.", as_json)
+
+
+@app.command()
+def discard(run_id: RunId, as_json: JsonFlag = False) -> None:
+    """Throw the staged changes away."""
+    _settle(lambda client: client.discard(run_id), "Discarded.", as_json)
+
+
+@app.command()
+def undo(run_id: RunId, as_json: JsonFlag = False) -> None:
+    """Reverse the applied changes, whole or not at all."""
+    _settle(lambda client: client.undo(run_id), "Undone.", as_json)
+
+
+@app.command()
+def rewind(
+    run_id: RunId,
+    step: Annotated[int | None, typer.Argument(help="Go back to the end of this step; 0 is the beginning.")] = None,
+    to: Annotated[int | None, typer.Option("--step", help="The same, as an option.")] = None,
+    conversation: Annotated[bool, typer.Option("--conversation", help="Only the conversation.")] = False,
+    files: Annotated[bool, typer.Option("--files", help="Only the staged files.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Return the conversation, the staged files or both to an earlier step."""
+    if (target := step if to is None else to) is None:
+        raise UsageError("say which step to go back to; `appliance runs show` numbers them")
+    both = conversation == files
+    _settle(lambda client: client.rewind(run_id, target, both or conversation, both or files), "Rewound.", as_json)
+
+
+@app.command()
+def cancel(run_id: RunId, as_json: JsonFlag = False) -> None:
+    """Stop a run. The workspace stays as it was."""
+    _settle(lambda client: client.cancel(run_id), "Stopped.", as_json)
+
+
+@app.command()
+def resume(run_id: RunId, detach: Detach = False, as_json: JsonFlag = False) -> None:
+    """Go on with a run that was interrupted, cancelled, rewound or failed, with its limits renewed."""
+    _set_going(run_id, lambda client: client.resume(run_id), detach, as_json)
+
+
+Asked = Annotated[int | None, typer.Option(help="Answer only if this is still the question: `question.id` in the run.")]
+
+
+@app.command()
+def approve(
+    run_id: RunId,
+    for_run: Annotated[bool, typer.Option("--for-run", help="Also allow such calls for the rest of this run.")] = False,
+    question: Asked = None,
+    detach: Detach = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Allow the call that a run waits on."""
+    _set_going(run_id, lambda client: client.approve(run_id, question, for_run), detach, as_json)
+
+
+@app.command()
+def deny(
+    run_id: RunId,
+    reason: Annotated[str | None, typer.Option(help="Tell the model why.")] = None,
+    question: Asked = None,
+    detach: Detach = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Refuse the call that a run waits on."""
+    _set_going(run_id, lambda client: client.deny(run_id, question, reason), detach, as_json)

@@ -1,0 +1,157 @@
+"""A conversation in the terminal: one run, continued with each message."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.completion import WordCompleter
+from prompt_toolkit.history import FileHistory
+
+from appliance.cli.attend import attend, last_seq, report
+from appliance.cli.narration import describe_spending
+from appliance.cli.output import interactive, note, say
+from appliance.client import Client
+from appliance.core import events as e
+from appliance.core.errors import ApplianceError, UnreachableError, UsageError
+from appliance.core.home import Home
+
+
+class Session:
+    def __init__(self, client: Client, options: dict[str, Any]) -> None:
+        self._client = client
+        self._options = options
+        self._run: str | None = None
+        self._keep: list[str] = []
+        if earlier := options.pop("continues", None):
+            run = client.get(earlier)
+            self._run = run.id
+            options.setdefault("workspace", run.workspace_name or run.workspace)
+        self._commands: dict[str, Callable[[str], None]] = {
+            "/compact": self._compact,
+            "/clear": self._clear,
+            "/rewind": self._rewind,
+            "/context": self._context,
+            "/keep": self._mark_to_keep,
+            "/mode": self._mode,
+            "/undo": self._undo,
+            "/help": self._help,
+        }
+
+    def converse(self) -> None:
+        for line in self._lines():
+            word, _, rest = line.partition(" ")
+            if word in ("/exit", "/quit"):
+                break
+            try:
+                if word in self._commands:
+                    self._commands[word](rest.strip())
+                elif re.fullmatch(r"/\w+", word):
+                    raise UsageError(f"there is no command {word}; /help lists them")
+                elif line:
+                    self._send(line)
+            except UnreachableError:
+                raise
+            except ApplianceError as error:
+                note(str(error), "red")
+        if self._run:
+            note(f"Go on later with `appliance chat --continue {self._run}`.")
+
+    def _lines(self) -> Iterator[str]:
+        if not interactive():
+            yield from (line.strip() for line in sys.stdin)
+            return
+        history = Home.find().data / "chat-history"
+        history.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        history.touch(mode=0o600)
+        completer = WordCompleter([*self._commands, "/exit"], sentence=True)
+        prompt: PromptSession[str] = PromptSession(history=FileHistory(history), completer=completer)
+        note("Say what you need. /help lists commands, and Ctrl-D leaves.")
+        while True:
+            try:
+                yield prompt.prompt("\n> ").strip()
+            except KeyboardInterrupt:
+                continue
+            except EOFError:
+                return
+
+    def _send(self, text: str) -> None:
+        seen = last_seq(self._client, self._run) if self._run else 0
+        before = self._client.get(self._run).snapshot if self._run else 0
+        self._run = self._client.start(text, **self._options, keep=self._keep, continues=self._run).id
+        self._keep = []
+        run = attend(self._client, self._run, seen)
+        if run.status != "done" or run.snapshot != before:
+            report(run)
+
+    def _current(self) -> str:
+        if self._run is None:
+            raise UsageError("the conversation has not begun")
+        return self._run
+
+    def _compact(self, _: str) -> None:
+        """Put a recap in place of the messages so far."""
+        self._client.compact(self._current())
+        self._context("")
+
+    def _clear(self, _: str) -> None:
+        """Begin a new conversation."""
+        if self._run and self._client.get(self._run).staged:
+            note(f"Run {self._run} keeps its staged changes; `appliance runs apply` or `discard` settles them.")
+        self._run, self._keep = None, []
+        note("Cleared.")
+
+    def _rewind(self, step: str) -> None:
+        """[STEP] Take back your last message and its staged changes, or go back to a step."""
+        run_id = self._current()
+        if step and not step.isdecimal():
+            raise UsageError("give a step's number, or nothing to take back the last message")
+        target = int(step) if step else self._step_before_last_message(run_id)
+        if target is None:
+            if self._client.get(run_id).staged:
+                self._client.discard(run_id)
+            self._clear("")
+        else:
+            self._client.rewind(run_id, target)
+            note(f"Back at the end of step {target}.")
+
+    def _step_before_last_message(self, run_id: str) -> int | None:
+        step, starts = 0, list[int]()
+        for event in self._client.events(run_id, follow=False):
+            if isinstance(event, e.Asked):
+                starts.append(step)
+            elif isinstance(event, e.Replied):
+                step = event.step
+            elif isinstance(event, e.Rewound) and event.conversation:
+                step, starts = event.step, [start for start in starts if start < event.step]
+        return starts[-1] if len(starts) > 1 else None
+
+    def _context(self, _: str) -> None:
+        """Show how the window is spent."""
+        spent = self._client.get(self._current()).context
+        say(describe_spending(spent) if spent else "Nothing has been sent yet.")
+
+    def _mark_to_keep(self, text: str) -> None:
+        """TEXT Keep this in the prompt, however much else is cut."""
+        if not text:
+            raise UsageError("say what to keep")
+        self._keep.append(text)
+        note("It goes with your next message, and stays.")
+
+    def _mode(self, mode: str) -> None:
+        """MODE Switch to plan, manual, review or auto."""
+        if mode not in ("plan", "manual", "review", "auto"):
+            raise UsageError("the modes are plan, manual, review and auto")
+        self._options["mode"] = mode
+
+    def _undo(self, _: str) -> None:
+        """Reverse all that this conversation has applied."""
+        self._client.undo(self._current())
+        note("Undone.")
+
+    def _help(self, _: str) -> None:
+        """Show this list."""
+        for name, command in self._commands.items():
+            note(f"{name:<9} {command.__doc__}")
+        note(f"{'/exit':<9} Leave.")

@@ -1,0 +1,27 @@
+"""Users' JSON Schemas. A `$ref` is resolved inside its own schema, and never fetched."""
+
+import jsonschema
+from jsonschema.exceptions import best_match
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from appliance.core.errors import UsageError
+from appliance.core.value import JsonObject
+
+
+def check_schema(schema: JsonObject, source: str) -> None:
+    try:
+        jsonschema.Draft202012Validator.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        raise UsageError(f"{source} is not a valid JSON Schema: {error.message[:200]}") from None
+
+
+def violation(schema: JsonObject, value: object) -> str | None:
+    try:
+        error = best_match(jsonschema.Draft202012Validator(schema, registry=Registry()).iter_errors(value))
+    except (Unresolvable, RecursionError):
+        raise UsageError("the schema has a `$ref` that does not resolve within it") from None
+    if error is None:
+        return None
+    message = error.message if len(error.message) < 300 else f"{error.message[:100]} … {error.message[-150:]}"
+    return f"`{'.'.join(map(str, error.absolute_path))}`: {message}" if error.absolute_path else message

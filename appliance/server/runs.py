@@ -1,0 +1,143 @@
+"""`/v1/runs`."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Request, Response
+
+from appliance.agent import review
+from appliance.agent.runs import Runs
+from appliance.core.errors import AuthError, NotFoundError
+from appliance.core.events import Delta
+from appliance.core.keys import Key
+from appliance.core.run import Answer, ApplyRequest, RewindRequest, Run, RunRequest, RunSummary, Status
+from appliance.server.guard import caller, read_body
+from appliance.server.streams import EventStream
+
+_HEARTBEAT_SECONDS = 2
+_DOWNLOAD = {"X-Content-Type-Options": "nosniff", "Content-Disposition": "attachment"}
+
+
+def _may_see(key: Key, run: RunSummary) -> bool:
+    """A run shows its files, so a key sees another's only in a workspace that it could have named itself."""
+    return run.key == key.name or run.workspace_name is not None or bool({"admin", "approve"} & set(key.scopes))
+
+
+def _reader(request: Request) -> Key:
+    key = caller(request)
+    if "approve" not in key.scopes:
+        key.require("run", "reading runs")
+    return key
+
+
+def run_routes(runs: Runs) -> APIRouter:
+    router = APIRouter(prefix="/v1/runs")
+
+    def find(request: Request, prefix: str) -> RunSummary:
+        key, run = _reader(request), runs.log.find(prefix)
+        if not _may_see(key, run):
+            raise NotFoundError(f"there is no run {prefix!r} that this key may see")
+        return run
+
+    def to_steer(request: Request, prefix: str) -> str:
+        key, run = caller(request), find(request, prefix)
+        if run.key != key.name:
+            key.require("approve", "steering another key's run")
+        return run.id
+
+    def to_approve(request: Request, prefix: str, purpose: str) -> str:
+        caller(request).require("approve", purpose)
+        return find(request, prefix).id
+
+    @router.post("")
+    async def start(request: Request) -> Run:
+        key = caller(request)
+        key.require("run", "starting a run")
+        body = await read_body(request, RunRequest)
+        if body.continues:
+            return await runs.go_on(to_steer(request, body.continues), body, key)
+        return await runs.start(body, key)
+
+    @router.get("")
+    async def listing(
+        request: Request, status: Status | None = None, limit: Annotated[int, Query(ge=1, le=10_000)] = 50
+    ) -> dict[str, list[RunSummary]]:
+        key = _reader(request)
+        return {"runs": runs.log.runs(status, limit, lambda run: _may_see(key, run))}
+
+    @router.get("/{run_id}")
+    async def show(request: Request, run_id: str) -> Run:
+        return runs.journal(find(request, run_id).id).state.view()
+
+    @router.get("/{run_id}/events")
+    async def events(
+        request: Request, run_id: str, follow: bool = True, last_event_id: Annotated[int, Header(ge=0, lt=2**63)] = 0
+    ) -> Response:
+        return EventStream(_events(request, runs, find(request, run_id).id, last_event_id, follow))
+
+    @router.get("/{run_id}/diff")
+    async def diff(request: Request, run_id: str, path: Annotated[list[str] | None, Query()] = None) -> Response:
+        stage = await runs.stage(runs.journal(find(request, run_id).id))
+        return Response(await stage.diff(path), media_type="text/x-diff", headers=_DOWNLOAD)
+
+    @router.get("/{run_id}/file")
+    async def file(request: Request, run_id: str, path: str) -> Response:
+        stage = await runs.stage(runs.journal(find(request, run_id).id))
+        return Response(await stage.read(path), media_type="application/octet-stream", headers=_DOWNLOAD)
+
+    @router.post("/{run_id}/apply")
+    async def apply(request: Request, run_id: str) -> Run:
+        run_id = to_approve(request, run_id, "applying changes")
+        return await review.apply(runs, run_id, await read_body(request, ApplyRequest))
+
+    @router.post("/{run_id}/undo")
+    async def undo(request: Request, run_id: str) -> Run:
+        return await review.undo(runs, to_approve(request, run_id, "undoing changes"))
+
+    @router.post("/{run_id}/approve")
+    async def approve(request: Request, run_id: str) -> Run:
+        run_id = to_approve(request, run_id, "approving a call")
+        return await runs.answer(run_id, await read_body(request, Answer), True, caller(request))
+
+    @router.post("/{run_id}/deny")
+    async def deny(request: Request, run_id: str) -> Run:
+        run_id = to_approve(request, run_id, "refusing a call")
+        return await runs.answer(run_id, await read_body(request, Answer), False, caller(request))
+
+    @router.post("/{run_id}/discard")
+    async def discard(request: Request, run_id: str) -> Run:
+        return await review.discard(runs, to_steer(request, run_id))
+
+    @router.post("/{run_id}/rewind")
+    async def rewind(request: Request, run_id: str) -> Run:
+        return await review.rewind(runs, to_steer(request, run_id), await read_body(request, RewindRequest))
+
+    @router.post("/{run_id}/compact")
+    async def compact(request: Request, run_id: str) -> Run:
+        return await review.compact(runs, to_steer(request, run_id))
+
+    @router.post("/{run_id}/cancel")
+    async def cancel(request: Request, run_id: str) -> Run:
+        return await runs.cancel(to_steer(request, run_id))
+
+    @router.post("/{run_id}/resume")
+    async def resume(request: Request, run_id: str) -> Run:
+        return await runs.resume(to_steer(request, run_id), caller(request))
+
+    return router
+
+
+async def _events(request: Request, runs: Runs, run_id: str, after: int, follow: bool) -> AsyncGenerator[str, None]:
+    with suppress(AuthError):
+        async with aclosing(runs.follow(run_id, after, follow, _HEARTBEAT_SECONDS)) as events:
+            async for event in events:
+                caller(request)
+                if event is None:
+                    yield ": waiting\n\n"
+                else:
+                    position = "" if isinstance(event, Delta) else f"id: {event.seq}\n"
+                    yield f"{position}event: {event.type}\ndata: {event.model_dump_json()}\n\n"
+        # Without this a client cannot tell the end of the run from a broken link, or a daemon that is stopping.
+        if not runs.audience.dismissed:
+            yield "event: end\n\n"

@@ -1,0 +1,51 @@
+"""Server-sent events, and work that stops when its client goes away."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable
+from contextlib import aclosing
+from typing import TypeVar
+
+from fastapi import Request
+from fastapi.responses import StreamingResponse
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
+
+T = TypeVar("T")
+
+
+async def _disconnection(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
+async def _until_gone(receive: Receive, work: Awaitable[T]) -> T:
+    task, gone = asyncio.ensure_future(work), asyncio.create_task(_disconnection(receive))
+    try:
+        await asyncio.wait([task, gone], return_when=asyncio.FIRST_COMPLETED)
+        if not task.done():
+            raise ClientDisconnect
+        return task.result()
+    finally:
+        task.cancel()
+        gone.cancel()
+        await asyncio.wait([task, gone])
+
+
+async def while_connected(request: Request, work: Awaitable[T]) -> T:
+    return await _until_gone(request.receive, work)
+
+
+class EventStream(StreamingResponse):
+    """Closes its source as soon as the client leaves, even while there is nothing to send."""
+
+    def __init__(self, source: AsyncGenerator[str, None]) -> None:
+        headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+        super().__init__(source, media_type="text/event-stream", headers=headers)
+        self._source = source
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with aclosing(self._source):
+            try:
+                await _until_gone(receive, self.stream_response(send))
+            except ClientDisconnect:
+                return

@@ -1,0 +1,113 @@
+"""Tools that read and change one file."""
+
+import difflib
+
+from pydantic import Field
+
+from appliance.core.stage import Command
+from appliance.core.tool import Bench, Result, ToolError, relative_path
+from appliance.core.value import Value
+from appliance.tools import disk
+from appliance.tools.text import SavedText
+from appliance.tools.typed import tool
+
+
+class _Read(Value):
+    """Read a text file, a page at a time."""
+
+    path: str
+    offset: int = Field(1, description="First line")
+    limit: int = Field(2000, description="Most lines")
+
+
+@tool(_Read, reads_only=True)
+async def read_file(call: _Read, bench: Bench) -> Result:
+    path, first = relative_path(call.path, bench.workspace), max(call.offset, 1)
+    content = await disk.load(path, bench)
+    if content is None:
+        raise disk.missing(path)
+    if len(content) > disk.MAX_BYTES:
+        script = 'tail -n "+$2" < "$1" | head -c "$3"'
+        outcome = await bench.stage.run(Command(["sh", "-c", script, "read", path, str(first), str(8 * bench.page)]))
+        lines, total = outcome.stdout.decode(errors="replace").split("\n"), "a very large file"
+    else:
+        lines = disk.as_text(path, content).text.removesuffix("\n").split("\n")
+        lines, total = lines[first - 1 :], str(len(lines))
+    if not lines:
+        raise ToolError(f"{path} has only {total} lines. Use a smaller offset.")
+    page = _fitting(lines[: max(call.limit, 1)], bench.page)
+    text = "\n".join(page) if content else "(the file is empty)"
+    if len(page) < len(lines):
+        following = first + len(page)
+        text += f"\n[Lines {first}-{following - 1} of {total}. Read on with offset {following}, or search with grep.]"
+    return Result(text, seen={path: disk.digest(content)})
+
+
+def _fitting(lines: list[str], room: int) -> list[str]:
+    for count, line in enumerate(lines):
+        room -= len(line) + 1
+        if room < 0:
+            return lines[: max(count, 1)]
+    return lines
+
+
+async def _load_unchanged(path: str, bench: Bench) -> bytes | None:
+    content = await disk.load(path, bench)
+    if content is not None and bench.seen.get(path, disk.digest(content)) != disk.digest(content):
+        raise ToolError(f"{path} has changed since you read it. Read it again, then redo the change.")
+    return content
+
+
+async def _save(path: str, saved: SavedText, bench: Bench, report: str) -> Result:
+    content = saved.encode()
+    await disk.store(path, content, bench)
+    return Result(report, seen={path: disk.digest(content)})
+
+
+class _Write(Value):
+    """Create a file, or replace all of its content, or append to it."""
+
+    path: str
+    content: str
+    append: bool = False
+
+
+@tool(_Write, only_writes=True)
+async def write_file(call: _Write, bench: Bench) -> Result:
+    path = relative_path(call.path, bench.workspace)
+    before = await _load_unchanged(path, bench)
+    if not call.append:
+        saved = (before and len(before) <= disk.MAX_BYTES and SavedText.decode(before)) or SavedText()
+        return await _save(path, saved.holding(call.content), bench, f"Wrote {path}.")
+    saved = disk.as_text(path, before) if before else SavedText()
+    separator = saved.line_end if saved.raw and not saved.raw.endswith(("\n", "\r")) else ""
+    longer = SavedText(saved.raw + separator + saved.holding(call.content).raw, saved.codec, saved.bom)
+    return await _save(path, longer, bench, f"Added to {path}.")
+
+
+class _Edit(Value):
+    """Replace the exact text `old` with `new` in a file. `old` must occur once, unless `all` is true."""
+
+    path: str
+    old: str
+    new: str
+    all: bool = False
+
+
+@tool(_Edit, only_writes=True)
+async def edit_file(call: _Edit, bench: Bench) -> Result:
+    path = relative_path(call.path, bench.workspace)
+    if not call.old or call.old == call.new:
+        raise ToolError("`old` must be text from the file, and `new` must differ from it.")
+    before = await _load_unchanged(path, bench)
+    if before is None:
+        raise disk.missing(path)
+    saved = disk.as_text(path, before)
+    edited, count = saved.replacing(call.old, call.new)
+    if count == 0:
+        nearest = difflib.get_close_matches(call.old.strip()[:200], saved.text.split("\n")[:5000], n=1)
+        advice = f"The nearest line is: {nearest[0][:200]}" if nearest else "Read the file, and copy the text exactly."
+        raise ToolError(f"`old` is not in {path}. {advice}")
+    if count > 1 and not call.all:
+        raise ToolError(f"`old` occurs {count} times in {path}. Include more of the text around it, or set `all`.")
+    return await _save(path, edited, bench, f"Edited {path}." if count == 1 else f"Edited {path} in {count} places.")

@@ -1,0 +1,18 @@
+"""Facts that outlive a cut to the prompt."""
+
+from pydantic import Field
+
+from appliance.core.tool import Bench, Result
+from appliance.core.value import Value
+from appliance.tools.typed import tool
+
+
+class _Note(Value):
+    """Note a figure or a decision that you will need later. Old messages may be cut, but notes stay."""
+
+    text: str = Field(max_length=300)
+
+
+@tool(_Note, reads_only=True)
+async def note(call: _Note, bench: Bench) -> Result:
+    return Result("Noted.", noted=" ".join(call.text.split()))

@@ -1,0 +1,47 @@
+"""Running a command."""
+
+from collections.abc import Sequence
+
+from appliance.core.stage import Command, Outcome
+from appliance.core.tool import Bench, Result, ToolError
+from appliance.core.value import Value
+from appliance.tools.typed import tool
+
+# Linux takes no single argument of 128 KiB or more.
+_MOST_BYTES = 120_000
+
+_STOPPED = {
+    "time": "it ran past the time limit. Do less in one command",
+    "output": "it printed more than the output limit. Filter the output",
+    "memory": "it used more than the memory limit. Work on less at a time",
+    "processes": "it started more processes than the limit",
+    "staged": "it wrote more than the limit on staged changes",
+}
+
+
+def describe(outcome: Outcome) -> Result:
+    lines = [outcome.stdout.decode(errors="replace").replace("\r\n", "\n").rstrip("\n"), *outcome.refused]
+    if outcome.limit:
+        lines.append(f"[Stopped: {_STOPPED[outcome.limit]}.]")
+    elif outcome.exit_code:
+        lines.append(f"[Exit code {outcome.exit_code}]")
+    ok = not (outcome.exit_code or outcome.limit or outcome.refused)
+    return Result("\n".join(filter(None, lines)) or "(no output)", ok, outcome.exit_code)
+
+
+async def run_command(argv: Sequence[str], bench: Bench, writes: bool, seconds: float | None = None) -> Result:
+    if any(len(word.encode()) > _MOST_BYTES for word in argv):
+        raise ToolError(f"A command's argument is limited to {_MOST_BYTES} bytes. Put the text in a file.")
+    view_is_writable = writes and not bench.read_only
+    return describe(await bench.stage.run(Command(argv, view="write" if view_is_writable else "read", seconds=seconds)))
+
+
+class _Shell(Value):
+    """Run a bash command in the workspace. There is no network, and only changes to the workspace last."""
+
+    command: str
+
+
+@tool(_Shell)
+async def shell(call: _Shell, bench: Bench) -> Result:
+    return await run_command(["bash", "-c", "--", call.command], bench, writes=True)

@@ -1,0 +1,22 @@
+"""Every tool that a run could be given."""
+
+from pathlib import Path
+
+from appliance.core.errors import UsageError
+from appliance.core.tool import Tool
+from appliance.tools.declared import declared_tool
+from appliance.tools.files import edit_file, read_file, write_file
+from appliance.tools.finding import grep, list_files
+from appliance.tools.notes import note
+from appliance.tools.shell import shell
+
+BUILT_IN = (shell, read_file, write_file, edit_file, list_files, grep, note)
+
+
+def toolbox(declarations: Path) -> dict[str, Tool]:
+    tools = {tool.spec.name: tool for tool in BUILT_IN}
+    for file in sorted(declarations.glob("[!.]*.[Tt][Oo][Mm][Ll]")):
+        if file.stem in tools:
+            raise UsageError(f"{file}: there is already a tool named {file.stem}; rename the file")
+        tools[file.stem] = declared_tool(file)
+    return tools
