@@ -1,5 +1,6 @@
 """Compares edits with the workspace as it is now, before any of them is installed."""
 
+import os
 import stat
 
 from appliance.core.errors import ConflictError
@@ -21,9 +22,11 @@ def outstanding(edits: Edits, workspace: Tree, refusal: str) -> dict[str, Edit]:
             continue
         if now != edit.before or edit.raced:
             conflicts[path] = "was deleted" if now is None else "was added" if edit.before is None else "was changed"
-            continue
-        due[path] = Edit(now, edit.after)
+        else:
+            due[path] = Edit(now, edit.after)
         if is_folder(now) and not is_folder(edit.after):
+            if not _removable(path, workspace):
+                conflicts[path] = "is a mount point or another user's folder, and cannot be deleted"
             for inner in (f"{path}/{name}" for name in workspace.names(path)):
                 if inner not in edits or edits[inner].after:
                     conflicts[inner] = "was added"
@@ -37,3 +40,11 @@ def outstanding(edits: Edits, workspace: Tree, refusal: str) -> dict[str, Edit]:
         named = listed([f"{quoted(path)} {what}" for path, what in sorted(conflicts.items())])
         raise ConflictError(f"{refusal}, because of changes made outside the run: {named}")
     return due
+
+
+def _removable(folder: str, workspace: Tree) -> bool:
+    """A folder is first renamed aside, which works even where emptying it later would not."""
+    with workspace.folder(folder) as pinned:
+        status = os.stat(pinned)
+        allowed = status.st_uid == os.geteuid() or os.access(pinned, os.W_OK)
+        return allowed and status.st_dev == os.stat(f"{pinned}/..").st_dev

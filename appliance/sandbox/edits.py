@@ -136,7 +136,9 @@ def digests(edits: Edits) -> set[str]:
 
 def to_json(edits: Edits) -> dict[str, Any]:
     def row(entry: Entry | None) -> list[Any] | None:
-        return entry and [entry.kind, entry.mode, entry.content, entry.size, entry.mtime_ns, entry.owner]
+        if entry is None:
+            return None
+        return [entry.kind, entry.mode, entry.content, entry.size, entry.mtime_ns, entry.owner]
 
     return {path: [row(edit.before), row(edit.after), edit.raced] for path, edit in edits.items()}
 

@@ -188,7 +188,9 @@ class _Journal:
         status = os.fstat(file)
         restored = entry.owner == (status.st_uid, status.st_gid)
         os.chmod(file, entry.mode if restored else entry.mode & ~0o6000)
-        if entry.owner:
+        # A moved photo keeps its date. An edited file is dated now, or a build made meanwhile would seem newer.
+        before = self.edits[replaces].before
+        if entry.owner or before is None or before.content == entry.content:
             os.utime(file, ns=(entry.mtime_ns, entry.mtime_ns))
 
     def _holds(self, path: str, expected: dict[str, Entry]) -> bool:

@@ -29,6 +29,8 @@ from appliance.sandbox.watchdog import INTERVAL, Limits, Watchdog
 Limit = Literal["time", "output", "memory", "processes", "staged"]
 
 _KILLED = 128 + signal.SIGKILL
+_ANNOUNCE = 'printf "\\0" && exec "$@"'
+"""--die-with-parent misses a daemon that dies while the sandbox is being built. This write then fails instead."""
 _PROCESS_SLACK = 8
 """The kernel's limit sits just above the watchdog's, which can then see it passed and say so."""
 
@@ -61,10 +63,10 @@ def _tool(name: str) -> str:
 
 def _guard_devices() -> list[str]:
     """Root owns /dev/null, and needs no capability to chmod it. bubblewrap cannot mount a device read-only itself."""
-    if os.stat("/dev/null").st_uid != os.geteuid():
+    if os.geteuid() != 0 or os.stat("/dev/null").st_uid != 0:
         return []
-    script = f'{_tool("mount")} -n -o remount,bind,ro /dev && unset PWD && exec "$@"'
-    return [_tool("unshare"), "--mount", "/bin/sh", "-c", script, "sh"]
+    script = f'{_tool("mount")} -n -o remount,bind,ro /dev && exec env -i "$@"'
+    return [_tool("unshare"), "--map-root-user", "--mount", "/bin/sh", "-c", script, "sh"]
 
 
 def _bounded(argv: Sequence[str], limits: Limits) -> list[str]:
@@ -74,7 +76,7 @@ def _bounded(argv: Sequence[str], limits: Limits) -> list[str]:
     except UnicodeEncodeError:
         raise UsageError("the command is not valid Unicode") from None
     bounds = [f"--nproc={limits.processes + _PROCESS_SLACK}", f"--fsize={limits.file_bytes + 1}", "--core=0"]
-    return [_tool("prlimit"), *bounds, "--", *argv]
+    return ["/bin/sh", "-c", _ANNOUNCE, "sh", _tool("prlimit"), *bounds, "--", *argv]
 
 
 class _Running:
@@ -159,12 +161,12 @@ class _Running:
     def outcome(self, limit: Limit | None, cancelled: bool) -> Outcome:
         reports = [json.loads(line) for line in self._status.splitlines()]
         exit_code = next((report["exit-code"] for report in reports if "exit-code" in report), None)
-        if exit_code is None and limit is None and not cancelled:
+        if b"\0" not in self._stdout and limit is None and not cancelled:
             said = (self._stderr or self._stdout).decode(errors="replace").strip()
             raise SetupError(said.splitlines()[-1] if said else "bubblewrap ended without a word")
         if limit is None and self._over_output():
             limit = "output"
-        stdout = bytes(self._stdout[: self._limits.output_bytes])
+        stdout = bytes(self._stdout.replace(b"\0", b"", 1)[: self._limits.output_bytes])
         stderr = bytes(self._stderr[: self._limits.output_bytes - len(stdout)])
         return Outcome(_KILLED if exit_code is None else exit_code, stdout, stderr, limit)
 
@@ -200,7 +202,7 @@ class _Running:
         return bool(ready)
 
     def _over_output(self) -> bool:
-        return len(self._stdout) + len(self._stderr) > self._limits.output_bytes
+        return len(self._stdout) + len(self._stderr) > self._limits.output_bytes + len(b"\0")
 
 
 def _sealed(stack: ExitStack, content: bytes) -> int:

@@ -222,7 +222,9 @@ class Layer:
 def _serves(seen: Seen, node: Node | None) -> bool:
     if node is None:
         return False
-    return node.entry.kind == "folder" if seen.folder else seen.label == node.label
+    if node.entry.kind == "folder":
+        return seen.folder
+    return not seen.folder and seen.label == node.label
 
 
 def _readable(mode: int) -> int:

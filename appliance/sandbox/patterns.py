@@ -14,7 +14,10 @@ def _compile(line: str) -> tuple[str, bool] | None:
         re.compile(expression or "")
     except (ValueError, re.error):
         raise UsageError(f"{line!r} is not a valid path pattern") from None
-    return None if expression is None else (expression, bool(include))
+    if expression is None:
+        return None
+    # pathspec stops `folder/*` at the folder's children, and leaves what is in them to a caller that walks down.
+    return re.sub(r"/\?\$$", "(?:/|$)", expression), bool(include)
 
 
 def _any_of(expressions: list[str]) -> re.Pattern[str]:
@@ -32,8 +35,11 @@ class Patterns:
     def __init__(self, lines: Iterable[str]) -> None:
         self._rules: list[tuple[re.Pattern[str], bool]] = []
         by_name, by_path = [], []
+        lines = [re.sub(r"^(!?)\./", r"\1/", line) for line in lines]
+        if any(line.startswith("!") for line in lines):
+            # `folder/**` is best treated as the folder itself, unless something in it may be excepted.
+            lines = [line + "/*" if line.endswith("/**") else line for line in lines]
         for line in lines:
-            line = re.sub(r"^(!?)\./", r"\1/", line)
             if rule := _compile(line):
                 expression, include = rule
                 self._rules.insert(0, (re.compile(expression, re.DOTALL), include))

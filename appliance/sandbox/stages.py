@@ -3,7 +3,6 @@
 import logging
 import re
 import threading
-import time
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,10 +12,10 @@ from appliance.core.config import SandboxConfig
 from appliance.core.errors import ApplianceError, UsageError
 from appliance.core.home import Home
 from appliance.core.stage import Access, Change, Command, Outcome
-from appliance.sandbox import disk, journal, transaction
+from appliance.sandbox import disk, journal, pruning, transaction
 from appliance.sandbox.arguments import OUTPUTS
 from appliance.sandbox.edits import summary
-from appliance.sandbox.ledger import Ledger, stored_bytes
+from appliance.sandbox.ledger import Ledger
 from appliance.sandbox.rules import usable_folder
 from appliance.sandbox.surroundings import Surroundings
 from appliance.sandbox.turns import Turns, in_thread
@@ -25,8 +24,6 @@ from appliance.sandbox.views import Views
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
-
-_PRUNED = "pruned"
 
 
 def _checked(name: str, role: str) -> str:
@@ -165,28 +162,7 @@ class StageFolder:
         """Drop undo data that is older than `undo_days` or beyond `undo_mb`. Changes that wait are never dropped."""
         async with self._opening.take(alone=True):
             in_use = set(self._live)
-            await in_thread(lambda: self._prune(in_use))
-
-    def _prune(self, in_use: set[str]) -> None:
-        oldest, room = time.time() - self._config.undo_days * 86400, self._config.undo_mb * 2**20
-        ledgers = (file for file in self._folder.glob("*/ledger.json") if not (file.parent / _PRUNED).exists())
-        for age, (changed, folder) in enumerate(sorted(((f.stat().st_mtime, f.parent) for f in ledgers), reverse=True)):
-            try:
-                room -= 0 if folder.name in in_use else stored_bytes(folder)
-                busy = (
-                    folder.name in in_use or (folder / journal.JOURNAL).exists() or (folder / "layer/running").exists()
-                )
-                if busy or (changed > oldest and (room >= 0 or age == 0)):
-                    continue
-                if (workspace := Ledger.workspace_of(folder)) and not (
-                    ledger := Ledger(folder, workspace)
-                ).state.staged:
-                    transaction.prune(ledger)
-                    for name in ("layer", "throwaway", "output"):
-                        disk.remove(folder / name)
-                    (folder / _PRUNED).touch()
-            except (ApplianceError, OSError) as error:
-                log.warning("the undo data of run %s could not be pruned: %s", folder.name, error)
+            await in_thread(lambda: pruning.prune(self._folder, self._config, in_use))
 
     def _load(self, folder: Path, workspace: Path, access: Access) -> LiveStage:
         # A stage outlives its workspace, so that its changes can still be listed, fetched and discarded.
@@ -198,7 +174,7 @@ class StageFolder:
         if known is None:
             views.surroundings.check()
         elif workspace.is_dir():
-            (folder / _PRUNED).unlink(missing_ok=True)
+            (folder / pruning.MARK).unlink(missing_ok=True)
             if (folder / journal.JOURNAL).exists():
                 with self._installing:
                     journal.settle(ledger)

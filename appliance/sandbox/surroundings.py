@@ -49,12 +49,13 @@ class Surroundings:
 
     def look(self, staged: Edits) -> Sight:
         if not self._surveys:
-            others = [Rules(folder, Access(hidden=self.access.hidden), self._home) for folder in self.check()]
-            self._surveys = [Survey(self.rules), *(Survey(rules, skip=self._workspace) for rules in others)]
+            further = [Rules(folder, Access(hidden=self.access.hidden), self._home) for folder in self.check()]
+            self._surveys = [Survey(self.rules), *(Survey(rules, skip=self._workspace) for rules in further)]
         found = {survey.rules.root: survey.look() for survey in self._surveys}
-        masks = _outermost(_masks(found))
-        masked = {str(p.relative_to(self._workspace)): f for p, f in masks.items() if self._workspace in p.parents}
-        others = {path: folder for path, folder in masks.items() if self._workspace not in path.parents}
+        masks = _masks(found) | self._homes_under_usr()
+        inside = _outermost({path: folder for path, folder in masks.items() if self._workspace in path.parents})
+        others = _outermost({path: folder for path, folder in masks.items() if self._workspace not in path.parents})
+        masked = {str(path.relative_to(self._workspace)): folder for path, folder in inside.items()}
         if len(masks) > MAX_MASKS:
             raise SandboxError(
                 f"{len(masks)} paths would have to be masked, and the limit is {MAX_MASKS}; hide whole folders instead"
@@ -77,11 +78,10 @@ class Surroundings:
         environments = [*named, *self._own_environment(sight.staged)]
         python = pythons(environments, [workspace, *folders])
         mounts = [*system_mounts(), *python.mounts, *map(read_only, folders)]
-        around = {path: folder for path, folder in self._system_masks().items()} | sight.other_masks
         # A masked folder may hold the workspace, as the appliance's home holds scratch folders.
-        for path in [path for path in around if workspace.is_relative_to(path)]:
-            mounts.append(("--tmpfs", str(path)))
-            del around[path]
+        holders = [path for path in sight.other_masks if workspace.is_relative_to(path)]
+        around = {path: folder for path, folder in sight.other_masks.items() if path not in holders}
+        mounts += [("--size", "4096", "--tmpfs", str(path)) for path in holders]
         mounts += view
         if lock:
             mounts += [("--ro-bind-try", str(workspace / path), str(workspace / path)) for path in sight.locked]
@@ -106,9 +106,9 @@ class Surroundings:
                 return [self._workspace / name]
         return []
 
-    def _system_masks(self) -> dict[Path, bool]:
+    def _homes_under_usr(self) -> dict[Path, bool]:
         homes = {self._home.config.resolve(), self._home.data.resolve()}
-        return _outermost({home: True for home in homes if home.is_relative_to("/usr") and home.is_dir()})
+        return {home: True for home in homes if home.is_relative_to("/usr") and home.is_dir()}
 
 
 def _masks(found: dict[Path, Findings]) -> dict[Path, bool]:

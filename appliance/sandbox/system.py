@@ -15,6 +15,7 @@ from appliance.sandbox.profile import profile
 from appliance.sandbox.rules import expand
 
 _INTERPRETER_PARTS = ("bin", "lib", "lib64", "include")
+_NOT_BORROWED = (Path("/proc"), Path("/dev"), Path("/sys"))
 
 
 def find_program(name: str) -> str | None:
@@ -60,6 +61,8 @@ def pythons(environments: Sequence[Path], shown: Sequence[Path]) -> Pythons:
     for interpreter in (default, *(environment / "bin/python" for environment in environments)):
         hops, real = trail(interpreter)
         prefix = real.parent.parent
+        if any(_within(link, _NOT_BORROWED) for link in hops):
+            continue
         if not _within(real, visible):
             if prefix != own.parent.parent and prefix not in _installations():
                 continue

@@ -93,10 +93,3 @@ def discard(ledger: Ledger) -> None:
         state = ledger.advanced({}) if ledger.state.staged else ledger.state
         ledger.commit(replace(state, earliest=state.snapshot))
         ledger.forget_history()
-
-
-def prune(ledger: Ledger) -> None:
-    """Give up the undo data of a stage in which nothing waits. The list of what was applied stays."""
-    state = ledger.state
-    ledger.commit(replace(state, earliest=state.snapshot, pruned=bool(state.applied)))
-    ledger.forget_history()

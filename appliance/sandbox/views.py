@@ -7,12 +7,12 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from appliance.core.config import SandboxConfig
-from appliance.core.errors import SandboxError
+from appliance.core.errors import SandboxError, StorageError
 from appliance.core.stage import Command, Outcome
 from appliance.sandbox import disk
 from appliance.sandbox.arguments import Mount, read_only
@@ -44,7 +44,9 @@ class Views:
     def resume(self) -> None:
         """Take up the layer that an earlier daemon left, with whatever its last command had written."""
         disk.remove(self._ledger.folder / "throwaway")
-        saved = disk.load(self._index_file) if self._index_file.exists() and self._index_file.stat().st_size else None
+        saved = None
+        with suppress(StorageError):
+            saved = disk.load(self._index_file)
         # The layer is never flushed, so after a power cut it cannot be believed.
         if saved is None or saved["boot"] != _boot():
             self._layer.clear()
@@ -55,6 +57,7 @@ class Views:
         elif not saved["overlay"]:
             with self._rebuilt_on_failure():
                 self._layer.adopt(self._layer.scan(), {})
+        self._running.unlink(missing_ok=True)
         if saved["overlay"] or self._config.staging == "overlay":
             self._clear()
         else:
@@ -70,27 +73,24 @@ class Views:
         if not self._ledger.workspace.is_dir():
             raise SandboxError(f"the workspace {self._ledger.workspace} no longer exists")
         attempt = {"read": self._read, "write": self._write, "throwaway": self._throwaway}[command.view]
-        overlay = self._overlay
+        with suppress(SetupError):
+            return attempt(command, cancel)
+        found = probe()
+        if not found.works:
+            raise SandboxError(f"the sandbox does not work: {found.problem}; {found.remedy}")
+        if self._config.staging == "auto":
+            # A file may just have vanished from under its mask, so the overlay is blamed only if it fails again.
+            with suppress(SetupError):
+                return attempt(command, cancel)
+            with self._preparing:
+                if self._overlay and (command.view != "read" or self._ledger.state.staged):
+                    self._clear()
+                    self._overlay = False
         try:
             return attempt(command, cancel)
         except SetupError as error:
-            found = probe()
-            if not found.works:
-                raise SandboxError(f"the sandbox does not work: {found.problem}; {found.remedy}") from None
-            if self._config.staging == "overlay" and not found.overlays:
-                raise SandboxError(f'overlays do not work here ({error}); set sandbox.staging to "auto"') from None
-            # A file may just have vanished from under its mask. Only blame the overlay if it fails again.
-        for last in (False, True):
-            try:
-                return attempt(command, cancel)
-            except SetupError as error:
-                if last or not overlay or self._config.staging != "auto":
-                    raise SandboxError(f"the sandbox could not be set up: {error}") from None
-                with self._preparing:
-                    if self._overlay:
-                        self._clear()
-                        self._overlay = False
-        raise AssertionError("unreachable")
+            advice = '; if overlays are the cause, set sandbox.staging to "auto"' if self._overlay else ""
+            raise SandboxError(f"the sandbox could not be set up: {error}{advice}") from None
 
     def _read(self, command: Command, cancel: threading.Event) -> Outcome:
         workspace, files = str(self._ledger.workspace), str(self._layer.files)
@@ -160,10 +160,12 @@ class Views:
         return "--bind", str(layer.files), workspace
 
     def _launch_on(self, layer: Layer, sight: Sight, command: Command, cancel: threading.Event) -> Outcome:
-        present = sum(max(seen.size + BLOCK - 1, BLOCK) // BLOCK * BLOCK for seen in layer.index.values())
+        present = sum(max(seen.size, BLOCK) for seen in layer.index.values())
         room = max(self._config.staged_mb * _MB - staged_bytes(sight.staged.values()), 0)
         limits = replace(self._limits(command), layer=layer.files, layer_bytes=present + room)
-        return launch(self.surroundings.layout(sight, [self._writable(layer)], lock=True), command, limits, cancel)
+        outcome = launch(self.surroundings.layout(sight, [self._writable(layer)], lock=True), command, limits, cancel)
+        one_file_too_large = outcome.limit is None and outcome.exit_code == 128 + signal.SIGXFSZ
+        return replace(outcome, limit="staged") if one_file_too_large else outcome
 
     def _record(self, start: Start, outcome: Outcome) -> Outcome:
         limit = self._config.staged_mb * _MB
@@ -179,8 +181,7 @@ class Views:
             if error.errno != errno.ENAMETOOLONG:
                 raise
             return _taken_back(outcome, str(error.strerror))
-        too_large = outcome.limit is None and outcome.exit_code == 128 + signal.SIGXFSZ
-        return replace(outcome, refused=refused, limit="staged" if too_large else outcome.limit)
+        return replace(outcome, refused=refused)
 
     def _limits(self, command: Command) -> Limits:
         config = self._config

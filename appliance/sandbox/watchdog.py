@@ -113,7 +113,8 @@ class Watchdog:
                     # A file that is renamed during the walk must not count twice.
                     if status.st_ino not in counted:
                         counted.add(status.st_ino)
-                        yield max(status.st_size, status.st_blocks * 512, BLOCK)
+                        # Space can be reserved past a file's end, and file systems do some of that by themselves.
+                        yield max(status.st_size, status.st_blocks * 512 // 2, BLOCK)
         yield from self._deleted_but_open(processes)
 
     def _deleted_but_open(self, processes: list[str]) -> Iterator[int]:

@@ -1,0 +1,72 @@
+"""The patch, and names that are awkward in one."""
+
+import json
+import os
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from appliance.sandbox.edits import Edit, Entry
+from appliance.sandbox.names import escaped, unescaped
+from appliance.sandbox.patch import patch
+from tests.sandbox.box import as_git_sees, git, patched_copy
+
+ODD_NAMES = ["a b", "tab\there", "new\nline", '"quoted"', "back\\slash", "é", os.fsdecode(b"caf\xe9"), "-rf", "end "]
+
+
+def test_git_applies_the_diff_of_every_kind_of_change(either):
+    box = either.write({f"odd/{name}": name.encode(errors="replace") for name in ODD_NAMES})
+    box.write({"text": "".join(f"{n}\n" for n in range(40)), "crlf": "a\r\nb\rc", "binary": b"\0\1" * 99, "tool": "x"})
+    box.write({"to-folder": "1", "to-file/inner": "2", "to-link": "3", "moved": "same", "dead": b"\0", "private": "p"})
+    (box.workspace / "link").symlink_to("text")
+    box.open().do(
+        r"""for file in odd/*; do echo more >> "$file"; done; sed -i '3d; 30s/.*/new/' text; printf '\r\n' >> crlf
+        printf '\377' >> binary; chmod +x tool; chmod 600 private; rm -r to-* dead; mkdir to-folder empty
+        echo 4 | tee to-folder/inner to-file; ln -s x to-link; ln -sf crlf link; mv moved 'moved on'; touch blank"""
+    )
+    diff = box.call("diff")
+    patched = patched_copy(box.workspace, box.root / "patched", diff)
+    box.call("apply")
+    assert as_git_sees(patched) == as_git_sees(box.tree())
+    assert b"# mode 644 -> 600: private\n" in diff and b"# empty folder added: empty\n" in diff
+    assert b"rename to moved on\n" in diff and b"@@ -1,6 +1,5 @@\n 0\n 1\n-2\n 3\n" in diff
+    assert box.call("diff") == diff
+
+
+def test_odd_names_cross_json_and_come_back(box):
+    box.write(dict.fromkeys(ODD_NAMES, "1")).open().do('for file in ./*; do echo 2 > "$file"; done')
+    names = [json.loads(change.model_dump_json())["path"] for change in box.call("changes")]
+    assert '"caf\\351"' in names and "new\nline" in names
+    for name in names:
+        assert box.call("read", name) == b"2\n" and box.call("diff", [name]).count(b"diff --git") == 1
+    box.call("apply", names)
+    assert {path: content for path, (_, content) in box.tree().items()} == dict.fromkeys(ODD_NAMES, b"2\n")
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.binary(min_size=1).filter(lambda name: b"/" not in name))
+def test_any_name_has_one_text_form(name):
+    assert os.fsencode(unescaped(escaped(os.fsdecode(name)).encode().decode())) == name
+
+
+def test_new_files_that_git_ignores_are_left_out_of_the_diff(box):
+    box.write(
+        {".gitignore": "\ufeff*.log\r\n!keep.log\r\nbuild/\r\nbad\\\r\n", "sub/.gitignore": "/local\n", "old.log": ""}
+    )
+    git(box.workspace, "init", "-q")
+    box.write({".git/info/exclude": "mine\n"})
+    names = "new.log keep.log old.log build/out build/keep.log sub/local local mine"
+    diff = box.open().do(f"mkdir build; echo 1 | tee {names}").call("diff").decode()
+    shown = {line.removeprefix("+++ b/") for line in diff.splitlines() if line.startswith("+++")}
+    untracked = box.see("git ls-files --others --exclude-standard --exclude=.gitignore").split()
+    assert shown == {"old.log", *untracked} == {"old.log", "keep.log", "local"}
+    assert box.changes().keys() == set(names.split()) and b"new.log" in box.call("diff", ["new.log"])
+
+
+def test_a_file_that_is_hard_to_compare_still_gets_a_right_patch(tmp_path):
+    contents = {"old": b"".join(b"%d\n" % (n % 150) for n in range(30_000))}
+    contents["new"] = b"".join(b"%d\n" % (n * 7 % 151) for n in range(30_000))
+    (tmp_path / "file").write_bytes(contents["old"])
+    edit = Edit(Entry("file", 0o644, "old"), Entry("file", 0o644, "new"))
+    git(tmp_path, "apply", stdin=patch({"file": edit}, contents.__getitem__))
+    assert (tmp_path / "file").read_bytes() == contents["new"]
