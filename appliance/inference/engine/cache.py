@@ -75,7 +75,8 @@ class Cache:
 
         source = max(self._slots, key=lambda slot: (self._resumable(slot, common[slot], prompt), continues(slot)))
         in_memory = self._resumable(source, common[source], prompt)
-        slot = source if continues(source) else self._vacate(sparing=source)
+        continued = continues(source)
+        slot = source if continued else self._vacate(sparing=source)
         slot.busy = True
         self._resume(source, slot, in_memory)
         in_memory = len(slot.tokens)
@@ -94,7 +95,7 @@ class Cache:
         elif length == 0:
             miss = "no cached prompt begins like this one"
         origin: Source = "disk" if length > in_memory else "memory" if length else "none"
-        return slot, Reuse(length, agreed, slot is source, origin, miss)
+        return slot, Reuse(length, agreed, continued, origin, miss)
 
     def release(self, slot: Slot) -> None:
         slot.busy, slot.used = False, next(self._clock)

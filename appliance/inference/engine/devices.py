@@ -22,6 +22,8 @@ _DRIVERS = {"an NVIDIA": Path("/dev/nvidiactl"), "an AMD": Path("/dev/kfd")}
 class Gpu:
     name: str
     free_bytes: int
+    total_bytes: int = 0
+    integrated: bool = False
 
 
 def default_threads() -> int:
@@ -46,7 +48,8 @@ def find_gpus() -> list[Gpu]:
         if (kind := libggml.ggml_backend_dev_type(device)) in found:
             free, total = ctypes.c_size_t(), ctypes.c_size_t()
             libggml.ggml_backend_dev_memory(device, ctypes.byref(free), ctypes.byref(total))
-            found[kind].append(Gpu(libggml.ggml_backend_dev_name(device).decode(), free.value))
+            name = libggml.ggml_backend_dev_name(device).decode()
+            found[kind].append(Gpu(name, free.value, total.value, kind == _INTEGRATED_GPU))
     return found[_GPU] or found[_INTEGRATED_GPU]
 
 

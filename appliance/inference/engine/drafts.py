@@ -73,20 +73,18 @@ def draft_lengths(
         return [0] * len(chances)
     gains = list(itertools.accumulate((survival for survival, _ in ranked), initial=0.0))
     replies = len(chances)
-    # What a token is worth: its time in the best step that these replies could have.
-    worth = min(costs.of(replies + count) / (replies + gain) for count, gain in enumerate(gains))
     further = (costs.of(MOST_STEP_TOKENS) - 1) / (MOST_STEP_TOKENS - 1)
 
-    def saving(count: int) -> float:
-        if count == 0:
-            return _MARGIN * costs.of(replies)
-        extra = costs.of(certain + count) - costs.of(certain)
-        if rollback is not None:
-            whole = ranked[count - 1][0]
-            again = (1 - whole) * certain + gains[count] - whole * count
-            extra += rollback * (2 - whole) + again * further
-        return gains[count] * worth - extra
+    def cost(base: int, count: int) -> float:
+        if rollback is None or count == 0:
+            return costs.of(base + count)
+        whole = ranked[count - 1][0]
+        again = (1 - whole) * base + gains[count] - whole * count
+        return costs.of(base + count) + rollback * (2 - whole) + again * further
 
-    best = max(range(len(gains)), key=saving)
-    counts = Counter(reply for _, reply in ranked[:best])
+    # What a token is worth: its time in the best step that these replies could have.
+    worth = min(cost(replies, count) / (replies + gain) for count, gain in enumerate(gains))
+    savings = [gain * worth - cost(certain, count) for count, gain in enumerate(gains)]
+    savings[0] += _MARGIN * costs.of(replies)
+    counts = Counter(reply for _, reply in ranked[: savings.index(max(savings))])
     return [counts[reply] for reply in range(replies)]
