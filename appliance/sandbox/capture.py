@@ -1,6 +1,7 @@
 """Turns what a command left in its layer into the stage's next snapshot."""
 
 import stat
+import time
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
@@ -14,6 +15,7 @@ from appliance.sandbox.rules import Rules
 HISTORY_FACTOR = 4
 """With its originals and earlier snapshots, a stage may store this many times the limit on staged changes."""
 _MOST_SENTENCES = 20
+_SKEW_NS = 2_000_000_000
 
 
 class OverLimitError(Exception):
@@ -26,7 +28,7 @@ class Start:
 
     time_ns: int
     overlay: bool
-    masked: Collection[str]
+    barred: Mapping[str, str]
 
 
 def staged_bytes(edits: Iterable[Edit]) -> int:
@@ -37,7 +39,7 @@ class Capture:
     def __init__(self, layer: Layer, ledger: Ledger, rules: Rules, start: Start, limit: int) -> None:
         self._layer, self._ledger, self._rules, self._start, self._limit = layer, ledger, rules, start, limit
         self._workspace = Tree(ledger.workspace)
-        self._earlier, self._refused = rules.admit(ledger.state.staged, start.masked)
+        self._earlier, self._refused = rules.admit(ledger.state.staged, start.barred)
         self._stripped: list[str] = []
 
     def record(self) -> tuple[str, ...]:
@@ -56,7 +58,7 @@ class Capture:
                     labels[path] = label_of(edit.after)
                 if (edit := self._without_setuid(path, edit)).before != edit.after:
                     edits[path] = edit
-            staged, refused = self._rules.admit(edits, self._start.masked)
+            staged, refused = self._rules.admit(edits, self._start.barred)
             self._ledger.blobs.commit(digests(staged))
         finally:
             self._ledger.blobs.drop_drafts()
@@ -101,7 +103,7 @@ class Capture:
 
     def _edit(self, path: str, seen: Seen | None) -> Edit:
         # What will be refused is not read: a secret must not reach the store.
-        allowed = not self._rules.forbidden(path, False, self._start.masked)
+        allowed = not self._rules.forbidden(path, False, self._start.barred)
         after = seen and replace(self._layer.describe(path, self._ledger.blobs if allowed else None), owner=None)
         if earlier := self._earlier.get(path):
             return replace(earlier, after=after)
@@ -110,7 +112,9 @@ class Capture:
             status = self._workspace.status(path)
         except PermissionError:
             return Edit(Entry("special"), after)
-        unseen = bool(status and status.st_ctime_ns > self._start.time_ns) or buried(path, self._earlier)
+        # A date in the future only shows that the clock was once wrong, as it often is on a box with no network.
+        during = status is not None and self._start.time_ns < status.st_ctime_ns < time.time_ns() + _SKEW_NS
+        unseen = during or buried(path, self._earlier)
         return Edit(before, after, raced=before is not None and unseen)
 
     def _without_setuid(self, path: str, edit: Edit) -> Edit:

@@ -13,7 +13,7 @@ import os
 import secrets
 import stat
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -116,7 +116,8 @@ class _Journal:
         written = []
         for swap in self._swaps:
             for rest, entry in swap.after.items():
-                self._create(swap.new + rest, entry, swap.path + rest)
+                with self._naming(swap.path + rest):
+                    self._create(swap.new + rest, entry, swap.path + rest)
                 if entry.kind != "link":
                     written.append(self._workspace.root / (swap.new + rest))
             for rest, entry in reversed(swap.after.items()):
@@ -199,8 +200,16 @@ class _Journal:
         found = ((self._workspace.entry(path + rest), entry) for rest, entry in expected.items())
         return present == expected.keys() and all(now and replace(now, mode=e.mode) == e for now, e in found)
 
+    @contextmanager
+    def _naming(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            error.filename = quoted(str(self._workspace.root / path))
+            raise
+
     def _rename(self, source: str, target: str) -> None:
-        with self._workspace.folder(parent(source)) as folder:
+        with self._naming(source), self._workspace.folder(parent(source)) as folder:
             os.rename(f"{folder}/{os.path.basename(source)}", f"{folder}/{os.path.basename(target)}")
 
     def _set_mode(self, folder: str, mode: int) -> None:

@@ -7,6 +7,7 @@ import errno
 import fcntl
 import json
 import os
+import re
 import selectors
 import shutil
 import signal
@@ -159,8 +160,7 @@ class _Running:
             pass
 
     def outcome(self, limit: Limit | None, cancelled: bool) -> Outcome:
-        reports = [json.loads(line) for line in self._status.splitlines()]
-        exit_code = next((report["exit-code"] for report in reports if "exit-code" in report), None)
+        reported = re.search(rb'"exit-code": *(\d+)', self._status)
         if b"\0" not in self._stdout and limit is None and not cancelled:
             said = (self._stderr or self._stdout).decode(errors="replace").strip()
             raise SetupError(said.splitlines()[-1] if said else "bubblewrap ended without a word")
@@ -168,7 +168,7 @@ class _Running:
             limit = "output"
         stdout = bytes(self._stdout.replace(b"\0", b"", 1)[: self._limits.output_bytes])
         stderr = bytes(self._stderr[: self._limits.output_bytes - len(stdout)])
-        return Outcome(_KILLED if exit_code is None else exit_code, stdout, stderr, limit)
+        return Outcome(int(reported[1]) if reported else _KILLED, stdout, stderr, limit)
 
     def _release(self, init: int) -> None:
         """Put the limits in place while the sandbox waits at its gate, then let it go."""

@@ -1,6 +1,7 @@
 """A stage's durable record. One rename moves it from one state to the next."""
 
 import os
+import threading
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -29,6 +30,7 @@ class Ledger:
         self.workspace = workspace
         self.blobs = Blobs(folder / "blobs")
         self.state = self.stored()
+        self._creating = threading.Lock()
 
     @staticmethod
     def workspace_of(folder: Path) -> Path | None:
@@ -55,14 +57,15 @@ class Ledger:
         return from_json(document["staged"])
 
     def create(self) -> None:
-        if (self.folder / "ledger.json").exists():
-            return
-        self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.folder.mkdir(mode=0o700, exist_ok=True)
-        for name in ("blobs", "snapshots"):
-            (self.folder / name).mkdir(exist_ok=True)
-        disk.flush([self.folder.parent])
-        self.commit(self.state)
+        with self._creating:
+            if (self.folder / "ledger.json").exists():
+                return
+            self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.folder.mkdir(mode=0o700, exist_ok=True)
+            for name in ("blobs", "snapshots"):
+                (self.folder / name).mkdir(exist_ok=True)
+            disk.flush([self.folder.parent])
+            self.commit(self.state)
 
     def advanced(self, staged: Edits) -> State:
         return replace(self.state, snapshot=self.state.snapshot + 1, staged=staged)

@@ -20,6 +20,10 @@ def _compile(line: str) -> tuple[str, bool] | None:
     return re.sub(r"/\?\$$", "(?:/|$)", expression), bool(include)
 
 
+def _anchored(expression: str) -> str:
+    return expression if expression.startswith("^") else f".*?{expression}"
+
+
 def _any_of(expressions: list[str]) -> re.Pattern[str]:
     return re.compile("|".join(f"(?:{expression})" for expression in expressions) or "(?!)", re.DOTALL)
 
@@ -48,22 +52,25 @@ class Patterns:
                     by_name.append(name_rule[0])
                 elif include:
                     by_path.append(expression)
+        # Anchoring every alternative lets one `match` do, where `search` would try again at each character.
+        self._any = _any_of([_anchored(expression.pattern) for expression, _ in self._rules])
         self._names = _any_of(by_name)
-        self._paths = _any_of(by_path) if by_path else None
+        self._paths = _any_of(list(map(_anchored, by_path))) if by_path else None
 
     def verdict(self, path: str, folder: bool) -> bool | None:
         """True if matched, False if excepted, None if no pattern speaks of it."""
         text = path + "/" if folder else path
-        for expression, include in self._rules:
-            if expression.search(text):
-                return include
-        return None
+        if not self._any.match(text):
+            return None
+        return next(include for expression, include in self._rules if expression.search(text))
 
     def matches(self, path: str, folder: bool) -> bool:
         return bool(self.verdict(path, folder))
 
     def candidates(self, prefix: str, names: Iterable[str]) -> set[str]:
         """The few names in a folder that are worth asking `matches` about, given that the folder itself is no match."""
+        if not self._rules:
+            return set()
         if self._paths is None:
             return set(filter(self._names.match, names))
-        return {name for name in names if self._names.match(name) or self._paths.search(f"{prefix}{name}/")}
+        return {name for name in names if self._names.match(name) or self._paths.match(f"{prefix}{name}/")}

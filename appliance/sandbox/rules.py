@@ -1,11 +1,11 @@
 """Which paths a run may read and change, from its access and from what protects the host."""
 
+import glob
 import os
 import re
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
 
 from appliance.core import shipped
 from appliance.core.errors import UsageError
@@ -18,6 +18,8 @@ from appliance.sandbox.patterns import Patterns, literal
 from appliance.sandbox.profile import protected
 
 HIDDEN = "is hidden from this run"
+PROTECTED = "is protected"
+RUN_BY_HOST = "is protected, because the host runs it"
 _PACKAGE = Path(__file__).resolve().parent.parent
 _NEVER_MOUNTED = ("/proc", "/sys", "/dev", "/run/appliance")
 
@@ -28,6 +30,17 @@ def expand(path: str) -> str | None:
     return expanded if expanded.startswith("/") else None
 
 
+def own_folders(home: Home) -> set[Path]:
+    return {home.config.resolve(), home.data.resolve(), home.stages.resolve()}
+
+
+def can_enter(folder: str | Path, status: os.stat_result) -> bool:
+    """Whether a sandboxed command can. In there root has no privileges, so it is bound by modes like anyone else."""
+    if os.geteuid() != 0:
+        return os.access(folder, os.X_OK)
+    return status.st_uid == 0 or bool(status.st_mode & (0o010 if status.st_gid == os.getegid() else 0o001))
+
+
 def usable_folder(folder: Path, home: Home, role: str) -> Path:
     """The real path of a folder that may be shown to a run."""
     real = Path(os.path.realpath(folder))
@@ -36,10 +49,12 @@ def usable_folder(folder: Path, home: Home, role: str) -> Path:
         raise UsageError(f"{name} {'is not a folder' if os.path.exists(real) else 'does not exist'}")
     if not os.access(real, os.R_OK | os.X_OK):
         raise UsageError(f"{name} may not be read by the user that runs the appliance")
+    if closed := next((step for step in (real, *real.parents) if not can_enter(step, step.stat())), None):
+        raise UsageError(f"{name} is closed to the sandbox: {closed} is another user's; run the appliance as that user")
     special = any(real.is_relative_to(system) for system in _NEVER_MOUNTED) and Path("/dev/shm") not in real.parents
     if special or str(real) in ("/", "/usr", "/usr/bin", "/usr/lib", "/run"):
         raise UsageError(f"{name} is part of the system; choose a folder of your own files")
-    inside_home = any(real.is_relative_to(part.resolve()) for part in (home.config, home.data))
+    inside_home = any(real.is_relative_to(part) for part in own_folders(home))
     if inside_home and home.scratch.resolve() not in real.parents:
         raise UsageError(f"{name} is inside the appliance's own home; choose another folder")
     return real
@@ -48,7 +63,9 @@ def usable_folder(folder: Path, home: Home, role: str) -> Path:
 def _host_paths(programs: Iterable[Path]) -> set[Path]:
     """What the host runs, with every link on the way to it, since changing a link changes what is run."""
     own = [_PACKAGE, sys.prefix, sys.base_prefix, sys.executable, *(_PACKAGE / "data").iterdir(), shipped.SANDBOX]
-    named = [*own, *programs, *filter(None, map(expand, protected().host))]
+    named = [*own, *programs]
+    for pattern in filter(None, map(expand, protected().host)):
+        named += [p for p in glob.glob(pattern) if os.path.islink(p)] if pattern.endswith("*") else [pattern]
     paths: set[Path] = set()
     for path in named:
         links, end = trail(Path(str(path)).absolute())
@@ -92,7 +109,7 @@ class Rules:
 
     def __init__(self, root: Path, access: Access, home: Home, programs: Sequence[Path] = ()) -> None:
         self.root = root
-        homes = {path for part in (home.config, home.data) for path in _inside(root, [part.resolve()])}
+        homes = _inside(root, own_folders(home))
         host = _host_paths([*programs, home.config_file, home.data, *filter(None, [access.python])])
         host -= {home.data.resolve()}
         host_patterns = ["/" + literal(str(path)) for path in host if _related(path, root)]
@@ -103,33 +120,36 @@ class Rules:
         self._host = _Places(root, [*protected().anywhere, *host_patterns])
         self._protected = [_Places(root, access.protected), _Places(root, map(literal, folders))]
         self._writable = None if access.writable is None else _Places(root, access.writable)
+        self._verdicts: dict[tuple[str, bool], str | None] = {}
         self._on_the_way = all_ancestors([*_inside(root, host), *homes])
 
-    def candidates(self, prefix: str, names: Collection[str]) -> set[str]:
-        everything = (*self._hidden, self._host, *self._protected)
-        return {name for places in everything for name in places.candidates(prefix, names)}
+    def candidates(self, prefix: str, names: Collection[str], *, locked: bool) -> set[str]:
+        """The names in a folder that may be forbidden. If the folder is locked already, only hidden ones are news."""
+        relevant = self._hidden if locked else (*self._hidden, self._host, *self._protected)
+        return {name for places in relevant for name in places.candidates(prefix, names)}
 
     def hidden(self, path: str, folder: bool) -> bool:
         return any(places.matches(path, folder) for places in self._hidden)
 
-    def treatment(self, path: str, folder: bool) -> Literal["masked", "locked"] | None:
-        if self.hidden(path, folder):
-            return "masked"
-        return "locked" if any(places.matches(path, folder) for places in (self._host, *self._protected)) else None
+    def forbidden(self, path: str, folder: bool, barred: Mapping[str, str] | None = None) -> str | None:
+        """Why nothing may be done to a path, as the rest of a sentence. `barred` adds what a survey has found."""
+        if barred and (step := next((step for step in (path, *ancestors(path)) if step in barred), None)):
+            return barred[step]
+        # Every staged path is asked about at every command.
+        if (path, folder) not in self._verdicts:
+            self._verdicts[path, folder] = self._verdict(path, folder)
+        return self._verdicts[path, folder]
 
-    def forbidden(self, path: str, folder: bool, masked: Collection[str] = ()) -> str | None:
-        """Why nothing may be done to a path, as the rest of a sentence."""
-        if self.hidden(path, folder) or (masked and any(step in masked for step in (path, *ancestors(path)))):
+    def _verdict(self, path: str, folder: bool) -> str | None:
+        if self.hidden(path, folder):
             return HIDDEN
         if self._host.matches(path, folder):
-            return "is protected, because the host runs it"
-        if any(places.matches(path, folder) for places in self._protected):
-            return "is protected"
-        return None
+            return RUN_BY_HOST
+        return PROTECTED if any(places.matches(path, folder) for places in self._protected) else None
 
-    def admit(self, edits: Edits, masked: Collection[str] = ()) -> tuple[dict[str, Edit], dict[str, str]]:
+    def admit(self, edits: Edits, barred: Mapping[str, str] | None = None) -> tuple[dict[str, Edit], dict[str, str]]:
         """The edits that may stand, and the reason for each one that may not."""
-        refused = {path: reason for path, edit in edits.items() if (reason := self._refusal(path, edit, masked))}
+        refused = {path: reason for path, edit in edits.items() if (reason := self._refusal(path, edit, barred))}
         if self._writable is not None:
             outside = {
                 path
@@ -142,10 +162,10 @@ class Rules:
                     refused[path] = "is outside the paths that this run may change"
         return without(edits, refused), refused
 
-    def _refusal(self, path: str, edit: Edit, masked: Collection[str]) -> str | None:
+    def _refusal(self, path: str, edit: Edit, barred: Mapping[str, str] | None) -> str | None:
         entries = [entry for entry in (edit.before, edit.after) if entry]
         # A link can stand in for a folder, so it answers to folders' patterns too.
-        if reason := self.forbidden(path, any(entry.kind != "file" for entry in entries), masked):
+        if reason := self.forbidden(path, any(entry.kind != "file" for entry in entries), barred):
             return reason
         if any(entry.kind == "special" for entry in entries):
             return "is a device, pipe or socket, or cannot be read"

@@ -57,7 +57,7 @@ class LiveStage:
             folder.mkdir(exist_ok=True)
             (folder / _checked(name, "an output")).write_bytes(content)
 
-        await self._alone(keep)
+        await in_thread(keep)
         return f"{OUTPUTS}/{name}"
 
     async def changes(self) -> list[Change]:
@@ -84,8 +84,11 @@ class LiveStage:
         return await self._install(lambda: transaction.undo(self.ledger))
 
     async def discard(self) -> None:
-        await self._install(_holding(self._contents, lambda: transaction.discard(self.ledger)))
-        await self.release()
+        def discard() -> None:
+            self.views.clear()  # First, since on a full disk this makes the room to record the rest.
+            transaction.discard(self.ledger)
+
+        await self._install(_holding(self._contents, discard))
 
     async def release(self) -> None:
         await self._alone(self.views.release)

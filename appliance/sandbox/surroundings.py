@@ -1,7 +1,7 @@
 """Everything that a run's commands see, apart from the workspace's own contents."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,8 +9,9 @@ from appliance.core.errors import SandboxError, UsageError
 from appliance.core.home import Home
 from appliance.core.stage import Access
 from appliance.sandbox.arguments import OUTPUTS, Layout, Mount, read_only
+from appliance.sandbox.disk import kind_of, lstat, trail
 from appliance.sandbox.edits import Edits, ancestors, buried
-from appliance.sandbox.rules import Rules, usable_folder
+from appliance.sandbox.rules import HIDDEN, Rules, own_folders, usable_folder
 from appliance.sandbox.survey import Findings, Survey
 from appliance.sandbox.system import pythons, system_mounts
 
@@ -27,6 +28,8 @@ class Sight:
     masked: dict[str, bool]
     locked: dict[str, bool]
     other_masks: dict[Path, bool]
+    barred: dict[str, str]
+    """Paths that may not be changed for reasons that no pattern shows, each with its reason."""
 
 
 class Surroundings:
@@ -60,15 +63,33 @@ class Surroundings:
             raise SandboxError(
                 f"{len(masks)} paths would have to be masked, and the limit is {MAX_MASKS}; hide whole folders instead"
             )
-        staged, _ = self.rules.admit(staged, masked)
+        led_to = self._led_to(found[self._workspace])
+        barred = led_to | dict.fromkeys(masked, HIDDEN)
+        staged, _ = self.rules.admit(staged, barred)
         masked = {path: folder for path, folder in masked.items() if not buried(path, staged)}
         locked = {
             path: folder
-            for path, folder in found[self._workspace].locked.items()
-            if not buried(path, staged) and not any(step in masked for step in (path, *ancestors(path)))
+            for path, folder in (found[self._workspace].locked | self._mountable(led_to)).items()
+            if not buried(path, staged) and masked.keys().isdisjoint((path, *ancestors(path)))
         }
         shallowest = sorted(locked, key=lambda path: (path.count("/"), not locked[path], path))[:_MOST_LOCKS]
-        return Sight(staged, masked, {path: locked[path] for path in shallowest}, others)
+        return Sight(staged, masked, {path: locked[path] for path in shallowest}, others, barred)
+
+    def _mountable(self, paths: Iterable[str]) -> dict[str, bool]:
+        """Those that are there, are no links, and are not locked by their names already."""
+        statuses = {path: lstat(self._workspace / path) for path in paths if not self.rules.forbidden(path, False)}
+        kinds = {path: kind_of(status) for path, status in statuses.items() if status}
+        return {path: kind == "folder" for path, kind in kinds.items() if kind != "link"}
+
+    def _led_to(self, findings: Findings) -> dict[str, str]:
+        """What protected names lead to in the workspace, and the links on the way there."""
+        reasons = {}
+        for way, reason in findings.leads:
+            links, end = trail(way)
+            for path in (*links, end):
+                if reason != HIDDEN and self._workspace in path.parents:
+                    reasons[str(path.relative_to(self._workspace))] = reason
+        return reasons
 
     def layout(self, sight: Sight, view: Sequence[Mount], *, lock: bool) -> Layout:
         """Every mount below the workspace lands on a path that no staged change can have turned into a link."""
@@ -107,13 +128,13 @@ class Surroundings:
         return []
 
     def _homes_under_usr(self) -> dict[Path, bool]:
-        homes = {self._home.config.resolve(), self._home.data.resolve()}
-        return {home: True for home in homes if home.is_relative_to("/usr") and home.is_dir()}
+        return {part: True for part in own_folders(self._home) if part.is_relative_to("/usr") and part.is_dir()}
 
 
 def _masks(found: dict[Path, Findings]) -> dict[Path, bool]:
     masks = {root / path: folder for root, findings in found.items() for path, folder in findings.masked.items()}
-    for target in (target for findings in found.values() for target in findings.behind_links):
+    hidden_links = (way for findings in found.values() for way, reason in findings.leads if reason == HIDDEN)
+    for target in (Path(os.path.realpath(link)) for link in hidden_links):
         if target not in found and any(root in target.parents for root in found) and os.path.exists(target):
             masks[target] = target.is_dir()
     return masks

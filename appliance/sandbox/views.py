@@ -53,13 +53,13 @@ class Views:
             return
         self._layer.index = {path: Seen(*row) for path, row in saved["index"].items()}
         if self._running.exists() and saved["snapshot"] == self._ledger.state.snapshot:
-            self._record(Start(saved["time_ns"], saved["overlay"], set(saved["masked"])), Outcome(0, b""))
+            self._record(Start(saved["time_ns"], saved["overlay"], saved["barred"]), Outcome(0, b""))
         elif not saved["overlay"]:
             with self._rebuilt_on_failure():
                 self._layer.adopt(self._layer.scan(), {})
         self._running.unlink(missing_ok=True)
         if saved["overlay"] or self._config.staging == "overlay":
-            self._clear()
+            self.clear()
         else:
             self._overlay = False
 
@@ -67,7 +67,7 @@ class Views:
         self.surroundings.forget()
         # Without its copy, the next read of staged files would have to make one.
         if self._overlay or not self._ledger.state.staged:
-            self._clear()
+            self.clear()
 
     def run(self, command: Command, cancel: threading.Event) -> Outcome:
         if not self._ledger.workspace.is_dir():
@@ -84,7 +84,7 @@ class Views:
                 return attempt(command, cancel)
             with self._preparing:
                 if self._overlay and (command.view != "read" or self._ledger.state.staged):
-                    self._clear()
+                    self.clear()
                     self._overlay = False
         try:
             return attempt(command, cancel)
@@ -121,16 +121,16 @@ class Views:
         sight = self.surroundings.look(self._ledger.state.staged)
         self._shown = None
         self._fill(self._layer, sight)
-        start = Start(began, self._overlay, set(sight.masked))
+        start = Start(began, self._overlay, sight.barred)
         saved = {"boot": _boot(), "snapshot": self._ledger.state.snapshot, "index": self._layer.index}
-        saved |= {"time_ns": began, "overlay": self._overlay, "masked": list(sight.masked)}
+        saved |= {"time_ns": began, "overlay": self._overlay, "barred": sight.barred}
         disk.save(self._index_file, saved, durable=False)
         self._running.touch()
         _let_the_clock_tick()
         try:
             outcome = self._launch_on(self._layer, sight, command, cancel)
         except Exception:
-            self._clear()
+            self.clear()
             raise
         return self._record(start, outcome)
 
@@ -150,8 +150,16 @@ class Views:
             nodes = overlay_nodes(sight.staged, self._workspace)
         else:
             nodes = copy_nodes(sight.staged, self._workspace, sight.locked | sight.masked, self._config.copy_mb)
-        with self._rebuilt_on_failure() if layer is self._layer else nullcontext():
-            layer.fill(nodes)
+        try:
+            with self._rebuilt_on_failure() if layer is self._layer else nullcontext():
+                layer.fill(nodes)
+                if self._overlay:
+                    # Without such attributes an overlay mounts, and then cannot replace a folder.
+                    os.setxattr(layer.work, "user.appliance", b"")
+        except OSError as error:
+            if self._overlay and error.errno in (errno.EPERM, errno.ENOTSUP):
+                raise SetupError(f"the file system of {layer.folder} cannot hold an overlay") from None
+            raise
 
     def _writable(self, layer: Layer) -> Mount:
         workspace = str(self._ledger.workspace)
@@ -193,7 +201,7 @@ class Views:
             file_bytes=config.staged_mb * _MB,
         )
 
-    def _clear(self) -> None:
+    def clear(self) -> None:
         self._shown = None
         self._index_file.unlink(missing_ok=True)
         self._layer.clear()
@@ -203,7 +211,7 @@ class Views:
         try:
             yield
         except Exception:
-            self._clear()
+            self.clear()
             raise
 
 

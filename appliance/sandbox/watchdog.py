@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from appliance.core.errors import SandboxError
 from appliance.sandbox.arguments import SCRATCH
 from appliance.sandbox.layer import BLOCK
 
@@ -36,7 +37,7 @@ class Watchdog:
         self._limits = limits
         self._host_proc = os.stat("/proc").st_dev
         self._sizes: Iterator[int] = iter(())
-        self._total = 0
+        self._total = self._blind = 0
 
     def limit_hit(self) -> Literal["memory", "processes", "staged"] | None:
         try:
@@ -44,7 +45,13 @@ class Watchdog:
             if os.stat(f"{self._root}/proc").st_dev == self._host_proc:
                 return None
             names = os.listdir(f"{self._root}/proc")
-        except (FileNotFoundError, ProcessLookupError, PermissionError):
+        except (FileNotFoundError, ProcessLookupError):
+            return None
+        except PermissionError:
+            # That is also how a process that has just ended looks. If it lasts, no limit can be held.
+            self._blind += 1
+            if self._blind * INTERVAL > 1:
+                raise SandboxError("the command was stopped, because its processes cannot be watched") from None
             return None
         processes = [f"{self._root}/proc/{name}" for name in names if name.isdigit() and name != "1"]
         if len(processes) > self._limits.processes:

@@ -1,7 +1,12 @@
+import os
+
 import pytest
 
 from appliance.sandbox import disk
 from tests.sandbox.box import Box
+
+# Only root can become someone else. For anyone else, the rest of the suite is the test as an ordinary user.
+collect_ignore = [] if os.geteuid() == 0 else ["test_users.py"]
 
 
 @pytest.fixture

@@ -80,6 +80,14 @@ def test_a_scratch_workspace_keeps_its_masks_when_a_further_folder_holds_the_hom
     assert box.see(f"cat note .env {box.home.owner_key} 2>/dev/null") == "note"
 
 
+def test_a_folder_that_cannot_be_entered_is_masked_whole(box):
+    box.write({"closed/.env": "hunter2", "note": "note"})
+    if os.geteuid() == 0:
+        os.chown(box.workspace / "closed", 12345, 12345)
+    (box.workspace / "closed").chmod(0o600)
+    assert box.open(hidden=SECRETS).see("cat note; ls -A closed") == "note"
+
+
 def test_too_many_masks_are_refused_rather_than_skipped(box, monkeypatch):
     monkeypatch.setattr(surroundings, "MAX_MASKS", 2)
     with pytest.raises(SandboxError, match="hide whole folders"):
@@ -104,6 +112,17 @@ def test_what_the_host_runs_cannot_be_changed_or_planted(either, monkeypatch):
     assert box.see("ls -A") == "".join(f"{name}\n" for name in sorted({*os.listdir(box.workspace), "fine"}))
     box.call("apply")
     assert box.tree().keys() - before.keys() == {"fine"} and before.items() <= box.tree().items()
+
+
+def test_what_git_would_run_is_protected_wherever_it_is_kept(either):
+    files = ["scripts/pre-commit", ".husky/pre-push", "store/config", "real-tests/a"]
+    box = either.write(dict.fromkeys(files, "original"))
+    box.write({".git/config": "[core]\n\thooksPath = .husky\n", ".git/hooks/x": "", "tree/.git": "gitdir: ../store\n"})
+    (box.workspace / ".git/hooks/pre-commit").symlink_to("../../scripts/pre-commit")
+    (box.workspace / "tests").symlink_to("real-tests")
+    script = f"for file in {' '.join(files)} scripts/other; do echo changed > $file; done; mv scripts moved"
+    assert box.open(protected=("tests",)).run(script).stdout.count(b"Read-only") >= len(files)
+    assert "moved/other" in box.changes() and box.changes().keys().isdisjoint(files)
 
 
 def test_the_appliances_own_installation_is_protected_in_its_checkout(box):

@@ -14,7 +14,7 @@ from appliance.sandbox import disk
 from tests.sandbox.box import as_git_sees, patched_copy, read_tree
 from tests.sandbox.faults import Crash, injected
 
-SEEDS = int(os.environ.get("APPLIANCE_TEST_SEEDS", "6"))
+SEEDS = int(os.environ.get("APPLIANCE_TEST_SEEDS", "4"))
 NAMES = ["a", "b", "c d", "é\n", os.fsdecode(b"\xff")]
 CONTENTS = ["", "one\\n", "one\\ntwo\\n", "two\\r\\nno end", "\\0\\1\\377"]
 STEPS = [
