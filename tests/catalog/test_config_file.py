@@ -72,3 +72,15 @@ def test_a_linked_config_stays_a_link_and_keeps_its_permissions(home, tmp_path):
     assert home.config_file.is_symlink()
     assert "[models.new]" in real.read_text()
     assert real.stat().st_mode & 0o777 == 0o640
+
+
+@pytest.mark.parametrize("text", ["", OWNERS, 'workspaces = { old = "/old" }', '[workspaces]\nold = "/old"\n' + OWNERS])
+def test_a_workspace_is_added_once_under_a_name_that_is_no_path(home, text):
+    write(home, text.encode())
+    before = config_file.load(home)
+    config_file.add_workspace(home, "my notes", Path("/srv/notes"))
+    for name in ("my notes", "a/b", "..", ""):
+        with pytest.raises(UsageError, match=r"already has a workspace|cannot be a workspace's name"):
+            config_file.add_workspace(home, name, Path("/elsewhere"))
+    workspaces = before.workspaces | {"my notes": Path("/srv/notes")}
+    assert config_file.load(home) == before.model_copy(update={"workspaces": workspaces})

@@ -1,4 +1,4 @@
-"""Adding a model to config.toml, leaving the owner's comments, order and line ends as they are."""
+"""Adding a model or a workspace to config.toml, leaving the owner's comments, order and line ends as they are."""
 
 import codecs
 import shutil
@@ -65,6 +65,19 @@ def adjust(home: Home, name: str, context: int | None, default: bool) -> None:
 
     if context is not None or default:
         _edit(home, change)
+
+
+def add_workspace(home: Home, name: str, folder: Path) -> None:
+    def add(document: Any, config: Config) -> str:
+        if name in config.workspaces:
+            raise UsageError(f"config.toml already has a workspace named {name!r}, at {config.workspaces[name]}")
+        document.setdefault("workspaces", tomlkit.table())[name] = str(folder)
+        return tomlkit.dumps(document)
+
+    # A run's workspace is a name or a path, and a name must never read as a path.
+    if not name.strip(". ") or "/" in name or not name.isprintable():
+        raise UsageError(f"{name!r} cannot be a workspace's name; use a word such as `notes`")
+    _edit(home, add)
 
 
 def _edit(home: Home, change: Callable[[TOMLDocument, Config], str]) -> None:

@@ -5,9 +5,8 @@ import json
 import sys
 
 import llama_cpp
-from llama_cpp._ggml import libggml
 
-_DISCRETE_GPU = 1
+from appliance.inference.engine.devices import find_gpus
 
 
 def quantise(source: str, target: str, kind: str) -> int:
@@ -21,18 +20,7 @@ def quantise(source: str, target: str, kind: str) -> int:
 
 def gpus() -> list[dict[str, object]]:
     """Only the cards that this build can drive. An integrated one has no memory of its own, and is left out."""
-    libggml.ggml_backend_dev_count.restype = ctypes.c_size_t
-    libggml.ggml_backend_dev_get.restype = ctypes.c_void_p
-    libggml.ggml_backend_dev_description.restype = ctypes.c_char_p
-    found: list[dict[str, object]] = []
-    for index in range(libggml.ggml_backend_dev_count()):
-        device = ctypes.c_void_p(libggml.ggml_backend_dev_get(ctypes.c_size_t(index)))
-        if libggml.ggml_backend_dev_type(device) == _DISCRETE_GPU:
-            free, total = ctypes.c_size_t(), ctypes.c_size_t()
-            libggml.ggml_backend_dev_memory(device, ctypes.byref(free), ctypes.byref(total))
-            name = libggml.ggml_backend_dev_description(device).decode(errors="replace")
-            found.append({"name": name, "memory": total.value})
-    return found
+    return [{"name": gpu.name, "memory": gpu.total_bytes} for gpu in find_gpus() if not gpu.integrated]
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """A checkpoint's tokenizer, as llama.cpp wants it described."""
 
+import logging
 import re
 import tempfile
 from collections.abc import Iterator
@@ -99,6 +100,8 @@ def _add(writer: GGUFWriter, folder: Path, size: int) -> None:
 def _special(folder: Path, tokenizer: JsonObject, byte_level: bool, size: int) -> SpecialVocab:
     """The merges, the ids of the first and last tokens, and the chat template."""
     texts = {name: read_text(folder / name) for name in TEXT_FILES if (folder / name).exists()}
+    # It warns about how pairs of sentences are joined, which no chat model does, for every Llama 3 checkpoint.
+    logging.getLogger("gguf.vocab").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as clean:
         # gguf opens these files itself, and would fail on one that an editor gave a byte order mark.
         for name, text in texts.items():
