@@ -23,7 +23,8 @@ WRITTEN = [
     '<tool_call>{"arguments": {"path": "1", "mode": 2}, "name": "write"}</tool_call>',
     "<function=write><parameter=path>1</parameter> <parameter=mode>2</parameter></function>",
     '<function=write>{"path": "1", "mode": 2}</function>',
-    "<tool_call>write\n<arg_key>path</arg_key>\n<arg_value>1</arg_value>\n<arg_key>mode</arg_key>\n<arg_value>2</arg_value>\n</tool_call>",
+    "<tool_call>write\n<arg_key>path</arg_key>\n<arg_value>1</arg_value>\n"
+    "<arg_key>mode</arg_key>\n<arg_value>2</arg_value>\n</tool_call>",
 ]
 
 

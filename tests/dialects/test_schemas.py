@@ -121,6 +121,13 @@ def test_a_slip_in_a_tools_schema_does_not_stop_its_calls(model, sloppy):
 
 
 @each("hermes")
+def test_text_in_a_schema_stays_text_in_the_grammar(model):
+    odd = 'a <[1]> <think> " \\ / \x7f\n🙂'
+    played = babble(model, ask(json_schema={"const": odd}), seed=0)
+    assert json.loads(played.shown) == odd and not any(map(model.is_marker, played.tokens))
+
+
+@each("hermes")
 def test_a_number_that_json_cannot_carry_is_no_call(model):
     text = '<tool_call>\n{"name": "write", "arguments": {"a": 1e999}}\n</tool_call>'
     reply = play(model, ask(tools=(tool(a={"type": "number"}),)), text).reply

@@ -150,8 +150,8 @@ def _typed(raw: str, key: str, parameters: JsonObject) -> Any:
         value = _PYTHON[raw.strip()] if raw.strip() in _PYTHON else _DECODER.decode(raw)
         kinds = [
             kind
-            for outer in schemas.branches(schemas.flatten(parameters, parameters), parameters)
-            for branch in schemas.branches(_property(outer, key, parameters), parameters)
+            for outer in schemas.branches(parameters, parameters)
+            for branch in schemas.branches(_property(outer, key), parameters)
             for kind in schemas.types(branch)
             if raw not in schemas.choices(branch)
         ]
@@ -160,5 +160,5 @@ def _typed(raw: str, key: str, parameters: JsonObject) -> Any:
     return value if not isinstance(value, str) and schemas.has_type(value, kinds) else raw
 
 
-def _property(schema: JsonObject, key: str, root: JsonObject) -> JsonObject:
-    return schemas.flatten(schemas.properties(schema).get(key, schema.get("additionalProperties", True)), root)
+def _property(schema: JsonObject, key: str) -> Any:
+    return schemas.properties(schema).get(key, schema.get("additionalProperties", True))

@@ -16,6 +16,7 @@ from appliance.inference.dialects.grammar import Rules, Values, regex
 from appliance.inference.dialects.vocabulary import Vocabulary
 
 CACHED_GRAMMARS = 16
+MAX_FORCED_BYTES = 32_768
 _LIMITS = LLParserLimits(precompute_large_lexemes=False, verbose_errors=False, max_items_in_row=20_000)
 
 
@@ -58,7 +59,8 @@ class Constraints:
     @cached_property
     def _tokenizer(self) -> LLTokenizer:
         tokens = _Tokens(self._vocabulary)
-        tokenizer = LLTokenizer(TokenizerWrapper(tokens), eos_token=sorted(self._vocabulary.endings) or None)
+        # Slices speed up masks, which are rarely asked for, and would double the memory.
+        tokenizer = LLTokenizer(TokenizerWrapper(tokens), eos_token=sorted(self._vocabulary.endings) or None, slices=[])
         # llguidance has its own copy, but keeps this object alive.
         tokens.tokens.clear()
         return tokenizer
@@ -78,6 +80,8 @@ class Constraints:
     def matcher(self, source: str) -> LLMatcher:
         if source not in self._matchers:
             matcher = LLMatcher(self._tokenizer, source, log_level=0, limits=_LIMITS)
+            if len(matcher.compute_ff_bytes()) > MAX_FORCED_BYTES:
+                raise UsageError(f"a schema requires itself without end, or dictates over {MAX_FORCED_BYTES} bytes")
             if matcher.is_error():
                 raise UsageError(f"the schemas cannot be made into a grammar: {_brief(matcher.get_error())}")
             self._matchers[source] = matcher

@@ -28,7 +28,8 @@ _BARE_KEY = r"[\w$.-]+"
 
 
 def quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+    """A literal, in which nothing looks like a token's number."""
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f").replace("<[", "<\\u005b")
 
 
 def regex(pattern: str) -> str:
@@ -89,7 +90,7 @@ class Values:
     def arguments(self, close: str) -> str:
         """A call's arguments, followed by the expression `close`."""
         options = []
-        for schema in schemas.branches(schemas.flatten(self._root, self._root), self._root):
+        for schema in schemas.branches(self._root, self._root):
             if "object" not in schemas.types(schema):
                 raise UsageError("parameters must be of type object")
             if "properties" in schema and not schema.keys() & {"additionalProperties", "patternProperties"}:
@@ -103,7 +104,7 @@ class Values:
         key = json.dumps(schema)
         if key not in self._seen:
             name = self._seen[key] = self._rules.name()
-            branches = schemas.branches(schemas.flatten(schema, self._root), self._root)
+            branches = schemas.branches(schema, self._root)
             self._rules.define(name, *dict.fromkeys(option for b in branches for option in self._options(b)))
         return self._seen[key]
 
@@ -187,7 +188,7 @@ class Values:
         """One argument between tags, with its closing tag."""
         literal, end = self._rules.literal, self._notation.after_value
         options = []
-        for branch in schemas.branches(schemas.flatten(schema, self._root), self._root):
+        for branch in schemas.branches(schema, self._root):
             if choices := schemas.choices(branch):
                 options += [literal((c if isinstance(c, str) else self._write(c)) + end) for c in choices]
                 continue

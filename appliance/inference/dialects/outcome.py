@@ -12,6 +12,7 @@ from appliance.inference.dialects.transcript import Part, Transcript
 from appliance.inference.dialects.validation import fault_in
 
 _CUT_OFF = "A tool call was cut off before its end, so it was not run. Make it again, with shorter arguments."
+_UNREADABLE = "A tool call was not run, as its arguments hold a value that JSON cannot carry."
 
 
 @dataclass
@@ -35,7 +36,7 @@ def conclude(transcript: Transcript, request: ChatRequest, tools: Mapping[str, T
             outcome.deltas += transcript.as_answer()
         else:
             outcome.calls = reading.calls
-            outcome.faults += [] if reading.whole else [_CUT_OFF]
+            outcome.faults += [] if reading.whole else [_UNREADABLE if done else _CUT_OFF]
     rest = transcript.held
     if tools and done and not bound and not opened:
         rest, outcome.calls = _recover(transcript, request, tools)

@@ -8,7 +8,7 @@ from appliance.core.value import JsonObject
 
 TYPES = ("string", "integer", "number", "boolean", "null", "array", "object")
 _KINDS = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array", dict: "object"}
-_MAX_DEPTH = 32
+MAX_PARTS = 1024
 
 
 def follow(reference: object, root: JsonObject) -> Any:
@@ -24,20 +24,24 @@ def follow(reference: object, root: JsonObject) -> Any:
     return node
 
 
-def flatten(schema: Any, root: JsonObject, depth: int = 0) -> JsonObject:
+def flatten(schema: Any, root: JsonObject) -> JsonObject:
     """One node with its `$ref` and `allOf` merged in. Where they clash, validation has the last word."""
-    if isinstance(schema, bool):
-        return {}
-    if not isinstance(schema, dict):
-        raise UsageError(f"{schema!r} is not a schema")
-    if depth > _MAX_DEPTH:
-        raise UsageError("a $ref refers only to itself")
-    parts = [follow(schema["$ref"], root)] if "$ref" in schema else []
-    parts += listed(schema, "allOf")
-    merged = {key: value for key, value in schema.items() if key not in ("$ref", "allOf")}
+    merged: JsonObject = {}
+    parts = [schema]
     for part in parts:
-        merged = merge(flatten(part, root, depth + 1), merged)
+        if isinstance(part, bool):
+            continue
+        if not isinstance(part, dict):
+            raise UsageError(f"{str(part)[:80]!r} is not a schema")
+        merged = merge({key: value for key, value in part.items() if key not in ("$ref", "allOf")}, merged)
+        parts += ([follow(part["$ref"], root)] if "$ref" in part else []) + listed(part, "allOf")
+        _limit(parts)
     return merged
+
+
+def _limit(parts: list[Any]) -> None:
+    if len(parts) > MAX_PARTS:
+        raise UsageError(f"a schema refers only to itself, or combines more than {MAX_PARTS} others")
 
 
 def merge(first: JsonObject, second: JsonObject) -> JsonObject:
@@ -45,7 +49,7 @@ def merge(first: JsonObject, second: JsonObject) -> JsonObject:
     if "properties" in merged:
         merged["properties"] = properties(first) | properties(second)
     if "required" in merged:
-        merged["required"] = required(first) + required(second)
+        merged["required"] = list(dict.fromkeys(required(first) + required(second)))
     return merged
 
 
@@ -69,16 +73,18 @@ def required(schema: JsonObject) -> list[str]:
     return list(dict.fromkeys(map(str, names))) if isinstance(names, list) else []
 
 
-def branches(schema: JsonObject, root: JsonObject, depth: int = 0) -> list[JsonObject]:
+def branches(schema: Any, root: JsonObject) -> list[JsonObject]:
     """The flat schemas of which a value must fit one."""
-    keyword = "anyOf" if "anyOf" in schema else "oneOf"
-    if not listed(schema, keyword):
-        return [schema]
-    if depth > _MAX_DEPTH:
-        raise UsageError("a $ref refers only to itself")
-    shared = {key: value for key, value in schema.items() if key != keyword}
-    options = (merge(shared, flatten(option, root)) for option in schema[keyword])
-    return [branch for option in options for branch in branches(option, root, depth + 1)]
+    found, parts = [], [flatten(schema, root)]
+    for part in parts:
+        keyword = "anyOf" if "anyOf" in part else "oneOf"
+        if options := listed(part, keyword):
+            shared = {key: value for key, value in part.items() if key != keyword}
+            parts += (merge(shared, flatten(option, root)) for option in options)
+            _limit(parts)
+        else:
+            found.append(part)
+    return found
 
 
 def types(schema: JsonObject) -> list[str]:
