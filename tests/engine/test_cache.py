@@ -13,7 +13,7 @@ HEAD = text(200, "head")
 
 
 def question(seed, head=HEAD, length=40):
-    return BareTurn(head + [257] + text(length, seed), [len(head)])
+    return BareTurn([*head, 257, *text(length, seed)], [len(head)])
 
 
 def files(tmp_path):
@@ -69,7 +69,7 @@ def test_the_same_prompt_again_gives_the_same_reply_from_the_cache(start):
 
 def test_a_head_that_changes_is_named_and_its_fixed_part_is_then_kept(start, kind):
     rig = start()
-    heads = [HEAD[:150] + [clock] + HEAD[150:] for clock in (1, 2, 3)]
+    heads = [[*HEAD[:150], clock, *HEAD[150:]] for clock in (1, 2, 3)]
     rig.ask(question(1, heads[0]))
     reason = rig.ask(question(1, heads[1])).effort.cache_miss
     assert ("at token 150, inside its head of 201" if kind == "plain" else "150 tokens match, but") in reason
@@ -99,7 +99,7 @@ def test_heads_with_worked_examples_outlive_a_crash_and_many_short_runs(start):
     heads = [system + text(150, seed) for seed in "ab"] + [text(200, "c")]
 
     def run(rig, head, seed):
-        return rig.ask(BareTurn(head + [257] + text(30, seed), [50, 200]), tokens=2).usage.cached_tokens
+        return rig.ask(BareTurn([*head, 257, *text(30, seed)], [50, 200]), tokens=2).usage.cached_tokens
 
     rig = start(context=512)
     cached = [run(rig, head, seed) for seed in range(12) for head in heads]

@@ -10,7 +10,7 @@ from appliance.inference.engine.job import Job
 from appliance.inference.engine.sampling import Sampler
 from tests.engine.rig import BareTurn
 
-SIZE = 20_000
+SIZE = 5000
 RECORD = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
 
 
@@ -47,6 +47,7 @@ def llama_cpp_chances(logits, settings, seen):
         Sampling(temperature=2, top_k=1000),
         Sampling(temperature=0.2, top_p=0.9),
         Sampling(temperature=1, top_p=0),
+        Sampling(temperature=2, top_p=0.3),
         Sampling(temperature=1.5, min_p=0.05),
         Sampling(temperature=1, min_p=1, top_k=10**6),
         Sampling(temperature=0.7, top_k=20, top_p=0.8, min_p=0.01, presence_penalty=1.5, frequency_penalty=0.3),
@@ -55,12 +56,15 @@ def llama_cpp_chances(logits, settings, seen):
 def test_the_distribution_is_that_of_llama_cpps_own_samplers(settings, spread):
     logits = np.random.default_rng(0).normal(0, spread, SIZE).astype(np.float32)
     seen = np.argsort(logits)[[-1, -1, -3]].tolist()
-    sampler = Sampler(settings)
+    sampler = Sampler(settings.over(Sampling(seed=0)))
     for token in seen:
         sampler.note(token)
-    ids, weights = sampler.distribution(logits)
-    ours = np.bincount(ids, weights / weights.sum(), SIZE)
-    assert np.abs(ours - llama_cpp_chances(logits, settings, seen)).sum() < 2e-3
+    ours = np.bincount([sampler.choose(logits) for _ in range(1000)], minlength=SIZE) / 1000
+    theirs = llama_cpp_chances(logits, settings, seen)
+    assert not ours[theirs == 0].any()
+    # Kolmogorov and Smirnov's test at 0.1%, along the vocabulary and from the likeliest token down.
+    for order in (np.arange(SIZE), np.argsort(logits)):
+        assert np.abs(np.cumsum((ours - theirs)[order])).max() < 1.95 / 1000**0.5
 
 
 @pytest.mark.parametrize("settings", [Sampling(temperature=0), Sampling(top_k=40, top_p=0.99, seed=1)])

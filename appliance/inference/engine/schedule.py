@@ -8,7 +8,7 @@ from appliance.inference.engine.tokens import common_length
 
 STARVED_SECONDS = 10.0
 """A job that others keep passing gets a step this often."""
-_ALONE_SECONDS = 2.0
+_ALONE_SECONDS = 3.5
 """The aim for a step of prompt. It bounds how long a cancellation or a new request waits."""
 _BESIDE_STREAMS_SECONDS = 0.5
 _ATTENTION_TILE = 64
@@ -48,7 +48,9 @@ def plan_step(seated: Sequence[Job], now: float, token_seconds: float, batch_siz
         # The step as a whole is kept to a multiple of four, which is what the CPU's kernels take at once.
         chunk = max(int(_BESIDE_STREAMS_SECONDS / token_seconds) // 4 * 4, _LEAST_CHUNK) - (batch_size - room) % 4
     else:
-        chunk = max(int(_ALONE_SECONDS / token_seconds) // _ATTENTION_TILE, 1) * _ATTENTION_TILE
+        chunk = max(round(_ALONE_SECONDS / token_seconds / _ATTENTION_TILE), 1) * _ATTENTION_TILE
+        if (left := sum(map(_until_stop, jobs))) < chunk + _ATTENTION_TILE:
+            chunk = left
     room = min(room, chunk)
     # The shortest prompt first, so that a quick question never waits behind a long document.
     for job in sorted((job for job in jobs if job not in streams), key=lambda job: (not starved(job), job.pending)):
