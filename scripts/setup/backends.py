@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from scripts.setup.console import SetupError
 from scripts.setup.machine import Machine, Nvidia
 
-BACKENDS = ("cuda", "rocm", "vulkan", "cpu")
+BACKENDS = {"cuda": "CUDA", "rocm": "ROCm", "vulkan": "Vulkan", "cpu": "CPU"}
 MAKERS_INDEX = "https://abetlen.github.io/llama-cpp-python/whl"
 _EVERY_BUILD = ("-DGGML_NATIVE=ON", "-DLLAVA_BUILD=OFF")
 # The makers' CUDA wheels, newest first, with the compute capabilities that each one runs on.
@@ -28,7 +28,8 @@ class Build:
     compiler: str | None = None
 
     def __str__(self) -> str:
-        return f"the makers' {self.backend} wheel" if self.index else f"a {self.backend} build"
+        name = BACKENDS[self.backend]
+        return f"the makers' {name} wheel" if self.index else f"a {name} build"
 
 
 def builds(machine: Machine, only: str | None = None, cmake_args: str = "") -> list[Build]:

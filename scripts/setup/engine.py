@@ -40,7 +40,7 @@ def _install(environment: Environment, machine: Machine, build: Build) -> None:
     version = environment.pinned(NAME)
     folder = wheel_cache() / cache_key(build, machine, version)
     if not any(folder.glob("*.whl")):
-        _make_wheel(environment, build, f"{NAME}=={version}", folder)
+        make_wheel(environment, build, f"{NAME}=={version}", folder)
     wheel = next(folder.glob("*.whl"))
     say(f"installing {build} of {NAME} {version}, kept in {folder}")
     environment.pip("--quiet", "--force-reinstall", "--no-deps", wheel)
@@ -55,7 +55,7 @@ def _install(environment: Environment, machine: Machine, build: Build) -> None:
         raise SetupError(f"{build} finds no GPU")
 
 
-def _make_wheel(environment: Environment, build: Build, requirement: str, folder: Path) -> None:
+def make_wheel(environment: Environment, build: Build, requirement: str, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     log = folder / "build.log"
     variables = dict(os.environ)
@@ -65,7 +65,7 @@ def _make_wheel(environment: Environment, build: Build, requirement: str, folder
             how = ["download", "--only-binary=:all:", "--retries=1", "--index-url", build.index, "--dest", scratch]
         else:
             packages.ensure("compiler")
-            say(f"compiling llama.cpp for {build.backend}, once: about 10 minutes on two cores, and longer for a GPU")
+            say(f"compiling {build} of llama.cpp, once: about 10 minutes on two cores, and longer for a GPU")
             how = ["wheel", "--verbose", "--no-cache-dir", f"--no-binary={NAME}", "--wheel-dir", scratch]
             variables["CMAKE_ARGS"] = shlex.join(build.cmake)
             variables.setdefault("CMAKE_BUILD_PARALLEL_LEVEL", str(build_jobs()))
@@ -73,7 +73,7 @@ def _make_wheel(environment: Environment, build: Build, requirement: str, folder
                 variables["PATH"] = os.pathsep.join([*os.get_exec_path(), os.path.dirname(build.compiler)])
         command: Command = [environment.python, "-I", "-m", "pip", *how, "--no-deps", requirement]
         if not _follow(command, variables, log):
-            raise SetupError(f"{build} could not be had; the reason is in {log}")
+            raise SetupError(f"{build} could not be {'fetched' if build.index else 'compiled'}; the reason is in {log}")
         for wheel in Path(scratch).glob("*.whl"):
             shutil.move(wheel, folder)
 
