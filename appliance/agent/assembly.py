@@ -8,6 +8,7 @@ from appliance.agent import instructions
 from appliance.agent.clipping import Clipper
 from appliance.agent.context import Context
 from appliance.agent.gate import Gate
+from appliance.agent.guided.harness import GuidedHarness
 from appliance.agent.harness import Harness, PlainHarness, Setting
 from appliance.agent.hooks import Hooks
 from appliance.agent.journal import Journal
@@ -68,7 +69,9 @@ class Workshop:
             await instructions.from_workspace(stage),
         )
         setting = Setting(journal, model, gate, stage, profile, profile_name, "\n\n".join(filter(None, owners)))
-        harness: Harness = PlainHarness(setting)
+        # The guide's forms stand for the built-in tools, so a run with tools of its own choosing goes without.
+        guide = profile.guide if settings.tools is None else None
+        harness: Harness = GuidedHarness(setting, guide, info.patterns) if guide else PlainHarness(setting)
         context = Context(journal, model, stage, harness.render, info.context, profile.reply_tokens)
         return Loop(journal, model, harness, context, gate, Proof(journal, stage, hooks, clipper))
 

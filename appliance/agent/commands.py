@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from posixpath import basename
+from posixpath import basename, dirname
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
@@ -29,8 +29,8 @@ class SimpleCommand:
     arguments: tuple[Word, ...] = ()
     text: str = ""
     """The base name and the arguments, with computed words as they were written."""
-    guessed: bool = False
-    """Found among a wrapper's arguments, so perhaps not a command at all."""
+    local: bool = False
+    """Named by a path outside the system's folders, so its base name says nothing about what it does."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ def _unwrapped(words: list[tuple[Word, str]], nesting: int, guessed: bool = Fals
     program, rest = basename(words[0][0]), words[1:]
     arguments = tuple(word for word, _ in rest)
     text = " ".join([program, *(written if word is None else word for word, written in rest)])
-    yield SimpleCommand(program, arguments, text, guessed)
+    yield SimpleCommand(program, arguments, text, local=dirname(words[0][0]) not in ("", "/bin", "/usr/bin"))
     if program in _SHELLS or program in ("source", "."):
         yield from _given_to_shell(arguments, nesting)
     elif program in _RUN_THEIR_TEXT:

@@ -42,7 +42,7 @@ class Harness(Protocol):
         """Called before each step. True if it recorded something that changes what happens next."""
 
 
-def terms(state: RunState) -> list[str]:
+def terms_of_run(state: RunState) -> list[str]:
     """What the model must know of the run's settings. It follows the task, so that the head stays the same."""
     settings, earlier = state.asked.settings, state.conversation.brief
     lines = [phrase("keep", text=text) for text in state.asked.keep]
@@ -71,7 +71,7 @@ class PlainHarness:
             profile=setting.profile_name,
             head=(Message(role="system", content=system),),
             tools=setting.gate.offered(read_only=state.asked.settings.mode == "plan"),
-            opening="\n\n".join([state.asked.task, *terms(state)]),
+            opening="\n\n".join([state.asked.task, *terms_of_run(state)]),
         )
 
     def render(self, conversation: Conversation) -> ChatRequest:

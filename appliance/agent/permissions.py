@@ -19,7 +19,7 @@ from appliance.core.run import Settings
 from appliance.core.stage import Access
 from appliance.core.tool import Tool, relative_path
 
-_READERS = ("read_file", "grep")
+_READERS = ("read_file", "grep", "query_table")
 _WRITERS = ("write_file", "edit_file")
 
 
@@ -78,9 +78,9 @@ class Policy:
         if script.has_side_doors or not script.understood or not script.commands:
             return [f"shell({call.arguments['command']})"]
         return [
-            f"shell({command.program} *)"
+            f"shell({call.arguments['command']})" if command.local else f"shell({command.program} *)"
             for command in script.commands
-            if not any(_command_matches(rule.pattern or "", command) for rule in rules)
+            if command.local or not any(_command_matches(rule.pattern or "", command) for rule in rules)
         ]
 
     def _matches(self, rule: Rule, call: ToolCall, script: Script | None) -> bool:

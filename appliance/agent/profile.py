@@ -1,23 +1,94 @@
 """Harness profiles: what is particular to a kind of model, as data."""
 
 from pathlib import Path
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from appliance.core.documents import parse_toml
 from appliance.core.errors import UsageError
 from appliance.core.shipped import MODELS
-from appliance.core.value import Value
+from appliance.core.value import JsonObject, Value
+
+Hole = Literal["text", "shown", "line", "paths", "target", "table"]
+"""What may stand as an argument: any text; a file that was shown; one of its lines; existing files, a folder or a
+wildcard; where such files go; or nothing, with the table that was shown filled in."""
+
+Aid = Literal["examples", "files", "search", "read_only", "pattern", "absent_words", "retry", "scope", "facts"]
+
+
+class Verb(Value):
+    """A short form that the model writes as `name("a", "b")`, and the tool call that it stands for."""
+
+    holes: dict[str, Hole]
+    tool: str
+    arguments: JsonObject
+    changes: bool = False
+
+
+class Example(Value):
+    task: str
+    listing: tuple[str, ...] = ()
+    files: dict[str, str] = Field(default_factory=dict)
+    absent: tuple[str, ...] = ()
+    steps: tuple[tuple[str, str], ...] = ()
+    """What the model writes, and the result that it gets."""
+    answer: str | None = None
+
+
+class Approach(Value):
+    """One way of going about a task, with a head of its own."""
+
+    label: str
+    """The router's word for the tasks that it suits."""
+    instructions: str
+    verbs: tuple[str, ...] = ()
+    changes: bool = False
+    needs_table: bool = False
+    lists_files: bool = False
+    most_calls: int = Field(1, ge=1)
+    otherwise: str | None = None
+    """The approach to try next, if this one fails."""
+    examples: tuple[Example, ...] = ()
+
+
+class Router(Value):
+    instructions: str
+    examples: tuple[tuple[str, str], ...]
+
+
+class Guide(Value):
+    router: Router
+    verbs: dict[str, Verb]
+    approaches: dict[str, Approach] = Field(min_length=1)
+    attempts: int = Field(3, ge=1)
+    shown_characters: int = Field(1500, ge=100)
+
+    @model_validator(mode="after")
+    def _names_exist(self) -> Self:
+        for name, approach in self.approaches.items():
+            unknown = {*approach.verbs} - self.verbs.keys() | {approach.otherwise or name} - self.approaches.keys()
+            if unknown:
+                raise ValueError(f"the approach {name} names {min(unknown)}, which is not defined")
+        return self
 
 
 class Profile(Value):
-    instructions: str
+    extends: str | None = None
+    instructions: str = ""
+    """For the plain loop."""
     reply_tokens: int | None = Field(None, ge=16)
+    guide: Guide | None = None
+    without: tuple[Aid, ...] = ()
 
 
-def load_profile(name: str, own_folder: Path) -> Profile:
+def load_profile(name: str, own_folder: Path, extending: tuple[str, ...] = ()) -> Profile:
     files = {file.name.removesuffix(".toml"): file for file in (MODELS / "profiles").iterdir()}
-    files |= {file.stem: file for file in own_folder.glob("*.toml")}
+    files |= {file.stem: file for file in own_folder.glob("*.toml") if file.stem not in extending}
     if name not in files:
         raise UsageError(f"there is no profile {name!r}; choose from {', '.join(sorted(files))}")
-    return parse_toml(Profile, files[name].read_bytes(), f"profile {name}")
+    profile = parse_toml(Profile, files[name].read_bytes(), f"profile {name}")
+    if profile.extends is None:
+        return profile
+    own = {field: getattr(profile, field) for field in profile.model_fields_set}
+    return load_profile(profile.extends, own_folder, (*extending, name)).model_copy(update=own)

@@ -49,9 +49,9 @@ def narrate(event: e.Event, full: bool) -> Iterator[Line]:
                 miss = f"; {event.effort.cache_miss}" if event.effort and event.effort.cache_miss else ""
                 yield f"Step {event.step} ({event.seconds:.1f} s; {tokens}{miss})", None
                 yield from _excerpt(event.message.content, most)
-        case e.ToolStarted():
+        case e.ToolStarted() if not event.aside or event.call.name == "read_file":
             yield f"  {one_line(describe_call(event.call), 400 if full else 140)}", _DIM if event.aside else "blue"
-        case e.ToolFinished() if full or not event.aside:
+        case e.ToolFinished() if not event.aside:
             if event.outcome not in ("ok", "error"):
                 yield f"  {event.outcome}: {one_line(describe_call(event.call))}", "yellow"
             yield from _excerpt(event.output, most)

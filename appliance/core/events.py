@@ -38,8 +38,9 @@ class Briefed(_Event):
     approach: str | None = None
     """Which of the profile's approaches is being tried."""
     read_only: bool = False
-    files: tuple[str, ...] = ()
-    """The paths that the opening shows."""
+    listing: tuple[str, ...] = ()
+    shown: dict[str, dict[int, str]] = Field(default_factory=dict)
+    """The lines of each file that the opening shows, by number."""
 
 
 class Replied(_Event):
@@ -69,7 +70,7 @@ class Nudged(_Event):
     """The program turned a reply back, and told the model why."""
 
     type: Literal["nudged"] = "nudged"
-    cause: Literal["malformed", "schema", "check", "hook", "aid"]
+    cause: Literal["malformed", "schema", "check", "hook"]
     text: str
 
 

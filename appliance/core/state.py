@@ -43,13 +43,14 @@ class Mark:
 
     conversation: Conversation
     snapshot: int
+    staged: tuple[Change, ...] = ()
 
 
 @dataclass
 class Attempt:
+    snapshot: int = 0
     briefed: bool = False
     results: list[e.ToolFinished] = field(default_factory=list)
-    nudges: int = 0
     last_nudge: str | None = None
 
 
@@ -120,12 +121,12 @@ class RunState:
     def _follow_conversation(self, event: e.Event) -> None:
         match event:
             case e.Asked():
-                self.asked, self.start = event, Mark(self.conversation, self.snapshot)
+                self.asked, self.start = event, Mark(self.conversation, self.snapshot, self.staged)
                 self.kept += event.keep
                 self.spent, self.abandoned, self.check = Spent(), [], None
                 self._new_attempt()
             case e.Briefed():
-                self.attempt.briefed = True
+                self.attempt.briefed, self.attempt.snapshot = True, self.snapshot
                 self.conversation = replace(self.conversation, brief=event)
                 self._add(Entry(event.seq, "task", Message(role="user", content=event.opening)))
                 if self.steps == 0:
@@ -136,7 +137,6 @@ class RunState:
                 self._count(event.usage)
             case e.Nudged():
                 self.proposal, self.attempt.last_nudge = None, event.cause
-                self.attempt.nudges += event.cause == "aid"
                 self.spent.checks += event.cause in ("check", "hook")
                 self.spent.malformed += event.cause in ("malformed", "schema")
                 self._add(Entry(event.seq, "nudge", Message(role="user", content=event.text)))

@@ -62,6 +62,11 @@ def _costs(reply: Reply) -> JsonObject:
     return {"usage": wire_usage(reply.usage)} | ({"timings": reply.effort.model_dump()} if reply.effort else {})
 
 
+def _ending(reply: Reply) -> JsonObject:
+    """OpenAI's format has no word for a call that had to be dropped, so that gets a field of its own."""
+    return {"finish_reason": _FINISH[reply.finish]} | ({"malformed": reply.malformed} if reply.malformed else {})
+
+
 def _whole(head: JsonObject, reply: Reply) -> JsonObject:
     said = reply.message
     message: JsonObject = {"role": "assistant", "content": said.content or (None if said.calls else "")}
@@ -69,7 +74,7 @@ def _whole(head: JsonObject, reply: Reply) -> JsonObject:
         message["tool_calls"] = [wire_call(call) for call in said.calls]
     if said.reasoning:
         message["reasoning_content"] = said.reasoning
-    choice = {"index": 0, "message": message, "finish_reason": _FINISH[reply.finish], "logprobs": None}
+    choice = {"index": 0, "message": message, "logprobs": None} | _ending(reply)
     return head | {"object": "chat.completion", "choices": [choice]} | _costs(reply)
 
 
@@ -79,8 +84,8 @@ async def _chunks(
     def event(**fields: object) -> str:
         return f"data: {json.dumps(head | {'object': 'chat.completion.chunk'} | fields)}\n\n"
 
-    def chunk(delta: JsonObject, finish: str | None = None) -> str:
-        return event(choices=[{"index": 0, "delta": delta, "finish_reason": finish}])
+    def chunk(delta: JsonObject, **ending: object) -> str:
+        return event(choices=[{"index": 0, "delta": delta, "finish_reason": None} | ending])
 
     checked = time.monotonic()
     async with aclosing(pieces):
@@ -95,7 +100,7 @@ async def _chunks(
                 elif isinstance(piece, Reply):
                     for index, call in enumerate(piece.message.calls):
                         yield chunk({"tool_calls": [{"index": index} | wire_call(call)]})
-                    yield chunk({}, _FINISH[piece.finish])
+                    yield chunk({}, **_ending(piece))
                     if include_usage:
                         yield event(choices=[], **_costs(piece))
         except ApplianceError as error:

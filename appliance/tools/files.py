@@ -92,6 +92,7 @@ class _Edit(Value):
     old: str
     new: str
     all: bool = False
+    line: int = Field(0, description="Of several, change the one nearest this line")
 
 
 @tool(_Edit, only_writes=True)
@@ -103,7 +104,7 @@ async def edit_file(call: _Edit, bench: Bench) -> Result:
     if before is None:
         raise disk.missing(path)
     saved = disk.as_text(path, before)
-    edited, count = saved.replacing(call.old, call.new)
+    edited, count = saved.replacing(call.old, call.new, near=call.line)
     if count == 0:
         nearest = difflib.get_close_matches(call.old.strip()[:200], saved.text.split("\n")[:5000], n=1)
         advice = f"The nearest line is: {nearest[0][:200]}" if nearest else "Read the file, and copy the text exactly."

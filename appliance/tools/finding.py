@@ -52,12 +52,22 @@ class _Grep(Value):
 
     pattern: str
     path: str = Field(".", description="A file or folder")
+    names_only: bool = False
 
 
 @tool(_Grep, reads_only=True)
 async def grep(call: _Grep, bench: Bench) -> Result:
     closed = [f"--exclude-dir={name}" for name in _NOT_ENTERED]
-    command = ["grep", "-rniIHP", "-D", "skip", *closed, "-e", call.pattern, _operand(call.path, bench)]
+    command = [
+        "grep",
+        "-rliIP" if call.names_only else "-rniIHP",
+        "-D",
+        "skip",
+        *closed,
+        "-e",
+        call.pattern,
+        _operand(call.path, bench),
+    ]
     outcome = await bench.stage.run(Command(command, output_bytes=_MOST_BYTES, merge_output=False))
     lines = [line.removeprefix("./").rstrip("\r") for line in outcome.stdout.decode(errors="replace").split("\n")[:-1]]
     problems = [line for line in outcome.stderr.decode(errors="replace").splitlines() if "denied" not in line]

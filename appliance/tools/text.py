@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from bisect import bisect_right
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,6 +11,7 @@ import charset_normalizer
 from appliance.core.tool import ToolError
 
 _BOM = "\ufeff"
+_LINE_END = r"(?:\r\n|\r(?!\n)|\n)"
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252", "latin_1"]
 
 
@@ -48,10 +50,16 @@ class SavedText:
     def holding(self, text: str) -> Self:
         return replace(self, raw=self._with_line_ends(text) if self.line_end != "\n" else text)
 
-    def replacing(self, old: str, new: str) -> tuple[Self, int]:
-        """Replace every `old`, whichever line ends it was written with, and say how many there were."""
-        pattern = r"(?:\r\n|\r(?!\n)|\n)".join(map(re.escape, re.split(r"\r?\n", old)))
+    def replacing(self, old: str, new: str, near: int = 0) -> tuple[Self, int]:
+        """Replace every `old`, or the one nearest a line, whichever line ends it has. Also says how many that was."""
+        pattern = _LINE_END.join(map(re.escape, re.split(r"\r?\n", old)))
+        if old.strip() and old.endswith("\n"):
+            pattern += r"|" + pattern.removesuffix(_LINE_END) + r"\Z"
         new = self._with_line_ends(new)
+        if near and (found := list(re.finditer(pattern, self.raw))):
+            starts = [0, *(end.end() for end in re.finditer(_LINE_END, self.raw))]
+            nearest = min(found, key=lambda match: abs(bisect_right(starts, match.start()) - near))
+            return replace(self, raw=self.raw[: nearest.start()] + new + self.raw[nearest.end() :]), 1
         raw, count = re.subn(pattern, lambda _: new, self.raw)
         return replace(self, raw=raw), count
 

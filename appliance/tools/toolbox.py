@@ -9,8 +9,9 @@ from appliance.tools.files import edit_file, read_file, write_file
 from appliance.tools.finding import grep, list_files
 from appliance.tools.notes import note
 from appliance.tools.shell import shell
+from appliance.tools.tables import query_table
 
-BUILT_IN = (shell, read_file, write_file, edit_file, list_files, grep, note)
+BUILT_IN = (shell, read_file, write_file, edit_file, list_files, grep, query_table, note)
 
 
 def toolbox(declarations: Path) -> dict[str, Tool]:

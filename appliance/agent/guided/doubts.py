@@ -1,0 +1,63 @@
+"""What code can tell is wrong with a small model's work, without understanding the task."""
+
+import re
+from collections.abc import Sequence
+from posixpath import basename, splitext
+
+from appliance.agent.guided.words import fold, names, stems
+from appliance.core.events import Briefed, ToolFinished
+from appliance.core.stage import Change
+
+
+def failed_call(results: Sequence[ToolFinished]) -> str | None:
+    def excused(result: ToolFinished) -> bool:
+        # A replacement over several files need not find its text in every one.
+        given = result.call.arguments
+        return bool(given.get("all")) and any(
+            other.outcome == "ok" and other.call.arguments.get("old") == given["old"] for other in results
+        )
+
+    failed = next((result for result in results if result.outcome != "ok" and not excused(result)), None)
+    return failed and f"a call failed: {failed.output[:200]}"
+
+
+def out_of_scope(task: str, brief: Briefed, changes: Sequence[Change]) -> str | None:
+    """A change needs a reason: the task names the file or its folder, shares a word with its path, or matches it."""
+    wanted = {word for word in stems(task) if len(word) > 2}
+    named = [path for path in brief.listing if not path.endswith("/") and names(task, path)]
+    existing = {basename(path) for path in brief.listing}
+    arrived = {basename(change.path) for change in changes if change.kind == "added"}
+
+    def has_reason(change: Change) -> bool:
+        path = change.path
+        folders = ["/".join(path.split("/")[:depth]) for depth in range(1, path.count("/") + 1)]
+        if path in brief.shown or any(names(task, part) for part in (path, *folders)):
+            return True
+        if change.kind == "added":
+            return basename(path) in existing or bool(stems(path.rpartition(".")[0] or path) & wanted)
+        if splitext(path)[1].lower() in re.findall(r"(?<!\w)\.\w+", task.lower()):
+            return True
+        # Where the task names its files, a word in common is no reason to touch another.
+        return not named and (bool(stems(path) & wanted) or basename(path) in arrived)
+
+    stray = next((change for change in changes if not has_reason(change)), None)
+    return stray and f"the task gives no reason why {stray.path} should be {stray.kind}"
+
+
+def unsupported_figure(answer: str, sources: Sequence[str]) -> str | None:
+    """A word with a digit in it must come from somewhere."""
+    known = fold("\n".join(sources))
+    numbers = {_plain(number) for number in re.findall(r"\d+(?:[.,]\d+)*|\d+", known)} | {
+        _plain(number) for number in re.findall(r"\d+", known)
+    }
+    decimals = [float(number) for number in re.findall(r"\d+\.\d{3,}", known)]
+    numbers |= {_plain(f"{number:.{places}f}") for number in decimals for places in (0, 1, 2)}
+    for figure in re.findall(r"\d+(?:[.,]\d+)*", fold(answer)):
+        if _plain(figure) not in numbers:
+            return f"the answer gives {figure}, which is in nothing that was read"
+    return None
+
+
+def _plain(number: str) -> str:
+    """The same for 1,250.50 and 1250,5."""
+    return re.sub(r"[.,]", "", re.sub(r"[.,]00?$|(?<=[.,]\d)0$", "", number)).lstrip("0")

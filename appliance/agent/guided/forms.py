@@ -1,0 +1,117 @@
+"""The short forms that a small model writes: the pattern that holds it to them, and the calls that they stand for."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
+from posixpath import dirname, splitext
+
+from appliance.agent.guided.words import stems
+from appliance.agent.profile import Verb
+from appliance.core.chat import ToolCall
+from appliance.core.events import Briefed
+from appliance.core.value import JsonObject
+
+_TEXT = r'"(?:[^"\\\x00-\x1f]|\\["\\nt])*"'
+_WILDCARD = r'"[^"\\\x00-\x1f*]*\*[^"\\\x00-\x1f]*"'
+_WRITTEN = re.compile(r"^(\w+)\((.*)\)$", re.MULTILINE)
+
+
+def _literal(text: str) -> str:
+    return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", json.dumps(text, ensure_ascii=False))
+
+
+def _either(options: list[str]) -> str | None:
+    return f"(?:{'|'.join(dict.fromkeys(options))})" if options else None
+
+
+def pattern(verbs: Mapping[str, Verb], brief: Briefed, most_calls: int) -> str | None:
+    """Only paths that exist and lines that are in the file can be written, so neither can be misremembered."""
+    forms = []
+    for name, verb in verbs.items():
+        for path in brief.shown if {"shown", "table"} & set(verb.holes.values()) else [""]:
+            lines = [line.strip() for line in brief.shown.get(path, {}).values() if line.strip()]
+            paths = [_literal(listed) for listed in brief.listing]
+            choices = {
+                "text": _TEXT,
+                "target": _TEXT,
+                "shown": _literal(path),
+                "line": _either([_literal(line) for line in lines]),
+                "paths": _either([*paths, *(_literal(p[:-1]) for p in brief.listing if p.endswith("/")), _WILDCARD]),
+            }
+            holes = [choices[kind] for kind in verb.holes.values() if kind != "table"]
+            if None not in holes:
+                forms.append(rf"{name}\({', '.join(filter(None, holes))}\)")
+    form = _either(forms)
+    return form and (form if most_calls == 1 else rf"{form}(?:\n{form}){{0,{most_calls - 1}}}")
+
+
+def calls(text: str, verbs: Mapping[str, Verb], brief: Briefed, task: str, step: int) -> tuple[ToolCall, ...]:
+    found: list[tuple[str, JsonObject]] = []
+    for name, written in dict.fromkeys(_WRITTEN.findall(text)):
+        try:
+            given = json.loads(f"[{written}]")
+        except ValueError:
+            continue
+        verb = verbs.get(name)
+        holes = [hole for hole, kind in verb.holes.items() if kind != "table"] if verb else []
+        if verb and len(given) == len(holes) and all(isinstance(value, str) for value in given):
+            found += [(verb.tool, filled) for filled in _fill(verb, dict(zip(holes, given, strict=True)), brief, task)]
+    return tuple(
+        ToolCall(id=f"call{step}x{at}", name=tool, arguments=filled) for at, (tool, filled) in enumerate(found)
+    )
+
+
+def _fill(verb: Verb, values: dict[str, str], brief: Briefed, task: str) -> Iterator[JsonObject]:
+    by_kind = {kind: hole for hole, kind in verb.holes.items()}
+    extra: JsonObject = {}
+    if "table" in by_kind:
+        values[by_kind["table"]] = next(iter(brief.shown), "")
+    if "line" in by_kind:
+        lines = brief.shown.get(values[by_kind["shown"]], {})
+        if number := _line_number(values[by_kind["line"]], lines, task):
+            extra["line"] = number
+        values["whole_line"] = lines.get(number, values[by_kind["line"]])
+    if "target" in by_kind:
+        target = values[by_kind["target"]] = _target(values[by_kind["paths"]], values[by_kind["target"]], brief)
+        values["target_folder"] = dirname(target) or "."
+    if verb.tool == "shell":
+        wild = by_kind.get("paths")
+        quoted = {hole: _quote_path(value) if hole == wild else shlex.quote(value) for hole, value in values.items()}
+        whole = verb.arguments["command"] == "{command}"
+        yield {"command": verb.arguments["command"].format_map(values if whole else quoted)}
+        return
+    paths = _expand(values[by_kind["paths"]], brief) if "paths" in by_kind else [None]
+    for path in paths:
+        filled = values if path is None else values | {by_kind["paths"]: path}
+        yield extra | {key: v.format_map(filled) if isinstance(v, str) else v for key, v in verb.arguments.items()}
+
+
+def _line_number(text: str, lines: Mapping[int, str], task: str) -> int:
+    """Of equal lines, the one that follows most closely on a line with words of the task, such as a section's name."""
+    wanted = stems(task) - stems(text)
+
+    def closeness(number: int) -> float:
+        return sum(len(stems(line) & wanted) / (number - above) for above, line in lines.items() if 0 < above < number)
+
+    return max((number for number, line in lines.items() if line.strip() == text), key=closeness, default=0)
+
+
+def _target(source: str, target: str, brief: Briefed) -> str:
+    """With a final slash if it is meant as a folder."""
+    loses_extension = splitext(source)[1] and not splitext(target)[1]
+    several = "*" in source
+    target = dirname(target) if "*" in target else target
+    return f"{target.rstrip('/') or '.'}/" if several or loses_extension or f"{target}/" in brief.listing else target
+
+
+def _expand(paths: str, brief: Briefed) -> list[str]:
+    wanted = f"{paths.rstrip('/')}/*" if f"{paths.rstrip('/')}/" in brief.listing else paths
+    return [
+        path for path in brief.listing if not path.endswith("/") and "*" in wanted and fnmatchcase(path, wanted)
+    ] or [paths]
+
+
+def _quote_path(path: str) -> str:
+    return "*".join(part and shlex.quote(part) for part in (f"./{path}" if path.startswith("-") else path).split("*"))

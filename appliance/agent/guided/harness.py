@@ -1,0 +1,221 @@
+"""Look, route, act, check, and start over if the check fails."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+
+from appliance.agent.asking import consult
+from appliance.agent.guided import doubts, forms
+from appliance.agent.guided.survey import Survey, spell, survey
+from appliance.agent.guided.words import stem, stems, terms
+from appliance.agent.harness import Setting, terms_of_run
+from appliance.agent.profile import Aid, Approach, Example, Guide, Verb
+from appliance.agent.wording import phrase
+from appliance.core.chat import ChatRequest, Message, Reply, Sampling
+from appliance.core.conversation import Conversation
+from appliance.core.errors import ApplianceError
+from appliance.core.events import Abandoned, Briefed, ToolFinished
+
+_MOST_LISTED = 30
+_MOST_ROUTED = 600
+_MOST_ROUNDS = 3
+_TABLES = (".csv", ".tsv")
+
+
+def _opening(task: str, listing: Sequence[str], files: Mapping[str, str], absent: Sequence[str]) -> str:
+    parts = [phrase("guided_listing", paths=", ".join(listing))] if listing else []
+    parts += [phrase("guided_file", path=path, text=text.strip("\n")) for path, text in files.items()]
+    parts += [phrase("guided_absent", words=", ".join(absent))] if absent else []
+    return "\n\n".join([*parts, phrase("guided_task", task=task)])
+
+
+def _worked(example: Example, absent_words: bool) -> list[Message]:
+    opening = _opening(example.task, example.listing, example.files, example.absent if absent_words else ())
+    messages = [Message(role="user", content=opening)]
+    for written, result in example.steps:
+        messages.append(Message(role="assistant", content=written.strip()))
+        if result:
+            messages.append(Message(role="user", content=phrase("guided_result", result=result, task=example.task)))
+    return messages + ([Message(role="assistant", content=example.answer)] if example.answer else [])
+
+
+class GuidedHarness:
+    def __init__(self, setting: Setting, guide: Guide, patterns: bool) -> None:
+        self._setting = setting
+        self._guide = guide
+        self._patterns = patterns and self._uses("pattern")
+
+    async def brief(self) -> Briefed:
+        setting, guide = self._setting, self._guide
+        state = setting.journal.state
+        task, earlier = state.asked.task, state.conversation.brief
+        found = await survey(
+            task, setting.gate, guide.shown_characters, self._uses("search"), list(earlier.shown) if earlier else []
+        )
+        if not self._uses("files"):
+            found.shown = {}
+        name, files = await self._choose(task, found)
+        approach = guide.approaches[name]
+        head = [Message(role="system", content=approach.instructions)]
+        for example in approach.examples if self._uses("examples") else ():
+            head += _worked(example, self._uses("absent_words"))
+        listing = _short(found.listing, task) if approach.lists_files or not files else []
+        absent = _absent(task, files) if not approach.verbs and self._uses("absent_words") else []
+        whole_task = "\n".join([task, *terms_of_run(state)])
+        return Briefed(
+            profile=setting.profile_name,
+            head=tuple(head),
+            tools=(),
+            # The owner's instructions follow the examples, so that one cached head serves every workspace.
+            opening="\n\n".join(filter(None, (setting.instructions, _opening(whole_task, listing, files, absent)))),
+            approach=name,
+            read_only=not approach.changes and self._uses("read_only"),
+            listing=tuple(found.listing),
+            shown={path: found.shown[path] for path in files},
+        )
+
+    def render(self, conversation: Conversation) -> ChatRequest:
+        brief, state = conversation.brief, self._setting.journal.state
+        assert brief is not None
+        messages, results, task = list(brief.head), list[str](), ""
+        for at, entry in enumerate(conversation.entries):
+            if entry.kind == "task":
+                task = entry.message.content.rpartition(phrase("guided_task", task=""))[2][:_MOST_ROUTED]
+            if entry.message.role != "tool":
+                messages.append(entry.message.model_copy(update={"calls": ()}))
+                continue
+            results.append(entry.message.content)
+            if all(following.message.role != "tool" for following in conversation.entries[at + 1 : at + 2]):
+                result = "\n".join(dict.fromkeys(results))
+                messages.append(Message(role="user", content=phrase("guided_result", result=result, task=task)))
+                results = []
+        approach = self._approach(brief)
+        acting = self._patterns and self._must_act(approach)
+        # The same attempt again would go the same way, so a repeated approach is sampled.
+        repeats = sum(name == brief.approach for name, _ in state.abandoned)
+        return ChatRequest(
+            messages=tuple(messages),
+            pattern=forms.pattern(self._verbs(approach), brief, approach.most_calls) if acting else None,
+            sampling=Sampling(temperature=0.8 if repeats else 0, top_p=1, seed=repeats),
+            reasoning_tokens=0,
+        )
+
+    def read(self, reply: Reply) -> Message:
+        state = self._setting.journal.state
+        brief = state.conversation.brief
+        assert brief is not None
+        approach = self._approach(brief)
+        if reply.finish == "length" or not self._must_act(approach):
+            return reply.message
+        calls = forms.calls(reply.message.content, self._verbs(approach), brief, state.asked.task, state.steps + 1)
+        return reply.message.model_copy(update={"calls": calls})
+
+    async def intervene(self) -> bool:
+        state, stage = self._setting.journal.state, self._setting.stage
+        if (doubt := await self._doubt()) is None:
+            return False
+        if len(state.abandoned) + 1 >= (self._guide.attempts if self._uses("retry") else 1):
+            raise ApplianceError(
+                f"the model could not do this in {len(state.abandoned) + 1} attempts; at the last, {doubt}"
+            )
+        if stage.snapshot != state.start.snapshot:
+            await stage.rewind(state.start.snapshot)
+        self._setting.journal.record(Abandoned(reason=doubt, snapshot=stage.snapshot))
+        return True
+
+    async def _doubt(self) -> str | None:
+        state, stage = self._setting.journal.state, self._setting.stage
+        brief, results = state.conversation.brief, state.attempt.results
+        assert brief is not None
+        approach = self._approach(brief)
+        if denied := next((result for result in results if result.outcome == "denied"), None):
+            # Another attempt would only be a way round the refusal.
+            raise ApplianceError(f"a call was denied: {denied.output[:200]}")
+        if state.attempt.last_nudge:
+            return None
+        if failure := doubts.failed_call(results):
+            return failure
+        if approach.changes and (state.proposal or not self._must_act(approach)):
+            changes = [change for change in await stage.changes() if change not in state.start.staged]
+            if not changes and stage.snapshot == state.start.snapshot:
+                return "nothing was changed"
+            return doubts.out_of_scope(state.asked.task, brief, changes) if self._uses("scope") else None
+        if state.proposal and not approach.changes and self._uses("facts"):
+            sources = [entry.message.content for entry in state.conversation.entries if entry.kind != "reply"]
+            return doubts.unsupported_figure(state.proposal.message.content, sources)
+        return None
+
+    async def _choose(self, task: str, found: Survey) -> tuple[str, dict[str, str]]:
+        """The approach, and the files as it shows them."""
+        guide, state = self._guide, self._setting.journal.state
+        files = {path: spell(lines) for path, lines in found.shown.items()}
+        failed = state.abandoned[-1][0] if state.abandoned else None
+        if failed in guide.approaches:
+            label = guide.approaches[guide.approaches[failed].otherwise or failed].label
+        else:
+            label = await self._route(task)
+        suitable = [name for name, approach in guide.approaches.items() if approach.label == label]
+        if state.asked.settings.mode == "plan":
+            suitable = [name for name in suitable if not guide.approaches[name].changes]
+        table = next((path for path in files if path.lower().endswith(_TABLES)), None)
+        for name in suitable:
+            if not guide.approaches[name].needs_table:
+                return name, files
+            if table and (columns := await self._setting.gate.look("query_table", {"path": table})):
+                return name, {table: columns}
+        return next(iter(guide.approaches)), files
+
+    async def _route(self, task: str) -> str:
+        setting, router = self._setting, self._guide.router
+        labels = list(dict.fromkeys(approach.label for approach in self._guide.approaches.values()))
+        messages = [Message(role="system", content=router.instructions)]
+        for example, label in router.examples:
+            messages += [Message(role="user", content=example), Message(role="assistant", content=label)]
+        request = ChatRequest(
+            messages=(*messages, Message(role="user", content=task[:_MOST_ROUTED])),
+            pattern="|".join(map(re.escape, labels)) if self._patterns else None,
+            max_tokens=8,
+            reasoning_tokens=0,
+            sampling=Sampling(temperature=0),
+        )
+        said = (await consult(setting.model, setting.journal, "routing", request)).lower()
+        return next((label for label in labels if label in said), labels[0])
+
+    def _must_act(self, approach: Approach) -> bool:
+        """Whether the next reply is forms, rather than the answer."""
+        attempt = self._setting.journal.state.attempt
+        if not approach.verbs or attempt.last_nudge == "schema":
+            return False
+        if attempt.last_nudge in ("check", "hook") or not attempt.results:
+            return True
+        only_looked = not any(map(self._changes, attempt.results))
+        return approach.changes and only_looked and len(attempt.results) < _MOST_ROUNDS
+
+    def _changes(self, result: ToolFinished) -> bool:
+        return result.snapshot != self._setting.journal.state.attempt.snapshot
+
+    def _approach(self, brief: Briefed) -> Approach:
+        return self._guide.approaches.get(brief.approach or "") or next(iter(self._guide.approaches.values()))
+
+    def _verbs(self, approach: Approach) -> dict[str, Verb]:
+        return {name: self._guide.verbs[name] for name in approach.verbs}
+
+    def _uses(self, aid: Aid) -> bool:
+        return aid not in self._setting.profile.without
+
+
+def _short(listing: list[str], task: str) -> list[str]:
+    """Files, and the folders that hold none; if there are many, those that share words with the task."""
+    paths = [
+        path for path in listing if not (path.endswith("/") and any(o != path and o.startswith(path) for o in listing))
+    ]
+    wanted = stems(task)
+    best = set(sorted(paths, key=lambda path: (-len(stems(path) & wanted), path.count("/")))[:_MOST_LISTED])
+    return [path for path in paths if path in best] + ["..."] * (len(paths) > _MOST_LISTED)
+
+
+def _absent(task: str, files: Mapping[str, str]) -> list[str]:
+    present = stems(json.dumps(files, ensure_ascii=False).replace("\\n", " ")) | stems(
+        " ".join(files.values()).replace("-", "")
+    )
+    return [term for term in terms(task) if term.isalpha() and not stems(term) <= present and stem(term)]

@@ -1,0 +1,102 @@
+"""Finding what a task is about, before the model is asked. Every read passes the gate like any other call."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from posixpath import splitext
+
+from appliance.agent.gate import Gate
+from appliance.agent.guided.words import expression, names, stems, terms
+
+Lines = dict[int, str]
+"""Part of a file, by line number."""
+
+_MOST_SHOWN = 4
+_MOST_SEARCHED_FILES = 500
+_CLOSE_ENOUGH = 0.75
+_FIRST_LINES = 3
+_MATCHING_LINES = 8
+_LINE_WIDTH = 400
+
+
+@dataclass
+class Survey:
+    listing: list[str] = field(default_factory=list)
+    shown: dict[str, Lines] = field(default_factory=dict)
+
+
+async def survey(task: str, gate: Gate, room: int, search: bool, earlier: Sequence[str]) -> Survey:
+    listed = (await gate.look("list_files", {}) or "").split("\n")
+    listing = [path for path in listed if path and not path.startswith(("[", "(no files)"))]
+    files = [path for path in listing if not path.endswith("/")]
+    chosen = sorted((path for path in files if names(task, path)), key=lambda path: (path not in task, path.count("/")))
+    if len(listing) < len(listed):
+        # The listing is partial, so what looks like a path is worth trying.
+        chosen += [word for word in re.findall(r"[\w./-]+\.[A-Za-z]\w*", task) if word not in chosen][:_MOST_SHOWN]
+    if search and not chosen:
+        chosen = await _best_matches(
+            task, gate, files, by_content=len(files) <= _MOST_SEARCHED_FILES and len(listing) == len(listed)
+        )
+    found = Survey(listing)
+    chosen = list(dict.fromkeys(chosen or earlier or files[: 2 * search * (len(files) <= 2)]))[:_MOST_SHOWN]
+    for path in chosen:
+        if lines := await _excerpt(task, gate, path, room // len(chosen)):
+            found.shown[path] = lines
+    return found
+
+
+async def _best_matches(task: str, gate: Gate, files: list[str], by_content: bool) -> list[str]:
+    """A word counts for more the fewer files hold it, and double in a file's own name."""
+    scores = dict.fromkeys(files, 0.0)
+    for wanted in stems(task):
+        for weight, part in (
+            (2.0, lambda path: splitext(path.rpartition("/")[2])[0]),
+            (1.0, lambda path: path.rpartition("/")[0]),
+        ):
+            holders = [path for path in files if len(wanted) > 2 and wanted in stems(part(path))]
+            for path in holders:
+                scores[path] += weight / len(holders) ** 0.5
+    for term in terms(task) if by_content else ():
+        found = await gate.look("grep", {"pattern": expression(term), "names_only": True}) or ""
+        holders = [path for path in found.split("\n") if path in scores]
+        for path in holders:
+            scores[path] += min(len(term), 8) / 6 / len(holders) ** 0.5
+    ranked = sorted((path for path in files if scores[path]), key=lambda path: -scores[path])
+    return [path for path in ranked if scores[path] >= _CLOSE_ENOUGH * scores[ranked[0]]][:3]
+
+
+async def _excerpt(task: str, gate: Gate, path: str, room: int) -> Lines:
+    """A small file whole. Of a large one, its first lines and those that share the task's rarest words."""
+    text = await gate.look("read_file", {"path": path, "limit": room // 8})
+    if text is None:
+        return {}
+    text, more, _ = text.partition("\n[Lines ")
+    lines = dict(enumerate(text.split("\n"), 1))
+    if not more and len(text) <= room:
+        return lines
+    candidates: Lines = {}
+    scores: dict[int, float] = {}
+    for term in terms(task):
+        found = await gate.look("grep", {"pattern": expression(term), "path": path}) or ""
+        matches = re.findall(rf"^{re.escape(path)}:(\d+):(.*)$", found, re.MULTILINE)
+        for number, line in matches:
+            candidates[int(number)] = line
+            scores[int(number)] = scores.get(int(number), 0) + 1 / len(matches) ** 0.5
+    best = [number for number in sorted(scores) if scores[number] >= max(scores.values()) * 0.6]
+    if len(best) > _MATCHING_LINES:
+        best = best[: _MATCHING_LINES // 2] + best[-_MATCHING_LINES // 2 :]
+    first = list(lines.items())[: _FIRST_LINES if best else _MATCHING_LINES]
+    picked = dict(first) | {number: candidates[number] for number in best}
+    # Line 0 marks the excerpt as partial, even where the lines in it happen to follow one another.
+    return {number: line[:_LINE_WIDTH] for number, line in sorted(picked.items())} | {0: ""}
+
+
+def spell(lines: Lines) -> str:
+    spelt, last = [], 0
+    for number, line in lines.items():
+        if number != last + 1:
+            spelt.append("...")
+        if number:
+            spelt.append(line)
+        last = number
+    return "\n".join(spelt)

@@ -1,0 +1,95 @@
+"""Write docs/commands.md and docs/config.md from the code. A test fails when they are out of date."""
+
+import inspect
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import typer.main
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from appliance.cli.main import app
+from appliance.core import config
+from appliance.core.chat import Sampling
+from appliance.core.run import Limits
+from appliance.tools.declared import Declaration
+
+DOCS = Path(__file__).parent.parent / "docs"
+NOTICE = "<!-- Written by scripts/reference.py. Change the code, and run it again. -->"
+
+SECTIONS: dict[str, type[BaseModel]] = {
+    "The top level": config.Config,
+    "`[server]`": config.ServerConfig,
+    "`[models.NAME]`": config.ModelConfig,
+    "`[models.NAME.sampling]`": Sampling,
+    "`[engine]`": config.EngineConfig,
+    "`[sandbox]`": config.SandboxConfig,
+    "`[permissions]`": config.PermissionsConfig,
+    "`[[hooks.pre_tool]]`, `[[hooks.post_tool]]` and `[[hooks.stop]]`": config.Hook,
+    "`[limits]`": Limits,
+    "A file in `tools/`": Declaration,
+}
+
+
+def row(*cells: str) -> str:
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+def command_lines(command: Any, path: str) -> Iterator[str]:
+    if children := getattr(command, "commands", None):
+        for name, child in children.items():
+            yield from command_lines(child, f"{path} {name}")
+        return
+    parameters = [parameter for parameter in command.params if not getattr(parameter, "hidden", False)]
+    names = {
+        p.name: ", ".join(p.opts) if p.param_type_name == "option" else (p.metavar or p.name).upper()
+        for p in parameters
+    }
+    operands = [
+        names[p.name] if p.required else f"[{names[p.name]}]" for p in parameters if p.param_type_name != "option"
+    ]
+    yield from (f"## `{' '.join([path, *operands])}`", "", inspect.cleandoc(command.help or ""), "")
+    if described := [parameter for parameter in parameters if parameter.help]:
+        yield from (row("Argument", "Meaning"), row("---", "---"))
+        yield from (row(f"`{names[parameter.name]}`", parameter.help) for parameter in described)
+        yield ""
+
+
+def commands() -> str:
+    head = [
+        *("# Commands", "", NOTICE, ""),
+        "Results go to standard output and progress to standard error. The exit code is 0 for done, 1 for failed,",
+        "2 for wrong usage or config, 3 for waiting on a person, 69 for an unreachable daemon and 130 for cancelled.",
+        "",
+    ]
+    return "\n".join([*head, *command_lines(typer.main.get_command(app), "appliance")])
+
+
+def configuration() -> str:
+    lines = [
+        *("# Configuration", "", NOTICE, ""),
+        "`config.toml` is in `$APPLIANCE_HOME` or, if that is unset, in `~/.config/appliance`, with the data in",
+        "`~/.local/share/appliance`. The daemon reads it when it starts. An unknown key is an error. Like every file",
+        "that the owner writes there, it is UTF-8 and at most 1 MB.",
+        "",
+    ]
+    for title, section in SECTIONS.items():
+        lines += [f"## {title}", "", row("Key", "Default", "Meaning"), row("---", "---", "---")]
+        for name, field in section.model_fields.items():
+            default = None if field.is_required() else field.get_default(call_default_factory=True)
+            if not isinstance(default, BaseModel) and (field.description or section is Sampling):
+                shown = "" if default in (None, {}) else f"`{json.dumps(to_jsonable_python(default))}`"
+                lines.append(row(f"`{name}`", shown, field.description or "By default the model family's."))
+        lines.append("")
+    return "\n".join(lines)
+
+
+def pages() -> dict[Path, str]:
+    return {DOCS / "commands.md": commands(), DOCS / "config.md": configuration()}
+
+
+if __name__ == "__main__":
+    for page, text in pages().items():
+        page.write_text(text, encoding="utf-8")

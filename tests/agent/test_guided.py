@@ -1,0 +1,121 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from appliance.agent.guided import doubts, forms
+from appliance.agent.profile import load_profile
+from appliance.core.events import Briefed
+from tests.box import tree
+from tests.real_models import small_gguf
+
+GUIDE = load_profile("small", Path("/nowhere")).guide
+FILES = {"app.conf": "[a]\non = no\n[mail]\non = no\nport = 80", "notes/car.txt": "tyres: 2.3 bar\n", "old.tmp": "x"}
+
+
+@pytest.fixture
+def run(box):
+    box.write(FILES)
+    return lambda task, *replies, **options: box.run(*replies, task=task, profile="small", **options)
+
+
+def brief(**fields):
+    return Briefed(profile="small", head=(), tools=(), opening="", **fields)
+
+
+def changed(box):
+    now = {path: content.decode() for path, content in tree(box.workspace).items()}
+    return {path: now.get(path) for path in {*now, *FILES} if now.get(path) != FILES.get(path)}
+
+
+def test_the_file_that_a_task_is_about_is_found_and_shown_alone(box, run):
+    assert run("What pressure do the tyres take?", "lookup", "2.3 bar.").answer == "2.3 bar."
+    opening = box.model.requests[-1]["messages"][-1]["content"]
+    assert "tyres: 2.3 bar" in opening and "port" not in opening
+
+
+def test_of_a_large_file_the_lines_that_match_are_shown(box, run):
+    box.write({"big.log": "all quiet\n" * 5000 + "the pump tripped\n" + "all quiet\n" * 5000})
+    run("What does big.log say about the pump?", "lookup", "It tripped.")
+    opening = box.model.requests[-1]["messages"][-1]["content"]
+    assert "...\nthe pump tripped\n..." in opening and len(opening) < 500
+
+
+def test_a_question_gets_a_read_only_view(box, run):
+    result = run(
+        "How many lines has app.conf?", "calculate", 'shell("rm app.conf")', 'count_lines("app.conf", "")', "5."
+    )
+    assert (result.answer, changed(box)) == ("5.", {})
+
+
+def test_of_equal_lines_the_one_in_the_section_that_the_task_names_is_changed(box, run):
+    run("Turn mail on in app.conf", "modify", 'change_line("app.conf", "on = no", "on = yes")', "Done.")
+    assert changed(box) == {"app.conf": "[a]\non = no\n[mail]\non = yes\nport = 80"}
+
+
+def test_several_forms_in_one_reply_are_carried_out_in_order(box, run):
+    written = 'copy("app.conf", "kept/")\nremove_line("app.conf", "port = 80")\nmove("*.tmp", "it\'s old")'
+    run("Copy app.conf into kept, drop its port, and put *.tmp in it's old", "modify", written, "Done.")
+    assert changed(box) == {
+        "kept/app.conf": FILES["app.conf"],
+        "app.conf": "[a]\non = no\n[mail]\non = no\n",
+        "old.tmp": None,
+        "it's old/old.tmp": "x",
+    }
+
+
+@pytest.mark.parametrize("mistake", ['delete("notes/car.txt")', 'shell("touch app.conf.x; false")', "I did it."])
+def test_a_stray_change_an_error_or_an_empty_claim_throws_the_attempt_away(box, run, mistake):
+    result = run(
+        "Set port 81 in app.conf", "modify", mistake, 'change_line("app.conf", "port = 80", "port = 81")', "Ok"
+    )
+    assert len(box.events(result, "abandoned")) == 1 and list(changed(box)) == ["app.conf"]
+    assert mistake not in str(box.model.requests[-1]["messages"][-3:])
+
+
+def test_a_model_that_keeps_going_wrong_fails_and_changes_nothing(box, run):
+    result = run("Set port 81 in app.conf", "modify", *['delete("old.tmp")'] * 3)
+    assert result.status == "failed" and "old.tmp" in result.reason and changed(box) == {}
+
+
+def test_an_aid_can_be_turned_off_by_a_profile_of_ones_own(box, run):
+    box.write({"profiles/small.toml": 'extends = "small"\nwithout = ["scope"]'}, box.home.config)
+    run("Set port 81 in app.conf", "modify", 'delete("old.tmp")', "Done.")
+    assert changed(box) == {"old.tmp": None}
+
+
+@pytest.mark.parametrize(
+    ("answer", "supported"), [("1,250.50 at 03:40", True), ("1250,5 or 7.33", True), ("1205", False)]
+)
+def test_a_figure_must_come_from_what_was_read(answer, supported):
+    assert (doubts.unsupported_figure(answer, ["40 3 * * * paid 1.250,50", "AVG = 7.333333"]) is None) == supported
+
+
+def test_every_worked_example_is_something_that_the_model_may_write():
+    for approach in GUIDE.approaches.values():
+        verbs = {name: GUIDE.verbs[name] for name in approach.verbs}
+        for example in approach.examples:
+            shown = {path: dict(enumerate(text.split("\n"), 1)) for path, text in example.files.items()}
+            folders = {path.rpartition("/")[0] + "/" for path in example.listing if "/" in path}
+            given = brief(listing=(*example.listing, *folders), shown=shown)
+            for written, _ in example.steps:
+                assert re.fullmatch(forms.pattern(verbs, given, approach.most_calls), written), written
+                assert len(forms.calls(written, verbs, given, example.task, 1)) == len(written.split("\n"))
+
+
+def test_a_real_model_is_held_to_the_forms(box):
+    guide = """
+        reply_tokens = 80
+        [guide]
+        attempts = 1
+        router = { instructions = "Say modify.", examples = [] }
+        approaches.drop = { label = "modify", instructions = "Drop a line.", changes = true, verbs = ["drop"] }
+        verbs.drop.holes = { path = "shown", old = "line" }
+        verbs.drop.tool = "edit_file"
+        verbs.drop.arguments = { path = "{path}", old = "{whole_line}\\n", new = "" }
+    """
+    box.write({"profiles/tiny.toml": guide}, box.home.config)
+    box.configure(model=f'path = "{small_gguf()}"\nthreads = 1\nprofile = "tiny"', context=1024)
+    box.write({"list.txt": 'tea [a-z]+ "x"\n'})
+    run = box.run(task="Drop the tea from list.txt", mode="review", max_steps=1)
+    assert box.client.file(run.id, "list.txt") == b""

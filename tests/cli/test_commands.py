@@ -1,0 +1,143 @@
+import json
+import os
+import pty
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from appliance.client.discovery import local_url
+from tests.box import tree, until
+from tests.real_models import small_gguf
+from tests.scripted import call, shell
+
+
+def one_line(result):
+    assert result.returncode in (1, 2) and result.stdout == ""
+    (line,) = result.stderr.splitlines()
+    return line
+
+
+def at_a_terminal(box, *arguments, typed):
+    ours, theirs = pty.openpty()
+    process = box.popen(*arguments, stdin=theirs, stderr=theirs)
+    os.close(theirs)
+    os.write(ours, typed.encode())
+    shown = b""
+    with open(ours, "rb", buffering=0) as screen, pytest.raises(OSError):
+        while True:
+            shown += screen.read(4096)
+    return process.communicate()[0], shown.decode(), process.returncode
+
+
+def test_run_starts_a_daemon_for_the_duration_and_prints_only_the_answer(box):
+    box.write({"notes.txt": "wifi: tulip"})
+    box.model.says(call("read_file", path="notes.txt"), "It is \x1b[2Jtulip.")
+    result = box.cli("run", "What is the wifi password?")
+    assert (result.returncode, result.stdout) == (0, "It is \\x1b[2Jtulip.\n")
+    assert "read_file" in result.stderr and local_url(box.home) is None
+
+
+def test_a_detached_run_keeps_its_daemon_until_it_ends(box):
+    box.model.says(shell("sleep 1; touch x"), "Done.")
+    assert box.cli("run", "Work.", "--mode", "auto", "--detach").returncode == 0
+    until(lambda: local_url(box.home) is None)
+    assert tree(box.workspace) == {"x": b""}
+
+
+def test_a_run_that_waits_exits_3_and_is_settled_by_the_runs_commands(box):
+    box.start()
+    box.model.says(shell("echo hi > a.txt"), "Done.")
+    result = box.cli("run", "Work.", "--json", "--workspace", "files")
+    run = json.loads(result.stdout)
+    assert (result.returncode, run["status"], run["changes"]) == (3, "waiting", [{"path": "a.txt", "kind": "added"}])
+    assert run["id"] in box.cli("runs", "list").stdout
+    assert "$ echo hi > a.txt" in box.cli("runs", "show", run["id"][:6]).stdout
+    assert "+hi" in box.cli("runs", "diff", run["id"]).stdout
+    assert json.loads(box.cli("runs", "trace", run["id"]).stdout.splitlines()[0])["task"] == "Work."
+    assert box.cli("runs", "apply", run["id"]).returncode == 0 and tree(box.workspace) == {"a.txt": b"hi\n"}
+    assert box.cli("runs", "undo", run["id"]).returncode == 0 and tree(box.workspace) == {}
+
+
+def test_at_a_terminal_a_call_is_approved_inline_and_the_diff_asked_about_once(box):
+    box.configure('[permissions]\nask = ["shell"]')
+    box.start()
+    box.model.says(shell("echo hi > a.txt"), "Done.")
+    out, shown, code = at_a_terminal(box, "run", "Work.", typed="y\ny\n")
+    assert (out, code, tree(box.workspace)) == ("Done.\n", 0, {"a.txt": b"hi\n"})
+    assert shown.count("Allow it?") == shown.count("Apply these changes?") == 1 and "+hi" in shown
+
+
+def test_ctrl_c_cancels_the_run(box):
+    box.start()
+    box.model.says(shell("touch x; sleep 600"))
+    process = box.popen("run", "Work.", "--mode", "auto")
+    assert "sleep" in process.stderr.readline()
+    process.send_signal(signal.SIGINT)
+    process.communicate()
+    assert (process.returncode, box.client.runs()[0].status, tree(box.workspace)) == (130, "cancelled", {})
+
+
+def test_chat_keeps_rewinds_and_clears_its_history(box):
+    box.start()
+    box.model.says("First.", "Second.", "Third.", "Fourth.")
+    result = box.cli("chat", given="one\ntwo\n/rewind\nthree\n/context\n/clear\nfour\n")
+    said = [[message["content"] for message in request["messages"][1:]] for request in box.model.requests]
+    assert said == [["one"], ["one", "First.", "two"], ["one", "First.", "three"], ["four"]]
+    assert result.returncode == 0 and "of 8192 tokens" in result.stdout
+
+
+def test_a_key_is_printed_alone_and_works_from_elsewhere(box, tmp_path):
+    key = box.cli("keys", "add", "laptop", "--scope", "chat,run").stdout
+    laptop = box.environment | {
+        "APPLIANCE_HOME": str(tmp_path / "laptop"),
+        "APPLIANCE_URL": box.client.url,
+        "APPLIANCE_KEY": key,
+    }
+    assert key.split() == [key.strip()] and box.cli("run", "Hello.", env=laptop).stdout == "Done.\n"
+    assert box.client.runs()[0].workspace.startswith(str(box.home.scratch))
+    box.stop()
+    assert box.cli("run", "Hello.", env=laptop).returncode == 69
+
+
+def test_a_broken_config_gives_one_line(box):
+    box.configure("contxt = 1")
+    assert "unknown key `models.main.contxt`; the nearest is `context`" in one_line(box.cli("run", "Hello."))
+
+
+def test_a_truncated_model_gives_one_line(box):
+    with small_gguf().open("rb") as whole:
+        box.write({"cut.gguf": whole.read(5_000_000)}, box.home.data)
+    box.configure(model='path = "cut.gguf"')
+    assert "truncated" in one_line(box.cli("serve"))
+    assert "truncated" in one_line(box.cli("run", "Hello."))
+
+
+def test_a_busy_port_gives_one_line(box):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        box.home.config_file.write_text(f'server.listen = ["127.0.0.1:{taken.getsockname()[1]}"]')
+        assert "already in use" in one_line(box.cli("serve"))
+
+
+def test_a_missing_workspace_and_a_second_daemon_each_give_one_line(box):
+    box.start()
+    assert "/no/such" in one_line(box.cli("run", "Hello.", "--workspace", "/no/such"))
+    assert "already running" in one_line(box.cli("serve"))
+
+
+def test_without_a_working_sandbox_no_tool_runs_and_doctor_gives_the_remedy(box, tmp_path):
+    box.write({"bin/bwrap": "#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2; exit 1\n"}, tmp_path)
+    (tmp_path / "bin/bwrap").chmod(0o755)
+    broken = box.environment | {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
+    box.model.says(shell("touch x"), "Done.")
+    assert box.cli("run", "Work.", "--mode", "auto", env=broken).returncode == 1 and tree(box.workspace) == {}
+    doctor = box.cli("doctor", env=broken)
+    assert doctor.returncode == 1 and "remedy:" in doctor.stdout
+
+
+def test_help_imports_nothing_slow():
+    script = "import sys, appliance.cli.main; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert "typer" in loaded and not {"pydantic", "httpx2", "rich", "fastapi", "numpy"} & set(loaded)
