@@ -182,6 +182,16 @@ async def test_a_model_waits_for_memory_until_a_busy_one_has_finished(tiny, tmp_
         assert (one.status().loaded, two.status().loaded, len(workers())) == (False, True, 1)
 
 
+async def test_models_that_fight_for_the_memory_all_get_their_turn(tiny, tmp_path):
+    async with pool_of(tmp_path, {"one": tiny["plain"], "two": tiny["plain"]}, memory_mb=400) as pool:
+        one, two = pool.model("one"), pool.model("two")
+        await one.info()
+        async with asyncio.timeout(120):
+            _, *counts = await asyncio.gather(one.unload(), two.count_texts(["ab"]), one.count_texts(["abc"]))
+        assert counts == [[2], [3]]
+        assert len(workers()) == 1
+
+
 async def test_an_idle_model_is_unloaded_and_comes_back_warm(tiny, tmp_path):
     async with pool_of(tmp_path, {"main": tiny["window"]}, idle_seconds=0.2) as pool:
         model, request = pool.model("main"), asking("Hi " * 60, max_tokens=2)

@@ -25,7 +25,7 @@ class EmbeddedModel:
         self._worker: WorkerProcess | None = None
         self._load_error: str | None = None
         self._closed = False
-        # Held while loading or unloading, so that requests which come meanwhile wait their turn.
+        # Held while unloading, so that requests which come meanwhile wait their turn.
         self._gate = asyncio.Lock()
         self._loading: asyncio.Task[None] | None = None
         self._idling: asyncio.Task[None] | None = None
@@ -98,18 +98,19 @@ class EmbeddedModel:
     async def unload(self) -> None:
         """Let running requests finish, then save the cache and stop the worker."""
         async with self._gate:
-            await self._unused.wait()
-            if self._worker:
+            # Those who wait for a load are not waited for: that load may be queued behind this very call.
+            if self._worker and self.loaded:
+                await self._unused.wait()
                 await self._worker.stop()
 
     async def close(self) -> None:
         self._closed = True
-        # An idle unload that is already saving the cache holds the gate, and is left to finish.
         tasks = [task for task in (self._loading, self._idling) if task]
         if self._loading:
             self._loading.cancel()
         if self._worker:
             await self._worker.stop()
+        # Only now, since cancelling an idle unload would kill a worker that is saving its cache.
         if self._idling:
             self._idling.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
@@ -123,20 +124,20 @@ class EmbeddedModel:
     @asynccontextmanager
     async def _using(self) -> AsyncIterator[WorkerProcess]:
         async with self._gate:
+            self._users += 1
+            self._unused.clear()
+        try:
             if not self.loaded and not self._closed:
                 if self._loading is None or self._loading.done():
                     self._loading = asyncio.create_task(self._load())
                     self._loading.add_done_callback(lambda task: task.cancelled() or task.exception())
                 # A caller that gives up does not take the load down with it.
-                await asyncio.wait([self._loading])
+                await asyncio.wait([loading := self._loading])
                 if not self._closed:
-                    self._loading.result()
+                    loading.result()
             if self._closed:
                 raise ModelError(f"model `{self.name}` was stopped")
             assert self._worker
-            self._users += 1
-            self._unused.clear()
-        try:
             yield self._worker
         finally:
             self.last_used = monotonic()

@@ -17,6 +17,7 @@ from appliance.inference.engine.process import WorkerProcess
 _MB = 2**20
 _WORKER_BYTES = 256 * _MB
 """The interpreter, the vocabulary and the compute buffers."""
+_CHECKPOINT_BYTES = 1024 * _MB
 
 
 class Pool:
@@ -51,6 +52,8 @@ class Pool:
     def _need(self, name: str) -> int:
         header = read_header(self._path(name))
         need = header.size + header.cache_bytes(self._config.models[name].context) + _WORKER_BYTES
+        if header.number("ssm.state_size") or header.number("attention.sliding_window"):
+            need += min(header.size // 2, _CHECKPOINT_BYTES)
         # Under the default budget a lone model is always tried, since most of it may go to a GPU.
         if (budget := self._config.engine.memory_mb) and need > budget * _MB:
             raise UsageError(

@@ -1,0 +1,1 @@
+"""Benchmarks of the engine. docs/performance.md gives the commands."""

@@ -1,0 +1,71 @@
+"""The requests of each workload, as bodies for /v1/chat/completions."""
+
+import random
+import tomllib
+from pathlib import Path
+
+from appliance.core.chat import Message
+from appliance.core.value import JsonObject
+from appliance.inference.dialects.family import recognise
+from appliance.inference.dialects.history import as_prompted
+
+_CASES = tomllib.loads(Path(__file__).with_name("cases.toml").read_text())
+_TOOLS = [{"type": "function", "function": tool} for tool in _CASES["tools"]]
+
+Case = list[JsonObject]
+"""Requests that are sent at the same moment."""
+
+
+def chat(question: str, max_tokens: int, system: str = _CASES["system"], **more: object) -> JsonObject:
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": question}]
+    return {"messages": messages, "max_tokens": max_tokens, **more}
+
+
+def cases(workload: str) -> list[Case]:
+    match workload:
+        case "calls":
+            return [[chat(question, 120, tools=_TOOLS)] for question in _CASES["calls"]]
+        case "json":
+            return [[chat(case["text"], 120, response_format=_format(case["properties"]))] for case in _CASES["json"]]
+        case "rewrite":
+            ask = "```\n{file}```\n{change} Reply with the whole file, and nothing else."
+            return [[chat(ask.format(**case), 160)] for case in _CASES["rewrite"]]
+        case "prose":
+            return [[chat(question, 64)] for question in _CASES["prose"]]
+        case "clients":
+            return [[chat(question, 32) for question in group] for group in _CASES["clients"]]
+        case "prefill":
+            return [[chat("Which room comes first?", 1, system=inventory(12, seed))] for seed in range(3)]
+    raise ValueError(workload)
+
+
+def after_restart(round_: int) -> JsonObject:
+    """A head of about 2,000 tokens, and a question that is new each time."""
+    return chat(f"What is in box {round_ + 2}?", 1, system=inventory(86, seed=9))
+
+
+def inventory(boxes: int, seed: int) -> str:
+    choose = random.Random(seed).choice
+    rooms = ["attic", "cellar", "garage", "shed", "study", "hall cupboard", "spare room"]
+    things = ["winter coats", "tax papers", "paint tins", "board games", "camping gear", "old cables", "jam jars"]
+    lines = (
+        f"Box {number} is in the {choose(rooms)}. It holds {choose(things)} and {choose(things)}, and weighs "
+        f"{choose(range(2, 30))} kg."
+        for number in range(1, boxes + 1)
+    )
+    return "\n".join([f"{seed}: the household's inventory.", *lines])
+
+
+def with_tools_in_prompt(body: JsonObject, dialect: str) -> JsonObject:
+    """For a template that ignores tools, a peer is given the very prompt that we build from them."""
+    family = recognise("", dialect)
+    if "tools" not in body or not family.prompted:
+        return body
+    messages = as_prompted([Message(**message) for message in body["messages"]], body["tools"], family)
+    plain = [{"role": message.role, "content": message.content} for message in messages]
+    return {"messages": plain, "max_tokens": body["max_tokens"]}
+
+
+def _format(properties: JsonObject) -> JsonObject:
+    schema = {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+    return {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
