@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise, takewhile
 from posixpath import basename, dirname
 
 import tree_sitter_bash
@@ -14,6 +15,7 @@ _WRAPPERS = {
     *("env", "command", "builtin", "exec", "time", "timeout", "nice", "ionice", "nohup", "setsid", "stdbuf"),
     *("sudo", "doas", "xargs", "busybox", "flock", "taskset", "chrt", "prlimit", "coproc", "parallel"),
 }
+_TAKE_AN_OPERAND = {"timeout", "flock", "taskset", "chrt", "coproc"}
 _RUN_THEIR_TEXT = {"eval", "trap", "watch"}
 _FIND_ACTIONS = {"-exec", "-execdir", "-ok", "-okdir"}
 _MOST_NESTING = 6
@@ -64,6 +66,8 @@ def parse(source: str, nesting: int = 0) -> Script:
             side_doors |= not re.fullmatch(r"\d*(<[^>]*|>&\d|&?>>?\s*/dev/null)", _text(node))
         elif node.type == "heredoc_body" and "`" in _text(node) and not _is_quoted_heredoc(node):
             commands.append(_UNKNOWN)  # The parser leaves backquotes in a here-document unread.
+        elif node.type in ("word", "regex") and re.search(r"(?<!\\)(\\\\)*(`|\$\()", _text(node)):
+            commands.append(_UNKNOWN)  # And substitutions in `${name:-…}` and its kin.
     return Script(tuple(commands), side_doors)
 
 
@@ -122,12 +126,28 @@ def _unwrapped(words: list[tuple[Word, str]], nesting: int, guessed: bool = Fals
     elif program == "find":
         for at, word in enumerate(arguments):
             if word in _FIND_ACTIONS:
-                yield from [_UNKNOWN] if guessed else _unwrapped(rest[at + 1 :], nesting, guessed=True)
-    elif program in _WRAPPERS and not guessed:
-        # Each wrapper has options of its own, so take every word as the possible start of the command.
-        yield from [_UNKNOWN] * (len(rest) > _MOST_WRAPPED_WORDS)
-        for at in range(min(len(rest), _MOST_WRAPPED_WORDS)):
+                action = list(takewhile(lambda pair: pair[0] not in _FIND_ACTIONS, rest[at + 1 :]))
+                yield from _unwrapped(action, nesting)
+    elif program in _WRAPPERS and not guessed and (program, *arguments[:1]) != ("command", "-v"):
+        # Each wrapper has options of its own, so take every word that could be the start of the command for it.
+        starts = _possible_starts(program, arguments)
+        yield from [_UNKNOWN] * (starts > _MOST_WRAPPED_WORDS)
+        for at in range(min(starts, _MOST_WRAPPED_WORDS)):
             yield from _unwrapped(rest[at:], nesting, guessed=True)
+
+
+def _possible_starts(wrapper: str, arguments: tuple[Word, ...]) -> int:
+    """Up to the first word that can be nothing of a wrapper's: no option, option's value, variable or operand."""
+    owed = 0
+    for count, (before, word) in enumerate(pairwise((wrapper, *arguments)), 1):
+        if before is None or word is None or basename(before) == "parallel":
+            break
+        owed += basename(before) in _TAKE_AN_OPERAND
+        if not (before.startswith("-") or word.startswith("-") or "=" in word or basename(word) in _WRAPPERS):
+            if not owed:
+                return count
+            owed -= 1
+    return len(arguments)
 
 
 def _takes_a_string(program: str, arguments: tuple[Word, ...]) -> bool:
@@ -136,6 +156,8 @@ def _takes_a_string(program: str, arguments: tuple[Word, ...]) -> bool:
 
 
 def _given_to_shell(arguments: tuple[Word, ...], nesting: int) -> tuple[SimpleCommand, ...]:
+    if arguments and arguments[0] and not arguments[0].startswith(("-", "+")):
+        arguments = arguments[:1]  # A script's file, and the rest is for that script.
     operands = [word for word in arguments if word is None or not word.startswith(("-", "+"))]
     options = "".join(word for word in arguments if word and re.fullmatch(r"-\w+", word))
     if not operands or None in operands or "s" in options or str(operands[0]).startswith(("/dev/", "/proc/")):

@@ -1,7 +1,7 @@
 """Deny, then ask, then allow. Pure: a call and the rules go in, and a verdict comes out."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -48,11 +48,11 @@ class Policy:
     def access(self, python: Path | None) -> Access:
         """The rules about paths as mounts, so that they bind every command and not only the tool that they name."""
         settings = self._settings
-        protected = [*(self._anchored(path) for path in settings.protect), *self._denied_paths(_WRITERS)]
+        protected = [*self._anchored(settings.protect), *self._denied_paths(_WRITERS)]
         return Access(
             hidden=(*self._secrets, *self._denied_paths(_READERS)),
             protected=tuple(protected),
-            writable=None if settings.writable is None else tuple(map(self._anchored, settings.writable)),
+            writable=None if settings.writable is None else tuple(self._anchored(settings.writable)),
             folders=settings.folders,
             python=python,
         )
@@ -111,9 +111,13 @@ class Policy:
         path = relative_path(str(Path(pattern).expanduser()), self._settings.workspace)
         return "**" if path == "." else f"/{path}"
 
-    def _anchored(self, path: str) -> str:
+    def _anchored(self, paths: Iterable[str]) -> Iterator[str]:
         """A plain path means that one place, where .gitignore would match its name at any depth."""
-        return self._pattern(path if re.search(r"[*?\[]", path) else str(self._settings.workspace / path))
+        for path in paths:
+            place = self._pattern(path if path.startswith("~/") else str(self._settings.workspace / path))
+            yield place if place == "**" else re.sub(r"[*?\[\\]", r"\\\g<0>", place)
+            if re.search(r"[*?\[]", path):  # `app/[id]` may be a name or a pattern.
+                yield self._pattern(path)
 
 
 def _split(pattern: str) -> tuple[str, str]:

@@ -30,6 +30,7 @@ def verdict(name, arguments, mode="auto", **rules):
         *("for f in *; do rm $f; done", "if true; then rm x; fi", "f() { rm x; }; f", "time rm x"),
         *("env A=1 rm x", "timeout 5 nice -n 1 rm x", "command rm x", "find . -exec rm {} +", "xargs -I{} rm {}"),
         *("sh -c 'rm x'", "bash -ec \"ls; sh -c 'rm x'\"", "eval 'rm x'", "env sh -c 'rm x'", "trap 'rm x' EXIT"),
+        *("timeout -s KILL 5 rm x", "nice flock lock env -u A B=1 rm x", "find . -exec env rm {} +"),
     ],
 )
 def test_a_denied_program_is_found_wherever_it_stands(command):
@@ -41,6 +42,7 @@ def test_a_denied_program_is_found_wherever_it_stands(command):
     [
         *("$X x", "$(echo rm) x", "/bin/r? x", "{rm,x}", "$'\\x72m' x", "echo 'rm x' | sh", 'sh -c "$X"', "eval $X"),
         *("echo 'unclosed", "if then", "env -S 'rm x'", "cat <<E\n`rm x`\nE", "bash <<< 'rm x'", ". <(echo rm x)"),
+        *("echo ${a:-`rm x`}", "echo ${a#$(rm x)}", "timeout 5 $X"),
     ],
 )
 def test_what_cannot_be_read_is_asked_about(command):
@@ -48,7 +50,11 @@ def test_what_cannot_be_read_is_asked_about(command):
 
 
 @pytest.mark.parametrize(
-    "command", ["echo rm x", "grep 'rm -rf' log", "rmdir x", "cat rm", "ls *.txt # rm", "git log $X"]
+    "command",
+    [
+        *("echo rm x", "grep 'rm -rf' log", "rmdir x", "cat rm", "ls *.txt # rm", "git log $X"),
+        *("timeout 60 pytest tests/*.py", "env A=1 grep rm log", "command -v rm", "bash build.sh $X"),
+    ],
 )
 def test_a_mere_mention_is_not_a_match(command):
     assert verdict("shell", {"command": command}, deny=["shell(rm *)", "shell(git push *)"]) == "allow"
@@ -143,3 +149,9 @@ def test_deny_all_lets_no_tool_run_from_any_entry(box, mode, profile):
     assert not box.events(run, "tool_started") and "hush" not in str(box.model.requests)
     if (mode, profile) != ("plan", "small"):
         assert {event.outcome for event in box.events(run, "tool_finished")} == {"denied"}
+
+
+def test_a_protected_path_may_have_brackets_in_its_name(box):
+    box.write(files := {"app/[id]/page": b"x", "a.lock": b"x"})
+    box.run(shell("echo y | tee app/*/page a.lock"), "Done.", protect=["app/[id]", "*.lock"])
+    assert tree(box.workspace) == files
