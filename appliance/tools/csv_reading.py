@@ -1,5 +1,6 @@
 """A CSV file as people save it, read into named and typed columns."""
 
+import calendar
 import csv
 import io
 import re
@@ -7,7 +8,7 @@ import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from datetime import date
-from itertools import islice
+from itertools import compress, filterfalse, islice
 
 Cell = str | int | float | None
 
@@ -17,6 +18,9 @@ _UNITS = re.compile(r"[\s'\u2019€$£¥%]|(?<![a-z])(EUR|USD|GBP|CHF)(?![a-z])"
 _POINT = re.compile(r"[-+]?(?=\.?\d)(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?([eE][-+]?\d+)?")
 _COMMA = re.compile(r"[-+]?(?=,?\d)(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][-+]?\d+)?")
 _DATE = re.compile(r"(\d{1,4})([-/.])(\d{1,2})\2(\d{1,4})([ T].*)?")
+_MONTH_NAME = re.compile(r"(?:(\d{1,2})[-. ]+([a-z]{3,9})|([a-z]{3,9})\.? (\d{1,2}))[-., ]+(\d{4})", re.IGNORECASE)
+_MONTHS = [month.lower() for month in calendar.month_name[1:]]
+_TOTAL = re.compile(r"(grand )?totals?|sum|summe|gesamt(summe)?|totale|totaal|(?P<part>sub-?total)", re.IGNORECASE)
 _BLANKS = {"", "-", "n/a", "na", "null", "none", "nan", "#n/a"}
 _SQL_WORDS = {"from", "to", "order", "group", "by", "where", "select", "table", "index", "in", "on", "when", "limit"}
 
@@ -31,9 +35,16 @@ class Column:
     """Why the column was left as text, if it could have been read in two ways."""
 
 
-def read_table(text: str) -> list[Column]:
+@dataclass(frozen=True)
+class Table:
+    columns: list[Column]
+    totals: list[str]
+    """Rows that were left out, since they add up others and would count those twice."""
+
+
+def read_table(text: str) -> Table:
     """Raises ValueError, with the cause, if the text is not a table."""
-    text = re.sub(r"\Asep=.\n", "", text)
+    text = re.sub(r"\Asep=.\n", "", text).replace("\u00a0", " ")
     try:
         separator = max(_SEPARATORS, key=lambda separator: _regularity(_rows(text, separator, _SAMPLE_ROWS)))
         rows = _rows(text, separator)
@@ -44,19 +55,34 @@ def read_table(text: str) -> list[Column]:
     # Lines above the header, such as a title, fill fewer cells than the rows below them.
     filled = [sum(map(bool, row)) for row in rows[:_SAMPLE_ROWS]]
     usual = max(Counter(filled).items(), key=lambda item: (item[1], item[0]))[0]
-    top = next(at for at, count in enumerate(filled) if count >= usual)
+    top = next(at for at, count in enumerate(filled) if count >= usual or _heads_an_index(rows[at], usual))
     header, body = rows[top], [row for row in rows[top + 1 :] if row != rows[top] and not row[0].startswith("# ")]
     if any(_COMMA.fullmatch(cell) or _POINT.fullmatch(cell) or _DATE.fullmatch(cell) for cell in header[:1]):
         header, body = [""] * len(header), [header, *body]
     if wide := next((row for row in body if any(row[len(header) :])), None):
         raise ValueError(f"the row `{separator.join(wide)[:80]}` has more cells than the header")
+    adds_up = [_is_total(row, last=row is body[-1]) for row in body]
+    totals = [separator.join(row) for row in compress(body, adds_up)]
+    body = [row for row, total in zip(body, adds_up, strict=True) if not total]
     names = _names(header)
     cells = [[row[at] if at < len(row) else "" for row in body] for at in range(len(header))]
-    return [
+    columns = [
         _typed(name, column, separator)
         for name, given, column in zip(names, header, cells, strict=True)
         if given or any(column)
     ]
+    return Table(columns, totals)
+
+
+def _heads_an_index(row: list[str], width: int) -> bool:
+    """pandas, R and pivot tables leave the first column without a name."""
+    return len(row) == width and not row[0] and all(row[1:])
+
+
+def _is_total(row: list[str], last: bool) -> bool:
+    label, *rest = filter(None, row)
+    found = _TOTAL.fullmatch(label.rstrip(": "))
+    return bool(found and (last or found["part"]) and rest and all(_numbers({cell}, ";") for cell in rest))
 
 
 def _rows(text: str, separator: str, most: int | None = None) -> list[list[str]]:
@@ -89,10 +115,17 @@ def _typed(name: str, cells: list[str], separator: str) -> Column:
             doubt = f"`{name}` is text, as written, because {odd} could be {readings[0][odd]} or {readings[-1][odd]}"
             return Column(name, "text", [cell or None for cell in cells], doubt)
         return Column(name, kind, [readings[0].get(cell) for cell in cells])
-    odd_ones = sorted(cell for cell in given if not _numbers({cell}, separator))
-    mostly = 0 < len(odd_ones) < len(given) / 2
-    doubt = f"`{name}` is text, because {odd_ones[0][:40]} is not a number" if mostly else None
-    return Column(name, "text", [cell or None for cell in cells], doubt)
+    return Column(name, "text", [cell or None for cell in cells], _near_miss(name, given, separator))
+
+
+def _near_miss(name: str, cells: set[str], separator: str) -> str | None:
+    for kind, fits in (("number", lambda cell: _numbers({cell}, separator)), ("date", lambda cell: _dates({cell}))):
+        odd_ones = sorted(filterfalse(fits, cells))
+        if cells and not odd_ones:
+            return f"`{name}` is text, because its {kind}s are written in more than one way"
+        if 0 < len(odd_ones) < len(cells) / 2:
+            return f"`{name}` is text, because {odd_ones[0][:40]} is not a {kind}"
+    return None
 
 
 def _numbers(cells: set[str], separator: str) -> list[dict[str, Cell]]:
@@ -122,6 +155,9 @@ def _dates(cells: set[str]) -> list[dict[str, Cell]]:
 
 
 def _iso(cell: str, day_first: bool) -> str:
+    if named := _MONTH_NAME.fullmatch(cell):
+        (month,) = (at for at, name in enumerate(_MONTHS, 1) if name.startswith((named[2] or named[3]).lower()))
+        return str(date(int(named[5]), month, int(named[1] or named[4])))
     found = _DATE.fullmatch(cell)
     if not found or 4 not in (len(found[1]), len(found[4])):
         raise ValueError(cell)

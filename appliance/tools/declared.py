@@ -14,7 +14,8 @@ from appliance.core.tool import Bench, Result, Tool, ToolError
 from appliance.core.value import JsonObject, Value
 from appliance.tools.shell import run_command
 
-_PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
+# `{name}` is a hole, and `{{name}}` stands for `{name}` itself. Other braces, as in `${HOME}` or `\d{3}`, are text.
+_BRACES = re.compile(r"\{(?P<text>\{[^\W\d][\w-]*\})\}|(?<!\$)\{(?P<hole>[^\W\d][\w-]*)\}")
 
 
 class Declaration(Value):
@@ -31,10 +32,13 @@ def declared_tool(file: Path) -> Tool:
         raise UsageError(f"{file}: a tool's name is up to 64 letters, digits, dashes and underscores")
     schema: JsonObject = {"type": "object", "properties": {}, "additionalProperties": False} | declaration.parameters
     check_schema(schema, f"{file}: `parameters`")
-    holes = {name for word in declaration.command for name in _PLACEHOLDER.findall(word)}
+    holes = {name for word in declaration.command for name in _holes(word)}
     if unknown := holes - schema["properties"].keys():
-        raise UsageError(f"{file}: `command` uses {{{min(unknown)}}}, which is not in `parameters.properties`")
-    if _PLACEHOLDER.search(declaration.command[0]):
+        hole = f"{{{min(unknown)}}}"
+        raise UsageError(
+            f"{file}: `command` uses {hole}, which is not in `parameters.properties`; if it is text, write {{{hole}}}"
+        )
+    if _holes(declaration.command[0]):
         raise UsageError(f"{file}: the program must be fixed, not an argument")
     defaults = {
         name: s["default"] for name, s in schema["properties"].items() if isinstance(s, dict) and "default" in s
@@ -52,19 +56,23 @@ def fill(template: tuple[str, ...], arguments: JsonObject) -> list[str]:
     """A word whose argument was not given is left out, and a list that is a whole word becomes several."""
     argv: list[str] = []
     for word in template:
-        names = _PLACEHOLDER.findall(word)
+        names = _holes(word)
         if any(arguments.get(name) is None for name in names):
             continue
-        value = arguments[names[0]] if _PLACEHOLDER.fullmatch(word) else None
+        value = arguments[names[0]] if names and word == f"{{{names[0]}}}" else None
         if isinstance(value, list):
             words = [_spell(item) for item in value]
         else:
-            words = [_PLACEHOLDER.sub(lambda hole: _spell(arguments[hole[1]]), word)]
-        could_be_options = _PLACEHOLDER.match(word) and "--" not in argv
+            words = [_BRACES.sub(lambda found: found["text"] or _spell(arguments[found["hole"]]), word)]
+        could_be_options = names and word.startswith(f"{{{names[0]}}}") and "--" not in argv
         if could_be_options and any(re.match(r"-(?![\d.]+$)", filled) for filled in words):
             raise ToolError(f"`{names[0]}` may not begin with a dash, which the program would take for an option.")
         argv += words
     return argv
+
+
+def _holes(word: str) -> list[str]:
+    return [found["hole"] for found in _BRACES.finditer(word) if found["hole"]]
 
 
 def _spell(value: object) -> str:

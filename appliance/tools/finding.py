@@ -1,5 +1,7 @@
 """Tools that look through many files."""
 
+import re
+
 from pydantic import Field
 
 from appliance.core.stage import Command
@@ -10,6 +12,23 @@ from appliance.tools.typed import tool
 _MOST_LISTED = 200
 _MOST_BYTES = 1024 * 1024
 _NOT_ENTERED = (".git", ".venv", "node_modules", "__pycache__")
+# grep takes text that is not UTF-8 for binary and passes over it, so such files are searched again, converted.
+_SEARCH = r"""
+path=$1 flags=$2 pattern=$3
+shift 3
+grep "$flags" -r -D skip "$@" -e "$pattern" "$path"
+[ -e "$path" ] || exit
+LC_ALL=C  # For `read` to count bytes. It is not exported.
+grep -rlaxvZ -D skip "$@" -e '.*' "$path" | while IFS= read -r -d '' file; do
+    IFS= read -r -d '' -n 4096 start < "$file"
+    case $?:${#start}:${start:0:2} in
+        *:$'\xff\xfe' | *:$'\xfe\xff') codec=UTF-16 ;;
+        1:* | 0:4096:*) codec=WINDOWS-1252 ;;
+        *) continue ;;  # It has a NUL byte.
+    esac
+    iconv -c -f $codec -t UTF-8 < "$file" 2> /dev/null | grep "$flags" --label="$file" -e "$pattern"
+done
+"""
 
 
 def _operand(path: str, bench: Bench) -> str:
@@ -58,18 +77,13 @@ class _Grep(Value):
 @tool(_Grep, reads_only=True)
 async def grep(call: _Grep, bench: Bench) -> Result:
     closed = [f"--exclude-dir={name}" for name in _NOT_ENTERED]
-    command = [
-        "grep",
-        "-rliIP" if call.names_only else "-rniIHP",
-        "-D",
-        "skip",
-        *closed,
-        "-e",
-        call.pattern,
-        _operand(call.path, bench),
-    ]
+    flags = "-liIP" if call.names_only else "-niIHP"
+    # So that `^` matches after a byte-order mark too, and `$` before a carriage return.
+    pattern = "(*ANYCRLF)(?m)" + re.sub(r"\A\^", "^\ufeff?", call.pattern)
+    command = ["bash", "-c", _SEARCH, "grep", _operand(call.path, bench), flags, pattern, *closed]
     outcome = await bench.stage.run(Command(command, output_bytes=_MOST_BYTES, merge_output=False))
-    lines = [line.removeprefix("./").rstrip("\r") for line in outcome.stdout.decode(errors="replace").split("\n")[:-1]]
+    found = outcome.stdout.decode(errors="replace").replace("\ufeff", "").split("\n")[:-1]
+    lines = list(dict.fromkeys(line.removeprefix("./").rstrip("\r") for line in found))
     problems = [line for line in outcome.stderr.decode(errors="replace").splitlines() if "denied" not in line]
     if outcome.limit:
         lines.append(f"[The search stopped at its {outcome.limit} limit. Narrow the pattern or the path.]")

@@ -32,12 +32,14 @@ async def query_table(call: _Query, bench: Bench) -> Result:
     if content is None:
         raise disk.missing(path)
     try:
-        columns = await asyncio.to_thread(read_table, disk.as_text(path, content).text)
+        table = await asyncio.to_thread(read_table, disk.as_text(path, content).text)
     except ValueError as error:
         raise ToolError(f"{path} is not a table: {error}. Read it as text.") from None
+    columns = table.columns
     doubts = [
         f"[{column.doubt}]" for column in columns if column.doubt and (not call.sql or _mentions(call.sql, column.name))
     ]
+    doubts += [f"[The row `{row[:80]}` is a total, and is not in t]" for row in table.totals[-_SAMPLE_ROWS:]]
     if not call.sql:
         lines = [f"Table t, {len(columns[0].cells)} rows. Columns:"]
         for column in columns:

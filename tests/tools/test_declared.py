@@ -50,6 +50,11 @@ def test_missing_arguments_drop_their_word_and_lists_spread():
     ]
 
 
+def test_braces_that_are_no_holes_reach_the_program():
+    template = ("awk", "{{print}}", r"\d{3}", "${HOME}", '{"a":{"b":{max-count}}}')
+    assert fill(template, {"max-count": 2}) == ["awk", "{print}", r"\d{3}", "${HOME}", '{"a":{"b":2}}']
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

@@ -28,6 +28,14 @@ def test_an_edit_keeps_the_files_encoding_and_line_ends(box):
     assert tree(box.workspace) == files("name = thé\nport = 9000\nx = 1\nlast")
 
 
+def test_grep_finds_a_line_however_the_file_was_saved(box):
+    saved = [(bom + f"port = 1{end}name = café{end}").encode(codec) for codec, bom, end in SAVED if end != "\r"]
+    box.write({str(n): content for n, content in enumerate(saved)} | {"binary": b"\0\xff\nport = 1\n"})
+    box.run([call("grep", pattern="CAFÉ$"), call("grep", pattern="^port", names_only=True)], "Done.")
+    lines, names = (sorted(result.split("\n")) for result in box.model.results())
+    assert lines == [f"{n}:2:name = café" for n in range(5)] and names == list("01234")
+
+
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.binary(max_size=60) | st.text(max_size=40).map(str.encode))
 def test_whatever_is_taken_for_text_is_written_back_byte_for_byte(content):
@@ -72,8 +80,10 @@ def test_errors_say_what_to_do_next(box):
 
 def test_a_long_file_is_read_a_page_at_a_time(box):
     box.write({"log": "".join(f"line {n}\n" for n in range(1, 1_000_001))})
-    box.run(call("read_file", path="log"), call("read_file", path="log", offset=900_000, limit=1), "Done.")
-    first, later = box.model.results()
+    pages = [{}, {"offset": 900_000, "limit": 1}, {"offset": 1_000_000}, {"offset": 1_000_001}]
+    box.run([call("read_file", path="log", **page) for page in pages], "Done.")
+    first, later, last, beyond = box.model.results()
+    assert last == "line 1000000" and "smaller offset" in beyond
     assert first.startswith("line 1\n") and "Read on with offset" in first and later.startswith("line 900000\n[")
 
 
