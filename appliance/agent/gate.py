@@ -125,7 +125,7 @@ class Gate:
     async def _execute(self, cleared: _Cleared, name: str, aside: bool) -> ToolFinished:
         state, call, began = self._journal.state, cleared.call, time.monotonic()
         workspace, seen = state.asked.settings.workspace, state.conversation.seen
-        bench = Bench(self._stage, workspace, self._view_is_read_only(), seen, page=2 * self._clipper.tokens)
+        bench = Bench(self._stage, workspace, self._view_is_read_only(), seen, 2 * self._clipper.tokens, state.since)
         try:
             if any("\0" in str(value) for key, value in call.arguments.items() if key != "content"):
                 raise ToolError("An argument cannot hold a NUL character.")

@@ -37,6 +37,8 @@ class Command:
     output_bytes: int | None = None
     merge_output: bool = True
     """Send standard error to `stdout`, in the order written."""
+    since: float | None = None
+    """To change a file that the owner has changed since this time is a conflict. None is the command's own start."""
 
 
 @dataclass(frozen=True)

@@ -61,6 +61,8 @@ class RunState:
         self.asked = first
         self.seq = 0
         self.updated = first.at
+        self.since = first.at
+        """When the owner last set the run on the files as they then were."""
         self.status: Status = "running"
         self.reason: str | None = None
         self.steps = 0
@@ -113,6 +115,8 @@ class RunState:
         self.seq, self.updated = event.seq, event.at
         self._follow_conversation(event)
         self._follow_status(event)
+        if isinstance(event, e.Asked | e.Rewound) or (isinstance(event, e.FilesSettled) and event.action != "staged"):
+            self.since = event.at
         if isinstance(event, e.ToolFinished | e.Rewound | e.Abandoned | e.FilesSettled):
             self.snapshot = event.snapshot
         if isinstance(event, e.Replied | e.ToolFinished | e.Nudged) and self.attempt.briefed and not self.pending:

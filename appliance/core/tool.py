@@ -20,6 +20,8 @@ class Bench:
     seen: Mapping[str, str]
     page: int
     """About how many characters of output the model has room for."""
+    since: float
+    """When the work began. What the model knows of a file may be as old as this."""
 
 
 @dataclass(frozen=True)

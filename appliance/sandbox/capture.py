@@ -27,6 +27,7 @@ class Start:
     """How things stood when a writing command began."""
 
     time_ns: int
+    """What the owner changed after this, the run may not have seen."""
     overlay: bool
     barred: Mapping[str, str]
 

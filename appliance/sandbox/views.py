@@ -116,7 +116,7 @@ class Views:
             return launch(layout, command, self._limits(command), cancel)
 
     def _write(self, command: Command, cancel: threading.Event) -> Outcome:
-        began = time.time_ns()
+        began = time.time_ns() if command.since is None else int(command.since * 1e9)
         self._ledger.create()
         sight = self.surroundings.look(self._ledger.state.staged)
         self._shown = None

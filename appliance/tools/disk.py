@@ -52,10 +52,11 @@ def as_text(path: str, content: bytes) -> SavedText:
     return saved
 
 
-async def store(path: str, content: bytes, bench: Bench) -> None:
+async def store(path: str, content: bytes, bench: Bench, since: float) -> None:
     if path.startswith("/"):
         raise ToolError(f"{path} is outside the workspace. Use a path relative to it.")
-    outcome = await bench.stage.run(Command(["sh", "-c", _WRITE, "write", path], stdin=content, view="write"))
+    command = Command(["sh", "-c", _WRITE, "write", path], stdin=content, view="write", since=since)
+    outcome = await bench.stage.run(command)
     if outcome.exit_code or outcome.limit or outcome.refused:
         cause = " ".join(outcome.refused) or outcome.limit or outcome.stdout.decode(errors="replace").strip()
         raise ToolError(f"Cannot write {path}: {cause}")

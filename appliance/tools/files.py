@@ -1,6 +1,7 @@
 """Tools that read and change one file."""
 
 import difflib
+import time
 
 from pydantic import Field
 
@@ -29,7 +30,14 @@ async def read_file(call: _Read, bench: Bench) -> Result:
     if len(content) > disk.MAX_BYTES:
         script = 'tail -n "+$2" < "$1" | head -c "$3"'
         outcome = await bench.stage.run(Command(["sh", "-c", script, "read", path, str(first), str(8 * bench.page)]))
-        lines, total = outcome.stdout.decode(errors="replace").split("\n"), "a very large file"
+        if not outcome.stdout:
+            raise ToolError(f"{path} has fewer than {first} lines. Use a smaller offset.")
+        if b"\0" in outcome.stdout:
+            raise ToolError(f"{path} is not a text file, or not UTF-8. Use a shell command to inspect it.")
+        lines = (
+            outcome.stdout.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").removesuffix("\n").split("\n")
+        )
+        total = "a very large file"
     else:
         lines = disk.as_text(path, content).text.removesuffix("\n").split("\n")
         lines, total = lines[first - 1 :], str(len(lines))
@@ -58,9 +66,9 @@ async def _load_unchanged(path: str, bench: Bench) -> bytes | None:
     return content
 
 
-async def _save(path: str, saved: SavedText, bench: Bench, report: str) -> Result:
+async def _save(path: str, saved: SavedText, bench: Bench, since: float, report: str) -> Result:
     content = saved.encode()
-    await disk.store(path, content, bench)
+    await disk.store(path, content, bench, since)
     return Result(report, seen={path: disk.digest(content)})
 
 
@@ -75,14 +83,16 @@ class _Write(Value):
 @tool(_Write, only_writes=True)
 async def write_file(call: _Write, bench: Bench) -> Result:
     path = relative_path(call.path, bench.workspace)
-    before = await _load_unchanged(path, bench)
+    loaded, before = time.time(), await _load_unchanged(path, bench)
     if not call.append:
+        # Unless the model has read this very version, it may be writing over something that it has never seen.
+        since = loaded if path in bench.seen else bench.since
         saved = (before and len(before) <= disk.MAX_BYTES and SavedText.decode(before)) or SavedText()
-        return await _save(path, saved.holding(call.content), bench, f"Wrote {path}.")
+        return await _save(path, saved.holding(call.content), bench, since, f"Wrote {path}.")
     saved = disk.as_text(path, before) if before else SavedText()
     separator = saved.line_end if saved.raw and not saved.raw.endswith(("\n", "\r")) else ""
     longer = SavedText(saved.raw + separator + saved.holding(call.content).raw, saved.codec, saved.bom)
-    return await _save(path, longer, bench, f"Added to {path}.")
+    return await _save(path, longer, bench, loaded, f"Added to {path}.")
 
 
 class _Edit(Value):
@@ -100,7 +110,7 @@ async def edit_file(call: _Edit, bench: Bench) -> Result:
     path = relative_path(call.path, bench.workspace)
     if not call.old or call.old == call.new:
         raise ToolError("`old` must be text from the file, and `new` must differ from it.")
-    before = await _load_unchanged(path, bench)
+    loaded, before = time.time(), await _load_unchanged(path, bench)
     if before is None:
         raise disk.missing(path)
     saved = disk.as_text(path, before)
@@ -111,4 +121,5 @@ async def edit_file(call: _Edit, bench: Bench) -> Result:
         raise ToolError(f"`old` is not in {path}. {advice}")
     if count > 1 and not call.all:
         raise ToolError(f"`old` occurs {count} times in {path}. Include more of the text around it, or set `all`.")
-    return await _save(path, edited, bench, f"Edited {path}." if count == 1 else f"Edited {path} in {count} places.")
+    report = f"Edited {path}." if count == 1 else f"Edited {path} in {count} places."
+    return await _save(path, edited, bench, loaded, report)

@@ -33,7 +33,8 @@ async def run_command(argv: Sequence[str], bench: Bench, writes: bool, seconds: 
     if any(len(word.encode()) > _MOST_BYTES for word in argv):
         raise ToolError(f"A command's argument is limited to {_MOST_BYTES} bytes. Put the text in a file.")
     view_is_writable = writes and not bench.read_only
-    return describe(await bench.stage.run(Command(argv, view="write" if view_is_writable else "read", seconds=seconds)))
+    command = Command(argv, view="write" if view_is_writable else "read", seconds=seconds, since=bench.since)
+    return describe(await bench.stage.run(command))
 
 
 class _Shell(Value):
