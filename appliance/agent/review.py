@@ -38,7 +38,8 @@ async def apply(runs: Runs, run_id: str, request: ApplyRequest) -> Run:
         async def install() -> None:
             await stage.apply(request.paths)
             await settle(journal, stage, "applied")
-            _close_review(journal)
+            if finished and state.status == "waiting" and not state.staged:
+                journal.record(StatusChanged(status="done"))
 
         await whole(install())
         return journal.state.view()
@@ -50,13 +51,8 @@ async def recover(runs: Runs) -> None:
         with suppress(ApplianceError):
             async with _opened(runs, summary.id) as (journal, stage):
                 await settle(journal, stage, "staged")
-                _close_review(journal)
-
-
-def _close_review(journal: Journal) -> None:
-    state = journal.state
-    if state.status == "waiting" and state.answer is not None and not state.staged:
-        journal.record(StatusChanged(status="done"))
+                if journal.state.answer is not None and not journal.state.staged:
+                    journal.record(StatusChanged(status="done"))
 
 
 async def discard(runs: Runs, run_id: str) -> Run:

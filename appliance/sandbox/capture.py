@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from appliance.sandbox.disk import Tree
-from appliance.sandbox.edits import Edit, Entry, ancestors, buried, digests, is_folder
+from appliance.sandbox.edits import Edit, Edits, Entry, ancestors, buried, digests, is_folder
 from appliance.sandbox.layer import BLOCK, Layer, Seen, label_of
 from appliance.sandbox.ledger import Ledger, stored_bytes
 from appliance.sandbox.names import quoted
@@ -20,6 +20,10 @@ _SKEW_NS = 2_000_000_000
 
 class OverLimitError(Exception):
     """The command's changes do not fit in the stage."""
+
+
+class HalfMoveError(Exception):
+    """The command moved a file to where it may not go. To take back only its arrival would delete it."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,14 @@ def staged_bytes(edits: Iterable[Edit]) -> int:
     return sum(max(edit.after.size, BLOCK) for edit in edits if edit.after)
 
 
+def _refuse_half_moves(removed: Mapping[str, Entry], edits: Edits, refused: Mapping[str, str]) -> None:
+    # A move keeps a file's size and date, and these are known even of what may not be read.
+    sources = {(last.size, last.mtime_ns): path for path, last in removed.items() if last.kind == "file"}
+    for path, reason in refused.items():
+        if (after := edits[path].after) and (source := sources.get((after.size, after.mtime_ns))):
+            raise HalfMoveError(f"it moved {quoted(source)} to {quoted(path)}, which {reason}")
+
+
 class Capture:
     def __init__(self, layer: Layer, ledger: Ledger, rules: Rules, start: Start, limit: int) -> None:
         self._layer, self._ledger, self._rules, self._start, self._limit = layer, ledger, rules, start, limit
@@ -50,16 +62,19 @@ class Capture:
         opaque = list(filter(self._layer.is_opaque, folders)) if self._start.overlay else []
         written, gone = self._differences(found, opaque)
         self._check_size({path: found[path] for path in written}, gone)
-        edits, labels = dict(self._earlier), {}
+        edits, labels, removed = dict(self._earlier), {}, {}
         try:
             for path in (*gone, *written):
                 edit = self._edit(path, found[path] if path in written else None)
                 edits.pop(path, None)
                 if edit.after:
                     labels[path] = label_of(edit.after)
+                elif last := self._earlier[path].after if path in self._earlier else edit.before:
+                    removed[path] = last
                 if (edit := self._without_setuid(path, edit)).before != edit.after:
                     edits[path] = edit
             staged, refused = self._rules.admit(edits, self._start.barred)
+            _refuse_half_moves({path: last for path, last in removed.items() if path not in refused}, edits, refused)
             self._ledger.blobs.commit(digests(staged))
         finally:
             self._ledger.blobs.drop_drafts()

@@ -16,7 +16,7 @@ from appliance.core.errors import SandboxError, StorageError
 from appliance.core.stage import Command, Outcome
 from appliance.sandbox import disk
 from appliance.sandbox.arguments import Mount, read_only
-from appliance.sandbox.capture import Capture, OverLimitError, Start, staged_bytes
+from appliance.sandbox.capture import Capture, HalfMoveError, OverLimitError, Start, staged_bytes
 from appliance.sandbox.launcher import SetupError, launch
 from appliance.sandbox.layer import BLOCK, Layer, Seen, copy_nodes, overlay_nodes
 from appliance.sandbox.ledger import Ledger
@@ -185,6 +185,8 @@ class Views:
                 self._running.unlink()
         except OverLimitError as error:
             return _taken_back(replace(outcome, limit="staged"), str(error))
+        except HalfMoveError as error:
+            return _taken_back(outcome, str(error))
         except OSError as error:
             if error.errno != errno.ENAMETOOLONG:
                 raise

@@ -83,6 +83,8 @@ class _Write(Value):
 @tool(_Write, only_writes=True)
 async def write_file(call: _Write, bench: Bench) -> Result:
     path = relative_path(call.path, bench.workspace)
+    if call.path.endswith("/"):
+        raise ToolError(f"{call.path} names a folder. Give a file's path; its folders are made as needed.")
     loaded, before = time.time(), await _load_unchanged(path, bench)
     if not call.append:
         # Unless the model has read this very version, it may be writing over something that it has never seen.

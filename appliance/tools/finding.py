@@ -45,7 +45,7 @@ class _List(Value):
 @tool(_List, reads_only=True)
 async def list_files(call: _List, bench: Bench) -> Result:
     closed = [word for name in _NOT_ENTERED for word in ("-o", "-name", name)][1:]
-    folder = _operand(call.path, bench)
+    folder = _operand(call.path, bench) + "/"  # With the slash, `find` refuses a file.
     found: list[str] = []
     complete = True
     # Level by level, so that a large tree costs little and shows its top rather than one deep corner.

@@ -148,3 +148,9 @@ def test_an_edit_by_the_owner_between_two_calls_is_not_overwritten(box, change, 
     run = box.run(shell("cat a; ls d"), meanwhile, "Done.")
     assert run.status == "waiting" and f"{edited} was changed" in run.reason
     assert tree(box.workspace).items() >= {"a": b"old", "d/x": b"old", edited: b"mine"}.items()
+
+
+def test_applying_a_rewound_run_ends_its_wait(box):
+    run = box.run(shell("echo 1 > a"), shell("echo 2 > a"), "Done.", mode="review")
+    box.client.rewind(run.id, 1, True, True)
+    assert box.client.apply(run.id).status == "done" and tree(box.workspace)["a"] == b"1\n"

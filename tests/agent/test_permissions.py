@@ -155,3 +155,11 @@ def test_a_protected_path_may_have_brackets_in_its_name(box):
     box.write(files := {"app/[id]/page": b"x", "a.lock": b"x"})
     box.run(shell("echo y | tee app/*/page a.lock"), "Done.", protect=["app/[id]", "*.lock"])
     assert tree(box.workspace) == files
+
+
+def test_a_file_moved_to_a_forbidden_place_is_not_lost(box):
+    box.write({"out/a": "mine"})
+    moves = [shell(f"mv out/{name} {place}") for name in "ab" for place in ("c", "out/.bashrc")]
+    box.run([shell("echo staged > out/b"), *moves], "Done.", writable=["out"])
+    assert all("taken back: it moved out/" in result for result in box.model.results()[1:])
+    assert tree(box.workspace) == {"out/a": b"mine", "out/b": b"staged\n"}

@@ -68,7 +68,9 @@ def test_errors_say_what_to_do_next(box):
         (call("edit_file", path="a.txt", old="color = red", new="y"), "nearest line is: colour = red"),
         (call("edit_file", path="a.txt", old="x = 1", new="y"), "occurs 2 times"),
         (call("write_file", path="/tmp/x", content=""), "outside the workspace"),
+        (call("write_file", path="new/", content=""), "names a folder"),
         (call("list_files", path="nope"), "no folder"),
+        (call("list_files", path="a.txt"), "no folder"),
         (call("grep", pattern="("), "Correct the pattern"),
         (call("grep", pattern=3), "Its arguments are: pattern, path"),
     ]
