@@ -46,13 +46,13 @@ class Loop:
         return None
 
     async def _step(self) -> Replied:
-        request, spending = await self.context.next_request()
-        try:
-            return await self._ask(request, spending)
-        except ContextError:
-            # A server's count can only be estimated, and this one found the prompt too long.
-            await self.context.cut()
-            return await self._ask(*await self.context.next_request())
+        while True:
+            request, spending = await self.context.next_request()
+            try:
+                return await self._ask(request, spending)
+            except ContextError as refusal:
+                # A server's count can only be estimated, and its window may be smaller than the config says.
+                await self.context.narrow(refusal)
 
     async def _ask(self, request: ChatRequest, spending: Spending) -> Replied:
         state, began = self.journal.state, time.monotonic()

@@ -3,45 +3,101 @@
 import json
 import math
 import re
+from collections import OrderedDict
+from itertools import accumulate
 
-from appliance.core.chat import ChatRequest
+from appliance.core.chat import ChatRequest, Message
 
 # Tokenizers give a token to each digit, mark and short run of letters, and up to one to each byte of a rare script.
-_PIECE = re.compile(rb"[A-Z]?[a-z]{1,4}| {2,8}|[^ ]")
-_PER_MESSAGE = 8
+_PIECE = re.compile(rb'\b[A-Z]?[a-z]{1,4}|[a-z]{1,3}| {2,8}| (?=[0-9])|"[:,}]|\{"|[-=*#_.]{1,3}|[^ ]')
+_NO_WORD = re.compile(rb"[a-z]{24,}")
+_LONGEST_TOKEN = re.compile(r"[A-Za-z]{1,8}|[0-9]{1,3}|[^\x00-\x7f]{1,6}")
+_PER_MESSAGE = 12
 _TOOL_PREAMBLE = 100
-_MARGIN = 1.1
+_MARGIN = 1.05
+_TELLING = 500
+"""The count of a shorter prompt says more about the server's template than about its tokenizer."""
+_LEAST_SHARE = 64
+"""A short message beside a long one is mostly markup, which its share would not cover."""
+_REMEMBERED = 4096
 
 
 def _pieces(text: str) -> int:
-    return _PIECE.subn(b"", text.encode(errors="replace"))[1]
+    content = text.encode(errors="replace")
+    unlike_words = sum(map(len, _NO_WORD.findall(content))) // 3
+    return max(_PIECE.subn(b"", content)[1] + unlike_words, len(text) // 4)
+
+
+def _text_of(message: Message) -> str:
+    calls = (json.dumps(call.model_dump(), ensure_ascii=False) for call in message.calls)
+    return "".join((message.content, message.reasoning, *calls))
+
+
+def _parts(request: ChatRequest) -> list[str]:
+    """The tools, and then each message."""
+    tools = "".join(json.dumps(tool.model_dump(), ensure_ascii=False) for tool in request.tools)
+    return [tools, *map(_text_of, request.messages)]
+
+
+def _prefixes(parts: list[str]) -> list[int]:
+    """A digest of the first n parts, for each n from 0."""
+    return list(accumulate(parts, lambda digest, part: hash((digest, part)), initial=0))
+
+
+def _guess(part: str) -> int:
+    return _pieces(part) + _PER_MESSAGE
+
+
+def at_least(request: ChatRequest) -> int:
+    """Fewer tokens than even a large vocabulary needs. Reasoning is left out, as many templates leave it out."""
+    texts = [*(tool.description for tool in request.tools), *(message.content for message in request.messages)]
+    return sum(_LONGEST_TOKEN.subn("", text)[1] for text in texts)
 
 
 class Estimator:
-    """Errs high at first, then follows the counts that the server reports."""
+    """Takes the server's count for the beginning of a prompt that it has seen, and guesses high for the rest."""
 
     def __init__(self) -> None:
         self._ratio = 1.0
+        self._prompts: OrderedDict[int, float] = OrderedDict()
+        self._messages: OrderedDict[int, float] = OrderedDict()
+        """Each one's share of what a prompt grew by. These serve after a cut, when the beginning is new."""
 
     def text(self, text: str) -> int:
         return math.ceil(_pieces(text) * self._ratio)
 
     def request(self, request: ChatRequest) -> int:
-        return math.ceil(self._raw(request) * self._ratio)
+        parts = _parts(request)
+        known, counted = self._beginning(parts)
+        preamble = _TOOL_PREAMBLE if request.tools and not known else 0
+        rest = sum(self._messages.get(hash(part), 0) * _MARGIN or _guess(part) * self._ratio for part in parts[known:])
+        return math.ceil(counted * _MARGIN + preamble + rest)
 
     def correct(self, request: ChatRequest, counted: int) -> None:
-        # Upwards at once. Downwards by steps and not far, since the next text may tokenise worse, and some servers
-        # report only the part of the prompt that they had to compute.
-        observed = min(counted / self._raw(request) * _MARGIN, 4.0)
-        self._ratio = max(observed, self._ratio * 0.97, 0.8)
+        # Some servers report only the part of the prompt that they had to compute.
+        if counted <= at_least(request):
+            return
+        parts = _parts(request)
+        guesses = [_guess(part) for part in parts]
+        known, before = self._beginning(parts)
+        if known and counted > before:
+            for part, guess in zip(parts[known:], guesses[known:], strict=True):
+                share = (counted - before) * guess / sum(guesses[known:])
+                _remember(self._messages, hash(part), max(share, min(guess, _LEAST_SHARE)))
+        _remember(self._prompts, _prefixes(parts)[-1], counted)
+        if sum(guesses) >= _TELLING:
+            # Upwards at once, and downwards by steps, since the next text may tokenise worse.
+            self._ratio = max(min(counted / sum(guesses) * _MARGIN**2, 4.0), self._ratio * 0.97, 1.0)
 
-    def was_too_low(self) -> None:
-        self._ratio = min(self._ratio * 1.3, 4.0)
+    def _beginning(self, parts: list[str]) -> tuple[int, float]:
+        """How many of these parts the server has counted as one prompt, and its count."""
+        seen = [(length, digest) for length, digest in enumerate(_prefixes(parts)) if digest in self._prompts]
+        for _, digest in seen:
+            self._prompts.move_to_end(digest)
+        return (seen[-1][0], self._prompts[seen[-1][1]]) if seen else (0, 0)
 
-    def _raw(self, request: ChatRequest) -> int:
-        texts = [json.dumps(tool.model_dump(), ensure_ascii=False) for tool in request.tools]
-        for message in request.messages:
-            texts += [message.content, message.reasoning]
-            texts += [json.dumps(call.model_dump(), ensure_ascii=False) for call in message.calls]
-        overhead = _PER_MESSAGE * (len(request.messages) + 1) + _TOOL_PREAMBLE * bool(request.tools)
-        return sum(map(_pieces, texts)) + overhead
+
+def _remember(counts: OrderedDict[int, float], digest: int, tokens: float) -> None:
+    counts[digest] = tokens
+    if len(counts) > _REMEMBERED:
+        counts.popitem(last=False)

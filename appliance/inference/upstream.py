@@ -15,11 +15,13 @@ from appliance.core.config import ModelConfig
 from appliance.core.documents import decode
 from appliance.core.errors import ApplianceError, BusyError, ContextError, ModelError, UsageError
 from appliance.core.network import is_private
-from appliance.inference.estimate import Estimator
+from appliance.inference.estimate import Estimator, at_least
 from appliance.inference.upstream_wire import ReplyReader, request_body
 
 _MOST_STREAMED = 16 * 1024 * 1024
 _TOO_LONG = re.compile(r"context[ _](length|size|window)|exceed.{0,40}context|too many tokens|too long", re.IGNORECASE)
+
+_REMEDIES = {401: "; check `api_key_file`", 404: "; check `model`, and that `url` is the part before /chat/completions"}
 
 
 class Upstream:
@@ -62,6 +64,12 @@ class Upstream:
         )
 
     async def generate(self, request: ChatRequest) -> AsyncGenerator[Piece, None]:
+        # Some servers drop the start of such a prompt, and answer all the same.
+        if (tokens := at_least(request)) >= self._config.context:
+            raise ContextError(
+                f"the prompt takes at least {tokens} tokens, and model {self._name} has a window of "
+                f"{self._config.context}; shorten it, or raise the model's `context`"
+            )
         reader = ReplyReader(request)
         self._requests += 1
         try:
@@ -137,9 +145,8 @@ class Upstream:
         return list(dict.fromkeys(private))
 
     def _refusal(self, status: int, text: str) -> ApplianceError:
-        said = f"it answered {status}: {' '.join(text.split())[:300]}"
+        said = f"it answered {status}: {' '.join(text.split())[:300]}{_REMEDIES.get(status, '')}"
         if status in (400, 413, 500) and _TOO_LONG.search(text):
-            self._estimator.was_too_low()
             return ContextError(f"the prompt is too long for model {self._name}: {said}")
         if status == 429:
             return BusyError(f"model {self._name} is busy: {said}")

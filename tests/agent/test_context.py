@@ -22,6 +22,8 @@ def test_150_steps_at_8k_never_overflow_mostly_extend_and_keep_the_exact_facts(b
     extended = sum(later[: len(earlier)] == earlier for earlier, later in itertools.pairwise(prompts))
     assert extended / 150 >= 0.85
     cuts = box.events(run, "trimmed")
+    longest, recaps = max(map(prompt_tokens, box.model.requests)), sum(bool(cut.dropped) for cut in cuts)
+    print(f"{extended} of 150 extend, the longest has {longest} tokens, {len(cuts)} cuts, {recaps} with a recap")
     assert cuts[0].cleared and not cuts[0].dropped and any(cut.dropped for cut in cuts)
     for fact in ("Audit the ledger.", "in francs", "48213", "made.txt (added)", "A summary of the work."):
         assert fact in str(prompts[-1])
@@ -44,12 +46,21 @@ def test_many_long_results_at_once_still_fit(box):
     box.configure(context=4096)
     assert box.run([shell(f"seq {n} 9000") for n in range(12)], "Done.").status == "done"
     assert all(prompt_tokens(request) < 4096 for request in box.model.requests)
+    assert len(box.model.results()) == 12 and all("result-" in result for result in box.model.results())
+
+
+def test_beside_long_instructions_the_model_still_sees_the_beginning_of_a_result(box):
+    box.configure(context=4096)
+    box.write({"AGENTS.md": "Mind the cat. " * 340})
+    assert box.run(shell("seq 9000"), "Done.").status == "done"
+    assert box.model.results()[0].startswith("1\n2\n3\n")
 
 
 def test_a_task_that_cannot_fit_is_refused_with_the_counts(box):
     run = box.run(task="word " * 20_000)
     assert run.status == "failed" and re.search(r"takes \d{5} tokens.* 8192", run.reason)
     assert not box.model.requests
+    assert box.run("Done.", task="Less, then.", continues=run.id).status == "done"
 
 
 def test_a_server_that_finds_the_prompt_too_long_gets_a_shorter_one(box):
@@ -57,6 +68,21 @@ def test_a_server_that_finds_the_prompt_too_long_gets_a_shorter_one(box):
     run = box.run(shell("seq 500"), shell("seq 501"), too_long, "Done.")
     assert run.status == "done"
     assert prompt_tokens(box.model.requests[-1]) < prompt_tokens(box.model.requests[-2])
+
+
+def test_a_server_whose_window_is_smaller_than_configured_is_found_out(box):
+    too_long = Raw({"error": "This model's maximum context length is 3000 tokens"}, status=400)
+    box.model.always(lambda body: too_long if prompt_tokens(body) + body["max_tokens"] > 3000 else "Done.")
+    assert box.run().status == "done"
+    box.model.always(too_long)
+    assert "maximum context length" in box.run().reason
+
+
+def test_a_summary_that_fails_does_not_fail_the_cut(box, monkeypatch):
+    run = box.run(shell("seq 400"), "Done.")
+    monkeypatch.setattr(box.model, "_next", lambda _: Raw({"error": "no tool_choice here"}, status=400))
+    box.client.compact(run.id)
+    assert "seq 400 -> exit 0" in box.events(run, "trimmed")[0].recap
 
 
 def test_compact_puts_a_recap_in_place_of_the_messages(box):
