@@ -64,14 +64,20 @@ def last_seq(client: Client, run_id: str) -> int:
 
 def attend(client: Client, run_id: str, seen: int, as_json: bool = False) -> Run:
     """Follow the run until it ends, or waits for someone who is not at this terminal. Ctrl-C cancels it."""
+    try:
+        return _follow(client, run_id, seen, as_json)
+    except KeyboardInterrupt:
+        note("")
+        return client.cancel(run_id)
+
+
+def _follow(client: Client, run_id: str, seen: int, as_json: bool) -> Run:
     screen = _Screen()
     while True:
         try:
             for event in client.events(run_id, after=seen):
                 seen = event.seq
                 screen.show(event)
-        except KeyboardInterrupt:
-            return client.cancel(run_id)
         finally:
             screen.wipe()
         run = client.get(run_id)
@@ -83,9 +89,6 @@ def attend(client: Client, run_id: str, seen: int, as_json: bool = False) -> Run
             return run
         try:
             run = _answer(client, run, run.question) if run.question else _review(client, run)
-        except KeyboardInterrupt:
-            note("")
-            return client.cancel(run_id)
         except EOFError:
             note("")
             return run

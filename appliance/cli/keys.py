@@ -55,8 +55,15 @@ def list_keys(as_json: JsonFlag = False) -> None:
 
 
 @app.command()
-def revoke(name: str) -> None:
-    """Stop a key from working, at once."""
+def revoke(name: str, as_json: JsonFlag = False) -> None:
+    """Stop a key from working, at once. The box's own key, `owner`, is replaced."""
+    from appliance.core.home import Home
+    from appliance.store.keys import OWNER
+
     with _keys() as keys:
         keys.revoke(name)
+        if name == OWNER:
+            keys.ensure_owner(Home.find().owner_key)
+    if as_json:
+        emit({"name": name, "revoked": True})
     note(f"Revoked {name}.")

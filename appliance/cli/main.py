@@ -2,12 +2,13 @@
 
 import os
 import sys
+from typing import Annotated
 
 import typer
 
 from appliance.cli import chat, daemon, doctor, init, keys, models, places, run, runs
 from appliance.cli import eval as evals
-from appliance.cli.output import note
+from appliance.cli.output import note, say
 from appliance.core.errors import ApplianceError, UsageError
 
 app = typer.Typer(
@@ -28,6 +29,23 @@ app.add_typer(keys.app, name="keys")
 app.add_typer(models.app, name="models")
 app.add_typer(places.workspaces, name="workspaces")
 app.add_typer(places.envs, name="env")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"appliance {version('agent-appliance')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -50,8 +50,11 @@ def read_schema(file: Path) -> object:
     from appliance.core.documents import decode
 
     try:
-        return json.loads(decode(file.read_bytes(), str(file)))
+        schema = json.loads(decode(file.read_bytes(), str(file)))
     except OSError as error:
         raise UsageError(f"cannot read the schema {file}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
         raise UsageError(f"the schema {file} is not valid JSON: {error}") from None
+    if not isinstance(schema, dict):
+        raise UsageError(f'the schema {file} must be a JSON object, such as {{"type": "string"}}')
+    return schema

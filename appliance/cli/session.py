@@ -10,6 +10,7 @@ from prompt_toolkit.completion import WordCompleter
 from prompt_toolkit.history import FileHistory
 
 from appliance.cli.attend import attend, last_seq, report
+from appliance.cli.connect import on_box
 from appliance.cli.narration import describe_spending
 from appliance.cli.output import interactive, note, say
 from appliance.client import Client
@@ -24,10 +25,13 @@ class Session:
         self._options = options
         self._run: str | None = None
         self._keep: list[str] = []
+        self._afresh: dict[str, str] = {}
+        """What a new conversation takes over from the run that this one continues."""
         if earlier := options.pop("continues", None):
             run = client.get(earlier)
             self._run = run.id
-            options.setdefault("workspace", run.workspace_name or run.workspace)
+            if workspace := run.workspace_name or (on_box() and run.workspace):
+                self._afresh = {"workspace": workspace}
         self._commands: dict[str, Callable[[str], None]] = {
             "/compact": self._compact,
             "/clear": self._clear,
@@ -51,6 +55,10 @@ class Session:
                     raise UsageError(f"there is no command {word}; /help lists them")
                 elif line:
                     self._send(line)
+            except KeyboardInterrupt:
+                if not interactive():
+                    raise
+                note("")
             except UnreachableError:
                 raise
             except ApplianceError as error:
@@ -79,7 +87,8 @@ class Session:
     def _send(self, text: str) -> None:
         seen = last_seq(self._client, self._run) if self._run else 0
         before = self._client.get(self._run).snapshot if self._run else 0
-        self._run = self._client.start(text, **self._options, keep=self._keep, continues=self._run).id
+        options = self._options if self._run else self._afresh | self._options
+        self._run = self._client.start(text, **options, keep=self._keep, continues=self._run).id
         self._keep = []
         run = attend(self._client, self._run, seen)
         if run.status != "done" or run.snapshot != before:
@@ -109,7 +118,10 @@ class Session:
             raise UsageError("give a step's number, or nothing to take back the last message")
         target = int(step) if step else self._step_before_last_message(run_id)
         if target is None:
-            if self._client.get(run_id).staged:
+            run = self._client.get(run_id)
+            if set(run.changes) - set(run.staged):
+                raise UsageError("changes were applied since that message; /undo them first")
+            if run.staged:
                 self._client.discard(run_id)
             self._clear("")
         else:
@@ -144,6 +156,7 @@ class Session:
         if mode not in ("plan", "manual", "review", "auto"):
             raise UsageError("the modes are plan, manual, review and auto")
         self._options["mode"] = mode
+        note(f"The mode is {mode}, from your next message.")
 
     def _undo(self, _: str) -> None:
         """Reverse all that this conversation has applied."""

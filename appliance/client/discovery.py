@@ -24,13 +24,15 @@ def local_url(home: Home) -> str | None:
 
 
 def find_daemon(url: str | None, key: str | None) -> tuple[str, str]:
-    url, key = url or os.environ.get("APPLIANCE_URL"), key or os.environ.get("APPLIANCE_KEY")
+    url, key = url or os.environ.get("APPLIANCE_URL"), (key or os.environ.get("APPLIANCE_KEY", "")).strip()
     home = Home.find()
     local = local_url(home)
     url = url or local
     if url is None:
         raise UnreachableError("no daemon is running; start one with `appliance serve`, or set APPLIANCE_URL")
-    if key is None:
+    if not url.lower().startswith(("http://", "https://")):
+        raise UsageError(f"the daemon's address {url!r} should look like http://10.0.0.5:8700")
+    if not key:
         if url.rstrip("/") != local:
             raise UsageError(f"no key for {url}; set APPLIANCE_KEY to one from `appliance keys add` on the box")
         key = home.owner_key.read_text()

@@ -131,6 +131,14 @@ class Config(Value):
     limits: Limits = Limits()
     workspaces: dict[str, Path] = Field(default_factory=dict, description="Folders that any `run` key may name.")
 
+    @field_validator("workspaces")
+    @classmethod
+    def _given(cls, workspaces: dict[str, Path]) -> dict[str, Path]:
+        for name, folder in workspaces.items():
+            if not folder.parts:
+                raise ValueError(f"`{name}` is empty, which would name the config folder; give a folder's path")
+        return workspaces
+
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
         named = {"default_model": self.default_model}

@@ -17,6 +17,8 @@ V = TypeVar("V", bound=BaseModel)
 def decode(content: bytes, source: str) -> str:
     if len(content) > MAX_BYTES:
         raise TooLargeError(f"{source} is larger than the limit of 1 MB")
+    if b"\0" in content:
+        raise UsageError(f"{source} is not UTF-8 (it has NUL bytes, as UTF-16 does); save it as UTF-8")
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:

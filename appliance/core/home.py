@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-import platformdirs
-
 
 @dataclass(frozen=True)
 class Home:
@@ -20,6 +18,8 @@ class Home:
         if named := os.environ.get("APPLIANCE_HOME"):
             folder = Path(named).expanduser().resolve()
             return cls(folder, folder)
+        import platformdirs  # Not above, since `--help` loads this module.
+
         return cls(
             platformdirs.user_config_path("appliance").resolve(), platformdirs.user_data_path("appliance").resolve()
         )

@@ -5,6 +5,8 @@ import json
 from appliance.core.chat import ToolCall, Usage
 from appliance.core.value import JsonObject
 
+REASONING_TOKENS = {"none": 0, "minimal": 64, "low": 256, "medium": 1024, "high": 4096, "xhigh": 16_384}
+
 
 def wire_call(call: ToolCall) -> JsonObject:
     arguments = json.dumps(call.arguments, ensure_ascii=False)

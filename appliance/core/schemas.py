@@ -1,24 +1,45 @@
 """Users' JSON Schemas. A `$ref` is resolved inside its own schema, and never fetched."""
 
+from typing import Any
+
 import jsonschema
 from jsonschema.exceptions import best_match
-from referencing import Registry
+from jsonschema.protocols import Validator
+from jsonschema.validators import validator_for
+from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012, specification_with
 
 from appliance.core.errors import UsageError
 from appliance.core.value import JsonObject
 
 
+def _draft(schema: JsonObject) -> type[Validator]:
+    """The draft that the schema names, since a later one would pass over some of its rules."""
+    named = {"$schema": str(schema.get("$schema", ""))}
+    return validator_for(named, default=jsonschema.Draft202012Validator)
+
+
 def check_schema(schema: JsonObject, source: str) -> None:
     try:
-        jsonschema.Draft202012Validator.check_schema(schema)
+        _draft(schema).check_schema(schema)
     except jsonschema.SchemaError as error:
         raise UsageError(f"{source} is not a valid JSON Schema: {error.message[:200]}") from None
+    root = specification_with(str(schema.get("$schema")), default=DRAFT202012).create_resource(schema)
+    left: list[tuple[Resource[Any], Any]] = [(root, Registry().resolver_with_root(root))]
+    while left:
+        part, resolver = left.pop()
+        left += [(inner, resolver.in_subresource(inner)) for inner in part.subresources()]
+        if isinstance(part.contents, dict) and "$ref" in part.contents:
+            try:
+                resolver.lookup(part.contents["$ref"])
+            except Unresolvable:
+                raise UsageError(f"{source} refers to {part.contents['$ref']!r}, which is not within it") from None
 
 
-def violation(schema: JsonObject, value: object) -> str | None:
+def violation(schema: JsonObject, value: Any) -> str | None:
     try:
-        error = best_match(jsonschema.Draft202012Validator(schema, registry=Registry()).iter_errors(value))
+        error = best_match(_draft(schema)(schema, registry=Registry()).iter_errors(value))
     except (Unresolvable, RecursionError):
         raise UsageError("the schema has a `$ref` that does not resolve within it") from None
     if error is None:

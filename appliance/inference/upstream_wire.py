@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from pydantic_core import from_json
 
 from appliance.core.chat import ChatRequest, Message, Reply, Sampling, TextDelta, ToolCall, Usage
-from appliance.core.openai import wire_call
+from appliance.core.openai import REASONING_TOKENS, wire_call
 from appliance.core.value import JsonObject
 from appliance.inference.dialects.recovery import openings, recover_calls
+
+_EFFORTS: dict[int | None, str] = {tokens: effort for effort, tokens in REASONING_TOKENS.items()}
 
 
 def request_body(request: ChatRequest, model: str, defaults: Sampling) -> JsonObject:
@@ -38,6 +40,8 @@ def request_body(request: ChatRequest, model: str, defaults: Sampling) -> JsonOb
         body["stop"] = request.stop
     if request.reasoning_tokens == 0:
         body["chat_template_kwargs"] = {"enable_thinking": False}
+    elif request.reasoning_tokens in _EFFORTS:
+        body["reasoning_effort"] = _EFFORTS[request.reasoning_tokens]
     return body
 
 
@@ -79,9 +83,9 @@ class ReplyReader:
         self.usage: Usage | None = None
 
     def take(self, chunk: JsonObject) -> list[TextDelta]:
-        if usage := chunk.get("usage"):
+        if (usage := chunk.get("usage")) and usage.get("prompt_tokens"):
             self.usage = Usage(
-                prompt_tokens=usage.get("prompt_tokens") or 0,
+                prompt_tokens=usage["prompt_tokens"],
                 cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0,
                 completion_tokens=usage.get("completion_tokens") or 0,
             )

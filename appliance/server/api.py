@@ -22,6 +22,7 @@ def build_api(verify_key: Callable[[str], Key], models: ModelSet, runs: Runs) ->
     api.include_router(chat_routes(models))
     api.include_router(run_routes(runs))
 
+    @api.head("/healthz", include_in_schema=False)
     @api.get("/healthz")
     async def health() -> JsonObject:
         return {"status": "ok"}

@@ -9,7 +9,7 @@ from contextlib import aclosing
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 
-from appliance.core.chat import Piece, Reply, TextDelta
+from appliance.core.chat import ModelStatus, Piece, Reply, TextDelta
 from appliance.core.errors import ApplianceError, ModelError
 from appliance.core.openai import wire_call, wire_usage
 from appliance.core.value import JsonObject
@@ -28,8 +28,12 @@ def chat_routes(models: ModelSet) -> APIRouter:
     @router.get("/models")
     async def list_models(request: Request) -> JsonObject:
         caller(request).require("chat", "listing models")
-        entry = {"object": "model", "created": 0, "owned_by": "appliance"}
-        return {"object": "list", "data": [{"id": m.name, **entry, "context": m.context} for m in models.statuses()]}
+        return {"object": "list", "data": [_described(model) for model in models.statuses()]}
+
+    @router.get("/models/{name:path}")
+    async def show_model(request: Request, name: str) -> JsonObject:
+        caller(request).require("chat", "listing models")
+        return _described(models.get(name).status())
 
     @router.post("/chat/completions")
     async def complete(request: Request) -> Response:
@@ -48,6 +52,10 @@ def chat_routes(models: ModelSet) -> APIRouter:
         return EventStream(_chunks(request, head, pieces, body.stream_options.include_usage))
 
     return router
+
+
+def _described(model: ModelStatus) -> JsonObject:
+    return {"id": model.name, "object": "model", "created": 0, "owned_by": "appliance", "context": model.context}
 
 
 async def _reply(pieces: AsyncGenerator[Piece, None]) -> Reply:

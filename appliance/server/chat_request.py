@@ -7,9 +7,9 @@ from pydantic_core import from_json
 
 from appliance.core.chat import ChatRequest, Message, Sampling, ToolCall, ToolSpec
 from appliance.core.errors import UsageError
+from appliance.core.openai import REASONING_TOKENS
 from appliance.core.value import JsonObject, Value
 
-_REASONING_TOKENS = {"none": 0, "minimal": 64, "low": 256, "medium": 1024, "high": 4096, "xhigh": 16_384}
 _WITHOUT_EFFECT = ("user", "metadata", "store", "service_tier", "safety_identifier", "prompt_cache_key", "prediction")
 _ONLY_AS = {
     "n": 1,
@@ -148,7 +148,7 @@ class CompletionRequest(_Part, Sampling):
             parallel_calls=self.parallel_tool_calls,
             json_schema=None if self.response_format.type == "text" else self.response_format.json_schema.body,
             max_tokens=min(filter(None, (self.max_tokens, self.max_completion_tokens)), default=None),
-            reasoning_tokens=_REASONING_TOKENS.get(self.reasoning_effort or ""),
+            reasoning_tokens=REASONING_TOKENS.get(self.reasoning_effort or ""),
             stop=tuple(filter(None, stop)),
             sampling=Sampling(**{name: getattr(self, name) for name in Sampling.model_fields}),
             background=self.background,

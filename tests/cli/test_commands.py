@@ -98,8 +98,16 @@ def test_a_key_is_printed_alone_and_works_from_elsewhere(box, tmp_path):
     }
     assert key.split() == [key.strip()] and box.cli("run", "Hello.", env=laptop).stdout == "Done.\n"
     assert box.client.runs()[0].workspace.startswith(str(box.home.scratch))
+    assert box.cli("chat", "--continue", box.client.runs()[0].id, env=laptop, given="More.\n").stdout == "Done.\n"
     box.stop()
     assert box.cli("run", "Hello.", env=laptop).returncode == 69
+
+
+def test_revoking_the_boxs_own_key_replaces_it(box):
+    box.start()
+    old = box.home.owner_key.read_text().strip()
+    assert json.loads(box.cli("keys", "revoke", "owner", "--json").stdout)["revoked"]
+    assert [box.http("GET", "/v1/models", key).status_code for key in (old, None)] == [401, 200]
 
 
 def test_a_broken_config_gives_one_line(box):
@@ -140,4 +148,4 @@ def test_without_a_working_sandbox_no_tool_runs_and_doctor_gives_the_remedy(box,
 def test_help_imports_nothing_slow():
     script = "import sys, appliance.cli.main; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert "typer" in loaded and not {"pydantic", "httpx2", "rich", "fastapi", "numpy"} & set(loaded)
+    assert "typer" in loaded and not {"pydantic", "httpx2", "rich", "fastapi", "numpy", "platformdirs"} & set(loaded)

@@ -5,6 +5,7 @@ from appliance.agent.permissions import check_rules
 from appliance.core.config import Config
 from appliance.core.documents import parse_toml
 from appliance.core.errors import UsageError
+from appliance.core.schemas import check_schema, violation
 
 
 def parse(text):
@@ -33,6 +34,8 @@ def test_private_addresses_may_be_listened_on(address):
         ('[[hooks.stop]]\ncomand = "x"', "nearest is `command`"),
         ('[[hooks.stop]]\ncommand = "$CLAUDE_PROJECT_DIR/x.sh"', "never loaded from a workspace"),
         ('permissions.deny = ["shell(rm"]', "not a rule"),
+        ('workspaces.notes = ""', "`notes` is empty"),
+        ("a\0 \0=\0", "save it as UTF-8"),
         ("a = ", "not valid TOML"),
         pytest.param("#" * 2**21, "1 MB", id="huge"),
     ],
@@ -59,3 +62,16 @@ def test_front_matter_that_cannot_be_read_never_gives_an_agent_every_tool(tmp_pa
     (tmp_path / "a.md").write_text(text)
     with pytest.raises(UsageError, match=r"a\.md"):
         load_agent(tmp_path, "a")
+
+
+def test_a_schema_is_read_as_the_draft_that_it_names():
+    schema = {"$schema": "http://json-schema.org/draft-07/schema#", "dependencies": {"a": ["b"]}, "items": [{}]}
+    check_schema(schema, "the schema")
+    assert "'b' is a dependency" in violation(schema, {"a": 1})
+
+
+def test_a_reference_that_leads_nowhere_is_refused_before_any_work():
+    schema = {"$defs": {"a": {"type": "string"}}, "properties": {"a": {"$ref": "#/$defs/a"}}}
+    check_schema(schema, "the schema")
+    with pytest.raises(UsageError, match=r"other\.json"):
+        check_schema(schema | {"items": {"$ref": "other.json"}}, "the schema")

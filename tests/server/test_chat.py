@@ -68,7 +68,9 @@ def test_history_as_clients_really_send_it_is_accepted(box, ask):
         ],
         n=1,
         user="someone",
+        reasoning_effort="low",
     )
+    assert box.model.requests[0]["reasoning_effort"] == "low"
     system, assistant, _ = box.model.requests[0]["messages"]
     assert system == {"role": "system", "content": "one\ntwo"}
     assert assistant["tool_calls"][0]["function"]["arguments"] == "{}"
@@ -93,3 +95,9 @@ def test_the_fallback_answers_for_a_server_that_is_down_and_keys_stay_apart(box,
     assert ask(model="big").choices[0].message.content == "From the fallback."
     assert [request["model"] for request in box.model.requests] == ["far", "main"]
     assert [headers["Authorization"] for headers in box.model.headers] == ["Bearer theirs", None]
+
+
+def test_a_prompt_beyond_a_servers_window_is_refused_rather_than_left_to_be_cut(box, ask):
+    with pytest.raises(openai.BadRequestError, match=r"at least 9000 tokens.* 8192"):
+        ask(messages=[{"role": "user", "content": "word " * 9000}])
+    assert not box.model.requests and box.http("GET", "/v1/models/main").json()["context"] == 8192
