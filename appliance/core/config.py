@@ -1,17 +1,29 @@
 """config.toml. The descriptions here are the config reference."""
 
+import os
 import re
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from appliance.core.chat import Sampling
 from appliance.core.network import PRIVATE_RANGES, as_address, is_private, split_listen
 from appliance.core.rules import Rule
 from appliance.core.run import Limits
 from appliance.core.value import Value
+
+
+def _usable_path(path: Path) -> Path:
+    if not path.parts:
+        raise ValueError("the path is empty")
+    if path.parts[0].startswith("~") and path.parts[0] != "~" and os.path.expanduser(path) == str(path):
+        raise ValueError(f"{path.parts[0]} is no user's home; for your own, begin with ~/")
+    return path
+
+
+GivenPath = Annotated[Path, AfterValidator(_usable_path)]
 
 
 class ServerConfig(Value):
@@ -26,14 +38,14 @@ class ServerConfig(Value):
 
 
 class ModelConfig(Value):
-    path: Path | None = Field(None, description="A GGUF file: absolute, or relative to the data folder.")
+    path: GivenPath | None = Field(None, description="A GGUF file: absolute, or relative to the data folder.")
     url: str | None = Field(None, description="Or an OpenAI-compatible server on the private network.")
     context: int = Field(8192, ge=256, le=2**22, description="The window, in tokens.")
     profile: str | None = Field(None, description="The harness profile. By default the family's; `plain` for a url.")
     sampling: Sampling = Field(Sampling(), description="Overrides the family's sampling defaults.")
     fallback: str | None = Field(None, description="The model to use when this one cannot be reached or loaded.")
     model: str | None = Field(None, description="With `url`: the model's name on that server.")
-    api_key_file: Path | None = Field(None, description="With `url`: a file that holds that server's key.")
+    api_key_file: GivenPath | None = Field(None, description="With `url`: a file that holds that server's key.")
     stall_seconds: float = Field(300, gt=0, description="With `url`: how long the server may stay silent.")
     threads: int | None = Field(None, ge=1, le=512, description="CPU threads. By default one per physical core.")
     gpu_layers: int | None = Field(None, ge=0, description="Layers on the GPU. By default as many as fit.")
@@ -47,7 +59,8 @@ class ModelConfig(Value):
             raise ValueError("give either `path` or `url`")
         if self.url is not None:
             parts = urlsplit(self.url)
-            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            spaced = " " in self.url or not self.url.isprintable()
+            if spaced or parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
                 raise ValueError(f"url {self.url!r} should look like http://127.0.0.1:8080/v1")
             if (address := as_address(parts.hostname)) and not is_private(address):
                 raise ValueError(f"url {self.url!r} is not on the private network: {PRIVATE_RANGES}")
@@ -129,15 +142,7 @@ class Config(Value):
     permissions: PermissionsConfig = PermissionsConfig()
     hooks: HooksConfig = HooksConfig()
     limits: Limits = Limits()
-    workspaces: dict[str, Path] = Field(default_factory=dict, description="Folders that any `run` key may name.")
-
-    @field_validator("workspaces")
-    @classmethod
-    def _given(cls, workspaces: dict[str, Path]) -> dict[str, Path]:
-        for name, folder in workspaces.items():
-            if not folder.parts:
-                raise ValueError(f"`{name}` is empty, which would name the config folder; give a folder's path")
-        return workspaces
+    workspaces: dict[str, GivenPath] = Field(default_factory=dict, description="Folders that any `run` key may name.")
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:

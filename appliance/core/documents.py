@@ -44,11 +44,16 @@ def explain(kind: type[BaseModel], error: ValidationError) -> str:
     problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
     key = ".".join(map(str, problem["loc"]))
     if problem["type"] == "extra_forbidden":
+        *outer, last = map(str, problem["loc"])
+        if len(outer) == 2 and last[:1].isdigit() and isinstance(problem["input"], dict):
+            return f'unknown key `{key}`; a name with a dot needs quotes, as in [{outer[0]}."{outer[1]}.{last}"]'
         known = _keys_at(kind, problem["loc"][:-1])
         nearest = difflib.get_close_matches(str(problem["loc"][-1]).lower(), known, n=1, cutoff=0)
         return f"unknown key `{key}`" + (f"; the nearest is `{nearest[0]}`" if nearest else "")
     if problem["type"] == "missing":
         return f"`{key}` is missing"
+    if problem["type"] == "model_type":
+        problem["msg"] = problem["msg"].partition(" or instance of")[0]
     message = problem["msg"].removeprefix("Value error, ").replace("a valid tuple", "a list")
     return f"`{key}`: {message}" if key else message
 

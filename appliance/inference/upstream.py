@@ -114,7 +114,10 @@ class Upstream:
     async def _send(self, request: ChatRequest) -> httpx2.Response:
         headers = {"Host": self._url.netloc.decode()}
         if self._key_file:
-            key = decode(self._key_file.read_bytes(), str(self._key_file)).strip()
+            try:
+                key = decode(self._key_file.read_bytes(), str(self._key_file)).strip()
+            except OSError as error:
+                raise self._failure(f"cannot read its `api_key_file`, {self._key_file}: {error.strerror}") from None
             if not (key and key.isascii() and key.isprintable()):
                 raise self._failure(f"{self._key_file} must hold the key alone, on one line")
             headers["Authorization"] = f"Bearer {key}"
