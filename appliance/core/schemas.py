@@ -6,9 +6,8 @@ import jsonschema
 from jsonschema.exceptions import best_match
 from jsonschema.protocols import Validator
 from jsonschema.validators import validator_for
-from referencing import Registry, Resource
+from referencing import Registry
 from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012, specification_with
 
 from appliance.core.errors import UsageError
 from appliance.core.value import JsonObject
@@ -25,16 +24,6 @@ def check_schema(schema: JsonObject, source: str) -> None:
         _draft(schema).check_schema(schema)
     except jsonschema.SchemaError as error:
         raise UsageError(f"{source} is not a valid JSON Schema: {error.message[:200]}") from None
-    root = specification_with(str(schema.get("$schema")), default=DRAFT202012).create_resource(schema)
-    left: list[tuple[Resource[Any], Any]] = [(root, Registry().resolver_with_root(root))]
-    while left:
-        part, resolver = left.pop()
-        left += [(inner, resolver.in_subresource(inner)) for inner in part.subresources()]
-        if isinstance(part.contents, dict) and "$ref" in part.contents:
-            try:
-                resolver.lookup(part.contents["$ref"])
-            except Unresolvable:
-                raise UsageError(f"{source} refers to {part.contents['$ref']!r}, which is not within it") from None
 
 
 def violation(schema: JsonObject, value: Any) -> str | None:

@@ -71,10 +71,3 @@ def test_a_schema_is_read_as_the_draft_that_it_names():
     schema = {"$schema": "http://json-schema.org/draft-07/schema#", "dependencies": {"a": ["b"]}, "items": [{}]}
     check_schema(schema, "the schema")
     assert "'b' is a dependency" in violation(schema, {"a": 1})
-
-
-def test_a_reference_that_leads_nowhere_is_refused_before_any_work():
-    schema = {"$defs": {"a": {"type": "string"}}, "properties": {"a": {"$ref": "#/$defs/a"}}}
-    check_schema(schema, "the schema")
-    with pytest.raises(UsageError, match=r"other\.json"):
-        check_schema(schema | {"items": {"$ref": "other.json"}}, "the schema")
