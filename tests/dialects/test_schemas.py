@@ -56,6 +56,13 @@ def test_a_random_model_can_only_give_a_valid_json_answer(model):
     assert (played.reply.finish, played.reply.malformed) == ("stop", None)
 
 
+@each("hermes")
+def test_an_answer_whose_keys_are_all_required_has_them_in_the_schemas_order(model):
+    schema = {"type": "object", "properties": dict.fromkeys("zay", DIGIT), "required": [*"ayz"]}
+    orders = {tuple(json.loads(babble(model, ask(json_schema=schema), seed).shown)) for seed in range(5)}
+    assert orders == {tuple("zay")}
+
+
 @each()
 def test_with_a_schema_and_tools_the_model_may_answer_or_call(model):
     request = ask(tools=TOOLS, json_schema={"type": "object", "properties": {"name": {"type": "string"}}})

@@ -110,7 +110,7 @@ class Constraints:
         if shape.pattern is not None:
             options.append(f"{rules.literal(speech.answer)} {regex(shape.pattern)}")
         if shape.schema is not None:
-            value = Values(rules, shape.schema, loose=None in loose).value(shape.schema)
+            value = Values(rules, shape.schema, loose=None in loose, ordered=True).value(shape.schema)
             options.append(f"{rules.literal(speech.answer)} {value}")
         if shape.may_reason and speech.reasoning:
             options.append(rules.literal(speech.reasoning.open))

@@ -81,7 +81,11 @@ class Rules:
 class Values:
     """Rules for the values of one schema. With `loose`, only their shape is held, and validation does the rest."""
 
-    def __init__(self, rules: Rules, root: JsonObject, notation: Arguments = JSON, *, loose: bool = False) -> None:
+    def __init__(
+        self, rules: Rules, root: JsonObject, notation: Arguments = JSON, *, loose: bool = False, ordered: bool = False
+    ) -> None:
+        """With `ordered`, an object whose keys are all required has them in the schema's order, so they are forced."""
+        self._ordered = ordered
         self._rules, self._root, self._notation, self._loose = rules, root, notation, loose
         self._quote = notation.quote
         self._comma, self._colon = (",", ":") if self._quote else (", ", ": ")
@@ -166,6 +170,10 @@ class Values:
         declared, needed, other = _members(schema)
         keys = {name: self._key(name) + self._colon for name in declared}
         members = [f"{self._rules.literal(keys[name])} {self.value(inner)}" for name, inner in declared.items()]
+        if self._ordered and other is None and needed == len(declared):
+            by_name = dict(zip(declared, members, strict=True))
+            listed = (by_name[name] for name in schemas.properties(schema) | declared if name in by_name)
+            return '"{" ' + f" {quoted(self._comma)} ".join(listed) + ' "}"'
         extra = None
         if other is not None:
             shape = _BARE_KEY if self._quote else r'"([^"\\\x00-\x1f]|\\["\\/bfnrt])*"'

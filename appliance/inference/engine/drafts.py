@@ -6,44 +6,50 @@ import operator
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
+
 MOST_STEP_TOKENS = 24
 """Drafts never make a step larger than this."""
 
 _MARGIN = 0.03
 """The share of a step that a draft must be expected to save."""
+_SHAPES = np.array([(max(size - 1, 0), -(size // 4)) for size in range(MOST_STEP_TOKENS + 1)], float)
+_NOISE = 0.03
+_DRIFT = np.diag([1e-5, 1e-4])
 
 
 class Costs:
     """The time of a step by its number of tokens, as a multiple of the time for one.
 
-    It is no straight line: CPU kernels take rows in fours, and a GPU does many for the price of one. Times drift with
-    the context's length and the box's load, so only steps that follow one another are compared.
+    It is no straight line: CPU kernels take rows in fours, and a GPU does many for the price of one. So two figures
+    are learnt, by a Kalman filter: what a further token costs, and what each whole group of four saves. Times drift
+    with the context's length and the box's load, so only steps that follow one another are compared.
     """
 
-    def __init__(self, slope: float) -> None:
-        """`slope` is a first guess at each further token's cost. A low one gets each size tried."""
-        self._logs = [math.log(1 + slope * max(size - 1, 0)) for size in range(MOST_STEP_TOKENS + 1)]
-        self._seen: Counter[int] = Counter()
+    def __init__(self, slope: float, saving: float = 0) -> None:
+        """The arguments are first guesses at the two figures."""
+        self._figures = np.array([slope, saving])
+        self._doubt = np.diag([0.02, 0.05])
         self._last: tuple[int, float] | None = None
+        self._costs: list[float] = (1 + _SHAPES @ self._figures).tolist()
         self.unit_seconds = 0.0
         """What a step of one token takes now."""
 
     def of(self, size: int) -> float:
-        return math.exp(self._logs[size])
+        return self._costs[size]
 
     def observe(self, size: int, seconds: float) -> None:
         if size > MOST_STEP_TOKENS or seconds <= 0:
             return self.interrupt()
         if self._last and self._last[0] != size:
             before, took = self._last
-            error = math.log(seconds / took) - (self._logs[size] - self._logs[before])
-            error = max(-0.7, min(error, 0.7))
-            # The less known of the two sizes takes more of the correction. One token is the unit, and takes none.
-            doubt = {one: 0 if one == 1 else max(1 / (1 + self._seen[one]), 0.1) for one in (size, before)}
-            scale = max(sum(doubt.values()), 1)
-            self._logs[size] += error * doubt[size] / scale
-            self._logs[before] -= error * doubt[before] / scale
-            self._seen.update((size, before))
+            error = math.log(seconds / took * self.of(before) / self.of(size))
+            effect = _SHAPES[size] / self.of(size) - _SHAPES[before] / self.of(before)
+            gain = self._doubt @ effect / (effect @ self._doubt @ effect + _NOISE)
+            self._doubt += _DRIFT - np.outer(gain, effect @ self._doubt)
+            slope, saving = self._figures + gain * max(-0.5, min(error, 0.5))
+            self._figures = np.array([max(slope, 0), np.clip(saving, 0, 2 * max(slope, 0))])
+            self._costs = (1 + _SHAPES @ self._figures).tolist()
         self._last = size, seconds
         self.unit_seconds = seconds / self.of(size)
         return None

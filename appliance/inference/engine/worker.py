@@ -31,7 +31,8 @@ class Worker:
         self._speaker = Speaker(loaded.model, config)
         self._disk = DiskCache(setup.cache, loaded.fingerprint, setup.engine.disk_cache_mb * 2**20)
         self._cache = Cache(loaded.context, self._disk)
-        costs = Costs(slope=0.02 if loaded.on_gpu else 0.25) if config.draft else None
+        guess = Costs(slope=0.02) if loaded.on_gpu else Costs(slope=0.45, saving=0.45)
+        costs = guess if config.draft else None
         self._runner = Runner(loaded.context, self._cache, self._report, seats=setup.engine.sequences, costs=costs)
         info = ModelInfo(context=config.context, profile=config.profile or self._speaker.profile, patterns=True)
         ready = frames.Ready(info=info, device=loaded.device, dialect=self._speaker.dialect, notice=loaded.notice)
