@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AsyncExitStack, closing, contextmanager, suppress
 from functools import partial
 from typing import IO
@@ -12,13 +12,20 @@ import uvicorn
 from fastapi import FastAPI
 
 from appliance.agent.assembly import Workshop
+from appliance.agent.equipment import Equipment
 from appliance.agent.hooks import hook_programs
-from appliance.agent.permissions import check_rules
+from appliance.agent.permissions import check_rules, unreadable
 from appliance.agent.review import recover
 from appliance.agent.runs import Runs
 from appliance.core.errors import ApplianceError
 from appliance.core.home import Home
+from appliance.core.knowledge import Passage, Skill
+from appliance.core.run import Settings
+from appliance.core.tool import Tool
 from appliance.inference.models import ModelSet
+from appliance.knowledge.library import Library
+from appliance.knowledge.memory.folder import Memory
+from appliance.knowledge.skills import read_skills
 from appliance.sandbox import environments
 from appliance.sandbox.stages import StageFolder
 from appliance.server.api import build_api
@@ -28,7 +35,8 @@ from appliance.store.config import load_config
 from appliance.store.database import open_database
 from appliance.store.keys import Keys
 from appliance.store.log import EventLog
-from appliance.tools.toolbox import toolbox
+from appliance.tools.knowledge import memory_tools, search_tool, skill_tool
+from appliance.tools.toolbox import tool_names, toolbox
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +69,7 @@ def serve(home: Home, for_the_duration: bool = False) -> None:
 
 async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = False) -> None:
     config = load_config(home)
-    check_rules(config.permissions, toolbox(home.tools))
+    check_rules(config.permissions, tool_names(toolbox(home.tools)))
     async with AsyncExitStack() as stack:
         users = stack.enter_context(home.users_file.open("a")) if for_the_duration else None
         claimed = stack.enter_context(claim(home))
@@ -76,14 +84,17 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         if not for_the_duration and models.default and not config.models[models.default].fallback:
             models.check(models.default)
         stages = StageFolder(home, config.sandbox, hook_programs(config.hooks, home.config))
-        tools, find_env = partial(toolbox, home.tools), partial(environments.locate, home)
-        runs = Runs(Workshop(home, config, models, stages, tools, find_env), EventLog(db))
+        library = Library(home, config, partial(unreadable, config.permissions), partial(_computing, models))
+        stack.push_async_callback(library.close)
+        await library.start()
+        equipment, find_env = _equipment(home, library), partial(environments.locate, home)
+        runs = Runs(Workshop(home, config, models, stages, equipment, find_env), EventLog(db))
         stack.push_async_callback(runs.close)
         await stages.recover()
         await recover(runs)
         runs.resume_interrupted()
 
-        server = _Server(build_api(keys.verify, models, runs))
+        server = _Server(build_api(keys.verify, models, runs, library))
         serving = asyncio.create_task(server.serve(sockets))
         chores = [_upkeep(runs), _stop_when_unneeded(users, runs, stop) if users else _warm_up(models)]
         for chore in chores:
@@ -94,6 +105,24 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         runs.audience.dismiss()
         server.should_exit = True
         await serving
+
+
+def _equipment(home: Home, library: Library) -> Equipment:
+    memory = Memory(home.memory)
+
+    def skills() -> dict[str, Skill]:
+        return read_skills(home.skills)[0]
+
+    def tools(run_id: str, settings: Settings, retrieved: Mapping[int, Passage]) -> dict[str, Tool]:
+        search = search_tool(library, settings.collections, retrieved)
+        made = (search, *memory_tools(memory, run_id), skill_tool(skills))
+        return toolbox(home.tools) | {tool.spec.name: tool for tool in made}
+
+    return Equipment(tools, library, memory, skills)
+
+
+def _computing(models: ModelSet) -> bool:
+    return any(status.kind == "embedded" and status.requests for status in models.statuses())
 
 
 async def _stop_when_unneeded(users: IO[str], runs: Runs, stop: asyncio.Event) -> None:

@@ -12,11 +12,14 @@ from appliance.core.errors import ApplianceError, UsageError
 from appliance.core.home import Home
 from appliance.core.value import Value
 from appliance.inference.engine.pool import Pool
+from appliance.knowledge.embedding.encoders import choose
+from appliance.knowledge.memory.folder import Memory
+from appliance.knowledge.skills import read_skills
 from appliance.sandbox.probe import probe
 from appliance.server.listening import listen
 from appliance.store.config import load_config
 from appliance.store.database import open_database
-from appliance.tools.toolbox import toolbox
+from appliance.tools.toolbox import tool_names, toolbox
 
 
 class Finding(Value):
@@ -49,6 +52,11 @@ def diagnose(home: Home) -> Iterator[Finding]:
         yield _tried(f"workspace {name}", partial(_workspace, home, config, name))
     for name in agent_files(home.agents):
         yield _tried(f"agent {name}", partial(_agent, home, name))
+    if config.collections:
+        encoder, notice = choose(home, config.embedding)
+        yield Finding(name="embedder", ok=encoder is not None, detail=notice or str(encoder and encoder.name))
+    for name, problems in (("memory", Memory(home.memory).read()[1]), ("skills", read_skills(home.skills)[1])):
+        yield from (Finding(name=name, ok=False, detail=problem) for problem in problems)
 
 
 def _tried(name: str, check: Callable[[], str]) -> Finding:
@@ -71,7 +79,7 @@ def _daemon(home: Home, config: Config) -> str:
 
 
 def _tools(home: Home, config: Config) -> str:
-    tools = toolbox(home.tools)
+    tools = tool_names(toolbox(home.tools))
     check_rules(config.permissions, tools)
     return ", ".join(tools)
 

@@ -29,6 +29,9 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "`[permissions]`": config.PermissionsConfig,
     "`[[hooks.pre_tool]]`, `[[hooks.post_tool]]` and `[[hooks.stop]]`": config.Hook,
     "`[limits]`": Limits,
+    "`[embedding]`": config.EmbeddingConfig,
+    "`[index]`": config.IndexConfig,
+    "`[collections.NAME]`": config.CollectionConfig,
     "A file in `tools/`": Declaration,
 }
 

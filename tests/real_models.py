@@ -5,6 +5,7 @@ from pathlib import Path
 import platformdirs
 
 from appliance.inference.catalog.disk import locked
+from appliance.inference.catalog.encoder_files import pull_encoder
 from appliance.inference.catalog.hub import Hub
 from appliance.inference.catalog.progress import Silent
 
@@ -35,3 +36,11 @@ def small_gguf() -> Path:
             if not target.exists():
                 from_folder(small_checkpoint(), target, "Q8_0", Silent())
     return target
+
+
+def small_embedder() -> Path:
+    """The folder of all-MiniLM-L6-v2."""
+    folder = CACHE / "all-MiniLM-L6-v2"
+    if not folder.exists():
+        pull_encoder("sentence-transformers/all-MiniLM-L6-v2", folder, Hub.from_environment(), Silent())
+    return folder

@@ -43,6 +43,11 @@ class Gate:
         self._hooks = hooks
         self._clipper = clipper
 
+    def allows(self, name: str) -> bool:
+        """Whether the run has this tool, and no rule denies it outright."""
+        call = ToolCall(id="", name=name, arguments={"command": ""})
+        return name in self._tools and self._policy.judge(call, self._tools[name]).action != "deny"
+
     def offered(self, read_only: bool) -> tuple[ToolSpec, ...]:
         return tuple(tool.spec for tool in self._tools.values() if not (read_only and tool.only_writes))
 
@@ -146,6 +151,7 @@ class Gate:
             exit_code=result.exit_code,
             seen=result.seen,
             noted=result.noted,
+            retrieved=result.retrieved,
             snapshot=self._stage.snapshot,
             seconds=time.monotonic() - began,
         )

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Protocol
 
+from appliance.agent.background import Background
 from appliance.agent.gate import Gate
 from appliance.agent.journal import Journal
 from appliance.agent.profile import Profile
@@ -27,6 +28,7 @@ class Setting:
     profile_name: str
     instructions: str
     """The owner's own, from AGENTS.md and the agent file."""
+    background: Background
 
 
 class Harness(Protocol):
@@ -67,11 +69,14 @@ class PlainHarness:
         setting = self._setting
         state = setting.journal.state
         system = "\n\n".join(filter(None, (setting.profile.instructions, setting.instructions)))
+        # A conversation is told again only what has changed, or has been cut.
+        told = [entry.message.content for entry in state.conversation.entries if entry.kind == "task"]
+        news = [part for part in await setting.background.parts(state.asked.task) if not any(part in t for t in told)]
         return Briefed(
             profile=setting.profile_name,
             head=(Message(role="system", content=system),),
             tools=setting.gate.offered(read_only=state.asked.settings.mode == "plan"),
-            opening="\n\n".join([state.asked.task, *terms_of_run(state)]),
+            opening="\n\n".join([*news, state.asked.task, *terms_of_run(state)]),
         )
 
     def render(self, conversation: Conversation) -> ChatRequest:

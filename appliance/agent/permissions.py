@@ -37,6 +37,11 @@ def check_rules(config: PermissionsConfig, tools: Collection[str]) -> None:
             raise UsageError(f"config.toml: the rule {rule.text} names no tool; the tools are {', '.join(tools)}")
 
 
+def unreadable(config: PermissionsConfig, folder: Path) -> tuple[str, ...]:
+    """The patterns of what no run may read in a folder."""
+    return Policy(config, Settings(workspace=folder, model="")).access(None).hidden
+
+
 class Policy:
     def __init__(self, config: PermissionsConfig, settings: Settings) -> None:
         self._deny = [Rule.parse(rule) for rule in config.deny]

@@ -57,10 +57,27 @@ class Router(Value):
     examples: tuple[tuple[str, str], ...]
 
 
+class Question(Value):
+    text: str
+    question: str
+    answer: str
+
+
+class Answering(Value):
+    """How `ask` is put to the model."""
+
+    instructions: str
+    examples: tuple[Question, ...] = ()
+    shown_characters: int = Field(600, ge=100)
+    coverage: float = Field(0.25, ge=0, le=1)
+    """If no passage holds this share of the question's words, the answer is "Not found"."""
+
+
 class Guide(Value):
     router: Router
     verbs: dict[str, Verb]
     approaches: dict[str, Approach] = Field(min_length=1)
+    answering: Answering | None = None
     attempts: int = Field(3, ge=1)
     shown_characters: int = Field(1500, ge=100)
 

@@ -6,6 +6,7 @@ import time
 
 from pydantic_core import from_json
 
+from appliance.agent.citations import Citations, TextNow, holds
 from appliance.agent.clipping import Clipper
 from appliance.agent.hooks import Hooks
 from appliance.agent.journal import Journal
@@ -17,11 +18,12 @@ from appliance.core.stage import Command, Stage
 
 
 class Proof:
-    def __init__(self, journal: Journal, stage: Stage, hooks: Hooks, clipper: Clipper) -> None:
+    def __init__(self, journal: Journal, stage: Stage, hooks: Hooks, clipper: Clipper, text_now: TextNow) -> None:
         self._journal = journal
         self._stage = stage
         self._hooks = hooks
         self._clipper = clipper
+        self._text_now = text_now
 
     async def weigh(self, proposal: Replied) -> Answered | Nudged:
         state = self._journal.state
@@ -40,7 +42,23 @@ class Proof:
             return Nudged(cause="check", text=phrase("check_failed", command=settings.check, output=result.output))
         if objection := await self._hooks.stop(answer, turned_back=state.spent.checks > 0):
             return Nudged(cause="hook", text=phrase("stop_blocked", reason=objection.reason[: self._clipper.tokens]))
-        return Answered(answer=answer)
+        return await self._with_sources(answer) if state.searched else Answered(answer=answer)
+
+    async def _with_sources(self, answer: str) -> Answered:
+        state = self._journal.state
+        settings = state.asked.settings
+        others = (result for result in state.attempt.results if result.retrieved is None)
+        own_words = [state.asked.task, *(f"{result.call.arguments}\n{result.output}" for result in others)]
+        if brief := state.conversation.brief:
+            own_words += [line for lines in brief.shown.values() for line in lines.values()]
+        citations = Citations(state.retrieved, self._text_now, "\n".join(own_words))
+        if settings.answer_schema is not None:
+            # A mark could break the schema, so only the sources tell.
+            return Answered(answer=answer, sources=(await citations.check("\n\n".join(_texts(json.loads(answer)))))[1])
+        marked, sources = await citations.check(answer)
+        if settings.ask and not sources and not holds(answer[:40], phrase("not_found")):
+            marked += " " + phrase("unverified", problem="no source is cited")
+        return Answered(answer=marked, sources=sources)
 
     async def _check(self, command: str) -> CheckRecord:
         began = time.monotonic()
@@ -55,6 +73,12 @@ class Proof:
         )
         self._journal.record(Checked(result=result, seconds=time.monotonic() - began))
         return result
+
+
+def _texts(data: object) -> list[str]:
+    if isinstance(data, dict | list):
+        return [text for inner in (data.values() if isinstance(data, dict) else data) for text in _texts(inner)]
+    return [data] if isinstance(data, str) else []
 
 
 def _unusable(proposal: Replied) -> str | None:

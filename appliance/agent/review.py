@@ -37,6 +37,7 @@ async def apply(runs: Runs, run_id: str, request: ApplyRequest) -> Run:
 
         async def install() -> None:
             await stage.apply(request.paths)
+            await runs.workshop.equipment.files_changed()
             await settle(journal, stage, "applied")
             if finished and state.status == "waiting" and not state.staged:
                 journal.record(StatusChanged(status="done"))
@@ -75,6 +76,7 @@ async def undo(runs: Runs, run_id: str) -> Run:
 
         async def reverse() -> None:
             await stage.undo()
+            await runs.workshop.equipment.files_changed()
             await settle(journal, stage, "undone")
 
         await whole(reverse())

@@ -28,7 +28,8 @@ def resolve(
     if request.agent:
         agent = load_agent(home.agents, request.agent)
         chosen = _overlaid(chosen, agent) | {"agent": request.agent}
-    settings = Settings.model_validate(_overlaid(chosen, request) | {"background": request.background})
+    chosen = _overlaid(chosen, request) | {"background": request.background, "ask": request.ask}
+    settings = Settings.model_validate(chosen | ({"mode": "plan"} if request.ask else {}))
     if settings.answer_schema is not None:
         check_schema(settings.answer_schema, "the schema")
     for folder in (*(() if settings.scratch else (settings.workspace,)), *settings.folders):
@@ -72,6 +73,8 @@ def _overlaid(chosen: dict[str, Any], options: Options) -> dict[str, Any]:
     # These add up, so that asking for one more never lifts another.
     for name in ("protect", "folders"):
         given[name] = tuple(dict.fromkeys(map(str, (*chosen.get(name, ()), *given.get(name, ())))))
+    if beyond := chosen.get("collections") is not None and {*given.get("collections", ())} - {*chosen["collections"]}:
+        raise UsageError(f"this agent or run may not search {min(beyond)}; its collections are limited")
     given["folders"] = tuple(Path(folder).expanduser() for folder in given["folders"])
     if (more := given.get("instructions")) and more not in chosen.get("instructions", ""):
         given["instructions"] = f"{chosen.get('instructions', '')}\n\n{more}".strip()

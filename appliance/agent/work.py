@@ -23,7 +23,7 @@ async def work(workshop: Workshop, journal: Journal) -> None:
         stage = await workshop.stage(journal.state.id, journal.state.asked.settings)
         failure = await _think(workshop, journal, stage)
         if failure is None and journal.state.answer is not None:
-            await whole(_deliver(journal, stage))
+            await whole(_deliver(workshop, journal, stage))
             return
     except ApplianceError as error:
         failure = str(error)
@@ -56,7 +56,7 @@ async def _stop(journal: Journal, stage: Stage | None, failure: str | None) -> N
         journal.record(StatusChanged(status="failed", reason=failure))
 
 
-async def _deliver(journal: Journal, stage: Stage) -> None:
+async def _deliver(workshop: Workshop, journal: Journal, stage: Stage) -> None:
     ending = StatusChanged(status="done")
     action: Literal["staged", "applied"] = "staged"
     if await stage.changes() and journal.state.asked.settings.mode != "plan":
@@ -64,6 +64,7 @@ async def _deliver(journal: Journal, stage: Stage) -> None:
         if journal.state.asked.settings.applies_itself:
             try:
                 await stage.apply()
+                await workshop.equipment.files_changed()
                 ending, action = StatusChanged(status="done"), "applied"
             except ConflictError as error:
                 ending = StatusChanged(status="waiting", reason=f"conflict: {error}")

@@ -10,6 +10,7 @@ from appliance.cli.output import emit, interactive, note, one_line, safe, say
 from appliance.client import Client
 from appliance.core import events as e
 from appliance.core.errors import ConflictError
+from appliance.core.knowledge import Source
 from appliance.core.run import Question, Run
 from appliance.core.stage import Change
 
@@ -83,6 +84,7 @@ def _follow(client: Client, run_id: str, seen: int, as_json: bool) -> Run:
         run = client.get(run_id)
         if run.answer is not None and not as_json:
             say(run.answer)
+            list_sources(run.sources)
         if run.status == "running":
             continue
         if run.status != "waiting" or as_json or not interactive():
@@ -133,6 +135,16 @@ def _review(client: Client, run: Run) -> Run:
         except ConflictError as error:
             note(f"Nothing was applied: {error}", "red")
     return client.discard(run.id) if letter == "n" else run
+
+
+def list_sources(sources: Sequence[Source]) -> None:
+    lines: dict[str, None] = {}
+    for source in sources:
+        where = f"[{source.number}] {source.collection}: {source.place}: " if source.source else ""
+        found = "checked, the quote is in the file" if source.quote else "checked, the passage is in the file"
+        lines[one_line(where + (found if source.checked else f"UNVERIFIED, {source.problem}"), 500)] = None
+    if lines:
+        say("\n".join(["", *lines]))
 
 
 def list_changes(changes: Sequence[Change], most: int | None = _MOST_LISTED) -> None:

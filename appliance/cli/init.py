@@ -7,10 +7,11 @@ import typer
 
 from appliance.cli.bars import Bars
 from appliance.cli.output import JsonFlag, emit, note, one_line, say
-from appliance.core.errors import ModelError, UsageError
+from appliance.core.errors import ApplianceError, ModelError, UsageError
 from appliance.core.home import Home
 
 if TYPE_CHECKING:
+    from appliance.core.config import Config
     from appliance.inference.catalog.trial import Trial
 
 
@@ -52,12 +53,31 @@ def init(
         note(f"Keeping {name}, which {home.config_file} already has. Asking it for one tool call.")
         trial = asyncio.run(try_model(home, config, name))
 
+    _get_embedder(home, config)
     _report(home, name, entry, trial, as_json)
     if trial.call is None:
         raise ModelError(
             f"{name} runs, but did not make the tool call (it said: {one_line(trial.said, 80)}); "
             "tasks need a more capable model from `appliance models list`"
         )
+
+
+def _get_embedder(home: Home, config: "Config") -> None:
+    """Without one, search goes by keywords alone, so a failure here stops nothing."""
+    from appliance.inference.catalog.encoder_files import pull_encoder
+    from appliance.inference.catalog.hub import REPOSITORY, Hub
+    from appliance.knowledge.embedding.encoders import known, locate, pulled_folder
+
+    for name in [config.embedding.model] if config.embedding.model else known().defaults:
+        if locate(home, name) or not REPOSITORY.fullmatch(name):
+            return
+        note(f"Getting the embedder {name}.")
+        try:
+            pull_encoder(name, pulled_folder(home, name), Hub.from_environment(), Bars())
+            return
+        except ApplianceError as error:
+            note(f"{name} cannot be had: {error}")
+    note("With no embedder, documents are searched by keywords only.")
 
 
 def _report(home: Home, name: str, entry: str | None, trial: "Trial", as_json: bool) -> None:

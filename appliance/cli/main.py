@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from appliance.cli import chat, daemon, doctor, init, keys, models, places, run, runs
+from appliance.cli import chat, daemon, doctor, index, init, keys, memory, models, places, run, runs, search
 from appliance.cli import eval as evals
 from appliance.cli.output import note, say
 from appliance.core.errors import ApplianceError, UsageError
@@ -23,8 +23,13 @@ app.command()(daemon.status)
 app.command()(doctor.doctor)
 app.command()(run.run)
 app.command()(chat.chat)
+app.command()(search.search)
+app.command()(search.ask)
+app.command()(memory.skills)
 app.command("eval")(evals.evaluate)
 app.add_typer(runs.app, name="runs")
+app.add_typer(index.app, name="index")
+app.add_typer(memory.app, name="memory")
 app.add_typer(keys.app, name="keys")
 app.add_typer(models.app, name="models")
 app.add_typer(places.workspaces, name="workspaces")

@@ -74,18 +74,22 @@ def list_models(as_json: JsonFlag = False) -> None:
 
 @app.command()
 def pull(
-    entry: Annotated[str, typer.Argument(metavar="NAME", help="An entry of the catalog.")],
+    entry: Annotated[
+        str, typer.Argument(metavar="NAME", help="An entry of the catalog, or an embedder as owner/model.")
+    ],
     name: Name = None,
     context: Context = None,
     default: Default = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Download a model of the catalog, verify it, and add it to config.toml. An interrupted pull resumes."""
+    """Download and verify a model of the catalog, an embedder or a reranker. An interrupted pull resumes."""
     from appliance.inference.catalog import config_file, library
     from appliance.inference.catalog.entries import shipped_catalog
-    from appliance.inference.catalog.hub import Hub
+    from appliance.inference.catalog.hub import REPOSITORY, Hub
 
     home, catalog = Home.find(), shipped_catalog()
+    if REPOSITORY.fullmatch(entry) and entry.lower() not in {e.repository.lower() for e in catalog.models.values()}:
+        return _pull_encoder(home, entry, as_json)
     found = catalog.find(entry)
     config = config_file.load(home)
     target = catalog.models[found].path(home.models)
@@ -99,6 +103,22 @@ def pull(
         _report(home, config_file.load(home), name, as_json)
     else:
         _register(home, name, path, context, default, as_json)
+    return None
+
+
+def _pull_encoder(home: Home, name: str, as_json: bool) -> None:
+    from appliance.inference.catalog.encoder_files import pull_encoder
+    from appliance.inference.catalog.hub import Hub
+    from appliance.knowledge.embedding.encoders import known, pulled_folder
+
+    pull_encoder(name, folder := pulled_folder(home, name), Hub.from_environment(), Bars())
+    if name not in known().defaults:
+        note("To use it, name it in config.toml under [embedding], as `model` or `reranker`.")
+    note("A daemon that is running sees it after a restart.")
+    if as_json:
+        emit({"name": name, "path": str(folder)})
+    else:
+        say(f"{name}: {folder}")
 
 
 @app.command("import")

@@ -12,6 +12,7 @@ from appliance.client.discovery import find_daemon
 from appliance.core.documents import validate
 from appliance.core.errors import ApplianceError, UnreachableError, UsageError, error_from
 from appliance.core.events import Delta, Event, read_event
+from appliance.core.knowledge import Found, IndexStatus, SearchRequest
 from appliance.core.run import Run, RunRequest, RunSummary
 
 _RECONNECT_SECONDS = 15
@@ -113,6 +114,33 @@ class Client:
 
     def deny(self, run_id: str, question: int | None = None, reason: str | None = None) -> Run:
         return self._act(run_id, "deny", question=question, reason=reason or None)
+
+    def search(
+        self, query: str, k: int = 10, collections: Sequence[str] = (), method: str = "fused", runs: bool = False
+    ) -> Found:
+        """Passages of the indexed documents or, with `runs`, past runs."""
+        given = {"query": query, "k": k, "collections": collections or None, "method": method, "runs": runs}
+        body = validate(SearchRequest, given | {"query": query.encode(errors="replace").decode()}, "the search")
+        return Found.model_validate(self._call("POST", "/v1/search", json=body.model_dump()).json())
+
+    def index(self, collections: Sequence[str] = (), wait: float = 0) -> IndexStatus:
+        """The index's status, once it is current or after `wait` seconds."""
+        return self._index("GET", "", params={"collection": list(collections), "wait": wait})
+
+    def sync(self, collections: Sequence[str] = ()) -> IndexStatus:
+        """Have the folders looked at now, and return at once."""
+        return self._index("POST", "/sync", json={"collections": list(collections) or None})
+
+    def add_collection(
+        self, name: str, path: str, include: Sequence[str] = (), exclude: Sequence[str] = ()
+    ) -> IndexStatus:
+        return self._index("POST", "", json={"name": name, "path": path, "include": include, "exclude": exclude})
+
+    def remove_collection(self, name: str) -> IndexStatus:
+        return self._index("DELETE", f"/{quote(name, safe='', errors='replace') or '-'}")
+
+    def _index(self, method: str, path: str, **arguments: Any) -> IndexStatus:
+        return IndexStatus.model_validate(self._call(method, f"/v1/index{path}", **arguments).json())
 
     def status(self) -> dict[str, Any]:
         return dict(self._call("GET", "/v1/status").json())

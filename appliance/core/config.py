@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from appliance.core.chat import Sampling
 from appliance.core.network import PRIVATE_RANGES, as_address, is_private, split_listen
 from appliance.core.rules import Rule
-from appliance.core.run import Limits
+from appliance.core.run import Limits, Lines
 from appliance.core.value import Value
 
 
@@ -133,6 +133,29 @@ class HooksConfig(Value):
     stop: tuple[Hook, ...] = Field((), description="When a run wants to stop.")
 
 
+class EmbeddingConfig(Value):
+    model: str | None = Field(None, min_length=1, description="A pulled embedder's name, or a folder.")
+    reranker: str | None = Field(None, min_length=1, description="A cross-encoder that reorders the best results.")
+    query_prefix: str | None = Field(None, description="Put before a query. By default what the model needs.")
+    passage_prefix: str | None = Field(None, description="Put before a passage. By default what the model needs.")
+    device: str | None = Field(None, description="Such as `cpu` or `cuda:1`. By default a GPU that has 1 GB free.")
+    idle_seconds: float = Field(600, ge=0, description="Stop the search worker after this long unused; 0 is never.")
+
+
+class CollectionConfig(Value):
+    path: GivenPath = Field(description="A folder of documents.")
+    include: Lines = Field((), description="If given, only files that match one of these patterns.")
+    exclude: Lines = Field((), description="Patterns of files and folders to leave out.")
+
+
+class IndexConfig(Value):
+    file_mb: int = Field(100, ge=1, description="The largest file that is read.")
+    file_seconds: float = Field(120, gt=0, description="Time to read one file.")
+    memory_mb: int = Field(4096, ge=256, description="Memory to read one file.")
+    rescan_seconds: float = Field(300, ge=0.1, description="How often a network mount is scanned for changes.")
+    hung_seconds: float = Field(20, gt=0, description="A folder that is silent for this long is reported as hung.")
+
+
 class Config(Value):
     default_model: str | None = Field(None, description="The model used when none is named. By default the first.")
     server: ServerConfig = ServerConfig()
@@ -142,6 +165,10 @@ class Config(Value):
     permissions: PermissionsConfig = PermissionsConfig()
     hooks: HooksConfig = HooksConfig()
     limits: Limits = Limits()
+    embedding: EmbeddingConfig = EmbeddingConfig()
+    index: IndexConfig = IndexConfig()
+    collections: dict[str, CollectionConfig] = Field(default_factory=dict)
+    memory_tokens: int = Field(600, ge=0, description="Of the memory's index, how much a prompt may hold.")
     workspaces: dict[str, GivenPath] = Field(default_factory=dict, description="Folders that any `run` key may name.")
 
     @model_validator(mode="after")

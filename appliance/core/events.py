@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Protocol
 from pydantic import Field, TypeAdapter
 
 from appliance.core.chat import Effort, Message, ToolCall, ToolSpec, Usage
+from appliance.core.knowledge import Passage, Source
 from appliance.core.run import CheckRecord, RunSummary, Settings, Spending, Status
 from appliance.core.stage import Change
 from appliance.core.value import Value
@@ -109,6 +110,8 @@ class ToolFinished(_Event):
     seen: dict[str, str] = Field(default_factory=dict)
     """A digest for each file whose content the model now knows."""
     noted: str | None = None
+    retrieved: dict[int, Passage] | None = None
+    """For a search, the passages that the model was given, by number."""
     snapshot: int
     seconds: float = 0
 
@@ -153,6 +156,7 @@ class Answered(_Event):
 
     type: Literal["answered"] = "answered"
     answer: str
+    sources: tuple[Source, ...] = ()
 
 
 class FilesSettled(_Event):

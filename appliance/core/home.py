@@ -41,6 +41,18 @@ class Home:
         return self.config / "profiles"
 
     @property
+    def memory(self) -> Path:
+        return self.config / "memory"
+
+    @property
+    def skills(self) -> Path:
+        return self.config / "skills"
+
+    @property
+    def index(self) -> Path:
+        return self.data / "index.db"
+
+    @property
     def database(self) -> Path:
         return self.data / "appliance.db"
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, ConfigDict, Field
 
 from appliance.core.chat import ToolCall, Usage
+from appliance.core.knowledge import Source
 from appliance.core.stage import Change
 from appliance.core.value import JsonObject, Value
 
@@ -49,6 +50,8 @@ class Options(Value):
     writable: Lines | None = None
     folders: Lines | None = None
     env: Line | None = None
+    collections: Lines | None = None
+    memory: bool | None = None
     answer_schema: JsonObject | None = Field(None, alias="schema")
     max_steps: int | None = Field(None, ge=1)
     max_seconds: float | None = Field(None, gt=0, le=1e7)
@@ -63,6 +66,8 @@ class RunRequest(Options):
     """Text that stays in the prompt however much else is cut."""
     continues: Line | None = Field(None, alias="continue")
     background: bool = False
+    ask: bool = False
+    """Answer from the documents, with no tools."""
 
 
 class Settings(Value):
@@ -82,6 +87,9 @@ class Settings(Value):
     writable: tuple[str, ...] | None = None
     folders: tuple[Path, ...] = ()
     env: str | None = None
+    collections: tuple[str, ...] | None = None
+    memory: bool = True
+    ask: bool = False
     answer_schema: JsonObject | None = None
     background: bool = False
     limits: Limits = Limits()
@@ -160,7 +168,7 @@ class Run(RunSummary):
     """Applied and staged together."""
     staged: tuple[Change, ...]
     snapshot: int
-    sources: tuple[JsonObject, ...] = ()
+    sources: tuple[Source, ...] = ()
     question: Question | None
     evidence: Evidence
     context: Spending | None

@@ -1,11 +1,15 @@
 """A run's view of its workspace: commands go in, and changes come out only when they are applied."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
+from pydantic import Field
+
 from appliance.core.value import Value
+
+SKILLS = "/run/appliance/skills"
 
 
 class Access(Value):
@@ -24,6 +28,8 @@ class Access(Value):
     """Further folders, read-only at their real paths."""
     python: Path | None = None
     """A virtual environment, read-only and first on PATH."""
+    skills: dict[str, Path] = Field(default_factory=dict)
+    """Folders, each read-only under its name in `SKILLS`."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,12 @@ class Stage(Protocol):
 
     async def keep_output(self, name: str, content: bytes) -> str:
         """Save text outside the workspace, and return the path at which later commands can read it."""
+
+    async def revise(self, file: Path, change: Callable[[bytes | None], bytes]) -> None:
+        """Stage new content for a file outside the workspace, which no command sees. It goes by its absolute path."""
+
+    async def revisions(self) -> dict[str, bytes]:
+        """What `revise` has staged, by path."""
 
     async def changes(self) -> list[Change]:
         """What `apply` would do."""

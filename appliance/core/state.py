@@ -9,6 +9,7 @@ from typing import Self
 from appliance.core import events as e
 from appliance.core.chat import Message, ToolCall, Usage
 from appliance.core.conversation import Conversation, Entry
+from appliance.core.knowledge import Passage, Source
 from appliance.core.run import CheckRecord, CommandRecord, Evidence, Question, Run, RunSummary, Spending, Status
 from appliance.core.stage import Change
 
@@ -88,6 +89,10 @@ class RunState:
         self.proposal: e.Replied | None = None
         """A reply without calls, which has been neither accepted nor turned back."""
         self.answer: str | None = None
+        self.sources: tuple[Source, ...] = ()
+        self.retrieved: dict[int, Passage] = {}
+        self.last_retrieved: dict[int, Passage] = {}
+        self.searched = False
 
         self.kept: list[str] = []
         self.decisions: list[str] = []
@@ -183,7 +188,7 @@ class RunState:
             case e.Rewound():
                 self.answer, self.check, self.discarded = None, None, False
             case e.Answered():
-                self.answer, self.proposal = event.answer, None
+                self.answer, self.sources, self.proposal = event.answer, event.sources, None
             case e.FilesSettled():
                 if event.action == "applied":
                     self.applied_snapshot = self.snapshot
@@ -222,6 +227,9 @@ class RunState:
     def _finished(self, event: e.ToolFinished) -> None:
         notes = self.conversation.notes + ((event.noted,) if event.noted else ())
         self.conversation = replace(self.conversation, seen=self.conversation.seen | event.seen, notes=notes)
+        if event.retrieved is not None:
+            self.retrieved |= event.retrieved
+            self.last_retrieved, self.searched = event.retrieved, True
         if event.aside:
             return
         call = self.pending.pop(0)
@@ -264,6 +272,7 @@ class RunState:
             changes=tuple(changes[path] for path in sorted(changes)),
             staged=self.staged,
             snapshot=self.snapshot,
+            sources=self.sources if self.answer is not None else (),
             question=self.question,
             evidence=Evidence(commands=tuple(self.commands), check=self.check),
             context=self.spending,

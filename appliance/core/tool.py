@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 from posixpath import normpath
 
 from appliance.core.chat import ToolSpec
+from appliance.core.knowledge import Passage
 from appliance.core.stage import Stage
 from appliance.core.value import JsonObject
 
@@ -31,6 +32,7 @@ class Result:
     exit_code: int | None = None
     seen: dict[str, str] = field(default_factory=dict)
     noted: str | None = None
+    retrieved: dict[int, Passage] | None = None
 
 
 class ToolError(Exception):

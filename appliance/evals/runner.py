@@ -51,7 +51,9 @@ def attempt(client: Client, case: Case, conditions: Conditions) -> Attempt:
 
 def _run(client: Client, task: str, workspace: Path, conditions: Conditions) -> Run:
     try:
-        run = client.wait(client.start(task, workspace=str(workspace), mode="auto", **conditions.model_dump()).id)
+        # The owner's documents and memory must neither help a task nor be changed by one.
+        options = {"workspace": str(workspace), "mode": "auto", "memory": False, "collections": ()}
+        run = client.wait(client.start(task, **options, **conditions.model_dump()).id)
     except KeyboardInterrupt:
         # Found by its workspace, because the interruption may have come before its id did.
         with suppress(ApplianceError):

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from appliance.sandbox.disk import Tree
-from appliance.sandbox.edits import Edit, Edits, Entry, ancestors, buried, digests, is_folder
+from appliance.sandbox.edits import Edit, Edits, Entry, ancestors, buried, digests, inside, is_folder, outside
 from appliance.sandbox.layer import BLOCK, Layer, Seen, label_of
 from appliance.sandbox.ledger import Ledger, stored_bytes
 from appliance.sandbox.names import quoted
@@ -52,7 +52,7 @@ class Capture:
     def __init__(self, layer: Layer, ledger: Ledger, rules: Rules, start: Start, limit: int) -> None:
         self._layer, self._ledger, self._rules, self._start, self._limit = layer, ledger, rules, start, limit
         self._workspace = Tree(ledger.workspace)
-        self._earlier, self._refused = rules.admit(ledger.state.staged, start.barred)
+        self._earlier, self._refused = rules.admit(inside(ledger.state.staged), start.barred)
         self._stripped: list[str] = []
 
     def record(self) -> tuple[str, ...]:
@@ -78,6 +78,7 @@ class Capture:
             self._ledger.blobs.commit(digests(staged))
         finally:
             self._ledger.blobs.drop_drafts()
+        staged = {**staged, **outside(self._ledger.state.staged)}
         if staged != self._ledger.state.staged:
             self._ledger.commit(self._ledger.advanced(staged))
         self._layer.adopt(found, labels, opaque)

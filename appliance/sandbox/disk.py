@@ -64,7 +64,7 @@ class Tree:
     @contextmanager
     def folder(self, path: str) -> Iterator[str]:
         """A name for the folder that stays true, whatever is renamed or linked meanwhile."""
-        descriptor = os.open(self.root, _FOLDER)
+        descriptor = os.open("/" if path.startswith("/") else self.root, _FOLDER)
         try:
             for name in filter(None, path.split("/")):
                 outer, descriptor = descriptor, os.open(name, _FOLDER, dir_fd=descriptor)

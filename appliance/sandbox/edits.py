@@ -42,6 +42,15 @@ class Edit:
 Edits = Mapping[str, Edit]
 
 
+def inside(edits: Edits) -> dict[str, Edit]:
+    """Those of the workspace. The others go by absolute paths: see `revisions`."""
+    return {path: edit for path, edit in edits.items() if not path.startswith("/")}
+
+
+def outside(edits: Edits) -> dict[str, Edit]:
+    return {path: edit for path, edit in edits.items() if path.startswith("/")}
+
+
 def is_folder(entry: Entry | None) -> bool:
     return entry is not None and entry.kind == "folder"
 

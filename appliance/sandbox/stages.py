@@ -12,7 +12,7 @@ from appliance.core.config import SandboxConfig
 from appliance.core.errors import ApplianceError, UsageError
 from appliance.core.home import Home
 from appliance.core.stage import Access, Change, Command, Outcome
-from appliance.sandbox import disk, journal, pruning, transaction
+from appliance.sandbox import disk, journal, pruning, revisions, transaction
 from appliance.sandbox.arguments import OUTPUTS
 from appliance.sandbox.edits import summary
 from appliance.sandbox.ledger import Ledger
@@ -59,6 +59,12 @@ class LiveStage:
 
         await in_thread(keep)
         return f"{OUTPUTS}/{name}"
+
+    async def revise(self, file: Path, change: Callable[[bytes | None], bytes]) -> None:
+        await self._alone(lambda: revisions.revise(self.ledger, file, change))
+
+    async def revisions(self) -> dict[str, bytes]:
+        return await in_thread(_holding(self._contents, lambda: revisions.contents(self.ledger)))
 
     async def changes(self) -> list[Change]:
         return await in_thread(lambda: summary(self.ledger.state.staged))

@@ -9,11 +9,12 @@ from appliance.core.stage import Change
 from appliance.sandbox import journal
 from appliance.sandbox.conflicts import outstanding
 from appliance.sandbox.disk import Tree
-from appliance.sandbox.edits import Edits, chosen, combined, is_folder, reversed_edits, summary
+from appliance.sandbox.edits import Edits, chosen, combined, inside, is_folder, outside, reversed_edits, summary
 from appliance.sandbox.ignored import without_ignored
 from appliance.sandbox.ledger import Ledger
 from appliance.sandbox.names import listed, quoted, unescaped
 from appliance.sandbox.patch import MAX_BYTES, patch
+from appliance.sandbox.revisions import as_comments
 from appliance.sandbox.rules import Rules
 
 _PRUNED = "this run's undo data has been pruned (see sandbox.undo_days and sandbox.undo_mb)"
@@ -24,15 +25,18 @@ def diff(ledger: Ledger, rules: Rules, paths: Sequence[str] | None) -> bytes:
     if not state.staged and state.pruned:
         raise NotFoundError(_PRUNED)
     edits = state.staged or state.applied
-    edits = without_ignored(edits, Tree(ledger.workspace), ledger.blobs) if paths is None else chosen(edits, paths)
+    edits = edits if paths is None else chosen(edits, paths)
+    remembered, edits = b"".join(as_comments(outside(edits), ledger.blobs.read)), inside(edits)
+    edits = without_ignored(edits, Tree(ledger.workspace), ledger.blobs) if paths is None else edits
     shown = {path: edit for path, edit in edits.items() if not rules.hidden(path, is_folder(edit.after or edit.before))}
-    return patch(shown, ledger.blobs.read)
+    return remembered + patch(shown, ledger.blobs.read)
 
 
 def read(ledger: Ledger, rules: Rules, name: str) -> bytes:
     state, path = ledger.state, unescaped(name)
     edit = state.staged.get(path) or state.applied.get(path)
-    if edit is None or edit.after is None or edit.after.kind == "folder" or rules.hidden(path, False):
+    hidden = not path.startswith("/") and rules.hidden(path, False)
+    if edit is None or edit.after is None or edit.after.kind == "folder" or hidden:
         raise NotFoundError(f"{name!r} is not a file that the run added or changed")
     if edit.after.kind == "link":
         return os.fsencode(edit.after.content)
@@ -69,7 +73,7 @@ def apply(ledger: Ledger, rules: Rules, paths: Sequence[str] | None) -> list[Cha
 
 def _refuse_forbidden(edits: Edits, rules: Rules) -> None:
     """Each command's changes were checked already, but the rules may have changed since."""
-    if refused := rules.admit(edits)[1]:
+    if refused := rules.admit(inside(edits))[1]:
         named = listed([f"{quoted(path)} {reason}" for path, reason in sorted(refused.items())])
         raise ConflictError(f"nothing was applied: {named}")
 

@@ -17,6 +17,7 @@ from appliance.core.stage import Command, Outcome
 from appliance.sandbox import disk
 from appliance.sandbox.arguments import Mount, read_only
 from appliance.sandbox.capture import Capture, HalfMoveError, OverLimitError, Start, staged_bytes
+from appliance.sandbox.edits import inside
 from appliance.sandbox.launcher import SetupError, launch
 from appliance.sandbox.layer import BLOCK, Layer, Seen, copy_nodes, overlay_nodes
 from appliance.sandbox.ledger import Ledger
@@ -66,7 +67,7 @@ class Views:
     def release(self) -> None:
         self.surroundings.forget()
         # Without its copy, the next read of staged files would have to make one.
-        if self._overlay or not self._ledger.state.staged:
+        if self._overlay or not inside(self._ledger.state.staged):
             self.clear()
 
     def run(self, command: Command, cancel: threading.Event) -> Outcome:
@@ -83,7 +84,7 @@ class Views:
             with suppress(SetupError):
                 return attempt(command, cancel)
             with self._preparing:
-                if self._overlay and (command.view != "read" or self._ledger.state.staged):
+                if self._overlay and (command.view != "read" or inside(self._ledger.state.staged)):
                     self.clear()
                     self._overlay = False
         try:
@@ -95,7 +96,7 @@ class Views:
     def _read(self, command: Command, cancel: threading.Event) -> Outcome:
         workspace, files = str(self._ledger.workspace), str(self._layer.files)
         with self._preparing:
-            sight = self.surroundings.look(self._ledger.state.staged)
+            sight = self.surroundings.look(inside(self._ledger.state.staged))
             if sight.staged and (not self._overlay or self._shown != sight.staged):
                 self._fill(self._layer, sight)
                 self._shown = sight.staged
@@ -118,7 +119,7 @@ class Views:
     def _write(self, command: Command, cancel: threading.Event) -> Outcome:
         began = time.time_ns() if command.since is None else int(command.since * 1e9)
         self._ledger.create()
-        sight = self.surroundings.look(self._ledger.state.staged)
+        sight = self.surroundings.look(inside(self._ledger.state.staged))
         self._shown = None
         self._fill(self._layer, sight)
         start = Start(began, self._overlay, sight.barred)
@@ -138,7 +139,7 @@ class Views:
         layer = Layer(self._ledger.folder / "throwaway" / secrets.token_hex(6), self._workspace, self._ledger.blobs)
         with self._preparing:
             self._ledger.create()
-            sight = self.surroundings.look(self._ledger.state.staged)
+            sight = self.surroundings.look(inside(self._ledger.state.staged))
         try:
             self._fill(layer, sight)
             return self._launch_on(layer, sight, command, cancel)

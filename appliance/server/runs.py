@@ -19,7 +19,7 @@ _HEARTBEAT_SECONDS = 2
 _DOWNLOAD = {"X-Content-Type-Options": "nosniff", "Content-Disposition": "attachment"}
 
 
-def _may_see(key: Key, run: RunSummary) -> bool:
+def may_see(key: Key, run: RunSummary) -> bool:
     """A run shows its files, so a key sees another's only in a workspace that it could have named itself."""
     return run.key == key.name or run.workspace_name is not None or bool({"admin", "approve"} & set(key.scopes))
 
@@ -36,7 +36,7 @@ def run_routes(runs: Runs) -> APIRouter:
 
     def find(request: Request, prefix: str) -> RunSummary:
         key, run = _reader(request), runs.log.find(prefix)
-        if not _may_see(key, run):
+        if not may_see(key, run):
             raise NotFoundError(f"there is no run {prefix!r} that this key may see")
         return run
 
@@ -64,7 +64,7 @@ def run_routes(runs: Runs) -> APIRouter:
         request: Request, status: Status | None = None, limit: Annotated[int, Query(ge=1, le=10_000)] = 50
     ) -> dict[str, list[RunSummary]]:
         key = _reader(request)
-        return {"runs": runs.log.runs(status, limit, lambda run: _may_see(key, run))}
+        return {"runs": runs.log.runs(status, limit, lambda run: may_see(key, run))}
 
     @router.get("/{run_id}")
     async def show(request: Request, run_id: str) -> Run:

@@ -2,9 +2,9 @@
 
 import hashlib
 
+from appliance.core.saved_text import SavedText
 from appliance.core.stage import Command
 from appliance.core.tool import Bench, ToolError
-from appliance.tools.text import SavedText
 
 MAX_BYTES = 8 * 1024 * 1024
 

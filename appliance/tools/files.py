@@ -5,11 +5,11 @@ import time
 
 from pydantic import Field
 
+from appliance.core.saved_text import SavedText
 from appliance.core.stage import Command
 from appliance.core.tool import Bench, Result, ToolError, relative_path
 from appliance.core.value import Value
 from appliance.tools import disk
-from appliance.tools.text import SavedText
 from appliance.tools.typed import tool
 
 

@@ -1,9 +1,11 @@
 """Every tool that a run could be given."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from appliance.core.errors import UsageError
 from appliance.core.tool import Tool
+from appliance.tools import knowledge
 from appliance.tools.declared import declared_tool
 from appliance.tools.files import edit_file, read_file, write_file
 from appliance.tools.finding import grep, list_files
@@ -14,10 +16,15 @@ from appliance.tools.tables import query_table
 BUILT_IN = (shell, read_file, write_file, edit_file, list_files, grep, query_table, note)
 
 
+def tool_names(tools: Mapping[str, Tool]) -> list[str]:
+    """With those that are made for each run."""
+    return [*tools, *knowledge.NAMES]
+
+
 def toolbox(declarations: Path) -> dict[str, Tool]:
     tools = {tool.spec.name: tool for tool in BUILT_IN}
     for file in sorted(declarations.glob("[!.]*.[Tt][Oo][Mm][Ll]")):
-        if file.stem in tools:
+        if file.stem in tool_names(tools):
             raise UsageError(f"{file}: there is already a tool named {file.stem}; rename the file")
         tools[file.stem] = declared_tool(file)
     return tools

@@ -45,6 +45,8 @@ def install_project(environment: Environment, extras: tuple[str, ...]) -> bool:
     if all(environment.stamp(extra) == fingerprint for extra in extras):
         return False
     say("installing the Python packages")
+    if environment.stamp("backend") != "cuda":
+        environment.try_cpu_torch()
     environment.pip("--editable", f"{environment.root}[{','.join(extras)}]")
     for extra in extras:
         environment.record(extra, fingerprint)

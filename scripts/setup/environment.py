@@ -11,6 +11,7 @@ from scripts.setup import packages
 from scripts.setup.console import Command, SetupError, output, run, say
 
 _FORMAT = 1
+_TORCH_INDEX = "https://download.pytorch.org/whl/cpu"
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,12 @@ class Environment:
     def pip(self, *arguments: str | Path) -> None:
         command: Command = [self.python, "-I", "-m", "pip", "install", "-c", self.constraints]
         run([*command, *arguments], "pip failed, for the reason above; run this again to go on from here")
+
+    def try_cpu_torch(self) -> None:
+        """PyPI's torch brings gigabytes of CUDA. Where its makers' index can't be reached, pip's own choice stands."""
+        pip: Command = [self.python, "-I", "-m", "pip", "install", "--no-deps", "--retries=0", "--timeout=10"]
+        say("looking for the CPU build of torch, for the embedder")
+        output([*pip, "--index-url", _TORCH_INDEX, f"torch=={self.pinned('torch')}"], seconds=3600)
 
     def pinned(self, name: str) -> str:
         pin = re.search(rf"^{re.escape(name)}==([\w.]+)", self.constraints.read_text("utf-8-sig"), re.MULTILINE)

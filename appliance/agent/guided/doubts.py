@@ -18,7 +18,7 @@ def failed_call(results: Sequence[ToolFinished]) -> str | None:
         )
 
     failed = next((result for result in results if result.outcome != "ok" and not excused(result)), None)
-    return failed and f"a call failed: {failed.output[:200]}"
+    return f"a call failed: {failed.output[:200]}" if failed else None
 
 
 def out_of_scope(task: str, brief: Briefed, changes: Sequence[Change]) -> str | None:
@@ -41,7 +41,7 @@ def out_of_scope(task: str, brief: Briefed, changes: Sequence[Change]) -> str | 
         return not named and (bool(stems(path) & wanted) or basename(path) in arrived)
 
     stray = next((change for change in changes if not has_reason(change)), None)
-    return stray and f"the task gives no reason why {stray.path} should be {stray.kind}"
+    return f"the task gives no reason why {stray.path} should be {stray.kind}" if stray else None
 
 
 def unsupported_figure(answer: str, sources: Sequence[str]) -> str | None:

@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 
 from appliance.agent.asking import consult
-from appliance.agent.guided import doubts, forms
-from appliance.agent.guided.survey import Survey, spell, survey
+from appliance.agent.guided import doubts, forms, grounding
+from appliance.agent.guided.survey import Survey, elsewhere, spell, survey
 from appliance.agent.guided.words import stem, stems, terms
 from appliance.agent.harness import Setting, terms_of_run
 from appliance.agent.profile import Aid, Approach, Example, Guide, Verb
@@ -56,6 +56,8 @@ class GuidedHarness:
             found.shown = {}
         name, files = await self._choose(task, found)
         approach = guide.approaches[name]
+        if not approach.verbs and (better := await elsewhere(task, files, setting.gate, state, guide.shown_characters)):
+            files, found.shown = better, {}
         head = [Message(role="system", content=approach.instructions)]
         for example in approach.examples if self._uses("examples") else ():
             head += _worked(example, self._uses("absent_words"))
@@ -71,7 +73,7 @@ class GuidedHarness:
             approach=name,
             read_only=not approach.changes and self._uses("read_only"),
             listing=tuple(found.listing),
-            shown={path: found.shown[path] for path in files},
+            shown={path: found.shown[path] for path in files if path in found.shown},
         )
 
     def render(self, conversation: Conversation) -> ChatRequest:
@@ -105,6 +107,16 @@ class GuidedHarness:
         brief = state.conversation.brief
         assert brief is not None
         approach = self._approach(brief)
+        if (
+            reply.finish != "length"
+            and not approach.verbs
+            and not brief.shown
+            and state.asked.settings.answer_schema is None
+        ):
+            said, task = reply.message.content, state.asked.task
+            shown = grounding.pick(task, state.last_retrieved, self._guide.shown_characters // 2)
+            if sentence := grounding.support(said, task, [each for each in shown if each.text in brief.opening]):
+                return Message(role="assistant", content=grounding.cited(said, sentence))
         if reply.finish == "length" or not self._must_act(approach):
             return reply.message
         calls = forms.calls(reply.message.content, self._verbs(approach), brief, state.asked.task, state.steps + 1)
@@ -139,6 +151,7 @@ class GuidedHarness:
             changes = [change for change in await stage.changes() if change not in state.start.staged]
             if not changes and stage.snapshot == state.start.snapshot:
                 return "nothing was changed"
+            changes = [change for change in changes if not change.path.startswith("/")]
             return doubts.out_of_scope(state.asked.task, brief, changes) if self._uses("scope") else None
         if state.proposal and not approach.changes and self._uses("facts"):
             sources = [entry.message.content for entry in state.conversation.entries if entry.kind != "reply"]
@@ -157,6 +170,10 @@ class GuidedHarness:
         suitable = [name for name, approach in guide.approaches.items() if approach.label == label]
         if state.asked.settings.mode == "plan":
             suitable = [name for name in suitable if not guide.approaches[name].changes]
+        # Such as remembering, in a run that has no memory.
+        suitable = [name for name in suitable if self._has_tools(guide.approaches[name])] or [
+            name for name in (guide.approaches[each].otherwise for each in suitable) if name
+        ]
         table = next((path for path in files if path.lower().endswith(_TABLES)), None)
         for name in suitable:
             if not guide.approaches[name].needs_table:
@@ -199,6 +216,11 @@ class GuidedHarness:
 
     def _verbs(self, approach: Approach) -> dict[str, Verb]:
         return {name: self._guide.verbs[name] for name in approach.verbs}
+
+    def _has_tools(self, approach: Approach) -> bool:
+        return not approach.verbs or any(
+            self._setting.gate.allows(verb.tool) for verb in self._verbs(approach).values()
+        )
 
     def _uses(self, aid: Aid) -> bool:
         return aid not in self._setting.profile.without

@@ -1,12 +1,14 @@
 """Finding what a task is about, before the model is asked. Every read passes the gate like any other call."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from posixpath import splitext
+from posixpath import basename, dirname, splitext
 
 from appliance.agent.gate import Gate
-from appliance.agent.guided.words import expression, names, stems, terms
+from appliance.agent.guided.grounding import pick
+from appliance.agent.guided.words import expression, names, stems, terms, weights
+from appliance.core.state import RunState
 
 Lines = dict[int, str]
 """Part of a file, by line number."""
@@ -17,6 +19,7 @@ _CLOSE_ENOUGH = 0.75
 _FIRST_LINES = 3
 _MATCHING_LINES = 8
 _LINE_WIDTH = 400
+_LONGEST_QUERY = 2000
 
 
 @dataclass
@@ -45,15 +48,32 @@ async def survey(task: str, gate: Gate, room: int, search: bool, earlier: Sequen
     return found
 
 
+async def elsewhere(task: str, files: Mapping[str, str], gate: Gate, state: RunState, room: int) -> dict[str, str]:
+    """What the memory or the indexed documents say to a question, if that fits it better than the files do."""
+    if any(names(task, path) for path in files):
+        return {}
+    rivals: list[dict[str, str]] = [dict(files)]
+    query = {"query": task[:_LONGEST_QUERY]}
+    if gate.allows("recall") and (facts := await gate.look("recall", query)) and not facts.startswith("("):
+        rivals.append({"memory": facts[:room]})
+    if gate.allows("search_docs") and await gate.look("search_docs", query):
+        rivals.append({})
+        for sentence in pick(task, state.last_retrieved, room // 2):
+            source = state.last_retrieved[sentence.number].source
+            rivals[-1][source] = f"{rivals[-1].get(source, '')}\n{sentence.text}".strip()
+    fits = weights(task, [" ".join([*rival, *rival.values()]) for rival in rivals])
+    return rivals[best] if (best := fits.index(max(fits))) else {}
+
+
 async def _best_matches(task: str, gate: Gate, files: list[str], by_content: bool) -> list[str]:
     """A word counts for more the fewer files hold it, and double in a file's own name."""
     scores = dict.fromkeys(files, 0.0)
-    for wanted in stems(task):
-        for weight, part in (
-            (2.0, lambda path: splitext(path.rpartition("/")[2])[0]),
-            (1.0, lambda path: path.rpartition("/")[0]),
-        ):
-            holders = [path for path in files if len(wanted) > 2 and wanted in stems(part(path))]
+    for weight, parts in (
+        (2.0, {path: stems(splitext(basename(path))[0]) for path in files}),
+        (1.0, {path: stems(dirname(path)) for path in files}),
+    ):
+        for wanted in stems(task):
+            holders = [path for path in files if len(wanted) > 2 and wanted in parts[path]]
             for path in holders:
                 scores[path] += weight / len(holders) ** 0.5
     for term in terms(task) if by_content else ():

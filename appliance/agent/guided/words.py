@@ -2,10 +2,13 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
+from math import log
 from posixpath import basename
 
 _STEM = 5
 _MOST_TERMS = 24
+_MOST_WEIGHED = 2000
 
 
 def fold(text: str) -> str:
@@ -42,3 +45,13 @@ def names(task: str, path: str) -> bool:
     name = re.escape(fold(basename(path.rstrip("/"))))
     before = rf"(?:{re.escape(fold(path.rstrip('/')))}|(?<!\w/){name})"
     return re.search(rf"(?<![\w.-]){before}(?![\w-]|\.\w)", fold(task)) is not None
+
+
+def weights(task: str, texts: Sequence[str]) -> list[float]:
+    """For each text, the share of the task's words that it holds. Long words and rare ones count for more."""
+    held = [stems(text) for text in texts]
+    worth = {
+        word: min(len(word), _STEM) ** 2 * log(1 + (len(texts) + 1) / (sum(word in each for each in held) + 1))
+        for word in stems(task[:_MOST_WEIGHED])
+    }
+    return [sum(worth[word] for word in worth.keys() & each) / (sum(worth.values()) or 1) for each in held]

@@ -1,6 +1,7 @@
-"""Adding a model or a workspace to config.toml, leaving the owner's comments, order and line ends as they are."""
+"""Changing config.toml, leaving the owner's comments, order and line ends as they are."""
 
 import codecs
+import re
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +12,7 @@ from tomlkit import TOMLDocument
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import InlineTable
 
-from appliance.core.config import Config
+from appliance.core.config import CollectionConfig, Config
 from appliance.core.documents import MAX_BYTES, decode, parse_toml
 from appliance.core.errors import UsageError
 from appliance.core.home import Home
@@ -78,6 +79,28 @@ def add_workspace(home: Home, name: str, folder: Path) -> None:
     if not name.strip(". ") or "/" in name or not name.isprintable():
         raise UsageError(f"{name!r} cannot be a workspace's name; use a word such as `notes`")
     _edit(home, add)
+
+
+def add_collection(home: Home, name: str, collection: CollectionConfig) -> None:
+    def add(document: Any, config: Config) -> str:
+        if (earlier := config.collections.get(name)) and earlier.path != collection.path:
+            raise UsageError(f"there is already a collection named {name!r}, at {earlier.path}; remove it first")
+        settings = collection.model_dump(mode="json", exclude_defaults=True)
+        document.setdefault("collections", tomlkit.table(is_super_table=True))[name] = settings
+        return tomlkit.dumps(document)
+
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        raise UsageError(f"{name[:80]!r} cannot be a collection's name; use a word such as `papers`")
+    _edit(home, add)
+
+
+def remove_collection(home: Home, name: str) -> None:
+    def remove(document: Any, config: Config) -> str:
+        if name in config.collections:
+            del document["collections"][name]
+        return tomlkit.dumps(document)
+
+    _edit(home, remove)
 
 
 def _edit(home: Home, change: Callable[[TOMLDocument, Config], str]) -> None:

@@ -77,14 +77,14 @@ def draft_lengths(
     )[: max(MOST_STEP_TOKENS - certain, 0)]
     if not ranked:
         return [0] * len(chances)
-    gains = list(itertools.accumulate((survival for survival, _ in ranked), initial=0.0))
+    gains: list[float] = list(itertools.accumulate((survival for survival, _ in ranked), initial=0.0))
     replies = len(chances)
     further = (costs.of(MOST_STEP_TOKENS) - 1) / (MOST_STEP_TOKENS - 1)
 
     def cost(base: int, count: int) -> float:
         if rollback is None or count == 0:
             return costs.of(base + count)
-        whole = ranked[count - 1][0]
+        whole: float = ranked[count - 1][0]
         again = (1 - whole) * base + gains[count] - whole * count
         return costs.of(base + count) + rollback * (2 - whole) + again * further
 

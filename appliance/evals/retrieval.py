@@ -1,0 +1,89 @@
+"""Measuring search on questions whose sources are known."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from math import log2
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from appliance.client import Client
+from appliance.core.errors import TooLargeError, UsageError
+from appliance.core.saved_text import SavedText
+from appliance.core.value import Value
+from appliance.tools.csv_reading import read_table
+
+_MOST_BYTES = 16 * 2**20
+_COLUMNS = (("question", "query"), ("source", "sources", "file", "path"))
+
+Questions = Mapping[str, set[str]]
+"""Each question, with the files that answer it."""
+
+
+class Measured(Value):
+    questions: int
+    k: int
+    recall: float
+    ndcg: float
+    missed: tuple[str, ...]
+    """Questions with none of their sources among the first k."""
+    notice: str | None
+
+
+def read_questions(file: Path) -> Questions:
+    try:
+        with file.open("rb") as opened:
+            content = opened.read(_MOST_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read {file}: {error.strerror}") from None
+    if len(content) > _MOST_BYTES:
+        raise TooLargeError(f"{file} is larger than the limit of {_MOST_BYTES >> 20} MB")
+    questions: dict[str, set[str]] = {}
+    try:
+        for number, row in enumerate(_rows((SavedText.decode(content) or SavedText()).text), 1):
+            fields = {str(name).lower(): value for name, value in dict(row).items()}
+            question, sources = (next(filter(None, map(fields.get, names)), None) for names in _COLUMNS)
+            if not question or not sources:
+                raise ValueError(f"row {number} needs a `question` and a `source`")
+            named = sources if isinstance(sources, list) else [sources]
+            questions.setdefault(str(question), set()).update(str(name).removeprefix("./") for name in named)
+    except (ValueError, TypeError) as error:
+        raise UsageError(f"{file}: {error}") from None
+    if not questions:
+        raise UsageError(f"{file} holds no question")
+    return questions
+
+
+def _rows(text: str) -> Iterator[Any]:
+    if text.lstrip().startswith("["):
+        yield from json.loads(text)
+    elif text.lstrip().startswith("{"):
+        yield from map(json.loads, filter(str.strip, text.split("\n")))
+    else:
+        columns = read_table(text).columns
+        for cells in zip(*(column.cells for column in columns), strict=True):
+            yield zip((column.name for column in columns), cells, strict=True)
+
+
+def measure(client: Client, questions: Questions, k: int, collections: Sequence[str], method: str) -> Measured:
+    """A file counts once, at the rank of its best passage."""
+    roots = {collection.name: collection.path for collection in client.index(collections).collections}
+    recalls, gains, notice = {}, [], None
+    for question, relevant in questions.items():
+        found = client.search(question, 3 * k, collections, method)
+        files = list(dict.fromkeys((passage.collection, passage.source) for passage in found.results))[:k]
+        hits, wanted, notice = [], set(relevant), notice or found.notice
+        for name, source in files:
+            spellings = {source, f"{name}/{source}", f"{roots[name]}/{source}"} & wanted
+            hits.append(bool(spellings))
+            wanted -= spellings
+        recalls[question] = sum(hits) / len(relevant)
+        gains.append(_gain(hits) / _gain([True] * min(k, len(relevant))))
+    missed = tuple(question for question, recall in recalls.items() if not recall)
+    return Measured(
+        questions=len(questions), k=k, recall=fmean(recalls.values()), ndcg=fmean(gains), missed=missed, notice=notice
+    )
+
+
+def _gain(hits: Sequence[bool]) -> float:
+    return sum(hit / log2(rank + 1) for rank, hit in enumerate(hits, 1))

@@ -1,0 +1,1 @@
+"""Documents, memory and skills."""

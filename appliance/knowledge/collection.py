@@ -1,0 +1,204 @@
+"""Keeping the index level with one folder. The folder is the truth, unless it cannot be seen."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from posixpath import dirname
+from typing import Any
+
+from appliance.core.config import IndexConfig
+from appliance.core.errors import ApplianceError
+from appliance.knowledge import records
+from appliance.knowledge.database import Database
+from appliance.knowledge.pace import Pace
+from appliance.knowledge.reading.walking import IGNORE_FILES
+from appliance.knowledge.worker import StalledError, Worker, WorkerError
+
+MOST_FILES = 2_000_000
+_MOST_NOTICED = 5000
+_FILES_BETWEEN_SCANS = 20
+_RETRY_SECONDS = 10
+_PATIENCE_SECONDS = 3
+_READER_IDLE_SECONDS = 60
+_WATCHED_RESCAN_SECONDS = 6 * 3600
+
+
+class Collection:
+    def __init__(
+        self,
+        name: str,
+        selection: Mapping[str, Any],
+        chunking: Mapping[str, Any],
+        config: IndexConfig,
+        db: Database,
+        changed: Callable[[], None],
+    ) -> None:
+        self.name, self.root = name, Path(selection["root"])
+        self.id = 0
+        self.scanning, self.watched = True, False
+        self.problem: str | None = None
+        """Why the folder cannot be seen."""
+        self.unseen: dict[str, str] = {}
+        """The folders in it that cannot, each with the cause."""
+        self.pace = Pace()
+        self._config, self._db, self._changed = config, db, changed
+        limits = {"file_mb": config.file_mb, "memory_mb": config.memory_mb}
+        settings = {"selection": selection, "chunking": chunking, **limits}
+        self._reader = Worker("appliance.knowledge.reading.reader", settings, _READER_IDLE_SECONDS)
+        # A citation is checked while a person waits, so not behind a long document.
+        self._checker = Worker("appliance.knowledge.reading.reader", settings, _READER_IDLE_SECONDS)
+        self._watcher = Worker("appliance.knowledge.reading.watcher", {"root": str(self.root)}, None)
+        self._place: dict[str, Any] = {}
+        self._due: set[str] | None = None
+        """The paths to look at next. None is all of them."""
+        self._woken, self._seen = asyncio.Event(), asyncio.Event()
+        self._caught_up, self._patient_until = asyncio.Event(), asyncio.get_running_loop().time() + _PATIENCE_SECONDS
+        self._tasks: list[asyncio.Task[None]] = []
+
+    async def start(self) -> None:
+        self.id, self._place = await self._db.write(records.enrol, self.name, str(self.root))
+        self._tasks = [asyncio.create_task(work) for work in (self._follow(), self._watch(), self._rescan_often())]
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await asyncio.gather(self._reader.close(), self._checker.close(), self._watcher.close())
+
+    async def first_look(self) -> str | None:
+        """Why the folder cannot be indexed, if it cannot."""
+        try:
+            await self._reader.ask("begin", self._config.hung_seconds, only=[])
+        except WorkerError as error:
+            return str(error)
+        finally:
+            await self.close()
+        return None
+
+    async def started_up(self) -> None:
+        """A daemon started for one search gets a moment to catch up with what changed while it was down."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(self._patient_until):
+                await self._caught_up.wait()
+
+    def rescan(self) -> None:
+        self._due, self.scanning = None, True
+        self._woken.set()
+
+    async def text_now(self, source: str) -> str | None:
+        path = await self._db.read(records.path_of, self.id, source)
+        if path is None or self.problem or self._checker.stuck:
+            return None
+        with suppress(WorkerError):
+            return await self._checker.ask("text", self._config.file_seconds, path=path) or None
+        return None
+
+    async def _follow(self) -> None:
+        while True:
+            self._woken.clear()
+            try:
+                if self._due != set():
+                    only, self._due = self._due, set()
+                    await self._scan(None if only is None else sorted(only))
+                    self.scanning = self._due is None
+                if not await self._read_some():
+                    await self._db.write(records.sweep, self.id)
+                    self._caught_up.set()
+                    await self._woken.wait()
+            except ApplianceError as error:
+                self.problem, self.scanning, self._due = str(error), False, None
+                self._seen.clear()
+                self._caught_up.set()
+                self._watcher.kill()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._woken.wait(), min(_RETRY_SECONDS, self._config.rescan_seconds))
+
+    async def _scan(self, only: list[str] | None) -> None:
+        try:
+            place, listed, ending = await self._list(only)
+            hollow = await self._reader.ask("hollow", self._config.hung_seconds, folders=self._place.get("mounts", []))
+        except StalledError:
+            raise WorkerError(f"{self.root} does not answer; its mount may be hung") from None
+        except WorkerError as error:
+            raise WorkerError(f"{self.root} cannot be listed: {error}") from None
+        moved = place["identity"] != self._place.get("identity", place["identity"])
+        if moved and place["empty"]:
+            raise WorkerError(f"{self.root} is empty, and is not the folder that was indexed; is its disk mounted?")
+        unmounted = [folder for folder in hollow if folder not in ending["mounts"]]
+        unseen = ending["unlisted"] | dict.fromkeys(unmounted, "its disk is not mounted")
+        earlier = [] if only is None else self._place.get("mounts", [])
+        self._place = place | {"mounts": sorted({*earlier, *ending["mounts"], *unmounted})}
+        await self._db.write(records.reconcile, self.id, listed, only, unseen, self._place)
+        self.problem, self.unseen = None, (self.unseen if only else {}) | unseen
+        if moved:
+            self._watcher.kill()
+        self._seen.set()
+
+    async def _list(self, only: list[str] | None) -> tuple[dict[str, Any], dict[str, str], dict[str, Any]]:
+        if self._reader.stuck:
+            await asyncio.sleep(0.5)
+        if self._reader.stuck:
+            raise StalledError
+        place, listed = await self._reader.ask("begin", self._config.hung_seconds, only=only), dict[str, str]()
+        while len(listed) <= MOST_FILES:
+            batch = await self._reader.ask("more", self._config.hung_seconds)
+            listed.update(batch["files"])
+            if "mounts" in batch:
+                return place, listed, batch
+        raise WorkerError(f"it holds over {MOST_FILES:,} files; index a part of it, or exclude some")
+
+    async def _read_some(self) -> bool:
+        files = await self._db.read(records.pending, self.id, _FILES_BETWEEN_SCANS)
+        for id_, path in files:
+            began, chunks, cause = time.monotonic(), None, None
+            try:
+                chunks = await self._reader.ask("chunks", self._config.file_seconds, path=path)
+            except WorkerError as error:
+                cause = str(error)
+                if isinstance(error, StalledError):
+                    cause = f"too slow: it was not read within {self._config.file_seconds:g} s (index.file_seconds)"
+                # If it is the folder that has gone, this raises, and the file keeps what the index has of it.
+                await self._scan([path])
+                if (id_, path) not in await self._db.read(records.pending, self.id, 2 * _FILES_BETWEEN_SCANS):
+                    continue
+            await self._db.write(records.store, id_, chunks, cause)
+            self.pace.did(1, time.monotonic() - began)
+            self._changed()
+        return bool(files)
+
+    async def _watch(self) -> None:
+        pause = 1.0
+        while await self._seen.wait():
+            with suppress(WorkerError):
+                if not self._watcher.stuck:
+                    await self._watcher.ask("changed", None)
+                    self.watched, pause = not self._place["network"], 1.0
+                    # Whatever changed before the watch began raised no event.
+                    self._due = None
+                    while True:
+                        self._woken.set()
+                        self._notice(await self._watcher.ask("changed", None))
+            self.watched = False
+            self._watcher.kill()
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _WATCHED_RESCAN_SECONDS)
+
+    def _notice(self, paths: list[str]) -> None:
+        affected = {dirname(path) if path.rpartition("/")[2] in IGNORE_FILES else path for path in paths}
+        if self._due is None or {"", "."} & affected or len(self._due) + len(affected) > _MOST_NOTICED:
+            self._due = None
+        else:
+            self._due |= affected
+
+    async def _rescan_often(self) -> None:
+        """Other machines' edits to a network mount raise no event, and a watch can lose some when they flood in."""
+        since = time.monotonic()
+        while True:
+            await asyncio.sleep(self._config.rescan_seconds)
+            if not self.watched or self.unseen or time.monotonic() - since > _WATCHED_RESCAN_SECONDS:
+                since, self._due = time.monotonic(), None
+            elif self._due is not None:
+                self._due.add("/")  # No file has this path, so only the folder itself is looked at.
+            self._woken.set()

@@ -1,0 +1,1 @@
+"""The embedder: finding its files, its worker process, and the daemon's side of that."""

@@ -1,0 +1,71 @@
+"""A search: keywords and meaning, fused, and then reranked if there is a reranker."""
+
+from collections.abc import Collection
+
+from appliance.core.errors import ModelError
+from appliance.core.knowledge import Found, Passage, SearchRequest
+from appliance.knowledge import lookup, ranking
+from appliance.knowledge.database import Database
+from appliance.knowledge.embedding.embedder import Embedder
+from appliance.knowledge.keywords import words
+
+_DEPTH = 100
+_SAMPLED = 3
+_RERANKED = 20
+
+
+class Search:
+    def __init__(self, db: Database, embedder: Embedder) -> None:
+        self._db, self._embedder, self._keywords = db, embedder, lookup.Keywords()
+
+    async def find(self, request: SearchRequest, within: Collection[int], everywhere: bool) -> Found:
+        depth, embedder = max(_DEPTH, 2 * request.k), self._embedder
+        keywords: dict[int, float] = {}
+        if request.method != "meaning":
+            terms = words(request.query)
+            keywords = await self._db.read(self._keywords.best, terms, None if everywhere else within, depth)
+        scores, notice = ranking.fuse(keywords, {}, 0, 0), embedder.notice
+        try:
+            if request.method != "keywords" and embedder.encoder:
+                scores = await self._fused(embedder.encoder.query_prefix, request, keywords, within, depth) or scores
+            best = sorted(scores, key=lambda chunk: (-scores[chunk], chunk))[: 3 * request.k + _RERANKED]
+            found = await self._ranked(best, scores)
+            if request.method == "fused" and embedder.reranks and found:
+                found = await self._reranked(request.query, found, max(request.k, _RERANKED))
+        except ModelError as error:
+            found, notice = await self._ranked(list(keywords), scores), f"searching by keywords only: {error}"
+        return Found(results=tuple(found[: request.k]), notice=notice)
+
+    async def _ranked(self, chunks: list[int], scores: dict[int, float]) -> list[Passage]:
+        passages = await self._db.read(lookup.passages, chunks)
+        return ranking.varied(
+            passages[id_].model_copy(update={"score": scores[id_]}) for id_ in chunks if id_ in passages
+        )
+
+    async def _fused(
+        self, prefix: str, request: SearchRequest, keywords: dict[int, float], within: Collection[int], depth: int
+    ) -> dict[int, float]:
+        vector_of = await self._db.read(lookup.vectors_of, keywords)
+        # Until a first vector is stored the embedder is still loading, and nobody should wait for that.
+        if not vector_of and not await self._db.read(lookup.any_vector):
+            return {}
+        sample = await self._db.read(lookup.passages, list(keywords)[:_SAMPLED])
+        near = await self._embedder.ask(
+            "nearest",
+            query=prefix + request.query,
+            collections=list(within),
+            count=depth,
+            also=list(vector_of.values()),
+            like=" ".join([request.query[:1000], *(passage.text for passage in sample.values())]),
+        )
+        similarity = dict(near["similarities"])
+        vector_of |= await self._db.read(lookup.chunks_of, similarity)
+        meaning = {chunk: similarity[vector] for chunk, vector in vector_of.items() if vector in similarity}
+        floor = min(near["mean"], max(meaning.values(), default=0) - 0.01)
+        return ranking.fuse(keywords, meaning, floor, ranking.trust(near["pieces"]) if keywords else 1)
+
+    async def _reranked(self, query: str, found: list[Passage], count: int) -> list[Passage]:
+        texts = [f"{passage.heading or ''}\n{passage.text}".strip() for passage in found[:count]]
+        scores = await self._embedder.ask("rerank", query=query, texts=texts)
+        rescored = (passage.model_copy(update={"score": score}) for passage, score in zip(found, scores, strict=False))
+        return sorted(rescored, key=lambda passage: -passage.score)

@@ -1,0 +1,78 @@
+"""`/v1/search` and `/v1/index`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+from pydantic import Field
+
+from appliance.core.config import CollectionConfig
+from appliance.core.errors import UsageError
+from appliance.core.events import Log
+from appliance.core.home import Home
+from appliance.core.knowledge import Found, IndexStatus, SearchRequest
+from appliance.core.value import Value
+from appliance.inference.catalog import config_file
+from appliance.knowledge.library import Library
+from appliance.server.guard import caller, read_body
+from appliance.server.runs import may_see
+
+
+class _NewCollection(CollectionConfig):
+    name: str
+
+
+class _Sync(Value):
+    collections: tuple[str, ...] | None = Field(None, max_length=1000)
+
+
+def knowledge_routes(home: Home, library: Library, log: Log) -> APIRouter:
+    router = APIRouter(prefix="/v1")
+
+    @router.post("/search")
+    async def search(request: Request) -> Found:
+        key = caller(request)
+        key.require("run", "searching")
+        body = await read_body(request, SearchRequest)
+        if body.runs:
+            return await library.search_runs(log, body, lambda run: may_see(key, run))
+        return await library.search(body)
+
+    @router.get("/index")
+    async def status(
+        request: Request,
+        collection: Annotated[list[str] | None, Query()] = None,
+        wait: Annotated[float, Query(ge=0, le=60)] = 0,
+    ) -> IndexStatus:
+        caller(request).require("run", "reading the index's status")
+        await library.settled(collection, wait)
+        return await library.status(collection)
+
+    @router.post("/index/sync")
+    async def sync(request: Request) -> IndexStatus:
+        caller(request).require("run", "syncing the index")
+        names = (await read_body(request, _Sync)).collections
+        library.rescan(names)
+        return await library.status(names)
+
+    @router.post("/index")
+    async def add(request: Request) -> IndexStatus:
+        caller(request).require("admin", "indexing a folder")
+        body = await read_body(request, _NewCollection)
+        if not Path(body.path).is_absolute():
+            raise UsageError(f"give the folder's full path on the box, not {body.path}")
+        wanted = CollectionConfig(**body.model_dump(exclude={"name"}))
+        await library.check(wanted)
+        config_file.add_collection(home, body.name, wanted)
+        await library.add(body.name, wanted)
+        return await library.status([body.name])
+
+    @router.delete("/index/{name}")
+    async def remove(request: Request, name: str) -> IndexStatus:
+        caller(request).require("admin", "removing a collection")
+        await library.status([name])
+        config_file.remove_collection(home, name)
+        await library.remove(name)
+        return await library.status()
+
+    return router
