@@ -14,7 +14,7 @@ Hole = Literal["text", "shown", "line", "paths", "target", "table"]
 """What may stand as an argument: any text; a file that was shown; one of its lines; existing files, a folder or a
 wildcard; where such files go; or nothing, with the table that was shown filled in."""
 
-Aid = Literal["examples", "files", "search", "read_only", "pattern", "absent_words", "retry", "scope", "facts"]
+Aid = Literal["examples", "files", "search", "read_only", "pattern", "second_look", "retry", "scope", "facts"]
 
 
 class Verb(Value):
@@ -40,7 +40,7 @@ class Approach(Value):
     """One way of going about a task, with a head of its own."""
 
     label: str
-    """The router's word for the tasks that it suits."""
+    """The router's name for the tasks that it suits."""
     instructions: str
     verbs: tuple[str, ...] = ()
     changes: bool = False
@@ -49,12 +49,26 @@ class Approach(Value):
     most_calls: int = Field(1, ge=1)
     otherwise: str | None = None
     """The approach to try next, if this one fails."""
+    not_found: str | None = None
+    """A pattern for saying that the files hold no answer, for when the first came from an unrelated line."""
     examples: tuple[Example, ...] = ()
 
 
+class RouterReply(Value):
+    word: str
+    rest: str = ""
+    lean: float = 0
+    """Added to the word's logit, where the model says it less often than it should."""
+
+
 class Router(Value):
+    """Each reply is the opening, a word and the rest. The model writes only as far as the word."""
+
     instructions: str
-    examples: tuple[tuple[str, str], ...]
+    opening: str
+    replies: dict[str, RouterReply] = Field(min_length=1)
+    """By label. The first is taken if the model gives none."""
+    examples: tuple[tuple[str, str], ...] = ()
 
 
 class Question(Value):
@@ -83,6 +97,9 @@ class Guide(Value):
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
+        for _, label in self.router.examples:
+            if label not in self.router.replies:
+                raise ValueError(f"the router has an example of {label}, but no such reply")
         for name, approach in self.approaches.items():
             unknown = {*approach.verbs} - self.verbs.keys() | {approach.otherwise or name} - self.approaches.keys()
             if unknown:

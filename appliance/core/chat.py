@@ -59,6 +59,8 @@ class ChatRequest(Value):
     """Holds the reply's text to this schema."""
     pattern: str | None = None
     """Holds the reply's text to this regular expression, where `ModelInfo.patterns` is true."""
+    leanings: dict[str, float] = Field(default_factory=dict)
+    """Added to the logit of each text's first token, by the embedded engine."""
     max_tokens: int | None = None
     """For the whole reply, reasoning included. None is whatever the context has left."""
     reasoning_tokens: int | None = None

@@ -5,14 +5,15 @@ from collections.abc import Iterable, Mapping
 
 from appliance.core.knowledge import Passage
 
-_MEANING = 0.5
-_FLUENT, _LOST = 1.2, 1.45
+_FLUENT, _FOREIGN = (1.12, 0.5), (1.2, 0.2)
+"""Tokens for each short word, and the weight that meaning gets there."""
 _AGAIN = 0.6
 
 
 def trust(pieces: float) -> float:
     """The weight of meaning. An embedder that must spell out a text's short words was not trained on its language."""
-    return _MEANING * min(1.0, max(0.1, (_LOST - pieces) / (_LOST - _FLUENT)))
+    share = min(1.0, max(0.0, (pieces - _FLUENT[0]) / (_FOREIGN[0] - _FLUENT[0])))
+    return _FLUENT[1] + share * (_FOREIGN[1] - _FLUENT[1])
 
 
 def fuse(keywords: Mapping[int, float], meaning: Mapping[int, float], floor: float, weight: float) -> dict[int, float]:

@@ -6,6 +6,7 @@ import pytest
 from appliance.agent.guided import doubts, forms
 from appliance.agent.profile import load_profile
 from appliance.core.events import Briefed
+from appliance.core.shipped import MODELS
 from tests.box import tree
 from tests.real_models import small_gguf
 
@@ -29,33 +30,56 @@ def changed(box):
 
 
 def test_the_file_that_a_task_is_about_is_found_and_shown_alone(box, run):
-    assert run("What pressure do the tyres take?", "lookup", "2.3 bar.").answer == "2.3 bar."
+    assert run("What pressure do the tyres take?", "find", "2.3 bar.").answer == "2.3 bar. (notes/car.txt)"
     opening = box.model.requests[-1]["messages"][-1]["content"]
     assert "tyres: 2.3 bar" in opening and "port" not in opening
 
 
 def test_of_a_large_file_the_lines_that_match_are_shown(box, run):
     box.write({"big.log": "all quiet\n" * 5000 + "the pump tripped\n" + "all quiet\n" * 5000})
-    run("What does big.log say about the pump?", "lookup", "It tripped.")
+    run("What does big.log say about the pump?", "find", "It tripped.")
     opening = box.model.requests[-1]["messages"][-1]["content"]
     assert "...\nthe pump tripped\n..." in opening and len(opening) < 500
 
 
 def test_a_question_gets_a_read_only_view(box, run):
-    result = run(
-        "How many lines has app.conf?", "calculate", 'shell("rm app.conf")', 'count_lines("app.conf", "")', "5."
-    )
-    assert (result.answer, changed(box)) == ("5.", {})
+    shipped = (MODELS / "profiles/small.toml").read_text()
+    box.write({"profiles/small.toml": shipped.replace('["count_lines",', '["shell", "count_lines",')}, box.home.config)
+    result = run("How many lines has app.conf?", "calculate", 'shell("rm app.conf")', "5.")
+    assert "Read-only" in box.events(result, "abandoned")[0].reason and changed(box) == {}
+
+
+def test_the_forms_that_count_give_the_right_figures(box, run):
+    box.write({"a.log": "1 front open\n2 back open\n3 front open\n4 back shut\n5 back shut\n"})
+    for form, expected in (
+        ('most_common("a.log", "OPEN")', "front: 2 times"),
+        ('last_line("a.log", "open")', "3 front open"),
+    ):
+        result = run("What is in a.log?", "calculate", form, "There.")
+        assert box.events(result, "tool_finished")[-1].output == expected
+
+
+def test_a_fact_is_remembered_and_later_answers_a_question(box, run):
+    run("Remember that the gate is green", "remember", 'remember("gate", "The gate is green.")', "I will.")
+    run("What colour is the gate?", "find", "Green.")
+    assert "The gate is green." in box.model.requests[-1]["messages"][-1]["content"]
+
+
+def test_an_answer_from_an_unrelated_line_gets_a_second_look(box, run):
+    box.write({"codes.txt": "alarm: 4821\nshed: 5560\n"})
+    assert run("What opens the garage? See codes.txt", "find", "5560.", "It is not there.").answer == "It is not there."
+    assert "not in the text: what, opens, garage" in box.model.requests[-1]["messages"][-1]["content"]
+    assert run("What opens the shed? See codes.txt", "find", "5560.").answer == "5560."
 
 
 def test_of_equal_lines_the_one_in_the_section_that_the_task_names_is_changed(box, run):
-    run("Turn mail on in app.conf", "modify", 'change_line("app.conf", "on = no", "on = yes")', "Done.")
+    run("Turn mail on in app.conf", "update", 'change_line("app.conf", "on = no", "on = yes")', "Done.")
     assert changed(box) == {"app.conf": "[a]\non = no\n[mail]\non = yes\nport = 80"}
 
 
 def test_several_forms_in_one_reply_are_carried_out_in_order(box, run):
     written = 'copy("app.conf", "kept/")\nremove_line("app.conf", "port = 80")\nmove("*.tmp", "it\'s old")'
-    run("Copy app.conf into kept, drop its port, and put *.tmp in it's old", "modify", written, "Done.")
+    run("Copy app.conf into kept, drop its port, and put *.tmp in it's old", "update", written, "Done.")
     assert changed(box) == {
         "kept/app.conf": FILES["app.conf"],
         "app.conf": "[a]\non = no\n[mail]\non = no\n",
@@ -67,20 +91,20 @@ def test_several_forms_in_one_reply_are_carried_out_in_order(box, run):
 @pytest.mark.parametrize("mistake", ['delete("notes/car.txt")', 'shell("touch app.conf.x; false")', "I did it."])
 def test_a_stray_change_an_error_or_an_empty_claim_throws_the_attempt_away(box, run, mistake):
     result = run(
-        "Set port 81 in app.conf", "modify", mistake, 'change_line("app.conf", "port = 80", "port = 81")', "Ok"
+        "Set port 81 in app.conf", "update", mistake, 'change_line("app.conf", "port = 80", "port = 81")', "Ok"
     )
     assert len(box.events(result, "abandoned")) == 1 and list(changed(box)) == ["app.conf"]
     assert mistake not in str(box.model.requests[-1]["messages"][-3:])
 
 
 def test_a_model_that_keeps_going_wrong_fails_and_changes_nothing(box, run):
-    result = run("Set port 81 in app.conf", "modify", *['delete("old.tmp")'] * 3)
+    result = run("Set port 81 in app.conf", "update", *['delete("old.tmp")'] * 3)
     assert result.status == "failed" and "old.tmp" in result.reason and changed(box) == {}
 
 
 def test_an_aid_can_be_turned_off_by_a_profile_of_ones_own(box, run):
     box.write({"profiles/small.toml": 'extends = "small"\nwithout = ["scope"]'}, box.home.config)
-    run("Set port 81 in app.conf", "modify", 'delete("old.tmp")', "Done.")
+    run("Set port 81 in app.conf", "update", 'delete("old.tmp")', "Done.")
     assert changed(box) == {"old.tmp": None}
 
 
@@ -108,7 +132,7 @@ def test_a_real_model_is_held_to_the_forms(box):
         reply_tokens = 80
         [guide]
         attempts = 1
-        router = { instructions = "Say modify.", examples = [] }
+        router = { instructions = "Say it.", opening = "I", replies = { a.word = "read", modify = { word = "drop", lean = 50 } } }
         approaches.drop = { label = "modify", instructions = "Drop a line.", changes = true, verbs = ["drop"] }
         verbs.drop.holes = { path = "shown", old = "line" }
         verbs.drop.tool = "edit_file"

@@ -142,7 +142,7 @@ def test_deny_all_lets_no_tool_run_from_any_entry(box, mode, profile):
         call(name, **{key: arguments[key] for key in tool.spec.parameters.get("required", ())})
         for name, tool in TOOLS.items()
     ]
-    script = [[*calls, call("mine")], "Done."] if profile == "plain" else ["modify", 'shell("cat a.csv")']
+    script = [[*calls, call("mine")], "Done."] if profile == "plain" else ["update", 'shell("cat a.csv")']
     run = box.run(*script, task="Show a.csv", mode=mode, profile=profile)
     box.run(*script, task="Again, a.csv", continues=run.id)
     box.client.wait(box.client.resume(run.id).id)

@@ -1,12 +1,14 @@
 """What code can tell is wrong with a small model's work, without understanding the task."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from posixpath import basename, splitext
 
 from appliance.agent.guided.words import fold, names, stems
 from appliance.core.events import Briefed, ToolFinished
 from appliance.core.stage import Change
+
+UNRELATED = "the answer comes from a line that has no word of the question"
 
 
 def failed_call(results: Sequence[ToolFinished]) -> str | None:
@@ -56,6 +58,30 @@ def unsupported_figure(answer: str, sources: Sequence[str]) -> str | None:
         if _plain(figure) not in numbers:
             return f"the answer gives {figure}, which is in nothing that was read"
     return None
+
+
+def unrelated_line(answer: str, task: str, brief: Briefed) -> str | None:
+    """Asked for one code and shown three others, a small model picks one of those."""
+    wanted = {word for word in stems(task) if len(word) > 2}
+    figures = {word for word in stems(answer) - stems(task) if not word.isalpha()}
+    sources = [
+        " ".join(_with_headings(number, lines))
+        for lines in brief.shown.values()
+        for number, line in lines.items()
+        if figures & stems(line)
+    ]
+    labelled = all(any(word.isalpha() for word in stems(source)) for source in sources)
+    return UNRELATED if sources and labelled and not any(wanted & stems(source) for source in sources) else None
+
+
+def _with_headings(number: int, lines: Mapping[int, str]) -> Iterator[str]:
+    """A line, and those above it that it may belong to: less indented ones, and any with no figure of their own."""
+    depth = len(lines[number]) + 1
+    for above in sorted((at for at in lines if 0 < at <= number), reverse=True):
+        indent = len(lines[above]) - len(lines[above].lstrip())
+        if indent < depth or not re.search(r"\d", lines[above]):
+            depth = min(depth, indent)
+            yield lines[above]
 
 
 def _plain(number: str) -> str:

@@ -58,6 +58,9 @@ def calls(text: str, verbs: Mapping[str, Verb], brief: Briefed, task: str, step:
         holes = [hole for hole, kind in verb.holes.items() if kind != "table"] if verb else []
         if verb and len(given) == len(holes) and all(isinstance(value, str) for value in given):
             found += [(verb.tool, filled) for filled in _fill(verb, dict(zip(holes, given, strict=True)), brief, task)]
+    # Of two edits to one line the second could only fail, since the line is gone by then.
+    places = [(filled["path"], filled["line"]) if "line" in filled else at for at, (_, filled) in enumerate(found)]
+    found = [call for at, call in enumerate(found) if places[at] not in places[:at]]
     return tuple(
         ToolCall(id=f"call{step}x{at}", name=tool, arguments=filled) for at, (tool, filled) in enumerate(found)
     )

@@ -1,13 +1,13 @@
 """Look, route, act, check, and start over if the check fails."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
+from posixpath import basename
 
 from appliance.agent.asking import consult
 from appliance.agent.guided import doubts, forms, grounding
 from appliance.agent.guided.survey import Survey, elsewhere, spell, survey
-from appliance.agent.guided.words import stem, stems, terms
+from appliance.agent.guided.words import names, stem, stems, terms
 from appliance.agent.harness import Setting, terms_of_run
 from appliance.agent.profile import Aid, Approach, Example, Guide, Verb
 from appliance.agent.wording import phrase
@@ -29,8 +29,8 @@ def _opening(task: str, listing: Sequence[str], files: Mapping[str, str], absent
     return "\n\n".join([*parts, phrase("guided_task", task=task)])
 
 
-def _worked(example: Example, absent_words: bool) -> list[Message]:
-    opening = _opening(example.task, example.listing, example.files, example.absent if absent_words else ())
+def _worked(example: Example) -> list[Message]:
+    opening = _opening(example.task, example.listing, example.files, example.absent)
     messages = [Message(role="user", content=opening)]
     for written, result in example.steps:
         messages.append(Message(role="assistant", content=written.strip()))
@@ -60,9 +60,9 @@ class GuidedHarness:
             files, found.shown = better, {}
         head = [Message(role="system", content=approach.instructions)]
         for example in approach.examples if self._uses("examples") else ():
-            head += _worked(example, self._uses("absent_words"))
+            head += _worked(example)
         listing = _short(found.listing, task) if approach.lists_files or not files else []
-        absent = _absent(task, files) if not approach.verbs and self._uses("absent_words") else []
+        absent = _absent(task, files) if self._second_look else []
         whole_task = "\n".join([task, *terms_of_run(state)])
         return Briefed(
             profile=setting.profile_name,
@@ -94,10 +94,11 @@ class GuidedHarness:
         approach = self._approach(brief)
         acting = self._patterns and self._must_act(approach)
         # The same attempt again would go the same way, so a repeated approach is sampled.
-        repeats = sum(name == brief.approach for name, _ in state.abandoned)
+        repeats = sum(name == brief.approach and reason != doubts.UNRELATED for name, reason in state.abandoned)
+        pattern = forms.pattern(self._verbs(approach), brief, approach.most_calls) if acting else None
         return ChatRequest(
             messages=tuple(messages),
-            pattern=forms.pattern(self._verbs(approach), brief, approach.most_calls) if acting else None,
+            pattern=approach.not_found if self._patterns and self._second_look else pattern,
             sampling=Sampling(temperature=0.8 if repeats else 0, top_p=1, seed=repeats),
             reasoning_tokens=0,
         )
@@ -107,20 +108,24 @@ class GuidedHarness:
         brief = state.conversation.brief
         assert brief is not None
         approach = self._approach(brief)
-        if (
-            reply.finish != "length"
-            and not approach.verbs
-            and not brief.shown
-            and state.asked.settings.answer_schema is None
-        ):
-            said, task = reply.message.content, state.asked.task
-            shown = grounding.pick(task, state.last_retrieved, self._guide.shown_characters // 2)
-            if sentence := grounding.support(said, task, [each for each in shown if each.text in brief.opening]):
-                return Message(role="assistant", content=grounding.cited(said, sentence))
+        if reply.finish != "length" and not approach.verbs and state.asked.settings.answer_schema is None:
+            return self._sourced(reply.message, brief)
         if reply.finish == "length" or not self._must_act(approach):
             return reply.message
         calls = forms.calls(reply.message.content, self._verbs(approach), brief, state.asked.task, state.steps + 1)
         return reply.message.model_copy(update={"calls": calls})
+
+    def _sourced(self, answer: Message, brief: Briefed) -> Message:
+        """Where the program chose what to read, it also says so."""
+        state, said = self._setting.journal.state, answer.content.strip()
+        task = state.asked.task
+        if not brief.shown:
+            shown = grounding.pick(task, state.last_retrieved, self._guide.shown_characters // 2)
+            if sentence := grounding.support(said, task, [each for each in shown if each.text in brief.opening]):
+                return Message(role="assistant", content=grounding.cited(said, sentence))
+        elif said and len(brief.shown) == 1 and not names(f"{task} {said}", path := next(iter(brief.shown))):
+            return Message(role="assistant", content=f"{said} ({path})")
+        return answer
 
     async def intervene(self) -> bool:
         state, stage = self._setting.journal.state, self._setting.stage
@@ -153,6 +158,10 @@ class GuidedHarness:
                 return "nothing was changed"
             changes = [change for change in changes if not change.path.startswith("/")]
             return doubts.out_of_scope(state.asked.task, brief, changes) if self._uses("scope") else None
+        looked_twice = any(reason == doubts.UNRELATED for _, reason in state.abandoned)
+        doubtful = state.proposal and doubts.unrelated_line(state.proposal.message.content, state.asked.task, brief)
+        if doubtful and approach.not_found and not looked_twice and self._uses("second_look"):
+            return doubts.UNRELATED
         if state.proposal and not approach.changes and self._uses("facts"):
             sources = [entry.message.content for entry in state.conversation.entries if entry.kind != "reply"]
             return doubts.unsupported_figure(state.proposal.message.content, sources)
@@ -163,7 +172,9 @@ class GuidedHarness:
         guide, state = self._guide, self._setting.journal.state
         files = {path: spell(lines) for path, lines in found.shown.items()}
         failed = state.abandoned[-1][0] if state.abandoned else None
-        if failed in guide.approaches:
+        if failed in guide.approaches and self._second_look:
+            label = guide.approaches[failed].label
+        elif failed in guide.approaches:
             label = guide.approaches[guide.approaches[failed].otherwise or failed].label
         else:
             label = await self._route(task)
@@ -174,7 +185,7 @@ class GuidedHarness:
         suitable = [name for name in suitable if self._has_tools(guide.approaches[name])] or [
             name for name in (guide.approaches[each].otherwise for each in suitable) if name
         ]
-        table = next((path for path in files if path.lower().endswith(_TABLES)), None)
+        table = _table(task, files)
         for name in suitable:
             if not guide.approaches[name].needs_table:
                 return name, files
@@ -184,19 +195,28 @@ class GuidedHarness:
 
     async def _route(self, task: str) -> str:
         setting, router = self._setting, self._guide.router
-        labels = list(dict.fromkeys(approach.label for approach in self._guide.approaches.values()))
         messages = [Message(role="system", content=router.instructions)]
         for example, label in router.examples:
-            messages += [Message(role="user", content=example), Message(role="assistant", content=label)]
+            said = f"{router.opening} {router.replies[label].word} {router.replies[label].rest}"
+            messages += [Message(role="user", content=example), Message(role="assistant", content=said.strip())]
+        words = "|".join(reply.word for reply in router.replies.values())
         request = ChatRequest(
             messages=(*messages, Message(role="user", content=task[:_MOST_ROUTED])),
-            pattern="|".join(map(re.escape, labels)) if self._patterns else None,
+            pattern=f"{router.opening} (?:{words})" if self._patterns else None,
+            leanings={f" {reply.word}": reply.lean for reply in router.replies.values() if reply.lean},
             max_tokens=8,
             reasoning_tokens=0,
             sampling=Sampling(temperature=0),
         )
         said = (await consult(setting.model, setting.journal, "routing", request)).lower()
-        return next((label for label in labels if label in said), labels[0])
+        return next(
+            (label for label, reply in router.replies.items() if reply.word in said), next(iter(router.replies))
+        )
+
+    @property
+    def _second_look(self) -> bool:
+        """The same question again, with the words of it that the files lack pointed out."""
+        return [reason for _, reason in self._setting.journal.state.abandoned[-1:]] == [doubts.UNRELATED]
 
     def _must_act(self, approach: Approach) -> bool:
         """Whether the next reply is forms, rather than the answer."""
@@ -218,12 +238,20 @@ class GuidedHarness:
         return {name: self._guide.verbs[name] for name in approach.verbs}
 
     def _has_tools(self, approach: Approach) -> bool:
-        return not approach.verbs or any(
-            self._setting.gate.allows(verb.tool) for verb in self._verbs(approach).values()
-        )
+        tools = {spec.name for spec in self._setting.gate.offered(read_only=False)}
+        return not approach.verbs or any(verb.tool in tools for verb in self._verbs(approach).values())
 
     def _uses(self, aid: Aid) -> bool:
         return aid not in self._setting.profile.without
+
+
+def _table(task: str, files: Mapping[str, str]) -> str | None:
+    """The table that the task is about. Lying in a folder that it names is not enough."""
+    wanted = {word for word in stems(task) if len(word) > 3}
+    tables = (path for path in files if path.lower().endswith(_TABLES))
+    return next(
+        (p for p in tables if len(files) == 1 or wanted & stems(f"{basename(p)} {files[p]}") or names(task, p)), None
+    )
 
 
 def _short(listing: list[str], task: str) -> list[str]:

@@ -45,6 +45,12 @@ async def survey(task: str, gate: Gate, room: int, search: bool, earlier: Sequen
     for path in chosen:
         if lines := await _excerpt(task, gate, path, room // len(chosen)):
             found.shown[path] = lines
+    # An exact value, such as an address, tells the files that are meant from those that only share a word.
+    values = [expression(term) for term in terms(task) if len(term) > 3 and any(map(str.isdigit, term))]
+    exact = [path for path, lines in found.shown.items() if any(re.search(v, spell(lines).lower()) for v in values)]
+    found.shown = {
+        path: lines for path, lines in found.shown.items() if not exact or path in exact or names(task, path)
+    }
     return found
 
 

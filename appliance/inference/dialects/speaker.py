@@ -74,6 +74,7 @@ class Speaker:
             reasoning_tokens=min(self._budget(request), left // 2),
             banned=self._call_tokens if request.tools and not shape.tools else frozenset(),
             first_bias=self._reluctance() if shape.may_decline and shape.tools else {},
+            bias={self._vocabulary.encode_text(text, continuing=True)[0]: by for text, by in request.leanings.items()},
             declined=self._prompter.declined,
             keep=lambda message, tokens: self._records.keep(history, message, thinking, tokens),
         )

@@ -35,6 +35,7 @@ class Plan:
     reasoning_tokens: int
     banned: frozenset[int]
     first_bias: Mapping[int, float]
+    bias: Mapping[int, float]
     declined: Callable[[], list[int]]
     """The tokens that lead from an empty list of calls to an answer."""
     keep: Callable[[Message, list[int]], Message]
@@ -114,7 +115,7 @@ class SteeredTurn:
         return self._plan.banned
 
     def bias(self) -> Mapping[int, float]:
-        return {} if self._tokens else self._plan.first_bias
+        return self._plan.bias if self._tokens else {**self._plan.bias, **self._plan.first_bias}
 
     def guess(self) -> list[int]:
         transcript, matcher = self._transcript, self._matcher

@@ -16,6 +16,8 @@ from appliance.knowledge.embedding.vectors import Floats, Vectors
 from appliance.knowledge.worker import serve
 
 _GPU_ROOM = 2**30
+_ONE_LANGUAGE = 100_000
+"""Tokens. A larger vocabulary is for many languages, and splits words even of those that it knows."""
 _CHARACTERS_A_TOKEN = 16
 """More than any tokenizer puts in one, so nothing that would have fitted the window is cut beforehand."""
 
@@ -38,9 +40,10 @@ class Searcher:
         found = self._vectors.nearest(self._encode([query])[0], collections, count, also)
         words = [word for word in re.findall(r"\b[^\W\d_]{1,6}\b", like) if word.islower()]
         tokens = self._embedder.tokenizer.tokenize(" ".join(words), verbose=False)
+        multilingual = self._embedder.tokenizer.vocab_size > _ONE_LANGUAGE
         return asdict(found) | {
             "similarities": list(found.similarities.items()),
-            "pieces": len(tokens) / len(words) if words else 1,
+            "pieces": len(tokens) / len(words) if words and not multilingual else 1,
             "device": self._device,
         }
 
