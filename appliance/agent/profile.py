@@ -82,7 +82,7 @@ class Answering(Value):
 
     instructions: str
     examples: tuple[Question, ...] = ()
-    shown_characters: int = Field(600, ge=100)
+    shown_characters: int = Field(400, ge=100)
     coverage: float = Field(0.25, ge=0, le=1)
     """If no passage holds this share of the question's words, the answer is "Not found"."""
 

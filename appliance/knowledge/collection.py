@@ -49,7 +49,8 @@ class Collection:
         self._reader = Worker("appliance.knowledge.reading.reader", settings, _READER_IDLE_SECONDS)
         # A citation is checked while a person waits, so not behind a long document.
         self._checker = Worker("appliance.knowledge.reading.reader", settings, _READER_IDLE_SECONDS)
-        self._watcher = Worker("appliance.knowledge.reading.watcher", {"root": str(self.root)}, None)
+        watched = {"root": selection["root"], "homes": selection["homes"]}
+        self._watcher = Worker("appliance.knowledge.reading.watcher", watched, None)
         self._place: dict[str, Any] = {}
         self._due: set[str] | None = None
         """The paths to look at next. None is all of them."""

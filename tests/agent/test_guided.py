@@ -7,6 +7,7 @@ from appliance.agent.guided import doubts, forms
 from appliance.agent.profile import load_profile
 from appliance.core.events import Briefed
 from appliance.core.shipped import MODELS
+from appliance.core.stage import Change
 from tests.box import tree
 from tests.real_models import small_gguf
 
@@ -97,6 +98,22 @@ def test_a_stray_change_an_error_or_an_empty_claim_throws_the_attempt_away(box, 
     assert mistake not in str(box.model.requests[-1]["messages"][-3:])
 
 
+@pytest.mark.parametrize(
+    ("task", "kind", "path", "stray"),
+    [
+        ("Delete the logs of 2024 in logs", "deleted", "logs/2024.log", False),
+        ("Delete the logs of 2024 in logs", "deleted", "logs/2025.log", True),
+        ("Empty logs", "deleted", "logs/2025.log", False),
+        ("Move 2024.log and 2025.log to old", "added", "old/2025.log", False),
+        ("Move 2024.log and 2025.log to old", "added", "images/2025.log", True),
+        ("Join the logs in all.txt", "added", "logs.txt", True),
+    ],
+)
+def test_a_change_needs_a_reason_in_the_task(task, kind, path, stray):
+    given = brief(listing=("logs/", "logs/2024.log", "logs/2025.log"))
+    assert bool(doubts.out_of_scope(task, given, [Change(path=path, kind=kind)])) == stray
+
+
 def test_a_model_that_keeps_going_wrong_fails_and_changes_nothing(box, run):
     result = run("Set port 81 in app.conf", "update", *['delete("old.tmp")'] * 3)
     assert result.status == "failed" and "old.tmp" in result.reason and changed(box) == {}
@@ -132,7 +149,9 @@ def test_a_real_model_is_held_to_the_forms(box):
         reply_tokens = 80
         [guide]
         attempts = 1
-        router = { instructions = "Say it.", opening = "I", replies = { a.word = "read", modify = { word = "drop", lean = 50 } } }
+        router.instructions = "Say it."
+        router.opening = "I"
+        router.replies = { other.word = "read", modify = { word = "drop", lean = 50 } }
         approaches.drop = { label = "modify", instructions = "Drop a line.", changes = true, verbs = ["drop"] }
         verbs.drop.holes = { path = "shown", old = "line" }
         verbs.drop.tool = "edit_file"

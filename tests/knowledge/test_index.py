@@ -81,6 +81,15 @@ def test_only_what_should_be_is_indexed_and_failures_stop_nothing(box, shelf, tm
     assert (causes, status.unread) == ({"bad.docx": "damaged", "big.txt": "too large", "scan.pdf": "no text"}, 1)
 
 
+def test_a_folder_that_holds_the_appliances_home_leaves_it_out(box, shelf, tmp_path):
+    box.write({"memory/a.md": "walnut"}, box.home.config)
+    shelf.write({"b.txt": "walnut"})
+    shelf.folder = tmp_path
+    shelf.configure()
+    shelf.sync()
+    assert shelf.sources("walnut listen") == ["docs/b.txt"]
+
+
 def test_any_text_is_a_query_and_spelling_hides_no_match(shelf):
     decomposed = unicodedata.normalize("NFD", "L\u2019été, le cœur de l'hôtel")
     shelf.sync({"fr.txt": decomposed, "en.txt": "The Wi-Fi \ufb01lter", "zh.txt": "锅炉在地下室", "other.txt": "l d"})

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from posixpath import basename, splitext
+from posixpath import basename, dirname, splitext
 
 from appliance.agent.guided.words import fold, names, stems
 from appliance.core.events import Briefed, ToolFinished
@@ -33,6 +33,10 @@ def out_of_scope(task: str, brief: Briefed, changes: Sequence[Change]) -> str | 
     def has_reason(change: Change) -> bool:
         path = change.path
         folders = ["/".join(path.split("/")[:depth]) for depth in range(1, path.count("/") + 1)]
+        if change.kind == "deleted" and _outdone(task, path, brief.listing):
+            return False
+        if change.kind == "added" and _misnamed(task, path, brief.listing):
+            return False
         if path in brief.shown or any(names(task, part) for part in (path, *folders)):
             return True
         if change.kind == "added":
@@ -44,6 +48,25 @@ def out_of_scope(task: str, brief: Briefed, changes: Sequence[Change]) -> str | 
 
     stray = next((change for change in changes if not has_reason(change)), None)
     return f"the task gives no reason why {stray.path} should be {stray.kind}" if stray else None
+
+
+def _outdone(task: str, path: str, listing: Sequence[str]) -> bool:
+    """Whether the task describes a neighbour better, as "the logs of 2024" does 2024.log beside 2025.log."""
+    folder = dirname(path)
+    described = {word for word in stems(task) - stems(folder) if len(word) > 2}
+    others = (other for other in listing if dirname(other) == folder and other[-1] != "/" and not names(task, other))
+    own = stems(basename(path)) & described
+    return not names(task, path) and any(own < stems(basename(other)) & described for other in others)
+
+
+def _misnamed(task: str, path: str, listing: Sequence[str]) -> bool:
+    """Whether the path is in a new folder whose name is not the task's, or has another name than the one asked for."""
+    known = {basename(listed.rstrip("/")) for listed in listing}
+    *folders, name = path.split("/")
+    if any(folder not in known and not stems(folder) & stems(task) for folder in folders):
+        return True
+    asked = set(re.findall(r"(?<![\w@.-])[\w-]+(?:\.[\w-]+)*\.[a-z]\w{1,3}\b", task)) - known
+    return bool(asked) and name not in known and not names(task, name)
 
 
 def unsupported_figure(answer: str, sources: Sequence[str]) -> str | None:
@@ -62,7 +85,8 @@ def unsupported_figure(answer: str, sources: Sequence[str]) -> str | None:
 
 def unrelated_line(answer: str, task: str, brief: Briefed) -> str | None:
     """Asked for one code and shown three others, a small model picks one of those."""
-    wanted = {word for word in stems(task) if len(word) > 2}
+    # With their beginnings, since files abbreviate: temp, pass, addr.
+    wanted = {word[:size] for word in stems(task) for size in range(3, len(word) + 1)}
     figures = {word for word in stems(answer) - stems(task) if not word.isalpha()}
     sources = [
         " ".join(_with_headings(number, lines))

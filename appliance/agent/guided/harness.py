@@ -1,42 +1,24 @@
 """Look, route, act, check, and start over if the check fails."""
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from posixpath import basename
 
-from appliance.agent.asking import consult
 from appliance.agent.guided import doubts, forms, grounding
+from appliance.agent.guided.opening import absent_words, opening, short_listing, worked
+from appliance.agent.guided.routing import route
 from appliance.agent.guided.survey import Survey, elsewhere, spell, survey
-from appliance.agent.guided.words import names, stem, stems, terms
+from appliance.agent.guided.words import names, stems
 from appliance.agent.harness import Setting, terms_of_run
-from appliance.agent.profile import Aid, Approach, Example, Guide, Verb
+from appliance.agent.profile import Aid, Approach, Guide, Verb
 from appliance.agent.wording import phrase
 from appliance.core.chat import ChatRequest, Message, Reply, Sampling
 from appliance.core.conversation import Conversation
 from appliance.core.errors import ApplianceError
 from appliance.core.events import Abandoned, Briefed, ToolFinished
 
-_MOST_LISTED = 30
 _MOST_ROUTED = 600
 _MOST_ROUNDS = 3
 _TABLES = (".csv", ".tsv")
-
-
-def _opening(task: str, listing: Sequence[str], files: Mapping[str, str], absent: Sequence[str]) -> str:
-    parts = [phrase("guided_listing", paths=", ".join(listing))] if listing else []
-    parts += [phrase("guided_file", path=path, text=text.strip("\n")) for path, text in files.items()]
-    parts += [phrase("guided_absent", words=", ".join(absent))] if absent else []
-    return "\n\n".join([*parts, phrase("guided_task", task=task)])
-
-
-def _worked(example: Example) -> list[Message]:
-    opening = _opening(example.task, example.listing, example.files, example.absent)
-    messages = [Message(role="user", content=opening)]
-    for written, result in example.steps:
-        messages.append(Message(role="assistant", content=written.strip()))
-        if result:
-            messages.append(Message(role="user", content=phrase("guided_result", result=result, task=example.task)))
-    return messages + ([Message(role="assistant", content=example.answer)] if example.answer else [])
 
 
 class GuidedHarness:
@@ -60,16 +42,16 @@ class GuidedHarness:
             files, found.shown = better, {}
         head = [Message(role="system", content=approach.instructions)]
         for example in approach.examples if self._uses("examples") else ():
-            head += _worked(example)
-        listing = _short(found.listing, task) if approach.lists_files or not files else []
-        absent = _absent(task, files) if self._second_look else []
+            head += worked(example)
+        listing = short_listing(found.listing, task) if approach.lists_files or not files else []
+        absent = absent_words(task, files) if self._second_look else []
         whole_task = "\n".join([task, *terms_of_run(state)])
         return Briefed(
             profile=setting.profile_name,
             head=tuple(head),
             tools=(),
             # The owner's instructions follow the examples, so that one cached head serves every workspace.
-            opening="\n\n".join(filter(None, (setting.instructions, _opening(whole_task, listing, files, absent)))),
+            opening="\n\n".join(filter(None, (setting.instructions, opening(whole_task, listing, files, absent)))),
             approach=name,
             read_only=not approach.changes and self._uses("read_only"),
             listing=tuple(found.listing),
@@ -177,7 +159,7 @@ class GuidedHarness:
         elif failed in guide.approaches:
             label = guide.approaches[guide.approaches[failed].otherwise or failed].label
         else:
-            label = await self._route(task)
+            label = await route(task[:_MOST_ROUTED], guide.router, self._setting, self._patterns)
         suitable = [name for name, approach in guide.approaches.items() if approach.label == label]
         if state.asked.settings.mode == "plan":
             suitable = [name for name in suitable if not guide.approaches[name].changes]
@@ -192,26 +174,6 @@ class GuidedHarness:
             if table and (columns := await self._setting.gate.look("query_table", {"path": table})):
                 return name, {table: columns}
         return next(iter(guide.approaches)), files
-
-    async def _route(self, task: str) -> str:
-        setting, router = self._setting, self._guide.router
-        messages = [Message(role="system", content=router.instructions)]
-        for example, label in router.examples:
-            said = f"{router.opening} {router.replies[label].word} {router.replies[label].rest}"
-            messages += [Message(role="user", content=example), Message(role="assistant", content=said.strip())]
-        words = "|".join(reply.word for reply in router.replies.values())
-        request = ChatRequest(
-            messages=(*messages, Message(role="user", content=task[:_MOST_ROUTED])),
-            pattern=f"{router.opening} (?:{words})" if self._patterns else None,
-            leanings={f" {reply.word}": reply.lean for reply in router.replies.values() if reply.lean},
-            max_tokens=8,
-            reasoning_tokens=0,
-            sampling=Sampling(temperature=0),
-        )
-        said = (await consult(setting.model, setting.journal, "routing", request)).lower()
-        return next(
-            (label for label, reply in router.replies.items() if reply.word in said), next(iter(router.replies))
-        )
 
     @property
     def _second_look(self) -> bool:
@@ -252,20 +214,3 @@ def _table(task: str, files: Mapping[str, str]) -> str | None:
     return next(
         (p for p in tables if len(files) == 1 or wanted & stems(f"{basename(p)} {files[p]}") or names(task, p)), None
     )
-
-
-def _short(listing: list[str], task: str) -> list[str]:
-    """Files, and the folders that hold none; if there are many, those that share words with the task."""
-    paths = [
-        path for path in listing if not (path.endswith("/") and any(o != path and o.startswith(path) for o in listing))
-    ]
-    wanted = stems(task)
-    best = set(sorted(paths, key=lambda path: (-len(stems(path) & wanted), path.count("/")))[:_MOST_LISTED])
-    return [path for path in paths if path in best] + ["..."] * (len(paths) > _MOST_LISTED)
-
-
-def _absent(task: str, files: Mapping[str, str]) -> list[str]:
-    present = stems(json.dumps(files, ensure_ascii=False).replace("\\n", " ")) | stems(
-        " ".join(files.values()).replace("-", "")
-    )
-    return [term for term in terms(task) if term.isalpha() and not stems(term) <= present and stem(term)]

@@ -8,11 +8,13 @@ from appliance.knowledge.worker import serve
 
 
 class Watcher:
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, homes: list[str]) -> None:
         self._root = os.path.realpath(root)
+        # The index may lie in the folder, and writing it must not count as a change.
+        own = tuple(f"{home}/" for home in homes if not self._root.startswith(f"{home}/"))
         self._changes = watchfiles.watch(
             self._root,
-            watch_filter=None,
+            watch_filter=lambda _, path: not path.startswith(own),
             debounce=1000,
             step=100,
             rust_timeout=100,
