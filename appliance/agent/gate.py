@@ -49,7 +49,8 @@ class Gate:
         return name in self._tools and self._policy.judge(call, self._tools[name]).action != "deny"
 
     def offered(self, read_only: bool) -> tuple[ToolSpec, ...]:
-        return tuple(tool.spec for tool in self._tools.values() if not (read_only and tool.only_writes))
+        specs = (tool.spec for tool in self._tools.values() if not (read_only and tool.only_writes))
+        return tuple(map(_shortened, specs))
 
     async def advance(self) -> None:
         """Settle the next pending call, or the next few if they only read, or park the run on a question."""
@@ -158,6 +159,14 @@ class Gate:
 
     def _ended(self, call: ToolCall, outcome: ToolOutcome, text: str) -> ToolFinished:
         return ToolFinished(call=call, outcome=outcome, output=text, snapshot=self._stage.snapshot)
+
+
+def _shortened(spec: ToolSpec) -> ToolSpec:
+    """That a tool takes no other arguments is checked here, and need not cost tokens in every prompt."""
+    parameters = {
+        key: value for key, value in spec.parameters.items() if (key, value) != ("additionalProperties", False)
+    }
+    return spec.model_copy(update={"parameters": parameters})
 
 
 def close_pending(journal: Journal, snapshot: int) -> None:

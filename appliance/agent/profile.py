@@ -51,6 +51,8 @@ class Approach(Value):
     """The approach to try next, if this one fails."""
     not_found: str | None = None
     """A pattern for saying that the files hold no answer, for when the first came from an unrelated line."""
+    to_find: dict[str, float] = Field(default_factory=dict)
+    """Leanings away from saying so, for when the first answer overlooked a line."""
     examples: tuple[Example, ...] = ()
 
 

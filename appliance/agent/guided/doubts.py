@@ -8,6 +8,7 @@ from appliance.agent.guided.words import fold, names, stems
 from appliance.core.events import Briefed, ToolFinished
 from appliance.core.stage import Change
 
+OVERLOOKED = "the answer passes over a line that has every word of the question"
 UNRELATED = "the answer comes from a line that has no word of the question"
 
 
@@ -96,6 +97,17 @@ def unrelated_line(answer: str, task: str, brief: Briefed) -> str | None:
     ]
     labelled = all(any(word.isalpha() for word in stems(source)) for source in sources)
     return UNRELATED if sources and labelled and not any(wanted & stems(source) for source in sources) else None
+
+
+def telling_lines(task: str, shown: Mapping[str, Mapping[int, str]]) -> dict[str, str]:
+    """By file, the lines that hold every longer word of the question, after the one that opens it."""
+    question = re.split(r"[?.!](?:\s|$)", task.replace("-", ""))[0].partition(" ")[2]
+    asked = {word for word in stems(question) if len(word) > 3}
+    found = {
+        path: "\n".join(line for line in lines.values() if asked <= stems(f"{path} {line}".replace("-", "")))
+        for path, lines in shown.items()
+    }
+    return {path: text for path, text in found.items() if text and len(asked) > 1}
 
 
 def _with_headings(number: int, lines: Mapping[int, str]) -> Iterator[str]:

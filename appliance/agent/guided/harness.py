@@ -1,5 +1,6 @@
 """Look, route, act, check, and start over if the check fails."""
 
+import re
 from collections.abc import Mapping
 from posixpath import basename
 
@@ -18,6 +19,7 @@ from appliance.core.events import Abandoned, Briefed, ToolFinished
 
 _MOST_ROUTED = 600
 _MOST_ROUNDS = 3
+_LOOK_AGAIN = (doubts.UNRELATED, doubts.OVERLOOKED)
 _TABLES = (".csv", ".tsv")
 
 
@@ -40,11 +42,13 @@ class GuidedHarness:
         approach = guide.approaches[name]
         if not approach.verbs and (better := await elsewhere(task, files, setting.gate, state, guide.shown_characters)):
             files, found.shown = better, {}
+        if self._last_doubt == doubts.OVERLOOKED:
+            files = doubts.telling_lines(task, found.shown) or files
         head = [Message(role="system", content=approach.instructions)]
         for example in approach.examples if self._uses("examples") else ():
             head += worked(example)
         listing = short_listing(found.listing, task) if approach.lists_files or not files else []
-        absent = absent_words(task, files) if self._second_look else []
+        absent = absent_words(task, files) if self._last_doubt == doubts.UNRELATED else []
         whole_task = "\n".join([task, *terms_of_run(state)])
         return Briefed(
             profile=setting.profile_name,
@@ -76,11 +80,12 @@ class GuidedHarness:
         approach = self._approach(brief)
         acting = self._patterns and self._must_act(approach)
         # The same attempt again would go the same way, so a repeated approach is sampled.
-        repeats = sum(name == brief.approach and reason != doubts.UNRELATED for name, reason in state.abandoned)
+        repeats = sum(name == brief.approach and reason not in _LOOK_AGAIN for name, reason in state.abandoned)
         pattern = forms.pattern(self._verbs(approach), brief, approach.most_calls) if acting else None
         return ChatRequest(
             messages=tuple(messages),
-            pattern=approach.not_found if self._patterns and self._second_look else pattern,
+            pattern=approach.not_found if self._patterns and self._last_doubt == doubts.UNRELATED else pattern,
+            leanings=approach.to_find if self._last_doubt == doubts.OVERLOOKED else {},
             sampling=Sampling(temperature=0.8 if repeats else 0, top_p=1, seed=repeats),
             reasoning_tokens=0,
         )
@@ -140,10 +145,14 @@ class GuidedHarness:
                 return "nothing was changed"
             changes = [change for change in changes if not change.path.startswith("/")]
             return doubts.out_of_scope(state.asked.task, brief, changes) if self._uses("scope") else None
-        looked_twice = any(reason == doubts.UNRELATED for _, reason in state.abandoned)
-        doubtful = state.proposal and doubts.unrelated_line(state.proposal.message.content, state.asked.task, brief)
-        if doubtful and approach.not_found and not looked_twice and self._uses("second_look"):
-            return doubts.UNRELATED
+        looked_twice = any(reason in _LOOK_AGAIN for _, reason in state.abandoned)
+        if state.proposal and approach.not_found and not looked_twice and self._uses("second_look"):
+            said, task = state.proposal.message.content, state.asked.task
+            doubt = doubts.unrelated_line(said, task, brief)
+            if (doubt or re.match(approach.not_found, said)) and doubts.telling_lines(task, brief.shown):
+                return doubts.OVERLOOKED
+            if doubt:
+                return doubt
         if state.proposal and not approach.changes and self._uses("facts"):
             sources = [entry.message.content for entry in state.conversation.entries if entry.kind != "reply"]
             return doubts.unsupported_figure(state.proposal.message.content, sources)
@@ -154,7 +163,7 @@ class GuidedHarness:
         guide, state = self._guide, self._setting.journal.state
         files = {path: spell(lines) for path, lines in found.shown.items()}
         failed = state.abandoned[-1][0] if state.abandoned else None
-        if failed in guide.approaches and self._second_look:
+        if failed in guide.approaches and self._last_doubt in _LOOK_AGAIN:
             label = guide.approaches[failed].label
         elif failed in guide.approaches:
             label = guide.approaches[guide.approaches[failed].otherwise or failed].label
@@ -176,9 +185,8 @@ class GuidedHarness:
         return next(iter(guide.approaches)), files
 
     @property
-    def _second_look(self) -> bool:
-        """The same question again, with the words of it that the files lack pointed out."""
-        return [reason for _, reason in self._setting.journal.state.abandoned[-1:]] == [doubts.UNRELATED]
+    def _last_doubt(self) -> str | None:
+        return next((reason for _, reason in reversed(self._setting.journal.state.abandoned)), None)
 
     def _must_act(self, approach: Approach) -> bool:
         """Whether the next reply is forms, rather than the answer."""
