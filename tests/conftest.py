@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from tests.box import Box
@@ -9,3 +11,9 @@ def box(tmp_path):
     yield box
     box.stop()
     box.model.close()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def interruptible():
+    """A suite started in the background ignores SIGINT, and every command that it starts would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -70,7 +70,7 @@ def test_an_answer_from_an_unrelated_line_gets_a_second_look(box, run):
     box.write({"codes.txt": "alarm: 4821\nshed: 5560\n"})
     assert run("What opens the garage? See codes.txt", "find", "5560.", "It is not there.").answer == "It is not there."
     assert "not in the text: what, opens, garage" in box.model.requests[-1]["messages"][-1]["content"]
-    assert run("What tyres, bar?", "find", "I could not find it.", "2.3").answer.startswith("2.3")
+    assert run("Which tyres, notes?", "find", "I could not find it.", "2.3").answer.startswith("2.3")
     assert run("What opens the shed? See codes.txt", "find", "5560.").answer == "5560."
 
 

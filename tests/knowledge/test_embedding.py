@@ -78,7 +78,7 @@ def test_the_default_falls_back_with_a_notice_and_gets_its_prefixes(tmp_path, mo
 
 def test_meaning_counts_for_little_in_a_language_that_the_embedder_spells_out():
     def winner(pieces):
-        fused = ranking.fuse({1: 10, 2: 8}, {1: 0.2, 2: 0.8}, 0.1, ranking.trust(pieces))
+        fused = ranking.fuse({1: 10, 2: 7}, {1: 0.2, 2: 0.8}, 0.1, ranking.trust(pieces))
         return max(fused, key=fused.get)
 
     assert (winner(1.05), winner(1.6)) == (2, 1)
