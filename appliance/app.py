@@ -10,37 +10,37 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from appliance.agent.assembly import Workshop
-from appliance.agent.equipment import Equipment
-from appliance.agent.hooks import host_programs
-from appliance.agent.permissions import check_rules, unreadable
-from appliance.agent.review import recover
-from appliance.agent.runs import Runs
-from appliance.agent.upkeep import keep_up
+from appliance.agent.gate.hooks import host_programs
+from appliance.agent.gate.permissions import check_rules, unreadable
+from appliance.agent.state import RunState
 from appliance.connectors.connector import Connector
-from appliance.core.config import Config
+from appliance.core.config.home import Home
+from appliance.core.config.schema import Config
 from appliance.core.errors import ApplianceError
-from appliance.core.home import Home
 from appliance.core.knowledge import Passage, Skill
 from appliance.core.run import Settings
-from appliance.core.state import RunState
 from appliance.core.tool import Tool
 from appliance.core.value import JsonObject
 from appliance.inference.models import ModelSet
 from appliance.knowledge.library import Library
 from appliance.knowledge.memory.folder import Memory
 from appliance.knowledge.skills import read_skills
-from appliance.sandbox import environments
-from appliance.sandbox.service import sandboxed
+from appliance.runs.assembly import Services
+from appliance.runs.retention import keep_up
+from appliance.runs.review import recover
+from appliance.runs.service import Runs
+from appliance.runs.toolset import Toolset
+from appliance.sandbox.mounts import environments
+from appliance.sandbox.process.mcp_server import sandboxed
 from appliance.sandbox.stages import StageFolder
-from appliance.schedule.notify import Supervisor
+from appliance.schedule.notifications import attending, result_of, tell
+from appliance.schedule.sd_notify import Supervisor
 from appliance.schedule.task_file import host_commands, task_files
-from appliance.schedule.telling import attending, result_of, tell
 from appliance.server.api import build_api
-from appliance.server.claim import announce, claim
-from appliance.server.duration import until_unneeded
-from appliance.server.listening import Listeners, tls_context
+from appliance.server.home_lock import announce, claim
+from appliance.server.listeners import Listeners, tls_context
 from appliance.server.mcp_mount import McpMount
+from appliance.server.temporary_daemon import until_unneeded
 from appliance.store.config import load_config
 from appliance.store.database import open_database
 from appliance.store.keys import Keys
@@ -90,9 +90,9 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         memory, connectors = Memory(home.memory), _connectors(home, config)
         for connector in connectors.values():
             stack.push_async_callback(connector.close)
-        equipment, find_env = _equipment(home, library, memory, connectors), partial(environments.locate, home)
+        toolset, find_env = _toolset(home, library, memory, connectors), partial(environments.locate, home)
         runs = Runs(
-            Workshop(home, config, models, stages, equipment, find_env), EventLog(db), partial(_rested, home, config)
+            Services(home, config, models, stages, toolset, find_env), EventLog(db), partial(_rested, home, config)
         )
         stack.push_async_callback(runs.close)
         await stages.recover()
@@ -102,7 +102,7 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         mcp = McpMount(runs, library, memory)
         stack.push_async_callback(mcp.close)
         stack.push_async_callback(listeners.close)
-        stack.callback(runs.audience.dismiss)
+        stack.callback(runs.subscribers.dismiss)
         listeners.serve(build_api(keys, models, runs, library, memory, listeners, mcp))
         chores = [keep_up(runs), listeners.follow(), models.watch_pools(), supervisor.reassure()]
         for chore in (*chores, _stop_when_unneeded(users, runs, stop) if users else _warm_up(models)):
@@ -136,7 +136,7 @@ def _connectors(home: Home, config: Config) -> dict[str, Connector]:
     return {name: Connector(name, each, partial(command, each.write)) for name, each in config.mcp_servers.items()}
 
 
-def _equipment(home: Home, library: Library, memory: Memory, connectors: Mapping[str, Connector]) -> Equipment:
+def _toolset(home: Home, library: Library, memory: Memory, connectors: Mapping[str, Connector]) -> Toolset:
     def skills() -> dict[str, Skill]:
         return read_skills(home.skills)[0]
 
@@ -145,7 +145,7 @@ def _equipment(home: Home, library: Library, memory: Memory, connectors: Mapping
         made = (search, *memory_tools(memory, run_id), skill_tool(skills))
         return toolbox(home.tools) | {tool.spec.name: tool for tool in made}
 
-    return Equipment(tools, library, memory, skills, connectors, read_rows)
+    return Toolset(tools, library, memory, skills, connectors, read_rows)
 
 
 def _rested(home: Home, config: Config, state: RunState) -> None:

@@ -5,24 +5,24 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 
-from appliance.agent.agents import agent_files, load_agent
-from appliance.agent.permissions import check_rules
-from appliance.agent.workflows import load_workflow, workflow_files
+from appliance.agent.gate.permissions import check_rules
+from appliance.agent.subagents.definitions import agent_files, load_agent
 from appliance.client import Client
 from appliance.client.discovery import local_url
-from appliance.core.config import Config
+from appliance.core.config.home import Home
+from appliance.core.config.network import Listening
+from appliance.core.config.schema import Config
 from appliance.core.errors import ApplianceError, UsageError
-from appliance.core.home import Home
-from appliance.core.network import Listening
 from appliance.core.value import Value
 from appliance.inference.engine.pool import Pool
 from appliance.knowledge.embedding.encoders import choose
 from appliance.knowledge.memory.folder import Memory
 from appliance.knowledge.skills import read_skills
-from appliance.sandbox.probe import probe
+from appliance.runs.workflows import load_workflow, workflow_files
+from appliance.sandbox.process.probe import probe
 from appliance.schedule.calendar import coming
 from appliance.schedule.task_file import load_task, task_files
-from appliance.server.listening import Listeners, tls_context
+from appliance.server.listeners import Listeners, tls_context
 from appliance.store.config import load_config
 from appliance.store.database import open_database
 from appliance.tools.toolbox import tool_names, toolbox

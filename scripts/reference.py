@@ -11,11 +11,11 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from appliance.cli.main import app
-from appliance.core import config
 from appliance.core.chat import Sampling
-from appliance.core.connectors import McpServer
+from appliance.core.config import schema
+from appliance.core.config.mcp_servers import McpServer
+from appliance.core.config.routes import RouteConfig, RouteJudge, RouteRule
 from appliance.core.judging import JudgeConfig
-from appliance.core.routes import RouteConfig, RouteJudge, RouteRule
 from appliance.core.run import Limits
 from appliance.core.tasks import Input, Task
 from appliance.core.workflow import Step, Workflow
@@ -25,24 +25,24 @@ DOCS = Path(__file__).parent.parent / "docs"
 NOTICE = "<!-- Written by scripts/reference.py. Change the code, and run it again. -->"
 
 SECTIONS: dict[str, type[BaseModel]] = {
-    "The top level": config.Config,
-    "`[server]`": config.ServerConfig,
-    "`[models.NAME]`": config.ModelConfig,
+    "The top level": schema.Config,
+    "`[server]`": schema.ServerConfig,
+    "`[models.NAME]`": schema.ModelConfig,
     "`[models.NAME.sampling]`": Sampling,
-    "`[engine]`": config.EngineConfig,
-    "`[sandbox]`": config.SandboxConfig,
-    "`[permissions]`": config.PermissionsConfig,
-    "`[[hooks.pre_tool]]`, `[[hooks.post_tool]]` and `[[hooks.stop]]`": config.Hook,
+    "`[engine]`": schema.EngineConfig,
+    "`[sandbox]`": schema.SandboxConfig,
+    "`[permissions]`": schema.PermissionsConfig,
+    "`[[hooks.pre_tool]]`, `[[hooks.post_tool]]` and `[[hooks.stop]]`": schema.Hook,
     "`[limits]`": Limits,
-    "`[embedding]`": config.EmbeddingConfig,
-    "`[index]`": config.IndexConfig,
-    "`[collections.NAME]`": config.CollectionConfig,
+    "`[embedding]`": schema.EmbeddingConfig,
+    "`[index]`": schema.IndexConfig,
+    "`[collections.NAME]`": schema.CollectionConfig,
     "`[routes.NAME]`": RouteConfig,
     "One of a route's `rules`": RouteRule,
     "A route's `judge`": RouteJudge,
     "`[judge]`": JudgeConfig,
     "`[mcpServers.NAME]`": McpServer,
-    "`[tasks]`": config.TasksConfig,
+    "`[tasks]`": schema.TasksConfig,
     "A file in `tools/`": Declaration,
     "A file in `tasks/`": Task,
     "One of a task's `inputs`": Input,

@@ -14,7 +14,7 @@ import httpx2
 from appliance.app import run_daemon
 from appliance.client import Client
 from appliance.client.discovery import local_url
-from appliance.core.home import Home
+from appliance.core.config.home import Home
 from appliance.store.database import open_database
 from appliance.store.keys import Keys
 from tests.scripted import ScriptedModel

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import platformdirs
 
-from appliance.inference.catalog.disk import locked
 from appliance.inference.catalog.encoder_files import pull_encoder
 from appliance.inference.catalog.hub import Hub
+from appliance.inference.catalog.large_files import locked
 from appliance.inference.catalog.progress import Silent
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 import typer.main
 
-from appliance.agent.agents import load_agent
+from appliance.agent.subagents.definitions import load_agent
 from appliance.cli.main import app
 from appliance.cli.task_running import run_task
-from appliance.core.config import Config
-from appliance.core.documents import parse_toml
+from appliance.core.config.schema import Config
+from appliance.core.formats.parsing import parse_toml
 from appliance.tools.declared import declared_tool
 from scripts.reference import pages
 from tests.box import tree

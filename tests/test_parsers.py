@@ -9,20 +9,21 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from appliance.agent import commands, workflows
-from appliance.agent.agents import load_agent
-from appliance.agent.attachments import place_of
-from appliance.agent.guided import forms
-from appliance.agent.profile import load_profile
+from appliance.agent.gate import shell_parser
+from appliance.agent.harness.guided import forms
+from appliance.agent.harness.profile import load_profile
+from appliance.agent.subagents.definitions import load_agent
+from appliance.core.config.home import Home
+from appliance.core.config.network import split_listen
+from appliance.core.config.permission_rule import Rule
 from appliance.core.errors import UsageError
 from appliance.core.events import Briefed
-from appliance.core.home import Home
-from appliance.core.network import split_listen
-from appliance.core.rules import Rule
-from appliance.core.saved_text import SavedText
+from appliance.core.formats.text_encoding import SavedText
 from appliance.evals.calibration import read_cases
 from appliance.knowledge.memory import fact_file
 from appliance.knowledge.skills import read_skills
+from appliance.runs import workflows
+from appliance.runs.attachments import place_of
 from appliance.schedule import host
 from appliance.schedule.task_file import load_task
 from appliance.store.config import load_config
@@ -97,7 +98,7 @@ def test_any_text_is_read_or_refused(text):
     for parse in (Rule.parse, split_listen, read_rows):
         with suppress(ValueError):
             parse(text)
-    assert all(command.text is not None for command in commands.parse(text).commands)
+    assert all(command.text is not None for command in shell_parser.parse(text).commands)
     with suppress(UsageError):
         assert Path("/up") in place_of(Path("/up"), text).resolve().parents
     lines = text.encode().split(b"\n")

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from posixpath import basename
 
-from appliance.agent.wording import phrase
+from appliance.agent.prompts.phrases import phrase
 from appliance.core.knowledge import Passage, Source
 
 TextNow = Callable[[str, str], Awaitable[str | None]]

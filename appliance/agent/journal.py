@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from appliance.agent.state import RunState
 from appliance.core.events import (
     Asked,
     Charged,
@@ -18,49 +19,48 @@ from appliance.core.events import (
     StatusChanged,
     ToolFinished,
 )
-from appliance.core.state import RunState
 
 
-class Listener:
+class Subscriber:
     def __init__(self) -> None:
         self.woken = asyncio.Event()
         # Bounded, so that a client that stops reading loses live text and delays nobody. The log has all of it.
         self.deltas: deque[Delta] = deque(maxlen=1000)
 
 
-class Audience:
+class Subscribers:
     def __init__(self) -> None:
-        self._listeners: dict[str, set[Listener]] = {}
+        self._subscribers: dict[str, set[Subscriber]] = {}
         self.dismissed = False
 
     @contextmanager
-    def listening(self, run_id: str) -> Iterator[Listener]:
-        listener = Listener()
-        self._listeners.setdefault(run_id, set()).add(listener)
+    def subscribed(self, run_id: str) -> Iterator[Subscriber]:
+        subscriber = Subscriber()
+        self._subscribers.setdefault(run_id, set()).add(subscriber)
         try:
-            yield listener
+            yield subscriber
         finally:
-            self._listeners[run_id].remove(listener)
-            if not self._listeners[run_id]:
-                del self._listeners[run_id]
+            self._subscribers[run_id].remove(subscriber)
+            if not self._subscribers[run_id]:
+                del self._subscribers[run_id]
 
     def tell(self, run_id: str, delta: Delta | None = None) -> None:
-        for listener in self._listeners.get(run_id, ()):
+        for subscriber in self._subscribers.get(run_id, ()):
             if delta:
-                listener.deltas.append(delta)
-            listener.woken.set()
+                subscriber.deltas.append(delta)
+            subscriber.woken.set()
 
     def dismiss(self) -> None:
         self.dismissed = True
-        for run_id in self._listeners:
+        for run_id in self._subscribers:
             self.tell(run_id)
 
 
 class Journal:
-    def __init__(self, state: RunState, log: Log, audience: Audience, above: "Journal | None" = None) -> None:
+    def __init__(self, state: RunState, log: Log, subscribers: Subscribers, above: "Journal | None" = None) -> None:
         self.state = state
         self._log = log
-        self._audience = audience
+        self._subscribers = subscribers
         self._above = above
         self.steps_in_hand = 0
         """Replies that runs below are waiting for. They count already, so that those side by side cannot overspend."""
@@ -71,7 +71,7 @@ class Journal:
         return [self, *(self._above.lineage if self._above else ())]
 
     def begin(self, state: RunState) -> "Journal":
-        return Journal(state, self._log, self._audience, self)
+        return Journal(state, self._log, self._subscribers, self)
 
     def below(self, run_id: str) -> "Journal | None":
         return self.begin(RunState.fold(run_id, events)) if (events := self._log.events(run_id)) else None
@@ -98,12 +98,12 @@ class Journal:
             if stored := self._log.events(self.state.id):
                 self.state = RunState.fold(self.state.id, stored)
             raise
-        self._audience.tell(self.state.id)
+        self._subscribers.tell(self.state.id)
         if self._above and (charge := _charge(self.state.id, event)):
             self._above.record(charge)
 
     def stream(self, text: str, reasoning: bool) -> None:
-        self._audience.tell(self.state.id, Delta(seq=self.state.seq, text=text, reasoning=reasoning))
+        self._subscribers.tell(self.state.id, Delta(seq=self.state.seq, text=text, reasoning=reasoning))
 
     def _stop_those_below(self) -> None:
         for run_id in self._log.unfinished_under(self.state.id) if self.state.children else ():

@@ -1,7 +1,7 @@
 """The caps on a run. Each reason begins with the name of the setting that raises it."""
 
 from appliance.agent.journal import Journal
-from appliance.core.state import RunState
+from appliance.agent.state import RunState
 
 
 def out_of_time(state: RunState) -> str:

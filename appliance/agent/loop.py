@@ -6,13 +6,13 @@ Nothing is carried from one pass to the next, so a run resumes from its log by s
 import time
 from dataclasses import dataclass
 
-from appliance.agent.asking import ask
-from appliance.agent.context import Context
-from appliance.agent.gate import Gate
-from appliance.agent.harness import Harness
+from appliance.agent.completion import CompletionCheck
+from appliance.agent.context.budget import Context
+from appliance.agent.gate.gate import Gate
+from appliance.agent.harness.plain import Harness
 from appliance.agent.journal import Journal
 from appliance.agent.limits import exceeded, tokens_left
-from appliance.agent.proof import Proof
+from appliance.agent.model_calls import ask
 from appliance.core.chat import ChatRequest, Model
 from appliance.core.errors import ContextError
 from appliance.core.events import Replied
@@ -26,7 +26,7 @@ class Loop:
     harness: Harness
     context: Context
     gate: Gate
-    proof: Proof
+    completion: CompletionCheck
 
     async def run(self) -> str | None:
         """Work until there is an answer or a question for a person, or else return why the run has failed."""
@@ -38,7 +38,7 @@ class Loop:
             elif await self.harness.intervene():
                 continue
             elif state.proposal:
-                self.journal.record(await self.proof.weigh(state.proposal))
+                self.journal.record(await self.completion.weigh(state.proposal))
             elif reason := exceeded(self.journal):
                 return reason
             else:

@@ -17,13 +17,13 @@ from pathlib import Path
 import tomlkit
 
 from appliance.bundle import installer, wheels
-from appliance.core.config import Config
+from appliance.core.config.home import Home
+from appliance.core.config.schema import Config
 from appliance.core.errors import NotFoundError, UsageError
-from appliance.core.files import replacing
-from appliance.core.home import Home
+from appliance.core.io.files import replacing
 from appliance.core.value import JsonObject
 from appliance.knowledge.embedding.encoders import choose, locate
-from appliance.sandbox import environments
+from appliance.sandbox.mounts import environments
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _INSTRUCTION_SETS = re.compile(r"avx.*|amx.*|fma|f16c|bmi[12]|sse4_[12]|ssse3|asimd.*|sve.*|sme2|i8mm|bf16")

@@ -9,8 +9,8 @@ from contextlib import contextmanager, nullcontext, suppress
 
 from appliance.client import Client
 from appliance.client.discovery import local_url, remote_url
+from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError, UnreachableError, UsageError
-from appliance.core.home import Home
 
 _START_SECONDS = 120
 

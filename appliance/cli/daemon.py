@@ -14,7 +14,7 @@ def serve(for_the_duration: Annotated[bool, typer.Option("--for-the-duration", h
     import logging
 
     from appliance import app
-    from appliance.core.home import Home
+    from appliance.core.config.home import Home
 
     class Lines(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:

@@ -26,9 +26,9 @@ def evaluate(
 ) -> None:
     """Run a suite of tasks, and report passes, damage, steps, tokens and time."""
     from appliance.cli.connect import connected, on_box
-    from appliance.core.documents import validate
+    from appliance.core.config.home import Home
     from appliance.core.errors import UsageError
-    from appliance.core.home import Home
+    from appliance.core.formats.parsing import validate
     from appliance.evals.results import Conditions, History, begin, read_result, write_result
     from appliance.evals.runner import attempt
     from appliance.evals.suite import load_suite

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from appliance.cli.bars import Bars
 from appliance.cli.output import JsonFlag, emit, note, one_line, say
+from appliance.cli.progress_bars import Bars
+from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError, ModelError, UsageError
-from appliance.core.home import Home
 
 if TYPE_CHECKING:
-    from appliance.core.config import Config
+    from appliance.core.config.schema import Config
     from appliance.inference.catalog.trial import Trial
 
 

@@ -22,7 +22,7 @@ def judge(
 ) -> None:
     """Answer a question with a probability for each option. `judge calibrate FILE` measures thresholds on cases."""
     from appliance.cli.connect import connected
-    from appliance.core.documents import MAX_BYTES, decode
+    from appliance.core.formats.parsing import MAX_BYTES, decode
 
     given = [*(named or ()), *filter(None, map(str.strip, (listed or "").split(",")))]
     if question == "calibrate":

@@ -16,7 +16,7 @@ app = typer.Typer(help="Add, list and revoke keys.", no_args_is_help=True)
 
 @contextmanager
 def opened_keys() -> Iterator["Keys"]:
-    from appliance.core.home import Home
+    from appliance.core.config.home import Home
     from appliance.store.database import open_database
     from appliance.store.keys import Keys
 
@@ -57,7 +57,7 @@ def list_keys(as_json: JsonFlag = False) -> None:
 @app.command()
 def revoke(name: str, as_json: JsonFlag = False) -> None:
     """Stop a key from working, at once. The box's own key, `owner`, is replaced."""
-    from appliance.core.home import Home
+    from appliance.core.config.home import Home
     from appliance.store.keys import OWNER
 
     with opened_keys() as keys:

@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from appliance.cli.output import JsonFlag, emit, note, say
+from appliance.core.config.home import Home
 from appliance.core.errors import UsageError
-from appliance.core.home import Home
 
 
 def login(
@@ -24,8 +24,8 @@ def login(
 
     from appliance.client.discovery import find_daemon
     from appliance.client.link import Link
-    from appliance.core.files import save
-    from appliance.core.network import check_url
+    from appliance.core.config.network import check_url
+    from appliance.core.io.files import save
 
     url = re.sub(r"/v1/?$|/$", "", url if "://" in url else f"http://{url}")
     try:
@@ -98,7 +98,7 @@ def pair(
 def mcp() -> None:
     """Serve the box's MCP tools on standard input and output, for a desktop app."""
     from appliance.cli.connect import connected
-    from appliance.core.fastmcp_offline import keep_offline
+    from appliance.core.io.fastmcp_offline import keep_offline
 
     keep_offline()
     from appliance.client.mcp_bridge import bridge

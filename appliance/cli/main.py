@@ -7,23 +7,23 @@ from typing import Annotated
 import typer
 
 from appliance.cli import (
+    backup,
     chat,
     daemon,
     doctor,
     index,
     init,
     judge,
-    keeping,
     keys,
     login,
     memory,
     models,
-    places,
     run,
     runs,
     search,
     service,
     tasks,
+    workspaces,
 )
 from appliance.cli import eval as evals
 from appliance.cli.output import note, say
@@ -50,8 +50,8 @@ app.command()(judge.judge)
 app.command()(login.mcp)
 app.command()(memory.skills)
 app.command("eval")(evals.evaluate)
-app.command()(keeping.backup)
-app.command()(keeping.restore)
+app.command()(backup.backup)
+app.command()(backup.restore)
 app.add_typer(runs.app, name="runs")
 app.add_typer(index.app, name="index")
 app.add_typer(memory.app, name="memory")
@@ -59,9 +59,9 @@ app.add_typer(tasks.app, name="tasks")
 app.add_typer(service.app, name="service")
 app.add_typer(keys.app, name="keys")
 app.add_typer(models.app, name="models")
-app.add_typer(places.workspaces, name="workspaces")
-app.add_typer(places.envs, name="env")
-app.add_typer(keeping.bundle, name="bundle")
+app.add_typer(workspaces.workspaces, name="workspaces")
+app.add_typer(workspaces.envs, name="env")
+app.add_typer(backup.bundle, name="bundle")
 
 
 def _print_version(wanted: bool) -> None:

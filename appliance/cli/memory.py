@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from appliance.cli.output import JsonFlag, emit, note, one_line, say, table
-from appliance.core.home import Home
+from appliance.core.config.home import Home
 
 if TYPE_CHECKING:
     from appliance.client import Client

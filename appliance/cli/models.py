@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from appliance.cli.bars import Bars
 from appliance.cli.output import JsonFlag, emit, note, say, table
-from appliance.core.home import Home
+from appliance.cli.progress_bars import Bars
+from appliance.core.config.home import Home
 
 if TYPE_CHECKING:
-    from appliance.core.config import Config
+    from appliance.core.config.schema import Config
 
 app = typer.Typer(help="List, download and import models.", no_args_is_help=True)
 

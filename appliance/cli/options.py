@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from appliance.core.config.home import Home
 from appliance.core.errors import UsageError
-from appliance.core.home import Home
 
 Workspace = Annotated[
     str | None, typer.Option("--workspace", "-w", help="A folder, or a name from config.toml. By default this folder.")
@@ -47,7 +47,7 @@ def request_options(workspace: str | None, folders: list[Path] | None, **others:
 def _has_own(agent: str | None) -> bool:
     if agent is None:
         return False
-    from appliance.agent.agents import load_agent
+    from appliance.agent.subagents.definitions import load_agent
 
     return load_agent(Home.find().agents, agent).workspace is not None
 
@@ -61,7 +61,7 @@ def _is_name(workspace: str) -> bool:
 def read_schema(file: Path) -> object:
     import json
 
-    from appliance.core.documents import decode
+    from appliance.core.formats.parsing import decode
 
     try:
         schema = json.loads(decode(file.read_bytes(), str(file)))

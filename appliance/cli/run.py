@@ -40,7 +40,7 @@ def run(
     """Do one task, showing each step and then the answer."""
     from appliance.cli.attend import attend, conclude, last_seq
     from appliance.cli.connect import connected
-    from appliance.core.documents import MAX_BYTES, decode
+    from appliance.core.formats.parsing import MAX_BYTES, decode
 
     if task == "-":
         task = decode(sys.stdin.buffer.read(MAX_BYTES + 1), "the task")

@@ -16,8 +16,8 @@ from appliance.cli.narration import describe_spending
 from appliance.cli.output import interactive, note, say
 from appliance.client import Client
 from appliance.core import events as e
+from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError, UnreachableError, UsageError
-from appliance.core.home import Home
 
 
 class Session:

@@ -10,16 +10,16 @@ from appliance.cli.connect import connected_on_box
 from appliance.cli.output import note
 from appliance.client import Client, Run
 from appliance.client.discovery import local_url
-from appliance.core.config import TasksConfig
+from appliance.core.config.home import Home
+from appliance.core.config.schema import TasksConfig
 from appliance.core.errors import ApplianceError, ConflictError, UnreachableError
-from appliance.core.home import Home
 from appliance.core.run import Schedule
 from appliance.core.tasks import Task, TaskResult
 from appliance.core.value import JsonObject
 from appliance.schedule import host
 from appliance.schedule.failures import note_failure
+from appliance.schedule.notifications import attending, result_of, tell
 from appliance.schedule.task_file import find_task, load_task, run_options
-from appliance.schedule.telling import attending, result_of, tell
 from appliance.store.config import load_config
 
 _FIRST_PERIOD_SECONDS = 86_400

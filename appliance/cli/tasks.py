@@ -9,8 +9,8 @@ import typer
 from appliance.cli import options
 from appliance.cli.output import JsonFlag, emit, note, one_line, say, table, when
 from appliance.cli.service import Folder, User, outlast_logout
+from appliance.core.config.home import Home
 from appliance.core.errors import UsageError
-from appliance.core.home import Home
 
 if TYPE_CHECKING:
     from appliance.core.tasks import TaskStatus
@@ -43,8 +43,8 @@ def add(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a task's file, and show its next three times."""
-    from appliance.agent.workflows import load_workflow
     from appliance.cli.connect import box_home
+    from appliance.runs.workflows import load_workflow
     from appliance.schedule.calendar import coming
     from appliance.schedule.task_file import write_task
 

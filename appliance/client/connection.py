@@ -9,8 +9,8 @@ from urllib.parse import quote
 from appliance.client.discovery import find_daemon
 from appliance.client.link import Link
 from appliance.client.sending import files_to_send
-from appliance.core.documents import validate
 from appliance.core.events import Event
+from appliance.core.formats.parsing import validate
 from appliance.core.judging import Judgement, JudgeRequest
 from appliance.core.knowledge import Fact, Facts, Finding, Found, IndexStatus, SearchRequest
 from appliance.core.run import Run, RunRequest, RunSummary

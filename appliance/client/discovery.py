@@ -3,10 +3,10 @@
 import json
 import os
 
-from appliance.core.documents import parse_json
+from appliance.core.config.home import Home
 from appliance.core.errors import UnreachableError, UsageError
-from appliance.core.files import read_small
-from appliance.core.home import Home
+from appliance.core.formats.parsing import parse_json
+from appliance.core.io.files import read_small
 from appliance.core.value import Value
 
 

@@ -9,11 +9,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from appliance.core.chat import ToolSpec
-from appliance.core.connectors import PREFIX, McpServer
+from appliance.core.config.mcp_servers import PREFIX, McpServer
 from appliance.core.errors import ApplianceError
-from appliance.core.fastmcp_offline import keep_offline
-from appliance.core.schemas import check_schema
-from appliance.core.tool import Bench, Result, Tool, ToolError
+from appliance.core.formats.json_schema import check_schema
+from appliance.core.io.fastmcp_offline import keep_offline
+from appliance.core.tool import Result, Tool, ToolContext, ToolError
 from appliance.core.value import JsonObject
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ class Connector:
             return Tool(spec, partial(self._call, listed.name), harmless and bool(hinted), not harmless, outward)
         return None
 
-    async def _call(self, name: str, arguments: JsonObject, _: Bench) -> Result:
+    async def _call(self, name: str, arguments: JsonObject, _: ToolContext) -> Result:
         try:
             session = await self._connected()
         except ApplianceError as error:

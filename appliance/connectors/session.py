@@ -15,9 +15,9 @@ from fastmcp.client.transports import StdioTransport, StreamableHttpTransport
 from mcp import MCPError
 from mcp_types import INVALID_PARAMS, Tool
 
-from appliance.core.connectors import McpServer
+from appliance.core.config.mcp_servers import McpServer
 from appliance.core.events import NO_OUTPUT
-from appliance.core.private_http import PrivateTransport
+from appliance.core.io.private_http import PrivateTransport
 from appliance.core.tool import Result
 from appliance.core.value import JsonObject
 

@@ -1,1 +1,1 @@
-"""Values, protocols, config and errors that every other package shares. No I/O."""
+"""Values, protocols and errors that every other package shares. Only `io` touches files, processes or the network."""

@@ -6,8 +6,8 @@ from typing import Literal, Protocol, Self
 
 from pydantic import Field
 
+from appliance.core.config.routes import Choice, Work
 from appliance.core.errors import ModelError
-from appliance.core.routes import Choice, Work
 from appliance.core.value import JsonObject, Value
 
 
@@ -62,7 +62,7 @@ class ChatRequest(Value):
     """Holds the reply's text to this schema."""
     pattern: str | None = None
     """Holds the reply's text to this regular expression, where `ModelInfo.patterns` is true."""
-    leanings: dict[str, float] = Field(default_factory=dict)
+    logit_bias: dict[str, float] = Field(default_factory=dict)
     """Added to the logit of each text's first token, by the embedded engine."""
     top_logprobs: int | None = None
     """If given, the reply has each token's log probability, with this many of the likeliest."""

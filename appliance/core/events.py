@@ -7,8 +7,8 @@ from typing import Annotated, Literal, Protocol
 from pydantic import Field, TypeAdapter
 
 from appliance.core.chat import Effort, Message, ToolCall, ToolSpec, Usage
+from appliance.core.config.routes import Choice, Kind
 from appliance.core.knowledge import Passage, Source
-from appliance.core.routes import Choice, Kind
 from appliance.core.run import CheckRecord, RunSummary, Settings, Spending, Status, Verification
 from appliance.core.stage import Change
 from appliance.core.value import Value

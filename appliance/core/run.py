@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, ConfigDict, Field
 
 from appliance.core.chat import Sampling, ToolCall, Usage
+from appliance.core.config.routes import Kind
 from appliance.core.knowledge import Source
-from appliance.core.routes import Kind
 from appliance.core.stage import Change
 from appliance.core.value import JsonObject, Value
 from appliance.core.workflow import Workflow

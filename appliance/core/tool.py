@@ -12,7 +12,7 @@ from appliance.core.value import JsonObject
 
 
 @dataclass(frozen=True)
-class Bench:
+class ToolContext:
     """All that a tool may touch."""
 
     stage: Stage
@@ -43,7 +43,7 @@ class ToolError(Exception):
 @dataclass(frozen=True)
 class Tool:
     spec: ToolSpec
-    run: Callable[[JsonObject, Bench], Awaitable[Result]]
+    run: Callable[[JsonObject, ToolContext], Awaitable[Result]]
     reads_only: bool = False
     """Never asked about in `manual` mode, and run side by side with others like it."""
     only_writes: bool = False

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from pydantic_core import from_json
 
-from appliance.core.documents import validate
 from appliance.core.errors import TooLargeError, UsageError
+from appliance.core.formats.parsing import validate
+from appliance.core.formats.text_encoding import SavedText
 from appliance.core.judging import Judgement, JudgeRequest
-from appliance.core.saved_text import SavedText
 from appliance.core.value import JsonObject, Value
 
 MOST_MB = 16

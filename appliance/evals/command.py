@@ -4,8 +4,8 @@ import asyncio
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from appliance.core.config import SandboxConfig
-from appliance.core.home import Home
+from appliance.core.config.home import Home
+from appliance.core.config.schema import SandboxConfig
 from appliance.core.stage import Access, Command, Outcome
 from appliance.sandbox.stages import StageFolder
 

@@ -11,8 +11,8 @@ from typing import Literal, Self
 from pydantic import AwareDatetime, ConfigDict, Field
 
 from appliance.core.chat import Usage
-from appliance.core.documents import validate
 from appliance.core.errors import StorageError, TooLargeError, UsageError
+from appliance.core.formats.parsing import validate
 from appliance.core.value import Value
 
 KEPT = 50

@@ -10,7 +10,7 @@ from typing import Any
 
 from appliance.client import Client
 from appliance.core.errors import TooLargeError, UsageError
-from appliance.core.saved_text import SavedText
+from appliance.core.formats.text_encoding import SavedText
 from appliance.core.value import Value
 from appliance.tools.csv_reading import read_rows
 

@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from appliance.core.documents import MAX_BYTES, parse_toml
 from appliance.core.errors import NotFoundError, TooLargeError, UsageError
+from appliance.core.formats.parsing import MAX_BYTES, parse_toml
 from appliance.evals.bulk import generate
 from appliance.evals.task import Task
 

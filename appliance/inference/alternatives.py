@@ -5,8 +5,8 @@ from contextlib import aclosing
 from typing import TypeVar
 
 from appliance.core.chat import ChatRequest, Model, ModelInfo, ModelStatus, Piece, Reply, Started
+from appliance.core.config.routes import Choice
 from appliance.core.errors import ApplianceError, BusyError, CapError, ModelError
-from appliance.core.routes import Choice
 
 T = TypeVar("T")
 

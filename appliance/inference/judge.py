@@ -9,8 +9,8 @@ from string import ascii_uppercase
 
 from appliance.core.chat import ChatRequest, ChosenToken, Message, Model, Models, Sampling, whole_reply
 from appliance.core.errors import CapError, ContextError, ModelError
+from appliance.core.io.package_data import MODELS
 from appliance.core.judging import JudgeConfig, Judgement, JudgeRequest, Opinion
-from appliance.core.shipped import MODELS
 
 _SIDE_BY_SIDE = 4
 _RIVALS = 20

@@ -3,11 +3,11 @@
 import asyncio
 
 from appliance.core.chat import Model, ModelStatus
-from appliance.core.config import Config
+from appliance.core.config.home import Home
+from appliance.core.config.routes import Choice, Tally, Work
+from appliance.core.config.schema import Config
 from appliance.core.errors import NotFoundError
-from appliance.core.home import Home
 from appliance.core.judging import Judgement, JudgeRequest
-from appliance.core.routes import Choice, Tally, Work
 from appliance.inference.alternatives import Alternatives
 from appliance.inference.engine.pool import Pool
 from appliance.inference.judge import judge

@@ -4,9 +4,9 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 
 from appliance.core.chat import ChatRequest, Model, ModelInfo, ModelStatus, Reply
+from appliance.core.config.routes import Choice, RouteConfig, Tally, Work
 from appliance.core.errors import ApplianceError, CapError
 from appliance.core.judging import Judgement, JudgeRequest
-from appliance.core.routes import Choice, RouteConfig, Tally, Work
 from appliance.inference.alternatives import Alternatives
 from appliance.inference.estimate import Estimator
 

@@ -8,10 +8,10 @@ import httpx2
 from pydantic_core import from_json
 
 from appliance.core.chat import ChatRequest, ModelInfo, ModelStatus, Piece, Started, Usage
-from appliance.core.config import ModelConfig
-from appliance.core.documents import decode
+from appliance.core.config.schema import ModelConfig
 from appliance.core.errors import ApplianceError, BusyError, ContextError, ModelError, UsageError
-from appliance.core.private_http import PrivateTransport
+from appliance.core.formats.parsing import decode
+from appliance.core.io.private_http import PrivateTransport
 from appliance.inference.estimate import Estimator, at_least
 from appliance.inference.upstream_wire import ReplyReader, request_body
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic_core import from_json
 
 from appliance.core.chat import ChatRequest, ChosenToken, Message, Reply, Sampling, TextDelta, ToolCall, Usage
-from appliance.core.openai import REASONING_TOKENS, wire_call
+from appliance.core.formats.openai import REASONING_TOKENS, wire_call
 from appliance.core.value import JsonObject
 from appliance.inference.dialects.recovery import openings, recover_calls
 

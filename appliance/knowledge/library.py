@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from appliance.core.config import CollectionConfig, Config
+from appliance.core.config.home import Home
+from appliance.core.config.schema import CollectionConfig, Config
 from appliance.core.errors import NotFoundError, UsageError
 from appliance.core.events import Log
-from appliance.core.home import Home
 from appliance.core.knowledge import CollectionStatus, Found, IndexStatus, SearchRequest
 from appliance.core.run import RunSummary
 from appliance.knowledge import records

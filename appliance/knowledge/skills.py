@@ -7,10 +7,10 @@ from stat import S_ISREG
 
 import yaml
 
-from appliance.core import front_matter
-from appliance.core.documents import decode
 from appliance.core.errors import UsageError
-from appliance.core.files import read_small
+from appliance.core.formats import front_matter
+from appliance.core.formats.parsing import decode
+from appliance.core.io.files import read_small
 from appliance.core.knowledge import Skill
 from appliance.core.value import JsonObject
 

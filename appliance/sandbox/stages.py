@@ -8,17 +8,18 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from appliance.core.config import SandboxConfig
+from appliance.changes import fs, install
+from appliance.changes.edits import summary
+from appliance.changes.ledger import Ledger
+from appliance.core.config.home import Home
+from appliance.core.config.schema import SandboxConfig
 from appliance.core.errors import ApplianceError, UsageError
-from appliance.core.home import Home
 from appliance.core.stage import Access, Change, Command, Outcome
-from appliance.sandbox import disk, journal, pruning, revisions, transaction
-from appliance.sandbox.arguments import OUTPUTS
-from appliance.sandbox.edits import summary
-from appliance.sandbox.ledger import Ledger
-from appliance.sandbox.rules import usable_folder
-from appliance.sandbox.surroundings import Surroundings
-from appliance.sandbox.turns import Turns, in_thread
+from appliance.sandbox.locks import StageLock, in_thread
+from appliance.sandbox.mounts.arguments import OUTPUTS
+from appliance.sandbox.mounts.path_policy import usable_folder
+from appliance.sandbox.mounts.plan import MountPlan
+from appliance.sandbox.staging import external_files, pruning, transaction
 from appliance.sandbox.views import Views
 
 T = TypeVar("T")
@@ -36,7 +37,7 @@ class LiveStage:
     """Implements `Stage`."""
 
     def __init__(self, ledger: Ledger, views: Views, installing: threading.Lock) -> None:
-        self.ledger, self.views, self.turns = ledger, views, Turns()
+        self.ledger, self.views, self.lock = ledger, views, StageLock()
         self._installing = installing
         self._contents = threading.Lock()
         """Held while stored contents are read or deleted, so that a review need not wait for a running command."""
@@ -47,7 +48,7 @@ class LiveStage:
 
     async def run(self, command: Command) -> Outcome:
         cancel = threading.Event()
-        async with self.turns.take(alone=command.view == "write"):
+        async with self.lock.take(alone=command.view == "write"):
             return await in_thread(lambda: self.views.run(command, cancel), cancel)
 
     async def keep_output(self, name: str, content: bytes) -> str:
@@ -61,10 +62,10 @@ class LiveStage:
         return f"{OUTPUTS}/{name}"
 
     async def revise(self, file: Path, change: Callable[[bytes | None], bytes]) -> None:
-        await self._alone(lambda: revisions.revise(self.ledger, file, change))
+        await self._alone(lambda: external_files.revise(self.ledger, file, change))
 
     async def revisions(self) -> dict[str, bytes]:
-        return await in_thread(_holding(self._contents, lambda: revisions.contents(self.ledger)))
+        return await in_thread(_holding(self._contents, lambda: external_files.contents(self.ledger)))
 
     async def changes(self) -> list[Change]:
         return await in_thread(lambda: summary(self.ledger.state.staged))
@@ -100,7 +101,7 @@ class LiveStage:
         await self._alone(self.views.release)
 
     async def _alone(self, work: Callable[[], T]) -> T:
-        async with self.turns.take(alone=True):
+        async with self.lock.take(alone=True):
             return await in_thread(work)
 
     async def _install(self, work: Callable[[], T]) -> T:
@@ -123,7 +124,7 @@ class StageFolder:
         self._home, self._config, self._programs = home, config, host_programs
         self._folder = home.stages.resolve()
         self._live: weakref.WeakValueDictionary[str, LiveStage] = weakref.WeakValueDictionary()
-        self._opening = Turns()
+        self._opening = StageLock()
         self._installing = threading.Lock()
         """One for all stages, since one workspace may lie inside another."""
 
@@ -136,8 +137,8 @@ class StageFolder:
         if workspace != stage.ledger.workspace and workspace.resolve() != stage.ledger.workspace:
             raise UsageError(f"this run works in {stage.ledger.workspace}, and cannot move to {workspace}")
         if access != stage.views.surroundings.access:
-            async with stage.turns.take(alone=True):
-                stage.views.surroundings = await in_thread(lambda: self._surroundings(stage.ledger, access))
+            async with stage.lock.take(alone=True):
+                stage.views.surroundings = await in_thread(lambda: self._mount_plan(stage.ledger, access))
         return stage
 
     async def remove(self, name: str, folders: Sequence[Path] = ()) -> None:
@@ -147,10 +148,10 @@ class StageFolder:
             self._settle(folder)
             (folder / "ledger.json").unlink(missing_ok=True)
             for each in (folder, *folders):
-                disk.remove(each)
+                fs.remove(each)
 
         stage = self._live.get(name)
-        async with (stage.turns if stage else self._opening).take(alone=True):
+        async with (stage.lock if stage else self._opening).take(alone=True):
             await in_thread(remove)
             if stage:
                 stage.ledger.state = stage.ledger.stored()
@@ -160,7 +161,7 @@ class StageFolder:
         """Settle every apply and undo that a crash interrupted. One that cannot be is tried again when it is opened."""
 
         def recover() -> None:
-            for file in self._folder.glob(f"*/{journal.JOURNAL}"):
+            for file in self._folder.glob(f"*/{install.JOURNAL}"):
                 try:
                     self._settle(file.parent)
                 except (ApplianceError, OSError) as error:
@@ -181,21 +182,21 @@ class StageFolder:
         if known is None or workspace.exists():
             workspace = usable_folder(workspace, self._home, "workspace")
         ledger = Ledger(folder, workspace)
-        views = Views(ledger, self._surroundings(ledger, access), self._config)
+        views = Views(ledger, self._mount_plan(ledger, access), self._config)
         if known is None:
             views.surroundings.check()
         elif workspace.is_dir():
             (folder / pruning.MARK).unlink(missing_ok=True)
-            if (folder / journal.JOURNAL).exists():
+            if (folder / install.JOURNAL).exists():
                 with self._installing:
-                    journal.settle(ledger)
+                    install.settle(ledger)
             views.resume()
         return LiveStage(ledger, views, self._installing)
 
-    def _surroundings(self, ledger: Ledger, access: Access) -> Surroundings:
-        return Surroundings(ledger.workspace, access, self._home, [*self._programs], ledger.folder / "output")
+    def _mount_plan(self, ledger: Ledger, access: Access) -> MountPlan:
+        return MountPlan(ledger.workspace, access, self._home, [*self._programs], ledger.folder / "output")
 
     def _settle(self, folder: Path) -> None:
-        if (folder / journal.JOURNAL).exists() and (workspace := Ledger.workspace_of(folder)):
+        if (folder / install.JOURNAL).exists() and (workspace := Ledger.workspace_of(folder)):
             with self._installing:
-                journal.settle(Ledger(folder, workspace))
+                install.settle(Ledger(folder, workspace))

@@ -11,19 +11,19 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from appliance.core.config import SandboxConfig
+from appliance.changes import fs
+from appliance.changes.edits import inside
+from appliance.changes.ledger import Ledger
+from appliance.core.config.schema import SandboxConfig
 from appliance.core.errors import SandboxError, StorageError
 from appliance.core.stage import Command, Outcome
-from appliance.sandbox import disk
-from appliance.sandbox.arguments import Mount, read_only
-from appliance.sandbox.capture import Capture, HalfMoveError, OverLimitError, Start, staged_bytes
-from appliance.sandbox.edits import inside
-from appliance.sandbox.launcher import SetupError, launch
-from appliance.sandbox.layer import BLOCK, Layer, Seen, copy_nodes, overlay_nodes
-from appliance.sandbox.ledger import Ledger
-from appliance.sandbox.probe import probe
-from appliance.sandbox.surroundings import Sight, Surroundings
-from appliance.sandbox.watchdog import Limits
+from appliance.sandbox.mounts.arguments import Mount, read_only
+from appliance.sandbox.mounts.plan import MountPlan, Sight
+from appliance.sandbox.process.launcher import SetupError, launch
+from appliance.sandbox.process.probe import probe
+from appliance.sandbox.process.watchdog import Limits
+from appliance.sandbox.staging.capture import Capture, HalfMoveError, OverLimitError, Start, staged_bytes
+from appliance.sandbox.staging.layer import BLOCK, Layer, Seen, copy_nodes, overlay_nodes
 
 _MB = 2**20
 _CLOCK_REALTIME_COARSE = 5
@@ -32,10 +32,10 @@ _CLOCK_REALTIME_COARSE = 5
 class Views:
     """The caller lets readers and throwaways run side by side, and a writer only alone."""
 
-    def __init__(self, ledger: Ledger, surroundings: Surroundings, config: SandboxConfig) -> None:
+    def __init__(self, ledger: Ledger, surroundings: MountPlan, config: SandboxConfig) -> None:
         self.surroundings = surroundings
         self._ledger, self._config = ledger, config
-        self._workspace = disk.Tree(ledger.workspace)
+        self._workspace = fs.Tree(ledger.workspace)
         self._layer = Layer(ledger.folder / "layer", self._workspace, ledger.blobs)
         self._index_file, self._running = self._layer.folder / "index.json", self._layer.folder / "running"
         self._overlay = config.staging == "overlay" or (config.staging == "auto" and _own(ledger.workspace))
@@ -44,10 +44,10 @@ class Views:
 
     def resume(self) -> None:
         """Take up the layer that an earlier daemon left, with whatever its last command had written."""
-        disk.remove(self._ledger.folder / "throwaway")
+        fs.remove(self._ledger.folder / "throwaway")
         saved = None
         with suppress(StorageError):
-            saved = disk.load(self._index_file)
+            saved = fs.load(self._index_file)
         # The layer is never flushed, so after a power cut it cannot be believed.
         if saved is None or saved["boot"] != _boot():
             self._layer.clear()
@@ -125,7 +125,7 @@ class Views:
         start = Start(began, self._overlay, sight.barred)
         saved = {"boot": _boot(), "snapshot": self._ledger.state.snapshot, "index": self._layer.index}
         saved |= {"time_ns": began, "overlay": self._overlay, "barred": sight.barred}
-        disk.save(self._index_file, saved, durable=False)
+        fs.save(self._index_file, saved, durable=False)
         self._running.touch()
         _let_the_clock_tick()
         try:
@@ -224,7 +224,7 @@ def _taken_back(outcome: Outcome, reason: str) -> Outcome:
 
 def _own(workspace: Path) -> bool:
     """An overlay in a user namespace cannot change what belongs to another user or group."""
-    status = disk.lstat(workspace)
+    status = fs.lstat(workspace)
     return status is None or (status.st_uid, status.st_gid) == (os.geteuid(), os.getegid())
 
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from appliance.core.documents import parse_json
+from appliance.core.config.home import Home
 from appliance.core.errors import StorageError
-from appliance.core.files import read_small, save
-from appliance.core.home import Home
+from appliance.core.formats.parsing import parse_json
+from appliance.core.io.files import read_small, save
 from appliance.core.tasks import TaskResult
 from appliance.core.value import Value
 

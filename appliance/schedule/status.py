@@ -4,8 +4,8 @@ import time
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
+from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError
-from appliance.core.home import Home
 from appliance.core.run import RunSummary
 from appliance.core.tasks import TaskResult, TaskStatus
 from appliance.schedule.calendar import read_calendar

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import platformdirs
 
+from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError, UsageError
-from appliance.core.files import replacing
-from appliance.core.home import Home
+from appliance.core.io.files import replacing
 from appliance.schedule.units import HEADER, TASK_PREFIX, Target
 
 SYSTEM_FOLDER = Path("/etc/systemd/system")

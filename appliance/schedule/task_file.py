@@ -11,10 +11,10 @@ from pathlib import Path
 import tomlkit
 from pydantic import RootModel
 
-from appliance.core.documents import decode, parse_json, parse_toml, validate
+from appliance.core.config.home import Home
 from appliance.core.errors import NotFoundError, UsageError
-from appliance.core.files import read_small, save
-from appliance.core.home import Home
+from appliance.core.formats.parsing import decode, parse_json, parse_toml, validate
+from appliance.core.io.files import read_small, save
 from appliance.core.run import Options, Schedule
 from appliance.core.tasks import HostCommand, Task
 from appliance.core.value import JsonObject

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from string import Template
 
+from appliance.core.config.home import Home
 from appliance.core.errors import UsageError
-from appliance.core.home import Home
-from appliance.core.shipped import SYSTEMD
+from appliance.core.io.package_data import SYSTEMD
 
 DAEMON = "appliance.service"
 TASK_PREFIX = "appliance-task-"

@@ -3,19 +3,19 @@
 from fastapi import FastAPI, Request
 from prometheus_client import CollectorRegistry
 
-from appliance.agent.runs import Runs
 from appliance.core.judging import Judgement, JudgeRequest
 from appliance.core.value import JsonObject
 from appliance.inference.models import ModelSet
 from appliance.knowledge.library import Library
 from appliance.knowledge.memory.folder import Memory
+from appliance.runs.service import Runs
 from appliance.server import web
 from appliance.server.bodies import body_schemas, read_body, takes
 from appliance.server.failures import answer_errors
 from appliance.server.guard import Guard, caller
 from appliance.server.health import VERSION, Timed, health_routes
 from appliance.server.knowledge import knowledge_routes
-from appliance.server.listening import Listeners
+from appliance.server.listeners import Listeners
 from appliance.server.mcp_mount import McpMount
 from appliance.server.memory import memory_routes
 from appliance.server.runs import run_routes
@@ -40,7 +40,7 @@ class _Api(FastAPI):
 def build_api(
     keys: Keys, models: ModelSet, runs: Runs, library: Library, memory: Memory, listeners: Listeners, mcp: McpMount
 ) -> FastAPI:
-    home, config = runs.workshop.home, runs.workshop.config.server
+    home, config = runs.services.home, runs.services.config.server
     # FastAPI's documentation pages load their scripts from the internet.
     api = _Api(title="appliance", version=VERSION, docs_url=None, redoc_url=None)
     registry, exchange = CollectorRegistry(), Exchange(models, AgentModels(runs))

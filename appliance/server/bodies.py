@@ -8,8 +8,8 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 from pydantic_core import from_json
 
-from appliance.core.documents import validate
 from appliance.core.errors import TooLargeError, UsageError
+from appliance.core.formats.parsing import validate
 from appliance.core.value import JsonObject
 
 MOST_BODY_BYTES = 16 * 1024 * 1024

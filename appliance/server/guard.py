@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 from fastapi import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from appliance.core.config.network import is_private_name
 from appliance.core.errors import ApplianceError, AuthError, BusyError, ScopeError
 from appliance.core.keys import Key
-from appliance.core.network import is_private_name
 from appliance.server.failures import error_response
 from appliance.store.keys import Keys
 

@@ -13,16 +13,16 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from appliance.agent.agents import agent_files
-from appliance.agent.runs import Runs
-from appliance.agent.workflows import workflow_files
+from appliance.agent.subagents.definitions import agent_files
 from appliance.core.tasks import TaskStatus
 from appliance.core.value import JsonObject
 from appliance.inference.models import ModelSet
+from appliance.runs.service import Runs
+from appliance.runs.workflows import workflow_files
 from appliance.schedule.status import task_statuses
 from appliance.schedule.task_file import task_files
 from appliance.server.guard import caller
-from appliance.server.listening import Listeners
+from appliance.server.listeners import Listeners
 
 VERSION = version("agent-appliance")
 _RECENT_RUNS = 100
@@ -74,7 +74,7 @@ class _State(Collector):
 
 
 def health_routes(models: ModelSet, runs: Runs, listeners: Listeners, registry: CollectorRegistry) -> APIRouter:
-    router, home, started = APIRouter(), runs.workshop.home, time.time()
+    router, home, started = APIRouter(), runs.services.home, time.time()
     ProcessCollector(registry=registry)
     registry.register(_State(models, runs))
 
@@ -91,7 +91,7 @@ def health_routes(models: ModelSet, runs: Runs, listeners: Listeners, registry: 
     async def status(request: Request) -> JsonObject:
         key, disk, memory = caller(request), shutil.disk_usage(home.data), psutil.virtual_memory()
         choices = {
-            "workspaces": runs.workshop.config.workspaces,
+            "workspaces": runs.services.config.workspaces,
             "agents": agent_files(home.agents),
             "workflows": workflow_files(home.workflows),
         }

@@ -6,10 +6,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from pydantic import Field
 
-from appliance.core.config import CollectionConfig
+from appliance.core.config.home import Home
+from appliance.core.config.schema import CollectionConfig
 from appliance.core.errors import NotFoundError, UsageError
 from appliance.core.events import Log
-from appliance.core.home import Home
 from appliance.core.knowledge import Found, IndexStatus, SearchRequest
 from appliance.core.value import Value
 from appliance.inference.catalog import config_file

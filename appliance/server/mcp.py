@@ -14,15 +14,15 @@ from fastmcp.resources import Resource
 from fastmcp.server.dependencies import get_http_request
 from fastmcp.server.providers import Provider
 
-from appliance.agent.permissions import holds_back
-from appliance.agent.runs import Runs
+from appliance.agent.gate.permissions import holds_back
 from appliance.core.chat import ToolCall
-from appliance.core.documents import validate
 from appliance.core.errors import ApplianceError, NotFoundError, RunError
+from appliance.core.formats.parsing import validate
 from appliance.core.run import Mode, Run, RunRequest
 from appliance.core.value import JsonObject
 from appliance.knowledge.library import Library
 from appliance.knowledge.memory.folder import Memory
+from appliance.runs.service import Runs
 from appliance.server.guard import caller
 from appliance.server.health import VERSION
 from appliance.server.runs import visible
@@ -112,7 +112,7 @@ def build(runs: Runs, library: Library, memory: Memory) -> FastMCP:
 
 def _open(runs: Runs, tool: str) -> bool:
     """A resource is no call, but what a rule keeps from every call, or puts to a person, it must not hand out."""
-    return not holds_back(runs.workshop.config.permissions, tool)
+    return not holds_back(runs.services.config.permissions, tool)
 
 
 def _telling(tool: Callable[P, Awaitable[T]]) -> Callable[P, Awaitable[T]]:
@@ -160,7 +160,7 @@ class _Files(Provider):
         return await super()._get_resource(uri) if uri.startswith("appliance://memory/") else None
 
     async def _list_prompts(self) -> Sequence[Prompt]:
-        skills = self._runs.workshop.equipment.skills() if _open(self._runs, "load_skill") else {}
+        skills = self._runs.services.toolset.skills() if _open(self._runs, "load_skill") else {}
         return [
             Prompt.from_function(_constant(s.instructions), name=s.name, description=s.description)
             for s in skills.values()

@@ -6,10 +6,10 @@ import importlib
 from fastapi import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from appliance.agent.runs import Runs
-from appliance.core.fastmcp_offline import keep_offline
+from appliance.core.io.fastmcp_offline import keep_offline
 from appliance.knowledge.library import Library
 from appliance.knowledge.memory.folder import Memory
+from appliance.runs.service import Runs
 from appliance.server.bodies import MOST_BODY_BYTES
 from appliance.server.guard import caller
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
-from appliance.core.home import Home
+from appliance.core.config.home import Home
 from appliance.core.knowledge import Fact, Facts, Finding
 from appliance.core.run import Line, Prose
 from appliance.core.value import JsonObject, Value

@@ -7,12 +7,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
-from appliance.agent import review
-from appliance.agent.runs import Runs
 from appliance.core.errors import AuthError, ConflictError, NotFoundError
 from appliance.core.events import Delta
 from appliance.core.keys import Key
 from appliance.core.run import Answer, ApplyRequest, CancelRequest, RewindRequest, Run, RunRequest, RunSummary, Status
+from appliance.runs import review
+from appliance.runs.service import Runs
 from appliance.server.bodies import read_body, takes
 from appliance.server.guard import caller
 from appliance.server.streams import EventStream
@@ -156,5 +156,5 @@ async def _events(request: Request, runs: Runs, run_id: str, after: int, follow:
                     position = "" if isinstance(event, Delta) else f"id: {event.seq}\n"
                     yield f"{position}event: {event.type}\ndata: {event.model_dump_json()}\n\n"
         # Without this a client cannot tell the end of the run from a broken link, or a daemon that is stopping.
-        if not runs.audience.dismissed:
+        if not runs.subscribers.dismissed:
             yield "event: end\n\n"

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from fastapi import APIRouter, Request
 
-from appliance.agent.attachments import folder_of, place_of
+from appliance.core.config.home import Home
 from appliance.core.errors import TooLargeError, UsageError
-from appliance.core.home import Home
 from appliance.core.run import MOST_FILES
 from appliance.core.value import JsonObject
+from appliance.runs.attachments import folder_of, place_of
 from appliance.server.bodies import chunks
 from appliance.server.guard import caller
 

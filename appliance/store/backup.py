@@ -14,9 +14,9 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
+from appliance.core.config.home import Home
 from appliance.core.errors import ConflictError, StorageError, UsageError
-from appliance.core.files import replacing
-from appliance.core.home import Home
+from appliance.core.io.files import replacing
 from appliance.store.database import open_database
 
 FORMAT = 1

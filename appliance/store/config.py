@@ -1,11 +1,11 @@
 """Reading config.toml and mcp.json."""
 
-from appliance.core.config import Config
-from appliance.core.connectors import McpFile, McpServer
-from appliance.core.documents import parse_json, parse_toml
+from appliance.core.config.home import Home
+from appliance.core.config.mcp_servers import McpFile, McpServer
+from appliance.core.config.schema import Config
 from appliance.core.errors import UsageError
-from appliance.core.files import read_small
-from appliance.core.home import Home
+from appliance.core.formats.parsing import parse_json, parse_toml
+from appliance.core.io.files import read_small
 
 
 def load_config(home: Home) -> Config:

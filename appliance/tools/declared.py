@@ -7,11 +7,11 @@ from pathlib import Path
 from pydantic import Field
 
 from appliance.core.chat import ToolSpec
-from appliance.core.documents import parse_toml
 from appliance.core.errors import UsageError
-from appliance.core.files import read_small
-from appliance.core.schemas import check_schema
-from appliance.core.tool import Bench, Result, Tool, ToolError
+from appliance.core.formats.json_schema import check_schema
+from appliance.core.formats.parsing import parse_toml
+from appliance.core.io.files import read_small
+from appliance.core.tool import Result, Tool, ToolContext, ToolError
 from appliance.core.value import JsonObject, Value
 from appliance.tools.shell import run_command
 
@@ -45,9 +45,9 @@ def declared_tool(file: Path) -> Tool:
         name: s["default"] for name, s in schema["properties"].items() if isinstance(s, dict) and "default" in s
     }
 
-    async def run(arguments: JsonObject, bench: Bench) -> Result:
+    async def run(arguments: JsonObject, context: ToolContext) -> Result:
         argv = fill(declaration.command, defaults | arguments)
-        return await run_command(argv, bench, not declaration.read_only, declaration.seconds)
+        return await run_command(argv, context, not declaration.read_only, declaration.seconds)
 
     spec = ToolSpec(name=file.stem, description=declaration.description, parameters=schema)
     return Tool(spec, run, reads_only=declaration.read_only)

@@ -6,12 +6,12 @@ import time
 from pydantic import Field
 
 from appliance.core.events import EMPTY_FILE
-from appliance.core.saved_text import SavedText
+from appliance.core.formats.text_encoding import SavedText
 from appliance.core.stage import Command
-from appliance.core.tool import Bench, Result, ToolError, relative_path
+from appliance.core.tool import Result, ToolContext, ToolError, relative_path
 from appliance.core.value import Value
-from appliance.tools import disk
-from appliance.tools.typed import tool
+from appliance.tools import file_access
+from appliance.tools.builtin import tool
 
 
 class _Read(Value):
@@ -23,14 +23,16 @@ class _Read(Value):
 
 
 @tool(_Read, reads_only=True)
-async def read_file(call: _Read, bench: Bench) -> Result:
-    path, first = relative_path(call.path, bench.workspace), max(call.offset, 1)
-    content = await disk.load(path, bench)
+async def read_file(call: _Read, context: ToolContext) -> Result:
+    path, first = relative_path(call.path, context.workspace), max(call.offset, 1)
+    content = await file_access.load(path, context)
     if content is None:
-        raise disk.missing(path)
-    if len(content) > disk.MAX_BYTES:
+        raise file_access.missing(path)
+    if len(content) > file_access.MAX_BYTES:
         script = 'tail -n "+$2" < "$1" | head -c "$3"'
-        outcome = await bench.stage.run(Command(["sh", "-c", script, "read", path, str(first), str(8 * bench.page)]))
+        outcome = await context.stage.run(
+            Command(["sh", "-c", script, "read", path, str(first), str(8 * context.page)])
+        )
         if not outcome.stdout:
             raise ToolError(f"{path} has fewer than {first} lines. Use a smaller offset.")
         if b"\0" in outcome.stdout:
@@ -40,16 +42,16 @@ async def read_file(call: _Read, bench: Bench) -> Result:
         )
         total = "a very large file"
     else:
-        lines = disk.as_text(path, content).text.removesuffix("\n").split("\n")
+        lines = file_access.as_text(path, content).text.removesuffix("\n").split("\n")
         lines, total = lines[first - 1 :], str(len(lines))
     if not lines:
         raise ToolError(f"{path} has only {total} lines. Use a smaller offset.")
-    page = _fitting(lines[: max(call.limit, 1)], bench.page)
+    page = _fitting(lines[: max(call.limit, 1)], context.page)
     text = "\n".join(page) if content else EMPTY_FILE
     if len(page) < len(lines):
         following = first + len(page)
         text += f"\n[Lines {first}-{following - 1} of {total}. Read on with offset {following}, or search with grep.]"
-    return Result(text, seen={path: disk.digest(content)})
+    return Result(text, seen={path: file_access.digest(content)})
 
 
 def _fitting(lines: list[str], room: int) -> list[str]:
@@ -60,17 +62,17 @@ def _fitting(lines: list[str], room: int) -> list[str]:
     return lines
 
 
-async def _load_unchanged(path: str, bench: Bench) -> bytes | None:
-    content = await disk.load(path, bench)
-    if content is not None and bench.seen.get(path, disk.digest(content)) != disk.digest(content):
+async def _load_unchanged(path: str, context: ToolContext) -> bytes | None:
+    content = await file_access.load(path, context)
+    if content is not None and context.seen.get(path, file_access.digest(content)) != file_access.digest(content):
         raise ToolError(f"{path} has changed since you read it. Read it again, then redo the change.")
     return content
 
 
-async def _save(path: str, saved: SavedText, bench: Bench, since: float, report: str) -> Result:
+async def _save(path: str, saved: SavedText, context: ToolContext, since: float, report: str) -> Result:
     content = saved.encode()
-    await disk.store(path, content, bench, since)
-    return Result(report, seen={path: disk.digest(content)})
+    await file_access.store(path, content, context, since)
+    return Result(report, seen={path: file_access.digest(content)})
 
 
 class _Write(Value):
@@ -82,20 +84,20 @@ class _Write(Value):
 
 
 @tool(_Write, only_writes=True)
-async def write_file(call: _Write, bench: Bench) -> Result:
-    path = relative_path(call.path, bench.workspace)
+async def write_file(call: _Write, context: ToolContext) -> Result:
+    path = relative_path(call.path, context.workspace)
     if call.path.endswith("/"):
         raise ToolError(f"{call.path} names a folder. Give a file's path; its folders are made as needed.")
-    loaded, before = time.time(), await _load_unchanged(path, bench)
+    loaded, before = time.time(), await _load_unchanged(path, context)
     if not call.append:
         # Unless the model has read this very version, it may be writing over something that it has never seen.
-        since = loaded if path in bench.seen else bench.since
-        saved = (before and len(before) <= disk.MAX_BYTES and SavedText.decode(before)) or SavedText()
-        return await _save(path, saved.holding(call.content), bench, since, f"Wrote {path}.")
-    saved = disk.as_text(path, before) if before else SavedText()
+        since = loaded if path in context.seen else context.since
+        saved = (before and len(before) <= file_access.MAX_BYTES and SavedText.decode(before)) or SavedText()
+        return await _save(path, saved.holding(call.content), context, since, f"Wrote {path}.")
+    saved = file_access.as_text(path, before) if before else SavedText()
     separator = saved.line_end if saved.raw and not saved.raw.endswith(("\n", "\r")) else ""
     longer = SavedText(saved.raw + separator + saved.holding(call.content).raw, saved.codec, saved.bom)
-    return await _save(path, longer, bench, loaded, f"Added to {path}.")
+    return await _save(path, longer, context, loaded, f"Added to {path}.")
 
 
 class _Edit(Value):
@@ -109,14 +111,14 @@ class _Edit(Value):
 
 
 @tool(_Edit, only_writes=True)
-async def edit_file(call: _Edit, bench: Bench) -> Result:
-    path = relative_path(call.path, bench.workspace)
+async def edit_file(call: _Edit, context: ToolContext) -> Result:
+    path = relative_path(call.path, context.workspace)
     if not call.old or call.old == call.new:
         raise ToolError("`old` must be text from the file, and `new` must differ from it.")
-    loaded, before = time.time(), await _load_unchanged(path, bench)
+    loaded, before = time.time(), await _load_unchanged(path, context)
     if before is None:
-        raise disk.missing(path)
-    saved = disk.as_text(path, before)
+        raise file_access.missing(path)
+    saved = file_access.as_text(path, before)
     edited, count = saved.replacing(call.old, call.new, near=call.line)
     if count == 0:
         nearest = difflib.get_close_matches(call.old.strip()[:200], saved.text.split("\n")[:5000], n=1)
@@ -125,4 +127,4 @@ async def edit_file(call: _Edit, bench: Bench) -> Result:
     if count > 1 and not call.all:
         raise ToolError(f"`old` occurs {count} times in {path}. Include more of the text around it, or set `all`.")
     report = f"Edited {path}." if count == 1 else f"Edited {path} in {count} places."
-    return await _save(path, edited, bench, loaded, report)
+    return await _save(path, edited, context, loaded, report)

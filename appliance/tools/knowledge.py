@@ -12,9 +12,9 @@ from pydantic import Field
 from appliance.core.errors import ApplianceError
 from appliance.core.knowledge import Documents, Fact, Memories, Passage, SearchRequest, Skill, numbered
 from appliance.core.stage import SKILLS
-from appliance.core.tool import Bench, Result, Tool, ToolError
+from appliance.core.tool import Result, Tool, ToolContext, ToolError
 from appliance.core.value import Value
-from appliance.tools.typed import tool
+from appliance.tools.builtin import tool
 
 _PASSAGES = 5
 _MOST_LISTED = 30
@@ -31,14 +31,14 @@ def search_tool(documents: Documents, collections: Sequence[str] | None, earlier
     numbers = {passage.model_copy(update={"score": 0}): number for number, passage in earlier.items()}
 
     @tool(_Search, reads_only=True)
-    async def search_docs(call: _Search, bench: Bench) -> Result:
+    async def search_docs(call: _Search, context: ToolContext) -> Result:
         try:
             found = await documents.search(SearchRequest(query=call.query, k=_PASSAGES, collections=collections))
         except ApplianceError as error:
             raise ToolError(str(error)) from None
         shown: dict[int, Passage] = {}
         for passage in found.results:
-            if shown and len(numbered({**shown, 0: passage})) > bench.page:
+            if shown and len(numbered({**shown, 0: passage})) > context.page:
                 break
             new = max(numbers.values(), default=0) + 1
             shown[numbers.setdefault(passage.model_copy(update={"score": 0}), new)] = passage
@@ -64,19 +64,21 @@ class _Recall(Value):
 
 def memory_tools(memory: Memories, run_id: str) -> tuple[Tool, Tool]:
     @tool(_Remember, only_writes=True)
-    async def remember(call: _Remember, bench: Bench) -> Result:
+    async def remember(call: _Remember, context: ToolContext) -> Result:
         try:
             file = memory.file_of(call.name)
             source = call.source or f"run {run_id}"
-            await bench.stage.revise(file, lambda old: memory.revised(old, file.stem, call.text, source, call.expires))
+            await context.stage.revise(
+                file, lambda old: memory.revised(old, file.stem, call.text, source, call.expires)
+            )
         except ApplianceError as error:
             raise ToolError(str(error)) from None
         return Result(f"Remembered as {file.stem}.")
 
     @tool(_Recall, reads_only=True)
-    async def recall(call: _Recall, bench: Bench) -> Result:
+    async def recall(call: _Recall, context: ToolContext) -> Result:
         try:
-            facts = await asyncio.to_thread(memory.recall, call.query, await bench.stage.revisions())
+            facts = await asyncio.to_thread(memory.recall, call.query, await context.stage.revisions())
         except ApplianceError as error:
             raise ToolError(str(error)) from None
         return Result("\n".join(map(_recalled, facts)) or "(nothing is remembered about that)")
@@ -99,7 +101,7 @@ class _Load(Value):
 
 def skill_tool(read: Callable[[], Mapping[str, Skill]]) -> Tool:
     @tool(_Load, reads_only=True)
-    async def load_skill(call: _Load, bench: Bench) -> Result:
+    async def load_skill(call: _Load, context: ToolContext) -> Result:
         skills = read()
         skill = skills.get(call.name) or next((s for s in skills.values() if s.name.lower() == call.name.lower()), None)
         if skill is None:

@@ -2,9 +2,9 @@
 
 from pydantic import Field
 
-from appliance.core.tool import Bench, Result
+from appliance.core.tool import Result, ToolContext
 from appliance.core.value import Value
-from appliance.tools.typed import tool
+from appliance.tools.builtin import tool
 
 
 class _Note(Value):
@@ -14,5 +14,5 @@ class _Note(Value):
 
 
 @tool(_Note, reads_only=True)
-async def note(call: _Note, bench: Bench) -> Result:
+async def note(call: _Note, context: ToolContext) -> Result:
     return Result("Noted.", noted=" ".join(call.text.split()))

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from appliance.core.events import NO_OUTPUT
 from appliance.core.stage import Command, Outcome
-from appliance.core.tool import Bench, Result, ToolError
+from appliance.core.tool import Result, ToolContext, ToolError
 from appliance.core.value import Value
-from appliance.tools.typed import tool
+from appliance.tools.builtin import tool
 
 # Linux takes no single argument of 128 KiB or more.
 _MOST_BYTES = 120_000
@@ -30,12 +30,12 @@ def describe(outcome: Outcome) -> Result:
     return Result("\n".join(filter(None, lines)) or NO_OUTPUT, ok, outcome.exit_code)
 
 
-async def run_command(argv: Sequence[str], bench: Bench, writes: bool, seconds: float | None = None) -> Result:
+async def run_command(argv: Sequence[str], context: ToolContext, writes: bool, seconds: float | None = None) -> Result:
     if any(len(word.encode()) > _MOST_BYTES for word in argv):
         raise ToolError(f"A command's argument is limited to {_MOST_BYTES} bytes. Put the text in a file.")
-    view_is_writable = writes and not bench.read_only
-    command = Command(argv, view="write" if view_is_writable else "read", seconds=seconds, since=bench.since)
-    return describe(await bench.stage.run(command))
+    view_is_writable = writes and not context.read_only
+    command = Command(argv, view="write" if view_is_writable else "read", seconds=seconds, since=context.since)
+    return describe(await context.stage.run(command))
 
 
 class _Shell(Value):
@@ -45,5 +45,5 @@ class _Shell(Value):
 
 
 @tool(_Shell)
-async def shell(call: _Shell, bench: Bench) -> Result:
-    return await run_command(["bash", "-c", "--", call.command], bench, writes=True)
+async def shell(call: _Shell, context: ToolContext) -> Result:
+    return await run_command(["bash", "-c", "--", call.command], context, writes=True)

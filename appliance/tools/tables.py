@@ -7,12 +7,12 @@ from dataclasses import replace
 from importlib.resources import files
 
 from appliance.core.stage import Command
-from appliance.core.tool import Bench, Result, ToolError, relative_path
+from appliance.core.tool import Result, ToolContext, ToolError, relative_path
 from appliance.core.value import Value
-from appliance.tools import disk
+from appliance.tools import file_access
+from appliance.tools.builtin import tool
 from appliance.tools.csv_reading import read_table
 from appliance.tools.shell import describe
-from appliance.tools.typed import tool
 
 _FEW_VALUES = 8
 _SAMPLE_ROWS = 3
@@ -26,13 +26,13 @@ class _Query(Value):
 
 
 @tool(_Query, reads_only=True)
-async def query_table(call: _Query, bench: Bench) -> Result:
-    path = relative_path(call.path, bench.workspace)
-    content = await disk.load(path, bench)
+async def query_table(call: _Query, context: ToolContext) -> Result:
+    path = relative_path(call.path, context.workspace)
+    content = await file_access.load(path, context)
     if content is None:
-        raise disk.missing(path)
+        raise file_access.missing(path)
     try:
-        table = await asyncio.to_thread(read_table, disk.as_text(path, content).text)
+        table = await asyncio.to_thread(read_table, file_access.as_text(path, content).text)
     except ValueError as error:
         raise ToolError(f"{path} is not a table: {error}. Read it as text.") from None
     columns = table.columns
@@ -58,7 +58,7 @@ async def query_table(call: _Query, bench: Bench) -> Result:
         if column.doubt and re.search(rf"(sum|avg|total)\s*\(\W*{column.name}\b", call.sql, re.IGNORECASE):
             raise ToolError(f"The column {column.doubt}. Say so, or convert it in the query.")
     script = (files("appliance.tools") / "sql_script.py").read_text(encoding="utf-8")
-    outcome = await bench.stage.run(
+    outcome = await context.stage.run(
         Command(["python", "-I", "-X", "utf8", "-c", script], stdin=json.dumps(job).encode())
     )
     result = describe(outcome)

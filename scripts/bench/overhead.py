@@ -14,11 +14,11 @@ from typing import Any
 import llama_cpp
 
 from appliance.core.chat import ChatRequest, Message, Piece, Reply, Sampling, ToolSpec
-from appliance.core.config import ModelConfig
+from appliance.core.config.schema import ModelConfig
 from appliance.inference.dialects.speaker import Speaker
 from appliance.inference.engine import frames
 from appliance.inference.engine.cache import Cache
-from appliance.inference.engine.disk import DiskCache
+from appliance.inference.engine.disk_cache import DiskCache
 from appliance.inference.engine.drafts import Costs
 from appliance.inference.engine.loading import load
 from appliance.inference.engine.runner import Runner

@@ -25,7 +25,7 @@ PROFILE = Path("/etc/apparmor.d/appliance-bwrap")
 _RESTRICTION = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _PROBE = """
 import json
-from appliance.sandbox.probe import probe
+from appliance.sandbox.process.probe import probe
 found = probe()
 print(json.dumps({name: getattr(found, name) for name in ("works", "overlays", "problem", "remedy")}))
 """

@@ -1,11 +1,11 @@
 import pytest
 
-from appliance.agent.agents import load_agent
-from appliance.agent.permissions import check_rules
-from appliance.core.config import Config
-from appliance.core.documents import parse_toml
+from appliance.agent.gate.permissions import check_rules
+from appliance.agent.subagents.definitions import load_agent
+from appliance.core.config.schema import Config
 from appliance.core.errors import UsageError
-from appliance.core.schemas import check_schema, violation
+from appliance.core.formats.json_schema import check_schema, violation
+from appliance.core.formats.parsing import parse_toml
 
 
 def parse(text):

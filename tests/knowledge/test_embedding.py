@@ -6,8 +6,8 @@ import numpy as np
 import openai
 import pytest
 
-from appliance.core.config import EmbeddingConfig
-from appliance.core.home import Home
+from appliance.core.config.home import Home
+from appliance.core.config.schema import EmbeddingConfig
 from appliance.knowledge import ranking
 from appliance.knowledge.embedding.encoders import choose, known
 from tests.real_models import small_embedder

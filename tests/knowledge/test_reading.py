@@ -1,7 +1,7 @@
 import pytest
 
+from appliance.documents.extraction import UnreadableError, extract
 from appliance.knowledge.reading.chunks import Chunker
-from appliance.knowledge.reading.extraction import UnreadableError, extract
 from tests.knowledge import samples
 from tests.real_models import small_embedder
 

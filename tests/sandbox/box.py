@@ -6,8 +6,8 @@ import stat
 import subprocess
 from pathlib import Path
 
-from appliance.core.config import SandboxConfig
-from appliance.core.home import Home
+from appliance.core.config.home import Home
+from appliance.core.config.schema import SandboxConfig
 from appliance.core.stage import Access, Command
 from appliance.sandbox.stages import StageFolder
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from appliance.sandbox import disk
+from appliance.changes import fs
 from tests.sandbox.box import Box
 
 # Only root can become someone else. For anyone else, the rest of the suite is the test as an ordinary user.
@@ -12,7 +12,7 @@ collect_ignore = [] if os.geteuid() == 0 else ["test_users.py"]
 @pytest.fixture
 def box(tmp_path):
     yield Box(tmp_path)
-    disk.remove(tmp_path)
+    fs.remove(tmp_path)
 
 
 @pytest.fixture(params=["overlay", "copy"])

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from appliance.sandbox.blobs import Blobs
+from appliance.changes.blobs import Blobs
 
 _NEED_SPACE = [(os, "mkdir"), (os, "symlink"), (os, "fsync"), (os, "rename"), (os, "replace"), (Blobs, "copy")]
 _OTHERS = [(os, "unlink"), (os, "rmdir"), (os, "chmod")]

@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 
 import appliance
+from appliance.core.config.home import Home
 from appliance.core.errors import ConflictError, NotFoundError, SandboxError, UsageError
-from appliance.core.home import Home
 from appliance.core.stage import Access
-from appliance.sandbox import surroundings, survey
-from appliance.sandbox.patterns import Patterns
-from appliance.sandbox.rules import Rules
+from appliance.sandbox.mounts import masks, plan
+from appliance.sandbox.mounts.path_policy import Rules
+from appliance.sandbox.mounts.patterns import Patterns
 from tests.sandbox.box import write_files
 
 SECRETS = (".env*", "!.env.example", ".ssh/", "keys/*")
@@ -49,7 +49,7 @@ def test_a_mask_is_never_installed_as_a_copy(either):
 
 
 def test_a_secret_that_appears_between_commands_is_masked(box, monkeypatch):
-    monkeypatch.setattr(survey, "_SETTLED_NS", 0)
+    monkeypatch.setattr(masks, "_SETTLED_NS", 0)
     box.write({"deep/er/note": "note"}).open(hidden=SECRETS).see("true")
     box.write({"deep/er/.env": "hunter2"})
     assert box.see("cat deep/er/note deep/er/.env 2>/dev/null") == "note"
@@ -89,7 +89,7 @@ def test_a_folder_that_cannot_be_entered_is_masked_whole(box):
 
 
 def test_too_many_masks_are_refused_rather_than_skipped(box, monkeypatch):
-    monkeypatch.setattr(surroundings, "MAX_MASKS", 2)
+    monkeypatch.setattr(plan, "MAX_MASKS", 2)
     with pytest.raises(SandboxError, match="hide whole folders"):
         box.write({f"keys/{n}": "" for n in range(3)}).open(hidden=SECRETS).see("true")
 

@@ -6,9 +6,9 @@ import shutil
 
 import pytest
 
+from appliance.changes import install
 from appliance.core.errors import ConflictError, NotFoundError, StorageError
 from appliance.core.stage import Access, Command
-from appliance.sandbox import journal
 
 
 @pytest.mark.parametrize(
@@ -50,8 +50,8 @@ def test_what_the_owner_changes_while_a_command_runs_is_a_conflict(either):
 
 def test_an_edit_in_the_middle_of_an_apply_is_not_lost(box, monkeypatch):
     box.write({"a": "1", "z": "1"}).open().do("echo 2 | tee a z")
-    swap = journal._Journal.swap
-    monkeypatch.setattr(journal._Journal, "swap", lambda self: (box.write({"z": "owner"}), swap(self)))
+    swap = install._Journal.swap
+    monkeypatch.setattr(install._Journal, "swap", lambda self: (box.write({"z": "owner"}), swap(self)))
     with pytest.raises(ConflictError, match="z was edited"):
         box.call("apply")
     assert {path: content for path, (_, content) in box.tree().items()} == {"a": b"1", "z": b"owner"}

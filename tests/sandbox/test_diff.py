@@ -6,9 +6,9 @@ import os
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from appliance.sandbox.edits import Edit, Entry
-from appliance.sandbox.names import escaped, unescaped
-from appliance.sandbox.patch import patch
+from appliance.changes.edits import Edit, Entry
+from appliance.changes.names import escaped, unescaped
+from appliance.changes.patch import patch
 from tests.sandbox.box import as_git_sees, git, patched_copy
 
 ODD_NAMES = ["a b", "tab\there", "new\nline", '"quoted"', "back\\slash", "é", os.fsdecode(b"caf\xe9"), "-rf", "end "]

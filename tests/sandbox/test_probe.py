@@ -6,9 +6,9 @@ import sys
 import pytest
 
 from appliance.core.errors import SandboxError
-from appliance.sandbox import cgroup
-from appliance.sandbox.launcher import find_bubblewrap
-from appliance.sandbox.probe import probe, remedy_for
+from appliance.sandbox.process import cgroup
+from appliance.sandbox.process.launcher import find_bubblewrap
+from appliance.sandbox.process.probe import probe, remedy_for
 from tests.sandbox.box import write_files
 
 

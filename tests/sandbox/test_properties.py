@@ -9,8 +9,8 @@ from contextlib import suppress
 
 import pytest
 
+from appliance.changes import fs
 from appliance.core.errors import StorageError
-from appliance.sandbox import disk
 from tests.sandbox.box import as_git_sees, patched_copy, read_tree
 from tests.sandbox.faults import Crash, injected
 
@@ -102,7 +102,7 @@ def test_a_fault_at_every_single_step_leaves_all_or_nothing(box, kind):
     changed, outcomes = box.tree(), []
     for at in range(1, count.calls + 1):
         for folder in (box.workspace, box.home.data):
-            disk.remove(folder)
+            fs.remove(folder)
             subprocess.run(["cp", "-a", f"{folder}.saved", folder], check=True)
         outcomes.append(survive(box.open(), "apply", kind, at, original, changed))
     assert [happened for happened, _ in itertools.groupby(outcomes)] == [False, True]

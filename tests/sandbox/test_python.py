@@ -6,14 +6,14 @@ import zipfile
 
 import pytest
 
+from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError, NotFoundError, UsageError
-from appliance.core.home import Home
-from appliance.sandbox import environments, system
+from appliance.sandbox.mounts import environments, host
 from tests.sandbox.box import write_files
 
 
 def test_python_works_on_a_box_that_has_none(box, monkeypatch):
-    monkeypatch.setattr(system, "find_program", lambda name: None)
+    monkeypatch.setattr(host, "find_program", lambda name: None)
     said = box.open().see("/run/appliance/bin/python -c 'import sqlite3, sys; print(sys.version)'")
     assert said.strip() == sys.version
 

@@ -9,8 +9,8 @@ import pytest
 
 from appliance.cli.task_running import run_task
 from appliance.cli.tasks import install
+from appliance.core.config.home import Home
 from appliance.core.errors import UsageError
-from appliance.core.home import Home
 from appliance.schedule import host, systemd, units
 from appliance.schedule.calendar import read_calendar
 from appliance.schedule.task_file import load_task

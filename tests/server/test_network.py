@@ -7,7 +7,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from appliance.client import ApplianceError, Client
-from appliance.core.config import ServerConfig
+from appliance.core.config.schema import ServerConfig
 from appliance.server import guard
 from appliance.store import keys
 from tests.isolated import in_namespaces

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from appliance.bundle import installer
+from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError
-from appliance.core.home import Home
 from appliance.store.backup import back_up, restore
 from appliance.store.database import open_database
 from tests.box import tree

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from appliance.core.saved_text import SavedText
+from appliance.core.formats.text_encoding import SavedText
 from tests.box import tree
 from tests.scripted import call, shell
 

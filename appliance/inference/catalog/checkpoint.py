@@ -8,8 +8,8 @@ from gguf.utility import LocalTensor, SafetensorsLocal
 from pydantic import BaseModel, Field, model_validator
 from safetensors import SafetensorError, safe_open
 
-from appliance.core.documents import validate
 from appliance.core.errors import TooLargeError, UsageError
+from appliance.core.formats.parsing import validate
 from appliance.core.value import JsonObject
 
 ARCHITECTURES = ("LlamaForCausalLM", "LLaMAForCausalLM", "MistralForCausalLM")

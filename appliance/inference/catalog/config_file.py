@@ -11,12 +11,12 @@ from tomlkit import TOMLDocument
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import InlineTable
 
-from appliance.core.config import CollectionConfig, Config
-from appliance.core.documents import decode, parse_toml
+from appliance.core.config.home import Home
+from appliance.core.config.schema import CollectionConfig, Config
 from appliance.core.errors import UsageError
-from appliance.core.files import read_small, save
-from appliance.core.home import Home
-from appliance.inference.catalog.disk import locked
+from appliance.core.formats.parsing import decode, parse_toml
+from appliance.core.io.files import read_small, save
+from appliance.inference.catalog.large_files import locked
 
 
 def read(home: Home) -> bytes:

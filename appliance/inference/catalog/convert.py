@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from appliance.core.errors import UsageError
 from appliance.inference.catalog.checkpoint import INSTEAD, Settings, read_settings, read_tensors
-from appliance.inference.catalog.disk import need_room
+from appliance.inference.catalog.large_files import need_room
 from appliance.inference.catalog.progress import Progress
 from appliance.inference.catalog.vocabulary import add_vocabulary
 

@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 
 from appliance.core.errors import UsageError
-from appliance.inference.catalog.disk import locked, need_room
 from appliance.inference.catalog.hub import Hub, missing_bytes
+from appliance.inference.catalog.large_files import locked, need_room
 from appliance.inference.catalog.progress import Progress
 
 # Never pickled weights or code.

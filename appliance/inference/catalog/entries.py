@@ -7,9 +7,9 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from appliance.core.documents import parse_toml
 from appliance.core.errors import NotFoundError
-from appliance.core.shipped import MODELS
+from appliance.core.formats.parsing import parse_toml
+from appliance.core.io.package_data import MODELS
 from appliance.core.value import Value
 from appliance.inference.catalog.hardware import GIB, Hardware
 from appliance.inference.engine.header import read_header

@@ -4,11 +4,11 @@ import shutil
 from pathlib import Path
 
 from appliance.core.errors import UsageError
-from appliance.core.files import replacing
+from appliance.core.io.files import replacing
 from appliance.inference.catalog.checkpoint import INDEX, read_settings, shard_names
 from appliance.inference.catalog.convert import convert, slots
-from appliance.inference.catalog.disk import need_room
 from appliance.inference.catalog.hub import Hub, HubFile, missing_bytes
+from appliance.inference.catalog.large_files import need_room
 from appliance.inference.catalog.progress import Progress
 from appliance.inference.catalog.quantise import BITS, default_quantisation, quantise
 from appliance.inference.catalog.vocabulary import SENTENCEPIECE_FILE, TEXT_FILES

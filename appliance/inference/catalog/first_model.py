@@ -3,9 +3,9 @@
 import asyncio
 from pathlib import Path
 
-from appliance.core.config import ModelConfig
+from appliance.core.config.home import Home
+from appliance.core.config.schema import ModelConfig
 from appliance.core.errors import ApplianceError
-from appliance.core.home import Home
 from appliance.inference.catalog import config_file, library
 from appliance.inference.catalog.entries import Catalog, Entry, context_for
 from appliance.inference.catalog.hardware import Hardware

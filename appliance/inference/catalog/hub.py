@@ -17,8 +17,8 @@ from urllib.parse import quote
 import httpx2
 
 from appliance.core.errors import ApplianceError
-from appliance.core.files import settle
-from appliance.inference.catalog.disk import CHUNK
+from appliance.core.io.files import settle
+from appliance.inference.catalog.large_files import CHUNK
 from appliance.inference.catalog.progress import Progress
 
 REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from appliance.core.config.home import Home
 from appliance.core.errors import NotFoundError, UsageError
-from appliance.core.files import replacing
-from appliance.core.home import Home
-from appliance.inference.catalog.disk import CHUNK, locked, need_room
+from appliance.core.io.files import replacing
 from appliance.inference.catalog.entries import Entry
 from appliance.inference.catalog.hub import REPOSITORY, Hub, HubError, HubFile, missing_bytes
+from appliance.inference.catalog.large_files import CHUNK, locked, need_room
 from appliance.inference.catalog.progress import Progress
 from appliance.inference.engine.header import read_header
 

@@ -3,9 +3,9 @@
 import json
 
 from appliance.core.chat import ChatRequest, ModelStatus, Reply, ToolCall
-from appliance.core.config import Config
-from appliance.core.home import Home
-from appliance.core.shipped import MODELS
+from appliance.core.config.home import Home
+from appliance.core.config.schema import Config
+from appliance.core.io.package_data import MODELS
 from appliance.core.value import Value
 from appliance.inference.engine.pool import Pool
 

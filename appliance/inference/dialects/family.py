@@ -7,9 +7,9 @@ from typing import Any, Literal, TypeVar
 from pydantic import Field
 
 from appliance.core.chat import Sampling
-from appliance.core.documents import parse_toml
 from appliance.core.errors import UsageError
-from appliance.core.shipped import MODELS
+from appliance.core.formats.parsing import parse_toml
+from appliance.core.io.package_data import MODELS
 from appliance.core.value import Value
 
 FAMILIES = MODELS / "families"

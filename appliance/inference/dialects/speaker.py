@@ -6,7 +6,7 @@ import re
 import llama_cpp
 
 from appliance.core.chat import ChatRequest, Sampling, ToolSpec
-from appliance.core.config import ModelConfig
+from appliance.core.config.schema import ModelConfig
 from appliance.core.errors import UsageError
 from appliance.inference.dialects.constraints import Constraints, Shape
 from appliance.inference.dialects.dictation import DictatedTurn
@@ -77,7 +77,9 @@ class Speaker:
             reasoning_tokens=min(self._budget(request), left // 2),
             banned=self._call_tokens if request.tools and not shape.tools else frozenset(),
             first_bias=self._reluctance() if shape.may_decline and shape.tools else {},
-            bias={self._vocabulary.encode_text(text, continuing=True)[0]: by for text, by in request.leanings.items()},
+            bias={
+                self._vocabulary.encode_text(text, continuing=True)[0]: by for text, by in request.logit_bias.items()
+            },
             declined=self._prompter.declined,
             keep=lambda message, tokens: self._records.keep(history, message, thinking, tokens),
         )

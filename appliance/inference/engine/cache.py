@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from appliance.inference.engine.context import Context, State
-from appliance.inference.engine.disk import DiskCache
+from appliance.inference.engine.disk_cache import DiskCache
+from appliance.inference.engine.llama_context import Context, State
 from appliance.inference.engine.tokens import common_length
 
 Source = Literal["none", "memory", "disk"]

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from appliance.core.chat import Effort, Reply, TextDelta, Usage
 from appliance.core.errors import ModelError
 from appliance.inference.engine.cache import Reuse, Slot
-from appliance.inference.engine.chances import Chances
-from appliance.inference.engine.lookup import Lookup
+from appliance.inference.engine.logprobs import Logprobs
+from appliance.inference.engine.ngram_draft import Lookup
 from appliance.inference.engine.sampling import Sampler
 from appliance.inference.engine.tokens import common_length
 from appliance.inference.turn import Turn
@@ -28,7 +28,7 @@ class Job:
     limit: int
     """The length of `tokens` at which the reply is cut off."""
     background: bool = False
-    chances: Chances | None = None
+    chances: Logprobs | None = None
 
     slot: Slot | None = None
     reuse: Reuse | None = None

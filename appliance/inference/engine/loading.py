@@ -9,12 +9,12 @@ from pathlib import Path
 
 import llama_cpp
 
-from appliance.core.config import ModelConfig
+from appliance.core.config.schema import ModelConfig
 from appliance.core.errors import ModelError
-from appliance.inference.engine.context import Context, kind_of
 from appliance.inference.engine.devices import default_threads, find_gpus, idle_gpu, layers_to_try
 from appliance.inference.engine.drafts import MOST_STEP_TOKENS
 from appliance.inference.engine.header import read_header
+from appliance.inference.engine.llama_context import Context, kind_of
 
 # Sequences kept for later, beside those at work. A plain one costs only its own tokens; any other has a fixed state.
 _SPARE_SEQUENCES = {"plain": 28, "window": 3, "hybrid": 4}

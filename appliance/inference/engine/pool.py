@@ -6,9 +6,9 @@ from pathlib import Path
 
 import psutil
 
-from appliance.core.config import Config
+from appliance.core.config.home import Home
+from appliance.core.config.schema import Config
 from appliance.core.errors import ModelError, NotFoundError, UsageError
-from appliance.core.home import Home
 from appliance.inference.engine import frames
 from appliance.inference.engine.embedded import EmbeddedModel
 from appliance.inference.engine.header import read_header

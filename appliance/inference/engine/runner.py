@@ -8,11 +8,11 @@ from appliance.core.chat import Piece, Sampling, Started
 from appliance.core.errors import ContextError, ModelError
 from appliance.inference.engine import schedule
 from appliance.inference.engine.cache import WORTH_KEEPING, Cache
-from appliance.inference.engine.chances import Chances
-from appliance.inference.engine.context import Context, Span, State
 from appliance.inference.engine.drafts import MOST_STEP_TOKENS, Costs, draft_lengths
 from appliance.inference.engine.job import Job
-from appliance.inference.engine.lookup import Lookup, Record
+from appliance.inference.engine.llama_context import Context, Span, State
+from appliance.inference.engine.logprobs import Logprobs
+from appliance.inference.engine.ngram_draft import Lookup, Record
 from appliance.inference.engine.sampling import Sampler
 from appliance.inference.engine.tokens import common_length
 from appliance.inference.turn import Turn
@@ -51,7 +51,7 @@ class Runner:
         sampling: Sampling,
         max_tokens: int | None,
         background: bool,
-        chances: Chances | None = None,
+        chances: Logprobs | None = None,
     ) -> None:
         prompt, size = list(turn.prompt), self._context.size
         if len(prompt) >= size:

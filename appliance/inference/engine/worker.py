@@ -13,10 +13,10 @@ from appliance.core.errors import ApplianceError, ModelError
 from appliance.inference.dialects.speaker import Speaker
 from appliance.inference.engine import frames
 from appliance.inference.engine.cache import Cache
-from appliance.inference.engine.chances import Chances
-from appliance.inference.engine.disk import DiskCache
+from appliance.inference.engine.disk_cache import DiskCache
 from appliance.inference.engine.drafts import Costs
 from appliance.inference.engine.loading import load
+from appliance.inference.engine.logprobs import Logprobs
 from appliance.inference.engine.runner import Runner
 
 _IDLE_SECONDS = 0.25
@@ -72,7 +72,7 @@ class Worker:
                 sampling = request.sampling.over(self._config.sampling.over(self._speaker.sampling))
                 turn = self._speaker.begin(request, self._config.context)
                 rivals, whole = request.top_logprobs, request.dictated is not None
-                chances = None if rivals is None else Chances(rivals, self._speaker.piece, whole)
+                chances = None if rivals is None else Logprobs(rivals, self._speaker.piece, whole)
                 self._runner.submit(id_, turn, sampling, request.max_tokens, request.background, chances)
             case frames.Count(request=request):
                 self._report(id_, frames.Counts(counts=[self._speaker.count(request)]))

@@ -9,9 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from appliance.core.config import EmbeddingConfig
+from appliance.core.config.home import Home
+from appliance.core.config.schema import EmbeddingConfig
 from appliance.core.errors import ApplianceError, ModelError
-from appliance.core.home import Home
 from appliance.knowledge import records
 from appliance.knowledge.database import Database
 from appliance.knowledge.embedding.encoders import Encoder, choose, locate

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from appliance.core.config import EmbeddingConfig
-from appliance.core.documents import parse_toml
-from appliance.core.home import Home
-from appliance.core.shipped import MODELS
+from appliance.core.config.home import Home
+from appliance.core.config.schema import EmbeddingConfig
+from appliance.core.formats.parsing import parse_toml
+from appliance.core.io.package_data import MODELS
 from appliance.core.value import Value
 
 _MARKERS = 2

@@ -8,8 +8,8 @@ from typing import Any
 import yaml
 from dateutil import parser
 
-from appliance.core import front_matter
 from appliance.core.errors import UsageError
+from appliance.core.formats import front_matter
 from appliance.core.knowledge import Fact
 
 MOST_CHARACTERS = 10_000

@@ -9,9 +9,9 @@ from contextlib import closing, suppress
 from datetime import date
 from pathlib import Path
 
-from appliance.core.documents import decode
 from appliance.core.errors import NotFoundError, TooLargeError, UsageError
-from appliance.core.files import read_small, save
+from appliance.core.formats.parsing import decode
+from appliance.core.io.files import read_small, save
 from appliance.core.knowledge import Fact, Facts, Finding
 from appliance.knowledge import keywords
 from appliance.knowledge.memory import fact_file

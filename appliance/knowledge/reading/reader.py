@@ -13,8 +13,8 @@ from appliance.knowledge.reading.walking import Filter, Walk
 from appliance.knowledge.worker import serve
 
 if TYPE_CHECKING:
+    from appliance.documents.extraction import Document
     from appliance.knowledge.reading.chunks import Chunker
-    from appliance.knowledge.reading.extraction import Document
 
 _MB = 2**20
 _BATCH_SECONDS = 0.2
@@ -72,7 +72,7 @@ class Reader:
 
     def _document(self, path: str) -> "Document | None":
         # Imported here, so that finding nothing changed takes no time.
-        from appliance.knowledge.reading.extraction import UnreadableError, extract
+        from appliance.documents.extraction import UnreadableError, extract
 
         full = f"{self._filter.root}/{path}"
         try:

@@ -8,7 +8,7 @@ from typing import Any
 
 from pathspec import GitIgnoreSpec
 
-from appliance.knowledge.reading.kinds import is_read
+from appliance.documents.kinds import is_read
 
 IGNORE_FILES = (".gitignore", ".ignore", ".applianceignore")
 _NEVER = {".git", ".hg", ".svn", "node_modules", "__pycache__", ".venv", ".cache", "@eaDir", "#recycle", "lost+found"}

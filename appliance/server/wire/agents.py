@@ -6,15 +6,15 @@ from collections import OrderedDict
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import suppress
 
-from appliance.agent.agents import DEFAULT, agent_files
-from appliance.agent.runs import Runs
-from appliance.agent.wording import phrase
-from appliance.agent.work import whole
+from appliance.agent.prompts.phrases import phrase
+from appliance.agent.subagents.definitions import DEFAULT, agent_files
 from appliance.core.chat import ChatRequest, Message, Piece, Reply, Started, TextDelta, Usage
-from appliance.core.documents import validate
 from appliance.core.errors import ApplianceError, RunError, UsageError
+from appliance.core.formats.parsing import validate
 from appliance.core.keys import Key
 from appliance.core.run import Run, RunRequest
+from appliance.runs.execute import whole
+from appliance.runs.service import Runs
 
 PREFIX = "agent:"
 _CONVERSATIONS = 10_000
@@ -27,7 +27,7 @@ class AgentModels:
         """A chat app sends the whole conversation again, and so is known by it. Each entry is used once."""
 
     def names(self) -> list[str]:
-        return [PREFIX + name for name in dict.fromkeys([*agent_files(self._runs.workshop.home.agents), DEFAULT])]
+        return [PREFIX + name for name in dict.fromkeys([*agent_files(self._runs.services.home.agents), DEFAULT])]
 
     async def generate(self, name: str, request: ChatRequest, key: Key) -> AsyncGenerator[Piece, None]:
         if request.tools or request.top_logprobs is not None or request.reasoning_tokens:

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from appliance.core.chat import ChatRequest, Message, Sampling, ToolSpec
 from appliance.core.errors import UsageError
-from appliance.core.openai import REASONING_TOKENS
+from appliance.core.formats.openai import REASONING_TOKENS
 from appliance.core.value import JsonObject, Value
 from appliance.server.wire.parts import NO_ARGUMENTS, Body, Part, as_parts, checked, past_call, sampling_of
 

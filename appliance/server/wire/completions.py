@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 
 from appliance.core.chat import Reply, TextDelta
 from appliance.core.errors import ApplianceError, NotFoundError
-from appliance.core.openai import wire_call, wire_usage
+from appliance.core.formats.openai import wire_call, wire_usage
 from appliance.core.value import JsonObject
 from appliance.server.bodies import read_body, takes
 from appliance.server.failures import error_body

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator, Discriminator, Field, Tag
 
 from appliance.core.chat import ChatRequest, Message, Sampling
-from appliance.core.openai import REASONING_TOKENS
+from appliance.core.formats.openai import REASONING_TOKENS
 from appliance.server.wire.completion_request import BOOKKEEPING, Effort, Function, Schema
 from appliance.server.wire.parts import Body, Part, as_parts, checked, past_call, sampling_of
 

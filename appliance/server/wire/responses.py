@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 
 from appliance.core.chat import Reply, TextDelta, ToolCall
 from appliance.core.errors import ApplianceError
-from appliance.core.openai import wire_call
+from appliance.core.formats.openai import wire_call
 from appliance.core.value import JsonObject
 from appliance.server.bodies import read_body, takes
 from appliance.server.wire.exchange import Exchange, named_event

@@ -1,0 +1,1 @@
+"""What goes into a prompt, and the token budget that bounds it."""

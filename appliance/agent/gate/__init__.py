@@ -1,0 +1,1 @@
+"""The one path of every tool call, with its permissions and hooks."""

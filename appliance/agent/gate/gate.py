@@ -1,0 +1,203 @@
+"""The one path of every tool call: validate, permissions, pre-hooks, approval, log, execute, cap, post-hooks, log."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import takewhile
+
+from pydantic import ValidationError
+
+from appliance.agent.gate.hooks import Hooks
+from appliance.agent.gate.permissions import Policy
+from appliance.agent.gate.truncate import Truncator
+from appliance.agent.journal import Journal
+from appliance.agent.prompts.phrases import phrase
+from appliance.agent.state import fingerprint
+from appliance.core.chat import ToolCall, ToolSpec
+from appliance.core.events import ApprovalAnswered, ApprovalAsked, ToolFinished, ToolOutcome, ToolStarted
+from appliance.core.formats.json_schema import violation
+from appliance.core.stage import Stage
+from appliance.core.tool import Result, Tool, ToolContext, ToolError
+from appliance.core.value import JsonObject
+
+_SIDE_BY_SIDE = 8
+
+
+@dataclass(frozen=True)
+class _Cleared:
+    """A call that `_clear` has passed. Only one of these can be executed."""
+
+    call: ToolCall
+    tool: Tool
+
+
+class Gate:
+    def __init__(
+        self,
+        journal: Journal,
+        stage: Stage,
+        tools: Mapping[str, Tool],
+        policy: Policy,
+        hooks: Hooks,
+        truncator: Truncator,
+    ) -> None:
+        self._journal = journal
+        self._stage = stage
+        self._tools = tools
+        self._policy = policy
+        self._hooks = hooks
+        self._truncator = truncator
+
+    def allows(self, name: str) -> bool:
+        """Whether the run has this tool, and no rule denies it outright."""
+        call = ToolCall(id="", name=name, arguments={"command": ""})
+        return name in self._tools and self._policy.judge(call, self._tools[name]).action != "deny"
+
+    def offered(self, read_only: bool) -> tuple[ToolSpec, ...]:
+        specs = (tool.spec for tool in self._tools.values() if not (read_only and tool.only_writes))
+        return tuple(map(_shortened, specs))
+
+    async def advance(self) -> None:
+        """Settle the next pending call, or the next few if they only read, or park the run on a question."""
+        state = self._journal.state
+        if state.started:
+            self._journal.record(await self._take_up(state.pending[0]))
+            return
+        alike = self._hands_over_reading if self._hands_over_reading(state.pending[0]) else self._reads_only
+        calls = list(takewhile(alike, state.pending[:_SIDE_BY_SIDE])) or state.pending[:1]
+        batch: list[_Cleared] = []
+        stopped: ToolFinished | ApprovalAsked | None = None
+        for call in calls:
+            cleared = await self._clear(call, None if batch else state.decision)
+            if not isinstance(cleared, _Cleared):
+                stopped = cleared
+                break
+            batch.append(cleared)
+        running = [self._begin(cleared, aside=False) for cleared in batch]
+        try:
+            for task in running:
+                self._journal.record(await task)
+        finally:
+            for task in running:
+                task.cancel()
+            await asyncio.gather(*running, return_exceptions=True)
+        if stopped:
+            self._journal.record(stopped)
+
+    async def look(self, name: str, arguments: JsonObject) -> str | None:
+        """A read that the harness makes for the model. None if it fails, is denied, or would need a person."""
+        call = ToolCall(id=f"look{self._journal.state.seq}", name=name, arguments=arguments)
+        if not self._reads_only(call) or not isinstance(cleared := await self._clear(call, None), _Cleared):
+            return None
+        finished = await self._begin(cleared, aside=True)
+        self._journal.record(finished)
+        return finished.output if finished.outcome == "ok" else None
+
+    async def _take_up(self, call: ToolCall) -> ToolFinished:
+        """A call that began and did not end is never made again, unless its own log says how far it got."""
+        if (tool := self._tools.get(call.name)) and tool.hands_over:
+            return await self._execute(_Cleared(_given(call), tool), self._output_name(), aside=False)
+        return self._ended(call, "unknown", phrase("unknown_outcome"))
+
+    def _hands_over_reading(self, call: ToolCall) -> bool:
+        only_reads = self._tools[call.name].hands_over if call.name in self._tools else None
+        return only_reads is not None and (self._view_is_read_only() or only_reads(call.arguments))
+
+    def _output_name(self) -> str:
+        return self._journal.state.own(f"output-{self._journal.state.seq}")
+
+    def _reads_only(self, call: ToolCall) -> bool:
+        return call.name in self._tools and self._tools[call.name].reads_only
+
+    def _view_is_read_only(self) -> bool:
+        state = self._journal.state
+        brief = state.conversation.brief
+        return state.asked.settings.mode == "plan" or bool(brief and state.attempt.briefed and brief.read_only)
+
+    async def _clear(
+        self, call: ToolCall, decision: ApprovalAnswered | None
+    ) -> _Cleared | ToolFinished | ApprovalAsked:
+        tool = self._tools.get(call.name)
+        if tool is None:
+            names = ", ".join(spec.name for spec in self.offered(self._view_is_read_only())) or "(none)"
+            return self._ended(call, "invalid", phrase("unknown_tool", name=call.name[:80], names=names))
+        if tool.only_writes and self._view_is_read_only():
+            return self._ended(call, "denied", phrase("read_only_tool", name=call.name))
+        call = _given(call)
+        if problem := violation(tool.spec.parameters, call.arguments):
+            names = ", ".join(tool.spec.parameters["properties"])
+            return self._ended(
+                call, "invalid", phrase("bad_arguments", name=call.name, problem=problem, arguments=names)
+            )
+        verdict = self._policy.judge(call, tool)
+        if verdict.action == "deny":
+            return self._ended(call, "denied", phrase("denied", reason=verdict.reason))
+        if decision and not decision.allowed:
+            return self._ended(call, "denied", phrase("refused", reason=decision.reason or "").strip())
+        objection = await self._hooks.before(call)
+        if objection and not objection.asks:
+            return self._ended(call, "denied", phrase("blocked", reason=objection.reason[: self._truncator.tokens]))
+        grounds = (*verdict.grounds, *([f"hook: {objection.reason}"] if objection else []))
+        granted = {ground for journal in self._journal.lineage for ground in journal.state.granted}
+        if decision is None and not granted.issuperset(grounds):
+            return ApprovalAsked(call=call, reason=verdict.reason or grounds[0], grounds=grounds)
+        return _Cleared(call, tool)
+
+    def _begin(self, cleared: _Cleared, aside: bool) -> asyncio.Task[ToolFinished]:
+        self._journal.record(ToolStarted(call=cleared.call, aside=aside))
+        return asyncio.create_task(self._execute(cleared, self._output_name(), aside))
+
+    async def _execute(self, cleared: _Cleared, name: str, aside: bool) -> ToolFinished:
+        state, call, began = self._journal.state, cleared.call, time.monotonic()
+        workspace, seen = state.asked.settings.workspace, state.conversation.seen
+        page, since = 2 * self._truncator.tokens, self._journal.lineage[-1].state.since
+        context = ToolContext(self._stage, workspace, self._view_is_read_only(), seen, page, since, call.id)
+        try:
+            if any("\0" in str(value) for key, value in call.arguments.items() if key != "content"):
+                raise ToolError("An argument cannot hold a NUL character.")
+            result = await cleared.tool.run(call.arguments, context)
+        except (ToolError, ValidationError) as error:
+            result = Result(f"Error: {error}", ok=False)
+        result = replace(result, text=await self._truncator.clip(result.text, name))
+        lines = [result.text]
+        if objection := await self._hooks.after(call, result):
+            lines.append(phrase("hook_feedback", reason=objection.reason[: self._truncator.tokens]))
+        if not aside and fingerprint(call, result.text, self._stage.snapshot) in state.spent.recent:
+            lines.append(phrase("repeated"))
+        return ToolFinished(
+            call=call,
+            outcome="ok" if result.ok else "error",
+            output="\n".join(lines),
+            aside=aside,
+            exit_code=result.exit_code,
+            seen=result.seen,
+            noted=result.noted,
+            retrieved=result.retrieved,
+            snapshot=self._stage.snapshot,
+            seconds=time.monotonic() - began,
+        )
+
+    def _ended(self, call: ToolCall, outcome: ToolOutcome, text: str) -> ToolFinished:
+        return ToolFinished(call=call, outcome=outcome, output=text, snapshot=self._stage.snapshot)
+
+
+def _given(call: ToolCall) -> ToolCall:
+    """Models write null for an optional argument that they mean to leave out."""
+    return call.model_copy(update={"arguments": {k: v for k, v in call.arguments.items() if v is not None}})
+
+
+def _shortened(spec: ToolSpec) -> ToolSpec:
+    """That a tool takes no other arguments is checked here, and need not cost tokens in every prompt."""
+    parameters = {
+        key: value for key, value in spec.parameters.items() if (key, value) != ("additionalProperties", False)
+    }
+    return spec.model_copy(update={"parameters": parameters})
+
+
+def close_pending(journal: Journal, snapshot: int) -> None:
+    """Give each call that a stopped run left behind a result, since a call is never shown without one."""
+    while (state := journal.state).pending:
+        outcome: ToolOutcome = "unknown" if state.started else "skipped"
+        text = phrase("unknown_outcome" if state.started else "skipped")
+        journal.record(ToolFinished(call=state.pending[0], outcome=outcome, output=text, snapshot=snapshot))

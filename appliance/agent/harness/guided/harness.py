@@ -1,0 +1,259 @@
+"""Look, route, act, check, and start over if the check fails."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import asdict
+from posixpath import basename
+
+from appliance.agent.context.word_overlap import names, stems
+from appliance.agent.conversation import Conversation
+from appliance.agent.harness import grounding
+from appliance.agent.harness.guided import choices, doubts, forms
+from appliance.agent.harness.guided.doubts import Doubt
+from appliance.agent.harness.guided.edits import wrong_edit
+from appliance.agent.harness.guided.opening import absent_words, opening, short_listing, worked
+from appliance.agent.harness.guided.routing import route
+from appliance.agent.harness.guided.survey import Survey, elsewhere, spell, survey
+from appliance.agent.harness.plain import HarnessContext, terms_of_run
+from appliance.agent.harness.profile import Aid, Approach, Guide, Verb
+from appliance.agent.prompts.phrases import phrase
+from appliance.core.chat import ChatRequest, Message, Reply, Sampling
+from appliance.core.errors import ApplianceError
+from appliance.core.events import NO_OUTPUT, Abandoned, Briefed, ToolFinished
+from appliance.core.formats.text_encoding import SavedText
+
+_MOST_ROUTED = 600
+_MOST_ROUNDS = 3
+_TABLES = (".csv", ".tsv")
+
+
+class GuidedHarness:
+    def __init__(self, context: HarnessContext, guide: Guide, patterns: bool) -> None:
+        self._context = context
+        self._guide = guide
+        self._patterns = patterns and self._uses("pattern")
+
+    async def brief(self) -> Briefed:
+        context, guide = self._context, self._guide
+        state = context.journal.state
+        task, earlier = state.asked.task, state.conversation.brief
+        likely, attached = list(earlier.shown) if earlier else [], state.asked.settings.attached
+        found = await survey(task, context.gate, guide.shown_characters, self._uses("search"), likely, attached)
+        if not self._uses("files"):
+            found.shown = {}
+        name, files = await self._choose(task, found)
+        approach = guide.approaches[name]
+        if not approach.verbs and (better := await elsewhere(task, files, context.gate, state, guide.shown_characters)):
+            files, found.shown = better, {}
+        if approach.changes and self._uses("narrowing"):
+            files = {path: text for path, text in files.items() if choices.bears_on(task, path, text, found.listing)}
+        if self._look_again == "overlooked":
+            files = doubts.telling_lines(task, found.shown) or files
+        head = [Message(role="system", content=approach.instructions)]
+        for example in approach.examples if self._uses("examples") else ():
+            head += worked(example)
+        listing = short_listing(found.listing, task) if approach.lists_files or not files else []
+        absent = absent_words(task, files) if self._look_again == "unrelated" else []
+        whole_task = "\n".join([task, *terms_of_run(state, briefly=not approach.changes)])
+        return Briefed(
+            profile=context.profile_name,
+            head=tuple(head),
+            tools=(),
+            # The owner's instructions follow the examples, so that one cached head serves every workspace.
+            opening="\n\n".join(filter(None, (context.instructions, opening(whole_task, listing, files, absent)))),
+            approach=name,
+            read_only=not approach.changes and self._uses("read_only"),
+            listing=tuple(found.listing),
+            shown={path: found.shown[path] for path in files if path in found.shown},
+        )
+
+    def render(self, conversation: Conversation) -> ChatRequest:
+        brief, state = conversation.brief, self._context.journal.state
+        assert brief is not None
+        messages, results, task = list(brief.head), list[str](), ""
+        for at, entry in enumerate(conversation.entries):
+            if entry.kind == "task":
+                task = entry.message.content.rpartition(phrase("guided_task", task=""))[2][:_MOST_ROUTED]
+            if entry.message.role != "tool":
+                messages.append(entry.message.model_copy(update={"calls": ()}))
+                continue
+            results.append(entry.message.content)
+            if all(following.message.role != "tool" for following in conversation.entries[at + 1 : at + 2]):
+                result = "\n".join(dict.fromkeys(results))
+                messages.append(Message(role="user", content=phrase("guided_result", result=result, task=task)))
+                results = []
+        approach = self._approach(brief)
+        acting = self._patterns and self._must_act(approach)
+        # The same attempt again would go the same way, so a repeated approach is sampled.
+        repeats = sum(name == brief.approach and not (why.look_again or why.avoid) for name, why in state.abandoned)
+        avoided = state.abandoned[-1][1].avoid if state.abandoned else ()
+        verbs = {name: verb for name, verb in self._verbs(approach).items() if name not in avoided}
+        narrowed_to = state.asked.task[:_MOST_ROUTED] if approach.changes and self._uses("narrowing") else None
+        pattern = forms.pattern(verbs, brief, approach.most_calls, narrowed_to) if acting else None
+        return ChatRequest(
+            messages=tuple(messages),
+            pattern=approach.not_found if self._patterns and self._look_again == "unrelated" else pattern,
+            logit_bias=approach.to_find if self._look_again == "overlooked" else {},
+            sampling=Sampling(temperature=0.8 if repeats else 0, top_p=1, seed=repeats),
+            reasoning_tokens=0,
+        )
+
+    def read(self, reply: Reply) -> Message:
+        state = self._context.journal.state
+        brief = state.conversation.brief
+        assert brief is not None
+        approach = self._approach(brief)
+        if reply.finish != "length" and not approach.verbs and state.asked.settings.answer_schema is None:
+            return self._sourced(reply.message, brief)
+        if reply.finish == "length" or not self._must_act(approach):
+            return reply.message
+        calls = forms.calls(reply.message.content, self._verbs(approach), brief, state.asked.task, state.steps + 1)
+        return reply.message.model_copy(update={"calls": calls})
+
+    def _sourced(self, answer: Message, brief: Briefed) -> Message:
+        """Where the program chose what to read, it also says so."""
+        state, said = self._context.journal.state, answer.content.strip()
+        task = state.asked.task
+        if not brief.shown:
+            shown = grounding.pick(task, state.last_retrieved, self._guide.shown_characters // 2)
+            if sentence := grounding.support(said, task, [each for each in shown if each.text in brief.opening]):
+                return Message(role="assistant", content=grounding.cited(said, sentence))
+        elif said and len(brief.shown) == 1 and not names(f"{task} {said}", path := next(iter(brief.shown))):
+            return Message(role="assistant", content=f"{said} ({path})")
+        return answer
+
+    async def intervene(self) -> bool:
+        state, stage = self._context.journal.state, self._context.stage
+        if (doubt := await self._doubt()) is None:
+            return False
+        if len(state.abandoned) + 1 >= (self._guide.attempts if self._uses("retry") else 1):
+            raise ApplianceError(
+                f"the model could not do this in {len(state.abandoned) + 1} attempts; at the last, {doubt.reason}"
+            )
+        if stage.snapshot != state.start.snapshot:
+            await stage.rewind(state.start.snapshot)
+        self._context.journal.record(Abandoned(**asdict(doubt), snapshot=stage.snapshot))
+        return True
+
+    async def _doubt(self) -> Doubt | None:
+        state = self._context.journal.state
+        brief, results = state.conversation.brief, state.attempt.results
+        assert brief is not None
+        approach = self._approach(brief)
+        if denied := next((result for result in results if result.outcome == "denied"), None):
+            # Another attempt would only be a way round the refusal.
+            raise ApplianceError(f"a call was denied: {denied.output[:200]}")
+        if state.attempt.last_nudge:
+            return None
+        if failure := doubts.failed_call(results):
+            return Doubt(failure)
+        if approach.changes:
+            finished = state.proposal or not self._must_act(approach)
+            return await self._doubt_changes(brief, approach) if finished else None
+        return self._doubt_answer(brief, approach, state.proposal.message.content) if state.proposal else None
+
+    async def _doubt_changes(self, brief: Briefed, approach: Approach) -> Doubt | None:
+        state, stage, verbs = self._context.journal.state, self._context.stage, self._verbs(approach)
+        changes = [change for change in await stage.changes() if change not in state.start.staged]
+        said = [e.message.content for e in state.conversation.entries if e.seq > brief.seq and e.message.calls]
+        written = [
+            (name, {str(verbs[name].holes[hole]): text for hole, text in given.items()})
+            for name, given in forms.read("\n".join(said), verbs)
+        ]
+        if not changes and stage.snapshot == state.start.snapshot:
+            return Doubt("nothing was changed", avoid=tuple(name for name, _ in written[:1] if len(verbs) > 1))
+        task, report = state.asked.task, state.asked.settings.report
+        changes = [change for change in changes if change.path[0] != "/" and change.path != report]
+        if self._uses("scope") and (stray := doubts.out_of_scope(task, brief, changes)):
+            return Doubt(stray)
+        if not (changes and self._uses("edits")):
+            return None
+        edited = [change.path for change in changes if change.kind == "modified" and change.path in brief.shown]
+        saved = {path: SavedText.decode(await stage.read(path)) for path in edited if 0 not in brief.shown[path]}
+        return wrong_edit(task, brief, verbs, written, changes, {path: s.text for path, s in saved.items() if s})
+
+    def _doubt_answer(self, brief: Briefed, approach: Approach, said: str) -> Doubt | None:
+        state = self._context.journal.state
+        looked_twice = any(earlier.look_again for _, earlier in state.abandoned)
+        if approach.not_found and not looked_twice and self._uses("second_look"):
+            doubt = doubts.unrelated_line(said, state.asked.task, brief)
+            if (doubt or re.match(approach.not_found, said)) and doubts.telling_lines(state.asked.task, brief.shown):
+                return doubts.OVERLOOKED
+            if doubt:
+                return doubt
+        sources = [entry.message.content for entry in state.conversation.entries if entry.kind != "reply"]
+        unsupported = self._uses("facts") and doubts.unsupported_figure(said, sources)
+        return Doubt(unsupported) if unsupported else None
+
+    async def _choose(self, task: str, found: Survey) -> tuple[str, dict[str, str]]:
+        """The approach, and the files as it shows them."""
+        guide, state = self._guide, self._context.journal.state
+        files = {path: spell(lines) for path, lines in found.shown.items()}
+        failed = state.abandoned[-1][0] if state.abandoned else None
+        if failed in guide.approaches and self._look_again:
+            label = guide.approaches[failed].label
+        elif failed in guide.approaches:
+            label = guide.approaches[guide.approaches[failed].otherwise or failed].label
+        else:
+            label = await route(task[:_MOST_ROUTED], guide.router, self._context, self._patterns)
+            # A figure that is worked out from one file, in a task that names a new one, is wanted in that one.
+            named = any(names(task, path) for path in files)
+            if named and any(new not in str(files) for new in choices.new_files(task, found.listing)):
+                label = guide.router.replies[label].to_new_file or label
+        suitable = [name for name, approach in guide.approaches.items() if approach.label == label]
+        settings = state.asked.settings
+        # The program saves a report itself, and where that is all that is to land, the model has nothing to change.
+        only_reports = settings.report and {*(settings.writable or settings.outputs or ())} == {settings.report}
+        if settings.mode == "plan" or only_reports:
+            suitable = [name for name in suitable if not guide.approaches[name].changes]
+        # Such as remembering, in a run that has no memory.
+        suitable = [name for name in suitable if self._has_tools(guide.approaches[name])] or [
+            name for name in (guide.approaches[each].otherwise for each in suitable) if name
+        ]
+        table = _table(task, files)
+        for name in suitable:
+            if not guide.approaches[name].needs_table:
+                return name, files
+            if table and (columns := await self._context.gate.look("query_table", {"path": table})):
+                return name, {table: columns}
+        return next(iter(guide.approaches)), files
+
+    @property
+    def _look_again(self) -> str | None:
+        return next((why.look_again for _, why in reversed(self._context.journal.state.abandoned)), None)
+
+    def _must_act(self, approach: Approach) -> bool:
+        """Whether the next reply is forms, rather than the answer."""
+        attempt = self._context.journal.state.attempt
+        if not approach.verbs or attempt.last_nudge == "schema":
+            return False
+        if attempt.last_nudge in ("check", "hook", "verifier") or not attempt.results:
+            return True
+        printed = {result.output for result in attempt.results} - {NO_OUTPUT}
+        only_looked = len(printed) == len(attempt.results) and not any(map(self._changes, attempt.results))
+        return approach.changes and only_looked and len(attempt.results) < _MOST_ROUNDS
+
+    def _changes(self, result: ToolFinished) -> bool:
+        return result.snapshot != self._context.journal.state.attempt.snapshot
+
+    def _approach(self, brief: Briefed) -> Approach:
+        return self._guide.approaches.get(brief.approach or "") or next(iter(self._guide.approaches.values()))
+
+    def _verbs(self, approach: Approach) -> dict[str, Verb]:
+        return {name: self._guide.verbs[name] for name in approach.verbs}
+
+    def _has_tools(self, approach: Approach) -> bool:
+        tools = {spec.name for spec in self._context.gate.offered(read_only=False)}
+        return not approach.verbs or any(verb.tool in tools for verb in self._verbs(approach).values())
+
+    def _uses(self, aid: Aid) -> bool:
+        return aid not in self._context.profile.without
+
+
+def _table(task: str, files: Mapping[str, str]) -> str | None:
+    """The table that the task is about. Lying in a folder that it names is not enough."""
+    wanted = {word for word in stems(task) if len(word) > 3}
+    tables = (path for path in files if path.lower().endswith(_TABLES))
+    return next(
+        (p for p in tables if len(files) == 1 or wanted & stems(f"{basename(p)} {files[p]}") or names(task, p)), None
+    )

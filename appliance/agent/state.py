@@ -1,0 +1,344 @@
+"""The state of a run: a fold over its events, which costs the same for the thousandth as for the first."""
+
+import json
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from appliance.agent.conversation import Conversation, Entry
+from appliance.core import events as e
+from appliance.core.chat import Message, ToolCall, Usage
+from appliance.core.config.routes import Choice
+from appliance.core.knowledge import Passage, Source
+from appliance.core.run import (
+    CheckRecord,
+    CommandRecord,
+    Evidence,
+    Question,
+    Run,
+    RunSummary,
+    Spending,
+    Status,
+    Verification,
+)
+from appliance.core.stage import Change
+
+_RECENT_CALLS = 12
+
+
+def fingerprint(call: ToolCall, output: str, snapshot: int) -> int:
+    """Equal for calls that got nowhere. The program's remarks, in brackets, differ between them and are left out."""
+    return hash((call.name, json.dumps(call.arguments, sort_keys=True), output.partition("\n[")[0], snapshot))
+
+
+@dataclass
+class Spent:
+    """What counts against the limits."""
+
+    steps: int = 0
+    seconds: float = 0
+    tokens: int = 0
+    malformed: int = 0
+    denials: int = 0
+    checks: int = 0
+    verifications: int = 0
+    recent: deque[int] = field(default_factory=lambda: deque(maxlen=_RECENT_CALLS))
+
+    @property
+    def repeats(self) -> int:
+        return self.recent.count(self.recent[-1]) if self.recent else 0
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A place to come back to."""
+
+    conversation: Conversation
+    snapshot: int
+    staged: tuple[Change, ...] = ()
+
+
+@dataclass
+class Attempt:
+    snapshot: int = 0
+    briefed: bool = False
+    results: list[e.ToolFinished] = field(default_factory=list)
+    last_nudge: str | None = None
+
+
+class RunState:
+    def __init__(self, run_id: str, first: e.Asked) -> None:
+        self.id = run_id
+        self.first = first
+        self.asked = first
+        self.seq = 0
+        self.updated = first.at
+        self.since = first.at
+        """When the owner last set the run on the files as they then were."""
+        self.status: Status = "running"
+        self.reason: str | None = None
+        self.steps = 0
+        self.seconds = 0.0
+        self.usage = Usage()
+        self.spent = Spent()
+        self.spending: Spending | None = None
+
+        self.conversation = Conversation()
+        self.snapshot = 0
+        self.start = Mark(self.conversation, 0)
+        self.marks = {0: self.start}
+        self.attempt = Attempt()
+        self.abandoned: list[tuple[str | None, e.Abandoned]] = []
+        """The approach of each attempt thrown away since the last thing asked, and why."""
+
+        self.pending: list[ToolCall] = []
+        self.started = 0
+        """How many of the pending calls have begun."""
+        self.question: Question | None = None
+        self.decision: e.ApprovalAnswered | None = None
+        self.granted: set[str] = set()
+        self.proposal: e.Replied | None = None
+        """A reply without calls, which has been neither accepted nor turned back."""
+        self.answer: str | None = None
+        self.sources: tuple[Source, ...] = ()
+        self.retrieved: dict[int, Passage] = {}
+        self.last_retrieved: dict[int, Passage] = {}
+        self.searched = False
+
+        self.kept: list[str] = []
+        self.decisions: list[str] = []
+        self.commands: list[CommandRecord] = []
+        self.check: CheckRecord | None = None
+        self.staged: tuple[Change, ...] = ()
+        self.applied: tuple[Change, ...] = ()
+        self.applied_snapshot = 0
+        self.discarded = False
+        self.verification: Verification | None = None
+
+        self.route: Choice | None = None
+        self.children: list[str] = []
+        self.lent_steps = 0
+        self.epoch = 0
+        """The event at which the work last began afresh. Runs below from before it are not taken up again."""
+        self.renewed = 0.0
+        """When the owner last resumed it."""
+        self.relays: tuple[str, int] | None = None
+        self.relayed: e.ApprovalAnswered | None = None
+        """The answer for a run below. Kept apart from `decision`, so that it allows no call of this run's own."""
+
+    @classmethod
+    def fold(cls, run_id: str, events: Iterable[e.Event]) -> Self:
+        first, *rest = events
+        assert isinstance(first, e.Asked)
+        state = cls(run_id, first)
+        for event in (first, *rest):
+            state.take(event)
+        return state
+
+    def take(self, event: e.Event) -> None:
+        if self.status == "running" and not isinstance(event, e.Resumed):
+            elapsed = max(0.0, event.at - self.updated)
+            self.seconds += elapsed
+            self.spent.seconds += elapsed
+        self.seq, self.updated = event.seq, event.at
+        self._follow_conversation(event)
+        self._follow_status(event)
+        self._follow_others(event)
+        if isinstance(event, e.Asked | e.Rewound) or (isinstance(event, e.FilesSettled) and event.action != "staged"):
+            self.since = event.at
+        if isinstance(event, e.ToolFinished | e.Rewound | e.Abandoned | e.FilesSettled):
+            self.snapshot = event.snapshot
+        if isinstance(event, e.Replied | e.ToolFinished | e.Nudged) and self.attempt.briefed and not self.pending:
+            self.marks[self.steps] = Mark(self.conversation, self.snapshot)
+
+    def _follow_conversation(self, event: e.Event) -> None:
+        match event:
+            case e.Asked():
+                self.snapshot, self.staged = event.handed or (self.snapshot, self.staged)
+                self.asked, self.start = event, Mark(self.conversation, self.snapshot, self.staged)
+                self.kept += event.keep
+                self.spent, self.abandoned, self.check = Spent(), [], None
+                self._new_attempt()
+            case e.Briefed():
+                self.attempt.briefed, self.attempt.snapshot = True, self.snapshot
+                self.conversation = replace(self.conversation, brief=event)
+                self._add(Entry(event.seq, "task", Message(role="user", content=event.opening)))
+                if self.steps == 0:
+                    self.marks[0] = Mark(self.conversation, self.snapshot)
+            case e.Replied():
+                self._replied(event)
+            case e.Consulted():
+                self._count(event.usage)
+            case e.Nudged():
+                self.proposal, self.attempt.last_nudge = None, event.cause
+                self.spent.checks += event.cause in ("check", "hook")
+                self.spent.verifications += event.cause == "verifier"
+                self.spent.malformed += event.cause in ("malformed", "schema")
+                self._add(Entry(event.seq, "nudge", Message(role="user", content=event.text)))
+            case e.ToolStarted(aside=False):
+                self.started += 1
+            case e.ToolFinished():
+                self._finished(event)
+            case e.Trimmed():
+                self.conversation = self.conversation.trimmed(event)
+                self.spending = event.context
+            case e.Rewound(conversation=True):
+                self.conversation = self.marks[event.step].conversation
+                self._new_attempt()
+                self.attempt.briefed = self.conversation.brief is not None
+            case e.Abandoned():
+                brief = self.conversation.brief
+                self.abandoned.append((brief.approach if brief else None, event))
+                self.conversation = self.start.conversation
+                self.spent.recent.clear()
+                self._new_attempt()
+
+    def _follow_status(self, event: e.Event) -> None:
+        match event:
+            case e.Asked():
+                self.discarded = False
+                self._become("running")
+            case e.ApprovalAsked():
+                self._become("waiting", f"approval: {event.reason}")
+                self.question = Question(id=event.seq, call=event.call, reason=event.reason, grounds=event.grounds)
+                self.relays, self.relayed = event.relays, None
+            case e.ApprovalAnswered() if self.question:
+                call = self.question.call
+                self.decision, self.relayed = (None, event) if self.relays else (event, None)
+                if event.allowed and event.for_run:
+                    self.granted.update(self.question.grounds)
+                verb = "allowed" if event.allowed else "refused"
+                because = f": {event.reason}" if event.reason else ""
+                self.decisions.append(f"The owner {verb} {call.name} {json.dumps(call.arguments)[:120]}{because}")
+                self._become("running")
+            case e.Checked():
+                self.check = event.result
+            case e.Rewound():
+                self.answer, self.check, self.discarded = None, None, False
+            case e.Answered():
+                self.answer, self.sources, self.proposal = event.answer, event.sources, None
+            case e.FilesSettled():
+                if event.action == "applied":
+                    self.applied_snapshot = self.snapshot
+                self.staged, self.applied = event.staged, event.applied
+                self.discarded |= event.action == "discarded"
+            case e.Resumed():
+                if event.fresh_limits:
+                    self.spent, self.renewed = Spent(), event.at
+                self._become("running")
+            case e.StatusChanged():
+                self._become(event.status, event.reason)
+
+    def _follow_others(self, event: e.Event) -> None:
+        match event:
+            case e.Asked() | e.Rewound() | e.Abandoned():
+                self.epoch, self.verification = event.seq, None
+                self.route = None if isinstance(event, e.Asked) else self.route
+            case e.Called():
+                self.pending = [event.call]
+            case e.Delegated() if event.run not in self.children:
+                self.children.append(event.run)
+            case e.Charged():
+                self._count(event.usage)
+                self.lent_steps += event.steps
+                self.spent.steps += event.steps
+                self.spent.denials += event.denials
+            case e.Verified():
+                self.verification = event.result
+            case e.Routed(scope="run"):
+                self.route = event.choice
+            case e.Routed(scope="takeover"):
+                self.route, self.abandoned, self.check = event.choice, [], None
+                self.spent = Spent(seconds=self.spent.seconds, tokens=self.spent.tokens, denials=self.spent.denials)
+
+    def own(self, name: str) -> str:
+        """The name of a saved output, apart from those of other runs on the same stage."""
+        return f"{self.id}-{name}" if self.asked.settings.lineage else name
+
+    @property
+    def data(self) -> Any:
+        return json.loads(self.answer) if self.answer and self.asked.settings.answer_schema is not None else None
+
+    def _become(self, status: Status, reason: str | None = None) -> None:
+        self.status, self.reason, self.question = status, reason, None
+
+    def _new_attempt(self) -> None:
+        self.attempt, self.pending, self.started = Attempt(), [], 0
+        self.proposal = self.answer = self.decision = None
+
+    def _add(self, entry: Entry) -> None:
+        self.conversation = self.conversation.adding(entry)
+
+    def _count(self, usage: Usage) -> None:
+        self.usage += usage
+        self.spent.tokens += usage.prompt_tokens - usage.cached_tokens + usage.completion_tokens
+
+    def _replied(self, event: e.Replied) -> None:
+        self.steps, self.spending, self.attempt.last_nudge = event.step, event.context, None
+        self.spent.steps += 1
+        self._count(event.usage)
+        self.pending = list(event.message.calls)
+        self.proposal = None if self.pending else event
+        if self.pending or event.message.content:
+            self._add(Entry(event.seq, "reply", event.message))
+
+    def _finished(self, event: e.ToolFinished) -> None:
+        notes = self.conversation.notes + ((event.noted,) if event.noted else ())
+        self.conversation = replace(self.conversation, seen=self.conversation.seen | event.seen, notes=notes)
+        if event.retrieved is not None:
+            self.retrieved |= event.retrieved
+            self.last_retrieved, self.searched = event.retrieved, True
+        if event.aside:
+            return
+        call = self.pending.pop(0)
+        self.started, self.decision = max(0, self.started - 1), None
+        self.attempt.results.append(event)
+        self._add(Entry(event.seq, "result", Message(role="tool", content=event.output, call_id=call.id)))
+        if event.exit_code is not None or event.outcome == "unknown":
+            command = call.arguments["command"] if call.name == "shell" else f"{call.name} {json.dumps(call.arguments)}"
+            self.commands.append(CommandRecord(command=command, exit_code=event.exit_code))
+        self.spent.denials += event.outcome == "denied"
+        self.spent.malformed = self.spent.malformed + 1 if event.outcome == "invalid" else 0
+        self.spent.recent.append(fingerprint(event.call, event.output, event.snapshot))
+
+    def summary(self) -> RunSummary:
+        settings, data = self.asked.settings, self.data
+        verdict = data.get("verdict") if isinstance(data, dict) else None
+        return RunSummary(
+            id=self.id,
+            status=self.status,
+            reason=self.reason,
+            task=self.first.task[:200],
+            workspace=str(settings.workspace),
+            workspace_name=settings.workspace_name,
+            mode=settings.mode,
+            key=self.first.key,
+            created=self.first.at,
+            updated=self.updated,
+            steps=self.steps + self.lent_steps,
+            seconds=round(self.seconds, 3),
+            parent=settings.lineage[-1] if settings.lineage else None,
+            scheduled=settings.schedule.name if settings.schedule else None,
+            checked=self.check.passed if self.check else None,
+            verdict=verdict[:200] if isinstance(verdict, str) else None,
+        )
+
+    def view(self) -> Run:
+        settings = self.asked.settings
+        changes = {change.path: change for change in (*self.applied, *self.staged)}
+        return Run(
+            **self.summary().model_dump() | {"task": self.first.task},
+            answer=self.answer,
+            data=self.data,
+            model=self.route.model if self.route else settings.model,
+            usage=self.usage,
+            changes=tuple(changes[path] for path in sorted(changes)),
+            staged=self.staged,
+            snapshot=self.snapshot,
+            sources=self.sources if self.answer is not None else (),
+            question=self.question,
+            evidence=Evidence(commands=tuple(self.commands), check=self.check, verification=self.verification),
+            context=self.spending,
+            children=tuple(self.children),
+        )

@@ -1,0 +1,1 @@
+"""Runs under a run: delegated work and the verifier."""

@@ -1,0 +1,1 @@
+"""The schema of config.toml, and where the appliance keeps its files."""

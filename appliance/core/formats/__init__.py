@@ -1,0 +1,1 @@
+"""Parsers and writers for the formats that several packages use."""

@@ -1,0 +1,1 @@
+"""File, process and HTTP plumbing that several packages use."""

@@ -1,0 +1,1 @@
+"""The service that manages runs: it starts, resumes, reviews and expires them."""

@@ -1,0 +1,139 @@
+"""Putting one run's parts together."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from appliance.agent.completion import CompletionCheck
+from appliance.agent.context import instructions
+from appliance.agent.context.budget import Context
+from appliance.agent.context.memory_index import MemoryIndex
+from appliance.agent.gate.gate import Gate
+from appliance.agent.gate.hooks import Hooks
+from appliance.agent.gate.permissions import Policy
+from appliance.agent.gate.truncate import Truncator
+from appliance.agent.harness.ask import AnsweringHarness
+from appliance.agent.harness.guided.harness import GuidedHarness
+from appliance.agent.harness.plain import Harness, HarnessContext, PlainHarness
+from appliance.agent.harness.profile import load_profile
+from appliance.agent.journal import Journal
+from appliance.agent.loop import Loop
+from appliance.agent.subagents import delegation
+from appliance.agent.subagents.child_runs import ChildRuns, Think
+from appliance.agent.subagents.definitions import DEFAULT, load_agent, usable_agents
+from appliance.core.chat import Models
+from appliance.core.config.home import Home
+from appliance.core.config.schema import Config
+from appliance.core.errors import ApplianceError
+from appliance.core.events import Noted
+from appliance.core.formats.parsing import MAX_BYTES
+from appliance.core.knowledge import Skill
+from appliance.core.run import Settings
+from appliance.core.stage import Stage, Stages
+from appliance.core.tool import Tool
+from appliance.runs.single_call import OneCall
+from appliance.runs.toolset import Toolset
+from appliance.runs.workflows import WorkflowRun
+
+
+@dataclass(frozen=True)
+class Services:
+    """What the daemon lends to every run."""
+
+    home: Home
+    config: Config
+    models: Models
+    stages: Stages
+    toolset: Toolset
+    find_env: Callable[[str], Path]
+
+    def verify(self, settings: Settings) -> None:
+        """Refuse now what would otherwise fail after the run was acknowledged."""
+        self.models.get(settings.model)
+        self.toolset.check(settings)
+        if settings.profile:
+            load_profile(settings.profile, self.home.profiles)
+        if settings.env:
+            self.find_env(settings.env)
+        if isinstance(settings.verify, str):
+            load_agent(self.home.agents, settings.verify)
+        for step in settings.workflow.steps if settings.workflow else ():
+            self.models.get(step.model)
+            load_agent(self.home.agents, step.agent or DEFAULT)
+
+    async def stage(self, run_id: str, settings: Settings) -> Stage:
+        if settings.scratch:
+            settings.workspace.mkdir(mode=0o700, parents=True, exist_ok=True)
+        python = self.find_env(settings.env) if settings.env else None
+        access = Policy(self.config.permissions, settings).access(python)
+        further = {
+            "skills": {name: skill.folder for name, skill in self._skills(settings).items()},
+            "inputs": self.home.inputs / run_id if settings.attached else None,
+        }
+        return await self.stages.open(run_id, settings.workspace, access.model_copy(update=further))
+
+    async def worker(self, journal: Journal, stage: Stage, think: Think) -> Loop | OneCall | WorkflowRun:
+        settings = journal.state.asked.settings
+        if not (settings.call or settings.workflow):
+            return await self.loop(journal, stage, think)
+        truncator = Truncator(None, stage, MAX_BYTES)
+        children, gate, hooks = await self._equip(journal, stage, think, truncator)
+        if settings.call:
+            return OneCall(journal, gate)
+        completion = CompletionCheck(children, hooks, truncator, self.toolset.documents.text_now, small=False)
+        return WorkflowRun(children, completion, self.toolset.read_rows)
+
+    async def loop(self, journal: Journal, stage: Stage, think: Think) -> Loop:
+        state = journal.state
+        settings = state.asked.settings
+        model = self.models.get(settings.model, state.route.model if state.route else None)
+        info = await model.info()
+        brief = state.conversation.brief if state.attempt.briefed else None
+        profile_name = brief.profile if brief else settings.profile or info.profile
+        profile = load_profile(profile_name, self.home.profiles)
+
+        truncator = Truncator(model, stage, info.context)
+        children, gate, hooks = await self._equip(journal, stage, think, truncator)
+        owners = (
+            instructions.from_home(self.home.config),
+            settings.instructions,
+            await instructions.from_workspace(stage),
+        )
+        memory = self.toolset.memory if gate.allows("recall") else None
+        skills = self._skills(settings) if gate.allows("load_skill") else {}
+        facts_room, skills_room = min(self.config.memory_tokens, info.context // 10), min(info.context // 6, 4000)
+        memory_index = MemoryIndex(model, memory, facts_room, skills, skills_room)
+        standing = "\n\n".join(filter(None, owners))
+        parts = HarnessContext(journal, model, gate, stage, profile, profile_name, standing, memory_index)
+        # The guide's forms stand for the built-in tools, so a run with tools of its own choosing goes without.
+        guide = profile.guide if settings.tools is None and not settings.mcp else None
+        harness: Harness = GuidedHarness(parts, guide, info.patterns) if guide else PlainHarness(parts)
+        harness = AnsweringHarness(parts) if settings.ask else harness
+        context = Context(journal, model, stage, harness.render, info.context, profile.reply_tokens)
+        completion = CompletionCheck(
+            children, hooks, truncator, self.toolset.documents.text_now, small=profile.guide is not None
+        )
+        return Loop(journal, model, harness, context, gate, completion)
+
+    def _skills(self, settings: Settings) -> Mapping[str, Skill]:
+        return self.toolset.skills() if settings.tools is None or "load_skill" in settings.tools else {}
+
+    async def _equip(
+        self, journal: Journal, stage: Stage, think: Think, truncator: Truncator
+    ) -> tuple[ChildRuns, Gate, Hooks]:
+        state, further = journal.state, dict[str, Tool]()
+        settings, tools = state.asked.settings, dict[str, Tool]()
+        for name in self.toolset.servers(settings):
+            try:
+                further |= await self.toolset.connectors[name].tools()
+            except ApplianceError as error:
+                journal.record(Noted(text=f"going on without its tools: {error}"))
+        children = ChildRuns(journal, stage, self.home, think, tools.keys())
+        if settings.depth < settings.limits.max_depth and (agents := usable_agents(self.home.agents)):
+            further[delegation.NAME] = delegation.delegate_tool(children, agents)
+        tools |= self.toolset.tools(state.id, settings, state.retrieved, further)
+        hooks = Hooks(self.config.hooks, self.home.config, state.id, settings.workspace)
+        # `plan` asks about no command, so a reader must not be a way round a `manual` run above it.
+        manual = not settings.call and any(each.state.asked.settings.mode == "manual" for each in journal.lineage)
+        policy = Policy(self.config.permissions, settings.model_copy(update={"mode": "manual"}) if manual else settings)
+        return children, Gate(journal, stage, tools, policy, hooks, truncator), hooks

@@ -1,0 +1,61 @@
+"""Files that a client sends for a run. They wait in a folder of the key's own until a run claims them."""
+
+import hashlib
+import re
+import shutil
+import time
+from pathlib import Path, PurePosixPath
+
+from appliance.core.config.home import Home
+from appliance.core.errors import NotFoundError, UsageError
+from appliance.core.keys import Key
+from appliance.core.run import RunRequest, Settings
+from appliance.core.stage import INPUTS
+
+_MOST_NAMED = 30
+_KEPT_SECONDS = 86_400
+
+
+def folder_of(home: Home, key: Key, upload: str) -> Path:
+    if not re.fullmatch(r"[A-Za-z0-9_-]{8,64}", upload):
+        raise UsageError("an upload's name is 8 to 64 letters, digits, dashes and underscores")
+    return home.uploads / f"{hashlib.sha256(key.name.encode()).hexdigest()[:16]}-{upload}"
+
+
+def place_of(folder: Path, path: str) -> Path:
+    parts = PurePosixPath(path).parts
+    if not parts or path.startswith("/") or ".." in parts or "\0" in path or len(parts) > 64:
+        raise UsageError(f"{path[:200]!r} must be a relative path, such as notes/a.txt")
+    if any(len(part.encode(errors="replace")) > 255 for part in parts) or len(path) > 1000:
+        raise UsageError(f"the name {path[:80]!r} is too long")
+    return folder.joinpath(*parts)
+
+
+def claim(home: Home, key: Key, request: RunRequest, run_id: str, settings: Settings) -> Settings:
+    """Nothing is ever put into a real workspace: there the files are read-only inputs."""
+    inputs = home.inputs / run_id
+    targets = ((request.upload, settings.workspace if settings.scratch else inputs), (request.inputs, inputs))
+    for upload, target in targets:
+        if upload is None:
+            continue
+        if not (source := folder_of(home, key, upload)).is_dir():
+            raise NotFoundError(f"there is no upload {upload!r}; send its files first")
+        target.mkdir(mode=0o700, parents=True, exist_ok=True)
+        moves = {file: target / file.relative_to(source) for file in source.rglob("*") if file.is_file()}
+        for place in moves.values():
+            # An earlier turn may have left a link in the scratch folder, and this runs on the host.
+            if place.is_dir() or place.resolve() != target.resolve() / place.relative_to(target):
+                raise UsageError(f"{place.relative_to(target)} is a folder or a link in this run; rename the file")
+        for file, place in moves.items():
+            place.parent.mkdir(parents=True, exist_ok=True)
+            file.replace(place)
+        shutil.rmtree(source)
+    every = sorted(file for file in inputs.rglob("*") if file.is_file())
+    named = every if len(every) <= _MOST_NAMED else sorted(inputs.iterdir())[:_MOST_NAMED]
+    return settings.model_copy(update={"attached": tuple(f"{INPUTS}/{file.relative_to(inputs)}" for file in named)})
+
+
+def drop_unclaimed(home: Home) -> None:
+    for folder in home.uploads.glob("*"):
+        if folder.stat().st_mtime < time.time() - _KEPT_SECONDS:
+            shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,62 @@
+"""Getting a run to an answer: in its time limit, on the model that its route picks, and on the next if that fails."""
+
+import asyncio
+from functools import partial
+
+from appliance.agent.journal import Journal
+from appliance.agent.limits import out_of_time
+from appliance.agent.subagents.child_runs import Parked
+from appliance.core.config.routes import Work
+from appliance.core.errors import ApplianceError, StorageError
+from appliance.core.events import Abandoned, Routed
+from appliance.core.stage import Stage
+from appliance.runs.assembly import Services
+
+_CHARACTERS_PER_TOKEN = 3
+
+
+async def think(services: Services, stage: Stage, journal: Journal) -> str | None:
+    """Returns why the run has failed, or None once it has an answer or a question for a person."""
+    state = journal.state
+    try:
+        async with asyncio.timeout(state.asked.settings.limits.max_seconds - state.spent.seconds) as deadline:
+            while journal.state.answer is None and (failure := await _attempt(services, stage, journal)):
+                if not await _escalate(stage, journal, failure):
+                    return failure
+    except Parked as parked:
+        journal.record(parked.question)
+    except TimeoutError:
+        if not deadline.expired():
+            raise
+        return out_of_time(state)
+    return None
+
+
+async def _attempt(services: Services, stage: Stage, journal: Journal) -> str | None:
+    asked = journal.state.asked
+    try:
+        if asked.settings.lineage and asked.settings.agent:
+            services.toolset.check(asked.settings)
+        if journal.state.route is None and not (asked.settings.call or asked.settings.workflow):
+            work = Work(kind=asked.settings.kind, text=asked.task, tokens=len(asked.task) // _CHARACTERS_PER_TOKEN)
+            if choice := await services.models.choose(asked.settings.model, work):
+                journal.record(Routed(choice=choice, scope="run"))
+        return await (await services.worker(journal, stage, partial(think, services, stage))).run()
+    except StorageError:
+        raise
+    except ApplianceError as error:
+        return str(error)
+
+
+async def _escalate(stage: Stage, journal: Journal, failure: str) -> bool:
+    state = journal.state
+    # These limits are shared, so the next could not take a step, and the work so far would be lost for nothing.
+    if not (state.route and state.route.then) or failure.startswith(("max_tokens:", "max_denials:")):
+        return False
+    if stage.snapshot != state.start.snapshot:
+        await stage.rewind(state.start.snapshot)
+    journal.record(Abandoned(reason=failure, snapshot=stage.snapshot))
+    successor, *rest = state.route.then
+    update = {"model": successor, "then": tuple(rest), "reason": f"{state.route.model} failed: {failure[:300]}"}
+    journal.record(Routed(choice=state.route.model_copy(update=update), scope="takeover"))
+    return True

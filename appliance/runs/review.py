@@ -1,0 +1,115 @@
+"""What the owner can do with a run that is at rest: apply, discard, undo, rewind and compact it."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+
+from appliance.agent.gate.gate import close_pending
+from appliance.agent.journal import Journal
+from appliance.core.errors import ApplianceError, ConflictError, UsageError
+from appliance.core.events import Rewound, StatusChanged
+from appliance.core.run import ApplyRequest, RewindRequest, Run
+from appliance.core.stage import Stage
+from appliance.runs.escalation import think
+from appliance.runs.execute import settle, whole
+from appliance.runs.service import Runs
+
+
+@asynccontextmanager
+async def _opened(runs: Runs, run_id: str) -> AsyncIterator[tuple[Journal, Stage]]:
+    async with runs.at_rest(run_id) as journal:
+        stage = await runs.stage(journal)
+        try:
+            yield journal, stage
+        finally:
+            await stage.release()
+
+
+async def apply(runs: Runs, run_id: str, request: ApplyRequest) -> Run:
+    async with _opened(runs, run_id) as (journal, stage):
+        state = journal.state
+        settings = state.asked.settings
+        rewound = state.status == "waiting" and not (state.question or settings.check or settings.verify)
+        finished = rewound or (state.status in ("waiting", "done") and state.answer is not None)
+        if not await stage.changes():
+            raise ConflictError(f"run {run_id} has no staged changes")
+        if not finished and not request.force:
+            raise ConflictError(f"run {run_id} did not finish ({state.reason}); continue it, or apply with --force")
+        if request.snapshot not in (None, stage.snapshot):
+            raise ConflictError(f"run {run_id} has changed since it was reviewed; look at its diff again")
+
+        async def install() -> None:
+            await stage.apply(request.paths)
+            await runs.services.toolset.files_changed()
+            await settle(journal, stage, "applied")
+            if finished and state.status == "waiting" and not state.staged:
+                journal.record(StatusChanged(status="done"))
+
+        await whole(install())
+        return journal.state.view()
+
+
+async def recover(runs: Runs) -> None:
+    """A crash may have come between an apply and its record. The stage knows, so bring the log level with it."""
+    for summary in runs.log.runs("waiting"):
+        with suppress(ApplianceError):
+            async with _opened(runs, summary.id) as (journal, stage):
+                await settle(journal, stage, "staged")
+                if journal.state.answer is not None and not journal.state.staged:
+                    journal.record(StatusChanged(status="done"))
+
+
+async def discard(runs: Runs, run_id: str) -> Run:
+    async with _opened(runs, run_id) as (journal, stage):
+        if journal.state.status != "waiting" and not await stage.changes():
+            raise ConflictError(f"run {run_id} has no staged changes; `runs undo` reverses applied ones")
+        await stage.discard()
+        await settle(journal, stage, "discarded")
+        if (state := journal.state).status == "waiting":
+            partly = bool(state.applied and state.answer is not None)
+            reason = "the remaining changes were discarded" if partly else "discarded by the owner"
+            journal.record(StatusChanged(status="done" if partly else "cancelled", reason=reason))
+        return journal.state.view()
+
+
+async def undo(runs: Runs, run_id: str) -> Run:
+    async with _opened(runs, run_id) as (journal, stage):
+        if not (journal.state.applied or await stage.applied()):
+            raise ConflictError(f"run {run_id} has no applied changes to undo")
+
+        async def reverse() -> None:
+            await stage.undo()
+            await runs.services.toolset.files_changed()
+            await settle(journal, stage, "undone")
+
+        await whole(reverse())
+        return journal.state.view()
+
+
+async def rewind(runs: Runs, run_id: str, request: RewindRequest) -> Run:
+    async with _opened(runs, run_id) as (journal, stage):
+        state = journal.state
+        if request.step not in state.marks:
+            raise UsageError(f"run {run_id} has no finished step {request.step}; choose from 0 to {max(state.marks)}")
+        if not (request.conversation or request.files):
+            raise UsageError("rewind the conversation, the files, or both")
+        snapshot = state.marks[request.step].snapshot
+        if request.files:
+            if state.applied and snapshot < state.applied_snapshot:
+                raise ConflictError(f"run {run_id} has applied changes since that step; `runs undo` them first")
+            await stage.rewind(snapshot)
+        if not request.conversation:
+            close_pending(journal, stage.snapshot)
+        journal.record(Rewound(step=request.step, conversation=request.conversation, snapshot=stage.snapshot))
+        await settle(journal, stage, "staged")
+        journal.record(StatusChanged(status="waiting", reason=f"rewound to step {request.step}: continue or resume it"))
+        return journal.state.view()
+
+
+async def compact(runs: Runs, run_id: str) -> Run:
+    async with _opened(runs, run_id) as (journal, stage):
+        if journal.state.pending or journal.state.conversation.brief is None:
+            raise ConflictError(f"run {run_id} is in the middle of a step, or has not taken one")
+        loop = await runs.services.loop(journal, stage, partial(think, runs.services, stage))
+        await loop.context.cut(summarise=True)
+        return journal.state.view()

@@ -1,0 +1,96 @@
+"""From a request to a run's settings: the request wins over its agent, and the agent over what came before."""
+
+from pathlib import Path
+from typing import Any
+
+from appliance.agent.subagents.definitions import load_agent
+from appliance.core.config.home import Home
+from appliance.core.config.schema import Config
+from appliance.core.errors import NotFoundError, UsageError
+from appliance.core.formats.json_schema import check_schema
+from appliance.core.keys import Key
+from appliance.core.run import Limits, Options, RunRequest, Settings
+from appliance.runs.workflows import load_workflow
+
+
+def resolve(
+    request: RunRequest, key: Key, config: Config, home: Home, run_id: str, earlier: Settings | None
+) -> Settings:
+    if not request.task.strip():
+        raise UsageError("the task is empty")
+    if request.folders:
+        key.require("admin", "naming a folder by its path")
+    if request.schedule:
+        key.require("admin", "running a scheduled task")
+    chosen: dict[str, Any] = earlier.model_dump() if earlier else _defaults(config)
+    agent = load_agent(home.agents, request.agent) if request.agent else None
+    if request.workspace or not earlier:
+        place = _workspace(request.workspace or (agent.workspace if agent else None), key, config, home, run_id)
+        if earlier and place["workspace"] != earlier.workspace:
+            raise UsageError(f"run {run_id} works in {earlier.workspace}, and cannot be continued elsewhere")
+        chosen |= place
+    if agent:
+        chosen = _overlaid(chosen, agent) | {"agent": agent.name, "agent_digest": agent.digest}
+    chosen["workflow"] = workflow = load_workflow(home.workflows, request.workflow) if request.workflow else None
+    if workflow and workflow.max_steps:
+        chosen["limits"] |= {"max_steps": workflow.max_steps}
+    chosen = _overlaid(chosen, request) | request.model_dump(
+        include={"outputs", "report", "schedule"}, exclude_none=True
+    )
+    kind = "ask" if request.ask else "task" if request.schedule else "run"
+    chosen |= {"background": request.background, "ask": request.ask, "kind": kind}
+    settings = Settings.model_validate(chosen | ({"mode": "plan"} if request.ask else {}))
+    if settings.report and settings.mode == "plan":
+        raise UsageError("the mode `plan` changes nothing, so it cannot save a report")
+    if settings.answer_schema is not None:
+        check_schema(settings.answer_schema, "the schema")
+    for folder in (*(() if settings.scratch else (settings.workspace,)), *settings.folders):
+        if not folder.is_absolute() or not folder.is_dir():
+            what = "workspace" if folder == settings.workspace else "folder"
+            raise UsageError(f"the {what} {folder} does not exist, or is not the full path of a folder")
+    authorise(key, settings, config)
+    return settings
+
+
+def authorise(key: Key, settings: Settings, config: Config) -> None:
+    """A key must have the right to start a run so, to set it going again as well."""
+    if not (settings.scratch or settings.workspace_name in config.workspaces):
+        key.require("admin", "working in a folder that is named by its path")
+    if settings.applies_itself:
+        what = "`outputs`" if settings.outputs else f"the mode `{settings.mode}`"
+        key.require("approve", f"{what}, which applies changes by itself,")
+
+
+def _defaults(config: Config) -> dict[str, Any]:
+    if not config.models:
+        raise UsageError("config.toml has no model; run `appliance init`")
+    return {"model": config.default_model or next(iter(config.models)), "limits": config.limits.model_dump()}
+
+
+def _workspace(named: str | None, key: Key, config: Config, home: Home, run_id: str) -> dict[str, Any]:
+    if named is None:
+        return {"workspace": home.scratch / run_id, "scratch": True}
+    if named in config.workspaces:
+        return {"workspace": (home.config / config.workspaces[named].expanduser()).resolve(), "workspace_name": named}
+    if "/" in named or named == "..":
+        key.require("admin", "naming a workspace by its path")
+    if not Path(named).is_absolute():
+        names = ", ".join(config.workspaces) or "none is configured"
+        raise NotFoundError(f"there is no workspace {named!r}; give a folder's full path, or a name ({names})")
+    return {"workspace": Path(named).resolve()}
+
+
+def _overlaid(chosen: dict[str, Any], options: Options) -> dict[str, Any]:
+    given = {name: value for name in Options.model_fields if (value := getattr(options, name)) is not None}
+    limits = chosen["limits"] | {name: given.pop(name) for name in Limits.model_fields if name in given}
+    # These add up, so that asking for one more never lifts another.
+    for name in ("protect", "folders"):
+        given[name] = tuple(dict.fromkeys(map(str, (*chosen.get(name, ()), *given.get(name, ())))))
+    if beyond := chosen.get("collections") is not None and {*given.get("collections", ())} - {*chosen["collections"]}:
+        raise UsageError(f"this agent or run may not search {min(beyond)}; its collections are limited")
+    given["folders"] = tuple(Path(folder).expanduser() for folder in given["folders"])
+    if (more := given.get("instructions")) and more not in chosen.get("instructions", ""):
+        given["instructions"] = f"{chosen.get('instructions', '')}\n\n{more}".strip()
+    else:
+        given.pop("instructions", None)
+    return chosen | given | {"limits": limits}

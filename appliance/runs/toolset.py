@@ -1,0 +1,84 @@
+"""Which tools a run gets."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Protocol
+
+from appliance.agent.subagents import delegation
+from appliance.core.config.mcp_servers import PREFIX, server_of, stands_for
+from appliance.core.errors import ApplianceError, NotFoundError, UsageError
+from appliance.core.knowledge import Documents, Memories, Passage, Skill
+from appliance.core.run import Settings
+from appliance.core.tool import Tool
+from appliance.core.value import JsonObject
+
+Toolbox = Callable[[str, Settings, Mapping[int, Passage]], Mapping[str, Tool]]
+"""Every tool of the box's own, for the run with this id, these settings and these passages so far."""
+
+
+class Connector(Protocol):
+    async def tools(self) -> Mapping[str, Tool]:
+        """Raises `ApplianceError` if the server has never said what they are."""
+
+
+@dataclass(frozen=True)
+class Toolset:
+    toolbox: Toolbox
+    documents: Documents
+    memory: Memories
+    skills: Callable[[], Mapping[str, Skill]]
+    connectors: Mapping[str, Connector]
+    read_rows: Callable[[str], list[JsonObject]]
+
+    async def files_changed(self) -> None:
+        """An apply or an undo may have changed facts, which INDEX.md lists."""
+        with suppress(ApplianceError, OSError):
+            await asyncio.to_thread(self.memory.listing)
+
+    def check(self, settings: Settings) -> None:
+        tools = [*self.toolbox("", settings, {}), delegation.NAME]
+        for name in settings.tools or ():
+            if name not in tools and server_of(name) not in self.connectors:
+                raise UsageError(f"there is no tool {name!r}; choose from {', '.join(tools)}")
+        if unknown := [name for name in settings.mcp or () if name not in self.connectors]:
+            raise NotFoundError(f"there is no MCP server {unknown[0]!r} in config.toml or mcp.json")
+        known = self.documents.names
+        if unknown := [name for name in settings.collections or () if name not in known]:
+            raise NotFoundError(f"there is no collection {unknown[0]!r}; `appliance index status` shows them")
+        if settings.ask and not known:
+            raise UsageError("no folder is indexed; add one with `appliance index add NAME DIR`")
+
+    def servers(self, settings: Settings) -> list[str]:
+        """Those that the run could use, so that no other is started."""
+        lists = [names for names in (settings.tools, settings.ceiling) if names is not None]
+        return [
+            name
+            for name in (self.connectors if settings.mcp is None else settings.mcp)
+            if not (settings.call or settings.ask)
+            and (all(name in map(server_of, names) for names in lists) or (settings.mcp and settings.tools != ()))
+        ]
+
+    def tools(
+        self, run_id: str, settings: Settings, retrieved: Mapping[int, Passage], further: Mapping[str, Tool]
+    ) -> dict[str, Tool]:
+        """A tool with nothing to work on is left out, since each costs tokens in every prompt."""
+        tools = {**self.toolbox(run_id, settings, retrieved), **further}
+        usable = {
+            "search_docs": bool(self.documents.names) and settings.collections != (),
+            "load_skill": bool(self.skills()),
+            "recall": settings.memory,
+            # A run that may change only some paths may not change the memory either.
+            "remember": settings.memory and settings.writable is None,
+        }
+        wanted = ("*",) if settings.tools is None else settings.tools
+        named = {server_of(pattern) for pattern in wanted}
+        whole = [PREFIX + name for name in settings.mcp or () if name not in named]
+        return {
+            name: tool
+            for pattern in (*wanted, *whole)
+            for name, tool in tools.items()
+            if stands_for(pattern, name)
+            if usable.get(name, True) and (settings.ceiling is None or name in settings.ceiling)
+        }

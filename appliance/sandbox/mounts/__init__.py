@@ -1,0 +1,1 @@
+"""What a sandboxed command can see and change."""

@@ -1,0 +1,54 @@
+"""The shipped data files that say what a sandbox holds."""
+
+import tomllib
+from functools import cache
+from typing import Any
+
+from appliance.core.io.package_data import SANDBOX
+from appliance.core.value import Value
+
+
+class Profile(Value):
+    version: int
+    flags: tuple[str, ...]
+    system: tuple[str, ...]
+    settings: tuple[str, ...]
+    path: tuple[str, ...]
+    python_folders: tuple[str, ...]
+    environment: dict[str, str]
+    files: dict[str, str]
+
+
+class Protected(Value):
+    version: int
+    anywhere: tuple[str, ...]
+    host: tuple[str, ...]
+    checkout: tuple[str, ...]
+
+
+class Syscalls(Value):
+    version: int
+    denied: tuple[str, ...]
+    absent: tuple[str, ...]
+    socket_families: tuple[int, ...]
+    ioctls: tuple[int, ...]
+    clone_flags: tuple[int, ...]
+
+
+def _read(name: str) -> dict[str, Any]:
+    return tomllib.loads((SANDBOX / name).read_text(encoding="utf-8"))
+
+
+@cache
+def profile() -> Profile:
+    return Profile(**_read("profile.toml"))
+
+
+@cache
+def protected() -> Protected:
+    return Protected(**_read("protected.toml"))
+
+
+@cache
+def syscalls() -> Syscalls:
+    return Syscalls(**_read("seccomp.toml"))

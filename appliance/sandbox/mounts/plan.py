@@ -1,0 +1,146 @@
+"""Everything that a run's commands see, apart from the workspace's own contents."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from appliance.changes.edits import Edits, ancestors, buried
+from appliance.changes.fs import kind_of, lstat, trail
+from appliance.core.config.home import Home
+from appliance.core.errors import SandboxError, UsageError
+from appliance.core.stage import INPUTS, SKILLS, Access
+from appliance.sandbox.mounts.arguments import OUTPUTS, Layout, Mount, read_only
+from appliance.sandbox.mounts.host import pythons, system_mounts
+from appliance.sandbox.mounts.masks import Findings, Survey
+from appliance.sandbox.mounts.path_policy import HIDDEN, Rules, own_folders, usable_folder
+
+MAX_MASKS = 1000
+_MOST_LOCKS = 200
+"""Each mount slows every command. Past this many, changes to protected paths are taken back instead."""
+
+
+@dataclass(frozen=True)
+class Sight:
+    """The host as it was just before a command."""
+
+    staged: Edits
+    masked: dict[str, bool]
+    locked: dict[str, bool]
+    other_masks: dict[Path, bool]
+    barred: dict[str, str]
+    """Paths that may not be changed for reasons that no pattern shows, each with its reason."""
+
+
+class MountPlan:
+    def __init__(self, workspace: Path, access: Access, home: Home, programs: Sequence[Path], outputs: Path) -> None:
+        self.access = access
+        self.rules = Rules(workspace, access, home, programs)
+        self._workspace, self._home, self._outputs = workspace, home, outputs
+        self._surveys: list[Survey] = []
+
+    def check(self) -> list[Path]:
+        """The further folders to mount. Raises if one of them, or the Python environment, is unusable."""
+        if self.access.python and not (self.access.python / "pyvenv.cfg").is_file():
+            raise UsageError(f"{self.access.python} is not a Python environment; make one with `appliance env add`")
+        folders = {usable_folder(folder, self._home, "folder") for folder in self.access.folders}
+        outside = (folder for folder in folders if not folder.is_relative_to(self._workspace))
+        return sorted(outside)
+
+    def forget(self) -> None:
+        self._surveys = []
+
+    def look(self, staged: Edits) -> Sight:
+        if not self._surveys:
+            further = [Rules(folder, Access(hidden=self.access.hidden), self._home) for folder in self.check()]
+            self._surveys = [Survey(self.rules), *(Survey(rules, skip=self._workspace) for rules in further)]
+        found = {survey.rules.root: survey.look() for survey in self._surveys}
+        masks = _masks(found) | self._homes_under_usr()
+        inside = _outermost({path: folder for path, folder in masks.items() if self._workspace in path.parents})
+        others = _outermost({path: folder for path, folder in masks.items() if self._workspace not in path.parents})
+        masked = {str(path.relative_to(self._workspace)): folder for path, folder in inside.items()}
+        if len(masks) > MAX_MASKS:
+            raise SandboxError(
+                f"{len(masks)} paths would have to be masked, and the limit is {MAX_MASKS}; hide whole folders instead"
+            )
+        led_to = self._led_to(found[self._workspace])
+        barred = led_to | dict.fromkeys(masked, HIDDEN)
+        staged, _ = self.rules.admit(staged, barred)
+        masked = {path: folder for path, folder in masked.items() if not buried(path, staged)}
+        locked = {
+            path: folder
+            for path, folder in (found[self._workspace].locked | self._mountable(led_to)).items()
+            if not buried(path, staged) and masked.keys().isdisjoint((path, *ancestors(path)))
+        }
+        shallowest = sorted(locked, key=lambda path: (path.count("/"), not locked[path], path))[:_MOST_LOCKS]
+        return Sight(staged, masked, {path: locked[path] for path in shallowest}, others, barred)
+
+    def _mountable(self, paths: Iterable[str]) -> dict[str, bool]:
+        """Those that are there, are no links, and are not locked by their names already."""
+        statuses = {path: lstat(self._workspace / path) for path in paths if not self.rules.forbidden(path, False)}
+        kinds = {path: kind_of(status) for path, status in statuses.items() if status}
+        return {path: kind == "folder" for path, kind in kinds.items() if kind != "link"}
+
+    def _led_to(self, findings: Findings) -> dict[str, str]:
+        """What protected names lead to in the workspace, and the links on the way there."""
+        reasons = {}
+        for way, reason in findings.leads:
+            links, end = trail(way)
+            for path in (*links, end):
+                if reason != HIDDEN and self._workspace in path.parents:
+                    reasons[str(path.relative_to(self._workspace))] = reason
+        return reasons
+
+    def layout(self, sight: Sight, view: Sequence[Mount], *, lock: bool) -> Layout:
+        """Every mount below the workspace lands on a path that no staged change can have turned into a link."""
+        workspace = self._workspace
+        folders = [survey.rules.root for survey in self._surveys[1:]]
+        named = [self.access.python.resolve()] if self.access.python else []
+        environments = [*named, *self._own_environment(sight.staged)]
+        python = pythons(environments, [workspace, *folders])
+        mounts = [*system_mounts(), *python.mounts, *map(read_only, folders)]
+        # A masked folder may hold the workspace, as the appliance's home holds scratch folders.
+        holders = [path for path in sight.other_masks if workspace.is_relative_to(path)]
+        around = {path: folder for path, folder in sight.other_masks.items() if path not in holders}
+        mounts += [("--size", "4096", "--tmpfs", str(path)) for path in holders]
+        mounts += view
+        if lock:
+            mounts += [("--ro-bind-try", str(workspace / path), str(workspace / path)) for path in sight.locked]
+        mounts.append(("--ro-bind-try", str(self._outputs), OUTPUTS))
+        mounts += [("--ro-bind-try", str(path), f"{SKILLS}/{name}") for name, path in self.access.skills.items()]
+        mounts += [("--ro-bind-try", str(self.access.inputs), INPUTS)] if self.access.inputs else []
+        environment = {"TZ": os.environ["TZ"]} if "TZ" in os.environ else {}
+        if environments:
+            environment["VIRTUAL_ENV"] = str(environments[0])
+        return Layout(
+            folder=workspace,
+            mounts=mounts,
+            masks=around | {workspace / path: folder for path, folder in sight.masked.items()},
+            above_masks=[read_only(path) for path in named],
+            path=[f"{path}/bin" for path in environments if ":" not in str(path)],
+            environment=environment,
+            programs=python.programs,
+        )
+
+    def _own_environment(self, staged: Edits) -> list[Path]:
+        for name in (".venv", "venv"):
+            marker = f"{name}/pyvenv.cfg"
+            if staged[marker].after if marker in staged else os.path.isfile(self._workspace / marker):
+                return [self._workspace / name]
+        return []
+
+    def _homes_under_usr(self) -> dict[Path, bool]:
+        return {part: True for part in own_folders(self._home) if part.is_relative_to("/usr") and part.is_dir()}
+
+
+def _masks(found: dict[Path, Findings]) -> dict[Path, bool]:
+    masks = {root / path: folder for root, findings in found.items() for path, folder in findings.masked.items()}
+    hidden_links = (way for findings in found.values() for way, reason in findings.leads if reason == HIDDEN)
+    for target in (Path(os.path.realpath(link)) for link in hidden_links):
+        if target not in found and any(root in target.parents for root in found) and os.path.exists(target):
+            masks[target] = target.is_dir()
+    return masks
+
+
+def _outermost(masks: dict[Path, bool]) -> dict[Path, bool]:
+    return {path: folder for path, folder in masks.items() if masks.keys().isdisjoint(path.parents)}

@@ -1,0 +1,1 @@
+"""Starting a sandboxed process, and holding it to its limits."""

@@ -1,0 +1,1 @@
+"""Turning what commands write into snapshots, and settling those."""

@@ -1,0 +1,54 @@
+"""Files outside the workspace that belong to a run's transaction, such as the memory's facts.
+
+They are edits like any other, under their absolute paths. No command sees or makes them.
+"""
+
+import io
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from appliance.changes.edits import Edit, Edits, Entry, digests, outside
+from appliance.changes.fs import Tree
+from appliance.changes.ledger import Ledger
+from appliance.changes.patch import Read, patch
+from appliance.core.errors import UsageError
+
+_MOST_BYTES = 2**20
+
+
+def revise(ledger: Ledger, file: Path, change: Callable[[bytes | None], bytes]) -> None:
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    ledger.create()
+    path, blobs, tree = str(file.resolve()), ledger.blobs, Tree(ledger.workspace)
+    try:
+        if (edit := ledger.state.staged.get(path)) is None:
+            if (status := tree.status(path)) and (not file.is_file() or status.st_size > _MOST_BYTES):
+                raise UsageError(f"{file.name} is not a file of at most 1 MB")
+            before = tree.entry(path, blobs.add)
+            edit = Edit(before, before)
+            blobs.commit(digests({path: edit}))
+        content = change(blobs.read(edit.after.content) if edit.after else None)
+        digest = blobs.add(io.BytesIO(content))
+        after = Entry("file", edit.after.mode if edit.after else 0o600, digest, len(content), time.time_ns())
+        blobs.commit({after.content})
+    finally:
+        blobs.drop_drafts()
+    others = {other: each for other, each in ledger.state.staged.items() if other != path}
+    staged = others | ({path: replace(edit, after=after)} if after != edit.before else {})
+    if staged != ledger.state.staged:
+        ledger.commit(ledger.advanced(staged))
+
+
+def contents(ledger: Ledger) -> dict[str, bytes]:
+    edits = outside(ledger.state.staged)
+    return {path: ledger.blobs.read(edit.after.content) for path, edit in edits.items() if edit.after}
+
+
+def as_comments(edits: Edits, read: Read) -> Iterator[bytes]:
+    """They are shown in the run's patch, but `git apply` in the workspace must pass them over."""
+    for path, edit in sorted(edits.items()):
+        yield f"# Remembered, in {ascii(path)[1:-1]}:\n".encode()
+        hunks = patch({"fact": edit}, read).partition(b"\n@@")[2].split(b"\n")[1:]
+        yield from (b"# " + line + b"\n" for line in hunks if line)

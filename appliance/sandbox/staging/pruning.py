@@ -1,0 +1,53 @@
+"""Keeps undo data within its age and size. Changes that still wait are never dropped."""
+
+import logging
+import time
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+from appliance.changes import fs
+from appliance.changes.install import JOURNAL
+from appliance.changes.ledger import Ledger, stored_bytes
+from appliance.core.config.schema import SandboxConfig
+from appliance.core.errors import ApplianceError
+
+log = logging.getLogger(__name__)
+
+MARK = "pruned"
+"""Spares later passes from reading a stage that has nothing more to give."""
+
+
+def prune(stages: Path, config: SandboxConfig, in_use: Collection[str]) -> None:
+    oldest, total = time.time() - config.undo_days * 86400, 0
+    files = (file for file in stages.glob("*/ledger.json") if not (file.parent / MARK).exists())
+    for changed, folder in sorted(((file.stat().st_mtime, file.parent) for file in files), reverse=True):
+        try:
+            if folder.name in in_use or (ledger := _finished(folder)) is None:
+                continue
+            size = stored_bytes(folder)
+            # The latest run can be undone whatever its size.
+            fits = total == 0 or total + size <= config.undo_mb * 2**20
+            total += size
+            if changed < oldest or not fits:
+                _strip(ledger)
+        except (ApplianceError, OSError) as error:
+            log.warning("the undo data of run %s could not be pruned: %s", folder.name, error)
+
+
+def _finished(folder: Path) -> Ledger | None:
+    workspace = Ledger.workspace_of(folder)
+    if workspace is None or (folder / JOURNAL).exists() or (folder / "layer/running").exists():
+        return None
+    ledger = Ledger(folder, workspace)
+    return None if ledger.state.staged else ledger
+
+
+def _strip(ledger: Ledger) -> None:
+    """The list of what was applied stays."""
+    state = ledger.state
+    ledger.commit(replace(state, earliest=state.snapshot, pruned=bool(state.applied)))
+    ledger.forget_history()
+    for name in ("layer", "throwaway", "output"):
+        fs.remove(ledger.folder / name)
+    (ledger.folder / MARK).touch()

@@ -1,0 +1,62 @@
+"""Reading and writing one file. Both are commands in the sandbox, so the mounts decide what can be reached."""
+
+import hashlib
+
+from appliance.core.formats.text_encoding import SavedText
+from appliance.core.stage import Command
+from appliance.core.tool import ToolContext, ToolError
+
+MAX_BYTES = 8 * 1024 * 1024
+
+_MISSING, _FOLDER = 3, 4
+_READ = f"""
+[ -e "$1" ] || exit {_MISSING}
+[ -d "$1" ] && exit {_FOLDER}
+[ -f "$1" ] || {{ echo "it is masked, or not a regular file" >&2; exit 1; }}
+exec head -c {MAX_BYTES + 1} < "$1"
+"""
+# The sandbox has scratch folders, where a write through a symlink would succeed and then vanish.
+_WRITE = """
+case $(realpath -m -- "$1") in "$(pwd -P)"/*) ;; *) echo "it leads outside the workspace" >&2; exit 1;; esac
+mkdir -p -- "$(dirname -- "$1")" && cat > "$1"
+"""
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+async def load(path: str, context: ToolContext) -> bytes | None:
+    """Up to one byte more than MAX_BYTES, or None if there is no such file."""
+    command = Command(["sh", "-c", _READ, "read", path], output_bytes=MAX_BYTES + 4096, merge_output=False)
+    outcome = await context.stage.run(command)
+    if outcome.exit_code == _MISSING:
+        return None
+    if outcome.exit_code == _FOLDER:
+        raise ToolError(f"{path} is a folder. List it to see its files.")
+    if outcome.exit_code or outcome.limit:
+        raise ToolError(f"Cannot read {path}: {outcome.limit or outcome.stderr.decode(errors='replace').strip()}.")
+    return outcome.stdout
+
+
+def missing(path: str) -> ToolError:
+    where = "Only the workspace can be reached; use a path relative to it" if path.startswith("/") else None
+    return ToolError(f"There is no file {path}. {where or 'List the files to find the right path'}.")
+
+
+def as_text(path: str, content: bytes) -> SavedText:
+    if len(content) > MAX_BYTES:
+        raise ToolError(f"{path} is over {MAX_BYTES >> 20} MB, too large for this tool. Use a shell command.")
+    if (saved := SavedText.decode(content)) is None:
+        raise ToolError(f"{path} is not a text file. Use a shell command to inspect it.")
+    return saved
+
+
+async def store(path: str, content: bytes, context: ToolContext, since: float) -> None:
+    if path.startswith("/"):
+        raise ToolError(f"{path} is outside the workspace. Use a path relative to it.")
+    command = Command(["sh", "-c", _WRITE, "write", path], stdin=content, view="write", since=since)
+    outcome = await context.stage.run(command)
+    if outcome.exit_code or outcome.limit or outcome.refused:
+        cause = " ".join(outcome.refused) or outcome.limit or outcome.stdout.decode(errors="replace").strip()
+        raise ToolError(f"Cannot write {path}: {cause}")

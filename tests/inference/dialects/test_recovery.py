@@ -1,0 +1,89 @@
+"""Calls that arrive as plain text."""
+
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from appliance.inference.dialects.recovery import openings, recover_calls
+from tests.inference.dialects.models import each
+from tests.inference.dialects.playing import ARGUMENTS, TOOLS, as_template_writes, call
+
+JSON = '{"name": "write", "arguments": {"path": "1", "mode": 2}}'
+WRITTEN = [
+    JSON,
+    f"[{JSON}]",
+    f"```json\n{JSON}\n```",
+    f"<tool_call>{JSON}",
+    f"<tool_call>\n```json\n{JSON}\n```\n</tool_call>",
+    f"<|python_tag|>{JSON.replace('arguments', 'parameters')}",
+    '{\n  "name": "write",\n  "arguments": "{\\"path\\": \\"1\\", \\"mode\\": 2}"\n}',
+    '<tool_call>{"arguments": {"path": "1", "mode": 2}, "name": "write"}</tool_call>',
+    "<function=write><parameter=path>1</parameter> <parameter=mode>2</parameter></function>",
+    '<function=write>{"path": "1", "mode": 2}</function>',
+    "<tool_call>write\n<arg_key>path</arg_key>\n<arg_value>1</arg_value>\n"
+    "<arg_key>mode</arg_key>\n<arg_value>2</arg_value>\n</tool_call>",
+]
+
+
+def recovered(text, *quoted):
+    rest, calls = recover_calls(text, TOOLS, quoted)
+    return rest, [(call.name, call.arguments) for call in calls]
+
+
+@each(but=("gpt-oss",))
+def test_every_familys_syntax_is_recovered(model):
+    assert recovered(f"Now.\n{as_template_writes(model, call())}") == ("Now.", [("write", ARGUMENTS)])
+
+
+def test_a_harmony_call_is_recovered():
+    text = '<|channel|>commentary to=functions.write_all <|constrain|>json<|message|>{"a": 1}'
+    assert recovered(text) == ("", [("write_all", {"a": 1})])
+
+
+@pytest.mark.parametrize("written", WRITTEN)
+def test_common_departures_from_a_syntax_are_recovered(written):
+    assert recovered(f"Now.\n{written}\n") == ("Now.", [("write", {"path": "1", "mode": 2})])
+    assert written.startswith(openings())
+
+
+@pytest.mark.parametrize("written", WRITTEN)
+def test_an_undeclared_tool_half_a_call_and_a_quotation_stay_text(written):
+    for text in (written.replace("write", "erase"), written[: written.index("mode")]):
+        assert recovered(text) == (text, [])
+    assert recovered(written, f"A file:\n{written}\nThe end.") == (written, [])
+
+
+@pytest.mark.parametrize("text", [f"You could send {JSON}", f"{JSON}\nis how it looks.", '{"name": "write"}'])
+def test_json_that_is_only_mentioned_stays_text(text):
+    assert recovered(text) == (text, [])
+
+
+def test_several_calls_are_recovered_with_the_text_between_them():
+    rest, calls = recovered(f"One <tool_call>{JSON}</tool_call>, two <tool_call>{JSON}</tool_call>.")
+    assert (rest, len(calls)) == ("One , two .", 2)
+
+
+def test_deep_nesting_is_no_call():
+    for text in ('<tool_call>{"name": "write", "arguments": ' + "[" * 50_000, "<|tool_call>call:write" + "[" * 50_000):
+        assert recovered(text) == (text, [])
+
+
+@settings(derandomize=True, max_examples=150, database=None, deadline=None)
+@given(
+    st.lists(
+        st.sampled_from(
+            [*openings(), *WRITTEN, *["write", "<parameter=", ">", "{", "}", "[", "]", '"', ":", ",", "1", "call:"]]
+        )
+    )
+)
+def test_any_jumble_gives_declared_calls_or_the_same_text(parts):
+    rest, calls = recovered("".join(parts))
+    assert {name for name, _ in calls} <= {"write"} and (calls or rest == "".join(parts))
+
+
+def test_recovery_loads_no_native_code():
+    check = "import sys, appliance.inference.dialects.recovery; assert not {'llama_cpp', 'llguidance'} & {*sys.modules}"
+    subprocess.run([sys.executable, "-c", check], check=True)

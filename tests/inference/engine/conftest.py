@@ -1,0 +1,35 @@
+import pytest
+
+from tests.inference.engine.rig import Rig
+from tests.inference.engine.tiny import ARCHITECTURES, write_tiny
+
+ROUNDING = 0.05
+"""In standard deviations of the logits. One wrong token of history is several times this."""
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny")
+    return {kind: write_tiny(folder / f"{kind}.gguf", kind) for kind in ARCHITECTURES}
+
+
+@pytest.fixture(params=ARCHITECTURES)
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def start(tiny, kind, tmp_path):
+    """Starts engines that share one disk cache. Afterwards, all that they sampled from must match a cold run."""
+    rigs = []
+
+    def start(path=None, **settings):
+        rigs.append(Rig(path or tiny[kind], tmp_path / "cache", **settings))
+        assert rigs[-1].loaded.context.kind == kind
+        return rigs[-1]
+
+    yield start
+    errors = [rig.worst_error() for rig in rigs]
+    for rig in rigs:
+        rig.loaded.close()
+    assert max(errors) < ROUNDING

@@ -1,0 +1,133 @@
+"""The worker's engine in the test's own process, with a check of every row of logits that it samples from."""
+
+import itertools
+import random
+from collections import defaultdict
+
+import numpy as np
+
+from appliance.core.chat import Message, Reply, Sampling, TextDelta
+from appliance.core.config.schema import ModelConfig
+from appliance.inference.engine.cache import Cache
+from appliance.inference.engine.disk_cache import DiskCache
+from appliance.inference.engine.drafts import Costs
+from appliance.inference.engine.llama_context import Context, Span
+from appliance.inference.engine.loading import load
+from appliance.inference.engine.runner import Runner
+
+GREEDY = Sampling(temperature=0)
+
+
+def text(length, seed):
+    return random.Random(seed).choices(range(256), k=length)
+
+
+class BareTurn:
+    """A reply with no language. `script` forces tokens at given places, and `hints` is guessed at every place."""
+
+    done = False
+
+    def __init__(self, prompt, boundaries=(), script=None, hints=()):
+        self.prompt, self.boundaries = prompt, [*boundaries, len(prompt) - 3]
+        self.script, self.hints, self.tokens = script or {}, list(hints), []
+
+    def forced(self):
+        return self.script.get(len(self.tokens), [])
+
+    def guess(self):
+        return self.hints[len(self.tokens) :][:6]
+
+    def bias(self):
+        return {}
+
+    def allowed(self, tokens):
+        return len(tokens)
+
+    def accept(self, token):
+        self.tokens.append(token)
+        return [TextDelta(text=f"{token} ")]
+
+    def finish(self):
+        return [], Reply(message=Message(role="assistant"), finish="length")
+
+
+class CheapSteps(Costs):
+    """Fixed, so that what is drafted does not hang on the test machine's timing."""
+
+    def __init__(self):
+        super().__init__(slope=0.01)
+
+    def observe(self, size, seconds):
+        pass
+
+
+class Rig:
+    def __init__(self, path, folder, *, context=1024, seats=4, draft=True, disk_bytes=2**26):
+        self.loaded = load(path, ModelConfig(path=path, context=context, threads=1), seats)
+        self.disk = DiskCache(folder, self.loaded.fingerprint, disk_bytes)
+        self.cache = Cache(self.loaded.context, self.disk)
+        self.runner = Runner(
+            self.loaded.context, self.cache, self._receive, seats=seats, costs=CheapSteps() if draft else None
+        )
+        self.pieces = defaultdict(list)
+        self.finished = []
+        self.sampled_from = []
+        self.computed = 0
+        self._ids = itertools.count(1)
+        compute = self.loaded.context.compute
+
+        def counting(spans):
+            logits = compute(spans)
+            self.computed += 0 if logits is None else sum(len(span.tokens) for span in spans)
+            return logits
+
+        self.loaded.context.compute = counting
+
+    def submit(self, turn, tokens=8, sampling=GREEDY, background=False):
+        id_ = next(self._ids)
+        self.runner.submit(id_, turn, sampling, tokens, background)
+        job = self.runner._waiting[-1]
+        choose = job.sampler.choose
+
+        def recording(logits, mask=None):
+            self.sampled_from.append((list(job.tokens), logits.copy()))
+            return choose(logits, mask)
+
+        job.sampler.choose = recording
+        return id_
+
+    def run(self):
+        for _ in range(20_000):
+            if not self.runner.busy:
+                return
+            self.runner.step()
+        raise AssertionError("the engine makes no progress")
+
+    def ask(self, turn, tokens=8, sampling=GREEDY):
+        id_ = self.submit(turn, tokens, sampling)
+        self.run()
+        return self.pieces[id_][-1]
+
+    def rest(self):
+        while self.cache.unsaved:
+            self.cache.save_shared()
+
+    def worst_error(self):
+        """The farthest that any row of logits was from a cold computation of its history, in standard deviations."""
+        cold = Context(self.loaded.model, size=self.loaded.context.size, sequences=1, outputs=1, threads=1)
+        worst, held = 0.0, []
+        for tokens, logits in sorted(self.sampled_from, key=lambda row: row[0]):
+            if tokens[: len(held)] != held:
+                cold.cut(0, 0)
+                held = []
+            for at in range(len(held), len(tokens), cold.batch_size):
+                expected = cold.compute([Span(0, at, tokens[at : at + cold.batch_size], 1)])[0][0].copy()
+            held = tokens
+            worst = max(worst, float(np.abs(logits - expected).max() / expected.std()))
+        cold.close()
+        return worst
+
+    def _receive(self, id_, piece):
+        self.pieces[id_].append(piece)
+        if isinstance(piece, Reply | Exception):
+            self.finished.append(id_)

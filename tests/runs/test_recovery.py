@@ -1,0 +1,84 @@
+import sqlite3
+import subprocess
+from contextlib import closing
+
+from appliance.agent.state import RunState
+from appliance.changes.fs import remove
+from appliance.store.log import EventLog
+from tests.box import tree, until
+from tests.scripted import Raw, call, shell
+
+STEPS = [
+    shell("echo one >> log"),
+    [call("read_file", path="log"), call("list_files")],
+    shell("echo two >> log"),
+    "Done.",
+]
+
+
+def by_position(body):
+    return STEPS[sum(message["role"] == "assistant" for message in body["messages"])]
+
+
+def test_a_run_cut_after_any_event_resumes_and_repeats_nothing(box, tmp_path, monkeypatch):
+    """The home and the workspace are copied at each event, which is what a power cut there would leave."""
+
+    cuts, append = [], EventLog.append
+
+    def append_and_copy(log, event, summary):
+        append(log, event, summary)
+        cuts.append(tmp_path / f"cut-{event.seq}")
+        cuts[-1].mkdir()
+        subprocess.run(["cp", "-a", box.home.data, box.workspace, cuts[-1]], check=True)
+
+    box.model.always(by_position)
+    with monkeypatch.context() as patch:
+        patch.setattr(EventLog, "append", append_and_copy)
+        run = box.run(check="test -e log || true")
+    box.stop()
+    assert tree(box.workspace) == {"log": b"one\ntwo\n"} and len(cuts) > 15
+
+    for cut in cuts:
+        for folder in (box.home.data, box.workspace):
+            remove(folder)
+            (cut / folder.name).rename(folder)
+        assert box.client.wait(run.id).status == "done", cut.name
+        finished = box.events(run, "tool_finished")
+        assert len(finished) == len(box.events(run, "tool_started")) == 4, cut.name
+        ran = [event.call.arguments["command"].split()[1] for event in finished if event.exit_code == 0]
+        assert (box.workspace / "log").read_text().split() == ran, cut.name
+        box.stop()
+
+
+def test_after_kill_9_in_mid_command_the_command_is_not_run_again(box):
+    box.spawn()
+    box.model.says(shell("echo once >> log; sleep 600"), shell("cat log"), "Done.")
+    run = box.client.start("Work.", workspace="files", mode="auto")
+    until(lambda: any(path.stat().st_size for path in box.home.stages.rglob("log")))
+    box.stop(kill=True)
+    assert box.client.wait(run.id).status == "done"
+    assert "Outcome unknown" in box.model.results()[0]
+    assert tree(box.workspace) == {"log": b"once\n"}
+
+
+def test_a_run_whose_model_is_down_fails_clearly_and_can_be_resumed(box):
+    box.model.says(shell("echo once >> log"), *[Raw(status=503)] * 3, "Done.")
+    run = box.run()
+    assert run.status == "failed" and "503" in run.reason
+    assert box.client.wait(box.client.resume(run.id).id).status == "done"
+    assert tree(box.workspace) == {"log": b"once\n"}
+
+
+def test_a_runs_view_is_nothing_but_its_log(box):
+    run = box.run(*STEPS)
+    assert RunState.fold(run.id, box.events(run)).view() == run
+
+
+def test_data_from_a_newer_version_is_refused_untouched(box):
+    box.cli("keys", "add", "laptop")
+    with closing(sqlite3.connect(box.home.database)) as db, db:
+        db.execute("INSERT INTO _sqlite_migrations (migration_set, name, applied_at) VALUES ('appliance', 'later', '')")
+    before = box.home.database.read_bytes()
+    result = box.cli("serve")
+    assert result.returncode == 1 and "newer version" in result.stderr
+    assert box.home.database.read_bytes() == before
