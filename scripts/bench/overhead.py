@@ -60,7 +60,7 @@ def measure(path: Path, rounds: int, folder: Path) -> dict[str, Sequence[float]]
     def emit(id_: int, piece: Piece | Exception) -> None:
         if isinstance(piece, Exception):
             raise piece
-        frames.encode(id_, piece)
+        frames.encode(piece)
         if isinstance(piece, Reply):
             replies.append(piece)
 

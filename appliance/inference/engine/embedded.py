@@ -10,19 +10,19 @@ from appliance.core.chat import ChatRequest, Effort, ModelInfo, ModelStatus, Pie
 from appliance.core.config.schema import EngineConfig
 from appliance.core.errors import ApplianceError, BusyError, ModelError
 from appliance.inference.engine import frames
-from appliance.inference.engine.process import WorkerProcess
+from appliance.inference.engine.process import ModelWorker
 
 _RECENT_REPLIES = 100
 
 
 class EmbeddedModel:
-    def __init__(self, name: str, context: int, limits: EngineConfig, start: Callable[[], Awaitable[WorkerProcess]]):
+    def __init__(self, name: str, context: int, limits: EngineConfig, start: Callable[[], Awaitable[ModelWorker]]):
         self.name = name
         self.last_used = monotonic()
         self._context = context
         self._limits = limits
         self._start = start
-        self._worker: WorkerProcess | None = None
+        self._worker: ModelWorker | None = None
         self._load_error: str | None = None
         self._closed = False
         # Held while unloading, so that requests which come meanwhile wait their turn.
@@ -125,7 +125,7 @@ class EmbeddedModel:
         return answer.counts
 
     @asynccontextmanager
-    async def _using(self) -> AsyncIterator[WorkerProcess]:
+    async def _using(self) -> AsyncIterator[ModelWorker]:
         async with self._gate:
             self._users += 1
             self._unused.clear()

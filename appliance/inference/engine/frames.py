@@ -1,4 +1,4 @@
-"""What the daemon and a worker say to each other: on each line, a request's number and a JSON object."""
+"""The JSON that the daemon and a model's worker send each other. `core.io.worker_protocol` carries it."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -13,7 +13,7 @@ from appliance.core.value import Value
 
 
 class Load(Value):
-    """The first line that a worker reads."""
+    """A worker's settings."""
 
     path: Path
     cache: Path
@@ -77,24 +77,15 @@ class Notice(Value):
 
 Answer = Piece | Ready | Counts | Failed | Notice
 
-NO_REQUEST = 0
-"""The id of what is said about the worker itself."""
-
 _ORDERS: TypeAdapter[Order] = TypeAdapter(Annotated[Order, Field(discriminator="type")])
 _ANSWERS: TypeAdapter[Answer] = TypeAdapter(Annotated[Answer, Field(discriminator="type")])
 
 
-def encode(id_: int, frame: Value) -> bytes:
+def encode(frame: Value) -> bytes:
     try:
-        return b"%d %b\n" % (id_, frame.model_dump_json().encode())
+        return frame.model_dump_json().encode()
     except PydanticSerializationError:
         raise UsageError("the request holds text that is not valid Unicode, or is nested too deeply") from None
-
-
-def split(line: bytes) -> tuple[int, bytes]:
-    """The number stands outside the JSON, so that a frame which cannot be read fails only its own request."""
-    id_, _, body = line.partition(b" ")
-    return int(id_), body
 
 
 def read_order(body: bytes) -> Order:

@@ -12,7 +12,7 @@ from appliance.core.errors import ModelError, NotFoundError, UsageError
 from appliance.inference.engine import frames
 from appliance.inference.engine.embedded import EmbeddedModel
 from appliance.inference.engine.header import read_header
-from appliance.inference.engine.process import WorkerProcess
+from appliance.inference.engine.process import ModelWorker
 
 _MB = 2**20
 _WORKER_BYTES = 256 * _MB
@@ -62,7 +62,7 @@ class Pool:
             )
         return need
 
-    async def _start(self, name: str) -> WorkerProcess:
+    async def _start(self, name: str) -> ModelWorker:
         try:
             self._needs[name] = await asyncio.to_thread(self._need, name)
         except UsageError as error:
@@ -76,7 +76,7 @@ class Pool:
                 model=self._config.models[name],
                 engine=self._config.engine,
             )
-            return await WorkerProcess.start(name, load)
+            return await ModelWorker.start(name, load)
 
     async def _make_room(self, need: int) -> None:
         budget = (self._config.engine.memory_mb or 0) * _MB or 0.8 * psutil.virtual_memory().total

@@ -1,60 +1,47 @@
-"""The daemon's end of one worker process."""
+"""The daemon's end of one model's worker."""
 
 import asyncio
-import contextlib
-import itertools
-import os
 import signal
-import sys
 from collections.abc import AsyncGenerator
 from typing import Self
 
 from appliance.core.chat import Reply
 from appliance.core.errors import ModelError, error_from
+from appliance.core.io.worker_protocol import NO_REQUEST, Inbox, WorkerProcess
 from appliance.inference.engine import frames
 
-_LONGEST_FRAME = 2**28
 _STOP_SECONDS = 60
 # NumPy's own threads would only fight llama.cpp's for the cores, and ggml would start a debugger when it aborts.
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "GGML_NO_BACKTRACE": "1"}
 
 
-class WorkerProcess:
+class ModelWorker:
     ready: frames.Ready
+    _process: WorkerProcess
 
-    def __init__(self, name: str, process: asyncio.subprocess.Process) -> None:
-        assert process.stdin and process.stdout
+    def __init__(self, name: str) -> None:
         self.notice: str | None = None
         self._name = name
-        self._process = process
-        self._input = process.stdin
-        self._ids = itertools.count(1)
-        self._inboxes: dict[int, asyncio.Queue[frames.Answer]] = {frames.NO_REQUEST: asyncio.Queue()}
+        self._load_result: Inbox = asyncio.Queue()
         self._stopping = False
         self._last_words: str | None = None
-        self._listener = asyncio.create_task(self._listen(process.stdout))
 
     @classmethod
     async def start(cls, name: str, load: frames.Load) -> Self:
         """Return once the model is loaded."""
+        worker = cls(name)
         try:
-            process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", "appliance.inference.engine.worker"),
-                stdin=asyncio.subprocess.PIPE,
-                stdout=asyncio.subprocess.PIPE,
-                limit=_LONGEST_FRAME,
-                # The daemon may have been started inside a workspace, whose files must never be imported.
-                cwd="/",
-                env=os.environ | _ENVIRONMENT,
-                # The terminal's Ctrl-C is for the daemon, which then stops us in good order.
-                start_new_session=True,
+            worker._process = await WorkerProcess.start(
+                "appliance.inference.engine.worker",
+                frames.encode(load),
+                name=f"the worker of model `{name}`",
+                environment=_ENVIRONMENT,
+                on_status=worker._on_status,
             )
         except OSError as error:
             raise ModelError(f"cannot start a worker for model `{name}`: {error.strerror}") from None
-        worker = cls(name, process)
         try:
-            worker._send(frames.NO_REQUEST, load)
-            answer = _unless_failed(await worker._inboxes[frames.NO_REQUEST].get())
+            answer = _unless_failed(worker._read(await worker._load_result.get()))
         except BaseException:
             await worker._kill()
             raise
@@ -64,74 +51,53 @@ class WorkerProcess:
 
     @property
     def alive(self) -> bool:
-        return not self._listener.done()
+        return self._process.alive
 
     async def ask(
         self, body: frames.Generate | frames.Count | frames.CountTexts
     ) -> AsyncGenerator[frames.Answer, None]:
         """Yield the answers up to the last one. Closing the generator earlier cancels the request."""
-        if not self.alive:
-            raise ModelError(self._fate())
-        id_ = next(self._ids)
-        inbox = self._inboxes[id_] = asyncio.Queue()
-        ended = False
-        try:
-            self._send(id_, body)
-            while not ended:
-                answer = await inbox.get()
-                ended = isinstance(answer, Reply | frames.Counts | frames.Failed)
-                yield _unless_failed(answer)
-        finally:
-            del self._inboxes[id_]
-            if not ended:
-                self._send(id_, frames.Cancel())
+        with self._process.request(frames.encode(body)) as (id_, inbox):
+            ended = False
+            try:
+                while not ended:
+                    answer = self._read(await inbox.get())
+                    ended = isinstance(answer, Reply | frames.Counts | frames.Failed)
+                    yield _unless_failed(answer)
+            finally:
+                if not ended:
+                    self._process.send(id_, frames.encode(frames.Cancel()))
 
     async def stop(self) -> None:
         self._stopping = True
-        self._send(frames.NO_REQUEST, frames.Stop())
+        self._process.send(NO_REQUEST, frames.encode(frames.Stop()))
         try:
-            await asyncio.wait([self._listener], timeout=_STOP_SECONDS)
+            await self._process.wait(_STOP_SECONDS)
         finally:
             await self._kill()
 
     async def _kill(self) -> None:
-        if self.alive:
-            self._signal()
-        await asyncio.wait([self._listener])
-
-    def _signal(self) -> None:
-        # Not Process.kill(), which may reap the child behind the event loop's back and lose its exit status.
-        if self._process.returncode is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(self._process.pid, signal.SIGKILL)
-
-    def _send(self, id_: int, frame: frames.Order | frames.Load) -> None:
-        if not self._input.is_closing():
-            self._input.write(frames.encode(id_, frame))
-
-    async def _listen(self, output: asyncio.StreamReader) -> None:
-        try:
-            while (line := await output.readline()).endswith(b"\n"):
-                id_, body = frames.split(line)
-                answer = frames.read_answer(body)
-                if isinstance(answer, frames.Notice):
-                    self.notice = answer.message
-                elif inbox := self._inboxes.get(id_):
-                    inbox.put_nowait(answer)
-                if id_ == frames.NO_REQUEST and isinstance(answer, frames.Failed):
-                    self._last_words = answer.message
-        except ValueError:
-            self._signal()
-        finally:
-            self._input.close()
+        self._process.kill()
         await self._process.wait()
-        if not self._stopping:
-            self.notice = self._fate()
-        for inbox in self._inboxes.values():
-            inbox.put_nowait(frames.Failed(code=ModelError.code, message=self._fate()))
 
-    def _fate(self) -> str:
-        code = self._process.returncode or 0
+    def _read(self, body: bytes | None) -> frames.Answer:
+        if body is None:
+            return frames.Failed(code=ModelError.code, message=self._why_ended())
+        return frames.read_answer(body)
+
+    def _on_status(self, body: bytes | None) -> None:
+        answer = self._read(body)
+        if isinstance(answer, frames.Notice):
+            self.notice = answer.message
+            return
+        if body is None and not self._stopping:
+            self.notice = self._why_ended()
+        elif body is not None and isinstance(answer, frames.Failed):
+            self._last_words = answer.message
+        self._load_result.put_nowait(body)
+
+    def _why_ended(self) -> str:
+        code = self._process.exit_code or 0
         if self._stopping or code == 0:
             return f"model `{self._name}` was stopped"
         cause = f"signal {-code}" if code < 0 else self._last_words or f"exit status {code}"

@@ -3,13 +3,11 @@
 import os
 import queue
 import signal
-import sys
-import threading
 import traceback
-from typing import BinaryIO
 
 from appliance.core.chat import ModelInfo
 from appliance.core.errors import ApplianceError, ModelError
+from appliance.core.io.worker_protocol import NO_REQUEST, DaemonConnection
 from appliance.inference.dialects.speaker import Speaker
 from appliance.inference.engine import frames
 from appliance.inference.engine.cache import Cache
@@ -21,12 +19,12 @@ from appliance.inference.engine.runner import Runner
 
 _IDLE_SECONDS = 0.25
 """The quiet after which shared prefixes are written to disk."""
-_STOP = frames.encode(frames.NO_REQUEST, frames.Stop())
+_STOP = (NO_REQUEST, frames.encode(frames.Stop()))
 
 
 class Worker:
-    def __init__(self, setup: frames.Load, output: BinaryIO) -> None:
-        self._output = output
+    def __init__(self, setup: frames.Load, daemon: DaemonConnection) -> None:
+        self._daemon = daemon
         self._config = config = setup.model
         loaded = load(setup.path, config, setup.engine.sequences)
         self._speaker = Speaker(loaded.model, config)
@@ -37,30 +35,29 @@ class Worker:
         self._runner = Runner(loaded.context, self._cache, self._report, seats=setup.engine.sequences, costs=costs)
         info = ModelInfo(context=config.context, profile=config.profile or self._speaker.profile, patterns=True)
         ready = frames.Ready(info=info, device=loaded.device, dialect=self._speaker.dialect, notice=loaded.notice)
-        self._report(frames.NO_REQUEST, ready)
+        self._report(NO_REQUEST, ready)
 
-    def serve(self, lines: queue.SimpleQueue[bytes]) -> None:
+    def serve(self) -> None:
         """Obey every order that has come, compute one step, and again, until told to stop."""
         problem = None
         while True:
-            self._output.flush()
-            if lines.empty() and self._runner.busy:
+            self._daemon.flush()
+            if self._daemon.frames.empty() and self._runner.busy:
                 self._runner.step()
             else:
                 try:
-                    line = lines.get(timeout=_IDLE_SECONDS if self._cache.unsaved else None)
+                    frame = self._daemon.frames.get(timeout=_IDLE_SECONDS if self._cache.unsaved else None)
                 except queue.Empty:
                     self._cache.save_shared()
                 else:
-                    if line == _STOP:
+                    if frame == _STOP:
                         return self._cache.save_all()
-                    self._obey(line)
+                    self._obey(*frame)
             if self._disk.problem != problem:
                 problem = self._disk.problem
-                self._report(frames.NO_REQUEST, frames.Notice(message=problem))
+                self._report(NO_REQUEST, frames.Notice(message=problem))
 
-    def _obey(self, line: bytes) -> None:
-        id_, body = frames.split(line)
+    def _obey(self, id_: int, body: bytes) -> None:
         try:
             self._carry_out(id_, frames.read_order(body))
         except Exception as error:
@@ -71,9 +68,10 @@ class Worker:
             case frames.Generate(request=request):
                 sampling = request.sampling.over(self._config.sampling.over(self._speaker.sampling))
                 turn = self._speaker.begin(request, self._config.context)
-                rivals, whole = request.top_logprobs, request.dictated is not None
-                chances = None if rivals is None else Logprobs(rivals, self._speaker.piece, whole)
-                self._runner.submit(id_, turn, sampling, request.max_tokens, request.background, chances)
+                logprobs = None
+                if request.top_logprobs is not None:
+                    logprobs = Logprobs(request.top_logprobs, self._speaker.piece, request.dictated is not None)
+                self._runner.submit(id_, turn, sampling, request.max_tokens, request.background, logprobs)
             case frames.Count(request=request):
                 self._report(id_, frames.Counts(counts=[self._speaker.count(request)]))
             case frames.CountTexts(texts=texts):
@@ -82,7 +80,8 @@ class Worker:
                 self._runner.cancel(id_)
 
     def _report(self, id_: int, answer: frames.Answer | Exception) -> None:
-        self._output.write(frames.encode(id_, _failure(answer) if isinstance(answer, Exception) else answer))
+        frame = _failure(answer) if isinstance(answer, Exception) else answer
+        self._daemon.send(id_, frames.encode(frame))
 
 
 def _failure(error: Exception) -> frames.Failed:
@@ -92,35 +91,24 @@ def _failure(error: Exception) -> frames.Failed:
     return frames.Failed(code=error.code, message=str(error))
 
 
-def _read_until_orphaned(lines: queue.SimpleQueue[bytes]) -> None:
-    for line in sys.stdin.buffer:
-        lines.put(line)
-    # The pipe closes however the daemon ends, and this thread runs even during a load or a long step.
-    os._exit(0)
-
-
 def main() -> None:
-    # Whatever native code prints must not land among the frames.
-    output = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=_read_until_orphaned, args=(lines,), daemon=True).start()
-    setup = frames.Load.model_validate_json(frames.split(lines.get())[1])
+    daemon = DaemonConnection()
+    setup = frames.Load.model_validate_json(daemon.settings)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # A service manager sends SIGTERM to the daemon and its workers together.
-    signal.signal(signal.SIGTERM, lambda *_: lines.put(_STOP))
+    signal.signal(signal.SIGTERM, lambda *_: daemon.frames.put(_STOP))
     status = 0
     try:
         try:
-            Worker(setup, output).serve(lines)
+            Worker(setup, daemon).serve()
         except BrokenPipeError:
             raise
         except Exception as error:
-            output.write(frames.encode(frames.NO_REQUEST, _failure(error)))
+            daemon.send(NO_REQUEST, frames.encode(_failure(error)))
             status = 1
-        output.flush()
+        daemon.flush()
     finally:
-        # Freeing gigabytes object by object is slow, and the reading thread would hold up an ordinary exit.
+        # Freeing gigabytes object by object is slow.
         os._exit(status)
 
 
