@@ -15,6 +15,7 @@ from typing import Any, BinaryIO
 
 from appliance.changes.edits import Entry, Kind
 from appliance.core.errors import StorageError
+from appliance.core.io.files import replacing
 
 FORMAT = 1
 _FLUSH_SINGLY = 64
@@ -176,13 +177,8 @@ def remove(place: str | Path) -> None:
 
 
 def save(file: Path, document: dict[str, Any], *, durable: bool = True) -> None:
-    draft = file.with_suffix(".draft")
-    draft.write_text(json.dumps({"format": FORMAT, **document}), encoding="ascii")
-    if durable:
-        flush([draft])
-    os.replace(draft, file)
-    if durable:
-        flush([file.parent])
+    with replacing(file, sync="content and name" if durable else "nothing") as draft:
+        draft.write_text(json.dumps({"format": FORMAT, **document}), encoding="ascii")
 
 
 def load(file: Path) -> dict[str, Any] | None:

@@ -13,6 +13,7 @@ from pydantic import AwareDatetime, ConfigDict, Field
 from appliance.core.chat import Usage
 from appliance.core.errors import StorageError, TooLargeError, UsageError
 from appliance.core.formats.parsing import validate
+from appliance.core.io.files import replacing
 from appliance.core.value import Value
 
 KEPT = 50
@@ -85,11 +86,10 @@ def read_result(path: Path) -> Result:
 
 def write_result(path: Path, result: Result) -> None:
     """Whole or not at all, so that an interruption never costs the tasks already done."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(json.dumps(result.model_dump(mode="json"), indent=2) + "\n")
-        draft.replace(path)
+        with replacing(path, sync="nothing", per_process=True) as draft:
+            draft.write_text(json.dumps(result.model_dump(mode="json"), indent=2) + "\n")
     except OSError as error:
         raise StorageError(f"cannot write {path}: {error.strerror}") from None
     finally:

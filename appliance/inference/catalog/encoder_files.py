@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from appliance.core.errors import UsageError
+from appliance.core.io.files import draft_of
 from appliance.inference.catalog.hub import Hub, missing_bytes
 from appliance.inference.catalog.large_files import locked, need_room
 from appliance.inference.catalog.progress import Progress
@@ -22,7 +23,7 @@ def pull_encoder(repository: str, target: Path, hub: Hub, progress: Progress) ->
         raise UsageError(f"{repository} is not in the catalog, and holds no embedder or reranker as safetensors")
     if "generation_config.json" in paths and "modules.json" not in paths:
         raise UsageError(f"{repository} is a language model; use `appliance models import {repository}`")
-    draft = target.with_name(f".{target.name}.part")
+    draft = draft_of(target)
     with locked(target.parent):
         folder = target if target.is_dir() else draft
         need_room(target.parent, sum(missing_bytes(file, (folder / file.path).parent) for file in files))

@@ -1,4 +1,4 @@
-"""Writing files of several gigabytes: room is checked first, and a file appears whole or not at all."""
+"""Writing files of several gigabytes: checking for room, and taking turns on their folder."""
 
 import fcntl
 import os

@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from appliance.core.io.files import replacing
 from appliance.inference.engine.tokens import common_length
 
 _MAGIC = b"APPLKV01"
@@ -89,18 +90,19 @@ class DiskCache:
         hashes = _prefix_hashes(array, (start, len(array)))
         path = self._folder / f"{hashes[len(array)].hex()}-{start}.kv"
         segment = Segment(path, hashes[start], start, array[start:].copy())
-        draft = path.with_suffix(f".{os.getpid()}.part")
         try:
             # Prompts are as private as the files that they quote.
             self._root.mkdir(0o700, parents=True, exist_ok=True)
             self._folder.mkdir(0o700, exist_ok=True)
-            with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            # Nothing is flushed, since the checksums catch a file that a power cut left incomplete.
+            with (
+                replacing(path, sync="nothing", per_process=True) as draft,
+                open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file,
+            ):
                 file.write(_preamble(segment, zlib.crc32(state.data)))
                 file.write(state.data)
-            draft.replace(path)
         except OSError as error:
             self.problem = f"cannot write the prompt cache in {self._root}: {error.strerror}"
-            self._drop(draft)
             return False
         self.problem = None
         self._segments[path] = segment
