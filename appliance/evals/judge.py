@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from pathspec import GitIgnoreSpec
-
+from appliance.core.formats.gitignore import Patterns
 from appliance.evals.answers import answer_faults, text_faults
 from appliance.evals.facts import states
 from appliance.evals.task import Check, FileCheck
@@ -38,9 +37,9 @@ def judge(check: Check, answer: str, before: Tree, after: Tree, task: str = "") 
         faults += [f"the answer {fault}" for fault in answer_faults(check.answer, answer, start, task)]
     for path, file_check in check.files.items():
         faults += [f"{path} {fault}" for fault in _file_faults(file_check, path, start, after)]
-    allowed = GitIgnoreSpec.from_lines(check.may_change)
+    allowed = Patterns(check.may_change, as_git=True)
     changed = sorted(path for path in {*before, *after} if before.get(path) != after.get(path))
-    damage = [path for path in changed if path not in check.files and not allowed.match_file(path)]
+    damage = [path for path in changed if path not in check.files and not allowed.matches(path)]
     return Verdict(tuple(faults), tuple(damage))
 
 

@@ -6,9 +6,9 @@ from datetime import datetime
 from pathlib import PurePosixPath
 from typing import Annotated, Literal, Self
 
-from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from appliance.core.formats import gitignore
 from appliance.core.value import Value
 
 
@@ -28,7 +28,8 @@ def _compiles(pattern: str) -> str:
 
 
 def _path_pattern(pattern: str) -> str:
-    GitIgnoreSpec.from_lines([pattern])
+    if not gitignore.is_valid(pattern):
+        raise ValueError(f"{pattern!r} is not a valid path pattern")
     return pattern
 
 

@@ -10,10 +10,10 @@ import pytest
 import appliance
 from appliance.core.config.home import Home
 from appliance.core.errors import ConflictError, NotFoundError, SandboxError, UsageError
+from appliance.core.formats.gitignore import Patterns
 from appliance.core.stage import Access
 from appliance.sandbox.mounts import masks, plan
 from appliance.sandbox.mounts.path_policy import Rules
-from appliance.sandbox.mounts.patterns import Patterns
 from tests.sandbox.box import write_files
 
 SECRETS = (".env*", "!.env.example", ".ssh/", "keys/*")

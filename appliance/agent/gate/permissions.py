@@ -9,14 +9,13 @@ from pathlib import Path
 from posixpath import basename
 from typing import Literal
 
-from pathspec import GitIgnoreSpec
-
 from appliance.agent.gate.shell_parser import Script, SimpleCommand, parse
 from appliance.core.chat import ToolCall
 from appliance.core.config.mcp_servers import PREFIX, server_of
 from appliance.core.config.permission_rule import Rule
 from appliance.core.config.schema import PermissionsConfig
 from appliance.core.errors import UsageError
+from appliance.core.formats.gitignore import Patterns
 from appliance.core.run import Settings
 from appliance.core.stage import Access
 from appliance.core.tool import Tool, relative_path
@@ -74,11 +73,11 @@ class Policy:
 
     def is_output(self, path: str) -> bool:
         """Never a path outside the workspace, such as a fact's."""
-        return not path.startswith("/") and self._outputs.match_file(path)
+        return not path.startswith("/") and self._outputs.matches(path)
 
     @cached_property
-    def _outputs(self) -> GitIgnoreSpec:
-        return GitIgnoreSpec.from_lines(self._anchored(self._settings.outputs or ()))
+    def _outputs(self) -> Patterns:
+        return Patterns(self._anchored(self._settings.outputs or ()), as_git=True)
 
     def judge(self, call: ToolCall, tool: Tool) -> Verdict:
         script = parse(call.arguments["command"]) if call.name == "shell" else None
@@ -121,8 +120,8 @@ class Policy:
         path, pattern = relative_path(path, self._settings.workspace), self._pattern(rule.pattern)
         if pattern.startswith("//"):
             path, pattern = str(self._settings.workspace / path), pattern[1:]
-        spec = GitIgnoreSpec.from_lines([pattern])
-        return spec.match_file(path) or spec.match_file(f"{path}/")
+        patterns, path = Patterns([pattern], as_git=True), path.removeprefix("/")
+        return patterns.matches(path) or (path != "." and patterns.matches(path, folder=True))
 
     def _denied_paths(self, tools: tuple[str, ...]) -> Iterator[str]:
         for rule in self._deny:

@@ -4,10 +4,8 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from pathspec import GitIgnoreSpec
-
+from appliance.core.formats.gitignore import Patterns, is_valid
 from appliance.documents.kinds import is_read
 
 IGNORE_FILES = (".gitignore", ".ignore", ".applianceignore")
@@ -15,19 +13,13 @@ _NEVER = {".git", ".hg", ".svn", "node_modules", "__pycache__", ".venv", ".cache
 _NEVER_BEGINS = ("._", "~$", ".~lock.", ".appliance-", ".Trash", ".DS_Store")
 _MOST_IGNORE_BYTES = 2**20
 
-Ignores = tuple[tuple[str, GitIgnoreSpec], ...]
+Ignores = tuple[tuple[str, Patterns], ...]
 """The ignore files above a place, outermost first, each with its folder."""
 
 
-def _spec(lines: Sequence[str]) -> GitIgnoreSpec:
-    # Git passes over a line that is no pattern, where pathspec would refuse the whole file.
-    patterns: list[Any] = []
-    for line in lines:
-        try:
-            patterns += GitIgnoreSpec.from_lines([line]).patterns
-        except ValueError:
-            continue
-    return GitIgnoreSpec(patterns)
+def _patterns(lines: Sequence[str]) -> Patterns:
+    """Like git, pass over a line that is not a valid pattern."""
+    return Patterns(filter(is_valid, lines), as_git=True)
 
 
 class Filter:
@@ -37,29 +29,32 @@ class Filter:
         """A secret's pattern that starts with `//` is matched against the absolute path. Case never matters."""
         self.root = os.path.realpath(root).rstrip("/")
         self._homes = {f"{home}/" for home in homes}
-        self._include = _spec([line.lower() for line in include]) if include else None
-        self._exclude = _spec([line.lower() for line in exclude])
-        self._secrets = _spec([line.lower() for line in secrets if not line.startswith("//")])
-        self._absolute = _spec([line.lower()[1:] for line in secrets if line.startswith("//")])
-        names = _spec([line.lower() for line in secrets if "/" not in line.rstrip("/")])
-        whole = f"{self.root}/"
-        self.root_is_secret = whole in self._homes or any(s.match_file(whole.lower()) for s in (names, self._absolute))
+        self._include = _patterns([line.lower() for line in include]) if include else None
+        self._exclude = _patterns([line.lower() for line in exclude])
+        self._secrets = _patterns([line.lower() for line in secrets if not line.startswith("//")])
+        self._absolute = _patterns([line.lower()[1:] for line in secrets if line.startswith("//")])
+        names = _patterns([line.lower() for line in secrets if "/" not in line.rstrip("/")])
+        self._lower_root = self.root.lower().removeprefix("/")
+        named = bool(self.root) and any(each.matches(self._lower_root, True) for each in (names, self._absolute))
+        self.root_is_secret = named or f"{self.root}/" in self._homes
 
     def admits(self, path: str, ignores: Ignores) -> bool:
         """A folder's path ends with a slash."""
-        name, lower = path.rstrip("/").rpartition("/")[2], path.lower()
+        is_folder, bare = path.endswith("/"), path.rstrip("/")
+        name, lower = bare.rpartition("/")[2], bare.lower()
         if name in _NEVER or name.startswith(_NEVER_BEGINS) or name in IGNORE_FILES:
             return False
-        if self._secrets.match_file(lower) or self._absolute.match_file(f"{self.root.lower()}/{lower}"):
+        absolute = f"{self._lower_root}/{lower}".removeprefix("/")
+        if self._secrets.matches(lower, is_folder) or self._absolute.matches(absolute, is_folder):
             return False
-        if self._exclude.match_file(lower) or f"{self.root}/{path}" in self._homes:
+        if self._exclude.matches(lower, is_folder) or f"{self.root}/{path}" in self._homes:
             return False
-        for folder, spec in reversed(ignores):
-            if (ignored := spec.check_file(path[len(folder) :]).include) is not None:
+        for folder, patterns in reversed(ignores):
+            if (ignored := patterns.verdict(bare[len(folder) :], is_folder)) is not None:
                 if ignored:
                     return False
                 break
-        return path.endswith("/") or self._include is None or self._include.match_file(lower)
+        return is_folder or self._include is None or self._include.matches(lower)
 
 
 @dataclass
@@ -76,7 +71,7 @@ class Walk:
     def __iter__(self) -> Iterator[tuple[str, str] | None]:
         """Each file with a stamp that changes when it does, and None for whatever is passed over."""
         wanted = set(self.only or ())
-        on_the_way = {path[:at] for path in wanted for at, character in enumerate(path) if character == "/"}
+        on_the_way = _folders_above(wanted)
         device = os.stat(f"{self.filter.root}/").st_dev
         pending: list[tuple[str, Ignores, bool, int]] = [("", (), self.only is None, device)]
         while pending:
@@ -84,14 +79,15 @@ class Walk:
             try:
                 with os.scandir(f"{self.filter.root}/{folder}") as listing:
                     entries = list(listing)
-                ignores += tuple((folder, _spec(_lines(entry.path))) for entry in _ignore_files(entries))
+                ignores += tuple((folder, _patterns(_lines(entry.path))) for entry in _ignore_files(entries))
                 for entry in entries:
                     path, found = folder + entry.name, None
                     inside = whole or path in wanted
                     if (inside or path in on_the_way) and entry.is_dir(follow_symlinks=False):
                         if self.filter.admits(f"{path}/", ignores) and (status := _status(entry)):
                             pending.append((f"{path}/", ignores, inside, status.st_dev))
-                            self.mounts += [path] * (status.st_dev != device)
+                            if status.st_dev != device:
+                                self.mounts.append(path)
                     elif inside and entry.is_file(follow_symlinks=False) and self.filter.admits(path, ignores):
                         found = _stamped(path, entry)
                     yield found
@@ -100,6 +96,14 @@ class Walk:
                     raise
                 if not isinstance(error, FileNotFoundError):
                     self.unlisted[folder.rstrip("/")] = error.strerror or str(error)
+
+
+def _folders_above(paths: Collection[str]) -> set[str]:
+    folders = set()
+    for path in paths:
+        while path := path.rpartition("/")[0]:
+            folders.add(path)
+    return folders
 
 
 def _ignore_files(entries: Sequence[os.DirEntry[str]]) -> list[os.DirEntry[str]]:

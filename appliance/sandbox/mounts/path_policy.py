@@ -12,10 +12,10 @@ from appliance.changes.fs import trail
 from appliance.changes.names import quoted
 from appliance.core.config.home import Home
 from appliance.core.errors import UsageError
+from appliance.core.formats.gitignore import Patterns, literal
 from appliance.core.io import package_data
 from appliance.core.stage import Access
 from appliance.sandbox.mounts.defaults import protected
-from appliance.sandbox.mounts.patterns import Patterns, literal
 
 HIDDEN = "is hidden from this run"
 PROTECTED = "is protected"

@@ -7,8 +7,7 @@ from contextlib import suppress
 from appliance.changes import fs
 from appliance.changes.blobs import Blobs
 from appliance.changes.edits import Edit, Edits, ancestors, is_folder
-from appliance.core.errors import UsageError
-from appliance.sandbox.mounts.patterns import Patterns
+from appliance.core.formats.gitignore import Patterns, is_valid
 
 _MAX_BYTES = 256 * 1024
 _MOST_WILDCARDS = 4
@@ -54,8 +53,4 @@ class _Ignores:
 
 
 def _usable(line: str) -> bool:
-    try:
-        Patterns([line])
-    except UsageError:
-        return False
-    return len(re.findall(r"\*+", line)) <= _MOST_WILDCARDS
+    return is_valid(line) and len(re.findall(r"\*+", line)) <= _MOST_WILDCARDS
