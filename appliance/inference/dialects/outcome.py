@@ -8,8 +8,8 @@ from appliance.core.chat import ChatRequest, TextDelta, ToolCall, ToolSpec
 from appliance.core.value import JsonObject
 from appliance.inference.dialects.calls import read_calls
 from appliance.inference.dialects.recovery import recover_calls, repeats
+from appliance.inference.dialects.schemas import fault_in
 from appliance.inference.dialects.transcript import Part, Transcript
-from appliance.inference.dialects.validation import fault_in
 
 _CUT_OFF = "A tool call was cut off before its end, so it was not run. Make it again, with shorter arguments."
 _UNREADABLE = "A tool call was not run, as its arguments hold a value that JSON cannot carry."

@@ -1,9 +1,12 @@
-"""Reading JSON Schemas that clients wrote, without the validator's cost."""
+"""Reading JSON Schemas that clients wrote, and checking a finished value against one."""
 
 from typing import Any
 from urllib.parse import unquote
 
+from jsonschema import ValidationError
+
 from appliance.core.errors import UsageError
+from appliance.core.formats.json_schema import lenient_violation
 from appliance.core.value import JsonObject
 
 TYPES = ("string", "integer", "number", "boolean", "null", "array", "object")
@@ -106,3 +109,12 @@ def choices(schema: JsonObject) -> list[Any]:
     """The values of `const` or `enum`. Those that contradict `type` are a slip in the schema, and are left out."""
     values = [schema["const"]] if "const" in schema else listed(schema, "enum")
     return [value for value in values if has_type(value, types(schema))]
+
+
+def fault_in(value: Any, schema: JsonObject) -> str | None:
+    """What is wrong with a finished value, by the whole schema, including the parts that a grammar cannot hold."""
+    return lenient_violation(schema, value, excuse=_no_value_could_fit)
+
+
+def _no_value_could_fit(error: ValidationError) -> bool:
+    return error.validator == "enum" and isinstance(error.schema, dict) and not choices(error.schema)

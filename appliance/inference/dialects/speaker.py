@@ -8,13 +8,13 @@ import llama_cpp
 from appliance.core.chat import ChatRequest, Sampling, ToolSpec
 from appliance.core.config.schema import ModelConfig
 from appliance.core.errors import UsageError
+from appliance.core.formats.json_schema import check_schema
 from appliance.inference.dialects.constraints import Constraints, Shape
 from appliance.inference.dialects.dictation import DictatedTurn
 from appliance.inference.dialects.family import recognise, respell, shipped_text, strings_in
 from appliance.inference.dialects.prompt import Prompt, Prompter
 from appliance.inference.dialects.steering import Plan, SteeredTurn
 from appliance.inference.dialects.template import Template
-from appliance.inference.dialects.validation import check_schema
 from appliance.inference.dialects.verbatim import Records
 from appliance.inference.dialects.vocabulary import Vocabulary
 from appliance.inference.turn import Turn
@@ -143,4 +143,4 @@ def _check(request: ChatRequest) -> None:
     if request.json_schema is not None:
         if request.pattern is not None:
             raise UsageError("a reply can be held to a JSON schema or to a pattern, but not to both")
-        check_schema(request.json_schema)
+        check_schema(request.json_schema, "the reply's schema", lenient=True)
