@@ -1,19 +1,15 @@
 """The owner's own commands for a task, run on the host: its inputs, and its messages."""
 
-import os
+import asyncio
 import re
-import signal
-import subprocess
 import sys
-import tempfile
-import time
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import IO
 
 from appliance.core.errors import ApplianceError
+from appliance.core.io.host_command import run_on_host
 from appliance.core.tasks import Input
 
 MOST_INPUT_MB = 256
@@ -52,37 +48,26 @@ def grouped(lines: Iterable[bytes]) -> bytes:
 
 
 def send(command: str, message: bytes, cwd: Path) -> None:
-    with tempfile.TemporaryFile() as output:
-        _run(command, cwd, {}, message, output, _MESSAGE_SECONDS, (0,))
+    _run(command, cwd, {}, message, None, _MESSAGE_SECONDS, (0,))
 
 
 def _run(
-    command: str, cwd: Path, more: Mapping[str, str], given: bytes, output: IO[bytes], seconds: float, ok: Iterable[int]
+    command: str,
+    cwd: Path,
+    environment: Mapping[str, str],
+    stdin: bytes,
+    stdout: IO[bytes] | None,
+    seconds: float,
+    ok_codes: Iterable[int],
 ) -> None:
-    with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as errors:
-        source.write(given)
-        source.seek(0)
-        # So that `journalctl | tail` and `journalctl; df` fail if journalctl does.
-        argv = ["bash", "-e", "-o", "pipefail", "-c", "--", command]
-        process = subprocess.Popen(
-            argv, stdin=source, stdout=output, stderr=errors, cwd=cwd, env=os.environ | more, start_new_session=True
+    # So that `journalctl | tail` and `journalctl; df` fail if journalctl does.
+    argv = ["bash", "-e", "-o", "pipefail", "-c", "--", command]
+    finished = asyncio.run(
+        run_on_host(
+            argv, cwd=cwd, environment=environment, stdin=stdin, seconds=seconds, stdout=stdout, most_mb=MOST_INPUT_MB
         )
-        deadline = time.monotonic() + seconds
-        try:
-            while True:
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(0.05)
-                if max(os.fstat(file.fileno()).st_size for file in (output, errors)) > MOST_INPUT_MB << 20:
-                    raise ApplianceError(f"it printed more than the limit of {MOST_INPUT_MB} MB")
-                if process.returncode is not None:
-                    break
-                if time.monotonic() > deadline:
-                    raise ApplianceError(f"it took more than {seconds:g} s")
-        finally:
-            if process.returncode is None:
-                os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
-        if process.returncode not in ok:
-            errors.seek(max(0, errors.seek(0, os.SEEK_END) - 300))
-            said = " ".join(errors.read().decode(errors="replace").split())
-            raise ApplianceError(f"it exited with {process.returncode}{said and ': '}{said}")
+    )
+    if finished.exit_code not in ok_codes:
+        cause = f"it exited with {finished.exit_code}"
+        said = " ".join(finished.stderr_tail.split())
+        raise ApplianceError(f"{cause}: {said}" if said else cause)

@@ -1,19 +1,16 @@
 """The owner's commands around a call. They run on the host, so the model's words reach them only as JSON."""
 
-import asyncio
 import json
 import os
 import shlex
-import signal
-import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 from appliance.core.chat import ToolCall
 from appliance.core.config.schema import Hook, HooksConfig
+from appliance.core.io.host_command import CommandTimeoutError, run_on_host
 from appliance.core.tool import Result, relative_path
 from appliance.core.value import JsonObject
 
@@ -28,7 +25,6 @@ _TOOL_ALIASES = {
 }
 _ARGUMENT_ALIASES = {"old": "old_string", "new": "new_string", "all": "replace_all"}
 _BLOCK = 2
-_MOST_READ = 16_384
 
 
 @dataclass(frozen=True)
@@ -76,43 +72,25 @@ class Hooks:
         return question
 
     async def _run(self, hook: Hook, payload: JsonObject) -> Objection | None:
-        # Files rather than pipes: a hook may ignore its input, or leave a child holding its output open.
-        with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
-            given.write(json.dumps(payload).encode())
-            given.seek(0)
-            environment = os.environ | {"CLAUDE_PROJECT_DIR": str(self._workspace)}
-            process = await asyncio.create_subprocess_shell(
-                hook.command,
-                stdin=given,
-                stdout=out,
-                stderr=errors,
+        try:
+            finished = await run_on_host(
+                ["/bin/sh", "-c", hook.command],
                 cwd=self._folder,
-                env=environment,
-                start_new_session=True,
+                environment={"CLAUDE_PROJECT_DIR": str(self._workspace)},
+                stdin=json.dumps(payload).encode(),
+                seconds=hook.seconds,
             )
-            try:
-                code = await asyncio.wait_for(process.wait(), hook.seconds)
-            except TimeoutError:
-                return Objection(f"the hook timed out after {hook.seconds:g} s")
-            finally:
-                if process.returncode is None:
-                    with suppress(ProcessLookupError):
-                        os.killpg(process.pid, signal.SIGKILL)
-                    await process.wait()
-            if code == _BLOCK:
-                return Objection(_read(errors) or "the hook gave no reason")
-            if code:
-                return Objection(f"the hook failed with exit code {code}. {_read(errors)}".strip())
-            return _printed_decision(_read(out))
+        except CommandTimeoutError:
+            return Objection(f"the hook timed out after {hook.seconds:g} s")
+        if finished.exit_code == _BLOCK:
+            return Objection(finished.stderr or "the hook gave no reason")
+        if finished.exit_code:
+            return Objection(f"the hook failed with exit code {finished.exit_code}. {finished.stderr}".strip())
+        return _printed_decision(finished.stdout)
 
 
 def _matching(hooks: Sequence[Hook], call: ToolCall) -> list[Hook]:
     return [hook for hook in hooks if hook.matches(call.name) or hook.matches(_TOOL_ALIASES.get(call.name, call.name))]
-
-
-def _read(file: IO[bytes]) -> str:
-    file.seek(0)
-    return file.read(_MOST_READ).decode(errors="replace").strip()
 
 
 def _printed_decision(output: str) -> Objection | None:
