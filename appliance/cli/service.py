@@ -1,20 +1,12 @@
 """`appliance service`."""
 
-from pathlib import Path
-from typing import Annotated
-
 import typer
 
 from appliance.cli.output import note, say
+from appliance.cli.units import Folder, User, drop_units, outlast_logout
 from appliance.core.errors import ApplianceError, UsageError
 
 app = typer.Typer(help="Run the daemon under systemd.", no_args_is_help=True)
-
-User = Annotated[
-    str | None,
-    typer.Option("--system", "--user", metavar="USER", help="System units that run as this user. Needs root."),
-]
-Folder = Annotated[Path | None, typer.Option("--dir", help="Only write the units, into this folder.")]
 
 
 @app.command()
@@ -45,22 +37,14 @@ def install(user: User = None, folder: Folder = None) -> None:
         outlast_logout()
 
 
-def outlast_logout() -> None:
-    from appliance.schedule import systemd
-
-    try:
-        systemd.linger()
-    except ApplianceError as error:
-        note(f"The units will stop when you log out, since {error}. Run `sudo loginctl enable-linger $USER`.", "yellow")
-
-
 @app.command()
 def remove(user: User = None) -> None:
     """Stop the daemon, and remove its unit and those of the tasks. No data is touched."""
-    from appliance.cli.tasks import drop_units
     from appliance.schedule import systemd, units
 
     target = systemd.find_target(user)
     place = systemd.unit_folder(target)
-    daemon = [place / units.DAEMON] * (place / units.DAEMON).exists()
-    drop_units(target, [*systemd.stale_units(place, ()), *daemon], tell=True)
+    files = list(systemd.stale_units(place, ()))
+    if (place / units.DAEMON).exists():
+        files.append(place / units.DAEMON)
+    drop_units(target, files, tell=True)

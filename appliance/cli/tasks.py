@@ -1,20 +1,17 @@
 """`appliance tasks`."""
 
-from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from appliance.cli import options
 from appliance.cli.output import JsonFlag, emit, note, one_line, say, table, when
-from appliance.cli.service import Folder, User, outlast_logout
+from appliance.cli.units import Folder, User, drop_units, outlast_logout
 from appliance.core.config.home import Home
 from appliance.core.errors import UsageError
 
 if TYPE_CHECKING:
     from appliance.core.tasks import TaskStatus
-    from appliance.schedule.units import Target
 
 app = typer.Typer(help="Work that systemd starts on a schedule.", no_args_is_help=True)
 
@@ -91,16 +88,22 @@ def list_tasks(as_json: JsonFlag = False) -> None:
         return emit([task.model_dump(mode="json") for task in tasks])
     table(["TASK", "LAST", "RESULT", "RUN", "FAILURES", "NEXT"], map(_row, tasks))
     for task in tasks:
-        remarks = [
-            task.problem,
-            task.missed and f"MISSED: it should have run at {when(task.missed)}",
-            not (task.installed or task.problem)
-            and "its timer is missing or out of date: run `appliance tasks install`",
-            task.last and task.last.outcome in ("failed", "waiting") and task.last.reason,
-        ]
-        for remark in filter(None, remarks):
-            say(f"{task.name}: {one_line(str(remark), 300)}")
+        for remark in _remarks(task):
+            say(f"{task.name}: {one_line(remark, 300)}")
     return None
+
+
+def _remarks(task: "TaskStatus") -> list[str]:
+    remarks = []
+    if task.problem:
+        remarks.append(task.problem)
+    if task.missed:
+        remarks.append(f"MISSED: it should have run at {when(task.missed)}")
+    if not task.installed and not task.problem:
+        remarks.append("its timer is missing or out of date: run `appliance tasks install`")
+    if task.last and task.last.outcome in ("failed", "waiting") and task.last.reason:
+        remarks.append(task.last.reason)
+    return remarks
 
 
 def _row(task: "TaskStatus") -> list[object]:
@@ -183,16 +186,3 @@ def remove(name: str, user: User = None) -> None:
     note(f"Removed {file}.")
     if timer := systemd.installed_timer(name):
         note(f"{timer} is left, and will fail; `tasks install` with its `--system` option removes it.", "yellow")
-
-
-def drop_units(target: "Target", files: Sequence[Path], tell: bool) -> None:
-    from appliance.schedule import systemd
-    from appliance.schedule.units import DAEMON
-
-    if enabled := [file.name for file in files if tell and (file.suffix == ".timer" or file.name == DAEMON)]:
-        systemd.systemctl(target, "disable", "--now", *enabled)
-    for file in files:
-        file.unlink()
-        note(f"Removed {file}.")
-    if files and tell:
-        systemd.systemctl(target, "daemon-reload")

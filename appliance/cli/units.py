@@ -1,0 +1,41 @@
+"""What `appliance service` and `appliance tasks` share: their options, and steps on systemd's units."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from appliance.cli.output import note
+from appliance.core.errors import ApplianceError
+
+if TYPE_CHECKING:
+    from appliance.schedule.units import Target
+
+User = Annotated[
+    str | None,
+    typer.Option("--system", "--user", metavar="USER", help="System units that run as this user. Needs root."),
+]
+Folder = Annotated[Path | None, typer.Option("--dir", help="Only write the units, into this folder.")]
+
+
+def outlast_logout() -> None:
+    from appliance.schedule import systemd
+
+    try:
+        systemd.linger()
+    except ApplianceError as error:
+        note(f"The units will stop when you log out, since {error}. Run `sudo loginctl enable-linger $USER`.", "yellow")
+
+
+def drop_units(target: "Target", files: Sequence[Path], tell: bool) -> None:
+    from appliance.schedule import systemd
+    from appliance.schedule.units import DAEMON
+
+    if enabled := [file.name for file in files if tell and (file.suffix == ".timer" or file.name == DAEMON)]:
+        systemd.systemctl(target, "disable", "--now", *enabled)
+    for file in files:
+        file.unlink()
+        note(f"Removed {file}.")
+    if files and tell:
+        systemd.systemctl(target, "daemon-reload")
