@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
 from appliance.client import Client
-from appliance.client.discovery import local_url, remote_url
+from appliance.client.discovery import is_claimed, local_url, remote_url
 from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError, UnreachableError, UsageError
 
@@ -85,9 +85,9 @@ def _start(home: Home) -> subprocess.Popen[bytes]:
         )
     deadline = time.monotonic() + _START_SECONDS
     while not local_url(home):
-        lines = log.read_text(errors="replace").splitlines() if daemon.poll() is not None else None
         # A daemon that lost the race to another command's is no failure: the winner will do.
-        if lines is not None and not (lines and "already running" in lines[-1]):
+        if daemon.poll() is not None and not is_claimed(home):
+            lines = log.read_text(errors="replace").splitlines()
             with suppress(OSError):
                 daemon.communicate()
             kind = UsageError if daemon.returncode == UsageError.exit_code else ApplianceError

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from appliance.cli.output import JsonFlag, emit, note, one_line, say, table, when
-from appliance.core.errors import NotFoundError, TooLargeError, UsageError
+from appliance.core.errors import NotAFileError, NotFoundError, TooLargeError, UsageError
 
 if TYPE_CHECKING:
     from appliance.client import Client, Event, Run
@@ -75,7 +75,8 @@ def show(run_id: RunId, as_json: JsonFlag = False) -> None:
             for text, _ in narrate(event, full=True):
                 say(indent(text.lstrip("\n"), "  | " * (len(lineage) - 1)) if lineage[1:] else text)
     for change in run.changes:
-        say(f"  {change.kind:<8}  {one_line(change.path, 300)}" + " (staged)" * (change in run.staged))
+        staged = " (staged)" if change in run.staged else ""
+        say(f"  {change.kind:<8}  {one_line(change.path, 300)}{staged}")
     return None
 
 
@@ -142,7 +143,8 @@ def get(
                     content = client.file(run.id, change.path)
                 except (NotFoundError, TooLargeError) as error:  # It must not cost the files after it.
                     note(f"Left out {change.path}: {error}", "yellow")
-                    whole = whole and "is not a file" in str(error)  # An empty folder is no loss.
+                    if not isinstance(error, NotAFileError):  # An empty folder is no loss.
+                        whole = False
                     continue
                 file.parent.mkdir(parents=True, exist_ok=True)
                 file.write_bytes(content)

@@ -32,6 +32,20 @@ def remote_url(home: Home) -> str | None:
     return os.environ.get("APPLIANCE_URL") or ((login := read_login(home)) and login.url) or None
 
 
+def is_claimed(home: Home) -> bool:
+    """Whether a daemon holds this home, though it may still be starting and have no address yet."""
+    import fcntl
+
+    try:
+        with home.daemon_file.open() as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except OSError:
+        pass
+    return False
+
+
 def local_url(home: Home) -> str | None:
     """The address of this home's daemon, if one is up."""
     try:

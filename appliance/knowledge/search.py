@@ -7,6 +7,7 @@ from appliance.core.knowledge import Found, Passage, SearchRequest
 from appliance.knowledge import lookup, ranking
 from appliance.knowledge.database import Database
 from appliance.knowledge.embedding.embedder import Embedder
+from appliance.knowledge.embedding.encoders import keywords_only
 from appliance.knowledge.keywords import words
 
 _DEPTH = 100
@@ -29,7 +30,7 @@ class Search:
             if request.method != "keywords" and embedder.encoder:
                 scores = await self._fused(embedder.encoder.query_prefix, request, keywords, within, depth) or scores
         except ModelError as error:
-            notice, reranks = f"searching by keywords only: {error}", False
+            notice, reranks = keywords_only(error), False
         best = sorted(scores, key=lambda chunk: (-scores[chunk], chunk))[: 3 * request.k + _RERANKED]
         found = await self._ranked(best, scores)
         try:

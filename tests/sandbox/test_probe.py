@@ -58,7 +58,7 @@ def test_without_overlays_auto_stages_by_copy(box, bubblewrap):
 
 def test_apparmors_restriction_gets_the_narrow_remedy(tmp_path):
     write_files(tmp_path, {"kernel/apparmor_restrict_unprivileged_userns": "1\n"})
-    remedy = remedy_for("Permission denied", tmp_path)
+    remedy = remedy_for(SandboxError("Permission denied"), tmp_path)
     assert "apparmor_parser" in remedy and "sysctl" not in remedy
     assert os.path.isfile(remedy.partition("sudo cp ")[2].split()[0])
 

@@ -14,7 +14,7 @@ from appliance.core.config.schema import EmbeddingConfig
 from appliance.core.errors import ApplianceError, ModelError
 from appliance.knowledge import records
 from appliance.knowledge.database import Database
-from appliance.knowledge.embedding.encoders import Encoder, choose, locate
+from appliance.knowledge.embedding.encoders import Encoder, find_encoder, keywords_only, locate
 from appliance.knowledge.pace import Pace
 from appliance.knowledge.worker import Worker, WorkerError
 
@@ -37,7 +37,7 @@ class Embedder:
     # Found on first use, so that a daemon with no documents never looks.
     @cached_property
     def _choice(self) -> tuple[Encoder | None, str | None]:
-        return choose(self._home, self._config)
+        return find_encoder(self._home, self._config)
 
     @cached_property
     def _reranker(self) -> Path | None:
@@ -62,10 +62,19 @@ class Embedder:
         return self._reranker is not None
 
     @property
+    def shortfall(self) -> str | None:
+        """Which of the wanted models are missing, and how to get them."""
+        remarks = []
+        if remark := self._choice[1]:
+            remarks.append(remark)
+        if (wanted := self._config.reranker) and not self.reranks:
+            remarks.append(f"the reranker is not on this box; `appliance models pull {wanted}` fetches it")
+        return "; ".join(remarks) or None
+
+    @property
     def notice(self) -> str | None:
-        wanted = self._config.reranker
-        missing = f"the reranker is not on this box; `appliance models pull {wanted}` fetches it"
-        return "; ".join(filter(None, (self._choice[1], missing if wanted and not self.reranks else None))) or None
+        """The shortfall, as it is told to someone who searches."""
+        return self.shortfall if self.encoder else keywords_only(self.shortfall)
 
     async def close(self) -> None:
         if "_worker" in vars(self):

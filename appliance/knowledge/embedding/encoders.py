@@ -68,7 +68,17 @@ def locate(home: Home, name: str) -> Path | None:
 
 
 def choose(home: Home, config: EmbeddingConfig) -> tuple[Encoder | None, str | None]:
-    """The embedder to use, and what the owner should know about that choice."""
+    """The embedder to search with, and what the owner should know about that choice."""
+    encoder, remark = find_encoder(home, config)
+    return encoder, remark if encoder else keywords_only(remark)
+
+
+def keywords_only(cause: object) -> str:
+    return f"searching by keywords only: {cause}"
+
+
+def find_encoder(home: Home, config: EmbeddingConfig) -> tuple[Encoder | None, str | None]:
+    """The embedder to use, and why there is none or it is not the first choice."""
     names = [config.model] if config.model else known().defaults
     remedy = f"`appliance models pull {names[0]}` fetches it"
     for name in names:
@@ -76,9 +86,9 @@ def choose(home: Home, config: EmbeddingConfig) -> tuple[Encoder | None, str | N
             try:
                 encoder = _describe(name, folder, config)
             except (OSError, ValueError) as error:
-                return None, f"searching by keywords only: the embedder in {folder} is damaged ({error})"
+                return None, f"the embedder in {folder} is damaged ({error})"
             return encoder, None if name == names[0] else f"using {name}, since {names[0]} is not on this box; {remedy}"
-    return None, f"searching by keywords only: the embedder {names[0]} is not on this box; {remedy}"
+    return None, f"the embedder {names[0]} is not on this box; {remedy}"
 
 
 def _is_whole(folder: Path) -> bool:

@@ -41,6 +41,10 @@ class SetupError(SandboxError):
     """The sandbox could not be built, so the command never started."""
 
 
+class MissingToolError(SetupError):
+    """A program from util-linux is not installed."""
+
+
 def find_bubblewrap() -> str | None:
     return shutil.which("bwrap", path=str(Path(sys.prefix, "bin"))) or shutil.which("bwrap")
 
@@ -60,7 +64,7 @@ def launch(layout: arguments.Layout, command: Command, limits: Limits, cancel: t
 def _tool(name: str) -> str:
     if found := find_program(name):
         return found
-    raise SetupError(f"{name} is not installed (it is part of util-linux)")
+    raise MissingToolError(f"{name} is not installed (it is part of util-linux)")
 
 
 def _guard_devices() -> list[str]:

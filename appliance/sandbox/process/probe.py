@@ -15,7 +15,8 @@ from appliance.core.value import Value
 from appliance.sandbox.mounts.arguments import Layout, Mount
 from appliance.sandbox.mounts.host import system_mounts
 from appliance.sandbox.process import cgroup
-from appliance.sandbox.process.launcher import find_bubblewrap, launch
+from appliance.sandbox.process.launcher import MissingToolError, find_bubblewrap, launch
+from appliance.sandbox.process.seccomp import SeccompError
 from appliance.sandbox.process.watchdog import Limits
 
 _OLDEST = (0, 8)
@@ -42,25 +43,25 @@ def probe() -> Probe:
     version = _version(bubblewrap)
     if version and tuple(map(int, version.split("."))) < _OLDEST:
         return Probe(works=False, version=version, problem=f"bubblewrap {version} is too old", remedy=_NEWER)
-    if problem := _attempt([]):
-        return Probe(works=False, version=version, problem=problem, remedy=remedy_for(problem))
+    if failure := _attempt([]):
+        return Probe(works=False, version=version, problem=str(failure), remedy=remedy_for(failure))
     limits = "cgroup" if cgroup.delegated() else "watchdog"
-    if problem := _attempt_overlay():
-        problem = f"overlays are unavailable, so workspaces are staged by copy ({problem})"
+    if failure := _attempt_overlay():
+        problem = f"overlays are unavailable, so workspaces are staged by copy ({failure})"
         remedy = f"{_NEWER}; overlays also need Linux 5.11 and a file system such as ext4, XFS or Btrfs"
         return Probe(works=True, version=version, limits=limits, problem=problem, remedy=remedy)
     return Probe(works=True, overlays=True, version=version, limits=limits)
 
 
-def remedy_for(problem: str, settings: Path = Path("/proc/sys")) -> str:
+def remedy_for(failure: SandboxError, settings: Path = Path("/proc/sys")) -> str:
     def setting(name: str) -> str | None:
         with suppress(OSError):
             return (settings / name).read_text().strip()
         return None
 
-    if "libseccomp" in problem:
+    if isinstance(failure, SeccompError):
         return "install libseccomp 2.5.2 or later, as in `sudo apt install libseccomp2`"
-    if "util-linux" in problem:
+    if isinstance(failure, MissingToolError):
         return "install the packages `util-linux` and `mount`"
     if setting("user/max_user_namespaces") == "0":
         return "allow user namespaces: `sudo sysctl user.max_user_namespaces=15000`"
@@ -86,18 +87,19 @@ def _version(bubblewrap: str) -> str | None:
     return None
 
 
-def _attempt(mounts: list[Mount], script: str = "true") -> str | None:
+def _attempt(mounts: list[Mount], script: str = "true") -> SandboxError | None:
     layout = Layout(Path("/"), [*system_mounts(), *mounts])
     try:
         outcome = launch(layout, Command(["sh", "-c", script]), _LIMITS, threading.Event())
     except SandboxError as error:
-        return str(error)
+        return error
     if outcome.exit_code:
-        return " ".join(outcome.stdout.decode(errors="replace").split()) or f"a trial ended with {outcome.exit_code}"
+        said = " ".join(outcome.stdout.decode(errors="replace").split())
+        return SandboxError(said or f"a trial ended with {outcome.exit_code}")
     return None
 
 
-def _attempt_overlay() -> str | None:
+def _attempt_overlay() -> SandboxError | None:
     folder = Path(tempfile.mkdtemp(prefix="appliance-probe-"))
     try:
         for name in ("lower/old", "upper", "work"):

@@ -13,6 +13,10 @@ _FAIL_WITH = 0x00050000
 _EQUAL, _GREATER, _MASKED_EQUAL = 4, 6, 7
 
 
+class SeccompError(SandboxError):
+    """libseccomp is missing, or cannot compile the filter."""
+
+
 class _Comparison(ctypes.Structure):
     _fields_ = (("argument", ctypes.c_uint), ("how", ctypes.c_int), ("a", ctypes.c_uint64), ("b", ctypes.c_uint64))
 
@@ -37,7 +41,7 @@ def program() -> bytes:
     try:
         library = ctypes.CDLL("libseccomp.so.2")
     except OSError:
-        raise SandboxError("libseccomp is not installed") from None
+        raise SeccompError("libseccomp is not installed") from None
     library.seccomp_init.restype = ctypes.c_void_p
     context = ctypes.c_void_p(library.seccomp_init(ctypes.c_uint32(_ALLOW)))
     try:
@@ -45,10 +49,10 @@ def program() -> bytes:
             number = library.seccomp_syscall_resolve_name(name.encode())
             count, comparisons = (1, ctypes.byref(comparison)) if comparison else (0, None)
             if number == -1 or library.seccomp_rule_add_array(context, _FAIL_WITH | error, number, count, comparisons):
-                raise SandboxError(f"libseccomp is too old to filter {name}")
+                raise SeccompError(f"libseccomp is too old to filter {name}")
         with open(os.memfd_create("seccomp"), "w+b") as file:
             if library.seccomp_export_bpf(context, file.fileno()):
-                raise SandboxError("libseccomp could not compile the filter")
+                raise SeccompError("libseccomp could not compile the filter")
             file.seek(0)
             return file.read()
     finally:

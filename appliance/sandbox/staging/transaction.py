@@ -11,7 +11,7 @@ from appliance.changes.fs import Tree
 from appliance.changes.ledger import Ledger
 from appliance.changes.names import listed, quoted, unescaped
 from appliance.changes.patch import MAX_BYTES, patch
-from appliance.core.errors import ConflictError, NotFoundError, TooLargeError, UsageError
+from appliance.core.errors import ConflictError, NotAFileError, NotFoundError, TooLargeError, UsageError
 from appliance.core.stage import Change
 from appliance.sandbox.mounts.path_policy import Rules
 from appliance.sandbox.staging.external_files import as_comments
@@ -37,7 +37,7 @@ def read(ledger: Ledger, rules: Rules, name: str) -> bytes:
     edit = state.staged.get(path) or state.applied.get(path)
     hidden = not path.startswith("/") and rules.hidden(path, False)
     if edit is None or edit.after is None or edit.after.kind == "folder" or hidden:
-        raise NotFoundError(f"{name!r} is not a file that the run added or changed")
+        raise NotAFileError(f"{name!r} is not a file that the run added or changed")
     if edit.after.kind == "link":
         return os.fsencode(edit.after.content)
     if path not in state.staged and state.pruned:

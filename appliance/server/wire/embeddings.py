@@ -34,7 +34,7 @@ def embedding_routes(embedder: Embedder) -> APIRouter:
         caller(request).require("chat", "embedding")
         body, encoder = await read_body(request, EmbeddingRequest), embedder.encoder
         if encoder is None:
-            raise ModelError((embedder.notice or "").removeprefix("searching by keywords only: "))
+            raise ModelError(embedder.shortfall)
         prefix = encoder.query_prefix if body.input_type == "query" else encoder.passage_prefix
         texts = [body.input] if isinstance(body.input, str) else body.input
         vectors, tokens = await embedder.embed([prefix + text for text in texts])
