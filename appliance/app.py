@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import signal
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +14,7 @@ from appliance.agent.gate.hooks import host_programs
 from appliance.agent.gate.permissions import check_rules, unreadable
 from appliance.agent.state import RunState
 from appliance.connectors.connector import Connector
+from appliance.core.async_tasks import supervised
 from appliance.core.config.home import Home
 from appliance.core.config.schema import Config
 from appliance.core.errors import ApplianceError
@@ -26,7 +27,7 @@ from appliance.knowledge.library import Library
 from appliance.knowledge.memory.folder import Memory
 from appliance.knowledge.skills import read_skills
 from appliance.runs.assembly import Services
-from appliance.runs.retention import keep_up
+from appliance.runs.retention import keep_pruning
 from appliance.runs.review import recover
 from appliance.runs.service import Runs
 from appliance.runs.toolset import Toolset
@@ -46,6 +47,7 @@ from appliance.store.database import open_database
 from appliance.store.keys import Keys
 from appliance.store.log import EventLog
 from appliance.store.tallies import Tallies
+from appliance.store.writer import Writer
 from appliance.tools.csv_reading import read_rows
 from appliance.tools.knowledge import memory_tools, search_tool, skill_tool
 from appliance.tools.toolbox import tool_names, toolbox
@@ -76,10 +78,11 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         stack.push_async_callback(listeners.close)
         listeners.bind()
         db = stack.enter_context(closing(open_database(home.database)))
+        writer = stack.enter_context(closing(Writer(home.database)))
         keys = Keys(db)
         keys.ensure_owner(home.owner_key)
 
-        models = ModelSet(home, config, Tallies(db))
+        models = ModelSet(home, config, Tallies(db, writer))
         stack.push_async_callback(models.close)
         if not for_the_duration:
             models.check_default()
@@ -92,21 +95,33 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
             stack.push_async_callback(connector.close)
         toolset, find_env = _toolset(home, library, memory, connectors), partial(environments.locate, home)
         runs = Runs(
-            Services(home, config, models, stages, toolset, find_env), EventLog(db), partial(_rested, home, config)
+            Services(home, config, models, stages, toolset, find_env),
+            EventLog(db, writer),
+            partial(_rested, home, config),
         )
         stack.push_async_callback(runs.close)
         await stages.recover()
         await recover(runs)
-        runs.resume_interrupted()
+        await runs.resume_interrupted()
 
         mcp = McpMount(runs, library, memory)
         stack.push_async_callback(mcp.close)
         stack.push_async_callback(listeners.close)
         stack.callback(runs.subscribers.dismiss)
-        listeners.serve(build_api(keys, models, runs, library, memory, listeners, mcp))
-        chores = [keep_up(runs), listeners.follow(), models.watch_pools(), supervisor.reassure()]
-        for chore in (*chores, _stop_when_unneeded(users, runs, stop) if users else _warm_up(models)):
-            stack.callback(asyncio.create_task(chore).cancel)
+        listeners.serve(build_api(keys, writer, models, runs, library, memory, listeners, mcp))
+        chores: dict[str, Callable[[], Awaitable[None]]] = {
+            "deleting old runs": partial(keep_pruning, runs),
+            "resuming interrupted runs": runs.keep_resuming,
+            "following the network's interfaces": listeners.follow,
+            "watching the pools of servers": models.watch_pools,
+            "answering systemd's watchdog": supervisor.reassure,
+        }
+        if users:
+            chores["waiting until no command needs the daemon"] = partial(_stop_when_unneeded, users, runs, stop)
+        else:
+            chores["loading the default model"] = partial(_warm_up, models)
+        for name, chore in chores.items():
+            stack.callback(asyncio.create_task(supervised(name, chore)).cancel)
         announce(claimed, listeners.own_url)
         supervisor.tell("READY=1")
         await stop.wait()

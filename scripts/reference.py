@@ -13,8 +13,11 @@ from pydantic_core import to_jsonable_python
 from appliance.cli.main import app
 from appliance.core.chat import Sampling
 from appliance.core.config import schema
+from appliance.core.config.knowledge import CollectionConfig, EmbeddingConfig, IndexConfig
 from appliance.core.config.mcp_servers import McpServer
+from appliance.core.config.models import EngineConfig, ModelConfig
 from appliance.core.config.routes import RouteConfig, RouteJudge, RouteRule
+from appliance.core.config.sandbox import SandboxConfig
 from appliance.core.judging import JudgeConfig
 from appliance.core.run import Limits
 from appliance.core.tasks import Input, Task
@@ -27,16 +30,16 @@ NOTICE = "<!-- Written by scripts/reference.py. Change the code, and run it agai
 SECTIONS: dict[str, type[BaseModel]] = {
     "The top level": schema.Config,
     "`[server]`": schema.ServerConfig,
-    "`[models.NAME]`": schema.ModelConfig,
+    "`[models.NAME]`": ModelConfig,
     "`[models.NAME.sampling]`": Sampling,
-    "`[engine]`": schema.EngineConfig,
-    "`[sandbox]`": schema.SandboxConfig,
+    "`[engine]`": EngineConfig,
+    "`[sandbox]`": SandboxConfig,
     "`[permissions]`": schema.PermissionsConfig,
     "`[[hooks.pre_tool]]`, `[[hooks.post_tool]]` and `[[hooks.stop]]`": schema.Hook,
     "`[limits]`": Limits,
-    "`[embedding]`": schema.EmbeddingConfig,
-    "`[index]`": schema.IndexConfig,
-    "`[collections.NAME]`": schema.CollectionConfig,
+    "`[embedding]`": EmbeddingConfig,
+    "`[index]`": IndexConfig,
+    "`[collections.NAME]`": CollectionConfig,
     "`[routes.NAME]`": RouteConfig,
     "One of a route's `rules`": RouteRule,
     "A route's `judge`": RouteJudge,

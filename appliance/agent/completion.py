@@ -57,7 +57,7 @@ class CompletionCheck:
         if settings.verify:
             room = min(2 * self._truncator.tokens // 3, _MOST_VERIFIED)
             found = await verify(self._children, f"verify {proposal.seq}", answered.answer, room, self._small)
-            self._journal.record(Verified(result=found))
+            await self._journal.record(Verified(result=found))
             if found.verdict == "unsupported":
                 return Nudged(cause="verifier", text=phrase("unsupported", problems="\n".join(found.problems)))
         return answered
@@ -100,7 +100,7 @@ class CompletionCheck:
             exit_code=outcome.exit_code,
             output=await self._truncator.clip(output, state.own(f"check-{state.seq}")),
         )
-        self._journal.record(Checked(result=result, seconds=time.monotonic() - began))
+        await self._journal.record(Checked(result=result, seconds=time.monotonic() - began))
         return result
 
 

@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from appliance.core.chat import Message
 from appliance.core.events import Briefed, Trimmed
+from appliance.core.run import Mode
 
 
 @dataclass(frozen=True)
@@ -12,6 +13,8 @@ class Entry:
     seq: int
     kind: Literal["task", "reply", "result", "cleared", "nudge", "recap"]
     message: Message
+    task: str = ""
+    """For an opening, the part of it that states the task."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,8 @@ class Conversation:
     entries: tuple[Entry, ...] = ()
     seen: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    mode: Mode | None = None
+    """The mode in which the model was last briefed."""
 
     def adding(self, entry: Entry) -> Self:
         return replace(self, entries=(*self.entries, entry))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from appliance.agent.state import RunState
+from appliance.core.async_tasks import uninterrupted
 from appliance.core.events import (
     Asked,
     Charged,
@@ -19,6 +20,7 @@ from appliance.core.events import (
     StatusChanged,
     ToolFinished,
 )
+from appliance.core.run import Run, RunFailure
 
 
 class Subscriber:
@@ -62,6 +64,7 @@ class Journal:
         self._log = log
         self._subscribers = subscribers
         self._above = above
+        self._writing = asyncio.Lock()
         self.steps_in_hand = 0
         """Replies that runs below are waiting for. They count already, so that those side by side cannot overspend."""
 
@@ -86,29 +89,43 @@ class Journal:
             for journal in self.lineage:
                 journal.steps_in_hand -= 1
 
-    def record(self, event: Event) -> None:
+    async def record(self, event: Event) -> None:
+        """Returns once the event is on the disk."""
+        await uninterrupted(self._record(event))
+
+    async def record_failure(self, failure: RunFailure) -> None:
+        await self.record(StatusChanged(status="failed", reason=failure.message, code=failure.code))
+
+    async def view(self) -> Run:
+        """The run without any event that is still on its way to the disk."""
+        async with self._writing:
+            return self.state.view()
+
+    async def _record(self, event: Event) -> None:
         if isinstance(event, StatusChanged | Asked | Rewound):
-            self._stop_those_below()
-        event = event.model_copy(update={"seq": self.state.seq + 1, "at": time.time()})
-        self.state.take(event)
-        try:
-            self._log.append(event, self.state.summary())
-        except Exception:
-            # The state must never run ahead of the log.
-            if stored := self._log.events(self.state.id):
-                self.state = RunState.fold(self.state.id, stored)
-            raise
+            await self._stop_those_below()
+        async with self._writing:
+            event = event.model_copy(update={"seq": self.state.seq + 1, "at": time.time()})
+            self.state.take(event)
+            try:
+                resting = None if self.state.status == "running" else self.state.view()
+                await self._log.append(event, self.state.summary(), resting)
+            except Exception:
+                # The state must not stay ahead of the log.
+                if stored := self._log.events(self.state.id):
+                    self.state = RunState.fold(self.state.id, stored)
+                raise
         self._subscribers.tell(self.state.id)
         if self._above and (charge := _charge(self.state.id, event)):
-            self._above.record(charge)
+            await self._above.record(charge)
 
     def stream(self, text: str, reasoning: bool) -> None:
         self._subscribers.tell(self.state.id, Delta(seq=self.state.seq, text=text, reasoning=reasoning))
 
-    def _stop_those_below(self) -> None:
-        for run_id in self._log.unfinished_under(self.state.id) if self.state.children else ():
+    async def _stop_those_below(self) -> None:
+        for run_id in self._log.unfinished_under(self.state.id):
             if below := self.below(run_id):
-                below.record(StatusChanged(status="cancelled", reason="the run above stopped"))
+                await below.record(StatusChanged(status="cancelled", reason="the run above stopped", code="cancelled"))
 
 
 def _charge(run_id: str, event: Event) -> Charged | None:

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from appliance.agent.completion import CompletionCheck
 from appliance.agent.context.budget import Context
 from appliance.agent.gate.gate import Gate
-from appliance.agent.harness.plain import Harness
+from appliance.agent.harness.protocol import Harness
 from appliance.agent.journal import Journal
 from appliance.agent.limits import exceeded, tokens_left
 from appliance.agent.model_calls import ask
 from appliance.core.chat import ChatRequest, Model
 from appliance.core.errors import ContextError
 from appliance.core.events import Replied
-from appliance.core.run import Spending
+from appliance.core.run import RunFailure, Spending
 
 
 @dataclass(frozen=True)
@@ -28,22 +28,22 @@ class Loop:
     gate: Gate
     completion: CompletionCheck
 
-    async def run(self) -> str | None:
+    async def run(self) -> RunFailure | None:
         """Work until there is an answer or a question for a person, or else return why the run has failed."""
         while (state := self.journal.state).status == "running" and state.answer is None:
             if not state.attempt.briefed:
-                self.journal.record(await self.harness.brief())
+                await self.journal.record(await self.harness.brief())
             elif state.pending:
                 await self.gate.advance()
             elif await self.harness.intervene():
                 continue
             elif state.proposal:
-                self.journal.record(await self.completion.weigh(state.proposal))
-            elif reason := exceeded(self.journal):
-                return reason
+                await self.journal.record(await self.completion.weigh(state.proposal))
+            elif failure := exceeded(self.journal):
+                return failure
             else:
                 with self.journal.stepping():
-                    self.journal.record(await self._step())
+                    await self.journal.record(await self._step())
         return None
 
     async def _step(self) -> Replied:

@@ -21,7 +21,7 @@ async def ask(model: Model, journal: Journal, request: ChatRequest, live: bool =
                 async for piece in pieces:
                     if isinstance(piece, Reply):
                         for choice in piece.routed:
-                            journal.record(Routed(choice=choice, scope="request"))
+                            await journal.record(Routed(choice=choice, scope="request"))
                         return piece
                     if isinstance(piece, TextDelta) and live:
                         journal.stream(piece.text, piece.reasoning)
@@ -32,7 +32,7 @@ async def ask(model: Model, journal: Journal, request: ChatRequest, live: bool =
             # Asking has no side effect, so it is always safe to ask again.
             if (pause := next(pauses, None)) is None:
                 raise
-            journal.record(Resumed(cause=str(error)))
+            await journal.record(Resumed(cause=str(error)))
             await asyncio.sleep(pause)
 
 
@@ -42,5 +42,5 @@ async def consult(model: Model, journal: Journal, purpose: str, request: ChatReq
     reply = await ask(model, journal, request, live=False)
     text = reply.message.content.strip()
     messages, seconds = request.messages[logged_from:], time.monotonic() - began
-    journal.record(Consulted(purpose=purpose, messages=messages, reply=text, usage=reply.usage, seconds=seconds))
+    await journal.record(Consulted(purpose=purpose, messages=messages, reply=text, usage=reply.usage, seconds=seconds))
     return text

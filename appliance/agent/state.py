@@ -27,9 +27,9 @@ from appliance.core.stage import Change
 _RECENT_CALLS = 12
 
 
-def fingerprint(call: ToolCall, output: str, snapshot: int) -> int:
-    """Equal for calls that got nowhere. The program's remarks, in brackets, differ between them and are left out."""
-    return hash((call.name, json.dumps(call.arguments, sort_keys=True), output.partition("\n[")[0], snapshot))
+def fingerprint(call: ToolCall, digest: str, snapshot: int) -> int:
+    """Equal for two calls with the same arguments and result, between which no file changed."""
+    return hash((call.name, json.dumps(call.arguments, sort_keys=True), digest, snapshot))
 
 
 @dataclass
@@ -78,6 +78,7 @@ class RunState:
         """When the owner last set the run on the files as they then were."""
         self.status: Status = "running"
         self.reason: str | None = None
+        self.reason_code: str | None = None
         self.steps = 0
         self.seconds = 0.0
         self.usage = Usage()
@@ -162,8 +163,9 @@ class RunState:
                 self._new_attempt()
             case e.Briefed():
                 self.attempt.briefed, self.attempt.snapshot = True, self.snapshot
-                self.conversation = replace(self.conversation, brief=event)
-                self._add(Entry(event.seq, "task", Message(role="user", content=event.opening)))
+                self.conversation = replace(self.conversation, brief=event, mode=self.asked.settings.mode)
+                opening = Message(role="user", content=event.opening)
+                self._add(Entry(event.seq, "task", opening, event.task or self.asked.task))
                 if self.steps == 0:
                     self.marks[0] = Mark(self.conversation, self.snapshot)
             case e.Replied():
@@ -200,7 +202,7 @@ class RunState:
                 self.discarded = False
                 self._become("running")
             case e.ApprovalAsked():
-                self._become("waiting", f"approval: {event.reason}")
+                self._become("waiting", f"approval: {event.reason}", "approval")
                 self.question = Question(id=event.seq, call=event.call, reason=event.reason, grounds=event.grounds)
                 self.relays, self.relayed = event.relays, None
             case e.ApprovalAnswered() if self.question:
@@ -228,7 +230,7 @@ class RunState:
                     self.spent, self.renewed = Spent(), event.at
                 self._become("running")
             case e.StatusChanged():
-                self._become(event.status, event.reason)
+                self._become(event.status, event.reason, event.code)
 
     def _follow_others(self, event: e.Event) -> None:
         match event:
@@ -260,8 +262,9 @@ class RunState:
     def data(self) -> Any:
         return json.loads(self.answer) if self.answer and self.asked.settings.answer_schema is not None else None
 
-    def _become(self, status: Status, reason: str | None = None) -> None:
-        self.status, self.reason, self.question = status, reason, None
+    def _become(self, status: Status, reason: str | None = None, code: str | None = None) -> None:
+        self.status, self.reason, self.reason_code = status, reason, code
+        self.question = None
 
     def _new_attempt(self) -> None:
         self.attempt, self.pending, self.started = Attempt(), [], 0
@@ -300,7 +303,7 @@ class RunState:
             self.commands.append(CommandRecord(command=command, exit_code=event.exit_code))
         self.spent.denials += event.outcome == "denied"
         self.spent.malformed = self.spent.malformed + 1 if event.outcome == "invalid" else 0
-        self.spent.recent.append(fingerprint(event.call, event.output, event.snapshot))
+        self.spent.recent.append(fingerprint(event.call, event.digest or event.output, event.snapshot))
 
     def summary(self) -> RunSummary:
         settings, data = self.asked.settings, self.data
@@ -309,6 +312,7 @@ class RunState:
             id=self.id,
             status=self.status,
             reason=self.reason,
+            reason_code=self.reason_code,
             task=self.first.task[:200],
             workspace=str(settings.workspace),
             workspace_name=settings.workspace_name,

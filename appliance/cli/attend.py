@@ -120,7 +120,7 @@ def _answer(client: Client, run: Run, question: Question) -> Run:
 
 
 def _review(client: Client, run: Run) -> Run:
-    if run.answer is None or (run.reason or "").startswith("conflict"):
+    if run.answer is None or run.reason_code == "conflict":
         return run
     note("")
     for line in client.diff(run.id).decode(errors="replace").removesuffix("\n").split("\n"):

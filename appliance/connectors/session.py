@@ -16,7 +16,6 @@ from mcp import MCPError
 from mcp_types import INVALID_PARAMS, Tool
 
 from appliance.core.config.mcp_servers import McpServer
-from appliance.core.events import NO_OUTPUT
 from appliance.core.io.private_http import PrivateTransport
 from appliance.core.tool import Result
 from appliance.core.value import JsonObject
@@ -63,7 +62,9 @@ class Session:
         text = "\n".join(map(_text_of, result.content))
         if not text and result.structured_content is not None:
             text = json.dumps(result.structured_content, ensure_ascii=False)
-        return Result("Error: " * bool(result.is_error) + (text or NO_OUTPUT), ok=not result.is_error)
+        if result.is_error:
+            return Result(f"Error: {text or 'the server gave no reason'}", ok=False)
+        return Result.of_output(text)
 
     def last_words(self) -> str:
         self._errors.seek(0)

@@ -9,14 +9,22 @@ from pydantic import Field, TypeAdapter
 from appliance.core.chat import Effort, Message, ToolCall, ToolSpec, Usage
 from appliance.core.config.routes import Choice, Kind
 from appliance.core.knowledge import Passage, Source
-from appliance.core.run import CheckRecord, RunSummary, Settings, Spending, Status, Verification
+from appliance.core.run import CheckRecord, Run, RunSummary, Settings, Spending, Status, Verification
 from appliance.core.stage import Change
 from appliance.core.value import Value
+
+INTERNAL = "internal"
+"""Marks a field that only the run's own state needs. It is stored, and never sent to clients."""
 
 
 class _Event(Value):
     seq: int = 0
     at: float = 0
+
+    def for_clients(self) -> str:
+        """As JSON. Released clients refuse an event with a field that they do not know."""
+        fields = type(self).model_fields
+        return self.model_dump_json(exclude={name for name, field in fields.items() if INTERNAL in field.metadata})
 
 
 class Asked(_Event):
@@ -45,6 +53,8 @@ class Briefed(_Event):
     listing: tuple[str, ...] = ()
     shown: dict[str, dict[int, str]] = Field(default_factory=dict)
     """The lines of each file that the opening shows, by number."""
+    task: Annotated[str | None, INTERNAL] = None
+    """The part of the opening that states the task, for a harness that repeats it later."""
 
 
 class Replied(_Event):
@@ -103,8 +113,6 @@ class ToolStarted(_Event):
 
 
 ToolOutcome = Literal["ok", "error", "invalid", "denied", "unknown", "skipped"]
-NO_OUTPUT, EMPTY_FILE = "(no output)", "(the file is empty)"
-"""What stands for an output of nothing, which a model would take for a fault."""
 
 
 class ToolFinished(_Event):
@@ -119,6 +127,10 @@ class ToolFinished(_Event):
     noted: str | None = None
     retrieved: dict[int, Passage] | None = None
     """For a search, the passages that the model was given, by number."""
+    empty: Annotated[bool, INTERNAL] = False
+    """The tool had nothing to give, and `output` only says so."""
+    digest: Annotated[str | None, INTERNAL] = None
+    """Of the tool's own text, before the gate cut it or added remarks."""
     snapshot: int
     seconds: float = 0
 
@@ -235,6 +247,7 @@ class StatusChanged(_Event):
     type: Literal["status"] = "status"
     status: Status
     reason: str | None = None
+    code: Annotated[str | None, INTERNAL] = None
 
 
 class Delta(_Event):
@@ -283,8 +296,13 @@ def read_event(text: str) -> Event:
 
 
 class Log(Protocol):
-    def append(self, event: Event, summary: RunSummary) -> None:
-        """Commit the event durably, with the run's summary as it stands after it."""
+    async def append(self, event: Event, summary: RunSummary, resting: Run | None) -> None:
+        """Commit the event durably, with the run's summary after it, and with the whole run if it now rests."""
+
+    def resting(self, run_id: str) -> Run | None:
+        """The run as it came to rest. None if it is running, or if the release that stored it kept no such record."""
+
+    def last_asked(self, run_id: str) -> Asked: ...
 
     def events(self, run_id: str, after: int = 0, limit: int = -1) -> list[Event]: ...
 
@@ -306,5 +324,5 @@ class Log(Protocol):
     def stale(self, before: float) -> list[str]:
         """Runs that ended before this time, but for each task's latest."""
 
-    def remove(self, run_id: str) -> None:
+    async def remove(self, run_id: str) -> None:
         """With those under it."""

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, ConfigDict, Field
 
 from appliance.core.chat import Sampling, ToolCall, Usage
 from appliance.core.config.routes import Kind
+from appliance.core.errors import ApplianceError
 from appliance.core.knowledge import Source
 from appliance.core.stage import Change
 from appliance.core.value import JsonObject, Value
@@ -28,6 +29,18 @@ def _no_nul(text: str) -> str:
 Line = Annotated[str, Field(min_length=1, max_length=16_384), AfterValidator(_no_nul)]
 Lines = Annotated[tuple[Line, ...], Field(max_length=1000)]
 Prose = Annotated[str, Field(max_length=1_000_000)]
+
+
+class RunFailure(Value):
+    """Why a run failed. Programs go by the code, and the message is for people."""
+
+    code: str
+    """The name of the limit that was reached, or an error's code."""
+    message: str
+
+    @classmethod
+    def of(cls, error: ApplianceError) -> "RunFailure":
+        return cls(code=error.code, message=str(error))
 
 
 class Limits(Value):
@@ -221,6 +234,8 @@ class RunSummary(Value):
     """Whether its check passed, if that has run."""
     verdict: str | None = None
     """The answer's field of that name."""
+    reason_code: str | None = None
+    """What `reason` says, for programs: `approval`, `review`, `conflict`, a limit's name, or an error's code."""
 
 
 class Run(RunSummary):

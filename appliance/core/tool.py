@@ -27,13 +27,47 @@ class ToolContext:
 
 
 @dataclass(frozen=True)
+class Listing:
+    paths: tuple[str, ...]
+    """A folder's ends with a slash."""
+    complete: bool
+
+
+@dataclass(frozen=True)
+class FilePage:
+    lines: tuple[str, ...]
+    more: bool
+    """Whether the file goes on after these lines."""
+
+
+@dataclass(frozen=True)
+class Match:
+    path: str
+    line: int = 0
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Matches:
+    found: tuple[Match, ...]
+
+
+@dataclass(frozen=True)
 class Result:
     text: str
+    """For the model. Code reads the other fields, so that this can be reworded freely."""
     ok: bool = True
     exit_code: int | None = None
     seen: dict[str, str] = field(default_factory=dict)
     noted: str | None = None
     retrieved: dict[int, Passage] | None = None
+    empty: bool = False
+    """There was nothing to give. The text says so, since a model takes silence for a fault."""
+    data: Listing | FilePage | Matches | None = None
+
+    @classmethod
+    def of_output(cls, text: str, ok: bool = True, exit_code: int | None = None) -> "Result":
+        return cls(text or "(no output)", ok, exit_code, empty=not text)
 
 
 class ToolError(Exception):

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from appliance.core.config.home import Home
-from appliance.core.config.schema import SandboxConfig
+from appliance.core.config.sandbox import SandboxConfig
 from appliance.core.stage import Access, Command, Outcome
 from appliance.sandbox.stages import StageFolder
 

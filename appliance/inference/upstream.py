@@ -8,7 +8,7 @@ import httpx2
 from pydantic_core import from_json
 
 from appliance.core.chat import ChatRequest, ModelInfo, ModelStatus, Piece, Started, Usage
-from appliance.core.config.schema import ModelConfig
+from appliance.core.config.models import ModelConfig
 from appliance.core.errors import ApplianceError, BusyError, ContextError, ModelError, UsageError
 from appliance.core.formats.parsing import decode
 from appliance.core.io.private_http import PrivateTransport

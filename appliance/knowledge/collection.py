@@ -8,7 +8,7 @@ from pathlib import Path
 from posixpath import dirname
 from typing import Any
 
-from appliance.core.config.schema import IndexConfig
+from appliance.core.config.knowledge import IndexConfig
 from appliance.core.errors import ApplianceError
 from appliance.knowledge import records
 from appliance.knowledge.database import Database

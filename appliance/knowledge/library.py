@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from appliance.core.config.home import Home
-from appliance.core.config.schema import CollectionConfig, Config
+from appliance.core.config.knowledge import CollectionConfig
+from appliance.core.config.schema import Config
 from appliance.core.errors import NotFoundError, UsageError
 from appliance.core.events import Log
 from appliance.core.knowledge import CollectionStatus, Found, IndexStatus, SearchRequest

@@ -14,8 +14,9 @@ from appliance.agent.gate.permissions import Policy
 from appliance.agent.gate.truncate import Truncator
 from appliance.agent.harness.ask import AnsweringHarness
 from appliance.agent.harness.guided.harness import GuidedHarness
-from appliance.agent.harness.plain import Harness, HarnessContext, PlainHarness
+from appliance.agent.harness.plain import PlainHarness
 from appliance.agent.harness.profile import load_profile
+from appliance.agent.harness.protocol import Harness, HarnessContext
 from appliance.agent.journal import Journal
 from appliance.agent.loop import Loop
 from appliance.agent.subagents import delegation
@@ -127,8 +128,8 @@ class Services:
             try:
                 further |= await self.toolset.connectors[name].tools()
             except ApplianceError as error:
-                journal.record(Noted(text=f"going on without its tools: {error}"))
-        children = ChildRuns(journal, stage, self.home, think, tools.keys())
+                await journal.record(Noted(text=f"going on without its tools: {error}"))
+        children = ChildRuns(journal, stage, self.home, think, tools)
         if settings.depth < settings.limits.max_depth and (agents := usable_agents(self.home.agents)):
             further[delegation.NAME] = delegation.delegate_tool(children, agents)
         tools |= self.toolset.tools(state.id, settings, state.retrieved, further)

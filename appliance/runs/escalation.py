@@ -3,19 +3,21 @@
 import asyncio
 from functools import partial
 
+from appliance.agent.attempts import abandon
 from appliance.agent.journal import Journal
 from appliance.agent.limits import out_of_time
 from appliance.agent.subagents.child_runs import Parked
 from appliance.core.config.routes import Work
 from appliance.core.errors import ApplianceError, StorageError
-from appliance.core.events import Abandoned, Routed
+from appliance.core.events import Routed
+from appliance.core.run import RunFailure
 from appliance.core.stage import Stage
 from appliance.runs.assembly import Services
 
 _CHARACTERS_PER_TOKEN = 3
 
 
-async def think(services: Services, stage: Stage, journal: Journal) -> str | None:
+async def think(services: Services, stage: Stage, journal: Journal) -> RunFailure | None:
     """Returns why the run has failed, or None once it has an answer or a question for a person."""
     state = journal.state
     try:
@@ -24,7 +26,7 @@ async def think(services: Services, stage: Stage, journal: Journal) -> str | Non
                 if not await _escalate(stage, journal, failure):
                     return failure
     except Parked as parked:
-        journal.record(parked.question)
+        await journal.record(parked.question)
     except TimeoutError:
         if not deadline.expired():
             raise
@@ -32,7 +34,7 @@ async def think(services: Services, stage: Stage, journal: Journal) -> str | Non
     return None
 
 
-async def _attempt(services: Services, stage: Stage, journal: Journal) -> str | None:
+async def _attempt(services: Services, stage: Stage, journal: Journal) -> RunFailure | None:
     asked = journal.state.asked
     try:
         if asked.settings.lineage and asked.settings.agent:
@@ -40,23 +42,21 @@ async def _attempt(services: Services, stage: Stage, journal: Journal) -> str | 
         if journal.state.route is None and not (asked.settings.call or asked.settings.workflow):
             work = Work(kind=asked.settings.kind, text=asked.task, tokens=len(asked.task) // _CHARACTERS_PER_TOKEN)
             if choice := await services.models.choose(asked.settings.model, work):
-                journal.record(Routed(choice=choice, scope="run"))
+                await journal.record(Routed(choice=choice, scope="run"))
         return await (await services.worker(journal, stage, partial(think, services, stage))).run()
     except StorageError:
         raise
     except ApplianceError as error:
-        return str(error)
+        return RunFailure.of(error)
 
 
-async def _escalate(stage: Stage, journal: Journal, failure: str) -> bool:
+async def _escalate(stage: Stage, journal: Journal, failure: RunFailure) -> bool:
     state = journal.state
     # These limits are shared, so the next could not take a step, and the work so far would be lost for nothing.
-    if not (state.route and state.route.then) or failure.startswith(("max_tokens:", "max_denials:")):
+    if not (state.route and state.route.then) or failure.code in ("max_tokens", "max_denials"):
         return False
-    if stage.snapshot != state.start.snapshot:
-        await stage.rewind(state.start.snapshot)
-    journal.record(Abandoned(reason=failure, snapshot=stage.snapshot))
+    await abandon(stage, journal, failure.message)
     successor, *rest = state.route.then
-    update = {"model": successor, "then": tuple(rest), "reason": f"{state.route.model} failed: {failure[:300]}"}
-    journal.record(Routed(choice=state.route.model_copy(update=update), scope="takeover"))
+    update = {"model": successor, "then": tuple(rest), "reason": f"{state.route.model} failed: {failure.message[:300]}"}
+    await journal.record(Routed(choice=state.route.model_copy(update=update), scope="takeover"))
     return True

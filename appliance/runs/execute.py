@@ -1,20 +1,19 @@
 """One stretch of work on a run: getting to an answer, then the delivery of its changes."""
 
-import asyncio
 import logging
-from collections.abc import Awaitable
-from typing import Literal, TypeVar
+from typing import Literal
 
 from appliance.agent.gate.permissions import Policy
 from appliance.agent.journal import Journal
+from appliance.core.async_tasks import uninterrupted
 from appliance.core.errors import ApplianceError, ConflictError
 from appliance.core.events import FilesSettled, StatusChanged
+from appliance.core.run import RunFailure
 from appliance.core.stage import Stage
 from appliance.runs.assembly import Services
 from appliance.runs.escalation import think
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 
 async def work(services: Services, journal: Journal) -> None:
@@ -24,46 +23,48 @@ async def work(services: Services, journal: Journal) -> None:
         stage = await services.stage(journal.state.id, journal.state.asked.settings)
         failure = await think(services, stage, journal)
         if failure is None and journal.state.answer is not None:
-            await whole(_deliver(services, journal, stage))
+            await uninterrupted(_deliver(services, journal, stage))
             return
     except ApplianceError as error:
-        failure = str(error)
+        failure = RunFailure.of(error)
     except Exception as error:
         log.exception("run %s failed", journal.state.id)
-        failure = f"{type(error).__name__}: {error}"
+        failure = RunFailure(code="internal", message=f"{type(error).__name__}: {error}")
     finally:
         if stage:
-            await whole(stage.release())
-    await whole(_stop(journal, stage, failure))
+            await uninterrupted(stage.release())
+    await uninterrupted(_stop(journal, stage, failure))
 
 
-async def _stop(journal: Journal, stage: Stage | None, failure: str | None) -> None:
+async def _stop(journal: Journal, stage: Stage | None, failure: RunFailure | None) -> None:
     if stage:
         await settle(journal, stage, "staged")
     if failure:
-        journal.record(StatusChanged(status="failed", reason=failure))
+        await journal.record_failure(failure)
 
 
 async def _deliver(services: Services, journal: Journal, stage: Stage) -> None:
     settings = journal.state.asked.settings
     action: Literal["staged", "applied"] = "staged"
-    reason = "review: the changes wait for a yes"
+    code, reason = "review", "the changes wait for a yes"
     paths = [change.path for change in await stage.changes()] if settings.applies_itself else []
     if settings.outputs is not None:
         paths = list(filter(Policy(services.config.permissions, settings).is_output, paths))
-        reason = "review: changes outside the outputs wait for a yes"
+        reason = "changes outside the outputs wait for a yes"
     if paths and settings.mode == "auto" and (agent := _reviewed_writer(journal, journal.state.applied_snapshot)):
-        paths, reason = [], f"review: the agent {agent} has that mode, so the changes wait for a yes"
+        paths, reason = [], f"the agent {agent} has that mode, so the changes wait for a yes"
     if paths:
         try:
             await stage.apply(None if settings.outputs is None else paths)
             await services.toolset.files_changed()
             action = "applied"
         except ConflictError as error:
-            reason = f"conflict: {error}"
+            code, reason = "conflict", str(error)
     await settle(journal, stage, action)
-    waits = journal.state.staged and settings.mode != "plan"
-    journal.record(StatusChanged(status="waiting", reason=reason) if waits else StatusChanged(status="done"))
+    if journal.state.staged and settings.mode != "plan":
+        await journal.record(StatusChanged(status="waiting", reason=f"{code}: {reason}", code=code))
+    else:
+        await journal.record(StatusChanged(status="done"))
 
 
 def _reviewed_writer(journal: Journal, applied: int) -> str | None:
@@ -81,14 +82,4 @@ async def settle(journal: Journal, stage: Stage, action: Literal["staged", "appl
     """Record where the changes stand, by asking the stage, which knows even after a crash."""
     state, staged, applied = journal.state, tuple(await stage.changes()), tuple(await stage.applied())
     if action != "staged" or (staged, applied, stage.snapshot) != (state.staged, state.applied, state.snapshot):
-        journal.record(FilesSettled(action=action, staged=staged, applied=applied, snapshot=stage.snapshot))
-
-
-async def whole(step: Awaitable[T]) -> T:
-    """See a step through even if cancelled meanwhile, so that the files and the log never disagree."""
-    task = asyncio.ensure_future(step)
-    try:
-        return await asyncio.shield(task)
-    except asyncio.CancelledError:
-        await asyncio.wait([task])
-        raise
+        await journal.record(FilesSettled(action=action, staged=staged, applied=applied, snapshot=stage.snapshot))

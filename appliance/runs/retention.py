@@ -1,38 +1,38 @@
-"""What a daemon does now and then: take up stopped runs, and delete old ones."""
+"""Deleting old runs, undo data and uploads."""
 
 import asyncio
 import logging
 import time
 
-from appliance.core.errors import ApplianceError
 from appliance.runs import attachments
 from appliance.runs.service import Runs
 
 log = logging.getLogger(__name__)
 
-_SECONDS = 10
-_PRUNE_EVERY = 360
+_PRUNE_SECONDS = 3600
 
 
-async def keep_up(runs: Runs) -> None:
+async def keep_pruning(runs: Runs) -> None:
     while True:
-        try:
-            await prune(runs)
-        except (ApplianceError, OSError) as error:
-            log.warning("old runs could not be deleted: %s", error)
-        for _ in range(_PRUNE_EVERY):
-            await asyncio.sleep(_SECONDS)
-            # A run that a full disk stopped could not even record its failure, and goes on when there is room.
-            runs.resume_interrupted()
+        await prune(runs)
+        await asyncio.sleep(_PRUNE_SECONDS)
 
 
 async def prune(runs: Runs) -> None:
     services = runs.services
     before = time.time() - services.config.keep_days * 86_400
     for run_id in runs.log.stale(before) if services.config.keep_days else ():
-        async with runs.at_rest(run_id) as journal:
-            if journal.state.updated < before:
-                await services.stages.remove(run_id, [services.home.scratch / run_id, services.home.inputs / run_id])
-                runs.log.remove(run_id)
+        try:
+            await _remove(runs, run_id, before)
+        except Exception as error:  # Whatever is wrong with one run must not keep the others.
+            log.warning("the old run %s could not be deleted: %s", run_id, error)
     await services.stages.prune()
     await asyncio.to_thread(attachments.drop_unclaimed, services.home)
+
+
+async def _remove(runs: Runs, run_id: str, before: float) -> None:
+    home = runs.services.home
+    async with runs.at_rest(run_id) as journal:
+        if journal.state.updated < before:
+            await runs.services.stages.remove(run_id, [home.scratch / run_id, home.inputs / run_id])
+            await runs.log.remove(run_id)

@@ -6,19 +6,20 @@ from functools import partial
 
 from appliance.agent.gate.gate import close_pending
 from appliance.agent.journal import Journal
+from appliance.core.async_tasks import uninterrupted
 from appliance.core.errors import ApplianceError, ConflictError, UsageError
 from appliance.core.events import Rewound, StatusChanged
 from appliance.core.run import ApplyRequest, RewindRequest, Run
 from appliance.core.stage import Stage
 from appliance.runs.escalation import think
-from appliance.runs.execute import settle, whole
+from appliance.runs.execute import settle
 from appliance.runs.service import Runs
 
 
 @asynccontextmanager
 async def _opened(runs: Runs, run_id: str) -> AsyncIterator[tuple[Journal, Stage]]:
     async with runs.at_rest(run_id) as journal:
-        stage = await runs.stage(journal)
+        stage = await runs.stage(run_id)
         try:
             yield journal, stage
         finally:
@@ -43,9 +44,9 @@ async def apply(runs: Runs, run_id: str, request: ApplyRequest) -> Run:
             await runs.services.toolset.files_changed()
             await settle(journal, stage, "applied")
             if finished and state.status == "waiting" and not state.staged:
-                journal.record(StatusChanged(status="done"))
+                await journal.record(StatusChanged(status="done"))
 
-        await whole(install())
+        await uninterrupted(install())
         return journal.state.view()
 
 
@@ -56,7 +57,7 @@ async def recover(runs: Runs) -> None:
             async with _opened(runs, summary.id) as (journal, stage):
                 await settle(journal, stage, "staged")
                 if journal.state.answer is not None and not journal.state.staged:
-                    journal.record(StatusChanged(status="done"))
+                    await journal.record(StatusChanged(status="done"))
 
 
 async def discard(runs: Runs, run_id: str) -> Run:
@@ -68,7 +69,9 @@ async def discard(runs: Runs, run_id: str) -> Run:
         if (state := journal.state).status == "waiting":
             partly = bool(state.applied and state.answer is not None)
             reason = "the remaining changes were discarded" if partly else "discarded by the owner"
-            journal.record(StatusChanged(status="done" if partly else "cancelled", reason=reason))
+            await journal.record(
+                StatusChanged(status="done" if partly else "cancelled", reason=reason, code="discarded")
+            )
         return journal.state.view()
 
 
@@ -82,7 +85,7 @@ async def undo(runs: Runs, run_id: str) -> Run:
             await runs.services.toolset.files_changed()
             await settle(journal, stage, "undone")
 
-        await whole(reverse())
+        await uninterrupted(reverse())
         return journal.state.view()
 
 
@@ -99,10 +102,14 @@ async def rewind(runs: Runs, run_id: str, request: RewindRequest) -> Run:
                 raise ConflictError(f"run {run_id} has applied changes since that step; `runs undo` them first")
             await stage.rewind(snapshot)
         if not request.conversation:
-            close_pending(journal, stage.snapshot)
-        journal.record(Rewound(step=request.step, conversation=request.conversation, snapshot=stage.snapshot))
+            await close_pending(journal, stage.snapshot)
+        await journal.record(Rewound(step=request.step, conversation=request.conversation, snapshot=stage.snapshot))
         await settle(journal, stage, "staged")
-        journal.record(StatusChanged(status="waiting", reason=f"rewound to step {request.step}: continue or resume it"))
+        await journal.record(
+            StatusChanged(
+                status="waiting", reason=f"rewound to step {request.step}: continue or resume it", code="rewound"
+            )
+        )
         return journal.state.view()
 
 

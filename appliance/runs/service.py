@@ -11,8 +11,9 @@ from weakref import WeakValueDictionary
 from appliance.agent.gate.gate import close_pending
 from appliance.agent.journal import Journal, Subscribers
 from appliance.agent.state import RunState
+from appliance.core.async_tasks import uninterrupted
 from appliance.core.chat import ToolCall
-from appliance.core.errors import ApplianceError, BusyError, ConflictError, StorageError
+from appliance.core.errors import ApplianceError, BusyError, ConflictError
 from appliance.core.events import ApprovalAnswered, Asked, Event, Log, Resumed, StatusChanged
 from appliance.core.keys import Key
 from appliance.core.run import Answer, Run, RunRequest
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 
 MOST_RUNNING = 256
 _PAGE = 200
+_RESUME_SECONDS = 10
 
 
 class Runs:
@@ -37,6 +39,8 @@ class Runs:
         self.subscribers = Subscribers()
         self._working: dict[str, tuple[Journal, asyncio.Task[None]]] = {}
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._unresumed: dict[str, str] = {}
+        """Why each interrupted run could not be resumed, so that the log says it once."""
 
     @property
     def working(self) -> int:
@@ -58,10 +62,17 @@ class Runs:
                 await asyncio.wait([task])
             yield self.journal(run_id)
 
-    async def stage(self, journal: Journal) -> Stage:
-        if lineage := journal.state.asked.settings.lineage:
-            journal = self.journal(lineage[0])
-        return await self.services.stage(journal.state.id, journal.state.asked.settings)
+    async def view(self, run_id: str) -> Run:
+        if run_id in self._working:
+            return await self._working[run_id][0].view()
+        return self.log.resting(run_id) or self.journal(run_id).state.view()
+
+    async def stage(self, run_id: str) -> Stage:
+        """A run under another works on the stage of the run at the top."""
+        settings = self.log.last_asked(run_id).settings
+        if settings.lineage:
+            return await self.stage(settings.lineage[0])
+        return await self.services.stage(run_id, settings)
 
     async def start(self, request: RunRequest, key: Key, call: ToolCall | None = None) -> Run:
         """With `call`, the run is that call and nothing else."""
@@ -69,29 +80,29 @@ class Runs:
         asked = self._asked(request, key, run_id, None, call)
         await self.services.stage(run_id, asked.settings)
         journal = Journal(RunState(run_id, asked.model_copy(update={"at": time.time()})), self.log, self.subscribers)
-        return self._set_going(journal, asked)
+        return await self._set_going(journal, asked)
 
     async def go_on(self, run_id: str, request: RunRequest, key: Key) -> Run:
         """Ask for more, on the same conversation and the same stage."""
         async with self.at_rest(run_id) as journal:
             asked = self._asked(request, key, run_id, journal.state)
-            close_pending(journal, (await self.services.stage(run_id, asked.settings)).snapshot)
-            return self._set_going(journal, asked)
+            await close_pending(journal, (await self.services.stage(run_id, asked.settings)).snapshot)
+            return await self._set_going(journal, asked)
 
     async def answer(self, run_id: str, answer: Answer, allowed: bool, key: Key) -> Run:
         async with self.at_rest(run_id) as journal:
             question = journal.state.question
             if question is None:
-                advice = "; to settle its changes use `runs apply` or `runs discard`" * bool(journal.state.staged)
+                advice = "; to settle its changes use `runs apply` or `runs discard`" if journal.state.staged else ""
                 raise ConflictError(f"run {run_id} has no call that waits for approval{advice}")
             if answer.question not in (None, question.id):
                 raise ConflictError(f"run {run_id} now asks about another call; look at it again")
             decision = ApprovalAnswered(allowed=allowed, for_run=answer.for_run, reason=answer.reason, key=key.name)
-            return self._set_going(journal, decision)
+            return await self._set_going(journal, decision)
 
     async def resume(self, run_id: str, key: Key) -> Run:
-        if (state := self.journal(run_id).state).status == "running" and run_id in self._working:
-            return state.view()
+        if run_id in self._working and (run := await self.view(run_id)).status == "running":
+            return run
         async with self.at_rest(run_id) as journal:
             state = journal.state
             if state.answer is not None and state.status in ("done", "waiting"):
@@ -101,7 +112,7 @@ class Runs:
             if state.discarded:
                 raise ConflictError(f"run {run_id} was discarded; use `run --continue` to ask it for more")
             authorise(key, state.asked.settings, self.services.config)
-            return self._set_going(journal, Resumed(cause=f"resumed by {key.name}", fresh_limits=True))
+            return await self._set_going(journal, Resumed(cause=f"resumed by {key.name}", fresh_limits=True))
 
     async def cancel(self, run_id: str, reason: str | None = None) -> Run:
         async with self._locks.setdefault(run_id, asyncio.Lock()):
@@ -112,15 +123,17 @@ class Runs:
             journal = self.journal(run_id)
             if journal.state.status in ("running", "waiting"):
                 with suppress(ApplianceError):  # A workspace that has gone must not keep a run from being stopped.
-                    await settle(journal, await self.stage(journal), "staged")
-                journal.record(StatusChanged(status="cancelled", reason=reason or "cancelled by the owner"))
+                    await settle(journal, await self.stage(run_id), "staged")
+                await journal.record(
+                    StatusChanged(status="cancelled", reason=reason or "cancelled by the owner", code="cancelled")
+                )
             return journal.state.view()
 
     async def rested(self, run_id: str) -> Run:
         """Once it has ended or waits. A caller that gives up does not stop it."""
         if run_id in self._working:
             await asyncio.wait([self._working[run_id][1]])
-        return self.journal(run_id).state.view()
+        return await self.view(run_id)
 
     async def follow(
         self, run_id: str, after: int, live: bool, idle_seconds: float
@@ -149,11 +162,26 @@ class Runs:
                 except TimeoutError:
                     yield None
 
-    def resume_interrupted(self) -> None:
+    async def resume_interrupted(self) -> None:
         for summary in self.log.runs("running"):
-            if summary.id not in self._working:
-                with suppress(StorageError, ConflictError):
-                    self._set_going(self.journal(summary.id), Resumed(cause="the daemon was interrupted"))
+            if summary.id in self._working:
+                continue
+            try:
+                async with self.at_rest(summary.id) as journal:
+                    if journal.state.status == "running":
+                        await self._set_going(journal, Resumed(cause="the daemon was interrupted"))
+            except Exception as error:  # Whatever is wrong with one run must not hold up the others.
+                if self._unresumed.get(summary.id) != str(error):
+                    log.warning("run %s cannot be resumed yet: %s", summary.id, error)
+                self._unresumed[summary.id] = str(error)
+            else:
+                self._unresumed.pop(summary.id, None)
+
+    async def keep_resuming(self) -> None:
+        """A run that a full disk stopped could not even record its failure, and goes on when there is room."""
+        while True:
+            await asyncio.sleep(_RESUME_SECONDS)
+            await self.resume_interrupted()
 
     async def close(self) -> None:
         """Stop working. Each run is left as after a crash, and resumes at the next start."""
@@ -174,22 +202,41 @@ class Runs:
         settings = attachments.claim(home, key, request, run_id, settings.model_copy(update={"call": call}))
         return Asked(task=request.task, settings=settings, key=key.name, keep=request.keep)
 
-    def _set_going(self, journal: Journal, event: Event) -> Run:
-        run_id, schedule = journal.state.id, journal.state.asked.settings.schedule
-        for other, _ in self._working.values() if schedule else ():
-            if other.state.status == "running" and other.state.summary().scheduled == journal.state.summary().scheduled:
-                raise ConflictError(f"run {other.state.id} of the same task is working; wait for it")
-        journal.record(event)
+    async def _set_going(self, journal: Journal, event: Event) -> Run:
+        """Record the event that starts a stretch of work, and start it."""
+        run_id = journal.state.id
+        self._refuse_overlap(journal.state)
+
+        async def record() -> Run:
+            await journal.record(event)
+            return journal.state.view()
+
+        recorded = asyncio.create_task(record())
+
+        async def record_and_work() -> None:
+            await uninterrupted(recorded)
+            await work(self.services, journal)
 
         def ended(task: asyncio.Task[None]) -> None:
             del self._working[run_id]
             self.subscribers.tell(run_id)
-            if not task.cancelled() and (error := task.exception()):
-                log.error("run %s stopped without a record, and will be resumed: %s", run_id, error)
-            elif not task.cancelled():
+            if task.cancelled():
+                return
+            if (error := task.exception()) is None:
                 self._on_rest(journal.state)
+            elif recorded.exception() is None:
+                log.error("run %s stopped without a record, and will be resumed: %s", run_id, error)
 
-        task = asyncio.create_task(work(self.services, journal))
+        # The run counts as working before its event is written, so that nothing else starts it meanwhile.
+        task = asyncio.create_task(record_and_work())
         task.add_done_callback(ended)
         self._working[run_id] = (journal, task)
-        return journal.state.view()
+        return await uninterrupted(recorded)
+
+    def _refuse_overlap(self, state: RunState) -> None:
+        if (schedule := state.asked.settings.schedule) is None:
+            return
+        for journal, _ in self._working.values():
+            other = journal.state.asked.settings.schedule
+            if journal.state.status == "running" and other and other.name == schedule.name:
+                raise ConflictError(f"run {journal.state.id} of the same task is working; wait for it")

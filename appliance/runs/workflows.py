@@ -10,8 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pathspec import GitIgnoreSpec
-
 from appliance.agent.completion import CompletionCheck
 from appliance.agent.prompts.phrases import phrase
 from appliance.agent.state import RunState
@@ -19,10 +17,12 @@ from appliance.agent.subagents.child_runs import ChildRuns, side_by_side
 from appliance.agent.subagents.definitions import Agent
 from appliance.core.chat import Message, Sampling
 from appliance.core.errors import ApplianceError, NotFoundError
-from appliance.core.events import EMPTY_FILE, NO_OUTPUT, Nudged, Replied
+from appliance.core.events import Nudged, Replied
+from appliance.core.formats.gitignore import Patterns
 from appliance.core.formats.json_schema import check_schema, violation
 from appliance.core.formats.parsing import MAX_BYTES, parse_toml
 from appliance.core.io.files import read_small
+from appliance.core.run import RunFailure
 from appliance.core.value import JsonObject
 from appliance.core.workflow import HOLE, Step, Workflow
 
@@ -54,7 +54,7 @@ class WorkflowRun:
     completion: CompletionCheck
     read_rows: Callable[[str], list[JsonObject]]
 
-    async def run(self) -> str | None:
+    async def run(self) -> RunFailure | None:
         journal, last = self.children.journal, None
         workflow = journal.state.asked.settings.workflow
         assert workflow
@@ -63,13 +63,13 @@ class WorkflowRun:
             try:
                 result = results[step.name] = await self._step(step, results)
             except ApplianceError as error:
-                return f"step {step.name}: {error}"
+                return RunFailure(code=error.code, message=f"step {step.name}: {error}")
             last = last if result is None else result
         message = Message(role="assistant", content=_text(last) or "Done.")
         verdict = await self.completion.weigh(Replied(step=0, message=message, finish="stop"))
         if isinstance(verdict, Nudged):
-            return verdict.text
-        journal.record(verdict)
+            return RunFailure(code="turned_back", message=verdict.text)
+        await journal.record(verdict)
         return None
 
     async def _step(self, step: Step, results: Mapping[str, Any]) -> Any:
@@ -121,7 +121,7 @@ class WorkflowRun:
         listing = f"find {shlex.quote(f'./{folder}')} -name .git -prune -o -type f -print | LC_ALL=C sort"
         found = _whole(await self.children.call(label, "shell", {"command": listing}, mode="plan"), "the list of files")
         paths = [line.removeprefix("./") for line in found.split("\n") if line.startswith("./")]
-        return list(GitIgnoreSpec.from_lines([pattern]).match_files(paths))
+        return list(filter(Patterns([pattern], as_git=True).matches, paths))
 
     async def _read(self, label: str, path: str) -> str:
         return _whole(
@@ -184,7 +184,7 @@ def _whole(state: RunState, what: str) -> str:
     text = _answer(state)
     if len(text.encode()) > MAX_BYTES * 0.8:
         raise ApplianceError(f"{what} is over 800 KB, which is the limit for a workflow")
-    return "" if text in (NO_OUTPUT, EMPTY_FILE) else text
+    return "" if state.attempt.results[-1].empty else text
 
 
 def _holds(when: Mapping[str, Any], results: Mapping[str, Any]) -> bool:

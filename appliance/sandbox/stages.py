@@ -12,7 +12,7 @@ from appliance.changes import fs, install
 from appliance.changes.edits import summary
 from appliance.changes.ledger import Ledger
 from appliance.core.config.home import Home
-from appliance.core.config.schema import SandboxConfig
+from appliance.core.config.sandbox import SandboxConfig
 from appliance.core.errors import ApplianceError, UsageError
 from appliance.core.stage import Access, Change, Command, Outcome
 from appliance.sandbox.locks import StageLock, in_thread

@@ -14,7 +14,7 @@ from pathlib import Path
 from appliance.changes import fs
 from appliance.changes.edits import inside
 from appliance.changes.ledger import Ledger
-from appliance.core.config.schema import SandboxConfig
+from appliance.core.config.sandbox import SandboxConfig
 from appliance.core.errors import SandboxError, StorageError
 from appliance.core.stage import Command, Outcome
 from appliance.sandbox.mounts.arguments import Mount, read_only

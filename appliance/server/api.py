@@ -28,6 +28,7 @@ from appliance.server.wire.exchange import Exchange
 from appliance.server.wire.messages import message_routes
 from appliance.server.wire.responses import response_routes
 from appliance.store.keys import Keys
+from appliance.store.writer import Writer
 
 
 class _Api(FastAPI):
@@ -38,13 +39,20 @@ class _Api(FastAPI):
 
 
 def build_api(
-    keys: Keys, models: ModelSet, runs: Runs, library: Library, memory: Memory, listeners: Listeners, mcp: McpMount
+    keys: Keys,
+    writer: Writer,
+    models: ModelSet,
+    runs: Runs,
+    library: Library,
+    memory: Memory,
+    listeners: Listeners,
+    mcp: McpMount,
 ) -> FastAPI:
     home, config = runs.services.home, runs.services.config.server
     # FastAPI's documentation pages load their scripts from the internet.
     api = _Api(title="appliance", version=VERSION, docs_url=None, redoc_url=None)
     registry, exchange = CollectorRegistry(), Exchange(models, AgentModels(runs))
-    api.add_middleware(Guard, keys=keys, names=config.names, open_paths={"/healthz", *web.FILES})
+    api.add_middleware(Guard, keys=keys, writer=writer, names=config.names, open_paths={"/healthz", *web.FILES})
     api.add_middleware(Timed, registry=registry)
     answer_errors(api)
     for router in (

@@ -16,6 +16,7 @@ from appliance.core.errors import ApplianceError, AuthError, BusyError, ScopeErr
 from appliance.core.keys import Key
 from appliance.server.failures import error_response
 from appliance.store.keys import Keys
+from appliance.store.writer import Writer
 
 PAIR = "/v1/pair"
 
@@ -29,8 +30,11 @@ _MOST_ADDRESSES = 4096
 class Guard:
     """Middleware rather than a dependency, so that a route cannot be added without it."""
 
-    def __init__(self, app: ASGIApp, keys: Keys, names: Collection[str], open_paths: Collection[str]) -> None:
+    def __init__(
+        self, app: ASGIApp, keys: Keys, writer: Writer, names: Collection[str], open_paths: Collection[str]
+    ) -> None:
         self._app, self._keys, self._open = app, keys, open_paths
+        self._writer = writer
         self._names = {name.lower().rstrip(".") for name in (*names, socket.gethostname())}
         self._brake = _Brake()
 
@@ -64,7 +68,7 @@ class Guard:
             if (request.method, request.scope["path"]) == ("POST", PAIR):
                 # A code is short enough to guess at, so here even the right one waits its turn.
                 await self._brake.wait(address)
-                secret = request.state.paired = self._keys.redeem(secret)
+                secret = request.state.paired = await self._writer.run(lambda db: Keys(db).redeem(secret))
             self._keys.verify(secret)
         except AuthError:
             if secret:

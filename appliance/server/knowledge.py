@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request
 from pydantic import Field
 
 from appliance.core.config.home import Home
-from appliance.core.config.schema import CollectionConfig
+from appliance.core.config.knowledge import CollectionConfig
 from appliance.core.errors import NotFoundError, UsageError
 from appliance.core.events import Log
 from appliance.core.knowledge import Found, IndexStatus, SearchRequest

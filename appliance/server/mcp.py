@@ -96,7 +96,7 @@ def build(runs: Runs, library: Library, memory: Memory) -> FastMCP:
         try:
             found = await asyncio.wait_for(runs.rested(run_id), min(max(seconds, 0), 3600))
         except TimeoutError:
-            found = runs.journal(run_id).state.view()
+            found = await runs.view(run_id)
         return found.model_dump(mode="json", include=_SHOWN)
 
     @server.resource("appliance://documents/{collection}/{path*}", mime_type="text/plain")

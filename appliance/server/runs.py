@@ -84,7 +84,7 @@ def run_routes(runs: Runs) -> APIRouter:
 
     @router.get("/{run_id}")
     async def show(request: Request, run_id: str) -> Run:
-        return runs.journal(find(request, run_id).id).state.view()
+        return await runs.view(find(request, run_id).id)
 
     @router.get("/{run_id}/events")
     async def events(
@@ -94,12 +94,12 @@ def run_routes(runs: Runs) -> APIRouter:
 
     @router.get("/{run_id}/diff")
     async def diff(request: Request, run_id: str, path: Annotated[list[str] | None, Query()] = None) -> Response:
-        stage = await runs.stage(runs.journal(find(request, run_id).id))
+        stage = await runs.stage(find(request, run_id).id)
         return Response(await stage.diff(path), media_type="text/x-diff", headers=_DOWNLOAD)
 
     @router.get("/{run_id}/file")
     async def file(request: Request, run_id: str, path: str) -> Response:
-        stage = await runs.stage(runs.journal(find(request, run_id).id))
+        stage = await runs.stage(find(request, run_id).id)
         return Response(await stage.read(path), media_type="application/octet-stream", headers=_DOWNLOAD)
 
     @router.post("/{run_id}/apply", openapi_extra=takes(ApplyRequest))
@@ -154,7 +154,7 @@ async def _events(request: Request, runs: Runs, run_id: str, after: int, follow:
                     yield ": waiting\n\n"
                 else:
                     position = "" if isinstance(event, Delta) else f"id: {event.seq}\n"
-                    yield f"{position}event: {event.type}\ndata: {event.model_dump_json()}\n\n"
+                    yield f"{position}event: {event.type}\ndata: {event.for_clients()}\n\n"
         # Without this a client cannot tell the end of the run from a broken link, or a daemon that is stopping.
         if not runs.subscribers.dismissed:
             yield "event: end\n\n"

@@ -41,6 +41,12 @@ def lineage_pairing_and_caps(db: Database) -> None:
     )
 
 
+@migrations()
+def resting_runs(db: Database) -> None:
+    # Like the summaries, this can be rebuilt from the events.
+    db.table("resting_runs").create({"id": str, "run": str}, pk="id")
+
+
 def open_database(path: Path) -> Database:
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -8,24 +8,28 @@ from typing import get_args
 from sqlite_utils import Database
 
 from appliance.core.errors import NotFoundError, UsageError
-from appliance.core.events import Event, read_event
-from appliance.core.run import RunSummary, Status
+from appliance.core.events import Asked, Event, read_event
+from appliance.core.run import Run, RunSummary, Status
 from appliance.store.database import transaction
+from appliance.store.writer import Writer
 
 
 class EventLog:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, writer: Writer) -> None:
+        """`db` is only read from."""
         self._db = db
+        self._writer = writer
 
-    def append(self, event: Event, summary: RunSummary) -> None:
-        with transaction(self._db) as connection:
-            connection.execute(
-                "INSERT INTO events VALUES (?, ?, ?, ?)", (summary.id, event.seq, event.type, event.model_dump_json())
-            )
-            connection.execute(
-                "INSERT OR REPLACE INTO runs VALUES (:id, :created, :status, :json, :parent, :scheduled, :updated)",
-                summary.model_dump() | {"json": summary.model_dump_json()},
-            )
+    async def append(self, event: Event, summary: RunSummary, resting: Run | None) -> None:
+        await self._writer.run(lambda db: _append(db, event, summary, resting))
+
+    def resting(self, run_id: str) -> Run | None:
+        row = self._db.execute("SELECT run FROM resting_runs WHERE id = ?", (run_id,)).fetchone()
+        return Run.model_validate_json(row[0]) if row else None
+
+    def last_asked(self, run_id: str) -> Asked:
+        query = "SELECT data FROM events WHERE run = ? AND type = 'asked' ORDER BY seq DESC LIMIT 1"
+        return Asked.model_validate_json(self._db.execute(query, (run_id,)).fetchone()[0])
 
     def events(self, run_id: str, after: int = 0, limit: int = -1) -> list[Event]:
         rows = self._db.execute(
@@ -74,10 +78,29 @@ class EventLog:
         """
         return [run_id for (run_id,) in self._db.execute(query, (before,))]
 
-    def remove(self, run_id: str) -> None:
-        family = """
-            WITH RECURSIVE family (id) AS (VALUES (?) UNION SELECT runs.id FROM runs JOIN family ON parent = family.id)
-        """
-        with transaction(self._db) as connection:
-            connection.execute(f"{family} DELETE FROM events WHERE run IN family", (run_id,))
-            connection.execute(f"{family} DELETE FROM runs WHERE id IN family", (run_id,))
+    async def remove(self, run_id: str) -> None:
+        await self._writer.run(lambda db: _remove(db, run_id))
+
+
+def _append(db: Database, event: Event, summary: RunSummary, resting: Run | None) -> None:
+    with transaction(db) as connection:
+        connection.execute(
+            "INSERT INTO events VALUES (?, ?, ?, ?)", (summary.id, event.seq, event.type, event.model_dump_json())
+        )
+        connection.execute(
+            "INSERT OR REPLACE INTO runs VALUES (:id, :created, :status, :json, :parent, :scheduled, :updated)",
+            summary.model_dump() | {"json": summary.model_dump_json()},
+        )
+        connection.execute("DELETE FROM resting_runs WHERE id = ?", (summary.id,))
+        if resting:
+            connection.execute("INSERT INTO resting_runs VALUES (?, ?)", (summary.id, resting.model_dump_json()))
+
+
+def _remove(db: Database, run_id: str) -> None:
+    family = """
+        WITH RECURSIVE family (id) AS (VALUES (?) UNION SELECT runs.id FROM runs JOIN family ON parent = family.id)
+    """
+    with transaction(db) as connection:
+        connection.execute(f"{family} DELETE FROM events WHERE run IN family", (run_id,))
+        connection.execute(f"{family} DELETE FROM resting_runs WHERE id IN family", (run_id,))
+        connection.execute(f"{family} DELETE FROM runs WHERE id IN family", (run_id,))

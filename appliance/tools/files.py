@@ -5,10 +5,9 @@ import time
 
 from pydantic import Field
 
-from appliance.core.events import EMPTY_FILE
 from appliance.core.formats.text_encoding import SavedText
 from appliance.core.stage import Command
-from appliance.core.tool import Result, ToolContext, ToolError, relative_path
+from appliance.core.tool import FilePage, Result, ToolContext, ToolError, relative_path
 from appliance.core.value import Value
 from appliance.tools import file_access
 from appliance.tools.builtin import tool
@@ -47,11 +46,12 @@ async def read_file(call: _Read, context: ToolContext) -> Result:
     if not lines:
         raise ToolError(f"{path} has only {total} lines. Use a smaller offset.")
     page = _fitting(lines[: max(call.limit, 1)], context.page)
-    text = "\n".join(page) if content else EMPTY_FILE
+    text = "\n".join(page) if content else "(the file is empty)"
     if len(page) < len(lines):
         following = first + len(page)
         text += f"\n[Lines {first}-{following - 1} of {total}. Read on with offset {following}, or search with grep.]"
-    return Result(text, seen={path: file_access.digest(content)})
+    data = FilePage(tuple(page), more=len(page) < len(lines))
+    return Result(text, seen={path: file_access.digest(content)}, empty=not content, data=data)
 
 
 def _fitting(lines: list[str], room: int) -> list[str]:

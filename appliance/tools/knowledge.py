@@ -81,7 +81,7 @@ def memory_tools(memory: Memories, run_id: str) -> tuple[Tool, Tool]:
             facts = await asyncio.to_thread(memory.recall, call.query, await context.stage.revisions())
         except ApplianceError as error:
             raise ToolError(str(error)) from None
-        return Result("\n".join(map(_recalled, facts)) or "(nothing is remembered about that)")
+        return Result("\n".join(map(_recalled, facts)) or "(nothing is remembered about that)", empty=not facts)
 
     return remember, recall
 

@@ -5,7 +5,7 @@ import re
 from pydantic import Field
 
 from appliance.core.stage import Command
-from appliance.core.tool import Result, ToolContext, ToolError, relative_path
+from appliance.core.tool import Listing, Match, Matches, Result, ToolContext, ToolError, relative_path
 from appliance.core.value import Value
 from appliance.tools.builtin import tool
 
@@ -63,7 +63,9 @@ async def list_files(call: _List, context: ToolContext) -> Result:
         if not grew or not any(path.endswith("/") for path in paths):
             break
     listing = "\n".join(path.replace("\n", "\\n") for path in found) or "(no files)"
-    return Result(listing if complete else f"{listing}\n[There is more. List a folder to see inside it.]")
+    if not complete:
+        listing += "\n[There is more. List a folder to see inside it.]"
+    return Result(listing, empty=not found, data=Listing(tuple(found), complete))
 
 
 class _Grep(Value):
@@ -77,16 +79,26 @@ class _Grep(Value):
 @tool(_Grep, reads_only=True)
 async def grep(call: _Grep, context: ToolContext) -> Result:
     closed = [f"--exclude-dir={name}" for name in _NOT_ENTERED]
-    flags = "-liIP" if call.names_only else "-niIHP"
+    flags = "-liIPZ" if call.names_only else "-niIHPZ"
     # So that `^` matches after a byte-order mark too, and `$` before a carriage return.
     pattern = "(*ANYCRLF)(?m)" + re.sub(r"\A\^", "^\ufeff?", call.pattern)
     command = ["bash", "-c", _SEARCH, "grep", _operand(call.path, context), flags, pattern, *closed]
     outcome = await context.stage.run(Command(command, output_bytes=_MOST_BYTES, merge_output=False))
-    found = outcome.stdout.decode(errors="replace").replace("\ufeff", "").split("\n")[:-1]
-    lines = list(dict.fromkeys(line.removeprefix("./").rstrip("\r") for line in found))
+    matches = _matches(outcome.stdout.decode(errors="replace").replace("\ufeff", ""), call.names_only)
+    lines = [match.path if call.names_only else f"{match.path}:{match.line}:{match.text}" for match in matches]
     problems = [line for line in outcome.stderr.decode(errors="replace").splitlines() if "denied" not in line]
     if outcome.limit:
         lines.append(f"[The search stopped at its {outcome.limit} limit. Narrow the pattern or the path.]")
     if problems and not lines:
         raise ToolError(f"{problems[0]}. Correct the pattern or the path.")
-    return Result("\n".join(lines) or "No line matches. Try a shorter pattern.")
+    return Result("\n".join(lines) or "No line matches. Try a shorter pattern.", empty=not lines, data=Matches(matches))
+
+
+def _matches(printed: str, names_only: bool) -> tuple[Match, ...]:
+    """From the output of `grep -Z`, which ends each file's name with a NUL."""
+    if names_only:
+        found = [Match(path.removeprefix("./")) for path in printed.split("\0")[:-1]]
+    else:
+        rows = re.findall(r"([^\0]+)\0(\d+):(.*)\n", printed)
+        found = [Match(path.removeprefix("./"), int(line), text.rstrip("\r")) for path, line, text in rows]
+    return tuple(dict.fromkeys(found))

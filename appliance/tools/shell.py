@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from appliance.core.events import NO_OUTPUT
 from appliance.core.stage import Command, Outcome
 from appliance.core.tool import Result, ToolContext, ToolError
 from appliance.core.value import Value
@@ -27,7 +26,7 @@ def describe(outcome: Outcome) -> Result:
     elif outcome.exit_code:
         lines.append(f"[Exit code {outcome.exit_code}]")
     ok = not (outcome.exit_code or outcome.limit or outcome.refused)
-    return Result("\n".join(filter(None, lines)) or NO_OUTPUT, ok, outcome.exit_code)
+    return Result.of_output("\n".join(filter(None, lines)), ok, outcome.exit_code)
 
 
 async def run_command(argv: Sequence[str], context: ToolContext, writes: bool, seconds: float | None = None) -> Result:

@@ -14,7 +14,7 @@ from typing import Any
 import llama_cpp
 
 from appliance.core.chat import ChatRequest, Message, Piece, Reply, Sampling, ToolSpec
-from appliance.core.config.schema import ModelConfig
+from appliance.core.config.models import ModelConfig
 from appliance.inference.dialects.speaker import Speaker
 from appliance.inference.engine import frames
 from appliance.inference.engine.cache import Cache

@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from appliance.core.config.home import Home
-from appliance.core.config.schema import PermissionsConfig, SandboxConfig
+from appliance.core.config.sandbox import SandboxConfig
+from appliance.core.config.schema import PermissionsConfig
 from appliance.core.stage import Access, Command
 from appliance.sandbox.stages import StageFolder
 

@@ -7,7 +7,7 @@ import openai
 import pytest
 
 from appliance.core.config.home import Home
-from appliance.core.config.schema import EmbeddingConfig
+from appliance.core.config.knowledge import EmbeddingConfig
 from appliance.knowledge import ranking
 from appliance.knowledge.embedding.encoders import choose, known
 from tests.real_models import small_embedder

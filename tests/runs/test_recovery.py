@@ -25,8 +25,8 @@ def test_a_run_cut_after_any_event_resumes_and_repeats_nothing(box, tmp_path, mo
 
     cuts, append = [], EventLog.append
 
-    def append_and_copy(log, event, summary):
-        append(log, event, summary)
+    async def append_and_copy(log, event, *run):
+        await append(log, event, *run)
         cuts.append(tmp_path / f"cut-{event.seq}")
         cuts[-1].mkdir()
         subprocess.run(["cp", "-a", box.home.data, box.workspace, cuts[-1]], check=True)

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from appliance.core.config.home import Home
-from appliance.core.config.schema import SandboxConfig
+from appliance.core.config.sandbox import SandboxConfig
 from appliance.core.stage import Access, Command
 from appliance.sandbox.stages import StageFolder
 

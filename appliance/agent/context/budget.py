@@ -91,7 +91,7 @@ class Context:
             raise self._no_fit(after)
         if cut.cleared or cut.dropped:
             spending = await self._spending(conversation.trimmed(cut), after)
-            self._journal.record(cut.model_copy(update={"context": spending}))
+            await self._journal.record(cut.model_copy(update={"context": spending}))
         return after
 
     async def _pinned(self, conversation: Conversation) -> tuple[Entry, ...]:

@@ -27,8 +27,10 @@ class MemoryIndex:
     async def _facts(self, task: str) -> str:
         lines = await asyncio.to_thread(self.memory.listing) if self.memory else []
         kept = await self._fitting(lines, task, self.memory_tokens)
-        more = [phrase("more_facts", count=len(lines) - len(kept))] * (len(kept) < len(lines))
-        return phrase("memory", lines="\n".join([*(lines[at] for at in kept), *more])) if lines else ""
+        shown = [lines[at] for at in kept]
+        if len(kept) < len(lines):
+            shown.append(phrase("more_facts", count=len(lines) - len(kept)))
+        return phrase("memory", lines="\n".join(shown)) if lines else ""
 
     async def _skills(self, task: str) -> str:
         names = list(self.skills)

@@ -1,36 +1,45 @@
 """The exact facts of a run, kept by the program so that no summary has to be trusted with them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from appliance.agent.state import RunState
 from appliance.core.stage import Change
 
 
-def facts(state: RunState, changes: Sequence[Change]) -> dict[str, list[str]]:
-    """By heading, the most valuable first."""
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    lines: list[str]
+    always_whole: bool = False
+
+
+def facts(state: RunState, changes: Sequence[Change]) -> list[Section]:
+    """The most valuable first."""
+    kept = [text for text in state.kept if text not in state.asked.keep]
     commands = [f"{' '.join(run.command.split())[:120]} -> exit {run.exit_code}" for run in state.commands]
-    sections = {
-        "The owner said to keep": [text for text in state.kept if text not in state.asked.keep],
-        "You noted": list(state.conversation.notes),
-        "Decisions": state.decisions,
-        "Files changed": [f"{change.path} ({change.kind})" for change in changes],
-        "Commands run": commands,
-    }
-    return {heading: list(dict.fromkeys(lines)) for heading, lines in sections.items() if lines}
+    sections = [
+        Section("The owner said to keep", kept, always_whole=True),
+        Section("You noted", list(state.conversation.notes)),
+        Section("Decisions", state.decisions),
+        Section("Files changed", [f"{change.path} ({change.kind})" for change in changes]),
+        Section("Commands run", commands),
+    ]
+    return [replace(section, lines=list(dict.fromkeys(section.lines))) for section in sections if section.lines]
 
 
-def write_note(sections: dict[str, list[str]], room: int | None = None, whole_at: str = "") -> str:
+def write_note(sections: list[Section], room: int | None = None, whole_at: str = "") -> str:
     """At most about `room` characters, with the newest lines of each section and a pointer to the rest."""
     parts = []
-    for place, (heading, lines) in enumerate(sections.items()):
-        shown = lines
-        if room is not None and not heading.startswith("The owner"):
+    for section in sections:
+        shown = section.lines
+        if room is not None and not section.always_whole:
             # A section may take two thirds of what is left, so that the later ones still get a word in.
-            share = room if place == len(sections) - 1 else room * 2 // 3
-            shown = _newest(lines, share)
+            shown = _newest(section.lines, room if section is sections[-1] else room * 2 // 3)
             room -= sum(map(len, shown))
-        rest = [f"({len(lines) - len(shown)} more in {whole_at})"] if len(shown) < len(lines) else []
-        parts.append("\n- ".join([f"{heading}:", *rest, *shown]))
+        if left_out := len(section.lines) - len(shown):
+            shown = [f"({left_out} more in {whole_at})", *shown]
+        parts.append("\n- ".join([f"{section.heading}:", *shown]))
     return "\n".join(parts) or "(nothing yet)"
 
 

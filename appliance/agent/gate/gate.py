@@ -1,6 +1,7 @@
 """The one path of every tool call: validate, permissions, pre-hooks, approval, log, execute, cap, post-hooks, log."""
 
 import asyncio
+import hashlib
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -62,7 +63,7 @@ class Gate:
         """Settle the next pending call, or the next few if they only read, or park the run on a question."""
         state = self._journal.state
         if state.started:
-            self._journal.record(await self._take_up(state.pending[0]))
+            await self._journal.record(await self._take_up(state.pending[0]))
             return
         alike = self._hands_over_reading if self._hands_over_reading(state.pending[0]) else self._reads_only
         calls = list(takewhile(alike, state.pending[:_SIDE_BY_SIDE])) or state.pending[:1]
@@ -74,30 +75,36 @@ class Gate:
                 stopped = cleared
                 break
             batch.append(cleared)
-        running = [self._begin(cleared, aside=False) for cleared in batch]
+        running: list[asyncio.Task[ToolFinished]] = []
         try:
+            for cleared in batch:
+                await self._journal.record(ToolStarted(call=cleared.call))
+                running.append(asyncio.create_task(self._execute(cleared, self._output_name())))
             for task in running:
-                self._journal.record(await task)
+                await self._journal.record(await task)
         finally:
             for task in running:
                 task.cancel()
             await asyncio.gather(*running, return_exceptions=True)
         if stopped:
-            self._journal.record(stopped)
+            await self._journal.record(stopped)
 
-    async def look(self, name: str, arguments: JsonObject) -> str | None:
+    async def look(self, name: str, arguments: JsonObject) -> Result | None:
         """A read that the harness makes for the model. None if it fails, is denied, or would need a person."""
         call = ToolCall(id=f"look{self._journal.state.seq}", name=name, arguments=arguments)
         if not self._reads_only(call) or not isinstance(cleared := await self._clear(call, None), _Cleared):
             return None
-        finished = await self._begin(cleared, aside=True)
-        self._journal.record(finished)
-        return finished.output if finished.outcome == "ok" else None
+        await self._journal.record(ToolStarted(call=cleared.call, aside=True))
+        began, output_name = time.monotonic(), self._output_name()
+        result = await self._run(cleared)
+        finished = await self._finish(cleared.call, result, output_name, began, aside=True)
+        await self._journal.record(finished)
+        return replace(result, text=finished.output) if result.ok else None
 
     async def _take_up(self, call: ToolCall) -> ToolFinished:
         """A call that began and did not end is never made again, unless its own log says how far it got."""
         if (tool := self._tools.get(call.name)) and tool.hands_over:
-            return await self._execute(_Cleared(_given(call), tool), self._output_name(), aside=False)
+            return await self._execute(_Cleared(_given(call), tool), self._output_name())
         return self._ended(call, "unknown", phrase("unknown_outcome"))
 
     def _hands_over_reading(self, call: ToolCall) -> bool:
@@ -144,26 +151,37 @@ class Gate:
             return ApprovalAsked(call=call, reason=verdict.reason or grounds[0], grounds=grounds)
         return _Cleared(call, tool)
 
-    def _begin(self, cleared: _Cleared, aside: bool) -> asyncio.Task[ToolFinished]:
-        self._journal.record(ToolStarted(call=cleared.call, aside=aside))
-        return asyncio.create_task(self._execute(cleared, self._output_name(), aside))
+    async def _execute(self, cleared: _Cleared, output_name: str) -> ToolFinished:
+        began = time.monotonic()
+        return await self._finish(cleared.call, await self._run(cleared), output_name, began, aside=False)
 
-    async def _execute(self, cleared: _Cleared, name: str, aside: bool) -> ToolFinished:
-        state, call, began = self._journal.state, cleared.call, time.monotonic()
-        workspace, seen = state.asked.settings.workspace, state.conversation.seen
-        page, since = 2 * self._truncator.tokens, self._journal.lineage[-1].state.since
-        context = ToolContext(self._stage, workspace, self._view_is_read_only(), seen, page, since, call.id)
+    async def _run(self, cleared: _Cleared) -> Result:
+        state, call = self._journal.state, cleared.call
+        context = ToolContext(
+            stage=self._stage,
+            workspace=state.asked.settings.workspace,
+            read_only=self._view_is_read_only(),
+            seen=state.conversation.seen,
+            page=2 * self._truncator.tokens,
+            since=self._journal.lineage[-1].state.since,
+            call_id=call.id,
+        )
         try:
             if any("\0" in str(value) for key, value in call.arguments.items() if key != "content"):
                 raise ToolError("An argument cannot hold a NUL character.")
-            result = await cleared.tool.run(call.arguments, context)
+            return await cleared.tool.run(call.arguments, context)
         except (ToolError, ValidationError) as error:
-            result = Result(f"Error: {error}", ok=False)
-        result = replace(result, text=await self._truncator.clip(result.text, name))
+            return Result(f"Error: {error}", ok=False)
+
+    async def _finish(
+        self, call: ToolCall, result: Result, output_name: str, began: float, aside: bool
+    ) -> ToolFinished:
+        digest = hashlib.sha256(result.text.encode(errors="replace")).hexdigest()[:16]
+        result = replace(result, text=await self._truncator.clip(result.text, output_name))
         lines = [result.text]
         if objection := await self._hooks.after(call, result):
             lines.append(phrase("hook_feedback", reason=objection.reason[: self._truncator.tokens]))
-        if not aside and fingerprint(call, result.text, self._stage.snapshot) in state.spent.recent:
+        if not aside and fingerprint(call, digest, self._stage.snapshot) in self._journal.state.spent.recent:
             lines.append(phrase("repeated"))
         return ToolFinished(
             call=call,
@@ -174,6 +192,8 @@ class Gate:
             seen=result.seen,
             noted=result.noted,
             retrieved=result.retrieved,
+            empty=result.empty and len(lines) == 1,
+            digest=digest,
             snapshot=self._stage.snapshot,
             seconds=time.monotonic() - began,
         )
@@ -195,9 +215,9 @@ def _shortened(spec: ToolSpec) -> ToolSpec:
     return spec.model_copy(update={"parameters": parameters})
 
 
-def close_pending(journal: Journal, snapshot: int) -> None:
+async def close_pending(journal: Journal, snapshot: int) -> None:
     """Give each call that a stopped run left behind a result, since a call is never shown without one."""
     while (state := journal.state).pending:
         outcome: ToolOutcome = "unknown" if state.started else "skipped"
         text = phrase("unknown_outcome" if state.started else "skipped")
-        journal.record(ToolFinished(call=state.pending[0], outcome=outcome, output=text, snapshot=snapshot))
+        await journal.record(ToolFinished(call=state.pending[0], outcome=outcome, output=text, snapshot=snapshot))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from appliance.agent.conversation import Conversation
 from appliance.agent.harness import grounding
-from appliance.agent.harness.plain import HarnessContext
+from appliance.agent.harness.protocol import HarnessContext
 from appliance.agent.prompts.phrases import phrase
 from appliance.core.chat import ChatRequest, Message, Reply, Sampling
 from appliance.core.errors import ApplianceError
@@ -24,7 +24,11 @@ class AnsweringHarness:
         question = context.journal.state.asked.task
         if await context.gate.look("search_docs", {"query": question[:_LONGEST_QUERY]}) is None:
             raise ApplianceError("the search failed, or a rule or a hook does not allow `search_docs`")
-        head = [Message(role="system", content=small.instructions if small else phrase("ask"))]
+        head = [
+            Message(
+                role="system", content=small.instructions if small else phrase("ask", not_found=phrase("not_found"))
+            )
+        ]
         text = numbered(self._found)
         if small:
             for example in small.examples:
@@ -53,7 +57,7 @@ class AnsweringHarness:
         journal, small = self._context.journal, self._small
         if self._found and (not small or grounding.coverage(journal.state.asked.task, self._found) >= small.coverage):
             return False
-        journal.record(Answered(answer=phrase("not_found")))
+        await journal.record(Answered(answer=phrase("not_found")))
         return True
 
     @property

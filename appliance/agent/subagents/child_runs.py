@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,11 +15,12 @@ from appliance.core.config.home import Home
 from appliance.core.config.routes import Kind
 from appliance.core.errors import UsageError
 from appliance.core.events import ApprovalAsked, Asked, Delegated, Resumed, StatusChanged
-from appliance.core.run import Mode, Settings
+from appliance.core.run import Mode, RunFailure, Settings
 from appliance.core.stage import Stage
+from appliance.core.tool import Tool
 from appliance.core.value import JsonObject
 
-Think = Callable[[Journal], Awaitable[str | None]]
+Think = Callable[[Journal], Awaitable[RunFailure | None]]
 """Works on a run until it has an answer or a question, or returns why it failed."""
 
 _STRICTEST_FIRST: tuple[Mode, ...] = ("plan", "manual", "review", "auto")
@@ -39,7 +40,7 @@ class ChildRuns:
     stage: Stage
     home: Home
     think: Think
-    tools: Collection[str]
+    tools: Mapping[str, Tool]
     """Those of this run."""
 
     def agent(self, name: str) -> Agent:
@@ -97,31 +98,33 @@ class ChildRuns:
         """The same label leads to the same run, so after a crash or an approval its work goes on where it was."""
         above = self.journal.state
         run_id = hashlib.sha256(f"{above.id} {above.epoch} {label}".encode()).hexdigest()[:12]
-        if run_id not in above.children:
-            self.journal.record(Delegated(run=run_id, kind=settings.kind, name=name, goal=goal[:2000]))
         if (below := self.journal.below(run_id)) is None:
             handed = (self.stage.snapshot, tuple(await self.stage.changes()))
             asked = Asked(task=goal, settings=settings, key=above.asked.key, handed=handed, at=time.time())
             below = self.journal.begin(RunState(run_id, asked))
-            below.record(asked)
+            await below.record(asked)
         else:
-            self._take_up(below)
+            await self._take_up(below)
+        if run_id not in above.children:
+            await self.journal.record(Delegated(run=run_id, kind=settings.kind, name=name, goal=goal[:2000]))
         if below.state.status == "running":
             failure = await self.think(below)
-            if below.state.question is None:
-                below.record(StatusChanged(status="failed" if failure else "done", reason=failure))
+            if failure:
+                await below.record_failure(failure)
+            elif below.state.question is None:
+                await below.record(StatusChanged(status="done"))
         if question := below.state.question:
             reason, relays = f"{name}: {question.reason}", (run_id, question.id)
             raise Parked(ApprovalAsked(call=question.call, reason=reason, grounds=question.grounds, relays=relays))
         return below.state
 
-    def _take_up(self, below: Journal) -> None:
+    async def _take_up(self, below: Journal) -> None:
         above, state = self.journal.state, below.state
         if state.question:
             if above.relayed and above.relays == (state.id, state.question.id):
-                below.record(above.relayed)
+                await below.record(above.relayed)
         elif state.status in ("running", "cancelled") or (state.status == "failed" and state.updated < above.renewed):
-            below.record(Resumed(cause="the run above went on", fresh_limits=state.updated < above.renewed))
+            await below.record(Resumed(cause="the run above went on", fresh_limits=state.updated < above.renewed))
 
 
 async def side_by_side(jobs: Collection[Callable[[], Awaitable[Any]]], most: int) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from appliance.agent.attempts import take_back_changes
 from appliance.agent.prompts.phrases import phrase
 from appliance.agent.state import RunState
 from appliance.agent.subagents.child_runs import ChildRuns
@@ -15,7 +16,6 @@ from appliance.core.value import JsonObject
 
 NAME = "delegate"
 _MOST_LISTED = 20
-_READERS = {"read_file", "list_files", "grep", "query_table", "search_docs", "recall", "load_skill"}
 _TEXTS = {"type": "array", "items": {"type": "string"}}
 _CONTRACT = {
     "type": "object",
@@ -38,7 +38,10 @@ def delegate_tool(children: ChildRuns, agents: Mapping[str, Agent]) -> Tool:
         agent = agents.get(str(contract.get("agent")))
         if agent is None or contract.get("read_only") is True or agent.mode == "plan":
             return True
-        return agent.tools is not None and {*agent.tools} <= _READERS
+        if agent.tools is None or agent.mcp:
+            return False
+        given = [tool for name, tool in children.tools.items() if any(stands_for(own, name) for own in agent.tools)]
+        return all(tool.reads_only for tool in given)
 
     async def delegate(contract: JsonObject, context: ToolContext) -> Result:
         try:
@@ -55,14 +58,16 @@ def delegate_tool(children: ChildRuns, agents: Mapping[str, Agent]) -> Tool:
         except UsageError as error:
             raise ToolError(str(error)) from None
         lines = [contract["goal"]]
-        lines += [phrase("contract_inputs", inputs="\n".join(contract["inputs"]))] if contract.get("inputs") else []
-        lines += [phrase("contract_done", text=contract["done_when"])] if contract.get("done_when") else []
+        if contract.get("inputs"):
+            lines.append(phrase("contract_inputs", inputs="\n".join(contract["inputs"])))
+        if contract.get("done_when"):
+            lines.append(phrase("contract_done", text=contract["done_when"]))
         label = f"step {children.journal.state.steps} {context.call_id}"
         state = await children.run(label, contract["agent"], "\n\n".join(lines), settings)
         wrote = settings.mode != "plan" and context.stage.snapshot != state.start.snapshot
         if wrote and state.status != "done" and (settings.check or settings.verify):
             # Left on the stage, work that has not passed its own tests would be applied with the parent's.
-            await context.stage.rewind(state.start.snapshot)
+            await take_back_changes(context.stage, state)
             return Result(f"{_report(state, [])}\n{phrase('taken_back')}", ok=False)
         changed = [f"{change.path} ({change.kind})" for change in await context.stage.changes()] if wrote else []
         return Result(_report(state, changed), ok=state.status == "done")
@@ -91,7 +96,7 @@ def _report(state: RunState, changed: list[str]) -> str:
         "Files": list(state.conversation.seen),
         "Commands": [f"`{command.command[:120]}` exited with {command.exit_code}" for command in state.commands],
         "Staged now": changed,
-        "Sources": [source.place + " (unverified)" * (not source.checked) for source in state.sources],
+        "Sources": [each.place if each.checked else f"{each.place} (unverified)" for each in state.sources],
         "Check": [f"`{state.check.command}` {'passed' if state.check.passed else 'failed'}"] if state.check else [],
     }
     lines = [f"{title}: {'; '.join(items[-_MOST_LISTED:])}" for title, items in evidence.items() if items]

@@ -1,6 +1,6 @@
 """A second agent, with a fresh context and a read-only view, tests a result against its sources."""
 
-from appliance.agent.harness.guided.survey import spell
+from appliance.agent.context.survey import spell
 from appliance.agent.prompts.phrases import phrase
 from appliance.agent.state import RunState
 from appliance.agent.subagents.child_runs import ChildRuns

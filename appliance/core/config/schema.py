@@ -1,32 +1,22 @@
 """config.toml. The descriptions here are the config reference."""
 
-import os
 import re
 from collections.abc import Collection
-from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from appliance.core.chat import Sampling
+from appliance.core.config.knowledge import CollectionConfig, EmbeddingConfig, IndexConfig
 from appliance.core.config.mcp_servers import McpServer, ServerName
-from appliance.core.config.network import check_url, split_listen
+from appliance.core.config.models import EngineConfig, ModelConfig
+from appliance.core.config.network import split_listen
+from appliance.core.config.paths import GivenPath
 from appliance.core.config.permission_rule import Rule
 from appliance.core.config.routes import RouteConfig
+from appliance.core.config.sandbox import SandboxConfig
 from appliance.core.judging import JudgeConfig
-from appliance.core.run import Limits, Lines
+from appliance.core.run import Limits
 from appliance.core.value import Value
-
-
-def _usable_path(path: Path) -> Path:
-    if not path.parts:
-        raise ValueError("the path is empty")
-    if path.parts[0].startswith("~") and path.parts[0] != "~" and os.path.expanduser(path) == str(path):
-        raise ValueError(f"{path.parts[0]} is no user's home; for your own, begin with ~/")
-    return path
-
-
-GivenPath = Annotated[Path, AfterValidator(_usable_path)]
 
 
 class ServerConfig(Value):
@@ -51,51 +41,6 @@ class ServerConfig(Value):
         if wrong := [name for name in names if re.search(r"[/*\s]|^[^:]*:\d+$", name)]:
             raise ValueError(f"{wrong[0]!r} should be one name alone, as in box.example.org")
         return names
-
-
-class ModelConfig(Value):
-    path: GivenPath | None = Field(None, description="A GGUF file: absolute, or relative to the data folder.")
-    url: str | None = Field(None, description="Or an OpenAI-compatible server on the private network.")
-    context: int = Field(8192, ge=256, le=2**22, description="The window, in tokens.")
-    profile: str | None = Field(None, description="The harness profile. By default the family's; `plain` for a url.")
-    sampling: Sampling = Field(Sampling(), description="Overrides the family's sampling defaults.")
-    fallback: str | None = Field(None, description="The model to use when this one cannot be reached or loaded.")
-    model: str | None = Field(None, description="With `url`: the model's name on that server.")
-    api_key_file: GivenPath | None = Field(None, description="With `url`: a file that holds that server's key.")
-    stall_seconds: float = Field(300, gt=0, description="With `url`: how long the server may stay silent.")
-    threads: int | None = Field(None, ge=1, le=512, description="CPU threads. By default one per physical core.")
-    gpu_layers: int | None = Field(None, ge=0, description="Layers on the GPU. By default as many as fit.")
-    dialect: str | None = Field(None, description="The tool-call dialect. By default recognised from the template.")
-    reasoning_tokens: int = Field(1024, ge=0, description="The most that a reply may spend on reasoning.")
-    draft: bool = Field(True, description="Draft tokens from the context, where that is measured to pay.")
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if (self.path is None) == (self.url is None):
-            raise ValueError("give either `path` or `url`")
-        if self.url is not None:
-            check_url(self.url, "http://127.0.0.1:8080/v1")
-        return self
-
-
-class EngineConfig(Value):
-    memory_mb: int | None = Field(None, ge=1, description="For all loaded models. By default 80% of the memory.")
-    idle_seconds: float = Field(1800, ge=0, description="Unload a model after this long unused; 0 is never.")
-    sequences: int = Field(4, ge=1, le=64, description="Requests that one model computes together.")
-    queue: int = Field(32, ge=0, description="Requests that may wait for one model; more get a 429.")
-    disk_cache_mb: int = Field(8192, ge=0, description="Computed prompts kept on disk; 0 keeps none.")
-
-
-class SandboxConfig(Value):
-    seconds: float = Field(120, gt=0, description="Time for one command.")
-    output_mb: int = Field(16, ge=1, description="Output of one command.")
-    memory_mb: int = Field(2048, ge=16, description="Memory of one command and all its processes.")
-    processes: int = Field(256, ge=8, description="Processes and threads of one command.")
-    staged_mb: int = Field(4096, ge=1, description="Changes that one run may stage.")
-    staging: Literal["auto", "overlay", "copy"] = Field("auto", description="`auto` copies only where overlays fail.")
-    copy_mb: int = Field(1024, ge=1, description="The largest workspace that may be staged by copy.")
-    undo_days: float = Field(30, ge=0, description="How long an applied run can be undone.")
-    undo_mb: int = Field(8192, ge=0, description="Undo data of all runs; the oldest goes first.")
 
 
 _SECRETS = (
@@ -142,29 +87,6 @@ class HooksConfig(Value):
     pre_tool: tuple[Hook, ...] = Field((), description="Before a call. Any failure blocks it.")
     post_tool: tuple[Hook, ...] = Field((), description="After a call.")
     stop: tuple[Hook, ...] = Field((), description="When a run wants to stop.")
-
-
-class EmbeddingConfig(Value):
-    model: str | None = Field(None, min_length=1, description="A pulled embedder's name, or a folder.")
-    reranker: str | None = Field(None, min_length=1, description="A cross-encoder that reorders the best results.")
-    query_prefix: str | None = Field(None, description="Put before a query. By default what the model needs.")
-    passage_prefix: str | None = Field(None, description="Put before a passage. By default what the model needs.")
-    device: str | None = Field(None, description="Such as `cpu` or `cuda:1`. By default a GPU that has 1 GB free.")
-    idle_seconds: float = Field(600, ge=0, description="Stop the search worker after this long unused; 0 is never.")
-
-
-class CollectionConfig(Value):
-    path: GivenPath = Field(description="A folder of documents.")
-    include: Lines = Field((), description="If given, only files that match one of these patterns.")
-    exclude: Lines = Field((), description="Patterns of files and folders to leave out.")
-
-
-class IndexConfig(Value):
-    file_mb: int = Field(100, ge=1, description="The largest file that is read.")
-    file_seconds: float = Field(120, gt=0, description="Time to read one file.")
-    memory_mb: int = Field(4096, ge=256, description="Memory to read one file.")
-    rescan_seconds: float = Field(300, ge=0.1, description="How often a network mount is scanned for changes.")
-    hung_seconds: float = Field(20, gt=0, description="A folder that is silent for this long is reported as hung.")
 
 
 class TasksConfig(Value):

@@ -12,7 +12,8 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import InlineTable
 
 from appliance.core.config.home import Home
-from appliance.core.config.schema import CollectionConfig, Config
+from appliance.core.config.knowledge import CollectionConfig
+from appliance.core.config.schema import Config
 from appliance.core.errors import UsageError
 from appliance.core.formats.parsing import decode, parse_toml
 from appliance.core.io.files import read_small, save

@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 
 from appliance.core.config.home import Home
-from appliance.core.config.schema import ModelConfig
+from appliance.core.config.models import ModelConfig
 from appliance.core.errors import ApplianceError
 from appliance.inference.catalog import config_file, library
 from appliance.inference.catalog.entries import Catalog, Entry, context_for

@@ -6,7 +6,7 @@ import re
 import llama_cpp
 
 from appliance.core.chat import ChatRequest, Sampling, ToolSpec
-from appliance.core.config.schema import ModelConfig
+from appliance.core.config.models import ModelConfig
 from appliance.core.errors import UsageError
 from appliance.core.formats.json_schema import check_schema
 from appliance.inference.dialects.constraints import Constraints, Shape

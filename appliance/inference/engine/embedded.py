@@ -7,7 +7,7 @@ from contextlib import aclosing, asynccontextmanager
 from time import monotonic
 
 from appliance.core.chat import ChatRequest, Effort, ModelInfo, ModelStatus, Piece, Reply, Usage
-from appliance.core.config.schema import EngineConfig
+from appliance.core.config.models import EngineConfig
 from appliance.core.errors import ApplianceError, BusyError, ModelError
 from appliance.inference.engine import frames
 from appliance.inference.engine.process import ModelWorker

@@ -7,7 +7,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError
 
 from appliance.core.chat import ChatRequest, ModelInfo, Piece
-from appliance.core.config.schema import EngineConfig, ModelConfig
+from appliance.core.config.models import EngineConfig, ModelConfig
 from appliance.core.errors import ModelError, UsageError
 from appliance.core.value import Value
 

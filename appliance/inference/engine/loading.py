@@ -9,7 +9,7 @@ from pathlib import Path
 
 import llama_cpp
 
-from appliance.core.config.schema import ModelConfig
+from appliance.core.config.models import ModelConfig
 from appliance.core.errors import ModelError
 from appliance.inference.engine.devices import default_threads, find_gpus, idle_gpu, layers_to_try
 from appliance.inference.engine.drafts import MOST_STEP_TOKENS

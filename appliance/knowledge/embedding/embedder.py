@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from appliance.core.config.home import Home
-from appliance.core.config.schema import EmbeddingConfig
+from appliance.core.config.knowledge import EmbeddingConfig
 from appliance.core.errors import ApplianceError, ModelError
 from appliance.knowledge import records
 from appliance.knowledge.database import Database

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from appliance.core.config.home import Home
-from appliance.core.config.schema import EmbeddingConfig
+from appliance.core.config.knowledge import EmbeddingConfig
 from appliance.core.formats.parsing import parse_toml
 from appliance.core.io.package_data import MODELS
 from appliance.core.value import Value

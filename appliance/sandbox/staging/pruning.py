@@ -9,7 +9,7 @@ from pathlib import Path
 from appliance.changes import fs
 from appliance.changes.install import JOURNAL
 from appliance.changes.ledger import Ledger, stored_bytes
-from appliance.core.config.schema import SandboxConfig
+from appliance.core.config.sandbox import SandboxConfig
 from appliance.core.errors import ApplianceError
 
 log = logging.getLogger(__name__)

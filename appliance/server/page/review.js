@@ -85,7 +85,7 @@ export async function decisionView(run, settled) {
   const { check, verification } = run.evidence;
   return h(
     ".stack",
-    run.reason && h(`p.${run.status}`, run.reason.replace(/^review: (.)/, (_, first) => first.toUpperCase())),
+    run.reason && h(`p.${run.status}`, run.reason),
     run.question && h("pre", describeCall(run.question.call)),
     check && h("details", h(check.passed ? "summary.good" : "summary.bad", `The check ${check.passed ? "passed" : "failed"}`), h("pre", `$ ${check.command}\n${check.output}`)),
     verification && h("p", `Verifier: ${verification.verdict.replaceAll("_", " ")}. ${verification.problems.join(" ")}`),

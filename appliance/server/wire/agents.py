@@ -8,12 +8,12 @@ from contextlib import suppress
 
 from appliance.agent.prompts.phrases import phrase
 from appliance.agent.subagents.definitions import DEFAULT, agent_files
+from appliance.core.async_tasks import uninterrupted
 from appliance.core.chat import ChatRequest, Message, Piece, Reply, Started, TextDelta, Usage
 from appliance.core.errors import ApplianceError, RunError, UsageError
 from appliance.core.formats.parsing import validate
 from appliance.core.keys import Key
 from appliance.core.run import Run, RunRequest
-from appliance.runs.execute import whole
 from appliance.runs.service import Runs
 
 PREFIX = "agent:"
@@ -38,7 +38,7 @@ class AgentModels:
             run = await self._runs.rested(run.id)
         except BaseException:
             # Closing the connection is how a chat app says stop.
-            await whole(self._runs.cancel(run.id))
+            await uninterrupted(self._runs.cancel(run.id))
             raise
         if run.status in ("failed", "cancelled"):
             raise RunError(f"run {run.id} ended as {run.status}: {run.reason}")

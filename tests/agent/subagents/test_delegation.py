@@ -185,7 +185,9 @@ def test_a_sub_agents_work_waits_for_its_review_and_is_taken_back_if_unsupported
 @pytest.mark.parametrize(("own", "contract"), [(("grep",), None), (None, ("grep",))])
 def test_the_parents_mcp_servers_do_not_widen_a_list_of_tools(tmp_path, own, contract):
     asked = Asked(task="t", key="k", settings=Settings(workspace=tmp_path, model="m", mcp=("mail",)))
-    children = ChildRuns(Journal(RunState("r", asked), None, None), None, None, None, ["grep", "mcp__mail__send"])
+    children = ChildRuns(
+        Journal(RunState("r", asked), None, None), None, None, None, dict.fromkeys(["grep", "mcp__mail__send"])
+    )
     settings = children.settings("delegate", Agent(tools=own), tools=contract)
     assert (settings.tools, settings.mcp) == (("grep",), None)
 

@@ -12,7 +12,7 @@ import gguf
 import llama_cpp
 import pytest
 
-from appliance.core.config.schema import ModelConfig
+from appliance.core.config.models import ModelConfig
 from appliance.inference.dialects.speaker import Speaker
 from tests.real_models import small_checkpoint, small_gguf
 

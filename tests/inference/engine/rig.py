@@ -7,7 +7,7 @@ from collections import defaultdict
 import numpy as np
 
 from appliance.core.chat import Message, Reply, Sampling, TextDelta
-from appliance.core.config.schema import ModelConfig
+from appliance.core.config.models import ModelConfig
 from appliance.inference.engine.cache import Cache
 from appliance.inference.engine.disk_cache import DiskCache
 from appliance.inference.engine.drafts import Costs

@@ -14,7 +14,8 @@ import pytest
 
 from appliance.core.chat import ChatRequest, Message, Sampling, Started, TextDelta, ToolSpec
 from appliance.core.config.home import Home
-from appliance.core.config.schema import Config, EngineConfig, ModelConfig
+from appliance.core.config.models import EngineConfig, ModelConfig
+from appliance.core.config.schema import Config
 from appliance.core.errors import BusyError, ContextError, ModelError, UsageError
 from appliance.inference.engine.pool import Pool
 from tests.real_models import small_gguf
@@ -211,7 +212,8 @@ async def test_closing_during_a_load_leaves_no_worker_and_fails_those_who_wait(t
 
 DAEMON = """
 import asyncio, pathlib, signal, sys
-from appliance.core.config.schema import Config, ModelConfig
+from appliance.core.config.schema import Config
+from appliance.core.config.models import ModelConfig
 from appliance.core.config.home import Home
 from appliance.inference.engine.pool import Pool
 

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from posixpath import basename
 
+from appliance.agent.attempts import abandon
+from appliance.agent.context.survey import Survey, elsewhere, spell, survey
 from appliance.agent.context.word_overlap import names, stems
 from appliance.agent.conversation import Conversation
 from appliance.agent.harness import grounding
@@ -13,13 +15,12 @@ from appliance.agent.harness.guided.doubts import Doubt
 from appliance.agent.harness.guided.edits import wrong_edit
 from appliance.agent.harness.guided.opening import absent_words, opening, short_listing, worked
 from appliance.agent.harness.guided.routing import route
-from appliance.agent.harness.guided.survey import Survey, elsewhere, spell, survey
-from appliance.agent.harness.plain import HarnessContext, terms_of_run
 from appliance.agent.harness.profile import Aid, Approach, Guide, Verb
+from appliance.agent.harness.protocol import HarnessContext, terms_of_run
 from appliance.agent.prompts.phrases import phrase
 from appliance.core.chat import ChatRequest, Message, Reply, Sampling
 from appliance.core.errors import ApplianceError
-from appliance.core.events import NO_OUTPUT, Abandoned, Briefed, ToolFinished
+from appliance.core.events import Briefed, ToolFinished
 from appliance.core.formats.text_encoding import SavedText
 
 _MOST_ROUTED = 600
@@ -61,6 +62,7 @@ class GuidedHarness:
             tools=(),
             # The owner's instructions follow the examples, so that one cached head serves every workspace.
             opening="\n\n".join(filter(None, (context.instructions, opening(whole_task, listing, files, absent)))),
+            task=whole_task,
             approach=name,
             read_only=not approach.changes and self._uses("read_only"),
             listing=tuple(found.listing),
@@ -73,7 +75,7 @@ class GuidedHarness:
         messages, results, task = list(brief.head), list[str](), ""
         for at, entry in enumerate(conversation.entries):
             if entry.kind == "task":
-                task = entry.message.content.rpartition(phrase("guided_task", task=""))[2][:_MOST_ROUTED]
+                task = entry.task[:_MOST_ROUTED]
             if entry.message.role != "tool":
                 messages.append(entry.message.model_copy(update={"calls": ()}))
                 continue
@@ -130,9 +132,7 @@ class GuidedHarness:
             raise ApplianceError(
                 f"the model could not do this in {len(state.abandoned) + 1} attempts; at the last, {doubt.reason}"
             )
-        if stage.snapshot != state.start.snapshot:
-            await stage.rewind(state.start.snapshot)
-        self._context.journal.record(Abandoned(**asdict(doubt), snapshot=stage.snapshot))
+        await abandon(stage, self._context.journal, **asdict(doubt))
         return True
 
     async def _doubt(self) -> Doubt | None:
@@ -215,7 +215,7 @@ class GuidedHarness:
             if not guide.approaches[name].needs_table:
                 return name, files
             if table and (columns := await self._context.gate.look("query_table", {"path": table})):
-                return name, {table: columns}
+                return name, {table: columns.text}
         return next(iter(guide.approaches)), files
 
     @property
@@ -229,7 +229,7 @@ class GuidedHarness:
             return False
         if attempt.last_nudge in ("check", "hook", "verifier") or not attempt.results:
             return True
-        printed = {result.output for result in attempt.results} - {NO_OUTPUT}
+        printed = {result.output for result in attempt.results if not result.empty}
         only_looked = len(printed) == len(attempt.results) and not any(map(self._changes, attempt.results))
         return approach.changes and only_looked and len(attempt.results) < _MOST_ROUNDS
 

@@ -1,7 +1,7 @@
 """Asking the model what kind of task it has."""
 
-from appliance.agent.harness.plain import HarnessContext
 from appliance.agent.harness.profile import Router
+from appliance.agent.harness.protocol import HarnessContext
 from appliance.agent.model_calls import consult
 from appliance.core.chat import ChatRequest, Message, Sampling
 

@@ -4,12 +4,15 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from posixpath import basename, dirname, splitext
+from typing import TypeVar
 
 from appliance.agent.context.word_overlap import expression, names, stems, terms, weights
 from appliance.agent.gate.gate import Gate
 from appliance.agent.harness.grounding import pick
 from appliance.agent.state import RunState
+from appliance.core.tool import FilePage, Listing, Matches
 
+Data = TypeVar("Data")
 Lines = dict[int, str]
 """Part of a file, by line number."""
 
@@ -31,20 +34,21 @@ class Survey:
 async def survey(
     task: str, gate: Gate, room: int, search: bool, earlier: Sequence[str], attached: Sequence[str]
 ) -> Survey:
-    listed = (await gate.look("list_files", {}) or "").split("\n")
-    listing = [path for path in listed if path and not path.startswith(("[", "(no files)"))]
+    listed = await _look(gate, Listing, "list_files") or Listing((), complete=False)
+    listing = list(listed.paths)
     files = [path for path in listing if not path.endswith("/")]
     chosen = sorted((path for path in files if names(task, path)), key=lambda path: (path not in task, path.count("/")))
-    if len(listing) < len(listed):
+    if not listed.complete:
         # The listing is partial, so what looks like a path is worth trying.
         chosen += [word for word in re.findall(r"[\w./-]+\.[A-Za-z]\w*", task) if word not in chosen][:_MOST_SHOWN]
     chosen += [path for path in attached if names(task, path)] or ([] if chosen else attached)
     if search and not chosen:
         chosen = await _best_matches(
-            task, gate, files, by_content=len(files) <= _MOST_SEARCHED_FILES and len(listing) == len(listed)
+            task, gate, files, by_content=len(files) <= _MOST_SEARCHED_FILES and listed.complete
         )
     found = Survey(listing)
-    chosen = list(dict.fromkeys(chosen or earlier or files[: 2 * search * (len(files) <= 2)]))[:_MOST_SHOWN]
+    only_files = files if search and len(files) <= 2 else []
+    chosen = list(dict.fromkeys(chosen or earlier or only_files))[:_MOST_SHOWN]
     for path in chosen:
         if lines := await _excerpt(task, gate, path, room // len(chosen)):
             found.shown[path] = lines
@@ -63,8 +67,8 @@ async def elsewhere(task: str, files: Mapping[str, str], gate: Gate, state: RunS
         return {}
     rivals: list[dict[str, str]] = [dict(files)]
     query = {"query": task[:_LONGEST_QUERY]}
-    if gate.allows("recall") and (facts := await gate.look("recall", query)) and not facts.startswith("("):
-        rivals.append({"memory": facts[:room]})
+    if gate.allows("recall") and (facts := await gate.look("recall", query)) and not facts.empty:
+        rivals.append({"memory": facts.text[:room]})
     if gate.allows("search_docs") and await gate.look("search_docs", query):
         rivals.append({})
         for sentence in pick(task, state.last_retrieved, room // 2):
@@ -72,6 +76,11 @@ async def elsewhere(task: str, files: Mapping[str, str], gate: Gate, state: RunS
             rivals[-1][source] = f"{rivals[-1].get(source, '')}\n{sentence.text}".strip()
     fits = weights(task, [" ".join([*rival, *rival.values()]) for rival in rivals])
     return rivals[best] if (best := fits.index(max(fits))) else {}
+
+
+async def _look(gate: Gate, kind: type[Data], tool: str, /, **arguments: object) -> Data | None:
+    result = await gate.look(tool, arguments)
+    return result.data if result and isinstance(result.data, kind) else None
 
 
 async def _best_matches(task: str, gate: Gate, files: list[str], by_content: bool) -> list[str]:
@@ -86,8 +95,8 @@ async def _best_matches(task: str, gate: Gate, files: list[str], by_content: boo
             for path in holders:
                 scores[path] += weight / len(holders) ** 0.5
     for term in terms(task) if by_content else ():
-        found = await gate.look("grep", {"pattern": expression(term), "names_only": True}) or ""
-        holders = [path for path in found.split("\n") if path in scores]
+        matches = await _look(gate, Matches, "grep", pattern=expression(term), names_only=True) or Matches(())
+        holders = [match.path for match in matches.found if match.path in scores]
         for path in holders:
             scores[path] += min(len(term), 8) / 6 / len(holders) ** 0.5
     ranked = sorted((path for path in files if scores[path]), key=lambda path: -scores[path])
@@ -96,21 +105,19 @@ async def _best_matches(task: str, gate: Gate, files: list[str], by_content: boo
 
 async def _excerpt(task: str, gate: Gate, path: str, room: int) -> Lines:
     """A small file whole. Of a large one, its first lines and those that share the task's rarest words."""
-    text = await gate.look("read_file", {"path": path, "limit": room // 8})
-    if text is None:
+    page = await _look(gate, FilePage, "read_file", path=path, limit=room // 8)
+    if page is None:
         return {}
-    text, more, _ = text.partition("\n[Lines ")
-    lines = dict(enumerate(text.split("\n"), 1))
-    if not more and len(text) <= room:
+    lines = dict(enumerate(page.lines, 1))
+    if not page.more and len("\n".join(page.lines)) <= room:
         return lines
     candidates: Lines = {}
     scores: dict[int, float] = {}
     for term in terms(task):
-        found = await gate.look("grep", {"pattern": expression(term), "path": path}) or ""
-        matches = re.findall(rf"^{re.escape(path)}:(\d+):(.*)$", found, re.MULTILINE)
-        for number, line in matches:
-            candidates[int(number)] = line
-            scores[int(number)] = scores.get(int(number), 0) + 1 / len(matches) ** 0.5
+        matches = await _look(gate, Matches, "grep", pattern=expression(term), path=path) or Matches(())
+        for match in matches.found:
+            candidates[match.line] = match.text
+            scores[match.line] = scores.get(match.line, 0) + 1 / len(matches.found) ** 0.5
     best = [number for number in sorted(scores) if scores[number] >= max(scores.values()) * 0.6]
     if len(best) > _MATCHING_LINES:
         best = best[: _MATCHING_LINES // 2] + best[-_MATCHING_LINES // 2 :]
