@@ -1,5 +1,6 @@
 """One request to a model and its reply: the same for the embedded engine and for a server on the network."""
 
+import base64
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Literal, Protocol, Self
@@ -9,6 +10,8 @@ from pydantic import Field
 from appliance.core.config.routes import Choice, Work
 from appliance.core.errors import ModelError
 from appliance.core.value import JsonObject, Value
+
+ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh"]
 
 
 class ToolSpec(Value):
@@ -25,6 +28,21 @@ class ToolCall(Value):
     arguments: JsonObject
 
 
+class Image(Value):
+    media_type: str
+    """Such as image/png."""
+    data: str
+    """The file's bytes, in base64."""
+
+    @classmethod
+    def of(cls, media_type: str, content: bytes) -> Self:
+        return cls(media_type=media_type, data=base64.b64encode(content).decode())
+
+    @property
+    def content(self) -> bytes:
+        return base64.b64decode(self.data)
+
+
 class Message(Value):
     role: Literal["system", "user", "assistant", "tool"]
     content: str = ""
@@ -34,6 +52,8 @@ class Message(Value):
     """For a tool message, the call that it answers."""
     verbatim: str | None = None
     """For an assistant message, the engine's own record of the tokens that it generated. Opaque to everyone else."""
+    images: tuple[Image, ...] = Field((), exclude_if=lambda images: not images)
+    """For a user or tool message. The model is shown them before the text."""
 
 
 class Sampling(Value):
@@ -45,14 +65,34 @@ class Sampling(Value):
     min_p: float | None = Field(None, ge=0, le=1)
     presence_penalty: float | None = Field(None, ge=-2, le=2)
     frequency_penalty: float | None = Field(None, ge=-2, le=2)
+    repeat_penalty: float | None = Field(None, gt=0, le=10, exclude_if=lambda penalty: penalty is None)
     seed: int | None = None
 
     def over(self, defaults: Self) -> Self:
         return defaults.model_copy(update=self.model_dump(exclude_none=True))
 
 
+class Completion(Value):
+    """Text to be continued as it stands, with no chat template."""
+
+    prompt: str
+    suffix: str | None = None
+    """What follows the text to be written, for a model that can fill in the middle."""
+
+
+class ModelInfo(Value):
+    context: int
+    profile: str = "plain"
+    """The harness profile, from the config or else the model's family."""
+    patterns: bool = False
+    vision: bool = False
+    """The model itself sees images."""
+
+
 class ChatRequest(Value):
-    messages: tuple[Message, ...]
+    messages: tuple[Message, ...] = ()
+    completion: Completion | None = None
+    """In place of messages and tools."""
     tools: tuple[ToolSpec, ...] = ()
     tool_choice: Literal["auto", "none", "required"] = "auto"
     only_tool: str | None = None
@@ -72,10 +112,16 @@ class ChatRequest(Value):
     """For the whole reply, reasoning included. None is whatever the context has left."""
     reasoning_tokens: int | None = None
     """0 turns reasoning off. None is the model's configured budget."""
+    reasoning_effort: ReasoningEffort | None = None
+    """For a template that takes one. `reasoning_tokens` is still the limit."""
+    template_arguments: JsonObject = Field(default_factory=dict)
+    """Further variables for the chat template, which clients send as `chat_template_kwargs`."""
     stop: tuple[str, ...] = ()
     sampling: Sampling = Sampling()
     background: bool = False
     """Yields to requests that a person is waiting for."""
+    prepared_for: ModelInfo | None = None
+    """If given, a fallback that differs from this is not asked, and `ModelSwitchedError` is raised."""
 
 
 class Usage(Value):
@@ -153,13 +199,6 @@ async def whole_reply(pieces: AsyncGenerator[Piece, None]) -> Reply:
     raise ModelError("the model ended without a reply")
 
 
-class ModelInfo(Value):
-    context: int
-    profile: str = "plain"
-    """The harness profile, from the config or else the model's family."""
-    patterns: bool = False
-
-
 class ModelStatus(Value):
     name: str
     kind: Literal["embedded", "url", "route"]
@@ -180,7 +219,8 @@ class ModelStatus(Value):
 
 
 class Model(Protocol):
-    async def info(self) -> ModelInfo: ...
+    async def info(self) -> ModelInfo:
+        """Where there is a fallback, this describes the model that is answering."""
 
     async def count(self, request: ChatRequest) -> int:
         """The prompt's length in tokens: exact for an embedded model, and a safe estimate for any other."""
@@ -196,7 +236,7 @@ class Model(Protocol):
 
 class Models(Protocol):
     def get(self, name: str | None, chosen: str | None = None) -> Model:
-        """The named model, or the default one. A route keeps to `chosen`, as long as that can be used."""
+        """The named model, or the default one. It keeps to `chosen`, a route's model or a fallback, while it can."""
 
     async def choose(self, name: str, work: Work) -> Choice | None:
         """Where a route sends this work. None for a model, and for a pool, which chooses at each request."""

@@ -56,7 +56,7 @@ class Upstream:
         return True
 
     async def info(self) -> ModelInfo:
-        return ModelInfo(context=self._config.context, profile=self._config.profile or "plain")
+        return ModelInfo(context=self._config.context, profile=self._config.profile or "standard")
 
     async def count(self, request: ChatRequest) -> int:
         return self._estimator.request(request)
