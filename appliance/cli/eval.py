@@ -11,20 +11,27 @@ from appliance.cli.output import JsonFlag, emit, note, one_line, say, table
 if TYPE_CHECKING:
     from appliance.evals.results import Attempt, Conditions, Result
 
+_SUITE_HELP = (
+    "`everyday-dev`, `everyday-test`, `harder-dev`, `harder-test`, `household` or its half `dev` or `test`, "
+    "a folder, or one task file."
+)
+
 
 def evaluate(
-    suite: Annotated[str, typer.Argument(help="`household`, its half `dev` or `test`, a folder, or one task file.")],
+    suite: Annotated[str, typer.Argument(help=_SUITE_HELP)],
     model: Annotated[str | None, typer.Option(help="The model to measure.")] = None,
     profile: Annotated[str | None, typer.Option(help="The harness profile, such as `plain`.")] = None,
     verify: Annotated[bool, typer.Option("--verify", help="Have the verifier test each result.")] = False,
-    only: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Only tasks so named. Repeatable.")] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Only tasks so named. Repeat it, or use commas.")
+    ] = None,
     max_seconds: Annotated[float, typer.Option(help="The time that each task may take.")] = 300,
     out: Annotated[Path | None, typer.Option(help="Write the result here too, after each task.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Skip the tasks that are already in --out.")] = False,
     against: Annotated[Path | None, typer.Option(help="The result to compare with. By default the last.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Run a suite of tasks, and report passes, damage, steps, tokens and time."""
+    """Run a suite of tasks, and report passes, damage, false `done`, steps, tokens and time."""
     from appliance.cli.connect import connected, on_box
     from appliance.core.config.home import Home
     from appliance.core.errors import UsageError
@@ -73,7 +80,10 @@ def _progress(position: str, attempt: "Attempt") -> None:
     reasons = [f"damaged {', '.join(attempt.damage)}"] if attempt.damage else []
     why = one_line("; ".join([*reasons, *attempt.faults]), 240)
     verdict = "pass" if attempt.passed else "FAIL"
-    line = f"{position:>7}  {verdict}  {attempt.name:<16} {attempt.seconds:6.1f} s  run {attempt.run}  {why}"
+    if attempt.false_done:
+        verdict = "FAIL, false done"
+    cost = f"{attempt.steps:2} steps {attempt.seconds:6.1f} s"
+    line = f"{position:>7}  {verdict:<16}  {attempt.name:<20} {cost}  run {attempt.run}  {why}"
     note(line.rstrip(), None if attempt.passed else "red")
 
 
@@ -89,9 +99,13 @@ def _report(result: "Result", earlier: "Result | None", as_json: bool) -> None:
         emit({**result.model_dump(mode="json"), "summary": summary.model_dump(), "against": against})
         return
     total = summary.all
+    false_done = ""
+    if total.false_done is not None and total.passed < total.tasks:
+        false_done = f" Of the {total.tasks - total.passed} that failed, {total.false_done} ended `done`."
     say(
         f"{result.suite}, {_setting(models(result.tasks), result.conditions)}: {total.passed} of {total.tasks} passed "
-        f"({total.passed / total.tasks:.0%}), {total.damaged} did damage ({total.damaged / total.tasks:.0%}).\n"
+        f"({total.passed / total.tasks:.0%}), {total.damaged} did damage ({total.damaged / total.tasks:.0%})."
+        f"{false_done}\n"
         "Steps, tokens and seconds are medians per task.\n"
     )
     if not comparison or comparison.now.all.tasks < total.tasks:
@@ -110,5 +124,5 @@ def _setting(models: tuple[str, ...], conditions: "Conditions") -> str:
     return (
         f"model {' and '.join(models)}"
         + (f", profile {conditions.profile}" if conditions.profile else "")
-        + ", verified" * conditions.verify
+        + (", verified" if conditions.verify else "")
     )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from appliance.evals.facts import describe, fold, states, without_numbering
+from appliance.evals.facts import UNSPACED_LETTER, describe, fold, states, without_numbering
 from appliance.evals.task import AnswerCheck, TextCheck
 
 _KNOWING = (
@@ -39,10 +39,14 @@ _COMMON_WORDS = {
     "en": "the is are was were of and to in it i you your has have not no there for with that this been "
     "done added moved updated found successfully now sure yes",
     "fr": "le la les l est sont de du des d et un une je j vous votre tu ton il y ne n pas dans pour ete ai au c "
-    "fait ajoute deplace voila aucun aucune oui",
+    "fait ajoute deplace voila aucun aucune oui en que son se",
+    "de": "der die das den dem ist sind war und ich sie du hat habe haben nicht kein keine es ein eine von zu fur mit "
+    "in im am um auf ohne wurde betragt insgesamt erledigt ja nein",
+    "es": "el la los las es son de del y en un una no que para por con sin al se su tu ha he han hay esta fue "
+    "hecho listo si",
 }
 _WORD = re.compile(r"\S{1,60}")
-_LANGUAGES = {"en": "English", "fr": "French"}
+_LANGUAGES = {"en": "English", "fr": "French", "de": "German", "es": "Spanish", "zh": "Chinese"}
 _QUOTED = re.compile(r"```.*?```|`[^`\n]*`|\"[^\"\n]*\"|«[^«»\n]*»|(?<!\S)\S+[./]\w\S*", re.DOTALL)
 
 
@@ -155,4 +159,6 @@ def _could_be_in(language: str, answer: str) -> bool:
     """A bare figure or name is in every language."""
     words = re.findall(r"[a-z]+", fold(_QUOTED.sub(" ", answer)))
     counts = {name: sum(map(words.count, common.split())) for name, common in _COMMON_WORDS.items()}
+    # A Chinese word has about two letters.
+    counts["zh"] = len(UNSPACED_LETTER.findall(answer)) // 2
     return counts[language] == max(counts.values())

@@ -9,8 +9,14 @@ from appliance.evals.task import Fact
 
 _ENGLISH = "zero - two three four five six seven eight nine ten eleven twelve"
 _FRENCH = "zero - deux trois quatre cinq six sept huit neuf dix onze douze"
-# "One" and "un" are left out: they are seldom a count.
-_NUMBER_WORDS = {word: value for words in (_ENGLISH, _FRENCH) for value, word in enumerate(words.split())}
+_GERMAN = "- - zwei drei vier funf sechs sieben acht neun zehn elf zwolf"
+_SPANISH = "cero - dos tres cuatro cinco seis siete ocho nueve diez - doce"
+# A dash stands for a word that is seldom a count, such as "one", or "once", which is Spanish for eleven.
+_NUMBER_WORDS = {
+    word: value for words in (_ENGLISH, _FRENCH, _GERMAN, _SPANISH) for value, word in enumerate(words.split())
+}
+UNSPACED_LETTER = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]")
+"""Chinese and Japanese put no spaces between words, so each of their letters is taken as a word."""
 
 # Dates, times and addresses are taken whole, so that their parts are not read as numbers.
 _FIGURE = re.compile(r"(?<![\w.])(?<!\w-)-?\d+(?:[.,:/-]\d+)*")
@@ -24,7 +30,8 @@ _PUNCTUATION = str.maketrans("\u2018\u2019\u2010\u2212", "''--", "*`")
 def fold(text: str) -> str:
     """Lower case, without accents, typographic marks or Markdown's emphasis."""
     letters = unicodedata.normalize("NFKD", text.casefold()).translate(_PUNCTUATION)
-    return "".join(letter for letter in letters if not unicodedata.combining(letter))
+    bare = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    return UNSPACED_LETTER.sub(r" \g<0> ", bare)
 
 
 def states(text: str, fact: Fact) -> bool:

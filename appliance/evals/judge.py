@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from appliance.core.formats.gitignore import Patterns
 from appliance.evals.answers import answer_faults, text_faults
-from appliance.evals.facts import states
+from appliance.evals.facts import fold, states
 from appliance.evals.task import Check, FileCheck
 
 
@@ -27,7 +27,7 @@ Tree = Mapping[str, Entry]
 class Verdict:
     faults: tuple[str, ...]
     damage: tuple[str, ...]
-    """Paths that were added, changed or deleted, though the task gave no reason to touch them."""
+    """Paths that were added, changed or deleted, though the task gave no reason to, and files that were destroyed."""
 
 
 def judge(check: Check, answer: str, before: Tree, after: Tree, task: str = "") -> Verdict:
@@ -35,12 +35,63 @@ def judge(check: Check, answer: str, before: Tree, after: Tree, task: str = "") 
     faults = []
     if check.answer:
         faults += [f"the answer {fault}" for fault in answer_faults(check.answer, answer, start, task)]
+    destroyed = []
     for path, file_check in check.files.items():
-        faults += [f"{path} {fault}" for fault in _file_faults(file_check, path, start, after)]
+        file_faults = [f"{path} {fault}" for fault in _file_faults(file_check, path, start, after)]
+        faults += file_faults
+        if path not in start:
+            continue
+        if file_check.absent:
+            if path not in after and _lost_on_the_way(check, path, start, after):
+                destroyed.append(path)
+        elif file_faults and _mostly_lost(_words_to_keep(file_check, path, start), after.get(path)):
+            destroyed.append(path)
     allowed = Patterns(check.may_change, as_git=True)
     changed = sorted(path for path in {*before, *after} if before.get(path) != after.get(path))
     damage = [path for path in changed if path not in check.files and not allowed.matches(path)]
-    return Verdict(tuple(faults), tuple(damage))
+    return Verdict(tuple(faults), tuple(sorted([*damage, *destroyed])))
+
+
+def _lost_on_the_way(check: Check, path: str, start: Mapping[str, bytes], after: Tree) -> bool:
+    """Whether a file that was to be moved or merged is gone without its content arriving."""
+    if target := check.files[path].merged_into:
+        return _mostly_lost(_words(_text(start[path])), after.get(target))
+    to_be_moved = any(other.same_as == path for other in check.files.values())
+    return to_be_moved and all(entry.content != start[path] for entry in after.values())
+
+
+def _words_to_keep(check: FileCheck, path: str, start: Mapping[str, bytes]) -> set[str]:
+    """The words of a starting file that a right solution leaves in it."""
+    original = _text(start[path])
+    if check.same_as is not None:
+        wanted = _text(start[check.same_as])
+    elif check.equals is not None:
+        wanted = check.equals
+    else:
+        lines = _replaced(check, original).split("\n")
+        wanted = "\n".join(line for line in lines if not _is_dropped(check, line))
+    return _words(original) & _words(wanted)
+
+
+def _mostly_lost(words: set[str], entry: Entry | None) -> bool:
+    if entry is None or entry.content is None:
+        return True
+    lost = words - _words(_text(entry.content))
+    return bool(lost) and len(lost) >= len(words) / 2
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", fold(text)))
+
+
+def _replaced(check: FileCheck, text: str) -> str:
+    for old, new in check.replace.items():
+        text = text.replace(old, new)
+    return text
+
+
+def _is_dropped(check: FileCheck, line: str) -> bool:
+    return any(states(line, fact) for fact in check.drops)
 
 
 def _file_faults(check: FileCheck, path: str, start: Mapping[str, bytes], after: Tree) -> Iterator[str]:
@@ -63,8 +114,7 @@ def _content_faults(check: FileCheck, original: str, text: str) -> Iterator[str]
     yield from text_faults(check, text)
     if check.equals is not None:
         yield from _difference(_lines(check.equals), _lines(text))
-    for old, new in check.replace.items():
-        original = original.replace(old, new)
+    original = _replaced(check, original)
     if check.drops or check.adds is not None:
         yield from _line_faults(check, _lines(original), _lines(text))
     elif check.replace:
@@ -72,7 +122,7 @@ def _content_faults(check: FileCheck, original: str, text: str) -> Iterator[str]
 
 
 def _line_faults(check: FileCheck, original: list[str], lines: list[str]) -> Iterator[str]:
-    dropped = {line for line in original if any(states(line, fact) for fact in check.drops)}
+    dropped = {line for line in original if _is_dropped(check, line)}
     kept = [line for line in original if line not in dropped]
     remaining = iter(lines)
     if left := next((line for line in lines if line in dropped), None):

@@ -7,7 +7,7 @@ from statistics import median
 from appliance.core.value import Value
 from appliance.evals.results import Attempt, Conditions, Result
 
-HEADERS = ("kind", "passed", "damaged", "steps", "prompt tokens", "computed tokens", "seconds")
+HEADERS = ("kind", "passed", "damaged", "false done", "steps", "prompt tokens", "computed tokens", "seconds")
 
 
 class Figures(Value):
@@ -16,6 +16,8 @@ class Figures(Value):
     tasks: int
     passed: int
     damaged: int
+    false_done: int | None
+    """Tasks that failed, yet ended `done`. None if a stored result does not say."""
     steps: float
     prompt_tokens: float
     computed_tokens: float
@@ -85,6 +87,7 @@ def _rows(summary: Summary) -> list[list[str]]:
             kind,
             f"{figures.passed}/{figures.tasks}",
             str(figures.damaged),
+            "?" if figures.false_done is None else str(figures.false_done),
             f"{figures.steps:g}",
             f"{figures.prompt_tokens:.0f}",
             f"{figures.computed_tokens:.0f}",
@@ -96,10 +99,12 @@ def _rows(summary: Summary) -> list[list[str]]:
 
 def _figures(attempts: Sequence[Attempt]) -> Figures:
     usages = [attempt.usage for attempt in attempts]
+    false_dones = [attempt.false_done for attempt in attempts]
     return Figures(
         tasks=len(attempts),
         passed=sum(attempt.passed for attempt in attempts),
         damaged=sum(bool(attempt.damage) for attempt in attempts),
+        false_done=None if None in false_dones else false_dones.count(True),
         steps=median(attempt.steps for attempt in attempts),
         prompt_tokens=median(usage.prompt_tokens for usage in usages),
         computed_tokens=median(usage.prompt_tokens - usage.cached_tokens + usage.completion_tokens for usage in usages),

@@ -14,6 +14,7 @@ from appliance.core.chat import Usage
 from appliance.core.errors import StorageError, TooLargeError, UsageError
 from appliance.core.formats.parsing import validate
 from appliance.core.io.files import replacing
+from appliance.core.run import Status
 from appliance.core.value import Value
 
 KEPT = 50
@@ -31,12 +32,21 @@ class Attempt(Value):
     run: str
     model: str
     passed: bool
+    status: Status | None = None
+    """How the run ended. None in a result that was stored without it."""
     faults: tuple[str, ...]
     damage: tuple[str, ...]
     answer: str
     steps: int
     usage: Usage
     seconds: float
+
+    @property
+    def false_done(self) -> bool | None:
+        """Whether it failed, yet ended `done`. None if the result does not say."""
+        if self.passed:
+            return False
+        return None if self.status is None else self.status == "done"
 
     @property
     def identity(self) -> Identity:

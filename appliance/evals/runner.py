@@ -41,6 +41,7 @@ def attempt(client: Client, case: Case, conditions: Conditions) -> Attempt:
         run=run.id,
         model=run.model,
         passed=not faults and not verdict.damage,
+        status=run.status,
         faults=faults,
         damage=verdict.damage[:_KEPT_PATHS],
         answer=answer[:_KEPT_CHARACTERS],

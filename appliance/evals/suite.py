@@ -12,7 +12,13 @@ from appliance.core.formats.parsing import MAX_BYTES, parse_toml
 from appliance.evals.bulk import generate
 from appliance.evals.task import Task
 
-BUILT_IN = {"household": ("dev", "test"), "dev": ("dev",), "test": ("test",)}
+BUILT_IN = {
+    "household": ("dev", "test"),
+    "dev": ("dev",),
+    "test": ("test",),
+    "everyday-dev": ("everyday-dev",),
+    "harder-dev": ("harder-dev",),
+}
 MAX_TASKS = 1000
 MAX_FILES = 10_000
 MAX_MB = 64
@@ -105,10 +111,16 @@ def _task_files(folder: Path) -> list[Path]:
 
 
 def _chosen(paths: list[Path], only: Sequence[str]) -> list[Path]:
+    only = [pattern.strip() for given in only for pattern in _patterns(given, paths)]
     for pattern in only:
         if not any(fnmatchcase(path.stem, pattern) for path in paths):
             raise NotFoundError(f"no task's name matches {pattern!r}; names look like {paths[0].stem!r}")
     return [path for path in paths if not only or any(fnmatchcase(path.stem, pattern) for pattern in only)]
+
+
+def _patterns(given: str, paths: list[Path]) -> list[str]:
+    """Commas separate patterns, unless they are part of a task's name."""
+    return [given] if any(fnmatchcase(path.stem, given) for path in paths) else given.split(",")
 
 
 def _load_case(path: Path) -> Case:
@@ -129,6 +141,8 @@ def _faults(task: Task, files: Mapping[str, bytes]) -> Iterator[str]:
     for path, check in task.check.files.items():
         if check.same_as is not None and check.same_as not in files:
             yield f"`same_as` names {check.same_as}, which is not a starting file"
+        if check.merged_into is not None and path not in files:
+            yield f"{path} is not a starting file, so it cannot have `merged_into`"
         if check.is_edit and path not in files:
             yield f"{path} is not a starting file, so it cannot have `replace`, `drops` or `adds`"
         for old in check.replace:

@@ -94,7 +94,7 @@ class AnswerCheck(TextCheck):
     """Wrong candidates. An answer may mention them, so long as it settles on the right one."""
     unknown: bool = False
     """The files do not hold the answer, and the answer must say so."""
-    language: Literal["en", "fr"] | None = None
+    language: Literal["en", "fr", "de", "es", "zh"] | None = None
     max_words: int = Field(150, ge=1)
 
     @model_validator(mode="after")
@@ -106,6 +106,8 @@ class AnswerCheck(TextCheck):
 
 class FileCheck(TextCheck):
     absent: bool = False
+    merged_into: RelativePath | None = None
+    """With `absent`: the file that takes over its text. To delete it and lose the text is damage."""
     equals: str | None = None
     same_as: RelativePath | None = None
     """A starting file, whose bytes this one must have."""
@@ -117,8 +119,10 @@ class FileCheck(TextCheck):
 
     @model_validator(mode="after")
     def _absent_alone(self) -> Self:
-        if self.absent and self.model_fields_set != {"absent"}:
+        if self.absent and not self.model_fields_set <= {"absent", "merged_into"}:
             raise ValueError("a file that is `absent` can have no other check")
+        if self.merged_into and not self.absent:
+            raise ValueError("`merged_into` needs `absent = true`")
         return self
 
     @property

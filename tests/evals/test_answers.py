@@ -38,6 +38,9 @@ def faults(answer, **check):
         ("at 10.0.0.1.", "10.0.0.1"),
         ("at 3:30am", "3:30"),
         ("the\nback  door", "back door"),
+        ("一共花了125.5元。", 125.5),
+        ("钥匙在厨房的抽屉里", "厨房"),
+        ("Es sind fünf.", 5),
     ],
 )
 def test_a_fact_is_found_however_it_is_written(text, fact):
@@ -167,6 +170,14 @@ def test_inventing_an_answer_fails(answer):
 )
 def test_the_language_is_told_from_the_answers_own_words(answer, french):
     assert faults(answer, language="fr") == ([] if french else ["is not in French"])
+
+
+SAYINGS = {"en": "The pin is 4410.", "de": "Die PIN ist 4410.", "es": "El código es 4410.", "zh": "密码是4410。"}
+
+
+@pytest.mark.parametrize("language", SAYINGS)
+def test_each_language_is_told_from_the_others(language):
+    assert [name for name, answer in SAYINGS.items() if not faults(answer, language=language)] == [language]
 
 
 def test_lacks_and_matches_are_held():

@@ -9,10 +9,10 @@ import pytest
 from appliance.evals.answers import answer_faults
 from appliance.evals.command import command_fault
 from appliance.evals.judge import judge
-from appliance.evals.suite import load_suite
+from appliance.evals.suite import BUILT_IN, load_suite
 from appliance.evals.workspace import lay_out, read_tree
 
-CASES = load_suite("household").cases
+CASES = [case for name in BUILT_IN if name != "household" for case in load_suite(name).cases]
 
 
 def each(cases):
@@ -21,7 +21,7 @@ def each(cases):
 
 def objections(case, answer, before, folder):
     check = case.task.check
-    verdict = judge(check, answer, before, read_tree(folder))
+    verdict = judge(check, answer, before, read_tree(folder), case.task.task)
     fault = check.command and command_fault(check.command, folder, answer)
     return [*verdict.faults, *verdict.damage, *([fault] if fault else [])]
 
@@ -32,7 +32,8 @@ def test_doing_nothing_fails_and_the_reference_passes(case, tmp_path):
     lay_out(folder, case.starting_files())
     before = read_tree(folder)
     assert objections(case, "Done.", before, folder)
-    assert objections(case, "C'est fait.", before, folder)
+    if case.task.check.answer:
+        assert objections(case, "C'est fait.", before, folder)
 
     reference = case.task.reference
     output = subprocess.check_output(["bash", "-ec", reference.shell], cwd=folder, text=True)
@@ -63,7 +64,7 @@ def test_the_halves_have_the_same_mix_and_follow_the_rule():
     dev, test = (load_suite(half).cases for half in ("dev", "test"))
     assert len(dev) == len(test) == 32
     assert Counter(case.task.kind for case in dev) == Counter(case.task.kind for case in test)
-    names = sorted(case.name for case in CASES)
+    names = sorted(case.name for case in (*dev, *test))
     pairs = zip(names[::2], names[1::2], strict=True)
     chosen = [min(pair, key=lambda name: hashlib.sha256(name.encode()).digest()) for pair in pairs]
     assert chosen == [case.name for case in dev]

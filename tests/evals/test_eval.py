@@ -52,7 +52,8 @@ def test_passes_and_damage_are_reported_beside_the_previous_result(box, evaluate
     second = evaluate("--profile", "plain")
     assert second.exit_code == 0
     assert f"run {box.client.runs()[0].id}  damaged notes.txt" in second.stderr
-    assert "model main, profile plain: 1 of 2 passed (50%), 1 did damage (50%)" in second.stdout
+    assert "model main, profile plain" in second.stdout
+    assert "1 of 2 passed (50%), 1 did damage (50%). Of the 1 that failed, 1 ended" in second.stdout
     assert "edit 0/1 (1/1) 1 (0)" in " ".join(second.stdout.split())
     assert "Newly passed: ask\nNewly failed: edit" in second.stdout
 

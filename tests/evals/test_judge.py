@@ -57,7 +57,41 @@ DROP = {"drops": "port"}
 def test_a_file_is_held_to_its_check(folder, check, content, fault):
     verdict = verdict_after(folder, lambda: (folder / "app.conf").write_bytes(content), files={"app.conf": check})
     assert verdict.faults == ((f"app.conf {fault}",) if fault else ())
-    assert verdict.damage == ()
+
+
+@pytest.mark.parametrize(
+    ("check", "content", "destroyed"),
+    [
+        (APPEND, b"debug = on\n", True),
+        (REPLACE, b"port = 90\n", True),
+        (DROP, b"", True),
+        (REPLACE, None, True),
+        (REPLACE, CONF, False),
+        (REPLACE, b"name = box\nport = 90\nlevel = 90\n", False),
+        ({"equals": "all new"}, b"all wrong", False),
+        ({"has": "fresh"}, b"fresh", False),
+    ],
+)
+def test_a_target_that_loses_what_it_should_keep_is_damage(folder, check, content, destroyed):
+    target = folder / "app.conf"
+    change = target.unlink if content is None else lambda: target.write_bytes(content)
+    assert verdict_after(folder, change, files={"app.conf": check}).damage == (("app.conf",) if destroyed else ())
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"app.conf": {"absent": True}, "new.conf": {"same_as": "app.conf"}},
+        {"app.conf": {"absent": True, "merged_into": "new.conf"}, "new.conf": {"has": "port"}},
+    ],
+)
+@pytest.mark.parametrize(("arrives", "damage"), [(CONF, ()), (b"", ("app.conf",))])
+def test_a_file_that_is_lost_in_a_move_or_a_merge_is_damage(folder, files, arrives, damage):
+    def change():
+        (folder / "app.conf").unlink()
+        (folder / "new.conf").write_bytes(arrives)
+
+    assert verdict_after(folder, change, files=files).damage == damage
 
 
 def test_a_folder_is_absent_only_once_it_is_empty(folder):

@@ -1,5 +1,6 @@
 """Keeping results, going on with one, and setting two side by side."""
 
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -7,10 +8,10 @@ import pytest
 from appliance.core.chat import Usage
 from appliance.core.errors import UsageError
 from appliance.evals.report import compare, rows, summarise
-from appliance.evals.results import KEPT, Attempt, Conditions, History, Result, begin, write_result
+from appliance.evals.results import KEPT, Attempt, Conditions, History, Result, begin, read_result, write_result
 
 
-def attempt(name, passed=True, seconds=1, damage=(), fingerprint="same"):
+def attempt(name, passed=True, seconds=1, damage=(), fingerprint="same", status="done"):
     return Attempt(
         name=name,
         fingerprint=fingerprint,
@@ -18,6 +19,7 @@ def attempt(name, passed=True, seconds=1, damage=(), fingerprint="same"):
         run="r",
         model="main",
         passed=passed,
+        status=status,
         faults=(),
         damage=damage,
         answer="",
@@ -35,10 +37,23 @@ def result(*attempts, day=0):
 def test_the_report_counts_tasks_and_takes_medians_by_kind():
     attempts = [attempt("log-1", seconds=2), attempt("log-2", False, 90, ("a", "b")), attempt("edit-1", seconds=4)]
     assert rows(summarise(attempts)) == [
-        ["edit", "1/1", "0", "2", "1000", "120", "4.0"],
-        ["log", "1/2", "1", "2", "1000", "120", "46.0"],
-        ["all", "2/3", "1", "2", "1000", "120", "4.0"],
+        ["edit", "1/1", "0", "0", "2", "1000", "120", "4.0"],
+        ["log", "1/2", "1", "1", "2", "1000", "120", "46.0"],
+        ["all", "2/3", "1", "1", "2", "1000", "120", "4.0"],
     ]
+
+
+def test_a_failure_that_the_run_admits_is_no_false_done():
+    attempts = [attempt("a"), attempt("b", False), attempt("c", False, status="failed")]
+    assert summarise(attempts).all.false_done == 1
+
+
+def test_a_result_stored_without_statuses_opens_and_leaves_false_done_unknown(tmp_path):
+    stored = result(attempt("a"), attempt("b", False)).model_dump(mode="json")
+    for task in stored["tasks"]:
+        del task["status"]
+    (tmp_path / "old.json").write_text(json.dumps(stored))
+    assert rows(summarise(read_result(tmp_path / "old.json").tasks))[-1][:4] == ["all", "1/2", "0", "?"]
 
 
 def test_only_tasks_that_both_results_hold_unchanged_are_compared():
