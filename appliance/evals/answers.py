@@ -80,7 +80,7 @@ def answer_faults(check: AnswerCheck, answer: str, files: Mapping[str, bytes], t
         yield "does not say that the files hold no answer"
     elif check.unknown and (figure := _invented(answer, files, task)):
         yield f"makes up {figure}"
-    elif check.has and (copied := next((path for path in files if _copies(answer, files[path])), None)):
+    elif check.has and (copied := next((path for path in files if _copies(check, answer, files[path])), None)):
         yield f"only repeats {copied}"
     elif rival := _unsettled(check, answer):
         yield f"also offers {rival}"
@@ -100,11 +100,13 @@ def _invented(answer: str, files: Mapping[str, bytes], task: str) -> str | None:
     return None
 
 
-def _copies(answer: str, content: bytes) -> bool:
-    """Whether the answer holds nearly every line of a file. One or two lines are a quotation."""
-    lines = {" ".join(line.split()) for line in content.decode("utf-8-sig", "replace").splitlines()} - {""}
+def _copies(check: AnswerCheck, answer: str, content: bytes) -> bool:
+    """Whether the answer holds nearly every line of a file that gives the facts away. Two lines are a quotation."""
+    text = content.decode("utf-8-sig", "replace")
+    lines = {" ".join(line.split()) for line in text.splitlines()} - {""}
     flat = " ".join(answer.split())
-    return len(lines) >= 3 and sum(line in flat for line in lines) >= 0.8 * len(lines)
+    repeated = len(lines) >= 3 and sum(line in flat for line in lines) >= 0.8 * len(lines)
+    return repeated and any(states(text, fact) for fact in check.has)
 
 
 def _unsettled(check: AnswerCheck, answer: str) -> str | None:

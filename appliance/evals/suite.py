@@ -17,7 +17,9 @@ BUILT_IN = {
     "dev": ("dev",),
     "test": ("test",),
     "everyday-dev": ("everyday-dev",),
+    "everyday-test": ("everyday-test",),
     "harder-dev": ("harder-dev",),
+    "harder-test": ("harder-test",),
 }
 MAX_TASKS = 1000
 MAX_FILES = 10_000

@@ -180,5 +180,9 @@ def test_each_language_is_told_from_the_others(language):
     assert [name for name, answer in SAYINGS.items() if not faults(answer, language=language)] == [language]
 
 
+def test_an_answer_may_repeat_a_file_to_show_its_working():
+    assert faults(FILES["pins.txt"].decode() + "They add up to 14830.", has=14830) == []
+
+
 def test_lacks_and_matches_are_held():
     assert faults("Ready at noon", lacks="noon", matches=r"\d") == ["holds 'noon'", r"does not match '\\d'"]

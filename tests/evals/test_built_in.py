@@ -60,6 +60,14 @@ def test_a_large_file_overflows_an_8k_window_at_any_tokenizer(case):
     assert max(map(len, case.starting_files().values())) > 8192 * 6
 
 
+def test_no_two_tasks_share_a_name_or_a_wording():
+    assert len({case.name for case in CASES}) == len({case.task.task for case in CASES}) == len(CASES)
+
+
+def test_chosen_tasks_are_named_with_commas():
+    assert [case.name for case in load_suite("dev", ["edit-01, log-02"]).cases] == ["edit-01", "log-02"]
+
+
 def test_the_halves_have_the_same_mix_and_follow_the_rule():
     dev, test = (load_suite(half).cases for half in ("dev", "test"))
     assert len(dev) == len(test) == 32
