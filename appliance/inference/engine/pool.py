@@ -70,10 +70,12 @@ class Pool:
             raise ModelError(str(error)) from None
         async with self._one_load:
             await self._make_room(self._needs[name])
+            model = self._config.models[name]
+            template = model.template and (self._home.data / model.template.expanduser()).absolute()
             load = frames.Load(
                 path=self._path(name),
                 cache=self._home.prompt_cache.absolute(),
-                model=self._config.models[name],
+                model=model.model_copy(update={"template": template}),
                 engine=self._config.engine,
             )
             return await ModelWorker.start(name, load)
