@@ -1,24 +1,29 @@
 """Reading calls in a family's syntax. Spacing is forgiven, since recovered calls had no grammar to hold them."""
 
+import ast
 import json
 import re
 import secrets
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 from appliance.core.chat import ToolCall, ToolSpec
 from appliance.core.errors import UsageError
 from appliance.core.value import JsonObject
 from appliance.inference.dialects import schemas
-from appliance.inference.dialects.family import Arguments, CallForm
+from appliance.inference.dialects.family import ID, NAME, VARYING, Arguments, CallForm
 
+SHORT_ID = "[A-Za-z0-9]{9}"
 _DECODER = json.JSONDecoder(strict=False)
 _SPACE = re.compile(r"\s*")
 _BARE_KEY = re.compile(r"[^\s:,{}\[\]]+")
 _ID = re.compile(r'\w*"')
 _PYTHON = {"True": True, "False": False, "None": None}
+_KEYWORD = re.compile(r"[^\s=,()]+")
+_PYTHON_STRING = re.compile(r"""('{3}|"{3}|'|")(?:[^\\]|\\.)*?\1""", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -29,12 +34,20 @@ class Reading:
     whole: bool
 
 
-def make_call(name: str, arguments: object) -> ToolCall:
+def make_call(name: str, arguments: object, written: str = "") -> ToolCall:
     """Raises ValueError for what no client could be sent: infinity, or half of a surrogate pair."""
     if not isinstance(arguments, dict):
         raise ValueError("arguments must be an object")
     json.dumps(arguments, allow_nan=False, ensure_ascii=False).encode()
-    return ToolCall(id=f"call_{secrets.token_hex(12)}", name=name, arguments=arguments)
+    # Results must carry the id that the model wrote, but a model may write the same one twice.
+    unique = f"{secrets.token_hex(8)}_{written}" if re.fullmatch(SHORT_ID, written) else None
+    return ToolCall(id=f"call_{unique or secrets.token_hex(12)}", name=name, arguments=arguments)
+
+
+def written_id(call_id: str) -> str | None:
+    """The id that the model gave a call, if `make_call` could keep it."""
+    found = re.fullmatch(f"call_[0-9a-f]+_({SHORT_ID})", call_id)
+    return found[1] if found else None
 
 
 def read_calls(text: str, start: int, form: CallForm, tools: Mapping[str, ToolSpec]) -> Reading:
@@ -43,9 +56,9 @@ def read_calls(text: str, start: int, form: CallForm, tools: Mapping[str, ToolSp
     end = start
     try:
         reader.expect(form.open + form.first)
-        if form.last and reader.take(form.last):
+        if form.last.strip() and reader.take(form.last):
             return Reading([], reader.at, True)
-        while not calls or (form.again is not None and reader.take(form.again)):
+        while not calls or reader.take_again(form):
             calls.append(reader.call(form, tools))
             end = reader.at
         reader.expect(form.last)
@@ -54,9 +67,13 @@ def read_calls(text: str, start: int, form: CallForm, tools: Mapping[str, ToolSp
     return Reading(calls, reader.at, True)
 
 
-@cache
+@lru_cache(maxsize=4096)
 def _spaced(literal: str) -> re.Pattern[str]:
-    return re.compile("".join(r"\s*" + re.escape(part) for part in re.findall(r"\w+|\S", literal)))
+    patterns = []
+    for part in re.findall(r"\$?\w+|\S", literal):
+        pattern = VARYING.get(part, re.escape(part))
+        patterns.append(r"\s*" + (f"({pattern})" if part == ID else pattern))
+    return re.compile("".join(patterns))
 
 
 class Reader:
@@ -64,9 +81,24 @@ class Reader:
 
     def __init__(self, text: str, at: int = 0) -> None:
         self.text, self.at = text, at
+        self._id = ""
 
     def take(self, literal: str) -> bool:
-        return self._match(_spaced(literal)) is not None
+        found = _spaced(literal).match(self.text, self.at)
+        if found is None:
+            return False
+        self.at = found.end()
+        if found.lastindex:
+            self._id = found[1]
+        return True
+
+    def take_again(self, form: CallForm) -> bool:
+        """Pass on to a further call, if one begins here."""
+        if form.again is None:
+            return False
+        if form.again.strip():
+            return self.take(form.again)
+        return _spaced(form.before_name).match(self.text, self.at) is not None
 
     def expect(self, literal: str) -> None:
         if not self.take(literal):
@@ -82,12 +114,14 @@ class Reader:
         tool = self._tool(form, tools)
         if form.arguments.style == "tagged":
             arguments = self._tagged(form.arguments, tool.parameters)
+        elif form.arguments.style == "python":
+            arguments = self._keywords()
         else:
             arguments = self._quoted(form.arguments.quote) if form.arguments.quote else self.json()
         if form.before_id and self.take(form.before_id):
             self._match(_ID)
         self.expect(form.close)
-        return make_call(tool.name, arguments)
+        return make_call(tool.name, arguments, self._id)
 
     def _match(self, pattern: re.Pattern[str]) -> str | None:
         found = pattern.match(self.text, self.at)
@@ -105,7 +139,8 @@ class Reader:
         start = self.at
         for name in sorted(tools, key=len, reverse=True):
             self.at = start + len(name)
-            if self.text.startswith(name, start) and any(map(self.take, form.after_name)):
+            endings = (after.replace(NAME, name) for after in form.after_name)
+            if self.text.startswith(name, start) and any(map(self.take, endings)):
                 return tools[name]
         raise ValueError("no such tool")
 
@@ -113,7 +148,12 @@ class Reader:
         arguments = {}
         while self.take(tags.before_key):
             key = self._until(tags.after_key[0])
-            self.expect(tags.after_key[1:])
+            if not any(self.take(after[1:]) for after in (tags.after_key, *dict(tags.after_key_by_type).values())):
+                raise ValueError("expected the end of a key")
+            if tags.around_text and self.text.startswith(tags.around_text[0], self.at):
+                self.at += len(tags.around_text[0])
+                arguments[key] = self._until(tags.around_text[1] + tags.after_value)
+                continue
             # A value on lines of its own ends only at a closing tag on a line of its own.
             if tags.after_key.endswith("\n") and self.text.startswith("\n", self.at):
                 self.at += 1
@@ -122,6 +162,41 @@ class Reader:
                 raw = self._until(tags.after_value.strip("\n"))
             arguments[key] = _typed(raw, key, parameters)
         return arguments
+
+    def _keywords(self) -> JsonObject:
+        arguments = {}
+        self._match(_SPACE)
+        while key := self._match(_KEYWORD):
+            self.expect("=")
+            arguments[key] = self.python()
+            if not self.take(","):
+                break
+            self._match(_SPACE)
+        return arguments
+
+    def python(self) -> Any:
+        """A value as Python or JSON spells it."""
+        self._match(_SPACE)
+        if string := self._match(_PYTHON_STRING):
+            return _python_string(string)
+        if self.take("["):
+            items: list[Any] = []
+            while not self.take("]"):
+                self.expect("," if items else "")
+                items.append(self.python())
+            return items
+        if self.take("{"):
+            members: JsonObject = {}
+            while not self.take("}"):
+                self.expect("," if members else "")
+                key = str(self.python())
+                self.expect(":")
+                members[key] = self.python()
+            return members
+        for word, value in _PYTHON.items():
+            if self.take(word):
+                return value
+        return self.json()
 
     def _quoted(self, quote: str) -> Any:
         if self.take(quote):
@@ -144,10 +219,30 @@ class Reader:
         return members
 
 
+def _python_string(literal: str) -> Any:
+    # Models write line breaks inside any quotes, and backslashes that escape nothing.
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return ast.literal_eval(literal.replace("\r", "\\r").replace("\n", "\\n"))
+        except SyntaxError:
+            raise ValueError("not a string") from None
+
+
+def _whole_value(raw: str) -> Any:
+    try:
+        return _DECODER.decode(raw)
+    except ValueError:
+        reader = Reader(raw)
+        value = reader.python()
+        if raw[reader.at :].strip():
+            raise
+        return value
+
+
 def _typed(raw: str, key: str, parameters: JsonObject) -> Any:
     """Between tags, only the schema tells the number 1 from the string "1"."""
     try:
-        value = _PYTHON[raw.strip()] if raw.strip() in _PYTHON else _DECODER.decode(raw)
+        value = _whole_value(raw)
         kinds = [
             kind
             for outer in schemas.branches(parameters, parameters)

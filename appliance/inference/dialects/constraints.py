@@ -11,8 +11,10 @@ from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
 from appliance.core.chat import ToolSpec
 from appliance.core.errors import UsageError
 from appliance.core.value import JsonObject
-from appliance.inference.dialects.family import CallForm, Speech
-from appliance.inference.dialects.grammar import Rules, Values, regex
+from appliance.inference.dialects import schemas
+from appliance.inference.dialects.family import NAME, CallForm, Speech
+from appliance.inference.dialects.grammar import Values
+from appliance.inference.dialects.rules import Rules, common_start, regex
 from appliance.inference.dialects.vocabulary import Vocabulary
 
 CACHED_GRAMMARS = 16
@@ -118,27 +120,38 @@ class Constraints:
 
     def _calls(self, rules: Rules, form: CallForm, shape: Shape, loose: set[str | None]) -> str:
         literal = rules.literal
-        close = literal(form.close)
-        if form.before_id:
-            close = f'({literal(form.before_id)} /[A-Za-z0-9]{{9}}"/)? {close}'
-        bare_json = form.open.startswith("{")
-        opening, before = (
-            ("", form.open + form.before_name) if bare_json else (form.open + form.first, form.before_name)
-        )
-        options = []
-        for tool in shape.tools:
-            heads = (before + tool.name + after for after in form.after_name)
-            names = " | ".join(map(rules.json_literal if bare_json else literal, heads))
-            try:
-                arguments = Values(rules, tool.parameters, form.arguments, loose=tool.name in loose).arguments(close)
-            except UsageError as error:
-                raise UsageError(f"the parameters of tool {tool.name}: {error}") from None
-            options.append(f"({names}) {arguments}")
-        call = rules.rule(" | ".join(options))
+        call = rules.rule(" | ".join(_call(rules, form, tool, loose=tool.name in loose) for tool in shape.tools))
         calls = f"{call} ({literal(form.again)} {call})*" if shape.parallel and form.again is not None else call
         if shape.may_decline:
             calls = f"({calls})?"
-        return f"{literal(opening)} {calls} {literal(form.last)}"
+        last = literal(form.last)
+        if form.last.isspace():
+            last = f"({last})?" if shape.parallel else ""
+        opening = "" if _is_bare_json(form) else form.open + form.first
+        return f"{rules.syntax(opening)} {calls} {last}"
+
+
+def _is_bare_json(form: CallForm) -> bool:
+    return form.open.startswith("{")
+
+
+def _call(rules: Rules, form: CallForm, tool: ToolSpec, *, loose: bool) -> str:
+    close = rules.syntax(form.close)
+    if form.before_id:
+        close = f'({rules.literal(form.before_id)} /[A-Za-z0-9]{{9}}"/)? {close}'
+    try:
+        arguments = Values(rules, tool.parameters, form.arguments, loose=loose).arguments(close)
+    except UsageError as error:
+        raise UsageError(f"the parameters of tool {tool.name}: {error}") from None
+    heads = [form.before_name + tool.name + after.replace(NAME, tool.name) for after in form.after_name]
+    if _is_bare_json(form):
+        return f"({' | '.join(rules.json_literal(form.open + head) for head in heads)}) {arguments}"
+    if form.without_arguments is None or schemas.required(tool.parameters):
+        return f"({' | '.join(map(rules.syntax, heads))}) {arguments}"
+    bare = form.before_name + tool.name + form.without_arguments.replace(NAME, tool.name)
+    shared = common_start(heads[0], bare)
+    with_arguments, without = (rules.syntax(text.removeprefix(shared)) for text in (heads[0], bare))
+    return f"{rules.syntax(shared)} ({with_arguments} {arguments} | {without})"
 
 
 def _fault(source: str) -> str:

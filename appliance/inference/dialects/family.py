@@ -14,19 +14,34 @@ from appliance.core.value import Value
 
 FAMILIES = MODELS / "families"
 
+# These stand in a call's syntax for the parts that differ from call to call.
+NAME = "$name"
+ID = "$id"
+INDEX = "$index"
+VARYING = {ID: r"[A-Za-z0-9_-]{1,40}", INDEX: r"[0-9]{1,6}"}
+
 
 class Syntax(Value):
     """A value whose strings are all text that the model writes."""
 
 
 class Arguments(Syntax):
-    style: Literal["json", "tagged", "quoted"] = "json"
+    style: Literal["json", "tagged", "quoted", "python"] = "json"
     quote: str = ""
     """For `quoted`: JSON's shape with bare keys, and raw strings between two of these."""
     before_key: str = ""
     """For `tagged`: each argument stands between tags, a string raw and anything else as JSON."""
     after_key: str = ""
     after_value: str = ""
+    after_key_by_type: tuple[tuple[str, str], ...] = ()
+    """Where the tag names the value's type: each JSON type, and what stands in place of `after_key` for it."""
+    around_text: tuple[str, ...] = ()
+    """A pair that may enclose a string between tags, as XML's CDATA does."""
+    python: bool = False
+    """Values may be spelt as in Python too: in single quotes, or as True, False and None."""
+
+    def after_key_for(self, kind: str) -> str:
+        return dict(self.after_key_by_type).get(kind, self.after_key)
 
 
 class CallForm(Syntax):
@@ -40,6 +55,8 @@ class CallForm(Syntax):
     before_id: str = ""
     """If set, an id of nine letters and digits and a closing quote may follow the arguments."""
     close: str = ""
+    without_arguments: str | None = None
+    """What follows the name in a call with no arguments, if that is not `after_name` and `close`."""
     again: str | None = None
     """None where a reply holds one call at most."""
     last: str = ""
@@ -52,8 +69,6 @@ class Reasoning(Syntax):
     close: str
     before_close: str = ""
     after_close: str = ""
-    switched_in_head: bool = False
-    """Turning reasoning on or off changes the start of the prompt."""
 
 
 class Speech(Syntax):
@@ -61,6 +76,7 @@ class Speech(Syntax):
     reasoning: Reasoning | None = None
     answer: str = ""
     """What the model writes before an answer."""
+    after_answer: str = ""
     silent: tuple[str, ...] = ()
     """Framing that is no part of an answer."""
 
@@ -77,11 +93,9 @@ class Prompted(Value):
 
 class Family(Value):
     name: str
-    signs: tuple[str, ...]
-    """A template that holds all of these belongs to the family."""
-    rank: int
-    """Families are tried from the lowest rank up."""
-    profile: str = "plain"
+    introduction: str | None = None
+    """Tells a model that learnt prompted calls: what its template says of it when there is no system message."""
+    profile: str = "standard"
     sampling: Sampling
     speech: Speech
     text_beside_calls: bool = True
@@ -93,7 +107,7 @@ class Family(Value):
 def families() -> tuple[Family, ...]:
     files = (file for file in FAMILIES.iterdir() if file.name.endswith(".toml"))
     found = (parse_toml(Family, file.read_bytes(), file.name) for file in files)
-    return tuple(sorted(found, key=lambda family: family.rank))
+    return tuple(sorted(found, key=lambda family: family.name))
 
 
 @cache
@@ -101,18 +115,15 @@ def shipped_text(name: str) -> str:
     return (FAMILIES / name).read_text(encoding="utf-8").removesuffix("\n")
 
 
-def recognise(template: str, name: str | None = None) -> Family:
-    """The named family, or the template's own. It keeps its reasoning only if the template knows of it."""
-    if name is None:
-        family = next(family for family in families() if all(sign in template for sign in family.signs))
-    elif named := [family for family in families() if family.name == name]:
-        family = named[0]
-    else:
-        raise UsageError(f"there is no dialect {name!r}; choose from {', '.join(f.name for f in families())}")
-    reasoning = family.speech.reasoning
-    if reasoning is None or reasoning.open in template:
-        return family
-    return family.model_copy(update={"speech": family.speech.model_copy(update={"reasoning": None})})
+def named(name: str) -> Family:
+    for family in families():
+        if family.name == name:
+            return family
+    raise UsageError(f"there is no dialect {name!r}; choose from {', '.join(f.name for f in families())}")
+
+
+def recognise(template: str, name: str) -> Family:
+    return named(name)
 
 
 S = TypeVar("S", bound=Syntax)

@@ -6,76 +6,24 @@ is a rule with a bit for each key, which takes the keys in any order and grows o
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator
 from typing import Any
-
-from llguidance import regex_to_lark
 
 from appliance.core.errors import UsageError
 from appliance.core.value import JsonObject
 from appliance.inference.dialects import schemas
 from appliance.inference.dialects.family import Arguments
+from appliance.inference.dialects.rules import Rules, common_start, quoted, regex
+from appliance.inference.dialects.writing import BARE_KEY, write_key, write_value
 
 JSON = Arguments()
-MAX_RULES = 20_000
 MAX_LENGTH = 4096
 MAX_ITEMS = 256
 _TRACKED_KEYS = 64
 _SCALAR_OPTIONS = {"whitespace_flexible": False, "lenient": True, "json_allow_general_unicode_escapes": True}
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 _ANYTHING = "/(?s:.*)/"
-_BARE_KEY = r"[\w$.-]+"
-
-
-def quoted(text: str) -> str:
-    """A literal, in which nothing looks like a token's number."""
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f").replace("<[", "<\\u005b")
-
-
-def regex(pattern: str) -> str:
-    return f"/{regex_to_lark(pattern, '')}/"
-
-
-class Rules:
-    """A grammar in the making. Its methods return expressions that refer to the rules that they added."""
-
-    def __init__(self, symbols: Mapping[str, int]) -> None:
-        self._symbols = symbols
-        self._lines: list[str] = []
-        self._names: dict[str, str] = {}
-        self._count = 0
-
-    def name(self) -> str:
-        self._count += 1
-        if self._count > MAX_RULES:
-            raise UsageError(f"the schemas need more than {MAX_RULES} grammar rules")
-        return f"r{self._count}"
-
-    def define(self, head: str, *options: str) -> None:
-        self._lines.append(f"{head}: " + "\n  | ".join(options))
-
-    def rule(self, body: str, *, lazy: bool = False, terminal: bool = False) -> str:
-        if body not in self._names:
-            self._names[body] = self.name().upper() if terminal else self.name()
-            self.define(self._names[body] + ("[lazy]" if lazy else ""), body)
-        return self._names[body]
-
-    def literal(self, marked: str) -> str:
-        parts = filter(None, re.split("([\ud800-\udfff])", marked))
-        return " ".join(f"<[{self._symbols[p]}]>" if p in self._symbols else quoted(p) for p in parts) or '""'
-
-    def json_literal(self, text: str) -> str:
-        """Split as `Values` splits JSON. The lexer never backs up, so rival readings must break at the same places."""
-        return " ".join(map(quoted, re.findall('"[^"]*"(?:: )?|, |.', text)))
-
-    def until(self, text: str, end: str) -> str:
-        """Text that fits a terminal, and then its end."""
-        if end[0] in self._symbols:
-            return f"{self.rule(text, terminal=True)} {self.literal(end)}"
-        return self.rule(f"{self.rule(text, terminal=True)} {quoted(end)}", lazy=True)
-
-    def finish(self, *options: str) -> str:
-        return "\n".join([f"start: {' | '.join(options)}", *self._lines])
+_PYTHON_STRING = "|".join(rf"{quote}([^{quote}\\]|\\(?s:.))*{quote}" for quote in "'\"")
 
 
 class Values:
@@ -99,8 +47,12 @@ class Values:
                 raise UsageError("parameters must be of type object")
             if "properties" in schema and not schema.keys() & {"additionalProperties", "patternProperties"}:
                 schema = schema | {"additionalProperties": False}
-            tagged = self._notation.style == "tagged"
-            options.append(self._tags(schema, close) if tagged else f"{self._object(schema)} {close}")
+            if self._notation.style == "tagged":
+                options.append(self._tags(schema, close))
+            elif self._notation.style == "python":
+                options.append(self._keywords(schema, close))
+            else:
+                options.append(f"{self._object(schema)} {close}")
         return f"({' | '.join(options)})"
 
     def value(self, schema: Any) -> str:
@@ -114,7 +66,7 @@ class Values:
 
     def _options(self, schema: JsonObject) -> list[str]:
         if choices := schemas.choices(schema):
-            return [self._rules.literal(self._write(choice)) for choice in choices]
+            return [self._either(self._spellings(choice)) for choice in choices]
         return [self._typed(schema, kind) for kind in schemas.types(schema)]
 
     def _typed(self, schema: JsonObject, kind: str) -> str:
@@ -123,7 +75,10 @@ class Values:
         if kind == "array":
             return self._array(schema)
         if kind in ("boolean", "null"):
-            return '("true" | "false")' if kind == "boolean" else '"null"'
+            values = (True, False) if kind == "boolean" else (None,)
+            return self._either([text for value in values for text in self._spellings(value)])
+        if kind == "string" and self._notation.python:
+            return self._rules.rule(regex(_PYTHON_STRING), terminal=True)
         if kind == "string" and self._quote:
             return f"{self._rules.literal(self._quote)} {self._rules.until(self._raw(schema), self._quote)}"
         scalar = {"type": kind, **self._limits(schema, kind), "x-guidance": _SCALAR_OPTIONS}
@@ -168,48 +123,73 @@ class Values:
 
     def _object(self, schema: JsonObject) -> str:
         declared, needed, other = _members(schema)
-        keys = {name: self._key(name) + self._colon for name in declared}
-        members = [f"{self._rules.literal(keys[name])} {self.value(inner)}" for name, inner in declared.items()]
+        keys = {name: self._keys(name) for name in declared}
+        members = [f"{self._either(keys[name])} {self.value(inner)}" for name, inner in declared.items()]
         if self._ordered and other is None and needed == len(declared):
             by_name = dict(zip(declared, members, strict=True))
             listed = (by_name[name] for name in schemas.properties(schema) | declared if name in by_name)
             return '"{" ' + f" {quoted(self._comma)} ".join(listed) + ' "}"'
         extra = None
         if other is not None:
-            shape = _BARE_KEY if self._quote else r'"([^"\\\x00-\x1f]|\\["\\/bfnrt])*"'
-            known = [key for name, key in keys.items() if not self._quote or re.fullmatch(_BARE_KEY, name)]
+            shape = BARE_KEY if self._quote else r'"([^"\\\x00-\x1f]|\\["\\/bfnrt])*"'
+            if self._notation.python:
+                shape = f"({_PYTHON_STRING})"
+            known = [key for name in keys if not self._quote or re.fullmatch(BARE_KEY, name) for key in keys[name]]
             extra = f"{self._other_key(regex(shape + self._colon), known)} {self.value(other)}"
         return '"{" ' + self._any_order(members, needed, extra, quoted(self._comma), '"}"')
 
+    def _keywords(self, schema: JsonObject, close: str) -> str:
+        declared, needed, other = _members(schema)
+        members = [f"{quoted(name + '=')} {self.value(inner)}" for name, inner in declared.items()]
+        extra = None
+        if other is not None:
+            key = self._other_key(regex(BARE_KEY + "="), [f"{name}=" for name in declared])
+            extra = f"{key} {self.value(other)}"
+        return self._any_order(members, needed, extra, quoted(self._comma), close)
+
     def _tags(self, schema: JsonObject, close: str) -> str:
         declared, needed, other = _members(schema)
-        literal, before, after = self._rules.literal, self._notation.before_key, self._notation.after_key
-        members = [f"{literal(before)} {literal(name + after)} {self._tagged(s)}" for name, s in declared.items()]
+        literal, tags = self._rules.literal, self._notation
+        # The part of `after_key` that is the same for every type.
+        after = common_start(*map(tags.after_key_for, schemas.TYPES))
+        before = literal(tags.before_key)
+        members = [f"{before} {literal(name + after)} {self._tagged(inner, after)}" for name, inner in declared.items()]
         extra = None
         if other is not None:
             text = re.split("[\ud800-\udfff]", after)[0]
-            key = self._other_key(f"{regex(_BARE_KEY)} {quoted(text)}", [name + text for name in declared])
-            extra = f"{literal(before)} {key} {literal(after[len(text) :])} {self._tagged(other)}"
+            key = self._other_key(f"{regex(BARE_KEY)} {quoted(text)}", [name + text for name in declared])
+            extra = f"{before} {key} {literal(after[len(text) :])} {self._tagged(other, after)}"
         return self._any_order(members, needed, extra, "", close)
 
-    def _tagged(self, schema: Any) -> str:
-        """One argument between tags, with its closing tag."""
-        literal, end = self._rules.literal, self._notation.after_value
-        options = []
+    def _tagged(self, schema: Any, written: str) -> str:
+        """The rest of one argument's opening tag after `written`, its value, and its closing tag."""
+        by_tag: dict[str, list[str]] = {}
         for branch in schemas.branches(schema, self._root):
-            if choices := schemas.choices(branch):
-                options += [literal((c if isinstance(c, str) else self._write(c)) + end) for c in choices]
-                continue
-            for kind in schemas.types(branch):
-                if kind == "string":
-                    options.append(self._rules.until(self._raw(branch), end))
-                else:
-                    # Qwen's templates write these as Python does, and its models write them both ways.
-                    python = {"boolean": ' | "True" | "False"', "null": ' | "None"'}.get(kind, "")
-                    options.append(f"({self._typed(branch, kind)}{python}) {literal(end)}")
+            for kind, option in self._tagged_values(branch):
+                by_tag.setdefault(self._notation.after_key_for(kind).removeprefix(written), []).append(option)
         # Free text covers every other value, and the lexer cannot follow both at once.
-        free = self._rules.until(_ANYTHING, end)
-        return free if free in options else f"({' | '.join(options)})"
+        free = self._rules.until(_ANYTHING, self._notation.after_value)
+        alternatives = []
+        for tag, options in by_tag.items():
+            values = free if free in options else f"({' | '.join(options)})"
+            alternatives.append(f"{self._rules.literal(tag)} {values}" if tag else values)
+        return f"({' | '.join(alternatives)})"
+
+    def _tagged_values(self, schema: JsonObject) -> Iterator[tuple[str, str]]:
+        """Each type that a flat schema allows, and the expression for such a value with its closing tag."""
+        literal, end = self._rules.literal, self._notation.after_value
+        if choices := schemas.choices(schema):
+            for choice in choices:
+                texts = [choice] if isinstance(choice, str) else self._spellings(choice)
+                yield schemas.type_of(choice), self._either([text + end for text in texts])
+            return
+        for kind in schemas.types(schema):
+            if kind == "string":
+                yield kind, self._rules.until(self._raw(schema), end)
+            else:
+                # Qwen's templates write these as Python does, and its models write them both ways.
+                python = {"boolean": ' | "True" | "False"', "null": ' | "None"'}.get(kind, "")
+                yield kind, f"({self._typed(schema, kind)}{python}) {literal(end)}"
 
     def _other_key(self, shape: str, known: list[str]) -> str:
         body = f"({shape}) & ~({' | '.join(map(quoted, known))})" if known else shape
@@ -231,18 +211,19 @@ class Values:
         self._rules.define(f"{rest}::_", self._rules.rule(close) + enough, f"{comma} {member}::_{more}")
         return f"{member}::0x0" if needed else f"({member}::0x0 | {close})"
 
-    def _key(self, name: str) -> str:
-        return name if self._quote and re.fullmatch(_BARE_KEY, name) else self._write(name)
+    def _keys(self, name: str) -> list[str]:
+        """The ways to write an object's key, with its colon."""
+        spellings = [write_key(name, self._notation)] if self._quote else self._spellings(name)
+        return [spelling + self._colon for spelling in spellings]
 
-    def _write(self, value: Any) -> str:
-        if isinstance(value, dict):
-            members = (self._key(key) + self._colon + self._write(inner) for key, inner in value.items())
-            return "{" + self._comma.join(members) + "}"
-        if isinstance(value, list):
-            return "[" + self._comma.join(map(self._write, value)) + "]"
-        if isinstance(value, str) and self._quote:
-            return self._quote + value + self._quote
-        return json.dumps(value, ensure_ascii=False)
+    def _spellings(self, value: Any) -> list[str]:
+        spellings = [write_value(value, self._notation)]
+        if self._notation.python and repr(value) not in spellings:
+            spellings.append(repr(value))
+        return spellings
+
+    def _either(self, texts: list[str]) -> str:
+        return f"({' | '.join(map(self._rules.literal, texts))})"
 
 
 def _members(schema: JsonObject) -> tuple[JsonObject, int, Any]:

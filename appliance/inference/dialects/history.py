@@ -7,14 +7,27 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from string import Template
 
 from appliance.core.chat import Message, ToolCall
 from appliance.core.value import JsonObject
-from appliance.inference.dialects.family import CallForm, Family, shipped_text
+from appliance.inference.dialects.calls import SHORT_ID, written_id
+from appliance.inference.dialects.family import Family, shipped_text
+from appliance.inference.dialects.writing import write_calls
 
 _NO_RESULT = "(no result)"
 _NO_ANSWER = "(no answer)"
+_EXAMPLE = ToolCall(id="abcdefghi", name="tool_name", arguments={"parameter": "value"})
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """What a template cannot write, so that it must go into the text of messages."""
+
+    tools: bool
+    calls: bool
+    results: bool
 
 
 def arrange(messages: Sequence[Message], family: Family) -> list[Message]:
@@ -68,9 +81,9 @@ def _answered(message: Message, results: list[Message], family: Family) -> Itera
 
 def _short_id(call_id: str, position: int) -> str:
     """Mistral's templates insist on nine letters or digits, and no other template minds."""
-    if re.fullmatch("[A-Za-z0-9]{9}", call_id):
+    if re.fullmatch(SHORT_ID, call_id):
         return call_id
-    return hashlib.sha256(ascii((call_id, position)).encode()).hexdigest()[:9]
+    return written_id(call_id) or hashlib.sha256(ascii((call_id, position)).encode()).hexdigest()[:9]
 
 
 def take_turns(messages: Sequence[Message], *, keeps_system: bool, alternates: bool) -> list[Message]:
@@ -100,37 +113,64 @@ def take_turns(messages: Sequence[Message], *, keeps_system: bool, alternates: b
 
 def as_prompted(messages: Sequence[Message], tools: Sequence[JsonObject], family: Family) -> list[Message]:
     """Tools, calls and results as ordinary text, for a template that knows none of them."""
-    assert family.prompted is not None
+    return fill_gaps(messages, tools, family, Gaps(tools=True, calls=True, results=True))
+
+
+def fill_gaps(messages: Sequence[Message], tools: Sequence[JsonObject], family: Family, gaps: Gaps) -> list[Message]:
     written: list[Message] = []
     results: list[str] = []
     for message, following in zip(messages, [*messages[1:], None], strict=False):
-        if message.role == "tool":
+        if message.role == "tool" and gaps.results:
             results.append(message.content)
             if following is None or following.role != "tool":
-                written.append(Message(role="user", content=_fill(family.prompted.results, "\n\n".join(results))))
+                written.append(Message.model_construct(role="user", content=_results(results, family)))
                 results = []
-        elif message.calls:
-            content = _joined(message.content, _write_calls(message.calls, family.speech.calls[0]))
+        elif message.calls and gaps.calls:
+            content = _joined(message.content, write_calls(message.calls, family.speech.calls[0]))
             written.append(message.model_copy(update={"content": content, "calls": ()}))
         else:
             written.append(message)
-    if not tools:
+    if not (tools and gaps.tools):
         return written
     own = written.pop(0).content if written and written[0].role == "system" else ""
-    instructions = _fill(family.prompted.instructions, json.dumps(tools, ensure_ascii=False))
-    return [Message(role="system", content=_joined(own, instructions)), *written]
+    return [Message.model_construct(role="system", content=_joined(own, _instructions(tools, family))), *written]
 
 
-def _write_calls(calls: Sequence[ToolCall], form: CallForm) -> str:
-    each = (
-        form.before_name + call.name + form.after_name[0] + json.dumps(call.arguments, ensure_ascii=False) + form.close
-        for call in calls
-    )
-    return form.open + form.first + (form.again or "").join(each) + form.last
+def _results(results: Sequence[str], family: Family) -> str:
+    if family.prompted:
+        return _fill(family.prompted.results, content="\n\n".join(results))
+    return "\n".join(_fill("native-result.txt", content=result) for result in results)
 
 
-def _fill(file: str, content: str) -> str:
-    return Template(shipped_text(file)).substitute(content=content)
+def _instructions(tools: Sequence[JsonObject], family: Family) -> str:
+    if family.prompted:
+        return _fill(family.prompted.instructions, content=json.dumps(tools, ensure_ascii=False))
+    listed = "\n".join(json.dumps(tool, ensure_ascii=False) for tool in tools)
+    return _fill("native-instructions.txt", content=listed, example=write_calls([_EXAMPLE], family.speech.calls[0]))
+
+
+def _fill(file: str, **parts: str) -> str:
+    return Template(shipped_text(file)).substitute(parts)
+
+
+def for_template(messages: Sequence[Message]) -> list[JsonObject]:
+    """The messages as the plain data that templates are written for."""
+    names: dict[str | None, str] = {}
+    plain = []
+    for message in messages:
+        entry: JsonObject = {"role": message.role, "content": message.content}
+        if message.reasoning:
+            entry |= dict.fromkeys(("reasoning_content", "reasoning", "thinking"), message.reasoning)
+        if message.calls:
+            names = {call.id: call.name for call in message.calls}
+            entry["tool_calls"] = [
+                {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+                for call in message.calls
+            ]
+        if message.role == "tool":
+            entry |= {"tool_call_id": message.call_id, "name": names.get(message.call_id, "")}
+        plain.append(entry)
+    return plain
 
 
 def _joined(*texts: str) -> str:

@@ -6,20 +6,22 @@ is cut at each reply whose tokens were kept, and the template renders only the s
 
 import hashlib
 import json
+import re
 from array import array
 from collections import OrderedDict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import date
-from functools import cached_property
+from functools import cache
 from typing import Any
 
 from appliance.core.chat import Message, ToolCall, ToolSpec
 from appliance.core.errors import UsageError
 from appliance.core.value import JsonObject
 from appliance.inference.dialects import history, verbatim
-from appliance.inference.dialects.family import Family, shipped_text, strings_in
-from appliance.inference.dialects.template import Template
+from appliance.inference.dialects.choice import Dialect
+from appliance.inference.dialects.family import VARYING, shipped_text
+from appliance.inference.dialects.template import Options, Template
 from appliance.inference.dialects.vocabulary import Vocabulary
 
 CACHED_TOKENS = 1_000_000
@@ -33,25 +35,31 @@ class Prompt:
 
 
 class Prompter:
-    def __init__(self, family: Family, template: Template, vocabulary: Vocabulary) -> None:
-        self._family, self._template, self._vocabulary = family, template, vocabulary
+    def __init__(self, dialect: Dialect, template: Template, vocabulary: Vocabulary) -> None:
+        self._family, self._template, self._vocabulary = dialect.family, template, vocabulary
+        self._gaps = dialect.gaps
         self._stretches: OrderedDict[bytes, array[int]] = OrderedDict()
         self._cached_tokens = 0
-        self._call_syntax = "".join(strings_in(family.speech.calls))
+        self._openings: dict[bool, list[int]] = {}
+        call_end = re.escape(dialect.call_end)
+        for placeholder, pattern in VARYING.items():
+            call_end = call_end.replace(re.escape(placeholder), pattern)
+        self._call_end = re.compile(call_end)
+        self._after_answer = vocabulary.encode_marked(vocabulary.mark(dialect.family.speech.after_answer))
 
-    def build(self, messages: Sequence[Message], specs: Sequence[ToolSpec], thinking: bool) -> Prompt:
+    def build(self, messages: Sequence[Message], specs: Sequence[ToolSpec], options: Options) -> Prompt:
         tools = [self._vocabulary.guard({"type": "function", "function": dict(spec)}) for spec in specs]
         messages = history.arrange([self._guarded(message) for message in messages], self._family)
-        if self._family.prompted:
-            messages, tools = history.as_prompted(messages, tools, self._family), []
-        system = [message for message in messages[:1] if message.role == "system"]
-        head = self._stretch(None, self._in_turns([*system, _message("user", _HERE)]), tools, thinking)
+        messages = history.fill_gaps(messages, tools, self._family, self._gaps)
+        tools = [] if self._gaps.tools else tools
+        options = replace(options, arguments=self._vocabulary.guard(options.arguments))
+        head = self._head(messages, tools, options)
         messages = self._in_turns(messages)
-        tokens = self._join(messages, tools, thinking)
+        tokens = self._join(messages, tools, options)
         # A later prompt parts from this one where the question changes, or where the reply is rendered again.
-        tails = [self._openings[thinking]]
+        tails: list[Sequence[int]] = [self._opening(options.thinking)]
         if replies := [index for index, message in enumerate(messages) if message.role == "assistant"]:
-            tails.append(self._stretch(messages[replies[-1]], messages[replies[-1] + 1 :], [], thinking))
+            tails.append(self._stretch(messages[replies[-1]], messages[replies[-1] + 1 :], [], options))
         ends = {len(tokens) - _shared_length(tail[::-1], tokens[::-1]) for tail in tails}
         head_end = _shared_length(head, tokens)
         return Prompt(tokens, [head_end, *sorted(end for end in ends if end > head_end)])
@@ -60,7 +68,11 @@ class Prompter:
         """What follows an empty list of calls: the turn ends, and the model is asked for an answer in words."""
         assert self._family.prompted is not None
         request = _message("user", shipped_text(self._family.prompted.decline))
-        return list(self._stretch(_message("assistant", ""), [request], [], False))
+        return list(self._stretch(_message("assistant", ""), [request], [], Options()))
+
+    def _head(self, messages: Sequence[Message], tools: list[JsonObject], options: Options) -> Sequence[int]:
+        system = [message for message in messages[:1] if message.role == "system"]
+        return self._stretch(None, self._in_turns([*system, _message("user", _HERE)]), tools, options)
 
     def _in_turns(self, messages: Sequence[Message]) -> list[Message]:
         template = self._template
@@ -75,34 +87,42 @@ class Prompter:
         texts = {"content": guard(message.content), "reasoning": guard(message.reasoning)}
         return message.model_copy(update={**texts, "calls": calls})
 
-    def _join(self, messages: list[Message], tools: list[JsonObject], thinking: bool) -> list[int]:
-        reasoning = self._family.speech.reasoning
+    def _join(self, messages: list[Message], tools: list[JsonObject], options: Options) -> list[int]:
+        switched = replace(options, thinking=not options.thinking)
+
+        @cache
+        def switched_in_head() -> bool:
+            return list(self._head(messages, tools, options)) != list(self._head(messages, tools, switched))
+
         tokens: list[int] = []
         start, previous = 0, None
         for index, message in enumerate(messages):
             if message.verbatim is None:
                 continue
             was_thinking, generated = verbatim.unpack(message.verbatim)
-            if was_thinking != thinking and reasoning and reasoning.switched_in_head:
+            if was_thinking != options.thinking and switched_in_head():
                 continue
-            tokens += self._stretch(previous, messages[start:index], tools, was_thinking)
+            tokens += self._stretch(previous, messages[start:index], tools, replace(options, thinking=was_thinking))
+            if self._after_answer and generated[-len(self._after_answer) :] == self._after_answer:
+                # The template writes it, whether the model did or not.
+                generated = generated[: -len(self._after_answer)]
             tokens += generated
             start, previous = index + 1, message
-        tokens += self._stretch(previous, messages[start:], tools, thinking)
+        tokens += self._stretch(previous, messages[start:], tools, options)
         return tokens
 
     def _stretch(
-        self, previous: Message | None, messages: Sequence[Message], tools: list[JsonObject], thinking: bool
+        self, previous: Message | None, messages: Sequence[Message], tools: list[JsonObject], options: Options
     ) -> Sequence[int]:
         """From the start, or from the end of the previous reply, to where the next reply begins."""
         if previous is not None:
             messages, tools = [_message("user", "."), _stand_in(previous), *messages], []
-        plain = _for_template(messages)
-        key = hashlib.sha256(json.dumps([plain, tools, thinking, str(date.today())]).encode()).digest()
+        plain = history.for_template(messages)
+        key = hashlib.sha256(json.dumps([plain, tools, asdict(options), str(date.today())]).encode()).digest()
         if key in self._stretches:
             self._stretches.move_to_end(key)
             return self._stretches[key]
-        text = self._render(plain, tools, thinking)
+        text = self._render(plain, tools, options)
         tokens = self._encode_start(text) if previous is None else self._encode_after(text, bool(previous.calls))
         self._stretches[key] = array("i", tokens)
         self._cached_tokens += len(tokens)
@@ -110,12 +130,12 @@ class Prompter:
             self._cached_tokens -= len(self._stretches.popitem(last=False)[1])
         return tokens
 
-    def _render(self, messages: list[JsonObject], tools: list[JsonObject], thinking: bool) -> str:
+    def _render(self, messages: list[JsonObject], tools: list[JsonObject], options: Options) -> str:
         try:
-            return self._template.render(messages, tools, thinking=thinking)
+            return self._template.render(messages, tools, options)
         except UsageError:
             # gpt-oss's template adds a parameter's default to a string, whatever its type.
-            return self._template.render(messages, _defaults_as_text(tools), thinking=thinking)
+            return self._template.render(messages, _defaults_as_text(tools), options)
 
     def _encode_start(self, text: str) -> list[int]:
         vocabulary = self._vocabulary
@@ -124,24 +144,20 @@ class Prompter:
 
     def _encode_after(self, text: str, called: bool) -> list[int]:
         _, found, rest = text.rpartition(_HERE)
-        if not found:
+        # The rest of the stand-in's call is left out too.
+        call_end = self._call_end.match(rest) if called else None
+        if not found or (called and call_end is None):
             raise UsageError(f"the model's chat template does not write replies as {self._family.name} does")
-        if called:
-            # The rest of the stand-in's call runs up to the first marker that is no part of a call.
-            ends = (found.start() for found in self._vocabulary.markers_in(rest) if found[0] not in self._call_syntax)
-            rest = rest[next(ends, 0) :]
-        return self._vocabulary.encode_prompt(rest)
+        return self._vocabulary.encode_prompt(rest[call_end.end() :] if call_end else rest)
 
-    @cached_property
-    def _openings(self) -> dict[bool, Sequence[int]]:
-        """The tokens that open a reply, with reasoning off and on."""
-        question = [{"role": "user", "content": "."}]
-        openings: dict[bool, Sequence[int]] = {}
-        for thinking in (False, True):
-            closed = self._template.render(question, thinking=thinking, opening=False)
-            opened = self._template.render(question, thinking=thinking)
-            openings[thinking] = self._vocabulary.encode_prompt(opened[len(closed) :])
-        return openings
+    def _opening(self, thinking: bool) -> list[int]:
+        """The tokens that open a reply."""
+        if thinking not in self._openings:
+            question = [{"role": "user", "content": "."}]
+            closed = self._template.render(question, (), Options(thinking), opening=False)
+            opened = self._template.render(question, (), Options(thinking))
+            self._openings[thinking] = self._vocabulary.encode_prompt(opened[len(closed) :])
+        return self._openings[thinking]
 
 
 def _message(role: Any, content: str) -> Message:
@@ -154,25 +170,6 @@ def _stand_in(reply: Message) -> Message:
         return _message("assistant", _HERE)
     calls = tuple(ToolCall(id=call.id, name=call.name, arguments={"end": _HERE}) for call in reply.calls)
     return Message(role="assistant", calls=calls)
-
-
-def _for_template(messages: Sequence[Message]) -> list[JsonObject]:
-    names: dict[str | None, str] = {}
-    plain = []
-    for message in messages:
-        entry: JsonObject = {"role": message.role, "content": message.content}
-        if message.reasoning:
-            entry |= {"reasoning_content": message.reasoning, "thinking": message.reasoning}
-        if message.calls:
-            names = {call.id: call.name for call in message.calls}
-            entry["tool_calls"] = [
-                {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-                for call in message.calls
-            ]
-        if message.role == "tool":
-            entry |= {"tool_call_id": message.call_id, "name": names[message.call_id]}
-        plain.append(entry)
-    return plain
 
 
 def _defaults_as_text(data: Any) -> Any:

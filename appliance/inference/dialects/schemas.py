@@ -100,8 +100,12 @@ def types(schema: JsonObject) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def type_of(value: object) -> str:
+    return _KINDS.get(type(value), "null")
+
+
 def has_type(value: object, names: list[str]) -> bool:
-    kind = _KINDS.get(type(value), "null")
+    kind = type_of(value)
     return kind in names or (kind == "integer" and "number" in names)
 
 

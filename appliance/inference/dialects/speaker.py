@@ -2,42 +2,49 @@
 
 import math
 import re
+from pathlib import Path
 
 import llama_cpp
 
 from appliance.core.chat import ChatRequest, Sampling, ToolSpec
 from appliance.core.config.models import ModelConfig
-from appliance.core.errors import UsageError
+from appliance.core.errors import ModelError, UsageError
 from appliance.core.formats.json_schema import check_schema
+from appliance.inference.dialects.choice import choose
 from appliance.inference.dialects.constraints import Constraints, Shape
 from appliance.inference.dialects.dictation import DictatedTurn
-from appliance.inference.dialects.family import recognise, respell, shipped_text, strings_in
+from appliance.inference.dialects.family import respell, strings_in
+from appliance.inference.dialects.probe import Probe
 from appliance.inference.dialects.prompt import Prompt, Prompter
 from appliance.inference.dialects.steering import Plan, SteeredTurn
-from appliance.inference.dialects.template import Template
+from appliance.inference.dialects.stored import Stored
+from appliance.inference.dialects.template import Options, Template
 from appliance.inference.dialects.verbatim import Records
 from appliance.inference.dialects.vocabulary import Vocabulary
 from appliance.inference.turn import Turn
 
 MAX_TOOLS = 512
+MAX_TEMPLATE_CHARACTERS = 1_000_000
 MAX_STOPS = 64
 MAX_STOP_LENGTH = 256
 _TOOL_NAME = re.compile(r"[\w.:/-]{1,128}")
-_NEUTRAL = Sampling(temperature=1, top_p=1, top_k=0, min_p=0, presence_penalty=0, frequency_penalty=0)
+_NEUTRAL = Sampling(temperature=1, top_p=1, top_k=0, min_p=0, presence_penalty=0, frequency_penalty=0, repeat_penalty=1)
 
 
 class Speaker:
     def __init__(self, model: llama_cpp.llama_model_p, config: ModelConfig) -> None:
-        stored = llama_cpp.llama_model_chat_template(model, None)
-        source = stored.decode(errors="replace") if stored else shipped_text("chatml.jinja")
-        family = self._family = recognise(source, config.dialect)
+        stored = Stored(model)
+        source = _read(config.template) if config.template else stored.template()
+        template = Template(source, stored.bos, stored.eos)
+        dialect = choose(template, Probe(template, stored.endings()), stored.is_token, config.dialect)
+        family = self._family = dialect.family
         vocabulary = self._vocabulary = Vocabulary(model, source, strings_in(family.speech))
-        template = Template(source, vocabulary.text(vocabulary.bos), vocabulary.text(vocabulary.eos))
         self.dialect, self.profile, self.piece = family.name, family.profile, vocabulary.piece
-        self.sampling = family.sampling.over(_NEUTRAL)
+        self.notice = dialect.notice
+        self.sampling = stored.sampling().over(family.sampling.over(_NEUTRAL))
         self._reasoning_tokens = config.reasoning_tokens
         self._speech = respell(family.speech, vocabulary.mark)
-        self._prompter = Prompter(family, template, vocabulary)
+        self._prompter = Prompter(dialect, template, vocabulary)
         self._constraints = Constraints(self._speech, vocabulary)
         self._records = Records(vocabulary.fingerprint + family.name.encode())
         # Where calls open with a token of their own, they can be forbidden while the tools stay in the cached head.
@@ -107,14 +114,31 @@ class Speaker:
         messages, history = self._records.restore(request.messages)
         shown = request.tools if request.tool_choice != "none" or self._call_tokens else ()
         try:
-            return self._prompter.build(messages, shown, self._budget(request) > 0), history
+            return self._prompter.build(messages, shown, Options(self._budget(request) > 0)), history
         except RecursionError:
             raise UsageError("a schema or a call's arguments are nested too deeply") from None
 
     def _opens_reasoning(self, prompt: Prompt) -> bool:
         reasoning = self._family.speech.reasoning
-        ending = self._vocabulary.decode(prompt.tokens[-8:]).rstrip()
-        return reasoning is not None and ending.endswith(reasoning.open.encode())
+        if reasoning is None:
+            return False
+        ending = self._vocabulary.decode(prompt.tokens[-len(reasoning.open) - 8 :]).rstrip()
+        return ending.endswith(reasoning.open.encode())
+
+
+def _read(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            source = file.read(MAX_TEMPLATE_CHARACTERS + 1)
+    except OSError as error:
+        raise ModelError(f"cannot read the template {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ModelError(f"the template {path} is not UTF-8 text") from None
+    if len(source) > MAX_TEMPLATE_CHARACTERS:
+        raise ModelError(f"the template {path} has more than {MAX_TEMPLATE_CHARACTERS:,} characters")
+    if "messages" not in source:
+        raise ModelError(f"{path} is not a chat template: it must be a Jinja file that writes `messages`")
+    return source
 
 
 def _callable(request: ChatRequest) -> tuple[ToolSpec, ...]:

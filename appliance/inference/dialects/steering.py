@@ -8,12 +8,12 @@ import numpy as np
 from llguidance import LLMatcher
 from numpy.typing import NDArray
 
-from appliance.core.chat import ChatRequest, Message, Reply, TextDelta
+from appliance.core.chat import ChatRequest, Message, Reply, TextDelta, ToolCall
 from appliance.core.errors import ModelError
 from appliance.inference.dialects import guesses
-from appliance.inference.dialects.calls import read_calls
+from appliance.inference.dialects.calls import read_calls, written_id
 from appliance.inference.dialects.constraints import Constraints, Shape
-from appliance.inference.dialects.family import Speech
+from appliance.inference.dialects.family import ID, INDEX, CallForm, Speech, strings_in
 from appliance.inference.dialects.outcome import conclude
 from appliance.inference.dialects.prompt import Prompt
 from appliance.inference.dialects.transcript import Part, Transcript, trigger
@@ -216,7 +216,7 @@ class SteeredTurn:
         message = Message(
             role="assistant", content=transcript.answer, reasoning=transcript.reasoning, calls=tuple(outcome.calls)
         )
-        if outcome.as_written and not self._queue:
+        if outcome.as_written and not self._queue and _results_will_match(transcript.form, outcome.calls):
             message = self._plan.keep(message, self._tokens_before(transcript.cut))
         reply = Reply(
             message=message,
@@ -233,3 +233,9 @@ class SteeredTurn:
             dropped = self._vocabulary.piece(tokens.pop()) + dropped
         kept = dropped[: max(len(dropped) - excess, 0)].decode(errors="ignore")
         return tokens + self._vocabulary.encode_text(kept, continuing=True)
+
+
+def _results_will_match(form: CallForm | None, calls: Sequence[ToolCall]) -> bool:
+    """Whether results will bear the ids that the model wrote. If not, the template must write its calls again."""
+    syntax = "".join(strings_in(form))
+    return INDEX not in syntax and (ID not in syntax or all(written_id(call.id) for call in calls))

@@ -28,6 +28,10 @@ class Watch:
     def find(self, text: str) -> re.Match[str] | None:
         return self._any.search(text)
 
+    def may_grow(self, text: str) -> bool:
+        """Whether the text is the start of a longer string."""
+        return any(string.startswith(text) and string != text for string in self._strings)
+
     def safe(self, text: str) -> int:
         """How much of the text cannot be the start of one of the strings."""
         longest = len(self._strings[0]) if self._strings else 0
@@ -65,7 +69,9 @@ class Transcript:
         anywhere = [text for text, form in self._forms.items() if not (form.leading or bound)]
         opening = (speech.reasoning.open,) if speech.reasoning else ()
         self._early = watch((*self._forms, *opening, *speech.silent, speech.answer))
-        self._late = watch((*anywhere, *framing, speech.answer))
+        # An answer's opening that is a plain word is ordinary text anywhere else.
+        reopening = "" if speech.answer[:1].isalnum() else speech.answer
+        self._late = watch((*anywhere, *framing, reopening))
         self._closing = watch((speech.reasoning.close,) if speech.reasoning else ())
         self.part = Part.REASONING if in_reasoning else Part.ANSWER
         self.form: CallForm | None = None
@@ -107,7 +113,7 @@ class Transcript:
                 # Text before a match can change what is watched for, so it goes first.
                 text, self.pending = self.pending[:safe], self.pending[safe:]
                 deltas += self._show(text)
-            elif found:
+            elif found and not watching.may_grow(self.pending):
                 self._turn(found[0])
             else:
                 break
@@ -177,4 +183,4 @@ class Transcript:
         if self.part not in (Part.REASONING, Part.ANSWER):
             return []
         text, self.pending = self.pending, ""
-        return self._show(text)
+        return [] if text in self._speech.silent else self._show(text)

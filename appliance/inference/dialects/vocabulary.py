@@ -77,7 +77,12 @@ class Vocabulary:
         return b"".join(map(self.piece, tokens))
 
     def markers_in(self, text: str) -> Iterator[re.Match[str]]:
-        return (found for found in self._candidates.finditer(text) if found[0] in self.markers)
+        start = 0
+        while found := self._candidates.search(text, start):
+            if found[0] in self.markers:
+                yield found
+            # A tag that is no marker may hold one, as DeepSeek's tags do.
+            start = found.end() if found[0] in self.markers else found.start() + 1
 
     def guard(self, data: Any) -> Any:
         """A copy of outside text, or of JSON data, in which nothing can become a marker."""
@@ -136,7 +141,11 @@ class Vocabulary:
 
     def mark(self, text: str) -> str:
         """The family's syntax as the model writes it, with a symbol for each marker."""
-        return self._candidates.sub(lambda found: self._symbol_of.get(self.markers.get(found[0], -1), found[0]), text)
+        marked, start = "", 0
+        for found in self.markers_in(text):
+            marked += text[start : found.start()] + self._symbol_of.get(self.markers[found[0]], found[0])
+            start = found.end()
+        return marked + text[start:]
 
     def unmark(self, marked: str) -> str:
         return marked if marked.isascii() else marked.translate(self._spellings)

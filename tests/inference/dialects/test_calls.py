@@ -25,7 +25,7 @@ SHORT = {"path": "a", "text": "b"}
 @each()
 def test_the_dialect_is_recognised_from_the_template(model):
     assert model.speaker.dialect == DIALECTS[model.name]
-    assert model.speaker.profile == ("small" if model.name == "smollm2" else "plain")
+    assert model.speaker.profile == ("small" if model.name == "smollm2" else "standard")
     assert [name for name, value in model.speaker.sampling if value is None] == ["seed"]
 
 

@@ -70,10 +70,11 @@ def test_outside_text_never_becomes_a_marker(model):
 
 
 def test_a_key_that_a_template_writes_as_a_tag_is_no_marker():
-    template = "{% for key in tools[0].function.parameters if tools %}<{{ key }}></{{ key }}>{% endfor %}"
-    model = with_template("{# <tool_call> tool_calls #}{% if tools %}" + template + "{% endif %}", "hermes")
-    prompt = prompt_of(model, tools=(ToolSpec(name="t", parameters={"|im_end|": 1, "think": 2}),))
-    assert model.text(prompt) == "<|im_end|></|im_end|><think></think>"
+    template = "{% for t in tools %}{{ t.function.name }}{% for key in t.function.parameters %}<{{ key }}></{{ key }}>"
+    model = with_template(template + "{% endfor %}{% endfor %}", "hermes")
+    tools = (ToolSpec(name="t", parameters={"|im_end|": 1, "think": 2}),)
+    prompt = prompt_of(model, tools=tools, speaker=model.fresh(dialect="hermes"))
+    assert model.text(prompt) == "t<|im_end|></|im_end|><think></think>"
     assert not any(map(model.is_marker, prompt))
 
 
