@@ -52,6 +52,14 @@ class Command:
     """It gets this process's own input and output. `stdout` then holds its standard error."""
 
 
+class Change(Value):
+    path: str
+    """The plain name, unless it is not UTF-8 or starts with `"`: then quoted as git does, as in `"caf\\351"`."""
+    kind: Literal["added", "modified", "deleted"]
+    moved_from: str | None = Field(default=None, exclude_if=lambda source: source is None)
+    """Set at the far end of a move. The near end is listed too, as `deleted` unless something took its place."""
+
+
 @dataclass(frozen=True)
 class Outcome:
     exit_code: int
@@ -61,12 +69,8 @@ class Outcome:
     """The limit at which the command was stopped."""
     refused: tuple[str, ...] = ()
     """A sentence for each change that was taken back out of the stage, naming the path and the reason."""
-
-
-class Change(Value):
-    path: str
-    """The plain name, unless it is not UTF-8 or starts with `"`: then quoted as git does, as in `"caf\\351"`."""
-    kind: Literal["added", "modified", "deleted"]
+    changed: tuple[Change, ...] = ()
+    """What this one command changed, compared with the files as it found them."""
 
 
 class Stage(Protocol):

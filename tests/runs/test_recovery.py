@@ -62,9 +62,9 @@ def test_after_kill_9_in_mid_command_the_command_is_not_run_again(box):
 
 
 def test_a_run_whose_model_is_down_fails_clearly_and_can_be_resumed(box):
-    box.model.says(shell("echo once >> log"), *[Raw(status=503)] * 3, "Done.")
+    box.model.says(shell("echo once >> log"), *[Raw(status=500)] * 3, "Done.")
     run = box.run()
-    assert run.status == "failed" and "503" in run.reason
+    assert run.status == "failed" and "500" in run.reason
     assert box.client.wait(box.client.resume(run.id).id).status == "done"
     assert tree(box.workspace) == {"log": b"once\n"}
 
