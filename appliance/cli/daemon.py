@@ -58,6 +58,12 @@ def status(as_json: JsonFlag = False) -> None:
     for model in report["models"]:
         if model["notice"]:
             note(f"{model['name']}: {model['notice']}", "yellow")
+    # An older daemon does not report on its config.
+    config = report.get("config", {})
+    if config.get("problem"):
+        note(f"config.toml: {config['problem']}", "yellow")
+    if config.get("needs_restart"):
+        note(f"config.toml: restart the daemon for the change to {', '.join(config['needs_restart'])}", "yellow")
     return None
 
 

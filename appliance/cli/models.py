@@ -153,7 +153,7 @@ def _register(home: Home, name: str, path: Path, context: int | None, default: b
     from appliance.inference.catalog.hardware import detect
 
     config_file.register(home, name, path, context or context_for(path, detect()), default)
-    note(f"Added {name} to {home.config_file}. A daemon that is running sees it after a restart.")
+    note(f"Added {name} to {home.config_file}.")
     _report(home, config_file.load(home), name, as_json)
 
 

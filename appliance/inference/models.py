@@ -19,11 +19,24 @@ _HEALTH_SECONDS = 10
 
 class ModelSet:
     def __init__(self, home: Home, config: Config, tally: Tally) -> None:
-        self._config, self._tally = config, tally
+        self._home, self._config, self._tally = home, config, tally
         self._embedded = Pool(home, config)
-        self._upstreams = {
-            name: Upstream(name, model, home.config) for name, model in config.models.items() if model.url
-        }
+        self._upstreams: dict[str, Upstream] = {}
+        self._replaced: list[Upstream] = []
+        """Closed only at the end, since a run under way may still use one."""
+        self._build(config)
+
+    async def reconfigure(self, config: Config) -> None:
+        changed = [name for name in self._upstreams if config.models.get(name) != self._config.models[name]]
+        self._replaced += [self._upstreams.pop(name) for name in changed]
+        self._embedded.reconfigure(config)
+        self._build(config)
+
+    def _build(self, config: Config) -> None:
+        self._config = config
+        for name, model in config.models.items():
+            if model.url and name not in self._upstreams:
+                self._upstreams[name] = Upstream(name, model, self._home.config)
         self._pools = {
             name: ServerPool(name, route, {target: self._alone(target) for target in route.targets}, tally)
             for name, route in config.routes.items()
@@ -62,24 +75,25 @@ class ModelSet:
 
     async def watch_pools(self) -> None:
         """Notice a server that has died before a request does, and one that has come back."""
-        members = {name for route in self._config.routes.values() for name in route.pool} & self._upstreams.keys()
-        while members:
+        while True:
+            members = {name for route in self._config.routes.values() for name in route.pool} & self._upstreams.keys()
             answers = await asyncio.gather(*(self._upstreams[name].answers() for name in members))
             for pool in self._pools.values():
                 pool.down = {name for name, up in zip(members, answers, strict=True) if not up}
             await asyncio.sleep(_HEALTH_SECONDS)
 
-    def check_default(self) -> None:
-        """Raise if its file is unusable and nothing can stand in, without loading it."""
-        if (model := self._config.models.get(self.default or "")) and model.path and not model.fallback:
-            self._embedded.check(self.default or "")
+    def check_default(self, config: Config) -> None:
+        """Raise if this config's default model has an unusable file and nothing can stand in, without loading it."""
+        name = config.default_model or next(iter(config.models), "")
+        if (model := config.models.get(name)) and model.path and not model.fallback:
+            Pool(self._home, config).check(name)
 
     def statuses(self) -> list[ModelStatus]:
         return [self.get(name).status() for name in (*self._config.models, *self._config.routes)]
 
     async def close(self) -> None:
         await self._embedded.close()
-        for upstream in self._upstreams.values():
+        for upstream in (*self._upstreams.values(), *self._replaced):
             await upstream.close()
 
     def _alone(self, name: str) -> Model:

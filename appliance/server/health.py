@@ -90,6 +90,11 @@ def health_routes(models: ModelSet, runs: Runs, listeners: Listeners, registry: 
     @router.get("/v1/status")
     async def status(request: Request) -> JsonObject:
         key, disk, memory = caller(request), shutil.disk_usage(home.data), psutil.virtual_memory()
+        live = runs.services.live
+        problem = live.problem
+        # The cause can quote the file.
+        if problem and "admin" not in key.scopes:
+            problem = "its last edit is not in force; `appliance status` on the box says why"
         choices = {
             "workspaces": runs.services.config.workspaces,
             "agents": agent_files(home.agents),
@@ -99,6 +104,7 @@ def health_routes(models: ModelSet, runs: Runs, listeners: Listeners, registry: 
             "version": VERSION,
             "started": started,
             "key": {"name": key.name, "scopes": key.scopes},
+            "config": {"problem": problem, "needs_restart": live.needs_restart},
             "default_model": models.default,
             "models": [model.model_dump() for model in models.statuses()],
             "runs": {"running": runs.working, "waiting": runs.log.counts()["waiting"]},

@@ -7,7 +7,6 @@ from contextlib import aclosing, asynccontextmanager
 from time import monotonic
 
 from appliance.core.chat import ChatRequest, Effort, ModelInfo, ModelStatus, Piece, Reply, Usage
-from appliance.core.config.models import EngineConfig
 from appliance.core.errors import ApplianceError, BusyError, ModelError
 from appliance.inference.engine import frames
 from appliance.inference.engine.process import ModelWorker
@@ -16,11 +15,10 @@ _RECENT_REPLIES = 100
 
 
 class EmbeddedModel:
-    def __init__(self, name: str, context: int, limits: EngineConfig, start: Callable[[], Awaitable[ModelWorker]]):
+    def __init__(self, name: str, setup: frames.Load, start: Callable[[frames.Load], Awaitable[ModelWorker]]):
         self.name = name
         self.last_used = monotonic()
-        self._context = context
-        self._limits = limits
+        self._setup = self._loaded_with = setup
         self._start = start
         self._worker: ModelWorker | None = None
         self._load_error: str | None = None
@@ -29,6 +27,7 @@ class EmbeddedModel:
         self._gate = asyncio.Lock()
         self._loading: asyncio.Task[None] | None = None
         self._idling: asyncio.Task[None] | None = None
+        self._replacing: asyncio.Task[None] | None = None
         self._users = 0
         self._unused = asyncio.Event()
         self._unused.set()
@@ -44,6 +43,12 @@ class EmbeddedModel:
     def busy(self) -> bool:
         return self._users > 0
 
+    def change(self, setup: frames.Load) -> None:
+        """Requests under way finish as they began. Later ones get a worker with these settings."""
+        if setup != self._setup:
+            self._setup, self._load_error = setup, None
+            self._replacing = asyncio.create_task(self._stop_if_outdated())
+
     async def info(self) -> ModelInfo:
         async with self._using() as worker:
             return worker.ready.info
@@ -55,7 +60,7 @@ class EmbeddedModel:
         return await self._counts(frames.CountTexts(texts=texts))
 
     async def generate(self, request: ChatRequest) -> AsyncGenerator[Piece, None]:
-        if self._requests >= self._limits.sequences + self._limits.queue:
+        if self._requests >= self._setup.engine.sequences + self._setup.engine.queue:
             raise BusyError(f"model `{self.name}` already has {self._requests} requests; try again shortly")
         self._requests += 1
         try:
@@ -81,7 +86,7 @@ class EmbeddedModel:
             name=self.name,
             kind="embedded",
             loaded=self.loaded,
-            context=ready.info.context if ready else self._context,
+            context=self._setup.model.context,
             device=ready.device if ready and self.loaded else None,
             dialect=ready.dialect if ready else None,
             prompt_tokens_per_second=_ratio(
@@ -101,14 +106,11 @@ class EmbeddedModel:
     async def unload(self) -> None:
         """Let running requests finish, then save the cache and stop the worker."""
         async with self._gate:
-            # Those who wait for a load are not waited for: that load may be queued behind this very call.
-            if self._worker and self.loaded:
-                await self._unused.wait()
-                await self._worker.stop()
+            await self._stop_worker()
 
     async def close(self) -> None:
         self._closed = True
-        tasks = [task for task in (self._loading, self._idling) if task]
+        tasks = [task for task in (self._loading, self._idling, self._replacing) if task]
         if self._loading:
             self._loading.cancel()
         if self._worker:
@@ -118,6 +120,17 @@ class EmbeddedModel:
             self._idling.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
+    async def _stop_if_outdated(self) -> None:
+        async with self._gate:
+            if self._loaded_with != self._setup:
+                await self._stop_worker()
+
+    async def _stop_worker(self) -> None:
+        # Those who wait for a load are not waited for: that load may be queued behind this very call.
+        if self._worker and self.loaded:
+            await self._unused.wait()
+            await self._worker.stop()
+
     async def _counts(self, question: frames.Count | frames.CountTexts) -> list[int]:
         async with self._using() as worker, aclosing(worker.ask(question)) as answers:
             answer = await anext(answers)
@@ -126,6 +139,7 @@ class EmbeddedModel:
 
     @asynccontextmanager
     async def _using(self) -> AsyncIterator[ModelWorker]:
+        await self._stop_if_outdated()
         async with self._gate:
             self._users += 1
             self._unused.clear()
@@ -149,15 +163,18 @@ class EmbeddedModel:
                 self._unused.set()
 
     async def _load(self) -> None:
+        self._loaded_with = self._setup
         try:
-            self._worker = await self._start()
+            self._worker = await self._start(self._setup)
         except ApplianceError as error:
             self._load_error = str(error)
             raise
         self._load_error = None
         self.last_used = monotonic()
-        if self._limits.idle_seconds and (self._idling is None or self._idling.done()):
-            self._idling = asyncio.create_task(self._unload_when_idle(self._limits.idle_seconds))
+        if self._idling:
+            self._idling.cancel()
+        if seconds := self._loaded_with.engine.idle_seconds:
+            self._idling = asyncio.create_task(self._unload_when_idle(seconds))
 
     async def _unload_when_idle(self, seconds: float) -> None:
         while self.loaded:

@@ -23,14 +23,33 @@ _CHECKPOINT_BYTES = 1024 * _MB
 class Pool:
     def __init__(self, home: Home, config: Config) -> None:
         self._home = home
-        self._config = config
-        self._models = {
-            name: EmbeddedModel(name, entry.context, config.engine, partial(self._start, name))
-            for name, entry in config.models.items()
-            if entry.path is not None
-        }
+        self._models: dict[str, EmbeddedModel] = {}
+        """Those that have left the config stay here, since a run under way may still use one."""
         self._needs: dict[str, int] = {}
         self._one_load = asyncio.Lock()
+        self._unloading: set[asyncio.Task[None]] = set()
+        self._config = config
+        self.reconfigure(config)
+
+    def reconfigure(self, config: Config) -> None:
+        before, self._config = self._config, config
+        embedded = {name: entry for name, entry in config.models.items() if entry.path}
+        for name, entry in embedded.items():
+            assert entry.path
+            template = entry.template and (self._home.data / entry.template.expanduser()).absolute()
+            setup = frames.Load(
+                path=(self._home.data / entry.path.expanduser()).absolute(),
+                cache=self._home.prompt_cache.absolute(),
+                model=entry.model_copy(update={"template": template}),
+                engine=config.engine,
+            )
+            if name in self._models:
+                self._models[name].change(setup)
+            else:
+                self._models[name] = EmbeddedModel(name, setup, partial(self._start, name))
+        for name in (before.models.keys() & self._models.keys()) - embedded.keys():
+            self._unloading.add(task := asyncio.create_task(self._models[name].unload()))
+            task.add_done_callback(self._unloading.discard)
 
     def model(self, name: str) -> EmbeddedModel:
         if name not in self._models:
@@ -42,7 +61,7 @@ class Pool:
         self._need(name)
 
     async def close(self) -> None:
-        await asyncio.gather(*(model.close() for model in self._models.values()))
+        await asyncio.gather(*(model.close() for model in self._models.values()), *self._unloading)
 
     def _path(self, name: str) -> Path:
         path = self._config.models[self.model(name).name].path
@@ -62,7 +81,9 @@ class Pool:
             )
         return need
 
-    async def _start(self, name: str) -> ModelWorker:
+    async def _start(self, name: str, load: frames.Load) -> ModelWorker:
+        if name not in self._config.models or not self._config.models[name].path:
+            raise ModelError(f"model `{name}` was taken out of config.toml")
         try:
             self._needs[name] = await asyncio.to_thread(self._need, name)
         except UsageError as error:
@@ -70,14 +91,6 @@ class Pool:
             raise ModelError(str(error)) from None
         async with self._one_load:
             await self._make_room(self._needs[name])
-            model = self._config.models[name]
-            template = model.template and (self._home.data / model.template.expanduser()).absolute()
-            load = frames.Load(
-                path=self._path(name),
-                cache=self._home.prompt_cache.absolute(),
-                model=model.model_copy(update={"template": template}),
-                engine=self._config.engine,
-            )
             return await ModelWorker.start(name, load)
 
     async def _make_room(self, need: int) -> None:
