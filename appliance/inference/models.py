@@ -38,7 +38,7 @@ class ModelSet:
             if model.url and name not in self._upstreams:
                 self._upstreams[name] = Upstream(name, model, self._home.config)
         self._pools = {
-            name: ServerPool(name, route, {target: self._alone(target) for target in route.targets}, tally)
+            name: ServerPool(name, route, {target: self._alone(target) for target in route.targets}, self._tally)
             for name, route in config.routes.items()
             if route.pool
         }
