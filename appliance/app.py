@@ -13,9 +13,11 @@ from typing import IO
 from appliance.agent.gate.hooks import host_programs
 from appliance.agent.gate.permissions import check_rules, unreadable
 from appliance.agent.state import RunState
+from appliance.connectors.configured import ConfiguredConnectors
 from appliance.connectors.connector import Connector
 from appliance.core.async_tasks import supervised
 from appliance.core.config.home import Home
+from appliance.core.config.live import LiveConfig
 from appliance.core.config.schema import Config
 from appliance.core.errors import ApplianceError
 from appliance.core.knowledge import Passage, Skill
@@ -42,7 +44,7 @@ from appliance.server.home_lock import announce, claim
 from appliance.server.listeners import Listeners, tls_context
 from appliance.server.mcp_mount import McpMount
 from appliance.server.temporary_daemon import until_unneeded
-from appliance.store.config import load_config
+from appliance.store.config_watch import ConfigWatch
 from appliance.store.database import open_database
 from appliance.store.keys import Keys
 from appliance.store.log import EventLog
@@ -66,8 +68,10 @@ def serve(home: Home, for_the_duration: bool = False) -> None:
 
 
 async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = False) -> None:
-    config, supervisor = load_config(home), Supervisor()
-    check_rules(config.permissions, tool_names(toolbox(home.tools)), config.mcp_servers)
+    watch, supervisor = ConfigWatch(home), Supervisor()
+    live, config = watch.live, watch.live.current
+    _check_rules(home, config)
+    watch.require(partial(_check_rules, home))
     async with AsyncExitStack() as stack:
         users = stack.enter_context(home.users_file.open("a")) if for_the_duration else None
         claimed = stack.enter_context(claim(home))
@@ -85,19 +89,21 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         models = ModelSet(home, config, Tallies(db, writer))
         stack.push_async_callback(models.close)
         if not for_the_duration:
-            models.check_default()
-        stages = StageFolder(home, config.sandbox, _HostPrograms(home, config))
-        library = Library(home, config, partial(unreadable, config.permissions), partial(_computing, models))
+            models.check_default(config)
+            watch.require(models.check_default)
+        live.follow(models.reconfigure)
+        stages = StageFolder(home, config.sandbox, _HostPrograms(home, live))
+        library = Library(home, config, partial(_hidden, live), partial(_computing, models))
         stack.push_async_callback(library.close)
         await library.start()
-        memory, connectors = Memory(home.memory), _connectors(home, config)
-        for connector in connectors.values():
-            stack.push_async_callback(connector.close)
-        toolset, find_env = _toolset(home, library, memory, connectors), partial(environments.locate, home)
+        memory, connectors = Memory(home.memory), ConfiguredConnectors(config, partial(_mcp_command, home, live))
+        stack.push_async_callback(connectors.close)
+        live.follow(connectors.reconfigure)
+        toolset, find_env = _toolset(home, library, memory, connectors.by_name), partial(environments.locate, home)
         runs = Runs(
-            Services(home, config, models, stages, toolset, find_env),
+            Services(home, live, models, stages, toolset, find_env),
             EventLog(db, writer),
-            partial(_rested, home, config),
+            partial(_rested, home, live),
         )
         stack.push_async_callback(runs.close)
         await stages.recover()
@@ -108,8 +114,9 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         stack.push_async_callback(mcp.close)
         stack.push_async_callback(listeners.close)
         stack.callback(runs.subscribers.dismiss)
-        listeners.serve(build_api(keys, writer, models, runs, library, memory, listeners, mcp))
+        listeners.serve(watch.before(build_api(keys, writer, models, runs, library, memory, listeners, mcp)))
         chores: dict[str, Callable[[], Awaitable[None]]] = {
+            "following config.toml": watch.keep_watching,
             "deleting old runs": partial(keep_pruning, runs),
             "resuming interrupted runs": runs.keep_resuming,
             "following the network's interfaces": listeners.follow,
@@ -134,21 +141,26 @@ class _HostPrograms:
     """Found afresh each time, since a task can be added while the daemon runs."""
 
     home: Home
-    config: Config
+    live: LiveConfig
 
     def __iter__(self) -> Iterator[Path]:
-        hooks, tasks = self.config.hooks, self.config.tasks
+        hooks, tasks = self.live.current.hooks, self.live.current.tasks
         commands = [hook.command for hook in (*hooks.pre_tool, *hooks.post_tool, *hooks.stop)]
         commands += [*filter(None, (tasks.on_failure, tasks.on_result)), *host_commands(self.home)]
         return iter(host_programs(commands, self.home.config))
 
 
-def _connectors(home: Home, config: Config) -> dict[str, Connector]:
-    def command(folder: Path | None) -> list[str]:
-        hidden = unreadable(config.permissions, home.config / (folder or Path()).expanduser())
-        return sandboxed(home, config, hidden, tuple(_HostPrograms(home, config)))
+def _check_rules(home: Home, config: Config) -> None:
+    check_rules(config.permissions, tool_names(toolbox(home.tools)), config.mcp_servers)
 
-    return {name: Connector(name, each, partial(command, each.write)) for name, each in config.mcp_servers.items()}
+
+def _hidden(live: LiveConfig, folder: Path) -> tuple[str, ...]:
+    return unreadable(live.current.permissions, folder)
+
+
+def _mcp_command(home: Home, live: LiveConfig, folder: Path | None) -> list[str]:
+    hidden = _hidden(live, home.config / (folder or Path()).expanduser())
+    return sandboxed(home, live.current, hidden, tuple(_HostPrograms(home, live)))
 
 
 def _toolset(home: Home, library: Library, memory: Memory, connectors: Mapping[str, Connector]) -> Toolset:
@@ -163,13 +175,13 @@ def _toolset(home: Home, library: Library, memory: Memory, connectors: Mapping[s
     return Toolset(tools, library, memory, skills, connectors, read_rows)
 
 
-def _rested(home: Home, config: Config, state: RunState) -> None:
+def _rested(home: Home, live: LiveConfig, state: RunState) -> None:
     schedule = state.asked.settings.schedule
     of = f" of task {schedule.name}" if schedule else ""
     log.info("run %s%s is %s, after %d steps in %.1f s", state.id, of, state.status, state.steps, state.seconds)
 
     def send(result: JsonObject) -> None:
-        if problem := tell(home, config.tasks, result):
+        if problem := tell(home, live.current.tasks, result):
             log.warning("%s", problem)
 
     # After a reboot or a late approval, no `tasks run` is there to do it.

@@ -24,6 +24,7 @@ from appliance.agent.subagents.child_runs import ChildRuns, Think
 from appliance.agent.subagents.definitions import DEFAULT, load_agent, usable_agents
 from appliance.core.chat import Models
 from appliance.core.config.home import Home
+from appliance.core.config.live import LiveConfig
 from appliance.core.config.schema import Config
 from appliance.core.errors import ApplianceError
 from appliance.core.events import Noted
@@ -42,11 +43,16 @@ class Services:
     """What the daemon lends to every run."""
 
     home: Home
-    config: Config
+    live: LiveConfig
     models: Models
     stages: Stages
     toolset: Toolset
     find_env: Callable[[str], Path]
+
+    @property
+    def config(self) -> Config:
+        """As config.toml stands now. Do not keep it."""
+        return self.live.current
 
     def verify(self, settings: Settings) -> None:
         """Refuse now what would otherwise fail after the run was acknowledged."""
