@@ -138,6 +138,8 @@ class RunState:
         return state
 
     def take(self, event: e.Event) -> None:
+        if isinstance(event, e.Asked) and event.seq == 1:
+            self.first, self.updated = event, event.at
         if self.status == "running" and not isinstance(event, e.Resumed):
             elapsed = max(0.0, event.at - self.updated)
             self.seconds += elapsed
