@@ -115,8 +115,8 @@ def _model(home: Home, config: Config, name: str) -> str:
     model = config.models[name]
     if model.url:
         return f"{model.url} (not contacted)"
-    Pool(home, config).check(name)
-    return f"{model.path}, context {model.context}"
+    plan = Pool(home, config).plan(name)
+    return f"{model.path}, context {model.context}, {(plan.gpu_bytes + plan.host_bytes) / 2**30:.1f} GB of memory"
 
 
 def _workspace(home: Home, config: Config, name: str) -> str:

@@ -1,18 +1,20 @@
-"""`appliance models`: list, pull and import. These work on the box's files, with the daemon up or down."""
+"""`appliance models`: list, pull, import, use and remove. These work on the box's files, with the daemon up or down."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from appliance.cli.output import JsonFlag, emit, note, say, table
+from appliance.cli.fit import fit
+from appliance.cli.output import JsonFlag, emit, interactive, note, safe, say, table
 from appliance.cli.progress_bars import Bars
 from appliance.core.config.home import Home
+from appliance.core.errors import ModelError, NotFoundError, UsageError
 
 if TYPE_CHECKING:
     from appliance.core.config.schema import Config
 
-app = typer.Typer(help="List, download and import models.", no_args_is_help=True)
+app = typer.Typer(help="List, download, import, choose and remove models.", no_args_is_help=True)
 
 Name = Annotated[str | None, typer.Option("--name", help="The model's name in config.toml.")]
 Context = Annotated[
@@ -97,12 +99,18 @@ def pull(
     name = library.check_name(name or next(iter(using), found))
     if name not in using:
         config_file.check_free(config, name)
-    path = library.pull(home, catalog.models[found], Hub.from_environment(), Bars())
+    wanted, hub = catalog.models[found], Hub.from_environment()
+    path, projector = library.pull(home, wanted, hub, Bars()), None
+    if wanted.projector:
+        projector = library.pull_projector(home, wanted.repository, wanted.projector, hub, Bars())
     if name in using:
-        config_file.adjust(home, name, context, default)
+        settings: dict[str, object] = {"context": context} if context else {}
+        if projector and not config.models[name].projector:
+            settings["projector"] = config_file.as_written(home, projector)
+        config_file.adjust(home, name, settings, default)
         _report(home, config_file.load(home), name, as_json)
     else:
-        _register(home, name, path, context, default, as_json)
+        _register(home, name, path, projector, context, default, as_json)
     return None
 
 
@@ -130,6 +138,9 @@ def import_model(
         typer.Option("--quantise", "--quantize", help="Such as Q4_K_M (the default), Q8_0 (for tiny models) or F16."),
     ] = None,
     in_place: Annotated[bool, typer.Option("--in-place", help="Use a GGUF file where it is, without a copy.")] = False,
+    projector: Annotated[
+        Path | None, typer.Option(help="Its `mmproj` file, for images. One on the hub comes along by itself.")
+    ] = None,
     context: Context = None,
     default: Default = False,
     as_json: JsonFlag = False,
@@ -143,16 +154,90 @@ def import_model(
     name = library.check_name(name or library.name_for(source))
     kind = quantisation(quantise) if quantise else None
     config_file.check_free(config_file.load(home), name)
-    path = library.bring(home, source, name, kind, in_place, Hub.from_environment(), Bars())
-    _register(home, name, path, context, default, as_json)
+    if projector:
+        library.check_projector(projector := projector.expanduser().absolute())
+    hub = Hub.from_environment()
+    path = library.bring(home, source, name, kind, in_place, hub, Bars())
+    if projector:
+        projector = library.bring_projector(home, projector, name, in_place, Bars())
+    elif repository := library.repository_of(source):
+        projector = library.pull_projector(home, repository, None, hub, Bars())
+    _register(home, name, path, projector, context, default, as_json, in_place)
 
 
-def _register(home: Home, name: str, path: Path, context: int | None, default: bool, as_json: bool) -> None:
+@app.command()
+def use(name: Annotated[str, typer.Argument(help="A configured model or route.")]) -> None:
+    """Make a model the default. A running daemon takes it for the next request."""
+    from appliance.inference.catalog import config_file
+    from appliance.inference.engine.setups import check_files, setup_for
+
+    home = Home.find()
+    config = config_file.load(home)
+    _check_known(name, [*config.models, *config.routes])
+    if (model := config.models.get(name)) and model.path and not model.fallback:
+        check_files(setup_for(home, config, model))
+    config_file.adjust(home, name, {}, default=True)
+    say(f"{name} is the default model.")
+
+
+@app.command()
+def remove(
+    name: Annotated[str, typer.Argument(help="A configured model.")],
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+) -> None:
+    """Take a model out of config.toml, and delete the files that were pulled or copied for it."""
+    from appliance.inference.catalog import config_file, removal
+
+    home = Home.find()
+    config = config_file.load(home)
+    _check_known(name, list(config.models))
+    files = removal.own_files(home, config, name)
+    if not yes:
+        deleting = f"delete {', '.join(map(str, files))}" if files else "delete no file"
+        if not interactive():
+            raise UsageError(f"add --yes to remove {name} and {deleting}")
+        typer.confirm(safe(f"Remove {name}, and {deleting}?"), abort=True, err=True)
+    size = sum(file.lstat().st_size for file in files)
+    config_file.remove_model(home, name)
+    removal.delete(home, files)
+    say(f"Removed {name}, and freed {size / 1e9:.1f} GB." if files else f"Removed {name}. No file was deleted.")
+    left = config_file.load(home)
+    if name == (config.default_model or next(iter(config.models))) and left.models:
+        say(f"{next(iter(left.models))} is now the default model.")
+
+
+app.command()(fit)
+
+
+def _check_known(name: str, known: list[str]) -> None:
+    if name not in known:
+        choices = f"choose from {', '.join(known)}" if known else "none is configured"
+        raise NotFoundError(f"config.toml has no model {name[:80]!r}; {choices}")
+
+
+def _register(
+    home: Home,
+    name: str,
+    path: Path,
+    projector: Path | None,
+    context: int | None,
+    default: bool,
+    as_json: bool,
+    in_place: bool = False,
+) -> None:
+    from appliance.core.config.models import ModelConfig
     from appliance.inference.catalog import config_file
     from appliance.inference.catalog.entries import context_for
     from appliance.inference.catalog.hardware import detect
+    from appliance.inference.engine.setups import setup_for
 
-    config_file.register(home, name, path, context or context_for(path, detect()), default)
+    model = ModelConfig(path=path, projector=projector)
+    try:
+        context = context or context_for(setup_for(home, config_file.load(home), model), detect())
+    except ModelError as error:
+        # The files are here by now, and a later llama.cpp may well load them.
+        note(f"Its context is left at {model.context}, and it may not run: {error}", "yellow")
+    config_file.register(home, name, path, context or model.context, default, projector, in_place)
     note(f"Added {name} to {home.config_file}.")
     _report(home, config_file.load(home), name, as_json)
 

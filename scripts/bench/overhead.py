@@ -1,4 +1,4 @@
-"""Time the worker's own work for each token: all of a step but llama.cpp's computing.
+"""Time the worker's own work for each token: what a GPU would wait for, and what is done while it computes.
 
 Give it a model with a large vocabulary. Random weights do, and their flat logits are the sampler's worst case.
 """
@@ -6,7 +6,6 @@ Give it a model with a large vocabulary. Random weights do, and their flat logit
 import argparse
 import tempfile
 import time
-from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -19,7 +18,9 @@ from appliance.inference.dialects.speaker import Speaker
 from appliance.inference.engine import frames
 from appliance.inference.engine.cache import Cache
 from appliance.inference.engine.disk_cache import DiskCache
+from appliance.inference.engine.drafting import Drafting
 from appliance.inference.engine.drafts import Costs
+from appliance.inference.engine.frames import Load
 from appliance.inference.engine.loading import load
 from appliance.inference.engine.runner import Runner
 from scripts.bench.workloads import inventory
@@ -37,25 +38,31 @@ _REQUESTS: dict[str, dict[str, Any]] = {
 
 
 class Stopwatch:
-    """Stands in for llama_decode, and adds up the time spent in it."""
+    """Adds up this thread's CPU time inside llama_decode, and from its return until the wait for the device."""
 
     def __init__(self) -> None:
-        self.seconds = 0.0
-        self._decode = llama_cpp.llama_decode
+        self.computing = self.overlapped = self._returned = 0.0
+        self._decode, self._synchronize = llama_cpp.llama_decode, llama_cpp.llama_synchronize
+        llama_cpp.llama_decode, llama_cpp.llama_synchronize = self.decode, self.synchronize
 
-    def __call__(self, context: Any, batch: Any) -> int:
-        started = time.perf_counter()
+    def decode(self, context: Any, batch: Any) -> int:
+        started = time.thread_time()
         result = self._decode(context, batch)
-        llama_cpp.llama_synchronize(context)
-        self.seconds += time.perf_counter() - started
+        self._returned = time.thread_time()
+        self.computing += self._returned - started
         return int(result)
 
+    def synchronize(self, context: Any) -> None:
+        self.overlapped += time.thread_time() - self._returned
+        self._synchronize(context)
 
-def measure(path: Path, rounds: int, folder: Path) -> dict[str, Sequence[float]]:
+
+def measure(path: Path, rounds: int, folder: Path) -> dict[str, list[tuple[float, float]]]:
+    """For each kind of reply and each round, the milliseconds that a GPU would wait for, and those beside it."""
     config = ModelConfig(path=path, threads=1)
-    loaded, replies = load(path, config, seats=4), []
+    loaded, replies = load(Load(cache=folder, model=config)), []
     speaker = Speaker(loaded.model, config)
-    llama_cpp.llama_decode = computing = Stopwatch()
+    watch = Stopwatch()
 
     def emit(id_: int, piece: Piece | Exception) -> None:
         if isinstance(piece, Exception):
@@ -65,20 +72,22 @@ def measure(path: Path, rounds: int, folder: Path) -> dict[str, Sequence[float]]
             replies.append(piece)
 
     cache = Cache(loaded.context, DiskCache(folder, loaded.fingerprint, 0))
-    runner = Runner(loaded.context, cache, emit, seats=4, costs=Costs(slope=0.02))
+    drafting = Drafting(Costs(slope=0.03), None, hybrid=loaded.context.kind == "hybrid")
+    runner = Runner(loaded.context, cache, emit, seats=4, drafting=drafting, flush_on_gpu=lambda: None)
     messages = (Message(role="user", content=inventory(160, seed=0)),)
-    times: dict[str, list[float]] = {name: [] for name in _REQUESTS}
+    times: dict[str, list[tuple[float, float]]] = {name: [] for name in _REQUESTS}
     for _ in range(rounds):
         for name, settings in _REQUESTS.items():
             request = ChatRequest(messages=messages, max_tokens=200, reasoning_tokens=0, **settings)
             turn = speaker.begin(request, config.context)
             runner.submit(1, turn, request.sampling.over(speaker.sampling), request.max_tokens, background=False)
-            started, computing.seconds = time.perf_counter(), 0.0
+            started, watch.computing, watch.overlapped = time.thread_time(), 0.0, 0.0
             while runner.busy:
                 runner.step()
-            own = time.perf_counter() - started - computing.seconds
-            times[name].append(1000 * own / replies[-1].usage.completion_tokens)
-    return dict(times)
+            waited_for = time.thread_time() - started - watch.computing - watch.overlapped
+            tokens = replies[-1].usage.completion_tokens
+            times[name].append((1000 * waited_for / tokens, 1000 * watch.overlapped / tokens))
+    return times
 
 
 def main() -> None:
@@ -88,7 +97,8 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         for name, times in measure(options.model, options.rounds, Path(folder)).items():
-            print(f"| {name} | {median(times):.2f} ms |")
+            waited_for, overlapped = (median(column) for column in zip(*times, strict=True))
+            print(f"| {name} | {waited_for:.2f} ms | {overlapped:.2f} ms |")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from appliance.core.chat import Message
 from appliance.core.value import JsonObject
-from appliance.inference.dialects.family import recognise
+from appliance.inference.dialects.family import named
 from appliance.inference.dialects.history import as_prompted
 
 _CASES = tomllib.loads(Path(__file__).with_name("cases.toml").read_text())
@@ -58,8 +58,7 @@ def inventory(boxes: int, seed: int) -> str:
 
 def with_tools_in_prompt(body: JsonObject, dialect: str) -> JsonObject:
     """For a template that ignores tools, a peer is given the very prompt that we build from them."""
-    family = recognise("", dialect)
-    if "tools" not in body or not family.prompted:
+    if "tools" not in body or dialect == "derived" or not (family := named(dialect)).prompted:
         return body
     messages = as_prompted([Message(**message) for message in body["messages"]], body["tools"], family)
     plain = [{"role": message.role, "content": message.content} for message in messages]

@@ -9,7 +9,8 @@ from scripts.setup.machine import Machine, Nvidia
 
 BACKENDS = {"cuda": "CUDA", "rocm": "ROCm", "vulkan": "Vulkan", "cpu": "CPU"}
 MAKERS_INDEX = "https://abetlen.github.io/llama-cpp-python/whl"
-_EVERY_BUILD = ("-DGGML_NATIVE=ON", "-DLLAVA_BUILD=OFF")
+# The second keeps mtmd, the library for images.
+_EVERY_BUILD = ("-DGGML_NATIVE=ON", "-DLLAVA_BUILD=ON")
 # The makers' CUDA wheels, newest first, with the compute capabilities that each one runs on.
 _CUDA_WHEELS = (
     ((13, 2), 7.5, 99.0),

@@ -11,6 +11,8 @@ log = logging.getLogger(__name__)
 LONGEST_LINE = 1000
 LINES_A_MINUTE = 200
 _LAST_LINES = 20
+_LINES_OF_A_CRASH = 4
+_CRASH_SECONDS = 2
 _PIPE_BYTES = 2**20
 """The most that a pipe can hold, so one read empties it."""
 
@@ -26,9 +28,16 @@ class WorkerLog:
         self._held: deque[str] = deque(maxlen=_LAST_LINES)
         """The latest of the lines over the limit. They are logged later, since they may say why the worker died."""
         self._dropped = 0
+        self._latest: deque[tuple[float, str]] = deque(maxlen=_LINES_OF_A_CRASH)
+        self._closed_at = 0.0
         self._loop = asyncio.get_running_loop()
         os.set_blocking(pipe, False)
         self._loop.add_reader(pipe, self._read)
+
+    @property
+    def last_words(self) -> str:
+        """What the worker printed just before its exit. Empty until then."""
+        return " / ".join(text.strip()[:200] for at, text in self._latest if 0 <= self._closed_at - at < _CRASH_SECONDS)
 
     def close(self) -> None:
         self._read()
@@ -38,6 +47,7 @@ class WorkerLog:
         os.close(self._pipe)
         self._pipe = None
         self._add(self._unfinished)
+        self._closed_at = time.monotonic()
         self._log_held()
 
     def _read(self) -> None:
@@ -58,6 +68,7 @@ class WorkerLog:
         text = line[:LONGEST_LINE].decode(errors="replace").rstrip()
         if not text:
             return
+        self._latest.append((time.monotonic(), text))
         if time.monotonic() - self._minute_began > 60:
             self._log_held()
             self._minute_began, self._logged = time.monotonic(), 0

@@ -96,6 +96,11 @@ class WorkerProcess:
         """Negative for a signal, and None until the exit."""
         return self._process.returncode
 
+    @property
+    def last_printed(self) -> str:
+        """The lines that came just before its exit, which may say why it crashed."""
+        return self._log.last_words
+
     @contextmanager
     def request(self, body: bytes) -> Iterator[tuple[int, Inbox]]:
         """Send a request, and give its number and its inbox. Answers that come after the block are dropped."""

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -38,10 +38,24 @@ def check_free(config: Config, name: str) -> None:
         raise UsageError(f"config.toml already has a model named {name!r}; choose another name with --name")
 
 
-def register(home: Home, name: str, path: Path, context: int, default: bool = False) -> None:
-    """The first model also becomes the default."""
-    written = path.relative_to(home.data) if path.is_relative_to(home.data) else path
-    settings = {"path": str(written), "context": context}
+def as_written(home: Home, path: Path) -> str:
+    """Relative, so that the home can move."""
+    return str(path.relative_to(home.data) if path.is_relative_to(home.data) else path)
+
+
+def register(
+    home: Home,
+    name: str,
+    path: Path,
+    context: int,
+    default: bool = False,
+    projector: Path | None = None,
+    in_place: bool = False,
+) -> None:
+    """The first model also becomes the default. Paths in place are written in full, so removal spares them."""
+    files = {key: file for key, file in (("path", path), ("projector", projector)) if file}
+    written = {key: str(file) if in_place else as_written(home, file) for key, file in files.items()}
+    settings = written | {"context": context}
 
     def add(document: TOMLDocument, config: Config) -> str:
         check_free(config, name)
@@ -56,16 +70,31 @@ def register(home: Home, name: str, path: Path, context: int, default: bool = Fa
     _edit(home, add)
 
 
-def adjust(home: Home, name: str, context: int | None, default: bool) -> None:
+def adjust(home: Home, name: str, settings: Mapping[str, object], default: bool = False) -> None:
+    """Set these keys of a model."""
+
     def change(document: Any, config: Config) -> str:
-        if context is not None:
-            document["models"][name]["context"] = context
+        for key, value in settings.items():
+            document["models"][name][key] = value
         if default:
             document["default_model"] = name
         return tomlkit.dumps(document)
 
-    if context is not None or default:
+    if settings or default:
         _edit(home, change)
+
+
+def remove_model(home: Home, name: str) -> None:
+    def remove(document: Any, config: Config) -> str:
+        del document["models"][name]
+        if config.default_model == name:
+            del document["default_model"]
+        return tomlkit.dumps(document)
+
+    try:
+        _edit(home, remove)
+    except UsageError as error:
+        raise UsageError(f"{name} is not removed, since the rest of the file would then be wrong: {error}") from None
 
 
 def add_workspace(home: Home, name: str, folder: Path) -> None:

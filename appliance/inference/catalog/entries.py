@@ -1,7 +1,6 @@
 """The catalog, and which of its entries suits which hardware."""
 
 import difflib
-from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, Self
 
@@ -12,21 +11,21 @@ from appliance.core.formats.parsing import parse_toml
 from appliance.core.io.package_data import MODELS
 from appliance.core.value import Value
 from appliance.inference.catalog.hardware import GIB, Hardware
-from appliance.inference.engine.header import read_header
+from appliance.inference.engine.frames import Load
+from appliance.inference.engine.setups import ask_for_plan
 
-CONTEXTS = (65536, 32768, 16384, 8192, 4096, 2048)
-CPU_CONTEXT = 16384
-"""A CPU takes many minutes to read more than this, however much memory it has."""
-GPU_RESERVE = GIB
-"""For llama.cpp's working buffers, and a desktop on the same card."""
+_DRIVER_BYTES = 3 * GIB // 4
+"""Of a card's memory, about what is gone once its driver and one process have opened it."""
 
 
 class Entry(Value):
     repository: str
     file: str | None = None
     quantise: str | None = None
+    projector: str | None = None
     size_gb: float
     gpu_gb: float | None = None
+    together_gb: float = 0
     memory_gb: float | None = None
     cores: int = 1
     licence: str
@@ -43,6 +42,7 @@ class Entry(Value):
 
     def suits(self, hardware: Hardware) -> bool:
         on_gpu = self.gpu_gb is not None and hardware.gpu_memory >= self.gpu_gb * GIB
+        on_gpu = on_gpu and hardware.gpu_memory + hardware.memory >= self.together_gb * GIB
         on_cpu = self.memory_gb is not None and hardware.memory >= self.memory_gb * GIB and hardware.cores >= self.cores
         return on_gpu or on_cpu
 
@@ -70,19 +70,7 @@ def shipped_catalog() -> Catalog:
     return parse_toml(Catalog, (MODELS / "catalog.toml").read_bytes(), "catalog.toml")
 
 
-def pick_context(hardware: Hardware, trained: int, memory_at: Callable[[int], int]) -> int:
-    """The largest window that stays wholly on the GPU, or else within half the memory."""
-    windows = sorted({min(context, trained) for context in CONTEXTS}, reverse=True)
-    on_gpu = [
-        window
-        for window in windows
-        if window >= min(8192, trained) and memory_at(window) <= hardware.gpu_memory - GPU_RESERVE
-    ]
-    on_cpu = [window for window in windows if window <= CPU_CONTEXT and memory_at(window) <= hardware.memory / 2]
-    return (on_gpu or on_cpu or windows[-1:])[0]
-
-
-def context_for(path: Path, hardware: Hardware) -> int:
-    header = read_header(path)
-    trained = max(256, header.number("context_length") or 8192)
-    return pick_context(hardware, trained, lambda window: header.size + header.cache_bytes(window))
+def context_for(setup: Load, hardware: Hardware) -> int:
+    """For the whole of each card, since what is loaded on it now will make way."""
+    cards = [max(gpu.memory - _DRIVER_BYTES, 0) for gpu in hardware.gpus]
+    return ask_for_plan(setup, cards, hardware.memory).plan.context

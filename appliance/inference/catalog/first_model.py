@@ -1,7 +1,6 @@
 """A new box's first model: the pick for its hardware, or else the catalog's fallback."""
 
 import asyncio
-from pathlib import Path
 
 from appliance.core.config.home import Home
 from appliance.core.config.models import ModelConfig
@@ -12,6 +11,7 @@ from appliance.inference.catalog.hardware import Hardware
 from appliance.inference.catalog.hub import Hub
 from appliance.inference.catalog.progress import Progress
 from appliance.inference.catalog.trial import Trial, try_model
+from appliance.inference.engine.setups import setup_for
 
 NAME = "main"
 
@@ -23,7 +23,7 @@ def install_first_model(
     name = catalog.find(wanted) if wanted else catalog.pick(hardware)
     progress.note(f"This box has {hardware}. Getting {name} (about {catalog.models[name].size_gb:g} GB).")
     try:
-        path, context, trial = _get_and_try(home, catalog.models[name], hardware, hub, progress)
+        model, trial = _get_and_try(home, catalog.models[name], hardware, hub, progress)
     except ApplianceError as error:
         if wanted or name == catalog.fallback:
             raise
@@ -34,16 +34,20 @@ def install_first_model(
             f"To try again later: appliance models pull {name} --default"
         )
         name = catalog.fallback
-        path, context, trial = _get_and_try(home, fallback, hardware, hub, progress)
+        model, trial = _get_and_try(home, fallback, hardware, hub, progress)
     # Two first starts at once both get here, and the second has nothing left to write.
     if NAME not in config_file.load(home).models:
-        config_file.register(home, NAME, path, context)
+        assert model.path
+        config_file.register(home, NAME, model.path, model.context, projector=model.projector)
     return name, trial
 
 
-def _get_and_try(home: Home, entry: Entry, hardware: Hardware, hub: Hub, progress: Progress) -> tuple[Path, int, Trial]:
-    path = library.pull(home, entry, hub, progress)
-    context = context_for(path, hardware)
-    config = config_file.load(home).model_copy(update={"models": {NAME: ModelConfig(path=path, context=context)}})
+def _get_and_try(
+    home: Home, entry: Entry, hardware: Hardware, hub: Hub, progress: Progress
+) -> tuple[ModelConfig, Trial]:
+    config, path = config_file.load(home), library.pull(home, entry, hub, progress)
+    projector = entry.projector and library.pull_projector(home, entry.repository, entry.projector, hub, progress)
+    model = ModelConfig(path=path, projector=projector or None)
+    model = model.model_copy(update={"context": context_for(setup_for(home, config, model), hardware)})
     progress.note("Loading the model, and asking it for one tool call.")
-    return path, context, asyncio.run(try_model(home, config, NAME))
+    return model, asyncio.run(try_model(home, config.model_copy(update={"models": {NAME: model}}), NAME))

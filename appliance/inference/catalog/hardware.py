@@ -1,7 +1,6 @@
 """What this box can give a model."""
 
 import json
-import os
 import subprocess
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import psutil
 from appliance.core.errors import ModelError
 from appliance.core.value import Value
 from appliance.inference.catalog.quantise import NATIVE
+from appliance.inference.engine.cpus import default_threads
 
 GIB = 2**30
 
@@ -41,17 +41,14 @@ def detect() -> Hardware:
     if asked.returncode != 0:
         cause = asked.stderr.strip().rpartition("\n")[2] or f"exit code {asked.returncode}"
         raise ModelError(f"llama.cpp does not run here ({cause}); scripts/start builds it for this machine")
+    gpus = tuple(Gpu(**gpu) for gpu in json.loads(asked.stdout.splitlines()[-1]))
+    return Hardware(memory=usable_memory(), cores=default_threads(), gpus=gpus)
+
+
+def usable_memory() -> int:
+    """The box's, or its container's limit."""
     memory = psutil.virtual_memory().total
-    threads = len(os.sched_getaffinity(0))
-    return Hardware(
-        memory=min(memory, _container_limit() or memory),
-        cores=min(threads, psutil.cpu_count(logical=False) or threads),
-        gpus=tuple(Gpu(**gpu) for gpu in json.loads(asked.stdout.splitlines()[-1])),
-    )
-
-
-def _container_limit() -> int | None:
     try:
-        return int(Path("/sys/fs/cgroup/memory.max").read_text())
+        return min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
     except (OSError, ValueError):
-        return None
+        return memory

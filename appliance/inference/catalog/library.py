@@ -13,9 +13,8 @@ from appliance.inference.catalog.entries import Entry
 from appliance.inference.catalog.hub import REPOSITORY, Hub, HubError, HubFile, missing_bytes
 from appliance.inference.catalog.large_files import CHUNK, locked, need_room
 from appliance.inference.catalog.progress import Progress
-from appliance.inference.engine.header import read_header
+from appliance.inference.engine.header import SPLIT, parts, read_part
 
-_SPLIT = re.compile(r"-(\d{5})-of-(\d{5})\.gguf$", re.IGNORECASE)
 _ON_HUB = re.compile(
     rf"(?:(?:https://)?(?:huggingface\.co|hf\.co)/)?({REPOSITORY.pattern})"
     r"(?:/(?:blob|resolve|tree)/main)?(?:/([^?]+(?i:\.gguf)))?/?(?:\?download=true)?",
@@ -42,8 +41,42 @@ def pull(home: Home, entry: Entry, hub: Hub, progress: Progress) -> Path:
         return target
 
 
+def pull_projector(home: Home, repository: str, wanted: str | None, hub: Hub, progress: Progress) -> Path | None:
+    """The repository's projector, if it has one. A model works without it, so a failure is only told."""
+    # A folder for each repository, since most of them give this file the same name.
+    folder = home.models / repository.replace("/", "--")
+    with _turn(home, progress):
+        try:
+            listed = [file for file in hub.files(repository) if _is_projector(file.name)]
+            if not listed:
+                return None
+            best = min(listed, key=lambda file: (file.path != wanted, "-f16" not in file.name.lower(), file.size))
+            return _download(hub, [best], folder, progress)
+        except HubError as error:
+            if wanted and _is_whole(folder / wanted):
+                return folder / wanted
+            progress.note(f"The model will not see images, since its projector cannot be had: {error}")
+            return None
+
+
+def bring_projector(home: Home, source: Path, name: str, in_place: bool, progress: Progress) -> Path:
+    with _turn(home, progress):
+        return _copy(source, home.models / f"{name}-mmproj.gguf", in_place, progress)
+
+
+def check_projector(source: Path) -> None:
+    if read_part(source).metadata.get("general.architecture") != "clip":
+        raise UsageError(f"{source} is not a projector; such a file usually has `mmproj` in its name")
+
+
+def repository_of(source: str) -> str | None:
+    """The repository that `bring` takes this source from, if it is not on the disk."""
+    named = _ON_HUB.fullmatch(source)
+    return named[1] if named and not os.path.exists(os.path.expanduser(source)) else None
+
+
 def name_for(source: str) -> str:
-    last = _SPLIT.sub("", Path(os.path.expanduser(source)).absolute().name.partition("?")[0])
+    last = SPLIT.sub("", Path(os.path.expanduser(source)).absolute().name.partition("?")[0])
     if last in ("", "..") or last.lower().endswith(".safetensors"):
         folder = Path(os.path.expanduser(source)).resolve()
         last = (folder if folder.is_dir() else folder.absolute().parent).name
@@ -95,15 +128,6 @@ def bring(home: Home, source: str, name: str, kind: str | None, in_place: bool, 
         return _download(hub, _choose(repository, files, file, kind), folder, progress)
 
 
-def parts(first: str) -> list[str]:
-    """A large GGUF comes in numbered parts, which llama.cpp finds beside the first."""
-    split = _SPLIT.search(first)
-    if split is None:
-        return [first]
-    count = int(split[2])
-    return [f"{first[: split.start()]}-{number:05}-of-{count:05}{first[-5:]}" for number in range(1, max(count, 1) + 1)]
-
-
 @contextmanager
 def _turn(home: Home, progress: Progress) -> Iterator[None]:
     with locked(home.models, lambda: progress.note("Waiting for another pull or import to end")):
@@ -112,7 +136,7 @@ def _turn(home: Home, progress: Progress) -> Iterator[None]:
 
 def _is_whole(path: Path) -> bool:
     try:
-        read_header(path)
+        read_part(path)
     except UsageError:
         return False
     return True
@@ -121,6 +145,10 @@ def _is_whole(path: Path) -> bool:
 def _is_model(name: str) -> bool:
     """Not a vision projector, and not a later part of a split file."""
     return name.lower().endswith(".gguf") and "mmproj" not in name.lower() and parts(name)[0] == name
+
+
+def _is_projector(name: str) -> bool:
+    return name.lower().endswith(".gguf") and "mmproj" in name.lower()
 
 
 def _only_gguf(folder: Path) -> Path:
@@ -139,10 +167,10 @@ def _unused(target: Path) -> Path:
 def _copy(source: Path, target: Path, in_place: bool, progress: Progress) -> Path:
     sources = [source.with_name(name) for name in parts(source.name)]
     for part in sources:
-        read_header(part)
+        read_part(part)
     if in_place or source.resolve().is_relative_to(target.parent.resolve()):
         return sources[0]
-    first = f"{target.stem}-00001-of-{len(sources):05}.gguf" if _SPLIT.search(source.name) else target.name
+    first = f"{target.stem}-00001-of-{len(sources):05}.gguf" if SPLIT.search(source.name) else target.name
     targets = [target.with_name(name) for name in parts(first)]
     _unused(targets[0])
     need_room(target.parent, sum(part.stat().st_size for part in sources))
@@ -181,7 +209,7 @@ def _download(hub: Hub, files: list[HubFile], folder: Path, progress: Progress) 
     need_room(folder, sum(missing_bytes(file, folder) for file in files))
     paths = [hub.download(file, folder, progress) for file in files]
     for path in paths:
-        read_header(path)
+        read_part(path)
     return paths[0]
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from appliance.inference.engine.disk_cache import DiskCache
 from appliance.inference.engine.llama_context import Context, State
-from appliance.inference.engine.tokens import common_length
+from appliance.inference.engine.tokens import common_length, past_image, position_after
 
 Source = Literal["none", "memory", "disk"]
 
@@ -54,8 +54,7 @@ class Cache:
         self._context = context
         self._disk = disk
         self._plain = context.kind == "plain"
-        # The last sequence carries segments to and from the disk, and is otherwise empty.
-        self._carrier = context.sequences - 1
+        self._carrier = context.spare
         self._slots = [Slot(id_) for id_ in range(self._carrier)]
         self._clock = itertools.count(1)
         self._unsaved: list[Slot] = []
@@ -125,6 +124,14 @@ class Cache:
         self.clear(slot)
         return slot
 
+    def evict_all(self) -> bool:
+        """False if none was idle."""
+        if not self.evict():
+            return False
+        while self.evict():
+            pass
+        return True
+
     def clear(self, slot: Slot) -> None:
         self._context.cut(slot.id, 0)
         slot.tokens, slot.checkpoints, slot.shared, slot.asked = [], {}, set(), 0
@@ -135,11 +142,13 @@ class Cache:
 
     def save_shared(self) -> None:
         """Work for an idle moment: store one slot's shared prefixes, so that they outlive even a power cut."""
-        self._store(self._unsaved.pop(0), None)
+        if self._unsaved:
+            self._store(self._unsaved.pop(0), None)
 
     def save_all(self) -> None:
         for slot in sorted(self._slots, key=lambda slot: slot.used):
             self._store(slot, WORTH_KEEPING)
+        self._disk.flush()
 
     def _resumable(self, slot: Slot, common: int, prompt: Sequence[int]) -> int:
         most = min(common, len(prompt) - 1)
@@ -167,7 +176,8 @@ class Cache:
 
     def _project(self, source: Slot, sequence: int, start: int, end: int) -> bool:
         """Make the sequence hold the source's tokens in this range, as they stood when `end` was the last."""
-        self._context.share(source.id, sequence, start, end)
+        end_position = position_after(source.tokens, end)
+        self._context.share(source.id, sequence, position_after(source.tokens, start), end_position)
         if not self._plain:
             # Restoring also gives a sliding window cells of its own: shared ones are never recycled.
             state = source.checkpoints.get(end)
@@ -175,7 +185,7 @@ class Cache:
                 state = self._context.save(source.id, partial=True)
             if not self._context.restore(sequence, state, partial=True):
                 return False
-        self._context.cut(sequence, end)
+        self._context.cut(sequence, end_position)
         return True
 
     def _extend_from_disk(self, slot: Slot, tokens: Sequence[int]) -> bool:
@@ -191,7 +201,8 @@ class Cache:
                 self._context.cut(self._carrier, 0)
                 if not self.evict():
                     return True
-            self._context.share(self._carrier, slot.id, len(slot.tokens), reach)
+            start = position_after(tokens, len(slot.tokens))
+            self._context.share(self._carrier, slot.id, start, position_after(tokens, reach))
             self._context.cut(self._carrier, 0)
             slot.tokens = list(tokens[:reach])
             self.checkpoint(slot)
@@ -219,16 +230,18 @@ class Cache:
 
     def _write(self, slot: Slot, start: int, end: int) -> None:
         stride = _SEGMENT_TOKENS if self._plain else end - start
-        written = 0
-        for at in range(start, end, stride):
-            stop = min(at + stride, end)
+        written, at = 0, start
+        while at < end:
+            stop = min(past_image(slot.tokens, at + stride), end)
             state = self._context.save(self._carrier) if self._project(slot, self._carrier, at, stop) else None
             self._context.cut(self._carrier, 0)
             if state is None:
                 return
             written += len(state)
-            if not self._disk.fits(written) or not self._disk.write(slot.tokens[:stop], at, state):
+            if not self._disk.fits(written):
                 return
+            self._disk.write(slot.tokens[:stop], at, state)
+            at = stop
 
     def _checkpoint_bytes(self) -> int:
         return sum({id(state): len(state) for slot in self._slots for state in slot.checkpoints.values()}.values())

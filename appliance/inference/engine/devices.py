@@ -1,21 +1,31 @@
-"""Which processors there are, and how much of a model to give a GPU."""
+"""The GPUs that this build of llama.cpp can drive."""
 
 import ctypes
-import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-import psutil
 from llama_cpp._ggml import libggml
 
-from appliance.inference.engine.header import Header
+from appliance.core.errors import ModelError
 
 _GPU, _INTEGRATED_GPU = 1, 2
-_COMPUTE_BYTES = 768 * 2**20
-"""Left free on each GPU, for the compute buffers and the driver."""
 _DRIVERS = {"an NVIDIA": Path("/dev/nvidiactl"), "an AMD": Path("/dev/kfd")}
+
+
+def _bound(name: str, result: Any, *arguments: Any) -> Any:
+    return ctypes.CFUNCTYPE(result, *arguments)((f"ggml_backend_{name}", libggml))
+
+
+_count = _bound("dev_count", ctypes.c_size_t)
+_device_at = _bound("dev_get", ctypes.c_void_p, ctypes.c_size_t)
+_kind = _bound("dev_type", ctypes.c_int, ctypes.c_void_p)
+_name = _bound("dev_name", ctypes.c_char_p, ctypes.c_void_p)
+_memory = _bound("dev_memory", None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+_is_host = _bound("buft_is_host", ctypes.c_bool, ctypes.c_void_p)
+_device_of = _bound("buft_get_device", ctypes.c_void_p, ctypes.c_void_p)
+cpu_buffer_type = _bound("cpu_buffer_type", ctypes.c_void_p)
 
 
 @dataclass(frozen=True)
@@ -24,45 +34,34 @@ class Gpu:
     free_bytes: int
     total_bytes: int = 0
     integrated: bool = False
+    handle: int = 0
+    """llama.cpp's pointer to the device."""
 
 
-def default_threads() -> int:
-    """One for each physical core that this process may use."""
-    threads = min(psutil.cpu_count(logical=False) or math.inf, len(os.sched_getaffinity(0)))
-    # In a container with a CPU quota, threads beyond it only make the others wait at each barrier.
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return int(min(threads, math.ceil(int(quota) / int(period))))
-    except (OSError, ValueError):
-        return int(threads)
+def find_gpus(wanted: Sequence[str] | None = None) -> list[Gpu]:
+    """The wanted ones in that order, or else all: the integrated ones only when there is no other.
+
+    Asking a card for its memory opens it, which takes a few hundred megabytes of it. So only these are asked.
+    """
+    every = [_device_at(index) for index in range(_count())]
+    by_name = {_name(device).decode(): device for device in every if _kind(device) in (_GPU, _INTEGRATED_GPU)}
+    if wanted is None:
+        wanted = [name for name, device in by_name.items() if _kind(device) == _GPU] or list(by_name)
+    known = {name.lower(): name for name in by_name}
+    gpus = []
+    for given in wanted:
+        if given.lower() not in known:
+            raise ModelError(f"`devices` names {given!r}, but llama.cpp finds {', '.join(by_name) or 'no GPU'}")
+        name = known[given.lower()]
+        free, total = ctypes.c_size_t(), ctypes.c_size_t()
+        _memory(by_name[name], ctypes.byref(free), ctypes.byref(total))
+        gpus.append(Gpu(name, free.value, total.value, _kind(by_name[name]) == _INTEGRATED_GPU, by_name[name]))
+    return gpus
 
 
-def find_gpus() -> list[Gpu]:
-    """Those that this build of llama.cpp will use: the integrated ones only when there is no other."""
-    libggml.ggml_backend_dev_count.restype = ctypes.c_size_t
-    libggml.ggml_backend_dev_get.restype = ctypes.c_void_p
-    libggml.ggml_backend_dev_name.restype = ctypes.c_char_p
-    found: dict[int, list[Gpu]] = {_GPU: [], _INTEGRATED_GPU: []}
-    for index in range(libggml.ggml_backend_dev_count()):
-        device = ctypes.c_void_p(libggml.ggml_backend_dev_get(ctypes.c_size_t(index)))
-        if (kind := libggml.ggml_backend_dev_type(device)) in found:
-            free, total = ctypes.c_size_t(), ctypes.c_size_t()
-            libggml.ggml_backend_dev_memory(device, ctypes.byref(free), ctypes.byref(total))
-            name = libggml.ggml_backend_dev_name(device).decode()
-            found[kind].append(Gpu(name, free.value, total.value, kind == _INTEGRATED_GPU))
-    return found[_GPU] or found[_INTEGRATED_GPU]
-
-
-def layers_to_try(header: Header, context: int, gpus: Sequence[Gpu]) -> list[int]:
-    """From as many as should fit, in ever longer steps, down to none. The output counts as a layer."""
-    total = header.layers + 1
-    free = sum(max(gpu.free_bytes - _COMPUTE_BYTES, 0) for gpu in gpus)
-    layers = min(total, free * total // (header.size + header.cache_bytes(context)))
-    tries, step = [], max(total // 16, 1)
-    while layers > 0:
-        tries.append(layers)
-        layers, step = layers - step, step * 2
-    return [*tries, 0]
+def holder_of(buffer_type: int) -> int | None:
+    """The handle of the device whose memory such a buffer takes. None is the box's own memory."""
+    return None if _is_host(buffer_type) else _device_of(buffer_type)
 
 
 def idle_gpu(gpus: Sequence[Gpu]) -> str | None:

@@ -1,6 +1,7 @@
 """Computed prompts on disk, in segments: a head is stored once, and each conversation adds only its own tail.
 
 A file is a header, the segment's tokens, and llama.cpp's state for them. It names the tokens before it by their hash.
+A thread does the writing, so that a request which needs the room waits only for the copy out of the model's cache.
 """
 
 import contextlib
@@ -9,7 +10,9 @@ import os
 import struct
 import time
 import zlib
+from collections import deque
 from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +28,7 @@ _HEADER = struct.Struct("<8s16sIIII")
 _LEAST_USE = 16
 """All prompts open with the same few tokens, which is no reason to read a segment or to depend on it."""
 _MOST_FILES = 8192
+_MOST_UNWRITTEN_BYTES = 2**30
 _ABANDONED_SECONDS = 3600
 
 
@@ -54,16 +58,30 @@ class DiskCache:
         self._folder = root / fingerprint
         self._limit = limit_bytes
         self._segments: dict[Path, Segment] = {}
-        self.trim()
+        self._unwritten: dict[Segment, NDArray[np.uint8]] = {}
+        self._writer = ThreadPoolExecutor(1)
+        self._chores: deque[Future[None]] = deque()
+        self._trim()
         for path in _listing(self._folder, "*.kv"):
             self._index(path)
+
+    @property
+    def writing(self) -> bool:
+        while self._chores and self._chores[0].done():
+            self._chores.popleft().result()
+        return bool(self._chores)
+
+    def flush(self) -> None:
+        while self._chores:
+            self._chores.popleft().result()
 
     def chain(self, tokens: Sequence[int], start: int, *, whole: bool) -> Chain:
         """The way that reaches farthest into the tokens from `start`. With `whole`, a segment cannot be cut short."""
         wanted = np.array(tokens, np.uint32)
-        hashes = _prefix_hashes(wanted, (segment.start for segment in self._segments.values()))
+        segments = list(self._segments.values())  # The writer may drop one meanwhile.
+        hashes = _prefix_hashes(wanted, (segment.start for segment in segments))
         matches = []
-        for segment in self._segments.values():
+        for segment in segments:
             if hashes.get(segment.start) == segment.before:
                 reach = segment.start + common_length(segment.tokens, wanted[segment.start : segment.end])
                 if reach == segment.end or (not whole and reach - segment.start >= _LEAST_USE):
@@ -76,6 +94,8 @@ class DiskCache:
 
     def read(self, segment: Segment) -> NDArray[np.uint8] | None:
         """The state, or None if the file is gone or damaged, and then it is dropped."""
+        if (unwritten := self._unwritten.get(segment)) is not None:
+            return unwritten
         with contextlib.suppress(OSError):
             content = np.fromfile(segment.path, np.uint8)
             state = content[_HEADER.size + segment.tokens.nbytes :]
@@ -84,41 +104,27 @@ class DiskCache:
         self._drop(segment.path)
         return None
 
-    def write(self, tokens: Sequence[int], start: int, state: NDArray[np.uint8]) -> bool:
+    def write(self, tokens: Sequence[int], start: int, state: NDArray[np.uint8]) -> None:
         """Store the state of `tokens[start:]`."""
         array = np.array(tokens, np.uint32)
         hashes = _prefix_hashes(array, (start, len(array)))
         path = self._folder / f"{hashes[len(array)].hex()}-{start}.kv"
         segment = Segment(path, hashes[start], start, array[start:].copy())
-        try:
-            # Prompts are as private as the files that they quote.
-            self._root.mkdir(0o700, parents=True, exist_ok=True)
-            self._folder.mkdir(0o700, exist_ok=True)
-            # Nothing is flushed, since the checksums catch a file that a power cut left incomplete.
-            with (
-                replacing(path, sync="nothing", per_process=True) as draft,
-                open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file,
-            ):
-                file.write(_preamble(segment, zlib.crc32(state.data)))
-                file.write(state.data)
-        except OSError as error:
-            self.problem = f"cannot write the prompt cache in {self._root}: {error.strerror}"
-            return False
-        self.problem = None
-        self._segments[path] = segment
-        return True
+        while self.writing and sum(map(len, list(self._unwritten.values()))) > _MOST_UNWRITTEN_BYTES:
+            self._chores.popleft().result()
+        self._segments[path], self._unwritten[segment] = segment, state
+        self._chores.append(self._writer.submit(self._write_file, segment, state))
 
     def touch(self, tokens: Sequence[int], *, whole: bool) -> int:
         """Mark what is stored of the tokens as just used, and return how many that is."""
-        now, stored = time.time_ns(), 0
-        for depth, (segment, reach) in enumerate(self.chain(tokens, 0, whole=whole)):
-            try:
-                # Earlier segments count as the more recent, since the later ones are useless without them.
-                os.utime(segment.path, ns=(now - depth, now - depth))
-            except OSError:
-                del self._segments[segment.path]
+        paths, stored = [], 0
+        for segment, reach in self.chain(tokens, 0, whole=whole):
+            if segment not in self._unwritten and not os.path.exists(segment.path):
+                self._segments.pop(segment.path, None)
                 break
+            paths.append(segment.path)
             stored = reach
+        self._chores.append(self._writer.submit(_mark_as_used, paths))
         return stored
 
     def fits(self, size: int) -> bool:
@@ -126,6 +132,28 @@ class DiskCache:
 
     def trim(self) -> None:
         """Drop the least recently used files until the limits hold."""
+        self._chores.append(self._writer.submit(self._trim))
+
+    def _write_file(self, segment: Segment, state: NDArray[np.uint8]) -> None:
+        try:
+            # Prompts are as private as the files that they quote.
+            self._root.mkdir(0o700, parents=True, exist_ok=True)
+            self._folder.mkdir(0o700, exist_ok=True)
+            # Nothing is flushed, since the checksums catch a file that a power cut left incomplete.
+            with (
+                replacing(segment.path, sync="nothing", per_process=True) as draft,
+                open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file,
+            ):
+                file.write(_preamble(segment, zlib.crc32(state.data)))
+                file.write(state.data)
+            self.problem = None
+        except OSError as error:
+            self.problem = f"cannot write the prompt cache in {self._root}: {error.strerror}"
+            self._segments.pop(segment.path, None)
+        finally:
+            del self._unwritten[segment]
+
+    def _trim(self) -> None:
         files = []
         for path in _listing(self._root, "*/*"):
             with contextlib.suppress(OSError):
@@ -156,6 +184,14 @@ class DiskCache:
         self._segments.pop(path, None)
         with contextlib.suppress(OSError):
             path.unlink()
+
+
+def _mark_as_used(paths: Sequence[Path]) -> None:
+    now = time.time_ns()
+    for depth, path in enumerate(paths):
+        # Earlier segments count as the more recent, since the later ones are useless without them.
+        with contextlib.suppress(OSError):
+            os.utime(path, ns=(now - depth, now - depth))
 
 
 def _listing(folder: Path, pattern: str) -> list[Path]:

@@ -15,6 +15,8 @@ _MARGIN = 0.03
 """The share of a step that a draft must be expected to save."""
 _SHAPES = np.array([(max(size - 1, 0), -(size // 4)) for size in range(MOST_STEP_TOKENS + 1)], float)
 _NOISE = 0.03
+_LEAST_CHANGE = 0.1
+"""Less than this cannot be told from noise."""
 _DRIFT = np.diag([1e-5, 1e-4])
 
 
@@ -24,6 +26,8 @@ class Costs:
     It is no straight line: CPU kernels take rows in fours, and a GPU does many for the price of one. So two figures
     are learnt, by a Kalman filter: what a further token costs, and what each whole group of four saves. Times drift
     with the context's length and the box's load, so only steps that follow one another are compared.
+
+    A third figure is the cost of changing the size. llama.cpp then builds its graph anew, which a GPU waits for.
     """
 
     def __init__(self, slope: float, saving: float = 0) -> None:
@@ -34,6 +38,14 @@ class Costs:
         self._costs: list[float] = (1 + _SHAPES @ self._figures).tolist()
         self.unit_seconds = 0.0
         """What a step of one token takes now."""
+        self.change = 0.0
+        self._change_seen = 0.0
+        self._just_changed: float | None = None
+        """The seconds that the last step took, if its size was new."""
+
+    @property
+    def last_size(self) -> int | None:
+        return self._last[0] if self._last else None
 
     def of(self, size: int) -> float:
         return self._costs[size]
@@ -41,8 +53,15 @@ class Costs:
     def observe(self, size: int, seconds: float) -> None:
         if size > MOST_STEP_TOKENS or seconds <= 0:
             return self.interrupt()
+        if self.last_size == size and self._just_changed:
+            extra = max(-1, min(math.log(self._just_changed / seconds), 1)) * self.of(size)
+            self._change_seen += 0.05 * (extra - self._change_seen)
+            self.change = self._change_seen if self._change_seen > _LEAST_CHANGE else 0
+        self._just_changed = None
         if self._last and self._last[0] != size:
             before, took = self._last
+            self._just_changed = seconds
+            seconds *= self.of(size) / (self.of(size) + self.change)
             error = math.log(seconds / took * self.of(before) / self.of(size))
             effect = _SHAPES[size] / self.of(size) - _SHAPES[before] / self.of(before)
             gain = self._doubt @ effect / (effect @ self._doubt @ effect + _NOISE)
@@ -60,12 +79,13 @@ class Costs:
 
 
 def draft_lengths(
-    chances: Sequence[Sequence[float]], certain: int, costs: Costs, rollback: float | None = None
+    chances: Sequence[Sequence[float]], certain: int, costs: Costs, rollback: float | None = None, each: float = 0
 ) -> list[int]:
     """For each reply, how many of its guesses to check in a step that already holds `certain` tokens.
 
     `chances` are each guess's, given those before it. For a model that cannot be cut, `rollback` is the cost of
-    saving its state; a wrong draft then also means computing the step's good tokens again.
+    saving its state; a wrong draft then also means computing the step's good tokens again. `each` is the cost of making
+    one guess, if they are yet to be made.
     """
     ranked = sorted(
         (
@@ -83,14 +103,17 @@ def draft_lengths(
 
     def cost(base: int, count: int) -> float:
         if rollback is None or count == 0:
-            return costs.of(base + count)
+            return costs.of(base + count) + each * count
         whole: float = ranked[count - 1][0]
         again = (1 - whole) * base + gains[count] - whole * count
-        return costs.of(base + count) + rollback * (2 - whole) + again * further
+        return costs.of(base + count) + each * count + rollback * (2 - whole) + again * further
 
     # What a token is worth: its time in the best step that these replies could have.
     worth = min(cost(replies, count) / (replies + gain) for count, gain in enumerate(gains))
     savings = [gain * worth - cost(certain, count) for count, gain in enumerate(gains)]
     savings[0] += _MARGIN * costs.of(replies)
+    # Keeping the last step's size saves the cost of a change.
+    if costs.last_size is not None and 0 <= costs.last_size - certain < len(savings):
+        savings[costs.last_size - certain] += costs.change
     counts = Counter(reply for _, reply in ranked[: savings.index(max(savings))])
     return [counts[reply] for reply in range(replies)]

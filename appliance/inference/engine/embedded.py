@@ -9,6 +9,7 @@ from time import monotonic
 from appliance.core.chat import ChatRequest, Effort, ModelInfo, ModelStatus, Piece, Reply, Usage
 from appliance.core.errors import ApplianceError, BusyError, ModelError
 from appliance.inference.engine import frames
+from appliance.inference.engine.placement import Plan
 from appliance.inference.engine.process import ModelWorker
 
 _RECENT_REPLIES = 100
@@ -38,6 +39,11 @@ class EmbeddedModel:
     @property
     def loaded(self) -> bool:
         return self._worker is not None and self._worker.alive
+
+    @property
+    def plan(self) -> Plan | None:
+        """While it is loaded."""
+        return self._worker.plan if self._worker and self.loaded else None
 
     @property
     def busy(self) -> bool:

@@ -1,7 +1,7 @@
 """The JSON that the daemon and a model's worker send each other. `core.io.worker_protocol` carries it."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError
@@ -10,15 +10,43 @@ from appliance.core.chat import ChatRequest, ModelInfo, Piece
 from appliance.core.config.models import EngineConfig, ModelConfig
 from appliance.core.errors import ModelError, UsageError
 from appliance.core.value import Value
+from appliance.inference.engine.placement import Plan
 
 
 class Load(Value):
     """A worker's settings."""
 
-    path: Path
     cache: Path
     model: ModelConfig
-    engine: EngineConfig
+    """With absolute paths."""
+    engine: EngineConfig = EngineConfig()
+    reserved_gpu_bytes: int = 0
+    """To be left free on the first GPU, beyond the usual margin."""
+
+    @property
+    def path(self) -> Path:
+        assert self.model.path
+        return self.model.path
+
+    def with_model(self, **changes: object) -> Self:
+        return self.model_copy(update={"model": self.model.model_copy(update=changes)})
+
+
+class Fit(Value):
+    """A question for the planner."""
+
+    setup: Load
+    gpu_bytes: tuple[int, ...] | None = None
+    """Plan for imagined GPUs with this much free, in place of the box's own."""
+    memory_for_context: int | None = None
+    """Also choose the window, for a box with this much memory."""
+
+
+class Fitted(Value):
+    type: Literal["fitted"] = "fitted"
+    plan: Plan
+    gpus: dict[str, int] = Field(default_factory=dict)
+    """The bytes free on each GPU that it could have used."""
 
 
 class Generate(Value):
@@ -75,7 +103,7 @@ class Notice(Value):
     message: str | None
 
 
-Answer = Piece | Ready | Counts | Failed | Notice
+Answer = Piece | Fitted | Ready | Counts | Failed | Notice
 
 _ORDERS: TypeAdapter[Order] = TypeAdapter(Annotated[Order, Field(discriminator="type")])
 _ANSWERS: TypeAdapter[Answer] = TypeAdapter(Annotated[Answer, Field(discriminator="type")])

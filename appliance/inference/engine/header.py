@@ -2,6 +2,7 @@
 
 import math
 import mmap
+import re
 import struct
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,10 @@ BLOCKS = {
     35: (256, 66), 39: (32, 17), 40: (64, 36), 41: (128, 18),
 }  # fmt: skip
 
+EXPERTS = r"ffn_(?:up|down|gate_up|gate)_(?:ch)?exps"
+"""Matches the name of a tensor of experts, after its layer's number."""
+
+SPLIT = re.compile(r"-(\d{5})-of-(\d{5})\.gguf$", re.IGNORECASE)
 _SCALARS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 _STRING, _ARRAY = 8, 9
 _LENGTH = struct.Struct("<Q")
@@ -29,9 +34,11 @@ _LONGEST_KEPT = 1024
 @dataclass(frozen=True)
 class Header:
     size: int
-    """Bytes of the file, times the number of parts if the model is split."""
+    """Bytes of the file, or of all its parts."""
     metadata: dict[str, Any]
     """Numbers, short strings and short lists of numbers. The vocabulary and the template are None."""
+    tensors: dict[str, int]
+    """The bytes of each, by name."""
 
     def number(self, key: str) -> int:
         """A size of the architecture: the largest where it varies by layer, and 0 if the file has none."""
@@ -41,19 +48,37 @@ class Header:
         return value if isinstance(value, int) else 0
 
     @property
-    def layers(self) -> int:
-        return self.number("block_count")
+    def mtp_layers(self) -> int:
+        return self.number("nextn_predict_layers")
 
-    def cache_bytes(self, context: int) -> int:
-        """About what the attention cache takes. Sliding windows are counted as full ones."""
-        heads = self.number("attention.head_count")
-        width = self.number("embedding_length") // max(heads, 1)
-        row = (self.number("attention.key_length") or width) + (self.number("attention.value_length") or width)
-        layers = self.layers // max(self.number("full_attention_interval"), 1)
-        return 2 * context * layers * row * (self.number("attention.head_count_kv") or heads)
+    @property
+    def layers(self) -> int:
+        return self.number("block_count") - self.mtp_layers
+
+
+def parts(first: str) -> list[str]:
+    """A large GGUF comes in numbered parts, which llama.cpp finds beside the first."""
+    split = SPLIT.search(first)
+    if split is None:
+        return [first]
+    count = int(split[2])
+    return [f"{first[: split.start()]}-{number:05}-of-{count:05}{first[-5:]}" for number in range(1, max(count, 1) + 1)]
 
 
 def read_header(path: Path) -> Header:
+    """Of a whole model. For a split one, give its first part."""
+    first = read_part(path)
+    if not isinstance(count := first.metadata.get("split.count"), int) or count < 2:
+        return first
+    size, tensors = first.size, dict(first.tensors)
+    for name in parts(path.name)[1:]:
+        part = read_part(path.with_name(name))
+        size += part.size
+        tensors |= part.tensors
+    return Header(size, first.metadata, tensors)
+
+
+def read_part(path: Path) -> Header:
     try:
         if not path.is_file():
             raise UsageError(f"there is no model file at {path}; check its `path`, or run `appliance models pull`")
@@ -78,16 +103,17 @@ def _parse(path: Path, content: mmap.mmap) -> Header:
     if max(tensors, entries) > _MOST_ENTRIES:
         raise ValueError
     metadata = {str(cursor.string()): cursor.value(*cursor.take("I")) for _ in range(entries)}
-    data = max((cursor.tensor_end() for _ in range(tensors)), default=0)
-    alignment, parts = metadata.get("general.alignment", 32), metadata.get("split.count", 1)
-    if not isinstance(alignment, int) or alignment < 1 or not isinstance(parts, int):
+    listed = [cursor.tensor() for _ in range(tensors)]
+    data = max((offset + size for _, offset, size in listed), default=0)
+    alignment = metadata.get("general.alignment", 32)
+    if not isinstance(alignment, int) or alignment < 1:
         raise ValueError
     needed = cursor.at + (-cursor.at % alignment + data if data else 0)
     if len(content) < needed:
         raise UsageError(
             f"{path} is truncated: it has {len(content):,} of {needed:,} bytes; download or import it again"
         )
-    return Header(len(content) * max(parts, 1), metadata)
+    return Header(len(content), metadata, {name: size for name, _, size in listed})
 
 
 @dataclass
@@ -127,12 +153,13 @@ class _Cursor:
             at += 8 + length_at(content, at)[0]
         self.at = at
 
-    def tensor_end(self) -> int:
-        self.string()
+    def tensor(self) -> tuple[str, int, int]:
+        """Its name, its offset and its bytes."""
+        name = str(self.string())
         (dimensions,) = self.take("I")
         if dimensions > 4:
             raise ValueError
         *shape, kind, offset = self.take(f"{dimensions}QIQ")
         # A type newer than this table is left for llama.cpp to judge.
         elements, size = BLOCKS.get(kind, (1, 0))
-        return int(offset + math.prod(shape) // elements * size)
+        return name, offset, math.prod(shape) // elements * size

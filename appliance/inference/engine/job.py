@@ -1,6 +1,6 @@
 """One request inside the worker: its tokens so far, and how logits become more of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,8 +12,14 @@ from appliance.inference.engine.cache import Reuse, Slot
 from appliance.inference.engine.logprobs import Logprobs
 from appliance.inference.engine.ngram_draft import Lookup
 from appliance.inference.engine.sampling import Sampler
-from appliance.inference.engine.tokens import common_length
+from appliance.inference.engine.tokens import common_length, image_starts, position_after
 from appliance.inference.turn import Turn
+
+_LEAST_CHANCE = 0.15
+"""A guess less likely than this hardly ever pays, so no time goes into weighing it."""
+
+Viewer = Callable[[int, int, int], bool]
+"""Computes an image, given its first token, a sequence and a position. False if the cache is full."""
 
 
 @dataclass(eq=False)
@@ -29,6 +35,7 @@ class Job:
     """The length of `tokens` at which the reply is cut off."""
     background: bool = False
     chances: Logprobs | None = None
+    viewer: Viewer | None = None
 
     slot: Slot | None = None
     reuse: Reuse | None = None
@@ -45,6 +52,21 @@ class Job:
     forced: int = 0
     drafted: int = 0
     accepted: int = 0
+
+    def __post_init__(self) -> None:
+        self.image_starts = image_starts(self.tokens)
+        self._cells_without_position = self.prompt_length - position_after(self.tokens, self.prompt_length)
+
+    @property
+    def position(self) -> int:
+        """llama.cpp's position for its next token."""
+        if self.computed < self.prompt_length and self._cells_without_position:
+            return position_after(self.tokens, self.computed)
+        return self.computed - self._cells_without_position
+
+    @property
+    def room_to_draft(self) -> int:
+        return 0 if self.turn.done else self.limit - len(self.tokens) - 1
 
     @property
     def computed(self) -> int:
@@ -68,12 +90,8 @@ class Job:
                     self.forced += 1
 
     def propose(self, most: int) -> tuple[list[int], list[float]]:
-        most = min(most, self.limit - len(self.tokens) - 1)
-        if self.lookup is None or most <= 0 or self.ended:
-            return [], []
-        tokens, chances = self.lookup.propose(most, self.turn.guess())
-        legal = self.turn.allowed(tokens) if tokens else 0
-        return tokens[:legal], chances[:legal]
+        assert self.lookup
+        return self.lookup.propose(min(most, self.room_to_draft), self.turn.guess(), _LEAST_CHANCE)
 
     def advance(self, rows: NDArray[np.float32], draft: Sequence[int]) -> int:
         """Extend the reply from the logits before and after each drafted token, and return how many were right.
@@ -87,7 +105,7 @@ class Job:
             if self.chances:
                 self.chances.note(token, rows[right])
             self.take_forced()
-            right = common_length(self.tokens[start:], draft)
+            right = common_length(self.tokens[start:], draft) if draft else 0
             if start + right < len(self.tokens):
                 break
         self.drafted += len(draft)

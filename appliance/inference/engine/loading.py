@@ -1,95 +1,114 @@
-"""Loading a model onto the best device that will take it."""
+"""Loading a model as planned, and proving that it computes there."""
 
-import contextlib
-import ctypes
 import hashlib
-import os
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import llama_cpp
 
-from appliance.core.config.models import ModelConfig
-from appliance.core.errors import ModelError
-from appliance.inference.engine.devices import default_threads, find_gpus, idle_gpu, layers_to_try
-from appliance.inference.engine.drafts import MOST_STEP_TOKENS
-from appliance.inference.engine.header import read_header
-from appliance.inference.engine.llama_context import Context, kind_of
+from appliance.inference.engine import native_log
+from appliance.inference.engine.devices import Gpu, idle_gpu
+from appliance.inference.engine.drafters import Drafter, ModelDrafter, MtpDrafter
+from appliance.inference.engine.fitting import fit, projector_gpu, usable_gpus
+from appliance.inference.engine.frames import Load
+from appliance.inference.engine.llama_context import Context, Span
+from appliance.inference.engine.opening import open_model, uses_mtp
+from appliance.inference.engine.placement import Plan
 
-# Sequences kept for later, beside those at work. A plain one costs only its own tokens; any other has a fixed state.
-_SPARE_SEQUENCES = {"plain": 28, "window": 3, "hybrid": 4}
-_ERROR_LEVEL = 4
-_errors: list[str] = []
-
-
-@llama_cpp.llama_log_callback  # type: ignore[untyped-decorator]
-def _keep_errors(level: int, text: bytes, _: ctypes.c_void_p) -> None:
-    if level == _ERROR_LEVEL and not _errors:
-        _errors.append(" ".join(text.decode(errors="replace").split()))
+if TYPE_CHECKING:
+    from appliance.inference.engine.projector import Projector
 
 
 @dataclass(frozen=True)
 class Loaded:
-    model: llama_cpp.llama_model_p
     context: Context
-    on_gpu: bool
+    drafter: Drafter | None
+    projector: "Projector | None"
+    plan: Plan
     device: str
     notice: str | None
     fingerprint: str
     """Changes with anything that could change a computed prompt."""
+    resources: ExitStack
+
+    @property
+    def model(self) -> llama_cpp.llama_model_p:
+        return self.context.model
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.plan.gpu_layers > 0
 
     def close(self) -> None:
-        self.context.close()
-        llama_cpp.llama_model_free(self.model)
+        self.resources.close()
 
 
-def load(path: Path, config: ModelConfig, seats: int) -> Loaded:
-    llama_cpp.llama_log_set(_keep_errors, ctypes.c_void_p())
-    llama_cpp.llama_backend_init()
-    gpus = find_gpus()
-    threads = config.threads or default_threads()
-    tries = [config.gpu_layers or 0] if gpus else [0]
-    if gpus and config.gpu_layers is None:
-        tries = layers_to_try(read_header(path), config.context, gpus)
-    for layers in tries:
-        with contextlib.suppress(ModelError) if layers != tries[-1] else contextlib.nullcontext():
-            model, context = _open(path, config.context, seats, threads, layers)
-            break
+def load(setup: Load, planned: Callable[[Plan], None] = lambda plan: None) -> Loaded:
+    """`planned` is called before anything is allocated, since running out of GPU memory can abort the process."""
+    native_log.start()
+    config, gpus = setup.model, usable_gpus(setup)
+    placement, plan = fit(setup, gpus)
+    planned(plan)
+    opened, on_gpu = open_model(setup, gpus, placement), plan.gpu_layers > 0
+    context = opened.context
+    with opened.resources as resources:
+        drafter: Drafter | None = None
+        if opened.drafter:
+            drafter = (MtpDrafter if uses_mtp(setup) else ModelDrafter)(opened.drafter, context)
+        projector = None
+        if config.projector:
+            # Imported only when needed, since a build of llama.cpp may lack mtmd.
+            from appliance.inference.engine.projector import Projector
 
-    total = llama_cpp.llama_model_n_layer(model) + 1
-    device = f"CPU, {threads} thread{'s' * (threads > 1)}"
-    notices = []
-    if layers:
-        device = f"{' + '.join(gpu.name for gpu in gpus)}, {min(layers, total)} of {total} layers"
-    elif config.gpu_layers != 0 and (idle := idle_gpu(gpus)):
+            projector = Projector(config, context, projector_gpu(gpus, placement))
+            resources.callback(projector.close)
+        # A GPU's libraries allocate their own buffers at the first large batch.
+        _warm_up(context, context.batch_size - 1 if on_gpu else 1)
+        fingerprint = _fingerprint([setup.path, config.projector], config.context, on_gpu, config.cache_type)
+        notice = "; ".join(_notices(setup, context, plan, gpus)) or None
+        device = _describe(plan, context.threads)
+        return Loaded(context, drafter, projector, plan, device, notice, fingerprint, resources.pop_all())
+
+
+def _warm_up(context: Context, tokens: int) -> None:
+    context.compute([Span(0, 0, [token % context.vocabulary_size for token in range(tokens)], 0)])
+    mark = context.mark(0, tokens)
+    context.compute([Span(0, tokens, [0], 1)])
+    context.rewind(mark)
+    context.cut(0, 0)
+
+
+def _describe(plan: Plan, threads: int) -> str:
+    on_cpu = "1 thread" if threads == 1 else f"{threads} threads"
+    if not plan.gpu_layers:
+        return f"CPU, {on_cpu}"
+    on_gpu = f"{' + '.join(plan.devices)}, {plan.gpu_layers} of {plan.layers} layers"
+    return f"{on_gpu}, the experts of {plan.cpu_expert_layers} on the CPU" if plan.cpu_expert_layers else on_gpu
+
+
+def _notices(setup: Load, context: Context, plan: Plan, gpus: Sequence[Gpu]) -> list[str]:
+    config, notices = setup.model, []
+    free_to_use_one = config.gpu_layers != 0 and config.devices != ()
+    if not plan.gpu_layers and free_to_use_one and (idle := idle_gpu(gpus)):
         notices.append(idle)
-    if config.context > (trained := llama_cpp.llama_model_n_ctx_train(model)) > 0:
+    if config.context > (trained := llama_cpp.llama_model_n_ctx_train(context.model)) > 0:
         notices.append(f"`context` is {config.context}, but the model was trained on only {trained} tokens")
-    fingerprint = _fingerprint(path, config.context, bool(layers))
-    return Loaded(model, context, bool(layers), device, "; ".join(notices) or None, fingerprint)
+    if config.mtp and not plan.has_mtp:
+        notices.append("`mtp` is on, but the model's file has no MTP layer")
+    return notices
 
 
-def _open(path: Path, size: int, seats: int, threads: int, layers: int) -> tuple[llama_cpp.llama_model_p, Context]:
-    _errors.clear()
-    params = llama_cpp.llama_model_default_params()
-    params.n_gpu_layers = layers
-    model = llama_cpp.llama_model_load_from_file(os.fsencode(path), params)
-    if not model:
-        raise ModelError(f"cannot load {path}: {''.join(_errors) or 'llama.cpp gave no reason'}")
-    try:
-        sequences = seats + _SPARE_SEQUENCES[kind_of(model)]
-        return model, Context(model, size=size, sequences=sequences, outputs=seats + MOST_STEP_TOKENS, threads=threads)
-    except ModelError as error:
-        llama_cpp.llama_model_free(model)
-        raise ModelError(": ".join([f"cannot load {path}", str(error), *_errors])) from None
-
-
-def _fingerprint(path: Path, *settings: object) -> str:
-    """Hashing every weight would add seconds to each start, so this takes the file's identity and a sample."""
-    stat = path.stat()
-    digest = hashlib.sha256(repr((llama_cpp.__version__, stat.st_size, stat.st_mtime_ns, settings)).encode())
-    with path.open("rb") as file:
-        for part in range(256):
-            file.seek(stat.st_size * part // 256)
-            digest.update(file.read(4096))
+def _fingerprint(paths: Sequence[Path | None], *settings: object) -> str:
+    """Hashing every weight would add seconds to each start, so this takes each file's identity and a sample."""
+    digest = hashlib.sha256(repr((llama_cpp.__version__, settings)).encode())
+    for path in filter(None, paths):
+        stat = path.stat()
+        digest.update(repr((stat.st_size, stat.st_mtime_ns)).encode())
+        with path.open("rb") as file:
+            for part in range(256):
+                file.seek(stat.st_size * part // 256)
+                digest.update(file.read(4096))
     return digest.hexdigest()[:32]

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from appliance.inference.engine.tokens import IMAGE
+
 Evidence = tuple[int, bool]
 """The bit length of the number of tokens that match, and whether every such match goes on in the same way."""
 
@@ -34,6 +36,7 @@ class Lookup:
     """Follows one reply. Every token scores the guess made for it, drafted or not, so learning costs nothing."""
 
     def __init__(self, prompt: Sequence[int], capacity: int, overall: Record) -> None:
+        prompt = [token for token in prompt if token < IMAGE]
         self._overall = overall
         self._own = Record(memory=32)
         self._tokens = np.empty(capacity, np.int32)
@@ -72,10 +75,11 @@ class Lookup:
         self._length += 1
         self._guess = self._best_guess()
 
-    def propose(self, most: int, hint: Sequence[int] = ()) -> tuple[list[int], list[float]]:
+    def propose(self, most: int, hint: Sequence[int] = (), least: float = 0) -> tuple[list[int], list[float]]:
         """Tokens that may come next, each with the chance that it is right if those before it are.
 
-        A hint is the dialect's own guess, such as a call's next key. It goes before anything found in the text.
+        A hint is the dialect's own guess, such as a call's next key. It goes before anything found in the text,
+        which ends where the chance that it is all right falls below `least`.
         """
         self._hint, self._hint_evidence = list(hint), _HINT_BEGINS
         if hint:
@@ -84,12 +88,17 @@ class Lookup:
         if not self._guess:
             return [], []
         at, matched, agreed = self._guess
+        chances = []
+        survival, last_kind, chance = 1.0, None, 0.0
+        for index in range(most):
+            if (kind := _evidence(matched + index, agreed or index > 0)) != last_kind:
+                last_kind, chance = kind, self._chance(kind)
+            if (survival := survival * chance) < least:
+                break
+            chances.append(chance)
         # A match near the end runs into the draft itself, as when a line is repeated.
-        source = self._tokens[at : min(at + most, self._length)].tolist()
-        tokens = [source[index % len(source)] for index in range(most)]
-        evidence = [_evidence(matched + index, agreed or index > 0) for index in range(most)]
-        by_kind = {kind: self._chance(kind) for kind in set(evidence)}
-        return tokens, [by_kind[kind] for kind in evidence]
+        source = self._tokens[at : min(at + len(chances), self._length)].tolist()
+        return [source[index % len(source)] for index in range(len(chances))], chances
 
     def _best_guess(self) -> tuple[int, int, bool] | None:
         if not len(self._places):

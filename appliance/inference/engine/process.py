@@ -9,13 +9,19 @@ from appliance.core.chat import Reply
 from appliance.core.errors import ModelError, error_from
 from appliance.core.io.worker_protocol import NO_REQUEST, Inbox, WorkerProcess
 from appliance.inference.engine import frames
+from appliance.inference.engine.placement import Plan
 
 _STOP_SECONDS = 60
 # NumPy's own threads would only fight llama.cpp's for the cores, and ggml would start a debugger when it aborts.
-_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "GGML_NO_BACKTRACE": "1"}
+ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "GGML_NO_BACKTRACE": "1"}
+
+
+class GpuLoadError(ModelError):
+    """The load failed after a plan that uses a GPU was made, so a smaller plan may still work."""
 
 
 class ModelWorker:
+    plan: Plan
     ready: frames.Ready
     _process: WorkerProcess
 
@@ -35,19 +41,29 @@ class ModelWorker:
                 "appliance.inference.engine.worker",
                 frames.encode(load),
                 name=f"the worker of model `{name}`",
-                environment=_ENVIRONMENT,
+                environment=ENVIRONMENT,
                 on_status=worker._on_status,
             )
         except OSError as error:
             raise ModelError(f"cannot start a worker for model `{name}`: {error.strerror}") from None
         try:
-            answer = _unless_failed(worker._read(await worker._load_result.get()))
+            await worker._await_load()
         except BaseException:
             await worker._kill()
             raise
-        assert isinstance(answer, frames.Ready)
-        worker.ready = answer
         return worker
+
+    async def _await_load(self) -> None:
+        planned = _unless_failed(self._read(await self._load_result.get()))
+        assert isinstance(planned, frames.Fitted)
+        self.plan = planned.plan
+        body = await self._load_result.get()
+        answer = self._read(body)
+        if isinstance(answer, frames.Failed) and self.plan.gpu_layers:
+            raise GpuLoadError(answer.message if body else f"its worker died ({self._cause_of_death()})")
+        answer = _unless_failed(answer)
+        assert isinstance(answer, frames.Ready)
+        self.ready = answer
 
     @property
     def alive(self) -> bool:
@@ -97,15 +113,20 @@ class ModelWorker:
         self._load_result.put_nowait(body)
 
     def _why_ended(self) -> str:
-        code = self._process.exit_code or 0
-        if self._stopping or code == 0:
+        if self._stopping or not self._process.exit_code:
             return f"model `{self._name}` was stopped"
-        cause = f"signal {-code}" if code < 0 else self._last_words or f"exit status {code}"
+        return f"the worker of model `{self._name}` died ({self._cause_of_death()}); the next request starts a new one"
+
+    def _cause_of_death(self) -> str:
+        code = self._process.exit_code or 0
         if code == -signal.SIGKILL:
-            cause += ", as when memory runs out"
-        elif code == -signal.SIGILL:
-            cause += "; llama-cpp-python was built for another CPU"
-        return f"the worker of model `{self._name}` died ({cause}); the next request starts a new one"
+            return f"signal {-code}, as when memory runs out"
+        if code == -signal.SIGILL:
+            return f"signal {-code}; llama-cpp-python was built for another CPU"
+        cause = f"signal {-code}" if code < 0 else self._last_words or f"exit status {code}"
+        if code < 0 and (printed := self._process.last_printed):
+            return f"{cause}, after: {printed}"
+        return cause
 
 
 def _unless_failed(answer: frames.Answer) -> frames.Answer:

@@ -8,13 +8,12 @@ from appliance.core.chat import Piece, Sampling, Started
 from appliance.core.errors import ContextError, ModelError
 from appliance.inference.engine import schedule
 from appliance.inference.engine.cache import WORTH_KEEPING, Cache
-from appliance.inference.engine.drafts import MOST_STEP_TOKENS, Costs, draft_lengths
-from appliance.inference.engine.job import Job
-from appliance.inference.engine.llama_context import Context, Span, State
+from appliance.inference.engine.drafting import Drafting
+from appliance.inference.engine.job import Job, Viewer
+from appliance.inference.engine.llama_context import Context, Mark, Span
 from appliance.inference.engine.logprobs import Logprobs
-from appliance.inference.engine.ngram_draft import Lookup, Record
 from appliance.inference.engine.sampling import Sampler
-from appliance.inference.engine.tokens import common_length
+from appliance.inference.engine.tokens import common_length, past_image
 from appliance.inference.turn import Turn
 
 Emit = Callable[[int, Piece | Exception], None]
@@ -26,19 +25,27 @@ _REPLY_ROOM = 64
 
 
 class Runner:
-    def __init__(self, context: Context, cache: Cache, emit: Emit, *, seats: int, costs: Costs | None) -> None:
-        """With no `costs`, nothing is drafted."""
+    def __init__(
+        self,
+        context: Context,
+        cache: Cache,
+        emit: Emit,
+        *,
+        seats: int,
+        drafting: Drafting | None,
+        flush_on_gpu: Callable[[], None] | None = None,
+    ) -> None:
+        """On a GPU, a step's text is emitted while the card computes the next step, and `flush_on_gpu` sends it."""
         self._context = context
         self._cache = cache
         self._emit = emit
         self._seats = seats
-        self._costs = costs
-        self._guesses = Record(memory=512)
+        self._drafting = drafting
+        self._flush = flush_on_gpu
         self._waiting: list[Job] = []
         self._seated: list[Job] = []
         self._reseat = False
-        self._token_seconds = 1.0
-        self._save_seconds = 0.0
+        self._token_seconds = None if flush_on_gpu else 1.0
 
     @property
     def busy(self) -> bool:
@@ -52,6 +59,7 @@ class Runner:
         max_tokens: int | None,
         background: bool,
         chances: Logprobs | None = None,
+        viewer: Viewer | None = None,
     ) -> None:
         prompt, size = list(turn.prompt), self._context.size
         if len(prompt) >= size:
@@ -59,8 +67,8 @@ class Runner:
         if not prompt:
             raise ModelError("the model's template rendered an empty prompt")
         limit = size if max_tokens is None else min(size, len(prompt) + max(max_tokens, 0))
-        lookup = Lookup(prompt, limit, self._guesses) if self._costs else None
-        job = Job(id_, turn, Sampler(sampling), lookup, prompt, len(prompt), limit, background, chances)
+        lookup = self._drafting.lookup(prompt, limit) if self._drafting else None
+        job = Job(id_, turn, Sampler(sampling, prompt), lookup, prompt, len(prompt), limit, background, chances, viewer)
         job.take_forced()
         self._waiting.append(job)
         self._reseat = True
@@ -76,17 +84,20 @@ class Runner:
         if self._reseat:
             self._reseat = False
             self._seat_waiting()
+        if seeing := schedule.next_to_see(self._seated, perf_counter()):
+            with self._failing_alone(seeing):
+                self._see(seeing)
         plan = schedule.plan_step(self._seated, perf_counter(), self._token_seconds, self._context.batch_size)
         if not plan:
             return
-        drafts = self._draft(plan)
-        if any(job not in self._seated for job, _ in plan):
+        drafts = self._drafting.choose(plan, self._failing_alone) if self._drafting else {}
+        if any(job.slot is None for job, _ in plan):
             return
         spans = [_span(job, count, drafts.get(job, [])) for job, count in plan]
-        before = {job: self._save(job) for job in drafts if self._context.kind == "hybrid"}
+        marks = {job: self._mark(job) for job in drafts}
 
         started = perf_counter()
-        while (logits := self._context.compute(spans)) is None:
+        while (logits := self._context.compute(spans, self._flush and self._send_text)) is None:
             if not self._cache.evict():
                 self._crowd_out()
                 return
@@ -94,17 +105,39 @@ class Runner:
         now = perf_counter()
         self._observe(spans, now - started)
 
+        drafter = self._drafting.drafter if self._drafting and len(plan) == 1 else None
         for (job, count), span, rows in zip(plan, spans, logits, strict=True):
             job.stepped_at = now
-            right = 0
             with self._failing_alone(job):
+                right = 0
                 if span.outputs:
                     job.prompted_at = job.prompted_at or now
                     right = job.advance(rows, drafts.get(job, []))
+                if drafter:
+                    drafter.follow(job, job.computed, count + right)
             if job.slot:
-                self._settle(job, span, count + right, before.get(job))
+                self._settle(job, span, count + right, marks.get(job))
                 with self._failing_alone(job):
                     self._deliver(job, now)
+
+    def _see(self, job: Job) -> None:
+        """Compute the image that the job has come to."""
+        assert job.slot and job.viewer
+        self._send_text()
+        start, position = job.computed, job.position
+        if job.viewer(job.tokens[start], job.slot.id, position):
+            job.slot.tokens += job.tokens[start : past_image(job.tokens, start + 1)]
+            job.stepped_at = perf_counter()
+            if job.computed in job.stops:
+                self._cache.checkpoint(job.slot)
+            return
+        # Part of the image may be in the sequence, and only a plain one can be cut.
+        if self._context.kind == "plain":
+            self._context.cut(job.slot.id, position)
+        else:
+            self._cache.clear(job.slot)
+        if not self._cache.evict_all():
+            self._crowd_out()
 
     def _seat_waiting(self) -> None:
         for job in sorted(self._waiting, key=schedule.rank):
@@ -180,43 +213,26 @@ class Runner:
         for other in self._waiting:
             other.crowded_out = False
         self._reseat = True
-        if self._costs:
-            self._costs.interrupt()
+        if self._drafting:
+            self._drafting.costs.interrupt()
 
-    def _draft(self, plan: Sequence[tuple[Job, int]]) -> dict[Job, list[int]]:
-        certain = sum(count for _, count in plan)
-        if not self._costs or certain >= MOST_STEP_TOKENS:
-            return {}
-        proposals = {}
-        for job, count in plan:
-            if count == job.pending and job.computed + count not in job.stops:
-                with self._failing_alone(job):
-                    proposals[job] = job.propose(MOST_STEP_TOKENS - certain)
-        rollback = None
-        if self._context.kind == "hybrid":
-            rollback = self._save_seconds / self._costs.unit_seconds if self._costs.unit_seconds else 0
-        lengths = draft_lengths([chances for _, chances in proposals.values()], certain, self._costs, rollback)
-        return {job: proposals[job][0][:length] for job, length in zip(proposals, lengths, strict=True) if length}
-
-    def _save(self, job: Job) -> State | None:
-        assert job.slot
+    def _mark(self, job: Job) -> Mark:
+        assert job.slot and self._drafting
         started = perf_counter()
-        state = self._context.save(job.slot.id, partial=True) if job.computed else None
-        # Leaning to the quickest, since one slow save would otherwise stop the drafts that could correct it.
-        took = perf_counter() - started
-        self._save_seconds = min(took, 0.9 * self._save_seconds + 0.1 * took)
-        return state
+        mark = self._context.mark(job.slot.id, job.position)
+        self._drafting.note_mark(perf_counter() - started)
+        return mark
 
-    def _settle(self, job: Job, span: Span, good: int, before: State | None) -> None:
+    def _settle(self, job: Job, span: Span, good: int, mark: Mark | None) -> None:
         """Keep the span's good tokens in the job's slot, and take back the rest."""
         assert job.slot
-        if good < len(span.tokens):
+        if mark and good < len(span.tokens):
             if self._context.kind == "hybrid":
                 # The good tokens stay pending, and ride along with the next step.
                 good = 0
-                if before is not None and not self._context.restore(span.sequence, before, partial=True):
-                    raise ModelError("llama.cpp could not take back a draft")
-            self._context.cut(span.sequence, span.position + good)
+                self._context.rewind(mark)
+            else:
+                self._context.cut(span.sequence, span.position + good)
         job.slot.tokens += span.tokens[:good]
         if good and job.computed in job.stops:
             self._cache.checkpoint(job.slot)
@@ -224,20 +240,32 @@ class Runner:
     def _deliver(self, job: Job, now: float) -> None:
         if job.prompted_at is None:
             return
-        pieces: Sequence[Piece] = job.unsent
         if job.ended:
             pieces = job.finish(now)
             self._remove(job)
-        job.unsent = []
+            for piece in pieces:
+                self._emit(job.id, piece)
+        elif not self._flush or job.prompted_at == now:
+            self._emit_text(job)
+
+    def _send_text(self) -> None:
+        for job in self._seated + self._waiting:
+            if job.prompted_at is not None:
+                self._emit_text(job)
+        if self._flush:
+            self._flush()
+
+    def _emit_text(self, job: Job) -> None:
+        pieces, job.unsent = job.unsent, []
         for piece in pieces:
             self._emit(job.id, piece)
 
     def _observe(self, spans: Sequence[Span], seconds: float) -> None:
         size = sum(len(span.tokens) for span in spans)
-        if size >= 16:
+        if size >= 16 and self._token_seconds:
             self._token_seconds = seconds / size
-        if self._costs:
-            self._costs.observe(size, seconds)
+        if self._drafting:
+            self._drafting.costs.observe(size, seconds)
 
     @contextmanager
     def _failing_alone(self, job: Job) -> Iterator[None]:
@@ -254,4 +282,4 @@ class Runner:
 def _span(job: Job, count: int, draft: list[int]) -> Span:
     assert job.slot
     tokens = job.tokens[job.computed : job.computed + count] + draft
-    return Span(job.slot.id, job.computed, tokens, 1 + len(draft) if count == job.pending else 0)
+    return Span(job.slot.id, job.position, tokens, 1 + len(draft) if count == job.pending else 0)

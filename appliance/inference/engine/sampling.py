@@ -5,29 +5,37 @@ llama.cpp's samplers build a record for each token of the vocabulary, and sort t
 
 import math
 import random
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from appliance.core.chat import Sampling
+from appliance.inference.engine.tokens import IMAGE
 
 Logits = NDArray[np.float32]
 
 _COLUMNS = 2048
+_REPEAT_WINDOW = 64
 
 
 class Sampler:
-    def __init__(self, settings: Sampling) -> None:
+    def __init__(self, settings: Sampling, prompt: Sequence[int] = ()) -> None:
         self._settings = settings
         self._random = random.Random(settings.seed)
         self._seen: Counter[int] = Counter()
+        self._recent = deque((token for token in prompt[-_REPEAT_WINDOW:] if token < IMAGE), maxlen=_REPEAT_WINDOW)
 
     def note(self, token: int) -> None:
         """Count a token of the reply, for the penalties."""
         self._seen[token] += 1
+        self._recent.append(token)
 
     def choose(self, logits: Logits, mask: NDArray[np.uint8] | None = None) -> int:
+        if self._recent and (repeat := self._settings.repeat_penalty or 1) != 1:
+            logits, recent = logits.copy(), np.fromiter(set(self._recent), np.intp)
+            logits[recent] = np.where(logits[recent] > 0, logits[recent] / repeat, logits[recent] * repeat)
         presence, frequency = self._settings.presence_penalty or 0, self._settings.frequency_penalty or 0
         if self._seen and (presence or frequency):
             logits = logits.copy()
@@ -44,7 +52,7 @@ class Sampler:
         if temperature < 1e-6 or settings.top_p == 0:
             return int(logits.argmax())
         if settings.top_k and settings.top_k < len(logits):
-            best = _largest(logits, settings.top_k)
+            best = largest(logits, settings.top_k)
             return int(best[self._draw(logits[best], temperature)])
         return self._draw(logits, temperature)
 
@@ -69,7 +77,7 @@ class Sampler:
             weights = weights * likelier
 
 
-def _largest(logits: Logits, count: int) -> NDArray[np.intp]:
+def largest(logits: Logits, count: int) -> NDArray[np.intp]:
     """Their places, in order."""
     places = None
     if count * 8 <= _COLUMNS <= len(logits):

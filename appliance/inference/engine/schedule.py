@@ -29,22 +29,40 @@ def cells_needed(jobs: Sequence[Job]) -> int:
     )
 
 
-def plan_step(seated: Sequence[Job], now: float, token_seconds: float, batch_size: int) -> list[tuple[Job, int]]:
-    """The jobs of the next step, each with how many of its pending tokens to compute."""
+def _starved(job: Job, now: float) -> bool:
+    return now - job.stepped_at >= STARVED_SECONDS
+
+
+def _due(seated: Sequence[Job], now: float) -> list[Job]:
     people = any(not job.background for job in seated)
+    return [job for job in seated if not (people and job.background) or _starved(job, now)]
 
-    def starved(job: Job) -> bool:
-        return now - job.stepped_at >= STARVED_SECONDS
 
-    jobs = [job for job in seated if not (people and job.background) or starved(job)]
+def next_to_see(seated: Sequence[Job], now: float) -> Job | None:
+    """The job whose image is computed before the next step, if any has come to one."""
+    at_images = (job for job in _due(seated, now) if job.computed in job.image_starts)
+    return min(at_images, key=rank, default=None)
+
+
+def plan_step(seated: Sequence[Job], now: float, token_seconds: float | None, batch_size: int) -> list[tuple[Job, int]]:
+    """The jobs of the next step, each with how many of its pending tokens to compute.
+
+    With no `token_seconds`, a prompt fills the batch. That is for a GPU: any weights that are off the card cross to it
+    once for each batch, so a small one takes about as long as a full one.
+    """
+    jobs = _due(seated, now)
     streams = [job for job in jobs if job.prompted_at is not None and job.pending <= MOST_STEP_TOKENS]
     plan, room = [], batch_size
     for job in streams:
         if count := min(_until_stop(job), room):
             plan.append((job, count))
             room -= count
+    if len(streams) == len(jobs):
+        return plan
 
-    if streams:
+    if token_seconds is None:
+        chunk = room
+    elif streams:
         # The step as a whole is kept to a multiple of four, which is what the CPU's kernels take at once.
         chunk = max(int(_BESIDE_STREAMS_SECONDS / token_seconds) // 4 * 4, _LEAST_CHUNK) - (batch_size - room) % 4
     else:
@@ -53,7 +71,8 @@ def plan_step(seated: Sequence[Job], now: float, token_seconds: float, batch_siz
             chunk = left
     room = min(room, chunk)
     # The shortest prompt first, so that a quick question never waits behind a long document.
-    for job in sorted((job for job in jobs if job not in streams), key=lambda job: (not starved(job), job.pending)):
+    prompts = (job for job in jobs if job not in streams)
+    for job in sorted(prompts, key=lambda job: (not _starved(job, now), job.pending)):
         if count := min(_until_stop(job), room):
             plan.append((job, count))
             room -= count
@@ -61,4 +80,7 @@ def plan_step(seated: Sequence[Job], now: float, token_seconds: float, batch_siz
 
 
 def _until_stop(job: Job) -> int:
-    return min((stop for stop in job.stops if stop > job.computed), default=len(job.tokens)) - job.computed
+    computed = job.computed
+    checkpoint = min((stop for stop in job.stops if stop > computed), default=len(job.tokens))
+    image = min((start for start in job.image_starts if start >= computed), default=len(job.tokens))
+    return min(checkpoint, image) - computed

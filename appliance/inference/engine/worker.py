@@ -12,9 +12,11 @@ from appliance.inference.dialects.speaker import Speaker
 from appliance.inference.engine import frames
 from appliance.inference.engine.cache import Cache
 from appliance.inference.engine.disk_cache import DiskCache
+from appliance.inference.engine.drafting import Drafting
 from appliance.inference.engine.drafts import Costs
-from appliance.inference.engine.loading import load
+from appliance.inference.engine.loading import Loaded, load
 from appliance.inference.engine.logprobs import Logprobs
+from appliance.inference.engine.placement import Plan
 from appliance.inference.engine.runner import Runner
 
 _IDLE_SECONDS = 0.25
@@ -26,15 +28,23 @@ class Worker:
     def __init__(self, setup: frames.Load, daemon: DaemonConnection) -> None:
         self._daemon = daemon
         self._config = config = setup.model
-        loaded = load(setup.path, config, setup.engine.sequences)
+        loaded = load(setup, planned=self._tell_plan)
+        self._projector = loaded.projector
         self._speaker = Speaker(loaded.model, config)
         self._disk = DiskCache(setup.cache, loaded.fingerprint, setup.engine.disk_cache_mb * 2**20)
         self._cache = Cache(loaded.context, self._disk)
-        guess = Costs(slope=0.02) if loaded.on_gpu else Costs(slope=0.45, saving=0.45)
-        costs = guess if config.draft else None
-        self._runner = Runner(loaded.context, self._cache, self._report, seats=setup.engine.sequences, costs=costs)
-        info = ModelInfo(context=config.context, profile=config.profile or self._speaker.profile, patterns=True)
-        ready = frames.Ready(info=info, device=loaded.device, dialect=self._speaker.dialect, notice=loaded.notice)
+        self._runner = Runner(
+            loaded.context,
+            self._cache,
+            self._report,
+            seats=setup.engine.sequences,
+            drafting=_drafting(loaded) if config.draft else None,
+            flush_on_gpu=daemon.flush if loaded.on_gpu else None,
+        )
+        profile = config.profile or self._speaker.profile
+        info = ModelInfo(context=config.context, profile=profile, patterns=True)
+        notice = "; ".join(filter(None, (loaded.notice, self._speaker.notice))) or None
+        ready = frames.Ready(info=info, device=loaded.device, dialect=self._speaker.dialect, notice=notice)
         self._report(NO_REQUEST, ready)
 
     def serve(self) -> None:
@@ -45,8 +55,9 @@ class Worker:
             if self._daemon.frames.empty() and self._runner.busy:
                 self._runner.step()
             else:
+                chores = self._cache.unsaved or self._disk.writing or self._disk.problem != problem
                 try:
-                    frame = self._daemon.frames.get(timeout=_IDLE_SECONDS if self._cache.unsaved else None)
+                    frame = self._daemon.frames.get(timeout=_IDLE_SECONDS if chores else None)
                 except queue.Empty:
                     self._cache.save_shared()
                 else:
@@ -56,6 +67,10 @@ class Worker:
             if self._disk.problem != problem:
                 problem = self._disk.problem
                 self._report(NO_REQUEST, frames.Notice(message=problem))
+
+    def _tell_plan(self, plan: Plan) -> None:
+        self._report(NO_REQUEST, frames.Fitted(plan=plan))
+        self._daemon.flush()
 
     def _obey(self, id_: int, body: bytes) -> None:
         try:
@@ -71,7 +86,9 @@ class Worker:
                 logprobs = None
                 if request.top_logprobs is not None:
                     logprobs = Logprobs(request.top_logprobs, self._speaker.piece, request.dictated is not None)
-                self._runner.submit(id_, turn, sampling, request.max_tokens, request.background, logprobs)
+                images = [image for message in request.messages for image in message.images]
+                viewer = self._projector.viewer(images) if self._projector else None
+                self._runner.submit(id_, turn, sampling, request.max_tokens, request.background, logprobs, viewer)
             case frames.Count(request=request):
                 self._report(id_, frames.Counts(counts=[self._speaker.count(request)]))
             case frames.CountTexts(texts=texts):
@@ -82,6 +99,15 @@ class Worker:
     def _report(self, id_: int, answer: frames.Answer | Exception) -> None:
         frame = _failure(answer) if isinstance(answer, Exception) else answer
         self._daemon.send(id_, frames.encode(frame))
+
+
+def _drafting(loaded: Loaded) -> Drafting:
+    """The costs are first guesses. A GPU does many tokens for the price of one, unless the CPU does part of each."""
+    costs = Costs(slope=0.45, saving=0.45)
+    if loaded.plan.whole:
+        # Each further token brings further experts with it.
+        costs = Costs(slope=0.15 if loaded.plan.has_experts else 0.03)
+    return Drafting(costs, loaded.drafter, hybrid=loaded.context.kind == "hybrid")
 
 
 def _failure(error: Exception) -> frames.Failed:

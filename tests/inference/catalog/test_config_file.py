@@ -47,7 +47,7 @@ def test_what_the_owner_wrote_is_kept_byte_for_byte(home, mark, end):
 def test_a_new_default_works_however_the_models_are_written(home, text):
     write(home, text.encode())
     config_file.register(home, "new", Path("/a.gguf"), 4096, default=True)
-    config_file.adjust(home, "big", 1024, default=False)
+    config_file.adjust(home, "big", {"context": 1024}, default=False)
     config = config_file.load(home)
     assert (config.default_model, list(config.models), config.models["big"].context) == ("new", ["big", "new"], 1024)
 

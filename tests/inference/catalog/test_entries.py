@@ -1,7 +1,7 @@
 import pytest
 
 from appliance.core.errors import NotFoundError
-from appliance.inference.catalog.entries import pick_context, shipped_catalog
+from appliance.inference.catalog.entries import shipped_catalog
 from appliance.inference.catalog.hardware import GIB, Gpu, Hardware
 
 
@@ -21,6 +21,10 @@ def box(memory, cores=8, *cards):
         (box(16, 2, 3.9), "qwen3.5-4b"),
         (box(16, 8, 7.6), "qwen3.5-9b"),
         (box(16, 8, 15.6), "gemma-4-12b"),
+        (box(31, 8, 7.6), "qwen3.6-35b-a3b"),
+        (box(31, 8, 11.7), "qwen3.6-35b-a3b"),
+        (box(23, 8, 15.6), "qwen3.6-35b-a3b"),
+        (box(64, 8, 3.9), "qwen3.5-4b"),
         (box(32, 8, 23.6), "qwen3.8-27b"),
         (box(32, 8, 11.7, 11.7), "qwen3.8-27b"),
     ],
@@ -34,24 +38,9 @@ def test_every_pick_fits_where_it_is_picked_and_the_fallback_has_been_run():
     catalog = shipped_catalog()
     assert catalog.models[catalog.fallback].tested
     for entry in catalog.models.values():
-        assert all(room is None or room > entry.size_gb for room in (entry.gpu_gb, entry.memory_gb))
-
-
-@pytest.mark.parametrize(
-    ("hardware", "trained", "context"),
-    [
-        (box(24), 8192, 8192),
-        (box(24), 512, 512),
-        (box(128), 262144, 16384),
-        (box(4), 262144, 8192),
-        (box(1), 262144, 2048),
-        (box(16, 8, 6), 262144, 32768),
-        (box(16, 8, 24), 262144, 65536),
-        (box(16, 8, 2), 262144, 16384),
-    ],
-)
-def test_the_context_is_the_largest_that_fits_and_was_trained(hardware, trained, context):
-    assert pick_context(hardware, trained, lambda window: GIB + window * 128 * 1024) == context
+        assert all(
+            room is None or room > entry.size_gb for room in (entry.together_gb or entry.gpu_gb, entry.memory_gb)
+        )
 
 
 def test_an_entry_is_found_by_its_repository_in_any_case_and_a_typo_gets_the_nearest():

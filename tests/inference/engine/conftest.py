@@ -31,5 +31,6 @@ def start(tiny, kind, tmp_path):
     yield start
     errors = [rig.worst_error() for rig in rigs]
     for rig in rigs:
+        rig.disk.flush()
         rig.loaded.close()
     assert max(errors) < ROUNDING

@@ -7,11 +7,13 @@ from collections import defaultdict
 import numpy as np
 
 from appliance.core.chat import Message, Reply, Sampling, TextDelta
-from appliance.core.config.models import ModelConfig
+from appliance.core.config.models import EngineConfig, ModelConfig
 from appliance.inference.engine.cache import Cache
 from appliance.inference.engine.disk_cache import DiskCache
+from appliance.inference.engine.drafting import Drafting
 from appliance.inference.engine.drafts import Costs
-from appliance.inference.engine.llama_context import Context, Span
+from appliance.inference.engine.frames import Load
+from appliance.inference.engine.llama_context import Context, Shape, Span
 from appliance.inference.engine.loading import load
 from appliance.inference.engine.runner import Runner
 
@@ -62,12 +64,19 @@ class CheapSteps(Costs):
 
 
 class Rig:
-    def __init__(self, path, folder, *, context=1024, seats=4, draft=True, disk_bytes=2**26):
-        self.loaded = load(path, ModelConfig(path=path, context=context, threads=1), seats)
-        self.disk = DiskCache(folder, self.loaded.fingerprint, disk_bytes)
-        self.cache = Cache(self.loaded.context, self.disk)
+    def __init__(self, path, folder, *, context=1024, seats=4, draft=True, disk_bytes=2**26, **settings):
+        model = ModelConfig(path=path, context=context, threads=1, **settings)
+        self.loaded = loaded = load(Load(cache=folder, model=model, engine=EngineConfig(sequences=seats)))
+        self.disk = DiskCache(folder, loaded.fingerprint, disk_bytes)
+        self.cache = Cache(loaded.context, self.disk)
+        drafting = Drafting(CheapSteps(), loaded.drafter, hybrid=loaded.context.kind == "hybrid")
         self.runner = Runner(
-            self.loaded.context, self.cache, self._receive, seats=seats, costs=CheapSteps() if draft else None
+            loaded.context,
+            self.cache,
+            self._receive,
+            seats=seats,
+            drafting=drafting if draft else None,
+            flush_on_gpu=(lambda: None) if loaded.on_gpu else None,
         )
         self.pieces = defaultdict(list)
         self.finished = []
@@ -76,8 +85,8 @@ class Rig:
         self._ids = itertools.count(1)
         compute = self.loaded.context.compute
 
-        def counting(spans):
-            logits = compute(spans)
+        def counting(spans, meanwhile=None):
+            logits = compute(spans, meanwhile)
             self.computed += 0 if logits is None else sum(len(span.tokens) for span in spans)
             return logits
 
@@ -111,10 +120,11 @@ class Rig:
     def rest(self):
         while self.cache.unsaved:
             self.cache.save_shared()
+        self.disk.flush()
 
     def worst_error(self):
         """The farthest that any row of logits was from a cold computation of its history, in standard deviations."""
-        cold = Context(self.loaded.model, size=self.loaded.context.size, sequences=1, outputs=1, threads=1)
+        cold = Context(self.loaded.model, Shape(self.loaded.context.size, sequences=1, outputs=1, threads=1))
         worst, held = 0.0, []
         for tokens, logits in sorted(self.sampled_from, key=lambda row: row[0]):
             if tokens[: len(held)] != held:

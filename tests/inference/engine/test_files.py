@@ -6,21 +6,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from appliance.core.errors import UsageError
-from appliance.inference.engine.devices import Gpu, idle_gpu, layers_to_try
-from appliance.inference.engine.header import BLOCKS, Header, read_header
+from appliance.inference.engine.header import BLOCKS, read_header
 from tests.real_models import small_gguf
-
-GB = 2**30
 
 
 def test_the_sizes_of_tensor_types_are_the_gguf_packages():
     assert BLOCKS.items() <= gguf.GGML_QUANT_SIZES.items()
 
 
-def test_a_real_header_gives_the_size_of_the_attention_cache():
+def test_a_real_header_gives_the_layers_and_the_size_of_each_tensor():
     header = read_header(small_gguf())
     assert header.layers == 30
-    assert header.cache_bytes(1000) == 1000 * 30 * 3 * 64 * 2 * 2
+    assert header.tensors["blk.0.attn_q.weight"] == 576 * 576 // 32 * 34
 
 
 @pytest.mark.parametrize("length", [4, 20, 700, 3000, 50_000, -1])
@@ -43,15 +40,6 @@ def test_a_damaged_header_is_read_or_refused_in_one_line(tiny, at, noise):
     content = tiny["plain"].read_bytes()
     (path := tiny["plain"].with_name("damaged.gguf")).write_bytes(content[:at] + noise + content[at + len(noise) :])
     try:
-        assert read_header(path).cache_bytes(256) >= 0
+        assert read_header(path).size == len(content)
     except UsageError as error:
         assert "\n" not in str(error)
-
-
-def test_a_gpu_gets_as_many_layers_as_fit_and_fewer_if_that_fails():
-    header = Header(8 * GB, {"general.architecture": "llama", "llama.block_count": 31})
-    assert layers_to_try(header, 4096, [Gpu("CUDA0", 24 * GB)]) == [32, 30, 26, 18, 2, 0]
-    assert layers_to_try(header, 4096, [Gpu("CUDA0", 3 * GB), Gpu("CUDA1", 3 * GB)])[0] == 18
-    full = [Gpu("CUDA0", GB // 2)]
-    assert layers_to_try(header, 4096, full) == [0]
-    assert idle_gpu(full) == "CUDA0 is idle: no layer fits in its 512 MB of free memory"

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import aclosing, asynccontextmanager
+from pathlib import Path
 
 import psutil
 import pytest
@@ -17,6 +18,7 @@ from appliance.core.config.home import Home
 from appliance.core.config.models import EngineConfig, ModelConfig
 from appliance.core.config.schema import Config
 from appliance.core.errors import BusyError, ContextError, ModelError, UsageError
+from appliance.inference.engine.placement import MARGIN
 from appliance.inference.engine.pool import Pool
 from tests.real_models import small_gguf
 
@@ -149,7 +151,55 @@ async def test_a_worker_that_dies_fails_its_requests_and_is_replaced(tiny, tmp_p
                     workers()[0].kill()
         assert "died" in model.status().notice
         assert (await reply_to(model, asking("Hi", max_tokens=3))).usage.completion_tokens == 3
-        assert model.status().notice is None
+        assert "died" not in model.status().notice
+
+
+WITH_A_CARD = """
+from tests.inference.engine.stand_in_gpu import card
+card("Card0", {free}).aborts_beyond = {really_free}
+"""
+
+
+@pytest.fixture
+def card_for_workers(tmp_path, monkeypatch):
+    def plug_in(free, really_free=None):
+        (tmp_path / "sitecustomize.py").write_text(WITH_A_CARD.format(free=free, really_free=really_free))
+        monkeypatch.setenv("PYTHONPATH", f"{tmp_path}:{Path(__file__).parents[3]}")
+
+    return plug_in
+
+
+async def test_a_load_that_aborts_on_the_gpu_is_tried_with_less_of_it_and_says_why(tiny, tmp_path, card_for_workers):
+    card_for_workers(free=MARGIN + 2**28, really_free=1000)
+    async with pool_of(tmp_path, {"main": tiny["plain"]}) as pool:
+        model = pool.model("main")
+        await model.info()
+        assert model.status().device == "CPU, 1 thread"
+        assert "signal 6, after: CUDA error: out of memory" in model.status().notice
+
+
+async def test_an_edit_reloads_a_model_once_its_running_request_has_finished(tiny, tmp_path):
+    async with pool_of(tmp_path, {"main": tiny["plain"]}) as pool:
+        model = pool.model("main")
+        stream = model.generate(asking("Hi", max_tokens=50, **ENDLESS))
+        await anext(stream)
+        pool.reconfigure(Config(models={"main": ModelConfig(path=tiny["plain"], context=512, threads=1)}))
+        later = asyncio.create_task(model.info())
+        assert sum([isinstance(piece, TextDelta) async for piece in stream]) == 50
+        assert (await later).context == 512
+
+
+@pytest.mark.slow
+async def test_a_model_makes_way_on_the_gpu_only_for_one_that_needs_the_room(tiny, tmp_path, card_for_workers):
+    card_for_workers(free=MARGIN + 2**24)
+    contexts = {"one": 256, "two": 256, "long": 32768}
+    models = {name: ModelConfig(path=tiny["plain"], context=size, threads=1) for name, size in contexts.items()}
+    async with pool_of(tmp_path, models) as pool:
+        loaded = []
+        for name in models:
+            await pool.model(name).info()
+            loaded.append([name for name in models if pool.model(name).loaded])
+    assert loaded == [["one"], ["one", "two"], ["long"]]
 
 
 async def test_bad_files_get_one_clear_line(tiny, tmp_path):
@@ -171,7 +221,7 @@ async def test_a_model_waits_for_memory_until_a_busy_one_has_finished(tiny, tmp_
     models = {"one": tiny["plain"], "two": tiny["window"], "big": small_gguf()}
     async with pool_of(tmp_path, models, memory_mb=400) as pool:
         with pytest.raises(UsageError, match=r"needs about \d+ MB, and `engine.memory_mb` is 400"):
-            pool.check("big")
+            pool.plan("big")
         one, two = pool.model("one"), pool.model("two")
         stream = one.generate(asking("Hi", max_tokens=50, **ENDLESS))
         await anext(stream)

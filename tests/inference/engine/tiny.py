@@ -12,20 +12,44 @@ TEMPLATE = (
 )
 
 
-def write_tiny(path, kind, seed=0):
-    """The vocabulary is the 256 bytes, one pair, and ChatML's two markers."""
+def write_tiny(path, kind, seed=0, *, experts=0, mtp=False, change=lambda name, values: values):
+    """The vocabulary is the 256 bytes, one pair, and ChatML's two markers. Experts go with a plain model."""
     writer = gguf.GGUFWriter(path, ARCHITECTURES[kind])
     size = _add_vocabulary(writer)
-    _add_shape(writer, kind)
+    _add_shape(writer, kind, experts, mtp)
+    return _write(writer, path, _tensors(kind, size, experts, mtp), seed, change)
+
+
+def write_projector(path):
+    """In Qwen2-VL's form, which places an image's cells on a grid. It goes with the hybrid model."""
+    writer = gguf.GGUFWriter(path, "clip")
+    writer.add_bool("clip.has_vision_encoder", True)
+    writer.add_string("clip.projector_type", "qwen2vl_merger")
+    numbers = {"embedding_length": 32, "feed_forward_length": 32, "block_count": 1, "attention.head_count": 1}
+    for key, value in (numbers | {"projection_dim": WIDTH, "image_size": 56, "patch_size": 14}).items():
+        writer.add_uint32(f"clip.vision.{key}", value)
+    writer.add_float32("clip.vision.attention.layer_norm_epsilon", 1e-6)
+    writer.add_array("clip.vision.image_mean", [0.5] * 3)
+    writer.add_array("clip.vision.image_std", [0.5] * 3)
+    tensors = dict.fromkeys(["v.patch_embd.weight", "v.patch_embd.weight.1"], (32, 3, 14, 14))
+    for name in ("attn_q", "attn_k", "attn_v", "attn_out", "ffn_up", "ffn_down"):
+        tensors |= {f"v.blk.0.{name}.weight": (32, 32), f"v.blk.0.{name}.bias": (32,)}
+    for name in ("v.blk.0.ln1", "v.blk.0.ln2", "v.post_ln"):
+        tensors |= {f"{name}.weight": (32,), f"{name}.bias": (32,)}
+    tensors |= {"mm.0.weight": (128, 128), "mm.0.bias": (128,), "mm.2.weight": (WIDTH, 128), "mm.2.bias": (WIDTH,)}
+    return _write(writer, path, tensors, 0, lambda name, values: values)
+
+
+def _write(writer, path, tensors, seed, change):
     random = np.random.default_rng(seed)
-    for name, shape in _tensors(kind, size).items():
+    for name, shape in tensors.items():
         if "norm" in name:
             values = np.ones(shape)
         elif name.endswith("ssm_a"):
             values = np.full(shape, -0.02)
         else:
             values = random.normal(0, 1.2 / shape[-1] ** 0.5, shape)
-        writer.add_tensor(name, values.astype(np.float32))
+        writer.add_tensor(name, change(name, values).astype(np.float32))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -49,8 +73,13 @@ def _add_vocabulary(writer):
     return 259
 
 
-def _add_shape(writer, kind):
-    writer.add_block_count(LAYERS)
+def _add_shape(writer, kind, experts, mtp):
+    writer.add_block_count(LAYERS + mtp)
+    if mtp:
+        writer.add_nextn_predict_layers(1)
+    if experts:
+        writer.add_expert_count(experts)
+        writer.add_expert_used_count(2)
     writer.add_context_length(32768)
     writer.add_embedding_length(WIDTH)
     writer.add_feed_forward_length(INNER)
@@ -73,7 +102,7 @@ def _add_shape(writer, kind):
         writer.add_full_attention_interval(4)
 
 
-def _tensors(kind, vocabulary):
+def _tensors(kind, vocabulary, experts, mtp):
     attention = {
         "attn_q.weight": (HEADS * HEAD * (2 if kind == "hybrid" else 1), WIDTH),
         "attn_k.weight": (HEAD, WIDTH),
@@ -95,7 +124,12 @@ def _tensors(kind, vocabulary):
     }
     norms = {"plain": ["ffn"], "hybrid": ["post_attention"], "window": ["ffn", "post_attention", "post_ffw"]}[kind]
     common = {f"{name}_norm.weight": (WIDTH,) for name in ["attn", *norms]}
-    common |= {"ffn_gate.weight": (INNER, WIDTH), "ffn_up.weight": (INNER, WIDTH), "ffn_down.weight": (WIDTH, INNER)}
+    feed_forward = {"gate": (INNER, WIDTH), "up": (INNER, WIDTH), "down": (WIDTH, INNER)}
+    if experts:
+        common |= {f"ffn_{name}_exps.weight": (experts, *shape) for name, shape in feed_forward.items()}
+        common["ffn_gate_inp.weight"] = (experts, WIDTH)
+    else:
+        common |= {f"ffn_{name}.weight": shape for name, shape in feed_forward.items()}
     tensors = {
         "token_embd.weight": (vocabulary, WIDTH),
         "output.weight": (vocabulary, WIDTH),
@@ -104,4 +138,8 @@ def _tensors(kind, vocabulary):
     for layer in range(LAYERS):
         mixer = recurrent if kind == "hybrid" and layer < LAYERS - 1 else attention
         tensors |= {f"blk.{layer}.{name}": shape for name, shape in (common | mixer).items()}
+    if mtp:
+        joining = {"nextn.eh_proj.weight": (WIDTH, 2 * WIDTH), "nextn.enorm.weight": (WIDTH,)}
+        layer = common | attention | joining | {"nextn.hnorm.weight": (WIDTH,)}
+        tensors |= {f"blk.{LAYERS}.{name}": shape for name, shape in layer.items()}
     return tensors

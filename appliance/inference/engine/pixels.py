@@ -1,0 +1,40 @@
+"""An image's pixels, upright and of a size that a model can use."""
+
+import io
+import warnings
+
+import PIL.Image
+from PIL import ImageOps
+
+from appliance.core.chat import Image
+from appliance.core.errors import TooLargeError, UsageError
+
+MOST_PIXELS = 250_000_000
+"""Above the largest photo that a phone takes."""
+_LONGEST_SIDE = 4096
+_LEAST_SIDE = 32
+_FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP")
+
+PIL.Image.MAX_IMAGE_PIXELS = MOST_PIXELS
+
+
+def read_pixels(image: Image) -> tuple[int, int, bytes]:
+    """The width, the height, and three bytes for each pixel."""
+    try:
+        with (
+            warnings.catch_warnings(action="error", category=PIL.Image.DecompressionBombWarning),
+            PIL.Image.open(io.BytesIO(image.content), formats=_FORMATS) as opened,
+        ):
+            opened.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+            upright = ImageOps.exif_transpose(opened)
+    except (PIL.Image.DecompressionBombError, PIL.Image.DecompressionBombWarning):
+        raise TooLargeError(f"an image has more than the limit of {MOST_PIXELS // 10**6} million pixels") from None
+    except (OSError, ValueError, SyntaxError):
+        raise UsageError(f"an image is damaged, or is none of {', '.join(_FORMATS)}") from None
+    if upright.mode.startswith("I"):
+        upright = upright.point(lambda level: level / 256)  # Converting would turn 16 bits of grey to white.
+    # What is transparent is shown on white, as on a page. So is the rest of an image too thin for a model's patches.
+    page = PIL.Image.new("RGB", (max(upright.width, _LEAST_SIDE), max(upright.height, _LEAST_SIDE)), "white")
+    with_alpha = upright.convert("RGBA")
+    page.paste(with_alpha, mask=with_alpha)
+    return page.width, page.height, page.tobytes()

@@ -1,0 +1,93 @@
+"""Drafts from a second model, and from an MTP layer."""
+
+import numpy as np
+import pytest
+
+from appliance.core.errors import ModelError
+from appliance.inference.engine.drafting import Drafting
+from appliance.inference.engine.drafts import Costs
+from tests.inference.engine.rig import BareTurn, Rig, text
+from tests.inference.engine.tiny import WIDTH, write_tiny
+from tests.real_models import small_gguf
+
+NEXT = np.roll(np.eye(WIDTH), 1, axis=0)
+
+
+def counting(joining):
+    """Weights of a model that counts from 0 to 31 and again. `joining` is how its MTP layer takes its two inputs."""
+
+    def change(name, values):
+        if name in ("token_embd.weight", "output.weight"):
+            values = np.zeros_like(values)
+            values[:WIDTH] = NEXT if name == "output.weight" else np.eye(WIDTH)
+        elif name.endswith(("attn_output.weight", "ssm_out.weight", "ffn_down.weight")):
+            values = np.zeros_like(values)
+        return np.hstack(joining) if "eh_proj" in name else values
+
+    return change
+
+
+def confident(name, values):
+    return values * 5 if name == "output.weight" else values
+
+
+def test_a_model_drafting_for_itself_is_nearly_always_right(start, tiny, kind, tmp_path):
+    undrafted, drafted = BareTurn(text(90, 1)), BareTurn(text(90, 1))
+    start(draft=False).ask(undrafted, 40)
+    twin = write_tiny(tmp_path / "twin.gguf", kind, change=confident)
+    effort = start(draft_model=twin).ask(drafted, 40).effort
+    assert drafted.tokens == undrafted.tokens
+    assert effort.accepted_tokens >= 25
+
+
+def test_a_drafter_that_is_always_wrong_changes_nothing_and_loses_its_credit(start, kind, tmp_path):
+    undrafted, drafted = BareTurn(text(90, 1)), BareTurn(text(90, 1))
+    start(draft=False).ask(undrafted, 50)
+    rig = start(draft_model=write_tiny(tmp_path / "stranger.gguf", "plain", seed=7))
+    rig.ask(drafted, 50)
+    assert drafted.tokens == undrafted.tokens
+    assert rig.loaded.drafter.hit_rate < 0.3
+
+
+def test_a_drafter_that_cannot_pay_is_asked_ever_more_rarely(tiny, tmp_path, monkeypatch):
+    rig = Rig(tiny["plain"], tmp_path, draft_model=tiny["plain"])
+    costs, drafter, asked = Costs(slope=1), rig.loaded.drafter, []
+    monkeypatch.setattr(costs, "observe", lambda size, seconds: None)
+    monkeypatch.setattr(drafter, "guess", lambda job, *_: asked.append(len(job.tokens)) or ([], []))
+    rig.runner._drafting = Drafting(costs, drafter, hybrid=False)
+    rig.ask(BareTurn(text(10, 1)), 130)
+    rig.loaded.close()
+    assert np.diff(asked).tolist() == [33, 65]
+
+
+def test_a_draft_model_of_another_family_is_refused(tiny, tmp_path):
+    with pytest.raises(ModelError, match="another vocabulary"):
+        Rig(tiny["plain"], tmp_path, context=256, draft_model=small_gguf())
+
+
+@pytest.mark.parametrize("kind", ["hybrid"])
+@pytest.mark.parametrize(
+    "joining", [(np.eye(WIDTH), 0 * NEXT), (0 * NEXT, NEXT)], ids=["from the token", "from the hidden state"]
+)
+def test_an_mtp_layer_is_given_each_hidden_state_with_the_token_after_it(start, tmp_path, joining):
+    rig = start(write_tiny(tmp_path / "mtp.gguf", "hybrid", mtp=True, change=counting(joining)), mtp=True)
+    effort = rig.ask(turn := BareTurn([200, 201, 202, 203, 0]), 28).effort
+    assert turn.tokens == list(range(1, 29))
+    assert effort.accepted_tokens == effort.drafted_tokens >= 20
+
+
+@pytest.mark.parametrize("kind", ["hybrid"])
+def test_wrong_mtp_drafts_change_nothing_over_turns_and_beside_other_replies(start, tmp_path):
+    path = write_tiny(tmp_path / "mtp.gguf", "hybrid", mtp=True, change=confident)
+
+    def converse(rig):
+        first, other = BareTurn(text(600, 1), script={5: [1, 2]}), BareTurn(text(30, 2))
+        rig.submit(first, 30)
+        rig.ask(other, 10)
+        reply = rig.ask(second := BareTurn(first.prompt + first.tokens + text(9, 3)), 20)
+        return [first.tokens, other.tokens, second.tokens], reply.effort.drafted_tokens
+
+    undrafted, _ = converse(start(path, draft=False))
+    tokens, drafted = converse(start(path, mtp=True))
+    assert tokens == undrafted
+    assert drafted > 0
