@@ -1,38 +1,80 @@
-"""Putting a request to the model, through a full queue or a worker that dies."""
+"""Putting a request to the model, through a full queue, a server that restarts or a worker that dies."""
 
 import asyncio
+import math
 import time
 from contextlib import aclosing
 
 from appliance.agent.journal import Journal
 from appliance.core.chat import ChatRequest, Model, Reply, TextDelta
-from appliance.core.errors import BusyError, ModelError
-from appliance.core.events import Consulted, Resumed, Routed
+from appliance.core.config.routes import Choice
+from appliance.core.errors import ApplianceError, BusyError, ModelError
+from appliance.core.events import Consulted, Noted, Resumed, Routed
+from appliance.core.model_errors import (
+    ModelSwitchedError,
+    ServerBusyError,
+    ServerUnavailableError,
+    ServerUnreachableError,
+)
 
-_PAUSES = (0.2, 1.0)
+_QUICK_PAUSES = (0.2, 1.0)
+_FIRST_WAIT = 0.5
+_LONGEST_WAIT = 30.0
+_QUEUE_WAIT = 1.0
+_UNREACHABLE_SECONDS = 30.0
+"""How long a person is kept waiting for a server that takes no connection, since its address may simply be wrong."""
+
+
+class Backoff:
+    """How long to pause after each failure of one request."""
+
+    def __init__(self, seconds_left: float, background: bool, has_successor: bool) -> None:
+        self._seconds_left = seconds_left
+        self._background = background
+        self._has_successor = has_successor
+        self._quick_pauses = iter(_QUICK_PAUSES)
+        self._next_wait = _FIRST_WAIT
+
+    def waits_out(self, error: ApplianceError) -> bool:
+        """Whether the failure is of a kind that passes, with no other model standing by to take over the run."""
+        passing = isinstance(error, ServerBusyError | ServerUnavailableError | ServerUnreachableError)
+        return passing and not self._has_successor
+
+    def pause(self, error: ApplianceError, elapsed: float) -> float | None:
+        """None if it is time to give up. `elapsed` counts from the first try."""
+        if not self.waits_out(error):
+            own_queue_is_full = isinstance(error, BusyError) and not isinstance(error, ServerBusyError)
+            return _QUEUE_WAIT if own_queue_is_full else next(self._quick_pauses, None)
+        wait, self._next_wait = self._next_wait, min(2 * self._next_wait, _LONGEST_WAIT)
+        if isinstance(error, ServerBusyError | ServerUnavailableError) and error.retry_after is not None:
+            wait = max(error.retry_after, _FIRST_WAIT)
+        patience = self._seconds_left
+        if isinstance(error, ServerUnreachableError) and not self._background:
+            patience = min(patience, _UNREACHABLE_SECONDS)
+        return wait if elapsed + wait < patience else None
 
 
 async def ask(model: Model, journal: Journal, request: ChatRequest, live: bool = True) -> Reply:
-    request = request.model_copy(update={"background": journal.state.asked.settings.background})
-    pauses = iter(_PAUSES)
+    """Asking has no side effect, so it is always safe to ask again."""
+    background, route = journal.state.asked.settings.background, journal.state.route
+    request = request.model_copy(update={"background": background})
+    backoff = Backoff(_seconds_left(journal), background, has_successor=bool(route and route.then))
+    began, told_of_waiting = time.monotonic(), False
     while True:
         try:
-            async with aclosing(model.generate(request)) as pieces:
-                async for piece in pieces:
-                    if isinstance(piece, Reply):
-                        for choice in piece.routed:
-                            await journal.record(Routed(choice=choice, scope="request"))
-                        return piece
-                    if isinstance(piece, TextDelta) and live:
-                        journal.stream(piece.text, piece.reasoning)
-            raise ModelError("the model ended without a reply")
-        except BusyError:
-            await asyncio.sleep(1)
-        except ModelError as error:
-            # Asking has no side effect, so it is always safe to ask again.
-            if (pause := next(pauses, None)) is None:
+            return await _ask_once(model, journal, request, live)
+        except ModelSwitchedError as switch:
+            await journal.record(Routed(choice=_taken_over(route, switch.choice), scope="run"))
+            raise
+        except (BusyError, ModelError) as error:
+            if (pause := backoff.pause(error, time.monotonic() - began)) is None:
                 raise
-            await journal.record(Resumed(cause=str(error)))
+            if backoff.waits_out(error):
+                if not told_of_waiting:
+                    await journal.record(Noted(text=f"waiting to try again: {error}"))
+                told_of_waiting = True
+            elif isinstance(error, ModelError):
+                await journal.record(Resumed(cause=str(error)))
             await asyncio.sleep(pause)
 
 
@@ -44,3 +86,31 @@ async def consult(model: Model, journal: Journal, purpose: str, request: ChatReq
     messages, seconds = request.messages[logged_from:], time.monotonic() - began
     await journal.record(Consulted(purpose=purpose, messages=messages, reply=text, usage=reply.usage, seconds=seconds))
     return text
+
+
+async def _ask_once(model: Model, journal: Journal, request: ChatRequest, live: bool) -> Reply:
+    async with aclosing(model.generate(request)) as pieces:
+        async for piece in pieces:
+            if isinstance(piece, Reply):
+                for choice in piece.routed:
+                    await journal.record(Routed(choice=choice, scope="request"))
+                return piece
+            if isinstance(piece, TextDelta) and live:
+                journal.stream(piece.text, piece.reasoning)
+    raise ModelError("the model ended without a reply")
+
+
+def _seconds_left(journal: Journal) -> float:
+    least = math.inf
+    for each in journal.lineage:
+        spent = each.state.spent.seconds + time.time() - each.state.updated
+        least = min(least, each.state.asked.settings.limits.max_seconds - spent)
+    return least
+
+
+def _taken_over(route: Choice | None, fallback: Choice) -> Choice:
+    """The run's choice with the fallback in its place, and with the rest of an escalation still to come."""
+    if route is None:
+        return fallback
+    then = tuple(name for name in route.then if name != fallback.model)
+    return route.model_copy(update={"model": fallback.model, "reason": fallback.reason, "then": then})

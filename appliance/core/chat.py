@@ -87,6 +87,8 @@ class ModelInfo(Value):
     patterns: bool = False
     vision: bool = False
     """The model itself sees images."""
+    on_cpu: bool = False
+    """It runs in the embedded engine with no GPU, so every token is slow."""
 
 
 class ChatRequest(Value):

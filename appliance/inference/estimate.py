@@ -14,6 +14,8 @@ _NO_WORD = re.compile(rb"[a-z]{24,}")
 _LONGEST_TOKEN = re.compile(r"[A-Za-z]{1,8}|[0-9]{1,3}|[^\x00-\x7f]{1,6}")
 _PER_MESSAGE = 12
 _TOOL_PREAMBLE = 100
+_PER_IMAGE = 1500
+"""Projectors give an image from a few hundred tokens to a few thousand."""
 _MARGIN = 1.05
 _TELLING = 500
 """The count of a shorter prompt says more about the server's template than about its tokenizer."""
@@ -30,13 +32,18 @@ def _pieces(text: str) -> int:
 
 def _text_of(message: Message) -> str:
     calls = (json.dumps(call.model_dump(), ensure_ascii=False) for call in message.calls)
-    return "".join((message.content, message.reasoning, *calls))
+    images = (f"<image {hash(image.data)}>" for image in message.images)
+    return "".join((*images, message.content, message.reasoning, *calls))
+
+
+def _raw_texts(request: ChatRequest) -> list[str]:
+    return [request.completion.prompt + (request.completion.suffix or "")] if request.completion else []
 
 
 def _parts(request: ChatRequest) -> list[str]:
     """The tools, and then each message."""
     tools = "".join(json.dumps(tool.model_dump(), ensure_ascii=False) for tool in request.tools)
-    return [tools, *map(_text_of, request.messages)]
+    return [tools, *map(_text_of, request.messages), *_raw_texts(request)]
 
 
 def _prefixes(parts: list[str]) -> list[int]:
@@ -51,7 +58,7 @@ def _guess(part: str) -> int:
 def at_least(request: ChatRequest) -> int:
     """Fewer tokens than even a large vocabulary needs. Reasoning is left out, as many templates leave it out."""
     texts = [*(tool.description for tool in request.tools), *(message.content for message in request.messages)]
-    return sum(_LONGEST_TOKEN.subn("", text)[1] for text in texts)
+    return sum(_LONGEST_TOKEN.subn("", text)[1] for text in (*texts, *_raw_texts(request)))
 
 
 class Estimator:
@@ -71,7 +78,8 @@ class Estimator:
         known, counted = self._beginning(parts)
         preamble = _TOOL_PREAMBLE if request.tools and not known else 0
         rest = sum(self._messages.get(hash(part), 0) * _MARGIN or _guess(part) * self._ratio for part in parts[known:])
-        return math.ceil(counted * _MARGIN + preamble + rest)
+        new_images = sum(len(message.images) for message in request.messages[max(0, known - 1) :])
+        return math.ceil(counted * _MARGIN + preamble + rest + new_images * _PER_IMAGE)
 
     def correct(self, request: ChatRequest, counted: int) -> None:
         # Some servers report only the part of the prompt that they had to compute.
@@ -85,7 +93,7 @@ class Estimator:
                 share = (counted - before) * guess / sum(guesses[known:])
                 _remember(self._messages, hash(part), max(share, min(guess, _LEAST_SHARE)))
         _remember(self._prompts, _prefixes(parts)[-1], counted)
-        if sum(guesses) >= _TELLING:
+        if sum(guesses) >= _TELLING and not any(message.images for message in request.messages):
             # Upwards at once, and downwards by steps, since the next text may tokenise worse.
             self._ratio = max(min(counted / sum(guesses) * _MARGIN**2, 4.0), self._ratio * 0.97, 1.0)
 

@@ -4,7 +4,7 @@ import asyncio
 
 from appliance.core.chat import Model, ModelStatus
 from appliance.core.config.home import Home
-from appliance.core.config.routes import Choice, Tally, Work
+from appliance.core.config.routes import Choice, RouteConfig, Tally, Work
 from appliance.core.config.schema import Config
 from appliance.core.errors import NotFoundError
 from appliance.core.judging import Judgement, JudgeRequest
@@ -15,6 +15,7 @@ from appliance.inference.routing import Route, ServerPool
 from appliance.inference.upstream import Upstream
 
 _HEALTH_SECONDS = 10
+_STATUS_PROBE_SECONDS = 2
 
 
 class ModelSet:
@@ -46,22 +47,17 @@ class ModelSet:
 
     def get(self, name: str | None, chosen: str | None = None) -> Model:
         name, config = name or self.default or "", self._config
-        if name in self._pools:
-            return self._pools[name]
         if route := config.routes.get(name):
-            targets = {target: self.get(target) for target in route.targets}
-            return Route(name, route, targets, self._tally, self.judge, chosen)
+            return self._route(name, route, chosen)
         if name not in config.models:
             known = f"choose from {', '.join([*config.models, *config.routes])}"
             raise NotFoundError(
                 f"there is no model {name[:80]!r}; {known if config.models else 'run `appliance init`'}"
             )
-        fallback = config.models[name].fallback
-        return (
-            Alternatives(name, ((each, self._alone(each)) for each in (name, fallback)))
-            if fallback
-            else self._alone(name)
-        )
+        if not (fallback := config.models[name].fallback):
+            return self._alone(name)
+        order = (fallback, name) if chosen == fallback else (name, fallback)
+        return Alternatives(name, ((each, self._alone(each)) for each in order), fallback)
 
     async def choose(self, name: str, work: Work) -> Choice | None:
         return await route.choose(work) if isinstance(route := self.get(name), Route) else None
@@ -77,10 +73,14 @@ class ModelSet:
         """Notice a server that has died before a request does, and one that has come back."""
         while True:
             members = {name for route in self._config.routes.values() for name in route.pool} & self._upstreams.keys()
-            answers = await asyncio.gather(*(self._upstreams[name].answers() for name in members))
+            answers = await asyncio.gather(*(self._upstreams[name].probe() for name in members))
             for pool in self._pools.values():
                 pool.down = {name for name, up in zip(members, answers, strict=True) if not up}
             await asyncio.sleep(_HEALTH_SECONDS)
+
+    async def probe(self) -> None:
+        """Bring the status of every `url` model up to date."""
+        await asyncio.gather(*(upstream.probe(_STATUS_PROBE_SECONDS) for upstream in self._upstreams.values()))
 
     def check_default(self, config: Config) -> None:
         """Raise if this config's default model has an unusable file and nothing can stand in, without loading it."""
@@ -95,6 +95,18 @@ class ModelSet:
         await self._embedded.close()
         for upstream in (*self._upstreams.values(), *self._replaced):
             await upstream.close()
+
+    def _route(self, name: str, route: RouteConfig, chosen: str | None) -> Model:
+        if route.pool and (chosen is None or chosen != route.fallback):
+            return self._pools[name]
+        targets = {target: self.get(target) for target in route.targets}
+        if chosen is not None and chosen not in targets:
+            # The run has gone over to the fallback of one of the route's own models or pools.
+            for target in route.targets:
+                if (self._config.models.get(target) or self._config.routes[target]).fallback == chosen:
+                    targets[target], chosen = self.get(target, chosen), target
+                    break
+        return Route(name, route, targets, self._tally, self.judge, chosen)
 
     def _alone(self, name: str) -> Model:
         return self._upstreams.get(name) or self._embedded.model(name)

@@ -18,7 +18,7 @@ _JUDGED_CHARACTERS = 2000
 
 class _Capped(Alternatives):
     def __init__(self, name: str, config: RouteConfig, models: Mapping[str, Model], tally: Tally) -> None:
-        super().__init__(name, models.items())
+        super().__init__(name, models.items(), config.fallback)
         self._config, self._tally = config, tally
 
     def _past_cap(self, model: str) -> str | None:
@@ -110,7 +110,7 @@ class Route(_Capped):
         return found.items()
 
     def _likeliest(self) -> list[Model]:
-        first = self._chosen or self._config.targets[0]
+        first = self._answering or self._chosen or self._config.targets[0]
         return [self._models[name] for name in filter(None, (first, self._config.fallback))]
 
 

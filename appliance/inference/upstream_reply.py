@@ -1,67 +1,18 @@
-"""What goes to an OpenAI-compatible server, and how its stream becomes a reply."""
+"""How the stream of an OpenAI-compatible server becomes a reply."""
 
+import json
 import secrets
+import time
 from dataclasses import dataclass
 
 from pydantic_core import from_json
 
-from appliance.core.chat import ChatRequest, ChosenToken, Message, Reply, Sampling, TextDelta, ToolCall, Usage
-from appliance.core.formats.openai import REASONING_TOKENS, wire_call
+from appliance.core.chat import ChatRequest, ChosenToken, Message, Reply, TextDelta, ToolCall, Usage
 from appliance.core.value import JsonObject
-from appliance.inference.dialects.recovery import openings, recover_calls
+from appliance.inference.dialects.recovery import openings, recover_calls, repeats
 
-_EFFORTS: dict[int | None, str] = {tokens: effort for effort, tokens in REASONING_TOKENS.items()}
-
-
-def request_body(request: ChatRequest, model: str, defaults: Sampling) -> JsonObject:
-    body: JsonObject = {
-        "model": model,
-        "messages": _messages(request.messages),
-        "stream": True,
-        "stream_options": {"include_usage": True},
-        **request.sampling.over(defaults).model_dump(exclude_none=True),
-    }
-    if request.tools:
-        body["tools"] = [{"type": "function", "function": tool.model_dump()} for tool in request.tools]
-        if request.only_tool:
-            body["tool_choice"] = {"type": "function", "function": {"name": request.only_tool}}
-        elif request.tool_choice != "auto":
-            body["tool_choice"] = request.tool_choice
-        if not request.parallel_calls:
-            body["parallel_tool_calls"] = False
-    if request.json_schema is not None:
-        body["response_format"] = {
-            "type": "json_schema",
-            "json_schema": {"name": "reply", "schema": request.json_schema},
-        }
-    if request.max_tokens:
-        body["max_tokens"] = request.max_tokens
-    if request.top_logprobs is not None:
-        body |= {"logprobs": True, "top_logprobs": request.top_logprobs}
-    if request.stop:
-        body["stop"] = request.stop
-    if request.reasoning_tokens == 0:
-        body["chat_template_kwargs"] = {"enable_thinking": False}
-    elif request.reasoning_tokens in _EFFORTS:
-        body["reasoning_effort"] = _EFFORTS[request.reasoning_tokens]
-    return body
-
-
-def _messages(messages: tuple[Message, ...]) -> list[JsonObject]:
-    wire: list[JsonObject] = []
-    for message in messages:
-        if wire and wire[-1]["role"] == message.role == "user":
-            # Many templates refuse two user turns in a row.
-            wire[-1]["content"] += f"\n\n{message.content}"
-            continue
-        wire.append({"role": message.role, "content": message.content})
-        if message.calls:
-            wire[-1]["tool_calls"] = [wire_call(call) for call in message.calls]
-        if message.reasoning:
-            wire[-1]["reasoning_content"] = message.reasoning
-        if message.call_id:
-            wire[-1]["tool_call_id"] = message.call_id
-    return wire
+_DROPPED = "That call was dropped, with any after it."
+_BROKEN_CALL = "a call written as text could not be read, and was dropped."
 
 
 @dataclass
@@ -85,8 +36,11 @@ class ReplyReader:
         self._stopped_by: str | None = None
         self.finish: str | None = None
         self.usage: Usage | None = None
+        self.first_token_at: float | None = None
 
     def take(self, chunk: JsonObject) -> list[TextDelta]:
+        if "choices" not in chunk and "content" in chunk:
+            chunk = _from_infill(chunk)
         if (usage := chunk.get("usage")) and usage.get("prompt_tokens"):
             self.usage = Usage(
                 prompt_tokens=usage["prompt_tokens"],
@@ -100,7 +54,9 @@ class ReplyReader:
         for token in (choice.get("logprobs") or {}).get("content") or ():
             rivals = [_chance(rival) for rival in token.get("top_logprobs") or ()]
             self._tokens.append(ChosenToken(**_chance(token), top_logprobs=rivals))
-        delta = choice.get("delta") or {}
+        delta = choice.get("delta") or {"content": choice.get("text")}
+        if self.first_token_at is None and any(value for name, value in delta.items() if name != "role"):
+            self.first_token_at = time.monotonic()
         for fragment in delta.get("tool_calls") or ():
             self._take_call(fragment)
         deltas = []
@@ -113,28 +69,48 @@ class ReplyReader:
         return deltas
 
     def end(self) -> tuple[list[TextDelta], Reply]:
+        """The text that was held back and is no call, and the reply without its usage."""
+        shown, reasoning = "".join(self._shown), "".join(self._reasoning)
+        text = shown + self._held
         calls, malformed = self._whole_calls()
-        shown, held, reasoning = "".join(self._shown), self._held, "".join(self._reasoning)
-        if self._may_call and not self._calls and self.finish != "length":
-            quoted = [message.content for message in self._request.messages if message.role in ("user", "tool")]
-            text, calls = recover_calls(shown + held, self._request.tools, quoted)
-            if calls:
-                held = text.removeprefix(shown.strip())
-            elif not text.strip():
-                calls = recover_calls(reasoning, self._request.tools, quoted)[1]
-        # Servers pass over both of these in silence, as llama-server does the first when a template has no tools.
-        if self._request.tool_choice == "required" and not calls and self.finish != "length":
-            malformed = malformed or "a call was required, and the server's model made none."
-        calls = calls if self._request.parallel_calls else calls[:1]
-        message = Message(role="assistant", content=shown + held, reasoning=reasoning, calls=tuple(calls))
+        if self._may_call and not malformed and self.finish != "length":
+            text, calls, malformed = self._with_written_calls(text, reasoning, calls)
+        calls, unwanted = self._as_requested(calls)
+        held = _not_yet_shown(text, shown)
         reply = Reply(
-            message=message,
+            message=Message(role="assistant", content=text, reasoning=reasoning, calls=tuple(calls)),
             finish="length" if self.finish == "length" else "calls" if calls else "stop",
-            malformed=malformed,
+            malformed=malformed or unwanted,
             stopped_by=self._stopped_by,
             logprobs=tuple(self._tokens) or None,
         )
         return [TextDelta(text=held)] if held else [], reply
+
+    def _with_written_calls(
+        self, text: str, reasoning: str, parsed: list[ToolCall]
+    ) -> tuple[str, list[ToolCall], str | None]:
+        """Adds the calls that the server's parser missed, and says if one was begun that cannot be read."""
+        tools = self._request.tools
+        quoted = [message.content for message in self._request.messages if message.role in ("user", "tool")]
+        text, written = recover_calls(text, tools, quoted)
+        if not (parsed or written or text.strip()):
+            written = recover_calls(reasoning, tools, quoted)[1]
+        known = [(call.name, call.arguments) for call in parsed]
+        calls = parsed + [call for call in written if (call.name, call.arguments) not in known]
+        return text, calls, _BROKEN_CALL if _holds_broken_call(text, quoted) else None
+
+    def _as_requested(self, calls: list[ToolCall]) -> tuple[list[ToolCall], str | None]:
+        """Servers pass over these demands in silence, as Ollama does all three."""
+        request = self._request
+        if request.only_tool and any(call.name != request.only_tool for call in calls):
+            wanted = [call for call in calls if call.name == request.only_tool]
+            problem = f"only {request.only_tool} could be called, so a call to another tool was dropped."
+            return wanted if request.parallel_calls else wanted[:1], problem
+        if len(calls) > 1 and not request.parallel_calls:
+            return calls[:1], "only one call could be made, so those after the first were dropped."
+        if request.tool_choice == "required" and not calls and self.finish != "length":
+            return [], "a call was required, and the server's model made none."
+        return calls, None
 
     def _release(self, text: str) -> str:
         """Hold back what may be a call written as text, until the end shows whether it is one."""
@@ -159,23 +135,48 @@ class ReplyReader:
             call = _Fragments(index, call_id)
             self._calls.append(call)
         call.name = function.get("name") or call.name
-        call.arguments += function.get("arguments") or ""
+        arguments = function.get("arguments") or ""
+        call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
 
     def _whole_calls(self) -> tuple[list[ToolCall], str | None]:
-        """All of them or none, since a later call may depend on one that was lost."""
+        """Those before the first that is not whole, since a later call may depend on the one that was lost."""
         calls: list[ToolCall] = []
         for call in self._calls:
             try:
                 arguments = from_json(call.arguments.strip() or "{}", allow_inf_nan=False)
             except ValueError as error:
-                return [], f"the arguments of {call.name[:80]} were not valid JSON ({error})."
+                return calls, f"the arguments of {call.name[:80]} were not valid JSON ({error}). {_DROPPED}"
             if not isinstance(arguments, dict):
-                return [], f"the arguments of {call.name[:80]} must be a JSON object."
+                return calls, f"the arguments of {call.name[:80]} must be a JSON object. {_DROPPED}"
             unique = call.id and all(call.id != other.id for other in calls)
             calls.append(
                 ToolCall(id=call.id if unique else secrets.token_hex(5)[:9], name=call.name, arguments=arguments)
             )
         return calls, None
+
+
+def _not_yet_shown(text: str, shown: str) -> str:
+    """Recovery trims the text's ends, and may take out a call that has been shown already."""
+    for beginning in (shown, shown.lstrip()):
+        if text.startswith(beginning):
+            return text.removeprefix(beginning)
+    return ""
+
+
+def _holds_broken_call(text: str, quoted: list[str]) -> bool:
+    """Whether a line begins with a tag that opens a call, other than in a block of code or in a quotation."""
+    tags = tuple(opening for opening in openings() if opening.startswith(("<", "[TOOL")))
+    outside_code = "".join(text.split("```")[::2])
+    return any(line.lstrip().startswith(tags) and not repeats(line, quoted) for line in outside_code.splitlines())
+
+
+def _from_infill(chunk: JsonObject) -> JsonObject:
+    """A chunk of llama-server's own format, in OpenAI's."""
+    if not chunk.get("stop"):
+        return {"choices": [{"text": chunk["content"]}]}
+    finish = "length" if chunk.get("stop_type") == "limit" else "stop"
+    usage = {"prompt_tokens": chunk.get("tokens_evaluated"), "completion_tokens": chunk.get("tokens_predicted")}
+    return {"choices": [{"text": chunk["content"], "finish_reason": finish}], "usage": usage}
 
 
 def _chance(token: JsonObject) -> JsonObject:
