@@ -28,9 +28,9 @@ async def chunks(request: Request, most: int, refusal: str) -> AsyncIterator[byt
         yield chunk
 
 
-async def read_body(request: Request, kind: type[V]) -> V:
-    refusal = f"the request's body is over the limit of {MOST_BODY_BYTES >> 20} MB"
-    body = b"".join([chunk async for chunk in chunks(request, MOST_BODY_BYTES, refusal)])
+async def read_body(request: Request, kind: type[V], most: int = MOST_BODY_BYTES) -> V:
+    refusal = f"the request's body is over the limit of {most >> 20} MB"
+    body = b"".join([chunk async for chunk in chunks(request, most, refusal)])
     try:
         return validate(kind, from_json(body or b"{}", allow_inf_nan=False), "the request")
     except ValueError as error:

@@ -1,5 +1,6 @@
-"""How a failure is answered: in OpenAI's shape, or in Anthropic's for its clients."""
+"""How a failure is answered: in OpenAI's shape, or in Anthropic's or Ollama's for their clients."""
 
+import math
 import sqlite3
 
 from fastapi import FastAPI, Request
@@ -9,6 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from appliance.core.errors import ApplianceError, AuthError, BusyError, CapError, RunError, StorageError, UsageError
+from appliance.core.model_errors import ServerBusyError, ServerUnavailableError
 from appliance.core.value import JsonObject
 
 _ANTHROPIC = {
@@ -18,6 +20,7 @@ _ANTHROPIC = {
     413: "request_too_large",
     429: "rate_limit_error",
 }
+_LONGEST_RETRY_AFTER = 86_400
 # The official clients repeat a request that got a 409, a 429 or a 5xx, unless told not to.
 _HEADERS = {
     BusyError: {"Retry-After": "2"},
@@ -41,12 +44,25 @@ def anthropic_error(error: ApplianceError, status: int) -> JsonObject:
     return {"type": "error", "error": {"type": kind, "message": _message(error)}}
 
 
+def ollama_error(error: ApplianceError) -> JsonObject:
+    return {"error": _message(error)}
+
+
 def error_response(request: Request, error: ApplianceError, status: int | None = None) -> JSONResponse:
     status = status or error.http_status
-    anthropic = request.scope["path"].startswith("/v1/messages") or "anthropic-version" in request.headers
-    return JSONResponse(
-        anthropic_error(error, status) if anthropic else error_body(error), status, _HEADERS.get(type(error))
-    )
+    if request.scope["path"].startswith("/api/"):
+        body = ollama_error(error)
+    elif request.scope["path"].startswith("/v1/messages") or "anthropic-version" in request.headers:
+        body = anthropic_error(error, status)
+    else:
+        body = error_body(error)
+    return JSONResponse(body, status, _headers(error))
+
+
+def _headers(error: ApplianceError) -> dict[str, str] | None:
+    if isinstance(error, ServerBusyError | ServerUnavailableError) and error.retry_after is not None:
+        return {"Retry-After": str(math.ceil(min(error.retry_after, _LONGEST_RETRY_AFTER)))}
+    return next((headers for kind, headers in _HEADERS.items() if isinstance(error, kind)), None)
 
 
 def answer_errors(app: FastAPI) -> None:

@@ -1,7 +1,7 @@
 """Server-sent events, and work that stops when its client goes away."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable
+from collections.abc import AsyncGenerator, Awaitable, Mapping
 from contextlib import aclosing, suppress
 from typing import TypeVar
 
@@ -38,10 +38,16 @@ async def while_connected(request: Request, work: Awaitable[T]) -> T:
 class EventStream(StreamingResponse):
     """Closes its source as soon as the client leaves, even while there is nothing to send."""
 
-    def __init__(self, source: AsyncGenerator[str, None], heartbeat: float | None = None) -> None:
+    def __init__(
+        self,
+        source: AsyncGenerator[str, None],
+        heartbeat: float | None = None,
+        media_type: str = "text/event-stream",
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
         """With `heartbeat`, a comment is sent that often, so that a client does not give up on a slow prompt."""
-        headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-        super().__init__(source, media_type="text/event-stream", headers=headers)
+        headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no", **(headers or {})}
+        super().__init__(source, media_type=media_type, headers=headers)
         self._source, self._heartbeat = source, heartbeat
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

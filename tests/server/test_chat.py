@@ -77,7 +77,7 @@ def test_history_as_clients_really_send_it_is_accepted(box, ask):
 
 
 def test_a_parameter_that_cannot_be_honoured_is_refused(ask):
-    for options in ({"n": 2}, {"logprobs": True}, {"extra_body": {"temprature": 1}}, {"tool_choice": "required"}):
+    for options in ({"n": 2}, {"logprobs": True}, {"extra_body": {"grammar": "x"}}, {"tool_choice": "required"}):
         with pytest.raises(openai.BadRequestError):
             ask(**options)
 

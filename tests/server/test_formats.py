@@ -56,10 +56,6 @@ def test_responses_carry_reasoning_text_and_calls_there_and_back(box, clients):
     assert [message["role"] for message in sent["messages"]] == ["user", "assistant", "tool", "tool"]
     assert sent["messages"][1]["content"] == "On it." and len(sent["messages"][1]["tool_calls"]) == 2
     assert sent["max_tokens"] == 7 and box.model.requests[0]["messages"][0] == {"role": "system", "content": "Be kind."}
-    image = [{"role": "user", "content": [{"type": "input_image", "image_url": "x"}]}]
-    for options in ({"previous_response_id": "resp_1"}, {"tools": [{"type": "web_search"}]}, {"input": image}):
-        with pytest.raises(openai.BadRequestError):
-            client.responses.create(**{"model": "main", "input": "Hi."} | options)
     box.model.says(Raw(delta(content="Half"), done=False))
     assert list(client.responses.create(model="main", input="Hi.", stream=True))[-1].type == "response.failed"
 
@@ -74,7 +70,7 @@ def test_messages_carry_thinking_text_and_calls_there_and_back(box, clients):
         assert [block.type for block in message.content] == ["thinking", "text", "tool_use", "tool_use"]
         assert (message.stop_reason, message.content[3].input) == ("tool_use", {"on": False})
         assert message.usage.input_tokens > 0
-    assert box.model.requests[-1]["tool_choice"]["function"] == {"name": "light"}
+    assert box.model.requests[-1]["tool_choice"] == "required"
     results = [{"type": "tool_result", "tool_use_id": id_, "content": "no", "is_error": True} for id_ in "ab"]
     turns = [
         {"role": "assistant", "content": whole.content},
@@ -139,15 +135,12 @@ def test_an_agent_behind_a_chat_app_keeps_its_run_and_says_what_waits(box, clien
     assert box.model.requests[0]["temperature"] == 0.3 and not (box.workspace / "a.txt").exists()
     more = [*HI, {"role": "assistant", "content": said}, {"role": "user", "content": "Thanks."}]
     chunks = list(client.chat.completions.create(model="agent:clerk", messages=more, stream=True))
-    assert chunks[1].choices[0].delta.content.startswith("Welcome.") and len(box.client.runs()) == 1
+    assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks).startswith("Welcome.")
+    assert len(box.client.runs()) == 1
     client.chat.completions.create(model="agent:clerk", messages=more)
     assert len(box.client.runs()) == 2 and "Filed." in box.model.requests[-1]["messages"][-1]["content"]
     with pytest.raises(openai.PermissionDeniedError):
         clients[0](box.key("chat")).chat.completions.create(model="agent:clerk", messages=HI)
-    with pytest.raises(openai.BadRequestError, match="its own tools"):
-        client.chat.completions.create(
-            model="agent:clerk", messages=HI, tools=[{"type": "function", "function": {"name": "f"}}]
-        )
 
 
 def test_a_chat_app_that_hangs_up_stops_its_agent(box, clients):

@@ -1,40 +1,88 @@
 """`agent:NAME`: a whole agent behind a chat app. Each message is a run, or a further turn of one."""
 
+import asyncio
 import hashlib
 import json
+import secrets
 from collections import OrderedDict
-from collections.abc import AsyncGenerator, Sequence
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing, suppress
+from pathlib import Path
 
 from appliance.agent.prompts.phrases import phrase
-from appliance.agent.subagents.definitions import DEFAULT, agent_files
+from appliance.agent.subagents.definitions import DEFAULT, agent_files, load_agent
 from appliance.core.async_tasks import uninterrupted
-from appliance.core.chat import ChatRequest, Message, Piece, Reply, Started, TextDelta, Usage
+from appliance.core.chat import ChatRequest, Image, Message, Piece, Reply, Started, Usage
 from appliance.core.errors import ApplianceError, RunError, UsageError
 from appliance.core.formats.parsing import validate
 from appliance.core.keys import Key
 from appliance.core.run import Run, RunRequest
+from appliance.core.value import JsonObject
+from appliance.runs.attachments import folder_of
 from appliance.runs.service import Runs
+from appliance.server.wire.agent_stream import AgentStream
 
 PREFIX = "agent:"
+SIDE_TASK_HEADER = "X-Appliance-Task"
 _CONVERSATIONS = 10_000
+_IDLE_SECONDS = 60
+_MOST_CHANGES = 20
+
+
+def is_side_task(headers: Mapping[str, str], request: ChatRequest) -> bool:
+    """Whether the app is asking for itself, as for a title or tags. The agent's model answers that, with no run."""
+    if headers.get(SIDE_TASK_HEADER, "").strip():
+        return True
+    turns = [message.content for message in request.messages if message.role != "system"]
+    # Unless it is set to send the header, Open WebUI marks these requests only by the frame of its templates.
+    return len(turns) == 1 and turns[0].startswith("### Task:") and "<chat_history>" in turns[0]
 
 
 class AgentModels:
     def __init__(self, runs: Runs) -> None:
-        self._runs = runs
+        self._runs, self._home = runs, runs.services.home
         self._known: OrderedDict[bytes, tuple[str, Usage]] = OrderedDict()
         """A chat app sends the whole conversation again, and so is known by it. Each entry is used once."""
 
-    def names(self) -> list[str]:
-        return [PREFIX + name for name in dict.fromkeys([*agent_files(self._runs.services.home.agents), DEFAULT])]
+    def models(self) -> dict[str, str | None]:
+        """Each agent, with the model that it names. One whose file is faulty says so when it is used."""
+        found: dict[str, str | None] = dict.fromkeys([*agent_files(self._home.agents), DEFAULT])
+        for name in found:
+            with suppress(ApplianceError):
+                found[name] = self.model_of(name)
+        return found
 
-    async def generate(self, name: str, request: ChatRequest, key: Key) -> AsyncGenerator[Piece, None]:
-        if request.tools or request.top_logprobs is not None or request.reasoning_tokens:
-            raise UsageError("an agent has its own tools and reasoning, and gives no log probabilities")
+    def model_of(self, name: str) -> str | None:
+        return load_agent(self._home.agents, name).model
+
+    def passed_over(self, request: ChatRequest) -> list[str]:
+        """Apps attach these to every chat, and an agent has its own."""
+        given = {
+            "tools": request.tools,
+            "reasoning": request.reasoning_tokens,
+            "chat_template_kwargs": request.template_arguments,
+        }
+        return [name for name, value in given.items() if value]
+
+    async def generate(self, name: str, request: ChatRequest, key: Key, live: bool) -> AsyncGenerator[Piece, None]:
+        if request.completion is not None:
+            raise UsageError("an agent takes messages, and cannot complete plain text")
+        if request.tool_choice == "required" or request.top_logprobs is not None:
+            raise UsageError(
+                "an agent has its own tools and calls none of the client's, and gives no log probabilities"
+            )
+        stream = AgentStream(live and request.json_schema is None and not request.stop)
         run, before = await self._start(name, request, key)
         try:
-            yield Started()
+            asked = self._runs.log.last_asked(run.id)
+            async with aclosing(self._runs.follow(run.id, asked.seq - 1, True, _IDLE_SECONDS)) as events:
+                # Taking the first event subscribes, so that no text is missed while the response begins.
+                await anext(events, None)
+                stream.take(asked)
+                yield Started()
+                async for event in events:
+                    for delta in stream.take(event) if event else ():
+                        yield delta
             run = await self._runs.rested(run.id)
         except BaseException:
             # Closing the connection is how a chat app says stop.
@@ -44,11 +92,13 @@ class AgentModels:
             raise RunError(f"run {run.id} ended as {run.status}: {run.reason}")
         text = run.answer if run.answer and request.json_schema is not None else account(run)
         stop = min((stop for stop in request.stop if stop in text), key=text.index, default=None)
-        said = Message(role="assistant", content=text.partition(stop)[0] if stop else text)
+        rest = stream.end(text.partition(stop)[0] if stop else text)
+        said = Message(role="assistant", content=stream.shown)
         self._known[_digest(name, key, [*request.messages, said])] = (run.id, run.usage)
         if len(self._known) > _CONVERSATIONS:
             self._known.popitem(last=False)
-        yield TextDelta(text=said.content)
+        for delta in rest:
+            yield delta
         usage = Usage(**{field: count - getattr(before, field) for field, count in run.usage})
         yield Reply(message=said, finish="stop", usage=usage, stopped_by=stop)
 
@@ -66,22 +116,46 @@ class AgentModels:
         }
         if known := self._known.pop(_digest(name, key, earlier), None):
             with suppress(ApplianceError):  # It was deleted, or someone else has set it going.
-                further = validate(RunRequest, options | {"task": last.content}, "the request")
+                further = await self._run_request(options, _text_of(last), last.images, key)
                 return await self._runs.go_on(self._runs.log.find(known[0]).id, further, key), known[1]
-        turns = [json.dumps({m.role: m.content}, ensure_ascii=False) for m in earlier if m.role != "system"]
-        task = phrase("earlier_turns", turns="\n".join(turns), task=last.content) if turns else last.content
-        return await self._runs.start(validate(RunRequest, options | {"task": task}, "the request"), key), Usage()
+        turns = [json.dumps({m.role: _text_of(m)}, ensure_ascii=False) for m in earlier if m.role != "system"]
+        task = phrase("earlier_turns", turns="\n".join(turns), task=_text_of(last)) if turns else _text_of(last)
+        images = [image for message in request.messages for image in message.images]
+        return await self._runs.start(await self._run_request(options, task, images, key), key), Usage()
+
+    async def _run_request(self, options: JsonObject, task: str, images: Sequence[Image], key: Key) -> RunRequest:
+        upload = secrets.token_hex(12) if images else None
+        request = validate(RunRequest, options | {"task": task, "inputs": upload}, "the request")
+        if upload:
+            await asyncio.to_thread(_save, images, folder_of(self._home, key, upload))
+        return request
 
 
 def account(run: Run) -> str:
     """The answer, with what a client that knows nothing of runs could not otherwise show."""
     lines = [f"[{s.number}] {s.place}" if s.checked else f"Unverified: {s.problem}" for s in run.sources]
     if run.status == "waiting":
-        changes = ", ".join(f"{change.path} ({change.kind})" for change in run.staged[:20])
+        changes = ", ".join(f"{change.path} ({change.kind})" for change in run.staged[:_MOST_CHANGES])
         lines.append(f"[Run {run.id} waits in the inbox: {run.reason}{'. ' + changes if changes else ''}]")
     return "\n\n".join(filter(None, (run.answer, "\n".join(dict.fromkeys(lines)))))
 
 
+def _text_of(message: Message) -> str:
+    """With the names that its images have among the run's inputs."""
+    return "\n".join(filter(None, (message.content, *(f"[{_file_name(image)}]" for image in message.images))))
+
+
+def _file_name(image: Image) -> str:
+    return f"image-{hashlib.sha256(image.data.encode()).hexdigest()[:8]}.{image.media_type.removeprefix('image/')}"
+
+
+def _save(images: Sequence[Image], folder: Path) -> None:
+    folder.parent.mkdir(mode=0o700, exist_ok=True)
+    folder.mkdir()
+    for image in images:
+        (folder / _file_name(image)).write_bytes(image.content)
+
+
 def _digest(name: str, key: Key, messages: Sequence[Message]) -> bytes:
-    said = [(message.role, message.content.strip()) for message in messages]
+    said = [(message.role, _text_of(message).strip()) for message in messages]
     return hashlib.sha256(json.dumps([name, key.name, said]).encode()).digest()

@@ -1,4 +1,4 @@
-"""`/v1/models` and `/v1/chat/completions`."""
+"""`/v1/models`, `/v1/chat/completions` and `/v1/completions`."""
 
 import json
 import secrets
@@ -8,59 +8,81 @@ from functools import partial
 from fastapi import APIRouter, Request, Response
 
 from appliance.core.chat import Reply, TextDelta
-from appliance.core.errors import ApplianceError, NotFoundError
+from appliance.core.errors import ApplianceError
 from appliance.core.formats.openai import wire_call, wire_usage
 from appliance.core.value import JsonObject
 from appliance.server.bodies import read_body, takes
 from appliance.server.failures import error_body
 from appliance.server.guard import caller
-from appliance.server.wire.completion_request import CompletionRequest
-from appliance.server.wire.exchange import Exchange
+from appliance.server.wire.completion_request import CompletionRequest, TextCompletionRequest
+from appliance.server.wire.exchange import SERVER_SENT_EVENTS, Exchange, read_chat_body
 
 _FINISH = {"stop": "stop", "calls": "tool_calls", "length": "length"}
+_WINDOW_NAMES = ("context", "context_length", "context_window", "max_model_len", "max_input_tokens")
+"""Each client looks for the name that one maker gives it."""
 _DONE = "data: [DONE]\n\n"
 
 
 def completion_routes(exchange: Exchange) -> APIRouter:
     router = APIRouter(prefix="/v1")
 
-    def listed(request: Request) -> dict[str, JsonObject]:
-        key = caller(request)
-        windows = dict.fromkeys(exchange.agents.names() if "run" in key.scopes else ())
-        if "chat" in key.scopes or not windows:
-            key.require("chat", "listing models")
-            windows = {model.name: model.context for model in exchange.models.statuses()} | windows
-        return {name: _described(name, context) for name, context in windows.items()}
-
     @router.get("/models")
     async def list_models(request: Request) -> JsonObject:
-        return {"object": "list", "data": list(listed(request).values()), "has_more": False}
+        models = [_described(name, window) for name, window in exchange.windows(caller(request)).items()]
+        return {"object": "list", "data": models, "has_more": False}
 
     @router.get("/models/{name:path}")
     async def show_model(request: Request, name: str) -> JsonObject:
-        if name not in (models := listed(request)):
-            raise NotFoundError(f"there is no model {name[:80]!r}; choose from {', '.join(models)}")
-        return models[name]
+        return _described(name, exchange.window(caller(request), name))
 
     @router.post("/chat/completions", openapi_extra=takes(CompletionRequest))
     async def complete(request: Request) -> Response:
-        body = await read_body(request, CompletionRequest)
-        writer = partial(_Completion, include_usage=body.stream_options.include_usage)
-        return await exchange.answer(request, body.model, body.ours(), body.stream, writer)
+        body = await read_chat_body(request, CompletionRequest)
+        writer = partial(_ChatCompletion, include_usage=body.stream_options.include_usage)
+        return await exchange.answer(request, body, body.ours(), writer)
+
+    @router.post("/completions", openapi_extra=takes(TextCompletionRequest))
+    async def complete_text(request: Request) -> Response:
+        body = await read_body(request, TextCompletionRequest)
+        writer = partial(_TextCompletion, include_usage=body.stream_options.include_usage)
+        return await exchange.answer(request, body, body.ours(), writer)
 
     return router
 
 
-def _described(name: str, context: int | None) -> JsonObject:
+def _described(name: str, window: int | None) -> JsonObject:
     """With the fields of both OpenAI and Anthropic, which share this route."""
+    openai = {"id": name, "object": "model", "created": 0, "owned_by": "appliance"}
     anthropic = {"type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
-    return {"id": name, "object": "model", "created": 0, "owned_by": "appliance", "context": context} | anthropic
+    return openai | anthropic | dict.fromkeys(_WINDOW_NAMES, window)
 
 
-class _Completion:
+class _Chunks:
+    """What the streams of the two kinds of completion share."""
+
+    stream_type = SERVER_SENT_EVENTS
+    id_prefix: str
+    chunk_object: str
+
     def __init__(self, model: str, include_usage: bool) -> None:
-        self._head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": model}
+        self._head = {"id": f"{self.id_prefix}-{secrets.token_hex(12)}", "created": int(time.time()), "model": model}
         self._include_usage = include_usage
+
+    def failure(self, error: ApplianceError) -> str:
+        return f"data: {json.dumps(error_body(error))}\n\n{_DONE}"
+
+    def _event(self, **fields: object) -> str:
+        return f"data: {json.dumps(self._head | {'object': self.chunk_object} | fields)}\n\n"
+
+    def _chunk(self, **choice: object) -> str:
+        return self._event(choices=[{"index": 0, "finish_reason": None} | choice])
+
+    def _last(self, reply: Reply) -> str:
+        return self._event(choices=[], **_costs(reply)) + _DONE if self._include_usage else _DONE
+
+
+class _ChatCompletion(_Chunks):
+    id_prefix, chunk_object = "chatcmpl", "chat.completion.chunk"
 
     def whole(self, reply: Reply) -> JsonObject:
         said = reply.message
@@ -73,26 +95,33 @@ class _Completion:
         return self._head | {"object": "chat.completion", "choices": [choice]} | _costs(reply)
 
     def opening(self) -> str:
-        return self._chunk({"role": "assistant", "content": ""})
+        return self._chunk(delta={"role": "assistant", "content": ""})
 
     def text(self, delta: TextDelta) -> str:
-        return self._chunk({"reasoning_content" if delta.reasoning else "content": delta.text})
+        return self._chunk(delta={"reasoning_content" if delta.reasoning else "content": delta.text})
 
     def ending(self, reply: Reply) -> str:
-        calls = [{"index": index} | wire_call(call) for index, call in enumerate(reply.message.calls)]
-        usage = self._event(choices=[], **_costs(reply)) if self._include_usage else ""
-        return "".join(
-            [*(self._chunk({"tool_calls": [call]}) for call in calls), self._chunk({}, **_ending(reply)), usage, _DONE]
-        )
+        events = ""
+        for index, call in enumerate(reply.message.calls):
+            events += self._chunk(delta={"tool_calls": [{"index": index} | wire_call(call)]})
+        return events + self._chunk(delta={}, **_ending(reply)) + self._last(reply)
 
-    def failure(self, error: ApplianceError) -> str:
-        return f"data: {json.dumps(error_body(error))}\n\n{_DONE}"
 
-    def _event(self, **fields: object) -> str:
-        return f"data: {json.dumps(self._head | {'object': 'chat.completion.chunk'} | fields)}\n\n"
+class _TextCompletion(_Chunks):
+    id_prefix, chunk_object = "cmpl", "text_completion"
 
-    def _chunk(self, delta: JsonObject, **ending: object) -> str:
-        return self._event(choices=[{"index": 0, "delta": delta, "finish_reason": None} | ending])
+    def whole(self, reply: Reply) -> JsonObject:
+        choice = {"index": 0, "text": reply.message.content} | _ending(reply)
+        return self._head | {"object": "text_completion", "choices": [choice]} | _costs(reply)
+
+    def opening(self) -> str:
+        return ""
+
+    def text(self, delta: TextDelta) -> str:
+        return "" if delta.reasoning else self._chunk(text=delta.text)
+
+    def ending(self, reply: Reply) -> str:
+        return self._chunk(text="", **_ending(reply)) + self._last(reply)
 
 
 def _costs(reply: Reply) -> JsonObject:

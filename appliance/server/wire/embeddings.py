@@ -1,58 +1,124 @@
-"""`/v1/embeddings`, in OpenAI's wire format."""
+"""`/v1/embeddings` in OpenAI's format, and `/v1/rerank` in the one that Cohere, Jina and llama-server share."""
 
 import base64
 from array import array
-from typing import Annotated, Literal
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal
 
-from fastapi import APIRouter, Request
-from pydantic import Field
+from fastapi import APIRouter, Request, Response
+from pydantic import BeforeValidator, Field
 
 from appliance.core.errors import ContextError, ModelError, UsageError
-from appliance.core.value import JsonObject, Value
+from appliance.core.value import JsonObject
 from appliance.knowledge.embedding.embedder import Embedder
 from appliance.server.bodies import read_body, takes
 from appliance.server.guard import caller
+from appliance.server.wire.ignored import IgnoredFields
+from appliance.server.wire.parts import Options, Texts
 
-_Text = Annotated[str, Field(min_length=1)]
+_MOST_TEXTS = 2048
+_MOST_DOCUMENTS = 1000
+_RERANKED_TOGETHER = 16
+"""Searches share the worker, and wait for the batch in hand."""
+_RERANKED_CHARACTERS = 32_000
+"""More than any reranker's window takes."""
 
 
-class EmbeddingRequest(Value):
-    input: _Text | Annotated[list[_Text], Field(min_length=1, max_length=2048)]
+class EmbeddingOptions(Options):
+    without_effect: ClassVar = ("user", "keep_alive")
+
+    input: Annotated[Texts, Field(min_length=1, max_length=_MOST_TEXTS)]
     model: str | None = None
-    encoding_format: Literal["float", "base64"] | None = None
     dimensions: int | None = None
     input_type: Literal["query", "passage"] = "passage"
     truncate: bool = False
-    user: str | None = None
 
 
-def embedding_routes(embedder: Embedder) -> APIRouter:
+class EmbeddingRequest(EmbeddingOptions):
+    encoding_format: Literal["float", "base64"] = "float"
+
+
+def _text_of(document: Any) -> Any:
+    return document.get("text") if isinstance(document, dict) else document
+
+
+class RerankRequest(Options):
+    query: str = Field(min_length=1)
+    documents: list[Annotated[str, BeforeValidator(_text_of)]] = Field(max_length=_MOST_DOCUMENTS)
+    model: str | None = None
+    top_n: int | None = Field(None, ge=1)
+    top_k: int | None = Field(None, ge=1)
+    return_documents: bool = False
+
+
+@dataclass(frozen=True)
+class Embedded:
+    model: str
+    vectors: list[bytes]
+    """Each as float32."""
+    tokens: int
+
+    def as_numbers(self) -> list[list[float]]:
+        return [array("f", vector).tolist() for vector in self.vectors]
+
+
+async def embed(embedder: Embedder, body: EmbeddingOptions) -> Embedded:
+    if "" in body.input:
+        raise UsageError(f"input {body.input.index('')} is empty")
+    if (encoder := embedder.encoder) is None:
+        raise ModelError(embedder.shortfall)
+    prefix = encoder.query_prefix if body.input_type == "query" else encoder.passage_prefix
+    vectors, tokens = await embedder.embed([prefix + text for text in body.input])
+    if not body.truncate and (most := max(tokens)) > encoder.window:
+        raise ContextError(
+            f"input {tokens.index(most)} has at least {most} tokens, and {encoder.name} takes {encoder.window}; "
+            "split it, or send `truncate: true`"
+        )
+    if body.dimensions not in (None, size := len(array("f", vectors[0]))):
+        raise UsageError(f"`dimensions`: {encoder.name} gives {size}, and no other number")
+    return Embedded(encoder.name, vectors, sum(min(count, encoder.window) for count in tokens))
+
+
+def embedding_routes(embedder: Embedder, ignored: IgnoredFields) -> APIRouter:
     router = APIRouter(prefix="/v1")
 
     @router.post("/embeddings", openapi_extra=takes(EmbeddingRequest))
-    async def embeddings(request: Request) -> JsonObject:
+    async def embeddings(request: Request, response: Response) -> JsonObject:
         caller(request).require("chat", "embedding")
-        body, encoder = await read_body(request, EmbeddingRequest), embedder.encoder
-        if encoder is None:
-            raise ModelError(embedder.shortfall)
-        prefix = encoder.query_prefix if body.input_type == "query" else encoder.passage_prefix
-        texts = [body.input] if isinstance(body.input, str) else body.input
-        vectors, tokens = await embedder.embed([prefix + text for text in texts])
-        if not body.truncate and (most := max(tokens)) > encoder.window:
-            raise ContextError(
-                f"input {tokens.index(most)} has at least {most} tokens, and {encoder.name} takes {encoder.window}; "
-                "split it, or send `truncate: true`"
-            )
-        if body.dimensions not in (None, size := len(array("f", vectors[0]))):
-            raise UsageError(f"`dimensions`: {encoder.name} gives {size}, and no other number")
+        body = await read_body(request, EmbeddingRequest)
+        response.headers.update(ignored.headers(request, body))
+        found = await embed(embedder, body)
         packed = body.encoding_format == "base64"
-        shown = [base64.b64encode(vector).decode() if packed else array("f", vector).tolist() for vector in vectors]
-        spent = sum(min(count, encoder.window) for count in tokens)
+        shown = [base64.b64encode(vector).decode() for vector in found.vectors] if packed else found.as_numbers()
         return {
             "object": "list",
-            "model": encoder.name,
+            "model": found.model,
             "data": [{"object": "embedding", "index": at, "embedding": vector} for at, vector in enumerate(shown)],
-            "usage": {"prompt_tokens": spent, "total_tokens": spent},
+            "usage": {"prompt_tokens": found.tokens, "total_tokens": found.tokens},
         }
 
+    @router.post("/rerank", openapi_extra=takes(RerankRequest))
+    async def rerank(request: Request, response: Response) -> JsonObject:
+        caller(request).require("chat", "reranking")
+        body = await read_body(request, RerankRequest)
+        response.headers.update(ignored.headers(request, body))
+        scores = await _scores(embedder, body.query, body.documents)
+        results: list[JsonObject] = []
+        for index in sorted(range(len(scores)), key=lambda index: -scores[index])[: body.top_n or body.top_k]:
+            results.append({"index": index, "relevance_score": scores[index]})
+            if body.return_documents:
+                results[-1]["document"] = {"text": body.documents[index]}
+        # Clients made for Voyage read the same list as `data`.
+        return {"object": "list", "model": body.model, "results": results, "data": results}
+
     return router
+
+
+async def _scores(embedder: Embedder, query: str, documents: list[str]) -> list[float]:
+    if not embedder.reranks:
+        raise ModelError("the box has no reranker; set `embedding.reranker`, and fetch it with `appliance models pull`")
+    scores: list[float] = []
+    for start in range(0, len(documents), _RERANKED_TOGETHER):
+        texts = [text[:_RERANKED_CHARACTERS] for text in documents[start : start + _RERANKED_TOGETHER]]
+        scores += await embedder.ask("rerank", query=query, texts=texts)
+    return scores

@@ -5,42 +5,88 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
-from appliance.core.chat import ChatRequest, Message, Sampling, ToolSpec
+from appliance.core.chat import ChatRequest, Image, Message, ToolSpec
 from appliance.core.errors import UsageError
 from appliance.core.formats.openai import REASONING_TOKENS
 from appliance.core.value import JsonObject
-from appliance.server.wire.completion_request import Schema
-from appliance.server.wire.parts import NO_ARGUMENTS, Body, Part, as_parts, checked, past_call, sampling_of
+from appliance.server.wire.completion_request import Effort
+from appliance.server.wire.images import image_from_base64, image_from_url
+from appliance.server.wire.parts import (
+    MOST_MESSAGES,
+    MOST_TOOLS,
+    NO_ARGUMENTS,
+    Body,
+    Options,
+    Part,
+    Picture,
+    SamplingOptions,
+    Schema,
+    Stops,
+    Text,
+    TokenLimit,
+    Unknown,
+    UnknownContent,
+    as_parts,
+    by_type,
+    checked,
+    message_of,
+    past_call,
+)
+
+_BILLING_LINE = "x-anthropic-billing-header:"
+"""Claude Code begins its instructions with this line. It varies, so it would keep the rest out of the prompt cache."""
 
 
-class _Text(Part):
-    type: Literal["text"]
-    text: str = ""
+class _Source(Part):
+    type: str
+    data: str = ""
+    url: str = ""
 
 
-_Texts = Annotated[list[_Text], BeforeValidator(as_parts)]
+class _Image(Picture):
+    source: _Source
+
+    def image(self) -> Image:
+        source = self.source
+        return image_from_base64(source.data) if source.type == "base64" else image_from_url(source.url)
+
+
+_Content = Annotated[Text | _Image | UnknownContent, by_type({"text": Text, "image": _Image}, "text", UnknownContent)]
+_Contents = Annotated[list[_Content], BeforeValidator(as_parts)]
 
 
 class _Thinking(Part):
-    type: Literal["thinking", "redacted_thinking"]
     thinking: str = ""
 
 
 class _Use(Part):
-    type: Literal["tool_use"]
     id: str
     name: str
     input: object = None
 
 
 class _Result(Part):
-    type: Literal["tool_result"]
     tool_use_id: str
-    content: _Texts = Field(default_factory=list)
+    content: _Contents = Field(default_factory=list)
     is_error: bool = False
 
+    def ours(self) -> Message:
+        message = message_of("tool", self.content)
+        text = f"Error: {message.content}" if self.is_error else message.content
+        return message.model_copy(update={"content": text, "call_id": self.tool_use_id})
 
-_Block = Annotated[_Text | _Thinking | _Use | _Result, Field(discriminator="type")]
+
+_BLOCKS: dict[str, type[Part]] = {
+    "text": Text,
+    "image": _Image,
+    "thinking": _Thinking,
+    "redacted_thinking": _Thinking,
+    "tool_use": _Use,
+    "tool_result": _Result,
+}
+_Block = Annotated[
+    Text | _Image | _Thinking | _Use | _Result | UnknownContent, by_type(_BLOCKS, "text", UnknownContent)
+]
 
 
 class _Turn(Part):
@@ -48,24 +94,21 @@ class _Turn(Part):
     content: Annotated[list[_Block], BeforeValidator(as_parts)] = Field(default_factory=list)
 
     def ours(self) -> Iterator[Message]:
-        results = [block for block in self.content if isinstance(block, _Result)]
-        for result in results:
-            text = "Error: " * result.is_error + "\n".join(part.text for part in result.content)
-            yield Message(role="tool", content=text, call_id=result.tool_use_id)
+        results = [block.ours() for block in self.content if isinstance(block, _Result)]
+        yield from results
         if len(results) < len(self.content) or not results:
-            yield Message(
-                role=self.role,
-                content="\n".join(block.text for block in self.content if isinstance(block, _Text)),
-                reasoning="\n".join(block.thinking for block in self.content if isinstance(block, _Thinking)),
-                calls=tuple(past_call(use.id, use.name, use.input) for use in self.content if isinstance(use, _Use)),
-            )
+            reasoning = "\n".join(block.thinking for block in self.content if isinstance(block, _Thinking))
+            calls = tuple(past_call(use.id, use.name, use.input) for use in self.content if isinstance(use, _Use))
+            yield message_of(self.role, self.content).model_copy(update={"reasoning": reasoning, "calls": calls})
 
 
 class _Tool(Part):
-    type: Literal["custom"] = "custom"
     name: str = Field(min_length=1, max_length=128)
     description: str = ""
     input_schema: JsonObject = NO_ARGUMENTS
+
+    def ours(self) -> ToolSpec:
+        return ToolSpec(name=self.name, description=self.description, parameters=self.input_schema)
 
 
 class _Choice(Part):
@@ -74,53 +117,61 @@ class _Choice(Part):
     disable_parallel_tool_use: bool = False
 
 
-class _ThinkingOptions(Part):
+class _ThinkingOptions(Options):
     type: Literal["enabled", "disabled", "adaptive"] = "disabled"
     budget_tokens: int | None = Field(None, ge=0, lt=2**31)
 
 
-class _Output(Part):
+class _Output(Options):
     format: Schema | None = None
-    effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
+    effort: Effort = None
 
 
-class CountRequest(Body, Sampling):
+class CountRequest(Body, SamplingOptions):
     without_effect: ClassVar = ("metadata", "service_tier", "cache_control", "inference_geo")
     only_as: ClassVar = {"container": None, "mcp_servers": []}
 
-    messages: list[_Turn] = Field(min_length=1, max_length=10_000)
-    system: _Texts = Field(default_factory=list)
-    tools: list[_Tool] = Field(default_factory=list, max_length=512)
+    messages: list[_Turn] = Field(min_length=1, max_length=MOST_MESSAGES)
+    system: _Contents = Field(default_factory=list)
+    tools: list[Annotated[_Tool | Unknown, by_type({"custom": _Tool}, "custom")]] = Field([], max_length=MOST_TOOLS)
     tool_choice: _Choice = _Choice()
     thinking: _ThinkingOptions = _ThinkingOptions()
     output_config: _Output = _Output()
     output_format: Schema | None = None
-    stop_sequences: list[str] = Field(default_factory=list)
-    max_tokens: int | None = Field(None, ge=1, lt=2**31)
+    stop_sequences: Stops = Field(default_factory=list)
+    max_tokens: TokenLimit = None
 
     def ours(self) -> ChatRequest:
         if self.messages[-1].role == "assistant":
             raise UsageError("the last message must be the user's: a reply cannot be begun for the model")
-        system = [Message(role="system", content="\n".join(part.text for part in self.system))] if self.system else []
         choice, schema = self.tool_choice, self.output_config.format or self.output_format
-        budget = self.thinking.budget_tokens or REASONING_TOKENS.get(
-            (self.output_config.effort or "").replace("max", "xhigh")
-        )
+        thinks = self.thinking.type != "disabled"
+        budget = self.thinking.budget_tokens or REASONING_TOKENS.get(self.output_config.effort or "")
+        messages = self._system()
+        for turn in self.messages:
+            messages.extend(turn.ours())
         request = ChatRequest(
-            messages=(*system, *(message for turn in self.messages for message in turn.ours())),
-            tools=tuple(
-                ToolSpec(name=t.name, description=t.description, parameters=t.input_schema) for t in self.tools
-            ),
+            messages=tuple(messages),
+            tools=tuple(tool.ours() for tool in self.tools if isinstance(tool, _Tool)),
             tool_choice="auto" if choice.type == "auto" else "none" if choice.type == "none" else "required",
             only_tool=choice.name if choice.type == "tool" else None,
             parallel_calls=not choice.disable_parallel_tool_use,
             json_schema=schema.body if schema else None,
             max_tokens=self.max_tokens,
-            reasoning_tokens=0 if self.thinking.type == "disabled" else budget,
-            sampling=sampling_of(self),
+            reasoning_tokens=budget if thinks else 0,
+            reasoning_effort=self.output_config.effort if thinks else None,
+            sampling=self.sampling(),
         )
         return checked(request, self.stop_sequences)
 
+    def _system(self) -> list[Message]:
+        parts = [part for part in self.system if not _is_billing_line(part)]
+        return [message_of("system", parts)] if parts else []
+
 
 class MessageRequest(CountRequest):
-    max_tokens: int = Field(ge=1, lt=2**31)
+    max_tokens: TokenLimit = Field()
+
+
+def _is_billing_line(part: Part) -> bool:
+    return isinstance(part, Text) and part.text.startswith(_BILLING_LINE) and "\n" not in part.text.strip()

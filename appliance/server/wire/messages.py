@@ -5,13 +5,15 @@ import secrets
 
 from fastapi import APIRouter, Request, Response
 
-from appliance.core.chat import Reply, TextDelta, ToolCall, Usage
-from appliance.core.errors import ApplianceError
+from appliance.core.chat import ChatRequest, Model, Reply, TextDelta, ToolCall, Usage
+from appliance.core.errors import ApplianceError, ContextError
+from appliance.core.model_errors import CountedContextError
 from appliance.core.value import JsonObject
-from appliance.server.bodies import read_body, takes
+from appliance.server.bodies import takes
 from appliance.server.failures import anthropic_error
 from appliance.server.guard import caller
-from appliance.server.wire.exchange import Exchange, named_event
+from appliance.server.wire.agents import PREFIX
+from appliance.server.wire.exchange import SERVER_SENT_EVENTS, Exchange, named_event, read_chat_body
 from appliance.server.wire.message_request import CountRequest, MessageRequest
 
 _STOP = {"stop": "end_turn", "calls": "tool_use", "length": "max_tokens"}
@@ -22,19 +24,39 @@ def message_routes(exchange: Exchange) -> APIRouter:
 
     @router.post("", openapi_extra=takes(MessageRequest))
     async def create(request: Request) -> Response:
-        body = await read_body(request, MessageRequest)
-        return await exchange.answer(request, body.model, body.ours(), body.stream, _Message)
+        body = await read_chat_body(request, MessageRequest)
+        ours = body.ours()
+        try:
+            return await exchange.answer(request, body, ours, _Message)
+        except ContextError as refusal:
+            if body.model and body.model.startswith(PREFIX):
+                raise
+            raise await _in_anthropics_words(refusal, exchange.models.get(body.model), ours) from None
 
     @router.post("/count_tokens", openapi_extra=takes(CountRequest))
-    async def count(request: Request) -> JsonObject:
+    async def count(request: Request, response: Response) -> JsonObject:
         caller(request).require("chat", "counting tokens")
-        body = await read_body(request, CountRequest)
+        body = await read_chat_body(request, CountRequest)
+        response.headers.update(exchange.ignored.headers(request, body))
         return {"input_tokens": await exchange.models.get(body.model).count(body.ours())}
 
     return router
 
 
+async def _in_anthropics_words(refusal: ContextError, model: Model, request: ChatRequest) -> ContextError:
+    """Claude Code compacts its conversation on these words alone, and exits on any others."""
+    if isinstance(refusal, CountedContextError):
+        tokens, window = refusal.tokens, refusal.window
+    else:
+        tokens, window = await model.count(request), (await model.info()).context
+    # The prompt was refused, so the true limit is below its length, whatever the config says.
+    most = min(window, tokens - 1)
+    return ContextError(f"prompt is too long: {tokens} tokens > {most} maximum; shorten it, or raise `context`")
+
+
 class _Message:
+    stream_type = SERVER_SENT_EVENTS
+
     def __init__(self, model: str) -> None:
         self._head = {"id": f"msg_{secrets.token_hex(12)}", "type": "message", "role": "assistant", "model": model}
         self._index = -1

@@ -1,138 +1,175 @@
-"""A request in OpenAI's Responses format, and its translation into ours. Nothing is stored between requests."""
+"""A request in OpenAI's Responses format, and its translation into ours."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag
+from pydantic import BeforeValidator, Field
 
-from appliance.core.chat import ChatRequest, Message, Sampling
+from appliance.core.chat import ChatRequest, Message
 from appliance.core.formats.openai import REASONING_TOKENS
-from appliance.server.wire.completion_request import BOOKKEEPING, Effort, Function, Schema
-from appliance.server.wire.parts import Body, Part, as_parts, checked, past_call, sampling_of
+from appliance.server.wire.completion_request import BOOKKEEPING, Effort
+from appliance.server.wire.parts import (
+    MOST_MESSAGES,
+    MOST_TOOLS,
+    Body,
+    Options,
+    Part,
+    PictureAtUrl,
+    SamplingOptions,
+    Schema,
+    Text,
+    TokenLimit,
+    Unknown,
+    UnknownContent,
+    as_parts,
+    by_type,
+    checked,
+    message_of,
+    past_call,
+)
+from appliance.server.wire.response_tools import TEXT_ARGUMENT, FlatTools, Tool
 
 LOGPROBS = "message.output_text.logprobs"
 
-
-class _Text(Part):
-    type: Literal["text", "input_text", "output_text", "refusal", "reasoning_text", "summary_text"]
-    text: str = ""
-
-
-_Texts = Annotated[list[_Text], BeforeValidator(as_parts)]
+_TEXT_TYPES = ("text", "input_text", "output_text", "refusal", "reasoning_text", "summary_text")
+_CONTENT: dict[str, type[Part]] = {**dict.fromkeys(_TEXT_TYPES, Text), "input_image": PictureAtUrl}
+_Content = Annotated[Text | PictureAtUrl | UnknownContent, by_type(_CONTENT, "text", UnknownContent)]
+_Contents = Annotated[list[_Content], BeforeValidator(as_parts)]
 
 
 class _Message(Part):
     role: Literal["system", "developer", "user", "assistant"]
-    content: _Texts = Field(default_factory=list)
+    content: _Contents = Field(default_factory=list)
 
 
 class _Call(Part):
     call_id: str
     name: str
+    namespace: str | None = None
     arguments: str = "{}"
+    input: str | None = None
+    """In place of arguments, for a custom tool."""
 
 
 class _Result(Part):
     call_id: str
-    output: _Texts = Field(default_factory=list)
+    output: _Contents = Field(default_factory=list)
 
 
 class _Thought(Part):
-    content: _Texts = Field(default_factory=list)
+    content: _Contents = Field(default_factory=list)
 
 
-def _kind(item: Any) -> str:
-    return str(item.get("type") or "message") if isinstance(item, dict) else "message"
+class Reference(Part):
+    """Stands for an item of a stored response."""
+
+    id: str
+
+
+_ITEMS: dict[str, type[Part]] = {
+    "message": _Message,
+    "function_call": _Call,
+    "custom_tool_call": _Call,
+    "function_call_output": _Result,
+    "custom_tool_call_output": _Result,
+    "reasoning": _Thought,
+    "item_reference": Reference,
+}
+Item = Annotated[_Message | _Call | _Result | _Thought | Reference | Unknown, by_type(_ITEMS, "message")]
 
 
 def _as_items(given: Any) -> Any:
     return [{"role": "user", "content": given}] if isinstance(given, str) else given
 
 
-_Item = Annotated[
-    Annotated[_Message, Tag("message")]
-    | Annotated[_Call, Tag("function_call")]
-    | Annotated[_Result, Tag("function_call_output")]
-    | Annotated[_Thought, Tag("reasoning")],
-    Discriminator(_kind),
-]
-
-
-class _Tool(Function):
-    type: Literal["function"]
+class _NamedTool(Part):
+    type: Literal["function", "custom"]
+    name: str
+    namespace: str | None = None
 
 
 class _Format(Schema):
     type: Literal["text", "json_object", "json_schema"] = "text"
 
 
-class _TextOptions(Part):
+class _TextOptions(Options):
     format: _Format = _Format()
-    verbosity: Literal["medium"] = "medium"
 
 
-class _Reasoning(Part):
-    effort: Effort | None = None
+class _Reasoning(Options):
+    effort: Effort = None
 
 
-class ResponseRequest(Body, Sampling):
-    without_effect: ClassVar = (*BOOKKEEPING, "stream_options", "max_tool_calls")
-    only_as: ClassVar = {
-        "previous_response_id": None,
-        "conversation": None,
-        "prompt": None,
-        "background": False,
-        "truncation": "disabled",
-    }
+class ResponseRequest(Body, SamplingOptions):
+    without_effect: ClassVar = (*(name for name in BOOKKEEPING if name != "store"), "stream_options", "max_tool_calls")
+    only_as: ClassVar = {"conversation": None, "prompt": None, "background": False}
 
-    input: Annotated[list[_Item], BeforeValidator(_as_items), Field(min_length=1, max_length=10_000)]
+    input: Annotated[list[Item], BeforeValidator(_as_items), Field(max_length=MOST_MESSAGES)]
     instructions: str = ""
-    tools: list[_Tool] = Field(default_factory=list, max_length=512)
-    tool_choice: Literal["auto", "none", "required"] | _Tool = "auto"
+    previous_response_id: str | None = None
+    store: bool = True
+    tools: list[Tool] = Field(default_factory=list, max_length=MOST_TOOLS)
+    tool_choice: Literal["auto", "none", "required"] | _NamedTool = "auto"
     parallel_tool_calls: bool = True
     text: _TextOptions = _TextOptions()
     reasoning: _Reasoning = _Reasoning()
-    max_output_tokens: int | None = Field(None, ge=1, lt=2**31)
+    max_output_tokens: TokenLimit = None
     include: list[str] = Field(default_factory=list)
     top_logprobs: int = Field(0, ge=0, le=20)
     service_tier: str = "auto"
 
-    def ours(self) -> ChatRequest:
+    def ours(self, items: Sequence[Item], tools: FlatTools) -> ChatRequest:
+        """`items` is the whole conversation: `input`, with whatever it refers to in stored responses."""
+        choice = self.tool_choice
+        instructions = [Message(role="system", content=self.instructions)] if self.instructions else []
         request = ChatRequest(
-            messages=tuple(self._messages()),
-            tools=tuple(tool.ours() for tool in self.tools),
-            tool_choice="required" if isinstance(self.tool_choice, _Tool) else self.tool_choice,
-            only_tool=self.tool_choice.name if isinstance(self.tool_choice, _Tool) else None,
+            messages=(*instructions, *_messages(items, tools)),
+            tools=tools.specs(),
+            tool_choice="required" if isinstance(choice, _NamedTool) else choice,
+            only_tool=tools.flat_name(choice.namespace, choice.name) if isinstance(choice, _NamedTool) else None,
             parallel_calls=self.parallel_tool_calls,
             json_schema=None if self.text.format.type == "text" else self.text.format.body,
             top_logprobs=self.top_logprobs if self.top_logprobs or LOGPROBS in self.include else None,
             max_tokens=self.max_output_tokens,
             reasoning_tokens=REASONING_TOKENS.get(self.reasoning.effort or ""),
-            sampling=sampling_of(self),
+            reasoning_effort=self.reasoning.effort,
+            sampling=self.sampling(),
             background=self.service_tier == "flex",
         )
         return checked(request)
 
-    def _messages(self) -> list[Message]:
-        """A reply's reasoning, text and calls are items of their own here, and one message to a model."""
-        messages = [Message(role="system", content=self.instructions)] if self.instructions else []
-        for item in self.input:
-            if isinstance(item, _Result):
-                messages.append(Message(role="tool", content=_joined(item.output), call_id=item.call_id))
-            elif isinstance(item, _Message) and item.role != "assistant":
-                messages.append(
-                    Message(role="user" if item.role == "user" else "system", content=_joined(item.content))
-                )
-            else:
-                said = messages.pop() if messages and messages[-1].role == "assistant" else Message(role="assistant")
-                field = "reasoning" if isinstance(item, _Thought) else "content"
-                added: dict[str, object] = (
-                    {"calls": (*said.calls, past_call(item.call_id, item.name, item.arguments))}
-                    if isinstance(item, _Call)
-                    else {field: f"{getattr(said, field)}\n{_joined(item.content)}".removeprefix("\n")}
-                )
-                messages.append(said.model_copy(update=added))
-        return messages
+
+def _messages(items: Sequence[Item], tools: FlatTools) -> list[Message]:
+    messages: list[Message] = []
+    for item in items:
+        if (message := _message(item, tools)) is None:
+            continue
+        # A reply's reasoning, text and calls are items of their own here, and one message to a model.
+        if messages and messages[-1].role == message.role == "assistant":
+            message = _joined(messages.pop(), message)
+        messages.append(message)
+    return messages
 
 
-def _joined(parts: list[_Text]) -> str:
-    return "\n".join(part.text for part in parts)
+def _message(item: Item, tools: FlatTools) -> Message | None:
+    match item:
+        case _Message():
+            return message_of(item.role, item.content)
+        case _Result():
+            return message_of("tool", item.output).model_copy(update={"call_id": item.call_id})
+        case _Thought():
+            return Message(role="assistant", reasoning=message_of("assistant", item.content).content)
+        case _Call():
+            arguments = item.arguments if item.input is None else {TEXT_ARGUMENT: item.input}
+            call = past_call(item.call_id, tools.flat_name(item.namespace, item.name), arguments)
+            return Message(role="assistant", calls=(call,))
+    return None
+
+
+def _joined(first: Message, second: Message) -> Message:
+    return Message(
+        role="assistant",
+        content="\n".join(filter(None, (first.content, second.content))),
+        reasoning="\n".join(filter(None, (first.reasoning, second.reasoning))),
+        calls=first.calls + second.calls,
+    )

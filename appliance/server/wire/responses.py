@@ -3,41 +3,66 @@
 import itertools
 import secrets
 import time
+from collections.abc import Callable
 from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
-from appliance.core.chat import Reply, TextDelta, ToolCall
-from appliance.core.errors import ApplianceError
-from appliance.core.formats.openai import wire_call
+from appliance.core.chat import Reply, TextDelta
+from appliance.core.errors import ApplianceError, ContextError
 from appliance.core.value import JsonObject
-from appliance.server.bodies import read_body, takes
-from appliance.server.wire.exchange import Exchange, named_event
+from appliance.server.bodies import takes
+from appliance.server.guard import caller
+from appliance.server.wire.exchange import SERVER_SENT_EVENTS, Exchange, named_event, read_chat_body
 from appliance.server.wire.response_request import ResponseRequest
+from appliance.server.wire.response_tools import FlatTools
+from appliance.server.wire.stored_responses import StoredResponses
 
-_ECHOED = {"tools", "tool_choice", "parallel_tool_calls", "temperature", "top_p", "max_output_tokens"}
+_ECHOED = {
+    "tools",
+    "tool_choice",
+    "parallel_tool_calls",
+    "temperature",
+    "top_p",
+    "max_output_tokens",
+    "previous_response_id",
+    "store",
+}
 
 
 def response_routes(exchange: Exchange) -> APIRouter:
-    router = APIRouter(prefix="/v1")
+    router, stored = APIRouter(prefix="/v1"), StoredResponses()
 
     @router.post("/responses", openapi_extra=takes(ResponseRequest))
     async def respond(request: Request) -> Response:
-        body = await read_body(request, ResponseRequest)
-        return await exchange.answer(request, body.model, body.ours(), body.stream, partial(_Response, body))
+        key, body = caller(request), await read_chat_body(request, ResponseRequest)
+        conversation, tools = stored.conversation(key, body), FlatTools(body.tools)
+        writer = partial(_Response, body, tools, partial(stored.keep, key, conversation))
+        return await exchange.answer(request, body, body.ours(conversation, tools), writer)
+
+    @router.get("/responses/{response_id}")
+    async def show_response(request: Request, response_id: str) -> JsonObject:
+        return stored.response(caller(request), response_id)
+
+    @router.delete("/responses/{response_id}")
+    async def delete_response(request: Request, response_id: str) -> JsonObject:
+        stored.delete(caller(request), response_id)
+        return {"id": response_id, "object": "response", "deleted": True}
 
     return router
 
 
 class _Response:
-    def __init__(self, body: ResponseRequest, model: str) -> None:
+    stream_type = SERVER_SENT_EVENTS
+
+    def __init__(self, body: ResponseRequest, tools: FlatTools, keep: Callable[[JsonObject], None], model: str) -> None:
+        self._tools, self._keep = tools, keep
         self._head = body.model_dump(include=_ECHOED) | {
             "id": f"resp_{secrets.token_hex(12)}",
             "object": "response",
             "created_at": int(time.time()),
             "model": model,
             "instructions": body.instructions or None,
-            "store": False,
             "error": None,
             "incomplete_details": None,
         }
@@ -50,7 +75,7 @@ class _Response:
         said = reply.message
         output = [_item(True, said.reasoning)] if said.reasoning else []
         output += [_item(False, said.content, reply)] if said.content or not said.calls else []
-        return self._finished(reply, [*output, *map(_call, said.calls)])
+        return self._finished(reply, [*output, *map(self._tools.output_item, said.calls)])
 
     def opening(self) -> str:
         begun = self._head | {"status": "in_progress", "output": []}
@@ -68,24 +93,18 @@ class _Response:
 
     def ending(self, reply: Reply) -> str:
         events = self._close(reply)
-        for call in map(_call, reply.message.calls):
-            place = {"item_id": call["id"], "output_index": len(self._done)}
-            events += self._added(call | {"arguments": ""})
-            events += self._event("function_call_arguments.delta", **place, delta=call["arguments"])
-            events += self._event(
-                "function_call_arguments.done", **place, name=call["name"], arguments=call["arguments"]
-            )
-            events += self._completed(call)
+        for call in reply.message.calls:
+            events += self._call_events(self._tools.output_item(call))
         response = self._finished(reply, self._done)
         return events + self._event(response["status"], response=response)
 
     def failure(self, error: ApplianceError) -> str:
-        problem = {"code": "server_error", "message": str(error)}
+        problem = {"code": error.code if isinstance(error, ContextError) else "server_error", "message": str(error)}
         return self._event("failed", response=self._head | {"status": "failed", "output": self._done, "error": problem})
 
     def _finished(self, reply: Reply, output: list[JsonObject]) -> JsonObject:
         usage, cut = reply.usage, reply.finish == "length"
-        return self._head | {
+        response = self._head | {
             "status": "incomplete" if cut else "completed",
             "incomplete_details": {"reason": "max_output_tokens"} if cut else None,
             "output": output,
@@ -97,6 +116,17 @@ class _Response:
                 "total_tokens": usage.prompt_tokens + usage.completion_tokens,
             },
         }
+        if response["store"]:
+            self._keep(response)
+        return response
+
+    def _call_events(self, call: JsonObject) -> str:
+        field = "input" if call["type"] == "custom_tool_call" else "arguments"
+        kind, place = f"{call['type']}_{field}", {"item_id": call["id"], "output_index": len(self._done)}
+        events = self._added(call | {field: ""})
+        events += self._event(f"{kind}.delta", **place, delta=call[field])
+        events += self._event(f"{kind}.done", **place, name=call["name"], **{field: call[field]})
+        return events + self._completed(call)
 
     def _close(self, reply: Reply | None = None) -> str:
         if self._open is None:
@@ -131,8 +161,3 @@ def _item(reasoning: bool, text: str, reply: Reply | None = None) -> JsonObject:
     logprobs = [token.model_dump() for token in (reply and reply.logprobs) or ()]
     part = {"type": "output_text", "text": text, "annotations": [], "logprobs": logprobs}
     return {"id": f"msg_{name}", "type": "message", "status": "completed", "role": "assistant", "content": [part]}
-
-
-def _call(call: ToolCall) -> JsonObject:
-    named = {"id": f"fc_{secrets.token_hex(12)}", "type": "function_call", "status": "completed", "call_id": call.id}
-    return named | dict(wire_call(call)["function"])

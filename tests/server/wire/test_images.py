@@ -1,0 +1,59 @@
+import base64
+
+import pytest
+
+from appliance.core.errors import TooLargeError
+from appliance.server.wire.images import MOST_IMAGE_BYTES, MOST_IMAGES, image_from_base64
+from tests.server.wire.requests import CHAT, HI, MESSAGES, OLLAMA, PNG, PNG_URL, RESPONSES, post
+
+WHAT = {"type": "text", "text": "What?"}
+SENT = {"type": "image_url", "image_url": {"url": PNG_URL}}
+ANTHROPICS = {"type": "image", "source": {"type": "base64", "media_type": "image/jpeg", "data": PNG}}
+
+
+def user(*parts):
+    return [{"role": "user", "content": list(parts)}]
+
+
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    [
+        (CHAT, {"messages": user(WHAT, SENT)}),
+        (RESPONSES, {"input": user(WHAT, {"type": "input_image", "image_url": PNG_URL})}),
+        (MESSAGES, {"messages": user(ANTHROPICS, WHAT)}),
+        (OLLAMA, {"messages": [{"role": "user", "content": "What?", "images": [PNG]}]}),
+        ("/api/generate", {"prompt": "What?", "images": [PNG]}),
+    ],
+)
+def test_an_image_in_any_format_reaches_the_server_under_its_true_type(daemon, path, fields):
+    assert post(daemon, path, **fields).is_success
+    assert daemon.model.requests[0]["messages"] == user(SENT, WHAT)
+
+
+def test_an_image_in_a_tools_result_follows_all_the_results(daemon):
+    uses = [{"type": "tool_use", "id": name, "name": "Read", "input": {}} for name in "ab"]
+    results = [{"type": "tool_result", "tool_use_id": name, "content": [ANTHROPICS]} for name in "ab"]
+    post(daemon, MESSAGES, messages=[*HI, {"role": "assistant", "content": uses}, *user(*results)])
+    sent = daemon.model.requests[0]["messages"]
+    assert [message["role"] for message in sent] == ["user", "assistant", "tool", "tool", "user"]
+    assert sent[-1]["content"] == [SENT, SENT]
+
+
+def test_an_image_at_an_address_is_refused(daemon):
+    response = post(daemon, CHAT, messages=user({"type": "image_url", "image_url": {"url": daemon.model.url}}))
+    assert response.status_code == 400
+    assert "none is ever fetched" in response.text
+
+
+@pytest.mark.parametrize(("data", "cause"), [("é!", "not valid base64"), ("aGVsbG8=", "PNG, JPEG, GIF or WebP")])
+def test_data_that_is_no_image_is_refused(daemon, data, cause):
+    assert cause in post(daemon, "/api/generate", images=[data]).json()["error"]
+
+
+def test_too_many_images_are_refused(daemon):
+    assert post(daemon, "/api/generate", images=[PNG] * (MOST_IMAGES + 1)).status_code == 413
+
+
+def test_too_large_an_image_is_refused():
+    with pytest.raises(TooLargeError, match="20 MB"):
+        image_from_base64(base64.b64encode(bytes(MOST_IMAGE_BYTES + 1)).decode())
