@@ -19,8 +19,8 @@ def shell(command):
 class Raw:
     """A reply given as the chunks of its stream, or as an error."""
 
-    def __init__(self, *chunks, status=200, done=True):
-        self.chunks, self.status, self.done = chunks, status, done
+    def __init__(self, *chunks, status=200, done=True, headers=None):
+        self.chunks, self.status, self.done, self.headers = chunks, status, done, headers or {}
 
 
 def delta(finish=None, **fields):
@@ -39,7 +39,7 @@ def _stream(reply, body):
 
 
 def prompt_tokens(body):
-    return len(json.dumps([body["messages"], body.get("tools")])) // 4
+    return len(json.dumps([body.get("messages"), body.get("tools")])) // 4
 
 
 class _Server(ThreadingHTTPServer):
@@ -52,25 +52,34 @@ class ScriptedModel:
     def __init__(self):
         self.requests, self.side_requests, self.headers = [], [], []
         self._replies, self._always = [], None
+        self.paths, self.listing = [], None
         model = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 model.headers.append(self.headers)
+                model.paths.append(self.path)
                 reply = model._next(body)
                 reply = reply if isinstance(reply, Raw) else _stream(reply, body)
                 events = [f"data: {json.dumps(chunk)}\n\n" for chunk in reply.chunks]
                 try:
                     self.send_response(reply.status)
                     self.send_header("Content-Type", "text/event-stream")
+                    for name, value in reply.headers.items():
+                        self.send_header(name, value)
                     self.end_headers()
                     self.wfile.write("".join([*events, "data: [DONE]\n\n" * reply.done]).encode())
                 except ConnectionError:
                     pass
 
             def do_GET(self):
-                self.send_error(404)
+                if model.listing is None:
+                    self.send_error(404)
+                    return
+                self.send_response(200)
+                self.end_headers()
+                self.wfile.write(json.dumps({"data": model.listing}).encode())
 
             def log_message(self, *_):
                 pass

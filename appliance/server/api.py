@@ -21,12 +21,7 @@ from appliance.server.memory import memory_routes
 from appliance.server.runs import run_routes
 from appliance.server.streams import while_connected
 from appliance.server.uploads import upload_routes
-from appliance.server.wire.agents import AgentModels
-from appliance.server.wire.completions import completion_routes
-from appliance.server.wire.embeddings import embedding_routes
-from appliance.server.wire.exchange import Exchange
-from appliance.server.wire.messages import message_routes
-from appliance.server.wire.responses import response_routes
+from appliance.server.wire.routes import compatible_routes
 from appliance.store.keys import Keys
 from appliance.store.writer import Writer
 
@@ -51,15 +46,12 @@ def build_api(
     home, config = runs.services.home, runs.services.config.server
     # FastAPI's documentation pages load their scripts from the internet.
     api = _Api(title="appliance", version=VERSION, docs_url=None, redoc_url=None)
-    registry, exchange = CollectorRegistry(), Exchange(models, AgentModels(runs))
+    registry = CollectorRegistry()
     api.add_middleware(Guard, keys=keys, writer=writer, names=config.names, open_paths={"/healthz", *web.FILES})
     api.add_middleware(Timed, registry=registry)
     answer_errors(api)
     for router in (
-        completion_routes(exchange),
-        response_routes(exchange),
-        message_routes(exchange),
-        embedding_routes(library.embedder),
+        *compatible_routes(models, runs, library.embedder),
         run_routes(runs),
         upload_routes(home, config.upload_mb),
         knowledge_routes(home, library, runs.log),
