@@ -51,7 +51,14 @@ class _Image(Picture):
         return image_from_base64(source.data) if source.type == "base64" else image_from_url(source.url)
 
 
-_Content = Annotated[Text | _Image | UnknownContent, by_type({"text": Text, "image": _Image}, "text", UnknownContent)]
+class _ToolReference(Text):
+    """The result of a search for tools. The client adds the tool to its next request, so naming it is enough."""
+
+    text: str = Field(validation_alias="tool_name")
+
+
+_CONTENT: dict[str, type[Part]] = {"text": Text, "image": _Image, "tool_reference": _ToolReference}
+_Content = Annotated[Text | _Image | UnknownContent, by_type(_CONTENT, "text", UnknownContent)]
 _Contents = Annotated[list[_Content], BeforeValidator(as_parts)]
 
 
@@ -77,8 +84,7 @@ class _Result(Part):
 
 
 _BLOCKS: dict[str, type[Part]] = {
-    "text": Text,
-    "image": _Image,
+    **_CONTENT,
     "thinking": _Thinking,
     "redacted_thinking": _Thinking,
     "tool_use": _Use,

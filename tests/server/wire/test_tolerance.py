@@ -108,6 +108,12 @@ def test_claude_codes_changing_first_line_stays_out_of_the_prompt(daemon):
     assert daemon.model.requests[0]["messages"][0] == {"role": "system", "content": "Be kind."}
 
 
+def test_a_tool_that_claude_code_has_looked_up_is_named_to_the_model(daemon):
+    result = {"type": "tool_result", "tool_use_id": "a", "content": [{"type": "tool_reference", "tool_name": "Cron"}]}
+    post(daemon, MESSAGES, messages=[{"role": "user", "content": [result]}])
+    assert daemon.model.results() == ["Cron"]
+
+
 def test_every_model_and_agent_is_listed_with_its_window(daemon):
     listed = daemon.http("GET", "/v1/models").json()["data"]
     assert {model["id"]: model["context_length"] for model in listed} == {"main": 8192, "agent:default": 8192}
