@@ -197,7 +197,8 @@ class Upstream:
                 raise self._failed(f"its reply ran past {_MOST_STREAMED >> 20} MB")
             for delta in reader.take(chunk):
                 yield delta
-        if reader.finish is None:
+        # vLLM ends a reply that it could not finish with one of the last two.
+        if reader.finish in (None, "abort", "error"):
             raise self._failed("its stream broke off before the reply was complete")
 
     def _account(self, request: ChatRequest, reader: ReplyReader, reply: Reply, began: float) -> Usage:

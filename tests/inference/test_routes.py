@@ -158,3 +158,21 @@ def test_what_fails_costs_no_cap_no_judgement_and_no_work(box, big):
     assert not chat(box, "Hi.").is_success and [chat(box, "Hi.").status_code for _ in "ab"] == [200, 429]
     run = box.run(shell("touch x"), model="up", max_tokens=20)
     assert run.reason.startswith("max_tokens") and (run.model, len(run.staged)) == ("main", 1)
+
+
+@pytest.mark.parametrize(
+    ("model", "config"),
+    [
+        ("big", 'fallback = "main"'),
+        ("r", '[routes.r]\ndefault = "big"\nfallback = "main"'),
+        ("r", '[routes.r]\npool = ["big"]\nfallback = "main"'),
+        ("r", 'fallback = "main"\n[routes.r]\ndefault = "big"'),
+    ],
+    ids=["of a model", "of a route", "of a pool", "of a route's model"],
+)
+def test_a_fallback_takes_over_at_once_with_its_own_profile_and_window(box, big, model, config):
+    big.configure(f'context = 65536\nprofile = "plain"\n{config}')
+    big.always(Raw(status=503))
+    run = box.run(shell("true"), "Done.", model=model)
+    assert (run.status, run.model, run.context.window, len(big.requests)) == ("done", "main", 8192, 1)
+    assert box.events(run, "briefed")[-1].profile == "standard"

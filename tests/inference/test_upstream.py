@@ -10,7 +10,7 @@ import pytest
 
 from appliance.core.chat import ChatRequest, Completion, Image, Message, ToolSpec, whole_reply
 from appliance.core.config.models import ModelConfig
-from appliance.core.errors import ContextError, UsageError
+from appliance.core.errors import ContextError, ModelError, UsageError
 from appliance.inference.image_text import ImagesAsText
 from appliance.inference.upstream import Upstream
 from appliance.inference.upstream_refusal import Refusal
@@ -134,6 +134,12 @@ def test_a_name_that_is_too_long_is_no_overflow(server):
     with pytest.raises(UsageError) as caught:
         reply(server)
     assert not isinstance(caught.value, ContextError)
+
+
+def test_a_reply_that_vllm_aborted_is_no_answer(server):
+    server.says(Raw(delta("abort", content="Half")))
+    with pytest.raises(ModelError, match="broke off"):
+        reply(server)
 
 
 def test_retry_after_may_be_a_date():

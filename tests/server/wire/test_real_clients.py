@@ -57,5 +57,4 @@ def test_a_real_clients_second_request_hits_the_engines_prompt_cache(play, clien
             with httpx2.Client(trust_env=False, timeout=600, headers={"x-api-key": box.owner_key}) as http:
                 usages.append(http.post(f"{box.client.url}/v1/chat/completions", json=body).json()["usage"])
     first, second = usages
-    print(usages)
     assert second["prompt_tokens_details"]["cached_tokens"] >= first["prompt_tokens"] - 16
