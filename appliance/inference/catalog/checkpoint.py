@@ -1,4 +1,4 @@
-"""A Llama-architecture model as transformers saves it: its settings, and where its tensors lie."""
+"""A Llama or SmolLM3 model as transformers saves it: its settings, and where its tensors lie."""
 
 import json
 from pathlib import Path
@@ -12,8 +12,17 @@ from appliance.core.errors import TooLargeError, UsageError
 from appliance.core.formats.parsing import validate
 from appliance.core.value import JsonObject
 
-ARCHITECTURES = ("LlamaForCausalLM", "LLaMAForCausalLM", "MistralForCausalLM")
+ARCHITECTURES = {
+    "LlamaForCausalLM": "llama",
+    "LLaMAForCausalLM": "llama",
+    "MistralForCausalLM": "llama",
+    "llama": "llama",
+    "SmolLM3ForCausalLM": "smollm3",
+    "smollm3": "smollm3",
+}
+"""llama.cpp's name for each of transformers' classes and model types."""
 INDEX = "model.safetensors.index.json"
+GENERATION = "generation_config.json"
 MAX_TEXT_MB = 128
 INSTEAD = "import a GGUF of this model instead"
 
@@ -33,6 +42,7 @@ class Rope(BaseModel):
 class Settings(BaseModel):
     """The part of config.json that the conversion uses, under transformers' names and with its defaults."""
 
+    architecture: str
     vocab_size: int = Field(gt=0, le=2**21)
     hidden_size: int = Field(gt=0, le=2**20)
     intermediate_size: int = Field(gt=0, le=2**20)
@@ -44,6 +54,16 @@ class Settings(BaseModel):
     rms_norm_eps: float = 1e-6
     tie_word_embeddings: bool = False
     rope: Rope
+    no_rope_layers: list[int] | None = None
+    """For SmolLM3. Despite the name, 1 marks a layer that has rotary positions."""
+    no_rope_layer_interval: int = Field(4, gt=0)
+    use_sliding_window: bool | None = False
+
+    @property
+    def rotary_layers(self) -> list[bool]:
+        if self.no_rope_layers:
+            return [bool(flag) for flag in self.no_rope_layers]
+        return [(layer + 1) % self.no_rope_layer_interval != 0 for layer in range(self.num_hidden_layers)]
 
     @property
     def kv_heads(self) -> int:
@@ -59,7 +79,27 @@ class Settings(BaseModel):
             raise ValueError(f"{self.rope.rope_type!r} rope scaling cannot be converted; {INSTEAD}")
         if self.head_size % 2:
             raise ValueError("the size of an attention head must be even")
+        if self.architecture == "smollm3" and self.use_sliding_window:
+            raise ValueError("llama.cpp has no sliding window for SmolLM3")
+        every_fourth = [(layer + 1) % 4 != 0 for layer in range(self.num_hidden_layers)]
+        if self.architecture == "smollm3" and self.rotary_layers != every_fourth:
+            raise ValueError("llama.cpp runs SmolLM3 only where just every fourth layer has no rotary positions")
         return self
+
+
+class Generation(BaseModel):
+    """The makers' sampling defaults, from generation_config.json."""
+
+    temperature: float | None = Field(None, ge=0, le=100)
+    top_p: float | None = Field(None, ge=0, le=1)
+    top_k: int | None = Field(None, ge=-1, lt=2**31)
+    min_p: float | None = Field(None, ge=0, le=1)
+    repetition_penalty: float | None = Field(None, ge=0, le=100)
+
+
+def read_generation(folder: Path) -> Generation:
+    path = folder / GENERATION
+    return validate(Generation, read_json(path), str(path)) if path.is_file() else Generation()
 
 
 def read_text(path: Path) -> str:
@@ -88,13 +128,13 @@ def read_settings(folder: Path) -> Settings:
     config = read_json(path)
     named = config.get("architectures")
     architecture = named[0] if isinstance(named, list) and named else config.get("model_type", "unnamed")
-    if architecture not in (*ARCHITECTURES, "llama"):
-        raise UsageError(f"only the Llama architecture can be converted, and this is {architecture}; {INSTEAD}")
+    if not isinstance(architecture, str) or architecture not in ARCHITECTURES:
+        raise UsageError(f"only Llama and SmolLM3 models can be converted, and this is {architecture}; {INSTEAD}")
     if config.get("quantization_config"):
         raise UsageError(f"these weights are already quantised for another engine; {INSTEAD}, or its original weights")
     if config.get("hidden_act", "silu") != "silu":
         raise UsageError(f"the activation {config['hidden_act']!r} cannot be converted; {INSTEAD}")
-    return validate(Settings, config | {"rope": _rope(config)}, str(path))
+    return validate(Settings, config | {"architecture": ARCHITECTURES[architecture], "rope": _rope(config)}, str(path))
 
 
 def _rope(config: JsonObject) -> Any:

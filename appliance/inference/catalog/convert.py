@@ -1,4 +1,4 @@
-"""Llama-architecture safetensors to a 16-bit GGUF, one tensor at a time and without torch."""
+"""Safetensors of the Llama or SmolLM3 architecture to a 16-bit GGUF, one tensor at a time and without torch."""
 
 import math
 from collections.abc import Iterator
@@ -13,7 +13,14 @@ from gguf.utility import LocalTensor
 from numpy.typing import NDArray
 
 from appliance.core.errors import UsageError
-from appliance.inference.catalog.checkpoint import INSTEAD, Settings, read_settings, read_tensors
+from appliance.inference.catalog.checkpoint import (
+    INSTEAD,
+    Generation,
+    Settings,
+    read_generation,
+    read_settings,
+    read_tensors,
+)
 from appliance.inference.catalog.large_files import need_room
 from appliance.inference.catalog.progress import Progress
 from appliance.inference.catalog.vocabulary import add_vocabulary
@@ -77,7 +84,7 @@ def plan(settings: Settings, tensors: dict[str, LocalTensor]) -> list[Slot]:
             raise UsageError(f"{slot.source} has the shape {tensor.shape}, but config.json calls for {slot.shape}")
     for name in sorted(tensors.keys() - {slot.source for slot in filled}):
         if not name.endswith("rotary_emb.inv_freq"):
-            raise UsageError(f"{name} is no part of the Llama architecture; {INSTEAD}")
+            raise UsageError(f"{name} is no part of the {settings.architecture} architecture; {INSTEAD}")
     return filled
 
 
@@ -88,9 +95,10 @@ def convert(folder: Path, target: Path, name: str, progress: Progress) -> None:
     total = sum(slot.size for slot in filled)
     need_room(target.parent, total)
 
-    with closing(GGUFWriter(target, "llama")) as writer:
+    with closing(GGUFWriter(target, settings.architecture)) as writer:
         writer.add_name(name)
         _add_settings(writer, settings)
+        _add_sampling(writer, read_generation(folder))
         add_vocabulary(writer, folder, settings.vocab_size)
         factors = llama3_rope_factors(settings) if settings.rope.rope_type == "llama3" else None
         if factors is not None:
@@ -138,6 +146,19 @@ def llama3_rope_factors(settings: Settings) -> NDArray[np.float32]:
     return np.asarray(1 / (kept + (1 - kept) / rope.factor), dtype=np.float32)
 
 
+def _add_sampling(writer: GGUFWriter, generation: Generation) -> None:
+    if generation.top_k is not None:
+        writer.add_sampling_top_k(max(generation.top_k, 0))
+    for value, add in (
+        (generation.temperature, writer.add_sampling_temp),
+        (generation.top_p, writer.add_sampling_top_p),
+        (generation.min_p, writer.add_sampling_min_p),
+        (generation.repetition_penalty, writer.add_sampling_penalty_repeat),
+    ):
+        if value is not None:
+            add(value)
+
+
 def _add_settings(writer: GGUFWriter, settings: Settings) -> None:
     writer.add_file_type(LlamaFileType.MOSTLY_F16)
     writer.add_quantization_version(GGML_QUANT_VERSION)
@@ -155,6 +176,8 @@ def _add_settings(writer: GGUFWriter, settings: Settings) -> None:
     rope = settings.rope
     writer.add_rope_dimension_count(settings.head_size)
     writer.add_rope_freq_base(rope.rope_theta)
+    if settings.architecture == "smollm3":
+        writer.add_array("smollm3.attention.rope_pattern", settings.rotary_layers)
     if rope.rope_type in ("linear", "yarn"):
         writer.add_rope_scaling_type(RopeScalingType(rope.rope_type))
         writer.add_rope_scaling_factor(rope.factor)

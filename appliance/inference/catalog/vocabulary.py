@@ -12,10 +12,11 @@ from sentencepiece import SentencePieceProcessor
 
 from appliance.core.errors import UsageError
 from appliance.core.value import JsonObject
-from appliance.inference.catalog.checkpoint import INSTEAD, read_json, read_text
+from appliance.inference.catalog.checkpoint import GENERATION, INSTEAD, read_json, read_text
 
 TEXT_FILES = (
     "config.json",
+    GENERATION,
     "tokenizer.json",
     "tokenizer_config.json",
     "added_tokens.json",
@@ -111,6 +112,9 @@ def _special(folder: Path, tokenizer: JsonObject, byte_level: bool, size: int) -
     special.chat_template = texts.get("chat_template.jinja", special.chat_template)
     if "ByteLevel" in _kinds(tokenizer.get("post_processor"), "processors"):
         special.add_special_token = {"bos": False, "eos": False} | special.add_special_token
+    elif byte_level and pre_tokenizer(tokenizer) == "llama-bpe":
+        # Unless told otherwise, llama.cpp starts every text with Llama 3's first token, which SmolLM3 never saw there.
+        special.add_special_token = {"bos": False} | special.add_special_token
     return special
 
 

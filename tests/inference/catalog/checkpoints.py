@@ -142,7 +142,9 @@ def expected_logits(settings, weights, tokens):
         layer = f"model.layers.{index}"
         normed = norm(x, f"{layer}.input_layernorm")
         q, k, v = (by_head(linear(normed, f"{layer}.self_attn.{name}_proj")) for name in "qkv")
-        scores = np.tril(np.exp(rotate(q) @ rotate(k).swapaxes(1, 2) / np.sqrt(size)))
+        if settings.get("no_rope_layers", [1] * (index + 1))[index]:
+            q, k = rotate(q), rotate(k)
+        scores = np.tril(np.exp(q @ k.swapaxes(1, 2) / np.sqrt(size)))
         attended = (scores / scores.sum(-1, keepdims=True)) @ v
         x = x + linear(attended.swapaxes(0, 1).reshape(len(tokens), -1), f"{layer}.self_attn.o_proj")
         normed = norm(x, f"{layer}.post_attention_layernorm")

@@ -24,6 +24,7 @@ LLAMA3_ROPE = {
     "high_freq_factor": 4.0,
     "original_max_position_embeddings": 64,
 }
+SMOLLM3 = {"architectures": ["SmolLM3ForCausalLM"], "num_hidden_layers": 4, "no_rope_layers": [1, 1, 1, 0]}
 
 
 @pytest.fixture
@@ -54,6 +55,7 @@ def test_a_real_model_matches_its_conversion_by_llama_cpp(tmp_path):
         pytest.param({"tie_word_embeddings": True, "head_dim": 32, "rope_scaling": LLAMA3_ROPE}, id="llama 3.2"),
         pytest.param({"rope_parameters": {"rope_type": "default", "rope_theta": 500.0}}, id="transformers 5"),
         pytest.param({"num_key_value_heads": 4, "rope_scaling": {"type": "linear", "factor": 4.0}}, id="linear rope"),
+        pytest.param(SMOLLM3, id="smollm3"),
     ],
 )
 def test_llama_cpp_computes_the_logits_that_the_architecture_defines(tmp_path, variant):
@@ -92,6 +94,13 @@ def test_the_template_file_wins_over_the_tokenizers_config(folder):
     assert GGUFReader(converted(folder)).fields["tokenizer.chat_template"].contents() == "{{ messages }} é"
 
 
+def test_the_makers_sampling_defaults_are_kept(folder):
+    write_json(folder / "generation_config.json", {"temperature": 0.5, "top_k": 7, "top_p": None, "do_sample": True})
+    fields = GGUFReader(converted(folder)).fields
+    kept = {name: field.contents() for name, field in fields.items() if name.startswith("general.sampling")}
+    assert kept == {"general.sampling.temp": 0.5, "general.sampling.top_k": 7}
+
+
 def test_files_saved_on_windows_give_the_same_gguf(folder):
     (folder / "chat_template.jinja").write_text("one\ntwo\n")
     clean = converted(folder).read_bytes()
@@ -100,7 +109,7 @@ def test_files_saved_on_windows_give_the_same_gguf(folder):
     assert converted(folder).read_bytes() == clean
 
 
-def test_llama_3s_way_of_splitting_is_recognised():
+def llama_3_splitting():
     pattern = (
         r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
         r"|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -109,8 +118,18 @@ def test_llama_3s_way_of_splitting_is_recognised():
         {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False},
         {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False},
     ]
-    tokenizer = {"pre_tokenizer": {"type": "Sequence", "pretokenizers": steps}, "model": {"ignore_merges": True}}
-    assert pre_tokenizer(tokenizer) == "llama-bpe"
+    return {"type": "Sequence", "pretokenizers": steps}
+
+
+def test_llama_3s_way_of_splitting_is_recognised():
+    assert pre_tokenizer({"pre_tokenizer": llama_3_splitting(), "model": {"ignore_merges": True}}) == "llama-bpe"
+
+
+def test_a_tokenizer_that_splits_as_llama_3s_gets_no_first_token_unless_it_asks_for_one(folder):
+    tokenizer = checkpoints.byte_level_tokenizer() | {"pre_tokenizer": llama_3_splitting()}
+    tokenizer["model"]["ignore_merges"] = True
+    write_json(folder / "tokenizer.json", tokenizer)
+    assert GGUFReader(converted(folder)).fields["tokenizer.ggml.add_bos_token"].contents() is False
 
 
 def changed(name, **changes):
@@ -132,6 +151,7 @@ def cut_short(folder):
     ("damage", "cause"),
     [
         (changed("config.json", architectures=["Qwen3ForCausalLM"]), "this is Qwen3ForCausalLM"),
+        (changed("config.json", **SMOLLM3 | {"no_rope_layers": [0, 1, 1, 1]}), "every fourth layer"),
         (changed("config.json", quantization_config={"quant_method": "awq"}), "already quantised"),
         (changed("config.json", rope_scaling={"rope_type": "longrope"}), "'longrope' rope scaling"),
         (changed("config.json", num_hidden_layers=3), "lack model.layers.2"),
