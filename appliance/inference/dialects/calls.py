@@ -104,8 +104,11 @@ class Reader:
         if not self.take(literal):
             raise ValueError(f"expected {literal!r}")
 
+    def skip_spaces(self) -> None:
+        self.match(_SPACE)
+
     def json(self) -> Any:
-        self._match(_SPACE)
+        self.skip_spaces()
         value, self.at = _DECODER.raw_decode(self.text, self.at)
         return value
 
@@ -115,15 +118,15 @@ class Reader:
         if form.arguments.style == "tagged":
             arguments = self._tagged(form.arguments, tool.parameters)
         elif form.arguments.style == "python":
-            arguments = self._keywords()
+            arguments = self.keywords()
         else:
             arguments = self._quoted(form.arguments.quote) if form.arguments.quote else self.json()
         if form.before_id and self.take(form.before_id):
-            self._match(_ID)
+            self._id = (self.match(_ID) or "")[:-1]
         self.expect(form.close)
         return make_call(tool.name, arguments, self._id)
 
-    def _match(self, pattern: re.Pattern[str]) -> str | None:
+    def match(self, pattern: re.Pattern[str]) -> str | None:
         found = pattern.match(self.text, self.at)
         if found is None:
             return None
@@ -135,7 +138,7 @@ class Reader:
         return self.text[start : self.at - len(end)]
 
     def _tool(self, form: CallForm, tools: Mapping[str, ToolSpec]) -> ToolSpec:
-        self._match(_SPACE)
+        self.skip_spaces()
         start = self.at
         for name in sorted(tools, key=len, reverse=True):
             self.at = start + len(name)
@@ -163,21 +166,21 @@ class Reader:
             arguments[key] = _typed(raw, key, parameters)
         return arguments
 
-    def _keywords(self) -> JsonObject:
+    def keywords(self) -> JsonObject:
         arguments = {}
-        self._match(_SPACE)
-        while key := self._match(_KEYWORD):
+        self.skip_spaces()
+        while key := self.match(_KEYWORD):
             self.expect("=")
             arguments[key] = self.python()
             if not self.take(","):
                 break
-            self._match(_SPACE)
+            self.skip_spaces()
         return arguments
 
     def python(self) -> Any:
         """A value as Python or JSON spells it."""
-        self._match(_SPACE)
-        if string := self._match(_PYTHON_STRING):
+        self.skip_spaces()
+        if string := self.match(_PYTHON_STRING):
             return _python_string(string)
         if self.take("["):
             items: list[Any] = []
@@ -212,8 +215,8 @@ class Reader:
         members: JsonObject = {}
         while not self.take("}"):
             self.expect("," if members else "")
-            self._match(_SPACE)
-            key = self._until(quote) if self.take(quote) else self._match(_BARE_KEY)
+            self.skip_spaces()
+            key = self._until(quote) if self.take(quote) else self.match(_BARE_KEY)
             self.expect(":")
             members[key or ""] = self._quoted(quote)
         return members

@@ -13,6 +13,7 @@ from appliance.inference.dialects.probe import ANSWER, KEY, TOOLS, VALUE, Probe,
 from appliance.inference.dialects.template import Template
 
 DERIVED = "derived"
+_NOTHING = re.compile("(?!)")
 _NO_TOOLS = (
     "the chat template knows no tools, so the prompt teaches the model to call them;"
     " if the model has a syntax of its own, set `dialect` or `template`"
@@ -29,8 +30,8 @@ class Dialect:
     family: Family
     """Fitted to the template. The form that the template writes comes first among its calls."""
     gaps: Gaps
-    call_end: str = ""
-    """What the template writes from a call's last string to the end of the calls."""
+    call_end: re.Pattern[str] = _NOTHING
+    """Matches what the template writes from a call's last string to the end of the calls."""
     notice: str | None = None
 
 
@@ -53,7 +54,8 @@ def choose(template: Template, probe: Probe, is_token: Callable[[str], bool], na
     for family in families():
         if family.introduction and family.introduction in probe.prompt(tools=False):
             return _prompted(family, written, None)
-    return _prompted(named("prompted"), written, _NOT_UNDERSTOOD if writes_calls or probe.lists_tools else _NO_TOOLS)
+    has_syntax = writes_calls or probe.lists_tools or "tool_calls" in template.source
+    return _prompted(named("prompted"), written, _NOT_UNDERSTOOD if has_syntax else _NO_TOOLS)
 
 
 def _as_written(candidates: list[Family], written: WrittenCalls, *, may_derive: bool) -> Dialect | None:
@@ -79,7 +81,7 @@ def _native(family: Family, form: CallForm, others: list[CallForm], written: Wri
     beside = family.text_beside_calls and after_text is not None
     gaps = Gaps(tools=not probe.lists_tools, calls=False, results=not probe.marks_results(calling({KEY: VALUE})))
     fitted = family.model_copy(update={"speech": speech, "text_beside_calls": beside})
-    return Dialect(fitted, gaps, written.after_last_value(form))
+    return Dialect(fitted, gaps, written.call_end(form))
 
 
 def _with_calls_after_text(speech: Speech, between: str) -> Speech:
@@ -108,7 +110,7 @@ def _described(candidates: list[Family], probe: Probe, is_token: Callable[[str],
 def _description(form: CallForm) -> re.Pattern[str]:
     """Matches the form's fixed parts in order, however spaced and quoted, with any short text between them."""
     if form.leading or not form.before_name + form.after_name[0] + form.arguments.before_key:
-        return re.compile("(?!)")
+        return _NOTHING
     parts = (form.open + form.first + form.before_name, form.after_name[0], form.arguments.before_key, form.close)
     loose = (r"[\s\"']*".join(map(re.escape, re.findall(r"\w+|[^\s\"]", part))) for part in parts if part)
     return re.compile(".{0,300}?".join(loose), re.DOTALL)

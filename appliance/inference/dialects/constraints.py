@@ -34,6 +34,8 @@ class Shape:
     pattern: str | None = None
     may_reason: bool = False
     """The opening of reasoning is an alternative too."""
+    framed: bool = True
+    """An answer starts as the family's answers do. A raw completion does not."""
 
 
 class _Tokens:
@@ -108,12 +110,13 @@ class Constraints:
 
     def _write(self, shape: Shape, loose: set[str | None]) -> str:
         rules, speech = Rules(self._vocabulary.symbols), self._speech
+        answer = rules.literal(speech.answer if shape.framed else "")
         options = [self._calls(rules, form, shape, loose) for form in speech.calls if shape.tools]
         if shape.pattern is not None:
-            options.append(f"{rules.literal(speech.answer)} {regex(shape.pattern)}")
+            options.append(f"{answer} {regex(shape.pattern)}")
         if shape.schema is not None:
             value = Values(rules, shape.schema, loose=None in loose, ordered=True).value(shape.schema)
-            options.append(f"{rules.literal(speech.answer)} {value}")
+            options.append(f"{answer} {value}")
         if shape.may_reason and speech.reasoning:
             options.append(rules.literal(speech.reasoning.open))
         return rules.finish(*options)

@@ -13,7 +13,7 @@ from typing import Any
 from appliance.core.chat import Message
 from appliance.core.value import JsonObject
 from appliance.inference.dialects.calls import read_calls
-from appliance.inference.dialects.family import ID, INDEX, NAME, Arguments, CallForm, Reasoning
+from appliance.inference.dialects.family import ID, INDEX, NAME, VARYING, Arguments, CallForm, Reasoning
 from appliance.inference.dialects.framing import without_reasoning
 from appliance.inference.dialects.probe import (
     ANSWER,
@@ -22,6 +22,7 @@ from appliance.inference.dialects.probe import (
     KEY,
     OTHER_KEY,
     OTHER_VALUE,
+    RESULT,
     TAG,
     TOOLS,
     VALUE,
@@ -75,12 +76,21 @@ class WrittenCalls:
         beyond = self.beyond(form) or ""
         for reply in replies:
             text = _without_numbers(self.text(reply).removesuffix(beyond))
+            if form.before_id:
+                text = re.sub(rf'{re.escape(form.before_id)}\w+"', "", text)
             if _without_numbers(write_calls(reply.calls, form)).lstrip() != text.lstrip():
                 return False
         return True
 
-    def after_last_value(self, form: CallForm) -> str:
-        return self.pattern(_ONE).rpartition(VALUE)[2].removesuffix(self.beyond(form) or "")
+    def call_end(self, form: CallForm) -> re.Pattern[str]:
+        """Matches what the template writes from a call's last string to the end of the calls."""
+        if form.before_id:
+            before_id, end = map(re.escape, (form.before_id, form.close + form.last))
+            return re.compile(rf'"}}({before_id}\w+")?{end}')
+        pattern = re.escape(self.pattern(_ONE).rpartition(VALUE)[2].removesuffix(self.beyond(form) or ""))
+        for placeholder, varying in VARYING.items():
+            pattern = pattern.replace(re.escape(placeholder), varying)
+        return re.compile(pattern)
 
     def after_text(self, form: CallForm) -> str | None:
         """What stands between a reply's text and its calls. None if the template cannot write both."""
@@ -131,20 +141,28 @@ def _form(written: WrittenCalls) -> CallForm:
             close = close.rstrip()
         again, last = between.removeprefix(close), end.removeprefix(close)
     # An id that follows the arguments is of no use to the model, so it may be left out.
-    before_id, has_id, after_id = close.partition(f'{ID}"')
+    before_id = _before_id(written, value)
     return CallForm(
         open=opening,
         first=first,
         before_name=before_name,
         after_name=(after_name.replace(_FIRST, NAME),),
         arguments=arguments,
-        before_id=before_id if has_id else "",
-        close=after_id if has_id else close,
+        before_id=before_id,
+        close=close.removeprefix(f'{before_id}{ID}"'),
         without_arguments=_without_arguments(written, arguments, after_name + close, last),
         again=again,
         last=last,
         leading=opening.startswith((" ", "{", "[{")),
     )
+
+
+def _before_id(written: WrittenCalls, value: str) -> str:
+    """Some templates add the id only once the call has its result."""
+    result = Message(role="tool", content=RESULT, call_id=IDS[0])
+    text = written.probe.prompt(calling(_ONE), result, tools=True)
+    found = re.search(rf'{re.escape(value)}(, ?"\w+": ?"){IDS[0]}"', text)
+    return found[1] if found else ""
 
 
 def _opening(written: WrittenCalls, start: str) -> tuple[str, str]:

@@ -71,7 +71,7 @@ def around_an_answer(probe: Probe, reasoning: Reasoning | None) -> tuple[str, st
     before, found, after = without_reasoning(probe.reply(_PLAIN), reasoning).partition(ANSWER)
     if not found:
         return "", ""
-    return before.lstrip("\n") if before.strip() else "", after if after.strip() else ""
+    return before.lstrip("\n") if before.strip() else "", after if after.strip() else probe.closing_tag
 
 
 def closes_unopened(probe: Probe, reasoning: Reasoning) -> bool:

@@ -57,6 +57,8 @@ def in_calls(text: str, speech: Speech, form: CallForm | None, tools: Mapping[st
         return key
     if form.arguments.style == "tagged":
         return form.close if text.endswith(form.arguments.after_value) else ""
+    if form.arguments.style == "python":
+        return _rest_of(form.close + form.last, text, 2)
     return _rest_of("}" + form.close + form.last, text, 1 + len(form.close[:1]))
 
 
@@ -69,11 +71,15 @@ def _next_key(text: str, schema: JsonObject, tags: Arguments) -> str | None:
     for key in schemas.required(schema):
         if tags.style == "tagged":
             first = later = tags.before_key + key + tags.after_key
+        elif tags.style == "python":
+            first, later = f"({key}=", f", {key}="
         else:
             first, later = (f"{{{key}:", f",{key}:") if tags.quote else (f'{{"{key}": ', f', "{key}": ')
         if first not in text and later not in text:
+            if tags.style in ("quoted", "python"):
+                return _rest_of(first, text, 1) or _rest_of(later, text, 1)
             # A brace or a comma alone is as likely to be part of a string.
-            return _rest_of(first, text, 1 if tags.quote else 2) or _rest_of(later, text, 1 if tags.quote else 3)
+            return _rest_of(first, text, 2) or _rest_of(later, text, 3)
     return None
 
 

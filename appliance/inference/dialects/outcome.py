@@ -2,16 +2,17 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from appliance.core.chat import ChatRequest, TextDelta, ToolCall, ToolSpec
 from appliance.core.value import JsonObject
 from appliance.inference.dialects.calls import read_calls
-from appliance.inference.dialects.recovery import recover_calls, repeats
+from appliance.inference.dialects.recovery import BROKEN, Recovered, recover, repeats
 from appliance.inference.dialects.schemas import fault_in
 from appliance.inference.dialects.transcript import Part, Transcript
 
 _CUT_OFF = "A tool call was cut off before its end, so it was not run. Make it again, with shorter arguments."
+_ONLY_ONE = "Only the first tool call was run, as a reply may hold just one. Make the others again."
 _UNREADABLE = "A tool call was not run, as its arguments hold a value that JSON cannot carry."
 
 
@@ -38,12 +39,18 @@ def conclude(transcript: Transcript, request: ChatRequest, tools: Mapping[str, T
             outcome.calls = reading.calls
             outcome.faults += [] if reading.whole else [_UNREADABLE if done else _CUT_OFF]
     rest = transcript.held
-    if tools and done and not bound and not opened:
-        rest, outcome.calls = _recover(transcript, request, tools)
-        outcome.as_written &= not outcome.calls
+    # Text that was cut off might have gone on to show that its call was only an example.
+    if tools and not bound and (outcome.calls or (done and not opened)):
+        recovered = _recover(transcript, request, tools, drafts=not opened)
+        rest, outcome.calls = recovered.text, recovered.calls + outcome.calls
+        outcome.faults += [BROKEN] if recovered.broken else []
+        outcome.as_written &= not recovered.calls
     outcome.deltas += transcript.release(rest.rstrip() if outcome.calls or outcome.faults else rest)
     written, outcome.calls = outcome.calls, []
-    for call in written if request.parallel_calls else written[:1]:
+    if len(written) > 1 and not request.parallel_calls:
+        written = written[:1]
+        outcome.faults.append(_ONLY_ONE)
+    for call in written:
         if fault := fault_in(call.arguments, tools[call.name].parameters):
             outcome.faults.append(f"The call to {call.name} was not run, as its arguments do not fit: {fault}.")
         else:
@@ -61,14 +68,16 @@ def _is_echo(transcript: Transcript, request: ChatRequest) -> bool:
     return repeats(transcript.written_calls(), quoted)
 
 
-def _recover(transcript: Transcript, request: ChatRequest, tools: Mapping[str, ToolSpec]) -> tuple[str, list[ToolCall]]:
-    specs = list(tools.values())
+def _recover(transcript: Transcript, request: ChatRequest, tools: Mapping[str, ToolSpec], *, drafts: bool) -> Recovered:
+    """Its text is what has not been shown yet. With `drafts`, calls in the reasoning may count."""
+    specs, own = list(tools.values()), transcript.spelt_forms
     quoted = [message.content for message in request.messages if message.role in ("user", "tool")]
     if transcript.blank:
         # A call in the reasoning counts only when nothing follows, since models also draft calls there.
-        return transcript.held, recover_calls(transcript.reasoning, specs, quoted)[1]
-    text, calls = recover_calls(transcript.answer + transcript.held, specs, quoted)
-    return (text[len(transcript.answer.lstrip()) :], calls) if calls else (transcript.held, [])
+        return replace(recover(transcript.reasoning if drafts else "", specs, quoted, own), text=transcript.held)
+    recovered = recover(transcript.answer + transcript.held, specs, quoted, own)
+    unshown = recovered.text[len(transcript.answer.lstrip()) :] if recovered.calls else transcript.held
+    return replace(recovered, text=unshown)
 
 
 def _answer_faults(answer: str, schema: JsonObject) -> list[str]:

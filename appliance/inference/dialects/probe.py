@@ -115,6 +115,12 @@ class Probe:
         return self.after_question(Message(role="assistant", content=ANSWER)).partition(ANSWER)[2]
 
     @cached_property
+    def closing_tag(self) -> str:
+        """A tag that closes every answer, but at which the model does not stop."""
+        tag = self._after_answer.strip()
+        return tag if re.fullmatch(TAG, tag) and not self._ending.search(tag) else ""
+
+    @cached_property
     def lists_tools(self) -> bool:
         return all(name in self.prompt(tools=True) for name in TOOLS)
 

@@ -6,7 +6,6 @@ is cut at each reply whose tokens were kept, and the template renders only the s
 
 import hashlib
 import json
-import re
 from array import array
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -20,7 +19,7 @@ from appliance.core.errors import UsageError
 from appliance.core.value import JsonObject
 from appliance.inference.dialects import history, verbatim
 from appliance.inference.dialects.choice import Dialect
-from appliance.inference.dialects.family import VARYING, shipped_text
+from appliance.inference.dialects.family import shipped_text
 from appliance.inference.dialects.template import Options, Template
 from appliance.inference.dialects.vocabulary import Vocabulary
 
@@ -41,10 +40,7 @@ class Prompter:
         self._stretches: OrderedDict[bytes, array[int]] = OrderedDict()
         self._cached_tokens = 0
         self._openings: dict[bool, list[int]] = {}
-        call_end = re.escape(dialect.call_end)
-        for placeholder, pattern in VARYING.items():
-            call_end = call_end.replace(re.escape(placeholder), pattern)
-        self._call_end = re.compile(call_end)
+        self._call_end = dialect.call_end
         self._after_answer = vocabulary.encode_marked(vocabulary.mark(dialect.family.speech.after_answer))
 
     def build(self, messages: Sequence[Message], specs: Sequence[ToolSpec], options: Options) -> Prompt:
@@ -138,9 +134,7 @@ class Prompter:
             return self._template.render(messages, _defaults_as_text(tools), options)
 
     def _encode_start(self, text: str) -> list[int]:
-        vocabulary = self._vocabulary
-        tokens = vocabulary.encode_prompt(text.partition(_HERE)[0])
-        return [vocabulary.bos, *tokens] if vocabulary.adds_bos and tokens[:1] != [vocabulary.bos] else tokens
+        return self._vocabulary.with_start(self._vocabulary.encode_prompt(text.partition(_HERE)[0]))
 
     def _encode_after(self, text: str, called: bool) -> list[int]:
         _, found, rest = text.rpartition(_HERE)

@@ -1,21 +1,42 @@
-"""Finding calls that a model wrote as plain text, in any family's syntax or as bare JSON."""
+"""Finding calls that a model wrote as plain text: in any family's syntax, or as prose."""
 
-import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import islice
-from typing import Any
 
 from appliance.core.chat import ToolCall, ToolSpec
-from appliance.inference.dialects.calls import Reader, Reading, make_call, read_calls
+from appliance.inference.dialects import prose
+from appliance.inference.dialects.calls import Reader, read_calls
 from appliance.inference.dialects.family import CallForm, families
 
 MAX_ATTEMPTS = 256
 """Places tried in one text. A failed attempt may read to the end, so this keeps the work linear."""
 
-_JSON_OPENINGS = ("```json", '```\n{"', '{"name"', '{ "name"', '{\n  "name"', '[{"name"', '[\n  {\n    "name"')
+BROKEN = "A tool call was not run, as it could not be read or names no declared tool. Make it again."
 _WRAPPERS = {"<tool_call>": "</tool_call>", "[TOOL_CALLS]": "", "<|python_tag|>": ""}
+_BEGINS_JSON = re.compile(r"\s*(```json)?\s*\[?\s*\{")
+_QUOTED_START = 60
+
+
+@dataclass
+class Recovered:
+    text: str
+    """The text without its calls."""
+    calls: list[ToolCall] = field(default_factory=list)
+    broken: bool = False
+    """Something else was plainly meant as a call, but could not be read. It is left in the text."""
+
+
+@dataclass(frozen=True)
+class _Found:
+    start: int
+    end: int
+    calls: list[ToolCall]
+    tagged: bool
+    """A tag shows that a call is meant."""
+    whole: bool = True
 
 
 @cache
@@ -30,71 +51,104 @@ def _forms() -> tuple[CallForm, ...]:
     return tuple(dict.fromkeys(forms))
 
 
-@cache
-def openings() -> tuple[str, ...]:
+def _with_own(own: Iterable[CallForm]) -> list[CallForm]:
+    return [*(form for form in own if not form.leading), *_forms()]
+
+
+def openings(names: Iterable[str] = (), own: Iterable[CallForm] = ()) -> tuple[str, ...]:
     """A stream that holds back its text from any of these onwards never shows a call that is then recovered."""
-    return tuple(dict.fromkeys([*(form.open for form in _forms()), *_WRAPPERS, *_JSON_OPENINGS]))
+    return tuple(dict.fromkeys([*(form.open for form in _with_own(own)), *_WRAPPERS, *prose.openings(names)]))
+
+
+def may_be_call(before: str, opening: str) -> bool:
+    """Whether one of the `openings` may begin a call after this text. Prose does so only where it stands apart."""
+    return opening.startswith(("<", "[")) or _stands_apart(before)
+
+
+def _stands_apart(before: str) -> bool:
+    return before.rstrip(" ")[-1:] in ("", "\n", ":")
 
 
 def recover_calls(text: str, tools: Sequence[ToolSpec], quoted: Sequence[str] = ()) -> tuple[str, list[ToolCall]]:
-    """The text without its calls, and those calls. Give it only what a model wrote.
+    recovered = recover(text, tools, quoted)
+    return recovered.text, recovered.calls
+
+
+def recover(
+    text: str, tools: Sequence[ToolSpec], quoted: Sequence[str] = (), own: Sequence[CallForm] = ()
+) -> Recovered:
+    """Give it only what a model wrote. `own` holds that model's forms, which may be no family's.
 
     A call that repeats part of a `quoted` text, such as a file that the model read, stays text.
     """
-    declared = {tool.name: tool for tool in tools}
-    kept, at = [], 0
-    calls: list[ToolCall] = []
-    places = re.finditer("|".join(map(re.escape, openings())), text if tools else "")
-    for place in islice(places, MAX_ATTEMPTS):
-        start = place.start()
-        if start < at or not (reading := _read(text, start, declared)):
+    recovered, kept, at = Recovered(text), [], 0
+    for found in _meant(text, _find(text, {tool.name: tool for tool in tools}, own)):
+        written = text[found.start : found.end if found.calls else found.start + _QUOTED_START]
+        if repeats(written, quoted):
             continue
-        if repeats(text[start : reading.end], quoted):
-            kept.append(text[at : reading.end])
-        else:
-            kept.append(text[at:start])
-            calls += reading.calls
-        at = reading.end
-    return ("".join([*kept, text[at:]]).strip(), calls) if calls else (text, [])
+        recovered.broken |= not found.whole
+        if found.calls:
+            kept.append(text[at : found.start])
+            recovered.calls += found.calls
+            at = found.end
+    if recovered.calls:
+        recovered.text = "".join([*kept, text[at:]]).strip()
+    return recovered
 
 
 def repeats(written: str, quoted: Sequence[str]) -> bool:
     """Whether the text stands in one of the others, however it is spaced."""
-    core = "".join(written.strip("`").removeprefix("json").split())
+    core = "".join(re.sub(r"^```\w*", "", written).strip("`").split())
     return any(core in "".join(source.split()) for source in quoted)
 
 
-def _read(text: str, start: int, tools: Mapping[str, ToolSpec]) -> Reading | None:
-    for form in _forms():
-        if text.startswith(form.open, start) and (reading := read_calls(text, start, form, tools)).calls:
-            return reading
-    try:
-        return _read_json(Reader(text, start), tools)
-    except (ValueError, RecursionError):
-        return None
+def _find(text: str, tools: Mapping[str, ToolSpec], own: Sequence[CallForm]) -> list[_Found]:
+    found: list[_Found] = []
+    forms = _with_own(own)
+    places = re.finditer("|".join(map(re.escape, openings(tools, own))), text if tools else "")
+    for place in islice(places, MAX_ATTEMPTS):
+        if found and place.start() < found[-1].end:
+            continue
+        if reading := _read(text, place.start(), tools, forms):
+            found.append(reading)
+    return found
 
 
-def _read_json(reader: Reader, tools: Mapping[str, ToolSpec]) -> Reading | None:
-    before = reader.text[: reader.at].rstrip(" ")
+def _meant(text: str, candidates: list[_Found]) -> list[_Found]:
+    """With no tag to show intent, calls count only if they stand apart and end the reply. Others are examples."""
+    meant, end = [], len(text)
+    for found in reversed(candidates):
+        at_end = not text[found.end : end].strip()
+        if found.tagged or (at_end and _stands_apart(text[: found.start])):
+            meant.append(found)
+            end = found.start if at_end else end
+    return meant[::-1]
+
+
+def _read(text: str, start: int, tools: Mapping[str, ToolSpec], forms: list[CallForm]) -> _Found | None:
+    opened = [form for form in forms if text.startswith(form.open, start)]
+    readings = [read_calls(text, start, form, tools) for form in opened]
+    best = max(readings, key=lambda reading: (len(reading.calls), reading.whole), default=None)
+    if best and best.calls:
+        # Only the end of a list may be missing, or the call that was not whole may be read from its own opening.
+        broken = not best.whole and re.match(r"\s*,\s*\S", text[best.end :]) is not None
+        return _Found(start, best.end, best.calls, tagged=True, whole=not broken)
+    reader = Reader(text, start)
     wrapper = next((wrapper for wrapper in _WRAPPERS if reader.take(wrapper)), None)
-    fenced = reader.take("```json") or reader.take("```")
-    calls = _json_calls(reader.json(), tools)
-    if fenced:
-        reader.expect("```")
+    try:
+        calls = prose.read_prose(reader, tools)
+    except (ValueError, RecursionError):
+        begun = not (best and best.whole) and any(_begins_call(text, start, form, tools) for form in opened)
+        return _Found(start, start, [], tagged=True, whole=False) if begun else None
     if wrapper:
         reader.take(_WRAPPERS[wrapper])
-    # With no tag to show intent, JSON is a call only if it stands alone at the end. Otherwise it is an example.
-    elif before[-1:] not in ("", "\n") or reader.text[reader.at :].strip():
-        return None
-    return Reading(calls, reader.at, True) if calls else None
+    return _Found(start, reader.at, calls, tagged=wrapper is not None)
 
 
-def _json_calls(data: Any, tools: Mapping[str, ToolSpec]) -> list[ToolCall]:
-    calls = []
-    for entry in data if isinstance(data, list) else [data]:
-        name = entry.get("name") if isinstance(entry, dict) else None
-        if not isinstance(name, str) or name not in tools or "description" in entry:
-            raise ValueError("not a call to a declared tool")
-        arguments = entry.get("arguments", entry.get("parameters"))
-        calls.append(make_call(name, json.loads(arguments) if isinstance(arguments, str) else arguments))
-    return calls
+def _begins_call(text: str, start: int, form: CallForm, tools: Mapping[str, ToolSpec]) -> bool:
+    """Whether more of a call follows the opening. An opening alone may only be talked about."""
+    reader = Reader(text, start + len(form.open))
+    if _BEGINS_JSON.match(text, reader.at):
+        return True
+    syntax = (form.first + form.before_name).strip()
+    return reader.take(syntax) if syntax else text.startswith(tuple(tools), reader.at)

@@ -6,19 +6,20 @@ from pathlib import Path
 
 import llama_cpp
 
-from appliance.core.chat import ChatRequest, Sampling, ToolSpec
+from appliance.core.chat import ChatRequest, Completion, Sampling, ToolSpec
 from appliance.core.config.models import ModelConfig
 from appliance.core.errors import ModelError, UsageError
 from appliance.core.formats.json_schema import check_schema
 from appliance.inference.dialects.choice import choose
+from appliance.inference.dialects.completion import completion_prompt
 from appliance.inference.dialects.constraints import Constraints, Shape
 from appliance.inference.dialects.dictation import DictatedTurn
-from appliance.inference.dialects.family import respell, strings_in
+from appliance.inference.dialects.family import Speech, respell, strings_in
 from appliance.inference.dialects.probe import Probe
 from appliance.inference.dialects.prompt import Prompt, Prompter
 from appliance.inference.dialects.steering import Plan, SteeredTurn
 from appliance.inference.dialects.stored import Stored
-from appliance.inference.dialects.template import Options, Template
+from appliance.inference.dialects.template import EFFORTS, Options, Template
 from appliance.inference.dialects.verbatim import Records
 from appliance.inference.dialects.vocabulary import Vocabulary
 from appliance.inference.turn import Turn
@@ -52,6 +53,8 @@ class Speaker:
         self._call_tokens = frozenset() if -1 in openings else frozenset(openings)
 
     def count(self, request: ChatRequest) -> int:
+        if request.completion is not None:
+            return len(completion_prompt(request.completion, self._vocabulary).tokens)
         return len(self._prompt(request)[0].tokens)
 
     def count_text(self, text: str) -> int:
@@ -60,6 +63,8 @@ class Speaker:
     def begin(self, request: ChatRequest, room: int) -> Turn:
         """`room` is the size of the context."""
         _check(request)
+        if request.completion is not None:
+            return self._begin_completion(request, request.completion)
         prompt, history = self._prompt(request)
         if request.dictated is not None:
             return DictatedTurn(prompt, *self._dictation(prompt, request.dictated), self._vocabulary)
@@ -84,13 +89,24 @@ class Speaker:
             reasoning_tokens=min(self._budget(request), left // 2),
             banned=self._call_tokens if request.tools and not shape.tools else frozenset(),
             first_bias=self._reluctance() if shape.may_decline and shape.tools else {},
-            bias={
-                self._vocabulary.encode_text(text, continuing=True)[0]: by for text, by in request.logit_bias.items()
-            },
+            bias=self._bias(request),
             declined=self._prompter.declined,
             keep=lambda message, tokens: self._records.keep(history, message, thinking, tokens),
         )
         return SteeredTurn(plan, self._speech, self._vocabulary, self._constraints)
+
+    def _begin_completion(self, request: ChatRequest, completion: Completion) -> Turn:
+        plan = Plan(
+            request=request,
+            prompt=completion_prompt(completion, self._vocabulary),
+            shape=Shape(schema=request.json_schema, pattern=request.pattern, framed=False),
+            bound=request.json_schema is not None or request.pattern is not None,
+            bias=self._bias(request),
+        )
+        return SteeredTurn(plan, Speech(calls=()), self._vocabulary, self._constraints)
+
+    def _bias(self, request: ChatRequest) -> dict[int, float]:
+        return {self._vocabulary.encode_text(text, continuing=True)[0]: by for text, by in request.logit_bias.items()}
 
     def _dictation(self, prompt: Prompt, text: str) -> tuple[list[int], list[int]]:
         """What closes reasoning that the template has opened, and the text."""
@@ -106,15 +122,21 @@ class Speaker:
         return {opening: math.log((1 - confidence) / confidence)}
 
     def _budget(self, request: ChatRequest) -> int:
-        if self._speech.reasoning is None:
+        switched_off = request.reasoning_effort == "none" or request.template_arguments.get("enable_thinking") is False
+        if self._speech.reasoning is None or switched_off:
             return 0
         return self._reasoning_tokens if request.reasoning_tokens is None else request.reasoning_tokens
+
+    def _options(self, request: ChatRequest) -> Options:
+        budget = self._budget(request)
+        effort = request.reasoning_effort if request.reasoning_effort in EFFORTS else _effort_within(budget)
+        return Options(thinking=budget > 0, effort=effort, arguments=request.template_arguments)
 
     def _prompt(self, request: ChatRequest) -> tuple[Prompt, bytes]:
         messages, history = self._records.restore(request.messages)
         shown = request.tools if request.tool_choice != "none" or self._call_tokens else ()
         try:
-            return self._prompter.build(messages, shown, Options(self._budget(request) > 0)), history
+            return self._prompter.build(messages, shown, self._options(request)), history
         except RecursionError:
             raise UsageError("a schema or a call's arguments are nested too deeply") from None
 
@@ -124,6 +146,11 @@ class Speaker:
             return False
         ending = self._vocabulary.decode(prompt.tokens[-len(reasoning.open) - 8 :]).rstrip()
         return ending.endswith(reasoning.open.encode())
+
+
+def _effort_within(budget: int) -> str:
+    """A model that is told to think harder than its budget allows is cut off in the middle of a thought."""
+    return "low" if budget <= 1024 else "medium" if budget <= 4096 else "high"
 
 
 def _read(path: Path) -> str:
@@ -149,7 +176,9 @@ def _callable(request: ChatRequest) -> tuple[ToolSpec, ...]:
 
 def _check(request: ChatRequest) -> None:
     names = [tool.name for tool in request.tools]
-    if not request.messages:
+    if request.completion is not None and (request.messages or names):
+        raise UsageError("a raw prompt cannot have messages or tools")
+    if request.completion is None and not request.messages:
         raise UsageError("there are no messages to answer")
     if len(names) > MAX_TOOLS:
         raise UsageError(f"{len(names)} tools are more than the limit of {MAX_TOOLS}")

@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from llguidance import LLMatcher
@@ -31,14 +31,14 @@ class Plan:
     shape: Shape
     bound: bool
     """The grammar holds the whole answer, instead of starting when a call opens."""
-    in_reasoning: bool
-    reasoning_tokens: int
-    banned: frozenset[int]
-    first_bias: Mapping[int, float]
     bias: Mapping[int, float]
-    declined: Callable[[], list[int]]
+    in_reasoning: bool = False
+    reasoning_tokens: int = 0
+    banned: frozenset[int] = frozenset()
+    first_bias: Mapping[int, float] = field(default_factory=dict)
+    declined: Callable[[], list[int]] = list
     """The tokens that lead from an empty list of calls to an answer."""
-    keep: Callable[[Message, list[int]], Message]
+    keep: Callable[[Message, list[int]], Message] | None = None
 
 
 class SteeredTurn:
@@ -52,7 +52,7 @@ class SteeredTurn:
         self._transcript = Transcript(
             speech,
             vocabulary.unmark,
-            calls=bool(self._tools),
+            tools=tuple(self._tools),
             bound=plan.bound,
             stops=plan.request.stop,
             in_reasoning=plan.in_reasoning,
@@ -216,7 +216,8 @@ class SteeredTurn:
         message = Message(
             role="assistant", content=transcript.answer, reasoning=transcript.reasoning, calls=tuple(outcome.calls)
         )
-        if outcome.as_written and not self._queue and _results_will_match(transcript.form, outcome.calls):
+        reusable = outcome.as_written and not self._queue and _results_will_match(transcript.form, outcome.calls)
+        if reusable and self._plan.keep:
             message = self._plan.keep(message, self._tokens_before(transcript.cut))
         reply = Reply(
             message=message,

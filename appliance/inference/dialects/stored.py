@@ -29,7 +29,7 @@ class Stored:
         """Some models keep a second template for requests with tools, which serves for all requests."""
         for name in (b"tool_use", None):
             if source := llama_cpp.llama_model_chat_template(self._model, name):
-                return source.decode(errors="replace")
+                return bytes(source).decode(errors="replace")
         return shipped_text("chatml.jinja")
 
     def endings(self) -> list[str]:

@@ -103,7 +103,8 @@ class Template:
         # Some templates change the lists that they are given.
         context = copy.deepcopy({**variables, "messages": messages})
         if tools:
-            context["tools"] = copy.deepcopy(tools)
+            # The first template of SmolLM3 has its own name for them.
+            context["tools"] = context["xml_tools"] = copy.deepcopy(tools)
         if self._takes_functions:
             context |= {"functions": _to_json(tools, indent=2), "datetime": str(date.today())}
         try:

@@ -1,13 +1,14 @@
 """The streaming parser: sorts a reply's marked text into reasoning, answer and calls as it arrives."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from functools import lru_cache
 
 from appliance.core.chat import TextDelta
 from appliance.inference.dialects import recovery
-from appliance.inference.dialects.family import CallForm, Speech
+from appliance.inference.dialects.family import CallForm, Speech, respell
 
 
 class Part(Enum):
@@ -21,22 +22,27 @@ class Watch:
     """Strings to look for in a stream."""
 
     def __init__(self, strings: Iterable[str]) -> None:
-        self._strings = sorted(set(filter(None, strings)), key=len, reverse=True)
-        self._any = re.compile("|".join(map(re.escape, self._strings)) or "(?!)")
+        self._strings = sorted(set(filter(None, strings)))
+        longest_first = sorted(self._strings, key=len, reverse=True)
+        self._any = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+        self._longest = max(map(len, self._strings), default=0)
         self._firsts = {string[0] for string in self._strings}
 
     def find(self, text: str) -> re.Match[str] | None:
         return self._any.search(text)
 
+    def find_all(self, text: str) -> Iterator[re.Match[str]]:
+        return self._any.finditer(text)
+
     def may_grow(self, text: str) -> bool:
         """Whether the text is the start of a longer string."""
-        return any(string.startswith(text) and string != text for string in self._strings)
+        following = bisect_right(self._strings, text)
+        return following < len(self._strings) and self._strings[following].startswith(text)
 
     def safe(self, text: str) -> int:
         """How much of the text cannot be the start of one of the strings."""
-        longest = len(self._strings[0]) if self._strings else 0
-        for start in range(max(len(text) - longest + 1, 0), len(text)):
-            if text[start] in self._firsts and any(string.startswith(text[start:]) for string in self._strings):
+        for start in range(max(len(text) - self._longest + 1, 0), len(text)):
+            if text[start] in self._firsts and self.may_grow(text[start:]):
                 return start
         return len(text)
 
@@ -55,15 +61,18 @@ class Transcript:
         speech: Speech,
         unmark: Callable[[str], str],
         *,
-        calls: bool,
+        tools: Sequence[str],
         bound: bool,
         stops: Sequence[str],
         in_reasoning: bool,
     ) -> None:
-        """`calls` says whether any may be made, and `bound` whether a grammar holds the answer."""
+        """`tools` names those that may be called, and `bound` says whether a grammar holds the answer."""
+        calls = bool(tools)
         self._speech, self._unmark, self._calls, self._bound = speech, unmark, calls, bound
         self._stop, self._stops = stops, watch(tuple(stops))
-        self._suspects = watch(recovery.openings() if calls and not bound else ())
+        self.spelt_forms = tuple(respell(form, unmark) for form in speech.calls)
+        """The model's own forms, as they look when it spells their markers."""
+        self._suspects = watch(recovery.openings(tools, self.spelt_forms) if calls and not bound else ())
         self._forms = {trigger(form): form for form in speech.calls if calls}
         framing = () if bound else speech.silent
         anywhere = [text for text, form in self._forms.items() if not (form.leading or bound)]
@@ -142,7 +151,7 @@ class Transcript:
 
     def without_calls(self) -> "Transcript":
         """A fresh start for the answer, after a list of calls that was empty."""
-        fresh = Transcript(self._speech, self._unmark, calls=False, bound=True, stops=self._stop, in_reasoning=False)
+        fresh = Transcript(self._speech, self._unmark, tools=(), bound=True, stops=self._stop, in_reasoning=False)
         fresh.reasoning = self.reasoning
         return fresh
 
@@ -163,10 +172,13 @@ class Transcript:
         self._checked += self._stops.safe(unchecked)
         if self._suspect:
             return []
-        suspect = self._suspects.find(self.held)
+        suspect = next(filter(self._may_be_call, self._suspects.find_all(self.held)), None)
         self._suspect = suspect is not None
         shown = self.held[: min(self._checked, suspect.start() if suspect else self._suspects.safe(self.held))]
         return self.release(shown.rstrip() if self._calls or self._only_spaces(shown) else shown)
+
+    def _may_be_call(self, opening: re.Match[str]) -> bool:
+        return recovery.may_be_call(self.answer[-1:] + self.held[: opening.start()], opening[0])
 
     def _only_spaces(self, shown: str) -> bool:
         """Spaces alone do not start an answer, as reasoning may still open after them."""

@@ -48,6 +48,10 @@ class Vocabulary:
             token for token in (*self._attributes, self.eos) if llama_cpp.llama_vocab_is_eog(self._vocab, token)
         )
         self.adds_bos: bool = llama_cpp.llama_vocab_get_add_bos(self._vocab)
+        roles = (llama_cpp.llama_vocab_fim_pre, llama_cpp.llama_vocab_fim_suf, llama_cpp.llama_vocab_fim_mid)
+        filling = tuple(role(self._vocab) for role in roles)
+        self.fill_markers: tuple[int, ...] | None = filling if min(filling) >= 0 else None
+        """For filling in the middle: the tokens before the prefix, the suffix and the middle."""
         self._adds_space = self.decode(self._tokenize("a")) != b"a"
         sample = [self.size, self.markers, template, [self.piece(token) for token in range(0, self.size, 101)]]
         self.fingerprint = hashlib.sha256(ascii(sample).encode()).digest()
@@ -75,6 +79,10 @@ class Vocabulary:
 
     def decode(self, tokens: Iterable[int]) -> bytes:
         return b"".join(map(self.piece, tokens))
+
+    def with_start(self, tokens: list[int]) -> list[int]:
+        """A prompt's tokens, after the one that starts every text if the model wants one."""
+        return [self.bos, *tokens] if self.adds_bos and tokens[:1] != [self.bos] else tokens
 
     def markers_in(self, text: str) -> Iterator[re.Match[str]]:
         start = 0

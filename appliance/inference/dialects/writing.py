@@ -25,8 +25,7 @@ def _call(call: ToolCall, index: int, form: CallForm) -> str:
     head = fill(form.before_name) + call.name
     if not call.arguments and form.without_arguments is not None:
         return head + fill(form.without_arguments)
-    trailing_id = f'{form.before_id}{call.id}"' if form.before_id else ""
-    return head + fill(form.after_name[0]) + _arguments(call.arguments, form.arguments) + trailing_id + fill(form.close)
+    return head + fill(form.after_name[0]) + _arguments(call.arguments, form.arguments) + fill(form.close)
 
 
 def _arguments(arguments: JsonObject, notation: Arguments) -> str:

@@ -1,8 +1,7 @@
-"""A vocabulary-only GGUF for each template: ours, and the makers' own when APPLIANCE_TEST_DATA names their folder."""
+"""A vocabulary-only GGUF for each of our small templates."""
 
 import ctypes
 import json
-import os
 import tempfile
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -17,6 +16,7 @@ from appliance.inference.dialects.speaker import Speaker
 from tests.real_models import small_checkpoint, small_gguf
 
 MERGES = 2500
+TEMPLATES = Path(__file__).parent / "templates"
 CHATML = "<|im_end|> <|im_start|> <|end_of_text|> <|start_of_role|> <|end_of_role|>"
 QWEN = "<tool_call> </tool_call> <tool_response> </tool_response> <think> </think>"
 MISTRAL = "</s> [INST] [/INST] [TOOL_CALLS] [ARGS] [AVAILABLE_TOOLS] [/AVAILABLE_TOOLS] [TOOL_RESULTS] [/TOOL_RESULTS]"
@@ -36,24 +36,11 @@ MARKERS = {
     "mistral": (MISTRAL, "[THINK] [/THINK]"),
     "mistral-nemo": (MISTRAL, ""),
     "llama3": ("<|eot_id|> <|start_header_id|> <|end_header_id|> <|python_tag|>", ""),
+    "lfm2": ("<|im_end|> <|im_start|> <|tool_call_start|> <|tool_call_end|>", ""),
+    "granite3": ("<|end_of_text|> <|start_of_role|> <|end_of_role|> <|tool_call|>", ""),
     "prompted": ("<end_of_turn> <start_of_turn>", ""),
 }
-MAKERS = {
-    "Qwen3.5-4B": "qwen-xml",
-    "Qwen3-Coder": "qwen-xml",
-    "Qwen-Qwen2.5-7B-Instruct": "hermes",
-    "Qwen-Qwen3-0.6B": "hermes",
-    "ibm-granite-granite-4.1": "hermes",
-    "GLM-4.7-Flash": "glm",
-    "google-gemma-4-31B-it": "gemma4",
-    "openai-gpt-oss-120b": "gpt-oss",
-    "mistralai-Ministral-3-14B-Reasoning-2512": "mistral",
-    "mistralai-Mistral-Nemo-Instruct-2407": "mistral-nemo",
-    "meta-llama-Llama-3.2-3B-Instruct": "llama3",
-    "google-gemma-2-2b-it": "prompted",
-}
-DATA = os.environ.get("APPLIANCE_TEST_DATA")
-DIALECTS = {name: name for name in (*MARKERS, "smollm2")} | (MAKERS | {"tiny-hybrid": "qwen-xml"} if DATA else {})
+DIALECTS = {name: name for name in (*MARKERS, "smollm2")} | {"described": "hermes"}
 
 
 def each(*dialects, but=()):
@@ -87,7 +74,7 @@ class Loaded:
 
     @cached_property
     def single_bytes(self):
-        return {self.piece(token): token for token in range(360)}
+        return {self.piece(token): token for token in range(llama_cpp.llama_vocab_n_tokens(self.vocab))[:400]}
 
     def tokenize(self, text):
         data = text.encode()
@@ -113,15 +100,17 @@ class Loaded:
 def load(name):
     if name == "smollm2":
         return open_model(name, small_gguf())
-    if name == "tiny-hybrid":
-        return open_model(name, Path(DATA) / "models" / "tiny-hybrid.gguf")
-    folder = Path(DATA) if name in MAKERS else Path(__file__).parent
-    return with_template((folder / "templates" / f"{name}.jinja").read_text(), DIALECTS[name], name)
+    return with_template((TEMPLATES / f"{name}.jinja").read_text(), DIALECTS[name], name)
 
 
-def with_template(template, dialect, name="custom"):
+def with_template(template, dialect, name="custom", **options):
     control, user_defined = (markers.split() for markers in MARKERS[dialect])
-    merges = _merges()
+    return with_markers(template, control, user_defined, name, second_ending=dialect == "glm", **options)
+
+
+def with_markers(template, control, user_defined, name, *, second_ending=False, sampling=None, merges=MERGES):
+    """The first control token ends a reply, and so does any that llama.cpp knows for an ending."""
+    merges = _merges()[:merges]
     alphabet = [*map(chr, (*range(33, 127), *range(161, 173), *range(174, 324)))]
     text = list(dict.fromkeys(alphabet + [merge.replace(" ", "") for merge in merges]))
     with tempfile.TemporaryDirectory() as folder:
@@ -133,8 +122,10 @@ def with_template(template, dialect, name="custom"):
         writer.add_token_merges(merges)
         writer.add_bos_token_id(0)
         writer.add_eos_token_id(1)
-        if dialect == "glm":
+        if second_ending:
             writer.add_eot_token_id(2)
+        for key, value in (sampling or {}).items():
+            writer.add_float32(f"general.sampling.{key}", value)
         if template is not None:
             writer.add_chat_template(template)
         _write(writer)
@@ -150,7 +141,7 @@ def sentencepiece():
         text = ["▁", *map(chr, range(33, 127)), "▁a", '▁"']
         writer.add_token_list([*markers, *(f"<0x{byte:02X}>" for byte in range(256)), *text])
         writer.add_token_types([2, 3, 3, 3, 3, 4, 4] + [6] * 256 + [1] * len(text))
-        writer.add_chat_template((Path(__file__).parent / "templates" / "hermes.jinja").read_text())
+        writer.add_chat_template((TEMPLATES / "hermes.jinja").read_text())
         _write(writer)
         return open_model("sentencepiece", Path(folder) / "vocabulary.gguf")
 

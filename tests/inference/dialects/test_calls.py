@@ -151,6 +151,48 @@ def test_a_recovered_call_is_held_to_its_schema(model):
     assert made(reply) == [] and "'text' is a required property" in reply.malformed
 
 
+@each("hermes")
+def test_a_call_written_as_prose_is_recovered_and_never_shown(model):
+    played = play(model, ask(tools=TOOLS), 'I will run:\n```python\nwrite(path="a", text="b")\n```', cut=True)
+    assert (played.shown, made(played.reply)) == ("I will run:", [("write", SHORT)])
+
+
+@each("hermes")
+def test_a_tools_name_inside_a_sentence_does_not_pause_the_stream(model):
+    turn = model.speaker.begin(ask(tools=TOOLS), ROOM)
+    text = "Use file.write(text) here."
+    assert "".join(delta.text for token in model.tokenize(text) for delta in turn.accept(token)) == text
+
+
+@each("hermes")
+def test_a_prose_call_before_a_native_one_is_not_lost(model):
+    reply = play(model, ask(tools=TOOLS), "write_all()\n" + as_template_writes(model, call())).reply
+    assert made(reply) == [("write_all", {}), ("write", ARGUMENTS)]
+
+
+@each("hermes")
+def test_a_call_that_is_cut_off_is_reported_beside_a_whole_one(model):
+    text = as_template_writes(model, call("write_all", {}), call(id="second"))
+    reply = play(model, ask(tools=TOOLS), text, limit=len(model.tokenize(text)) - 9).reply
+    assert made(reply) == [("write_all", {})]
+    assert "cut off" in reply.malformed
+
+
+@each("mistral")
+@pytest.mark.parametrize(
+    ("text", "options", "fault"),
+    [
+        ('write_all()\nwrite(path="a")', {}, "do not fit"),
+        ('<tool_call>{"name": "erase"}</tool_call>\nwrite_all()', {}, "no declared tool"),
+        ("write_all()\nwrite_all()", {"parallel_calls": False}, "Only the first"),
+    ],
+)
+def test_a_dropped_call_is_reported_beside_a_whole_one(model, text, options, fault):
+    reply = play(model, ask(tools=TOOLS, **options), text).reply
+    assert made(reply) == [("write_all", {})]
+    assert fault in reply.malformed
+
+
 @each("qwen-xml", "hermes", "smollm2")
 def test_repeating_the_markup_in_a_file_calls_nothing(model):
     markup = as_template_writes(model, call(arguments=SHORT)).strip()

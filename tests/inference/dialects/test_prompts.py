@@ -30,7 +30,6 @@ THOUGHTS = {
     "gpt-oss": "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant",
     "mistral": "[THINK]Hm.[/THINK]",
 }
-NO_REASONING = ("Qwen3-Coder", "Qwen-Qwen2.5-7B-Instruct", "ibm-granite-granite-4.1")
 
 
 def prompt_of(model, *messages, speaker=None, **options):
@@ -97,7 +96,7 @@ def test_half_a_surrogate_pair_cannot_pose_as_our_own_marks(model):
 @pytest.mark.parametrize("thinking", [False, True], ids=["direct", "reasoning"])
 @pytest.mark.parametrize("sent_back", [True, False], ids=["verbatim", "remembered"])
 def test_each_prompt_extends_the_last_token_for_token(model, thinking, sent_back):
-    thought = THOUGHTS.get(model.speaker.dialect, "") if thinking and model.name not in NO_REASONING else ""
+    thought = THOUGHTS.get(model.speaker.dialect, "") if thinking else ""
     calls = as_template_writes(model, call(arguments={"text": "a", "path": "b"}))
     messages, before = [SYSTEM, Message(role="user", content=f"Begin {thinking} {sent_back}.")], []
     for text in (calls, calls, answer(model, "Done."), calls, answer(model, "Done too."), answer(model, "Bye.")):

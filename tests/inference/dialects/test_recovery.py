@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from appliance.inference.dialects.recovery import openings, recover_calls
+from appliance.inference.dialects.recovery import openings, recover, recover_calls
 from tests.inference.dialects.models import each
 from tests.inference.dialects.playing import ARGUMENTS, TOOLS, as_template_writes, call
 
@@ -25,6 +25,14 @@ WRITTEN = [
     '<function=write>{"path": "1", "mode": 2}</function>',
     "<tool_call>write\n<arg_key>path</arg_key>\n<arg_value>1</arg_value>\n"
     "<arg_key>mode</arg_key>\n<arg_value>2</arg_value>\n</tool_call>",
+    'write(path="1", mode=2)',
+    "```python\nwrite(\n    path='1',\n    mode=2,\n)\n```",
+    '`write({"path": "1", "mode": 2})`',
+    'write {"path": "1", "mode": 2}',
+    'Action: write\nAction Input: {"path": "1", "mode": 2}',
+    '{"tool": "write", "args": {"path": "1", "mode": 2}}',
+    f'{{"type": "function", "function": {JSON}}}',
+    JSON.replace('"', "'"),
 ]
 
 
@@ -46,7 +54,7 @@ def test_a_harmony_call_is_recovered():
 @pytest.mark.parametrize("written", WRITTEN)
 def test_common_departures_from_a_syntax_are_recovered(written):
     assert recovered(f"Now.\n{written}\n") == ("Now.", [("write", {"path": "1", "mode": 2})])
-    assert written.startswith(openings())
+    assert written.startswith(openings(["write"]))
 
 
 @pytest.mark.parametrize("written", WRITTEN)
@@ -56,14 +64,47 @@ def test_an_undeclared_tool_half_a_call_and_a_quotation_stay_text(written):
     assert recovered(written, f"A file:\n{written}\nThe end.") == (written, [])
 
 
-@pytest.mark.parametrize("text", [f"You could send {JSON}", f"{JSON}\nis how it looks.", '{"name": "write"}'])
-def test_json_that_is_only_mentioned_stays_text(text):
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"You could send {JSON}",
+        f"{JSON}\nis how it looks.",
+        '{"name": "write"}',
+        'file.write(path="1")',
+        "write(path=name)",
+        '```python\nname = 1\nwrite(path="1")\n```',
+    ],
+)
+def test_a_call_that_is_only_mentioned_stays_text(text):
     assert recovered(text) == (text, [])
 
 
 def test_several_calls_are_recovered_with_the_text_between_them():
     rest, calls = recovered(f"One <tool_call>{JSON}</tool_call>, two <tool_call>{JSON}</tool_call>.")
     assert (rest, len(calls)) == ("One , two .", 2)
+
+
+def test_every_call_in_a_run_that_ends_the_reply_is_recovered():
+    rest, calls = recovered(f"First these: {JSON}\nwrite_all()\n\n```json\n{JSON}\n```")
+    assert (rest, [name for name, _ in calls]) == ("First these:", ["write", "write_all", "write"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"<tool_call>{JSON}</tool_call><tool_call>{JSON[:-9]}</tool_call>",
+        f"<tool_call>{JSON.replace('write', 'erase')}</tool_call><tool_call>{JSON}</tool_call>",
+        f"[TOOL_CALLS][{JSON}, {JSON[:-9]}",
+    ],
+)
+def test_a_broken_call_beside_a_whole_one_is_reported(text):
+    found = recover(text, TOOLS)
+    assert (len(found.calls), found.broken) == (1, True)
+
+
+@pytest.mark.parametrize("text", ["Calls start with <tool_call>, as a rule.", "<tool_call>[]</tool_call>", *WRITTEN])
+def test_talk_of_calls_and_whole_calls_are_not_reported(text):
+    assert not recover(text, TOOLS).broken
 
 
 def test_deep_nesting_is_no_call():

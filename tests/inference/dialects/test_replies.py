@@ -4,11 +4,11 @@ import pytest
 
 from tests.inference.dialects.models import DIALECTS, each
 from tests.inference.dialects.playing import ROOM, TOOLS, as_template_writes, ask, babble, call, made, play
-from tests.inference.dialects.test_prompts import NO_REASONING, THOUGHTS, answer
+from tests.inference.dialects.test_prompts import THOUGHTS, answer
 
 reasoners = pytest.mark.parametrize(
     "model",
-    [name for name, dialect in DIALECTS.items() if dialect in THOUGHTS and name not in NO_REASONING],
+    [name for name, dialect in DIALECTS.items() if dialect in THOUGHTS],
     indirect=True,
 )
 
@@ -79,7 +79,7 @@ def test_reasoning_is_closed_for_the_model_when_its_budget_is_spent(model, limit
 def test_reasoning_leaves_half_of_a_nearly_full_context(model):
     request = ask(reasoning_tokens=999)
     turn = model.speaker.begin(request, model.speaker.count(request) + 30)
-    assert turn.allowed([model.single_bytes[b"a"]] * 30) == (30 if model.name in NO_REASONING else 15)
+    assert turn.allowed([model.single_bytes[b"a"]] * 30) == 15
 
 
 @reasoners

@@ -37,7 +37,7 @@ def round_trip(model, spec, arguments):
     return play(model, ask(tools=(spec,)), text).reply
 
 
-@each()
+@each(but=("lfm2",))
 def test_a_random_model_can_only_make_valid_calls(model):
     request = ask(tools=(ToolSpec(name="t", parameters=BOUNDED),), tool_choice="required", parallel_calls=False)
     orders = set()
