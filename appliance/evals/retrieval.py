@@ -12,7 +12,7 @@ from appliance.client import Client
 from appliance.core.errors import TooLargeError, UsageError
 from appliance.core.formats.text_encoding import SavedText
 from appliance.core.value import Value
-from appliance.tools.csv_reading import read_rows
+from appliance.tables.table import read_rows
 
 _MOST_BYTES = 16 * 2**20
 _MOST_RESULTS = 1000

@@ -1,5 +1,7 @@
 """One number, in any spelling: with a decimal point or comma, grouped digits, a currency, and a sign in any place."""
 
+# ruff: noqa: RUF001
+
 import re
 import unicodedata
 from collections.abc import Mapping

@@ -1,5 +1,7 @@
 """One number or one date, however it is written."""
 
+# ruff: noqa: RUF001
+
 from datetime import date
 from decimal import Decimal
 

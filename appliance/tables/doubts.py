@@ -1,0 +1,123 @@
+"""What a query's result must say about the table that it came from, and the queries that must be refused."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from appliance.tables import locales
+from appliance.tables.columns import FEW_VALUES, Column, NumberColumn, rows
+from appliance.tables.dates import parse_date
+from appliance.tables.entries import EXAMPLES, LEFT_OUT, Finding
+from appliance.tables.grid import TableError, quote
+from appliance.tables.labels import SIDES
+from appliance.tables.numbers import currency, parse_number
+from appliance.tables.table import Table
+
+_LITERAL = re.compile(r"'((?:[^']|'')*)'")
+_COMPUTES = re.compile(
+    r"\b(?:sum|total|avg|min|max|abs|round|cast|between|order|strftime|date)\b|[-+/<>]|\w\s*\*\s*\w+\s*[,)]"
+)
+_AGGREGATES = re.compile(r"\b(?:sum|total|avg|min|max|count)\s*\(")
+
+
+def table_doubts(name: str, table: Table, sql: str, read: Collection[str]) -> Iterator[str]:
+    """With no `sql`, those that hold for any query."""
+    code = _LITERAL.sub("''", sql.lower())
+    columns = [column for column in table.columns if not sql or column.name in read]
+    for column in columns:
+        yield from column.doubts()
+        if isinstance(column, NumberColumn):
+            yield from _unit_doubts(column, table, code)
+        if sql:
+            yield from _use_doubts(column, code, sql)
+    if sql and _COMPUTES.search(code) and any(column.kind == "number" for column in columns):
+        yield from _qualifier_doubts(table, code)
+    yield from table.header.notes
+    counts = not sql or "count" in code
+    if sql and counts and any(table.header.cells) and all(column.kind == "text" for column in table.columns):
+        yield f"The first row, {table.grid.quote(table.header.cells)}, is taken as the header and is not counted"
+    for finding in Finding:
+        if table.entries.counts[finding] and (counts or finding is not Finding.LONE):
+            yield _about_rows(finding, table, name)
+
+
+def refuse_misreading(table: Table, sql: str, read: Collection[str]) -> None:
+    """SQLite adds up text by its leading digits, and compares dates letter by letter, without a word."""
+    for column in table.columns:
+        if column.name not in read:
+            continue
+        name = rf"(?:\w+\.)?[\"`\[]?{re.escape(column.name)}[\"`\]]?"
+        adds = rf"\b(?:sum|avg|total)\s*\(\s*(?:distinct\s+|abs\s*\(\s*|-\s*)?{name}\s*[-+*/)]"
+        if column.kind != "number" and column.values and re.search(adds, sql, re.IGNORECASE):
+            example = quote(str(next(iter(column.values))))
+            holds = "dates" if column.kind == "date" else "text"
+            why = column.notes[0] if column.notes else f"`{column.name}` holds {holds}, such as {example}, not numbers"
+            raise TableError(f"The column {why}. Say so, or convert it in the query.")
+        compared = rf"(?<!\w){name}\s*(?:[<>=!]+|between)\s*'([^']*)'(?:\s+and\s+'([^']*)')?"
+        for literal in (text for found in re.findall(compared, sql, re.IGNORECASE) for text in found if text):
+            if column.kind == "date" and parse_date(literal) and not re.match(r"\d{4}-\d\d-\d\d", literal):
+                raise TableError(f"The dates in `{column.name}` are YYYY-MM-DD. Write {quote(literal)} in that form.")
+            if column.kind == "number" and not re.fullmatch(r"[-+]?[\d.]+", literal):
+                raise TableError(f"`{column.name}` holds plain numbers, such as -1234.5, and never {quote(literal)}.")
+
+
+def _use_doubts(column: Column, code: str, sql: str) -> Iterator[str]:
+    if not re.search(rf"\b{re.escape(column.name)}\b", code):
+        return
+    if column.kind == "text" and column.has_digits and not column.notes and _is_computed_with(column.name, code):
+        example = quote(next(str(value) for value in column.values if re.search(r"\d", str(value))))
+        yield f"`{column.name}` is text, such as {example}. It was not read as numbers or dates, and sorts by letters"
+    if column.empty and _AGGREGATES.search(code):
+        yield f"`{column.name}` is empty in {rows(column.empty)}"
+    has_times = column.kind == "date" and any(" " in str(value) for value in column.values)
+    ends_at_a_day = rf"(?<![(\w]){re.escape(column.name)}\s*(?:<=|=|>|between\s*'[^']*'\s*and)\s*'[\d-]{{10}}'"
+    if has_times and re.search(ends_at_a_day, sql, re.IGNORECASE):
+        yield f"`{column.name}` has times of day, which come after the bare date. Compare date({column.name}) instead"
+
+
+def _is_computed_with(name: str, code: str) -> bool:
+    quoted = rf"[\"`\[]?\b{re.escape(name)}\b[\"`\]]?"
+    in_a_function = rf"\b(?:min|max|abs|round|cast|strftime|date|julianday)\s*\([^()]*{quoted}"
+    in_a_sum = rf"\bthen\s+{quoted}|\b(?:sum|avg|total)\s*\((?:\w+\s*\()+{quoted}"
+    by_an_operator = rf"{quoted}\s*(?:[-+*/]|<(?!>)|>|between\b)|(?:[-+/<]|(?<!<)>|\w\s*\*)=?\s*{quoted}"
+    return (
+        re.search(rf"{in_a_function}|{in_a_sum}|{by_an_operator}|\border\s+by\b.*{quoted}", code, re.DOTALL) is not None
+    )
+
+
+def _unit_doubts(column: NumberColumn, table: Table, code: str) -> Iterator[str]:
+    units = f"{column.name}_unit"
+    marked = column.units.total()
+    if len(column.units) > 1 and not _tells_apart(units, code):
+        mixed = ", ".join(list(column.units)[:FEW_VALUES])
+        yield f"`{column.name}` mixes {mixed}, so a figure over them means nothing. Group by `{units}`"
+    elif len(column.units) == 1 and marked <= (table.size - column.empty) / 2:
+        (unit,) = column.units
+        yield f"`{column.name}` is marked {unit} in only {rows(marked)}, and the rest may be in another unit"
+
+
+def _qualifier_doubts(table: Table, code: str) -> Iterator[str]:
+    """A column of currencies, or of `debit` and `credit`, changes what the numbers beside it mean."""
+    for column in table.columns:
+        values = [str(value) for value in column.values]
+        if column.kind != "text" or len(values) < 2 or _tells_apart(column.name, code):
+            continue
+        listed = ", ".join(values[:FEW_VALUES])
+        if all(locales.plain(value) in SIDES for value in values):
+            yield f"`{column.name}` marks rows as {listed}, and this result does not tell them apart"
+        elif all(len(value) <= 6 and not parse_number(value) for value in values):
+            currencies = {currency(value.upper() if value.islower() else value) or currency(value) for value in values}
+            if None not in currencies and len(currencies) > 1:
+                yield f"The rows mix {listed}, so a figure over them means nothing. Group by `{column.name}`"
+
+
+def _tells_apart(name: str, code: str) -> bool:
+    return re.search(rf"\b(?:where|when|by|on)\b.*\b{re.escape(name)}\b", code, re.DOTALL) is not None
+
+
+def _about_rows(finding: Finding, table: Table, name: str) -> str:
+    count, examples = table.entries.counts[finding], table.entries.examples[finding]
+    singular, plural = finding.value
+    place = f"not in {name}" if finding in LEFT_OUT else f"counted in {name}"
+    if count == 1:
+        return f"The row {examples[0]} {singular}, and is {place}"
+    return f"{count} rows {plural}, and are {place}{', such as' if count > EXAMPLES else ':'} {', '.join(examples)}"

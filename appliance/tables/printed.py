@@ -1,0 +1,55 @@
+"""Tables in the text of a document: Markdown's, or lines whose cells are set apart by wide gaps."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from itertools import groupby
+
+from appliance.tables.grid import Grid, Row
+
+_RULE = re.compile(r"[\s|:+-]*-[\s|:+-]*")
+_PIPE = re.compile(r"(?<!\\)\|")
+_GAP = re.compile(r"\t| {2,}")
+
+
+def markdown_grids(text: str) -> list[Grid]:
+    """A table that goes on under the same header, as on the next page, is one table."""
+    tables: list[list[Row]] = []
+    for rows in _markdown_tables(text):
+        if tables and rows[0] == tables[-1][0]:
+            tables[-1] += rows[1:]
+        else:
+            tables.append(rows)
+    return [Grid(partial(iter, rows)) for rows in tables]
+
+
+def spaced_grids(text: str) -> list[Grid]:
+    """The lines from the first to the last that have the usual number of cells, as one table."""
+    rows = [_GAP.split(line.strip()) for line in text.splitlines() if line.strip() and not _RULE.fullmatch(line)]
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    if not widths:
+        return []
+    usual = max(widths, key=lambda width: (widths[width] * width, width))
+    places = [at for at, row in enumerate(rows) if len(row) >= usual]
+    if len(places) < 2:
+        return []
+    return [Grid(partial(iter, [_fitted(row, usual) for row in rows[places[0] :]]))]
+
+
+def _fitted(row: list[str], width: int) -> Row:
+    """Gaps do not show which cell of a short line is empty, so it is kept whole, to be reported as no entry."""
+    return row if len(row) == width else [f"# {' '.join(row)}"]
+
+
+def _markdown_tables(text: str) -> Iterator[list[Row]]:
+    for has_pipes, group in groupby(text.splitlines(), key=lambda line: "|" in line):
+        lines = [line.strip() for line in group]
+        is_table = any(map(_RULE.fullmatch, lines[:2])) or (len(lines) > 1 and all(line[:1] == "|" for line in lines))
+        if has_pipes and is_table and (rows := [_cells(line) for line in lines if not _RULE.fullmatch(line)]):
+            yield rows
+
+
+def _cells(line: str) -> Row:
+    cells = _PIPE.split(line.removeprefix("|").removesuffix("|"))
+    return [re.sub(r"\\([^\w\s]|_)", r"\1", cell.strip().strip("*")) for cell in cells]

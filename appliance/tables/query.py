@@ -1,0 +1,163 @@
+"""Answering SQL over the tables of one file. The first is `t`, and the others `t2`, `t3` and so on."""
+
+import re
+import sqlite3
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
+from itertools import islice
+
+from appliance.tables.columns import FEW_VALUES, Column, NumberColumn, Value
+from appliance.tables.database import Database
+from appliance.tables.doubts import refuse_misreading, table_doubts
+from appliance.tables.grid import Grid, TableError, quote
+from appliance.tables.header import SAMPLE_ROWS, sql_name
+from appliance.tables.table import Table
+
+MAX_RESULT_ROWS = 10_000
+_SAMPLE_VALUES = 3
+_LISTED_TABLES = 24
+_QUOTED = re.compile(r"""(\b(?:sum|avg|total|min|max)\s*\(\s*)?("[^"]*"|'(?:[^']|'')*'|`[^`]*`|\[[^]]*])""", re.I)
+
+
+def answer(grids: Sequence[Grid], sql: str) -> str:
+    """The result, or with no `sql` the columns, and then a line in brackets for each doubt. Raises `TableError`."""
+    named = _named(grids)
+    sql = sql.strip()
+    lines = _result(named, sql) if sql else _description(named)
+    return "\n".join(lines)
+
+
+def _named(grids: Sequence[Grid]) -> dict[str, Grid]:
+    if len(grids) > 1:
+        # A cover sheet, with a few lines of text in one column, goes last. An empty one is dropped.
+        filled = [(grid, [sum(map(bool, row)) for row in islice(grid.rows(), SAMPLE_ROWS)]) for grid in grids]
+        filled.sort(key=lambda pair: sum(count > 1 for count in pair[1]) < 2)
+        grids = [grid for grid, counts in filled if any(counts)]
+    if not grids:
+        raise TableError("There is no table in it. Read it as text.")
+    return {f"t{number}" if number > 1 else "t": grid for number, grid in enumerate(grids, 1)}
+
+
+def _description(named: dict[str, Grid]) -> Iterator[str]:
+    try:
+        table = Table(named["t"])
+        for _ in table.batches():
+            pass
+    except TableError as error:
+        raise _unreadable(error) from None
+    yield f"Table t, {table.size} rows. Columns:"
+    yield from (_describe(table.columns[at]) for at in table.shown)
+    yield from (f"[{doubt}]" for doubt in [*table_doubts("t", table, "", ()), *_other_tables(named, {"t"})])
+
+
+def _describe(column: Column) -> str:
+    values = list(column.values)
+    shown = values if column.kind == "text" and len(values) <= FEW_VALUES else values[:_SAMPLE_VALUES]
+    spelt = [f"'{' '.join(value[:40].split())}'" if isinstance(value, str) else _spell(value) for value in shown]
+    if len(shown) < len(values):
+        spelt.append("...")
+    kind = column.kind
+    if isinstance(column, NumberColumn) and len(column.units) == 1:
+        kind += f", {next(iter(column.units))}"
+    return f"{column.name} ({kind}): {', '.join(spelt)}"
+
+
+def _result(named: dict[str, Grid], sql: str) -> list[str]:
+    with closing(Database()) as database:
+        tables, sheets = _load(named, sql, database)
+        sql = _with_plain_names(sql, {*sheets, *(column for names in database.columns.values() for column in names)})
+        try:
+            database.prepare(sql)
+            used = {name: table for name, table in tables.items() if name in database.read}
+            for name, table in used.items():
+                refuse_misreading(table, sql, database.read[name])
+                read = [column for column in table.columns if column.name in database.read[name]]
+                if not all(column.is_ascii for column in read):
+                    database.fold_all_alphabets()
+            lines = _rows(database.execute(sql), database.unneeded if "*" in sql else ())
+        except (sqlite3.Error, sqlite3.Warning) as error:
+            if database.tried_to_write:
+                raise TableError("Only a SELECT can be run. To change the file, use another tool.") from None
+            shapes = ", ".join(f"{name}({', '.join(columns)})" for name, columns in database.columns.items())
+            others = "".join(f" {note}." for note in _other_tables(named, set(tables)))
+            raise TableError(f"{str(error).rstrip('.')}. The table is {shapes}.{others}") from None
+    doubts = [doubt for name, table in used.items() for doubt in table_doubts(name, table, sql, database.read[name])]
+    return lines + [f"[{doubt}]" for doubt in dict.fromkeys([*doubts, *_other_tables(named, set(used))])]
+
+
+def _load(named: dict[str, Grid], sql: str, database: Database) -> tuple[dict[str, Table], set[str]]:
+    """Only the tables that the query may name. Also gives the names of sheets by which it can."""
+    words = {sql_name(word) for word in [*re.findall(r"\w+", sql), *(found[2] for found in _QUOTED.finditer(sql))]}
+    wanted = [name for name, grid in named.items() if name in words or (grid.name and sql_name(grid.name) in words)]
+    tables, sheets = {}, set()
+    for name in wanted or ["t"]:
+        try:
+            tables[name] = Table(named[name])
+            database.load(name, tables[name])
+        except TableError as error:
+            raise _unreadable(error) from None
+        sheet = sql_name(named[name].name)
+        if sheet and sheet not in sheets and sheet not in named and not sheet.startswith("sqlite_"):
+            database.alias(sheet, name)
+            sheets.add(sheet)
+    return tables, sheets
+
+
+def _unreadable(error: TableError) -> TableError:
+    return TableError(f"It is not a table: {error}. Read it as text.")
+
+
+def _with_plain_names(sql: str, names: Collection[str]) -> str:
+    """A column may be quoted as the file writes it. SQLite would take "Betrag (€)" for a string, whose sum is 0."""
+
+    def replace(found: re.Match[str]) -> str:
+        function, quoted = found[1] or "", found[2]
+        is_string = quoted.startswith("'") and not function
+        is_compared_with = re.search(r"(?:=|<>|\blike|\bas)\s*$", sql[: found.start()][-12:], re.I) and not function
+        if is_string or is_compared_with:
+            return found[0]
+        if sql_name(quoted) in names:
+            return function + sql_name(quoted)
+        # Between backticks, a name that does not exist is an error.
+        return f"{function}`{quoted[1:-1]}`" if function else quoted
+
+    return _QUOTED.sub(replace, sql)
+
+
+def _rows(cursor: sqlite3.Cursor, hidden: Collection[str]) -> list[str]:
+    names = {at: column[0] for at, column in enumerate(cursor.description or ()) if column[0] not in hidden}
+    rows = list(islice((row for row in cursor if any(value is not None for value in row)), MAX_RESULT_ROWS + 1))
+    if not rows:
+        return ["No row matches."]
+    if len(rows) == 1:
+        return [", ".join(f"{name} = {_spell(rows[0][at])}" for at, name in names.items())]
+    lines = [" | ".join(names.values())]
+    lines += [" | ".join(_spell(row[at]) for at in names) for row in rows[:MAX_RESULT_ROWS]]
+    if len(rows) > MAX_RESULT_ROWS:
+        lines.append(f"[These are the first {MAX_RESULT_ROWS} rows, and there are more]")
+    return lines
+
+
+def _spell(value: Value | bytes) -> str:
+    if isinstance(value, float):
+        # Twelve digits hide the rounding errors of a long sum, and a large figure keeps its cents.
+        digits = 12 if abs(value) < 1e9 else 15
+        rounded = round(value, 2 if digits == 15 else 6 if abs(value) >= 1e-3 else 10)
+        return format(rounded + 0.0, f".{digits}g")
+    return "NULL" if value is None else " ".join(str(value).splitlines())
+
+
+def _other_tables(named: dict[str, Grid], used: set[str]) -> Iterator[str]:
+    others = [name for name in named if name not in used]
+    if not others:
+        return
+
+    def listed(names: Sequence[str]) -> str:
+        return ", ".join(f"{name} ({_title(named[name])})" for name in names[:_LISTED_TABLES])
+
+    more = f" and {len(others) - _LISTED_TABLES} more" if len(others) > _LISTED_TABLES else ""
+    yield f"This is only {listed([name for name in named if name in used])}. The file also has {listed(others)}{more}"
+
+
+def _title(grid: Grid) -> str:
+    return f"sheet {quote(grid.name)}" if grid.name else f"starting {grid.quote(next(grid.rows()))}"

@@ -1,0 +1,106 @@
+"""A grid read as named and typed columns, a batch of rows at a time."""
+
+import io
+from collections.abc import Collection, Iterator, Sequence
+from itertools import compress, islice
+
+from appliance.tables.column_kinds import choose_columns
+from appliance.tables.columns import Value
+from appliance.tables.delimited import delimited_grid
+from appliance.tables.entries import Batch, Entries
+from appliance.tables.grid import Grid, Row
+from appliance.tables.header import SAMPLE_ROWS, column_names, find_header
+from appliance.tables.labels import labelled
+
+BATCH_CELLS = 60_000
+_SAMPLE_CELLS = 1000
+"""Of each column, to decide what it holds."""
+
+
+class Table:
+    def __init__(self, grid: Grid) -> None:
+        """Raises `TableError`, as does reading."""
+        self.grid = grid
+        self.header = find_header(grid, list(islice(grid.rows(), SAMPLE_ROWS)))
+        self._width = len(self.header.cells)
+        samples = self._samples()
+        self.columns = choose_columns(column_names(self.header.cells), samples, self._all_cells, grid.separator)
+        self.entries = Entries(grid, self.header.cells, self.columns)
+        self.size = 0
+        """The number of entries read so far."""
+
+    @property
+    def shown(self) -> list[int]:
+        """The places of the columns that have a name or a value."""
+        return [at for at, column in enumerate(self.columns) if self.header.cells[at] or column.empty < self.size]
+
+    def batches(self) -> Iterator[tuple[list[Sequence[str]], dict[str, Sequence[Value]]]]:
+        """The entries by column: as written, and as values by name. To be read once."""
+        for rows, is_last in self._row_batches():
+            cells = self._by_column(rows)
+            values = [column.read(written) for column, written in zip(self.columns, cells, strict=True)]
+            overflow = {}
+            if max(map(len, rows)) > self._width:
+                overflow = {at: row for at, row in enumerate(rows) if "".join(row[self._width :]).strip()}
+            if left_out := self.entries.left_out(Batch(cells, values, overflow, is_last)):
+                kept = [at not in left_out for at in range(len(rows))]
+                cells = [list(compress(column, kept)) for column in cells]
+                values = [list(compress(column, kept)) for column in values]
+            self.size += len(cells[0])
+            named = {column.name: read for column, read in zip(self.columns, values, strict=True)}
+            for column, written, read in zip(self.columns, cells, values, strict=True):
+                named = column.record(written, read) | named
+            yield cells, named
+
+    def _row_batches(self) -> Iterator[tuple[list[Row], bool]]:
+        """The last batch is never short, so that a table's foot is judged with the entries above it."""
+        size = max(BATCH_CELLS // self._width, SAMPLE_ROWS)
+        rows = (row for row in islice(self.grid.rows(), self.header.first_entry, None) if "".join(row).strip())
+        batch = list(islice(rows, size))
+        while batch:
+            following = list(islice(rows, size))
+            if len(following) < size:
+                batch, following = batch + following, []
+            yield batch, not following
+            batch = following
+
+    def _by_column(self, rows: list[Row]) -> list[Sequence[str]]:
+        if min(map(len, rows)) < self._width:
+            rows = [[*row, *[""] * (self._width - len(row))] for row in rows]
+        return [list(map(str.strip, column)) for column in islice(zip(*rows, strict=False), self._width)]
+
+    def _all_cells(self, at: int) -> Iterator[Collection[str]]:
+        for rows, _ in self._row_batches():
+            yield {row[at].strip() for row in rows if at < len(row)}
+
+    def _samples(self) -> list[list[str]]:
+        """The first filled cells of each column, without labels and notes. A named one may start far down."""
+        samples: list[list[str]] = [[] for _ in range(self._width)]
+        for number, (rows, _) in enumerate(self._row_batches()):
+            waiting = [at for at in range(self._width) if not number or (self.header.cells[at] and not samples[at])]
+            if not waiting:
+                break
+            for at in waiting:
+                found = [row for row in rows if at < len(row) and row[at].strip()][:_SAMPLE_CELLS]
+                cells = [row[at].strip() for row in found if self._width == 1 or not _is_lone_text(row)]
+                labels = labelled(cells)
+                samples[at] = [cell for cell in cells if cell not in labels and cell != self.header.cells[at]]
+                samples[at] = samples[at] or [row[at].strip() for row in found]
+        return samples
+
+
+def _is_lone_text(row: Row) -> bool:
+    filled = [cell for cell in row if cell.strip()]
+    return len(filled) == 1 and filled[0].strip()[0].isalpha()
+
+
+def table_of_text(text: str) -> Table:
+    return Table(delimited_grid(lambda: io.StringIO(text, newline=None)))
+
+
+def read_rows(text: str) -> list[dict[str, str]]:
+    """The entries of a CSV text as they are written, so that invoice 42 does not become 42.0, nor 5% become 5."""
+    table = table_of_text(text)
+    rows = [row for cells, _ in table.batches() for row in zip(*cells, strict=True)]
+    names = {at: table.columns[at].name for at in table.shown}
+    return [{name: row[at] for at, name in names.items()} for row in rows]
