@@ -15,7 +15,6 @@ envs = typer.Typer(help="Build Python environments for the sandbox.", no_args_is
 @workspaces.command("add")
 def add_workspace(name: str, folder: Path) -> None:
     """Add a folder to config.toml under a name."""
-    from appliance.client.discovery import local_url
     from appliance.core.config.home import Home
     from appliance.inference.catalog.config_file import add_workspace
 
@@ -23,7 +22,7 @@ def add_workspace(name: str, folder: Path) -> None:
         raise UsageError(f"{folder} does not exist, or is not a folder")
     home = Home.find()
     add_workspace(home, name, folder.resolve())
-    note(f"Added {name}." + " Restart the daemon to use it." * bool(local_url(home)))
+    note(f"Added {name}.")
 
 
 @workspaces.command("list")
@@ -47,6 +46,18 @@ def add_env(name: str, packages: Annotated[list[str] | None, typer.Argument()] =
 
     environments.add(Home.find(), name, packages or [])
     note(f"Use it with `appliance run --env {name}`.")
+
+
+@envs.command("workbench")
+def add_workbench(
+    packages: Annotated[list[str] | None, typer.Argument(help="Further packages to put in it.")] = None,
+) -> None:
+    """Build the environment of runs that name none, for spreadsheets, Word files, PDFs and charts."""
+    from appliance.core.config.home import Home
+    from appliance.sandbox.mounts import environments
+
+    environments.add(Home.find(), environments.WORKBENCH, [*environments.WORKBENCH_PACKAGES, *(packages or [])])
+    note("The workbench is ready. Runs use it, unless they name an environment or their workspace has its own.")
 
 
 @envs.command("list")

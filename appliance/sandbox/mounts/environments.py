@@ -1,6 +1,7 @@
 """Python environments that the owner builds for the sandbox, where they are mounted read-only."""
 
 import fcntl
+import os
 import re
 import subprocess
 import sys
@@ -13,6 +14,20 @@ from appliance.core.errors import ApplianceError, NotFoundError, UsageError
 
 RECORD = "appliance.json"
 """Written last: a folder without it is a build that did not finish."""
+WORKBENCH = "workbench"
+"""The environment of runs that name none."""
+WORKBENCH_PACKAGES = {
+    "openpyxl": "xlsx",
+    "python-docx": "import docx",
+    "reportlab": "writes PDF",
+    "pypdf": "merges and splits PDF",
+    "matplotlib": "charts",
+    "pandas": "",
+    "pillow": "import PIL",
+}
+"""Each with what a model needs to know in order to choose it and import it."""
+_MOST_DESCRIBED = 20
+_OWN_ENVIRONMENTS = (".venv", "venv")
 _STANDARD_ERROR = 2
 
 
@@ -52,6 +67,37 @@ def locate(home: Home, name: str) -> Path:
     if not (folder / RECORD).is_file():
         raise NotFoundError(f"there is no environment {name!r}; make it with `appliance env add {name} PACKAGE...`")
     return folder
+
+
+def for_run(home: Home, name: str | None, workspace: Path) -> Path | None:
+    """The named environment, or else the workbench. A project that has an environment of its own keeps to that."""
+    if name:
+        return locate(home, name)
+    workbench = _folder(home, WORKBENCH)
+    return workbench if (workbench / RECORD).is_file() and not _own_environment(workspace) else None
+
+
+def describe(home: Home, name: str | None, workspace: Path) -> str:
+    """One line for the model, on what `python` can import in a run."""
+    folder = for_run(home, name, workspace)
+    record = fs.load(folder / RECORD) if folder else None
+    if not folder and (own := _own_environment(workspace)):
+        return f"`python` is the workspace's {own}. Nothing can be installed."
+    # A package may have been asked for with a version, or as a wheel's path.
+    requests = [Path(request).name for request in record["packages"]] if record else []
+    names = [re.split(r"[^\w.-]|-\d", request)[0].lower() for request in requests]
+    packages = [
+        f"{package} ({WORKBENCH_PACKAGES[package]})" if WORKBENCH_PACKAGES.get(package) else package
+        for package in dict.fromkeys(filter(None, names))
+    ]
+    if not packages:
+        return "`python` has only its standard library. Nothing can be installed."
+    more = " and more" if len(packages) > _MOST_DESCRIBED else ""
+    return f"`python` has {', '.join(packages[:_MOST_DESCRIBED])}{more}. Nothing can be installed."
+
+
+def _own_environment(workspace: Path) -> str | None:
+    return next((name for name in _OWN_ENVIRONMENTS if os.path.isfile(workspace / name / "pyvenv.cfg")), None)
 
 
 def _folder(home: Home, name: str) -> Path:
