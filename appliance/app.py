@@ -50,7 +50,7 @@ from appliance.store.keys import Keys
 from appliance.store.log import EventLog
 from appliance.store.tallies import Tallies
 from appliance.store.writer import Writer
-from appliance.tools.csv_reading import read_rows
+from appliance.tables.table import read_rows
 from appliance.tools.knowledge import memory_tools, search_tool, skill_tool
 from appliance.tools.toolbox import tool_names, toolbox
 
@@ -99,7 +99,7 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         memory, connectors = Memory(home.memory), ConfiguredConnectors(config, partial(_mcp_command, home, live))
         stack.push_async_callback(connectors.close)
         live.follow(connectors.reconfigure)
-        toolset, find_env = _toolset(home, library, memory, connectors.by_name), partial(environments.locate, home)
+        toolset, find_env = _toolset(home, library, memory, connectors.by_name), partial(environments.for_run, home)
         runs = Runs(
             Services(home, live, models, stages, toolset, find_env),
             EventLog(db, writer),

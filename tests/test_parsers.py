@@ -27,7 +27,7 @@ from appliance.runs.attachments import place_of
 from appliance.schedule import host
 from appliance.schedule.task_file import load_task
 from appliance.store.config import load_config
-from appliance.tools.csv_reading import read_rows
+from appliance.tables.table import read_rows
 from appliance.tools.declared import declared_tool
 
 EXAMPLES = Path(__file__).parent.parent / "examples"

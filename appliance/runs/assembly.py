@@ -47,7 +47,7 @@ class Services:
     models: Models
     stages: Stages
     toolset: Toolset
-    find_env: Callable[[str], Path]
+    find_env: Callable[[str | None, Path], Path | None]
 
     @property
     def config(self) -> Config:
@@ -61,7 +61,7 @@ class Services:
         if settings.profile:
             load_profile(settings.profile, self.home.profiles)
         if settings.env:
-            self.find_env(settings.env)
+            self.find_env(settings.env, settings.workspace)
         if isinstance(settings.verify, str):
             load_agent(self.home.agents, settings.verify)
         for step in settings.workflow.steps if settings.workflow else ():
@@ -71,7 +71,7 @@ class Services:
     async def stage(self, run_id: str, settings: Settings) -> Stage:
         if settings.scratch:
             settings.workspace.mkdir(mode=0o700, parents=True, exist_ok=True)
-        python = self.find_env(settings.env) if settings.env else None
+        python = self.find_env(settings.env, settings.workspace)
         access = Policy(self.config.permissions, settings).access(python)
         further = {
             "skills": {name: skill.folder for name, skill in self._skills(settings).items()},
