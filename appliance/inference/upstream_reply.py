@@ -9,10 +9,10 @@ from pydantic_core import from_json
 
 from appliance.core.chat import ChatRequest, ChosenToken, Message, Reply, TextDelta, ToolCall, Usage
 from appliance.core.value import JsonObject
-from appliance.inference.dialects.recovery import openings, recover_calls, repeats
+from appliance.inference.dialects.recovery import BROKEN, may_be_call, openings, recover
+from appliance.inference.dialects.transcript import watch
 
 _DROPPED = "That call was dropped, with any after it."
-_BROKEN_CALL = "a call written as text could not be read, and was dropped."
 
 
 @dataclass
@@ -27,6 +27,7 @@ class ReplyReader:
     def __init__(self, request: ChatRequest) -> None:
         self._request = request
         self._may_call = bool(request.tools) and request.tool_choice != "none"
+        self._openings = watch(openings(tool.name for tool in request.tools))
         self._shown: list[str] = []
         self._held = ""
         self._suspect = False
@@ -92,12 +93,13 @@ class ReplyReader:
         """Adds the calls that the server's parser missed, and says if one was begun that cannot be read."""
         tools = self._request.tools
         quoted = [message.content for message in self._request.messages if message.role in ("user", "tool")]
-        text, written = recover_calls(text, tools, quoted)
+        found = recover(text, tools, quoted)
+        written = found.calls
         if not (parsed or written or text.strip()):
-            written = recover_calls(reasoning, tools, quoted)[1]
+            written = recover(reasoning, tools, quoted).calls
         known = [(call.name, call.arguments) for call in parsed]
         calls = parsed + [call for call in written if (call.name, call.arguments) not in known]
-        return text, calls, _BROKEN_CALL if _holds_broken_call(text, quoted) else None
+        return found.text, calls, BROKEN if found.broken else None
 
     def _as_requested(self, calls: list[ToolCall]) -> tuple[list[ToolCall], str | None]:
         """Servers pass over these demands in silence, as Ollama does all three."""
@@ -119,11 +121,12 @@ class ReplyReader:
         self._held += text
         if self._suspect:
             return ""
-        starts = [at for opening in openings() if (at := self._held.find(opening)) >= 0]
-        self._suspect = bool(starts)
-        tails = range(max(0, len(self._held) - max(map(len, openings()))), len(self._held))
-        starts += [at for at in tails if any(opening.startswith(self._held[at:]) for opening in openings())]
-        cut = min(starts, default=len(self._held))
+        before = "".join(self._shown[-2:])
+        cut = self._openings.safe(self._held)
+        for opening in self._openings.find_all(self._held):
+            if may_be_call(before + self._held[: opening.start()], opening[0]):
+                self._suspect, cut = True, min(cut, opening.start())
+                break
         released, self._held = self._held[:cut], self._held[cut:]
         return released
 
@@ -161,13 +164,6 @@ def _not_yet_shown(text: str, shown: str) -> str:
         if text.startswith(beginning):
             return text.removeprefix(beginning)
     return ""
-
-
-def _holds_broken_call(text: str, quoted: list[str]) -> bool:
-    """Whether a line begins with a tag that opens a call, other than in a block of code or in a quotation."""
-    tags = tuple(opening for opening in openings() if opening.startswith(("<", "[TOOL")))
-    outside_code = "".join(text.split("```")[::2])
-    return any(line.lstrip().startswith(tags) and not repeats(line, quoted) for line in outside_code.splitlines())
 
 
 def _from_infill(chunk: JsonObject) -> JsonObject:

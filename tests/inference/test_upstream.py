@@ -17,7 +17,7 @@ from appliance.inference.upstream_refusal import Refusal
 from tests.scripted import Raw, ScriptedModel, call, delta
 
 HI = (Message(role="user", content="Hi."),)
-TOOLS = (ToolSpec(name="light"), ToolSpec(name="door"))
+TOOLS = (ToolSpec(name="light"), ToolSpec(name="door", parameters={"properties": {"state": {"type": "string"}}}))
 PHOTO = (Message(role="user", content="What?", images=(Image.of("image/png", b"png"),)),)
 WRITTEN = '<tool_call>{"name": "light", "arguments": {}}</tool_call>'
 
@@ -164,13 +164,24 @@ def test_a_dropped_call_is_reported_beside_a_whole_one(server, said):
     server.says(said)
     got = reply(server, tools=TOOLS)
     assert [made.name for made in got.message.calls] == ["light"]
-    assert "dropped" in got.malformed
+    assert got.malformed
 
 
 def test_a_written_call_is_recovered_beside_one_that_the_server_parsed(server):
     server.says(Raw(delta(tool_calls=[{"function": call("door")}]), delta("stop", content=WRITTEN)))
     got = reply(server, tools=TOOLS)
     assert ([made.name for made in got.message.calls], got.malformed) == (["door", "light"], None)
+
+
+@pytest.mark.parametrize("prose", ['door(state="open")', '{"tool": "door", "args": {"state": "open"}}'])
+def test_a_call_written_as_prose_is_recovered_and_never_shown(server, prose):
+    async def work(upstream):
+        return [piece async for piece in upstream.generate(ChatRequest(messages=HI, tools=TOOLS))]
+
+    server.says(f"I will open it.\n{prose}")
+    _, *deltas, got = using(server.url, work)
+    assert [(made.name, made.arguments) for made in got.message.calls] == [("door", {"state": "open"})]
+    assert "".join(each.text for each in deltas).strip() == "I will open it."
 
 
 def test_a_tag_in_a_block_of_code_is_no_broken_call(server):

@@ -76,7 +76,8 @@ class Client:
         }
         config = {"provider": {"box": provider}, "model": "box/main", "autoupdate": False, "share": "disabled"}
         self.box.write({".config/opencode/opencode.json": json.dumps(config)}, self.home)
-        return self.run("opencode", "run", TASK, OPENCODE_DISABLE_MODELS_FETCH="1", OPENCODE_DISABLE_DEFAULT_PLUGINS="1")
+        offline = {"OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1"}
+        return self.run("opencode", "run", TASK, **offline)
 
 
 def script(box, *replies):
