@@ -1,5 +1,6 @@
 """Deciding whether the model's last word ends the run. Its own claim to be done proves nothing."""
 
+from appliance.agent.false_claims import is_unfounded
 import json
 import re
 import time
@@ -22,9 +23,9 @@ _MOST_VERIFIED = 8000
 
 
 class CompletionCheck:
-    def __init__(self, children: ChildRuns, hooks: Hooks, truncator: Truncator, text_now: TextNow, small: bool) -> None:
+    def __init__(self, children: ChildRuns, hooks: Hooks, truncator: Truncator, text_now: TextNow, small: bool, aids: bool = False) -> None:
         self._children, self._journal, self._stage = children, children.journal, children.stage
-        self._small = small
+        self._small, self._aids = small, aids
         self._hooks = hooks
         self._truncator = truncator
         self._text_now = text_now
@@ -34,6 +35,9 @@ class CompletionCheck:
         settings, answer = state.asked.settings, proposal.message.content.strip()
         if problem := _unusable(proposal):
             return Nudged(cause="malformed", text=phrase("malformed", problem=problem))
+        if self._aids and is_unfounded(state, answer):
+            told = "nothing_changed" if state.snapshot == state.start.snapshot else "last_change_failed"
+            return Nudged(cause="malformed", text=phrase(told), unfounded=True)
         if settings.answer_schema is not None:
             options = options_of(settings.answer_schema)
             same = [

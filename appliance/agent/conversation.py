@@ -22,7 +22,9 @@ class Conversation:
     brief: Briefed | None = None
     entries: tuple[Entry, ...] = ()
     seen: dict[str, str] = field(default_factory=dict)
+    lines_known: dict[str, int] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    todo: tuple[str, ...] = ()
     mode: Mode | None = None
     """The mode in which the model was last briefed."""
 
@@ -37,7 +39,7 @@ class Conversation:
             if entry.seq == recap_at:
                 entries.append(Entry(entry.seq, "recap", Message(role="user", content=cut.recap or "")))
             elif entry.seq in cut.cleared and entry.seq not in dropped:
-                message = entry.message.model_copy(update={"content": cut.cleared[entry.seq]})
+                message = entry.message.model_copy(update={"content": cut.cleared[entry.seq], "images": ()})
                 entries.append(Entry(entry.seq, "cleared", message))
             elif entry.seq not in dropped:
                 entries.append(entry)

@@ -1,4 +1,4 @@
-"""The limits on a run. A failure's code is the name of the setting that raises the limit."""
+"""The limits on a run. Where a setting raises a limit, its name is the failure's code."""
 
 from appliance.agent.journal import Journal
 from appliance.agent.state import RunState
@@ -34,6 +34,8 @@ def _stuck(state: RunState) -> RunFailure | None:
         return _reached(
             "max_verifications", f"the verifier found the work unsupported {spent.verifications} times. {found}"
         )
+    if state.attempt.unfounded_claims > 1:
+        return _reached("not_done", "the model twice gave the task as done, without making the change")
     if spent.malformed >= limits.max_malformed:
         last = state.conversation.entries[-1].message.content[:200]
         return _reached("max_malformed", f"{spent.malformed} malformed replies in a row. The last got: {last}")
@@ -56,6 +58,10 @@ def _overspent(journal: Journal) -> RunFailure | None:
             "max_tokens", f"{spent.tokens} tokens were computed, and the limit is {limits.max_tokens}{failing}"
         )
     return None
+
+
+def steps_left(journal: Journal) -> int:
+    return min(each.state.asked.settings.limits.max_steps - each.state.spent.steps for each in journal.lineage)
 
 
 def tokens_left(journal: Journal) -> int:

@@ -3,6 +3,10 @@
 Nothing is carried from one pass to the next, so a run resumes from its log by simply entering the loop again.
 """
 
+from appliance.agent.model_calls import consult
+from appliance.agent.prompts.phrases import phrase
+from appliance.core.chat import Message, ModelInfo
+from appliance.core.errors import ModelError, UsageError
 import time
 from dataclasses import dataclass
 
@@ -27,6 +31,11 @@ class Loop:
     context: Context
     gate: Gate
     completion: CompletionCheck
+    info: ModelInfo
+    """The model that the harness and the context were made for."""
+    aids: bool
+    defaults: ChatRequest
+    """Its sampling and reasoning budget hold where the harness and the run choose none."""
 
     async def run(self) -> RunFailure | None:
         """Work until there is an answer or a question for a person, or else return why the run has failed."""
@@ -40,11 +49,25 @@ class Loop:
             elif state.proposal:
                 await self.journal.record(await self.completion.weigh(state.proposal))
             elif failure := exceeded(self.journal):
-                return failure
+                return await self._with_summary(failure)
             else:
                 with self.journal.stepping():
                     await self.journal.record(await self._step())
         return None
+
+    async def _with_summary(self, failure: RunFailure) -> RunFailure:
+        """A run that is out of steps still fails, but the owner learns how far it got."""
+        if not (self.aids and failure.code == "max_steps" and self.journal.state.attempt.results):
+            return failure
+        question = Message(role="user", content=phrase("closing_summary"))
+        try:
+            request, _ = await self.context.next_request()
+            update = {"messages": (*request.messages, question), "tool_choice": "none", "max_tokens": 160}
+            request = request.model_copy(update=update | {"reasoning_tokens": 0})
+            summary = await consult(self.model, self.journal, "closing summary", request, logged_from=-1)
+        except (ModelError, UsageError):
+            return failure
+        return RunFailure(code=failure.code, message=f"{failure.message}. The model's own summary: {summary}")
 
     async def _step(self) -> Replied:
         while True:
@@ -59,11 +82,16 @@ class Loop:
         state, began = self.journal.state, time.monotonic()
         settings = state.asked.settings
         allowed = min(filter(None, (request.max_tokens, settings.reply_tokens, max(1, tokens_left(self.journal)))))
+        sampling = request.sampling.over(self.defaults.sampling)
+        if self.aids and state.attempt.last_nudge == "malformed":
+            sampling = request.sampling  # The model's own is less likely to go the same way again.
         request = request.model_copy(
-            update={"max_tokens": allowed, "sampling": settings.sampling.over(request.sampling)}
+            update={"max_tokens": allowed, "sampling": settings.sampling.over(sampling), "prepared_for": self.info}
         )
+        if request.reasoning_tokens is None:
+            request = request.model_copy(update={"reasoning_tokens": self.defaults.reasoning_tokens})
         only_answers = state.attempt.last_nudge == "schema" or settings.tools == ()
-        if settings.answer_schema is not None and only_answers and (await self.model.info()).patterns:
+        if settings.answer_schema is not None and only_answers and self.info.patterns:
             # Only now: a schema forced while there is work to do would keep a small model from doing it.
             update = {"json_schema": settings.answer_schema, "pattern": None, "tool_choice": "none"}
             request = request.model_copy(update=update)

@@ -1,5 +1,7 @@
 """The state of a run: a fold over its events, which costs the same for the thousandth as for the first."""
 
+from typing import NamedTuple
+from appliance.core.account import account
 import json
 from collections import deque
 from collections.abc import Iterable
@@ -27,9 +29,14 @@ from appliance.core.stage import Change
 _RECENT_CALLS = 12
 
 
-def fingerprint(call: ToolCall, digest: str, snapshot: int) -> int:
+class Fingerprint(NamedTuple):
+    call: int
+    result: int
+
+
+def fingerprint(call: ToolCall, digest: str, snapshot: int) -> Fingerprint:
     """Equal for two calls with the same arguments and result, between which no file changed."""
-    return hash((call.name, json.dumps(call.arguments, sort_keys=True), digest, snapshot))
+    return Fingerprint(hash((call.name, json.dumps(call.arguments, sort_keys=True))), hash((digest, snapshot)))
 
 
 @dataclass
@@ -43,11 +50,17 @@ class Spent:
     denials: int = 0
     checks: int = 0
     verifications: int = 0
-    recent: deque[int] = field(default_factory=lambda: deque(maxlen=_RECENT_CALLS))
+    recent: deque[Fingerprint] = field(default_factory=lambda: deque(maxlen=_RECENT_CALLS))
 
     @property
     def repeats(self) -> int:
         return self.recent.count(self.recent[-1]) if self.recent else 0
+
+    def note_call(self, call: Fingerprint) -> None:
+        """A call that is made again and gives something new shows progress, as polling does, and so ends any loop."""
+        if call not in self.recent and any(earlier.call == call.call for earlier in self.recent):
+            self.recent.clear()
+        self.recent.append(call)
 
 
 @dataclass(frozen=True)
@@ -65,6 +78,18 @@ class Attempt:
     briefed: bool = False
     results: list[e.ToolFinished] = field(default_factory=list)
     last_nudge: str | None = None
+    unfounded_claims: int = 0
+
+
+@dataclass
+class Turn:
+    """One reply, while its calls are carried out."""
+
+    snapshot: int = 0
+    """The stage before them."""
+    dropped: str | None = None
+    """What was wrong with a further call, which could not be read."""
+    finished: list[Fingerprint] = field(default_factory=list)
 
 
 class RunState:
@@ -93,6 +118,7 @@ class RunState:
         self.abandoned: list[tuple[str | None, e.Abandoned]] = []
         """The approach of each attempt thrown away since the last thing asked, and why."""
 
+        self.turn = Turn()
         self.pending: list[ToolCall] = []
         self.started = 0
         """How many of the pending calls have begun."""
@@ -166,6 +192,8 @@ class RunState:
             case e.Briefed():
                 self.attempt.briefed, self.attempt.snapshot = True, self.snapshot
                 self.conversation = replace(self.conversation, brief=event, mode=self.asked.settings.mode)
+                whole = {path: len(lines) for path, lines in event.shown.items() if 0 not in lines}
+                self._learn(event.seen, whole)
                 opening = Message(role="user", content=event.opening)
                 self._add(Entry(event.seq, "task", opening, event.task or self.asked.task))
                 if self.steps == 0:
@@ -176,6 +204,7 @@ class RunState:
                 self._count(event.usage)
             case e.Nudged():
                 self.proposal, self.attempt.last_nudge = None, event.cause
+                self.attempt.unfounded_claims += event.unfounded
                 self.spent.checks += event.cause in ("check", "hook")
                 self.spent.verifications += event.cause == "verifier"
                 self.spent.malformed += event.cause in ("malformed", "schema")
@@ -240,7 +269,7 @@ class RunState:
                 self.epoch, self.verification = event.seq, None
                 self.route = None if isinstance(event, e.Asked) else self.route
             case e.Called():
-                self.pending = [event.call]
+                self.pending, self.turn = [event.call], Turn(self.snapshot)
             case e.Delegated() if event.run not in self.children:
                 self.children.append(event.run)
             case e.Charged():
@@ -283,29 +312,51 @@ class RunState:
         self.steps, self.spending, self.attempt.last_nudge = event.step, event.context, None
         self.spent.steps += 1
         self._count(event.usage)
-        self.pending = list(event.message.calls)
+        self.pending, self.turn = list(event.message.calls), Turn(self.snapshot, event.malformed)
         self.proposal = None if self.pending else event
         if self.pending or event.message.content:
             self._add(Entry(event.seq, "reply", event.message))
 
+    def _learn(self, seen: dict[str, str], lines_known: dict[str, int]) -> None:
+        """What was read of an earlier version of a file says nothing about this one."""
+        before = self.conversation
+        outdated = {path: 0 for path, digest in seen.items() if before.seen.get(path) != digest}
+        self.conversation = replace(before, seen=before.seen | seen, lines_known=before.lines_known | outdated | lines_known)
+
     def _finished(self, event: e.ToolFinished) -> None:
-        notes = self.conversation.notes + ((event.noted,) if event.noted else ())
-        self.conversation = replace(self.conversation, seen=self.conversation.seen | event.seen, notes=notes)
+        self._learn(event.seen, {} if event.aside else event.lines_known)
+        if event.noted:
+            self.conversation = replace(self.conversation, notes=(*self.conversation.notes, event.noted))
+        if event.todo is not None:
+            self.conversation = replace(self.conversation, todo=event.todo)
         if event.retrieved is not None:
             self.retrieved |= event.retrieved
             self.last_retrieved, self.searched = event.retrieved, True
         if event.aside:
             return
-        call = self.pending.pop(0)
+        self.pending.pop(0)
+        call = event.call
         self.started, self.decision = max(0, self.started - 1), None
         self.attempt.results.append(event)
-        self._add(Entry(event.seq, "result", Message(role="tool", content=event.output, call_id=call.id)))
+        message = Message(role="tool", content=event.output, call_id=call.id, images=event.images)
+        self._add(Entry(event.seq, "result", message))
         if event.exit_code is not None or event.outcome == "unknown":
-            command = call.arguments["command"] if call.name == "shell" else f"{call.name} {json.dumps(call.arguments)}"
+            command = call.arguments.get("command") if call.name == "shell" else None
+            command = str(command or f"{call.name} {json.dumps(call.arguments)}")
             self.commands.append(CommandRecord(command=command, exit_code=event.exit_code))
+        self._count_call(event)
+
+    def _count_call(self, event: e.ToolFinished) -> None:
+        """A reply counts once as malformed or as a repeat, however many calls it has."""
         self.spent.denials += event.outcome == "denied"
-        self.spent.malformed = self.spent.malformed + 1 if event.outcome == "invalid" else 0
-        self.spent.recent.append(fingerprint(event.call, event.digest or event.output, event.snapshot))
+        if event.outcome != "invalid":
+            self.spent.malformed = 0
+        elif not self.turn.finished:
+            self.spent.malformed += 1
+        finished = fingerprint(event.call, event.digest or event.output, event.snapshot)
+        if finished not in self.turn.finished:
+            self.spent.note_call(finished)
+        self.turn.finished.append(finished)
 
     def summary(self) -> RunSummary:
         settings, data = self.asked.settings, self.data
@@ -347,4 +398,5 @@ class RunState:
             evidence=Evidence(commands=tuple(self.commands), check=self.check, verification=self.verification),
             context=self.spending,
             children=tuple(self.children),
+            account=account(self.applied, self.staged),
         )

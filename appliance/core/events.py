@@ -1,5 +1,6 @@
 """Everything that can happen in a run. The log of these is the only truth about it."""
 
+from appliance.core.chat import Image
 from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Literal, Protocol
@@ -55,6 +56,8 @@ class Briefed(_Event):
     """The lines of each file that the opening shows, by number."""
     task: Annotated[str | None, INTERNAL] = None
     """The part of the opening that states the task, for a harness that repeats it later."""
+    seen: Annotated[dict[str, str], INTERNAL] = Field(default_factory=dict)
+    """A digest for each file that the opening shows."""
 
 
 class Replied(_Event):
@@ -86,6 +89,8 @@ class Nudged(_Event):
     type: Literal["nudged"] = "nudged"
     cause: Literal["malformed", "schema", "check", "hook", "verifier"]
     text: str
+    unfounded: Annotated[bool, INTERNAL] = False
+    """The reply reported a change that was not made."""
 
 
 class ApprovalAsked(_Event):
@@ -131,6 +136,12 @@ class ToolFinished(_Event):
     """The tool had nothing to give, and `output` only says so."""
     digest: Annotated[str | None, INTERNAL] = None
     """Of the tool's own text, before the gate cut it or added remarks."""
+    lines_known: Annotated[dict[str, int], INTERNAL] = Field(default_factory=dict)
+    todo: Annotated[tuple[str, ...] | None, INTERNAL] = None
+    images: Annotated[tuple[Image, ...], INTERNAL] = ()
+    meant_to_write: Annotated[bool, INTERNAL] = False
+    acted_outside: Annotated[bool, INTERNAL] = False
+    """It may have changed something that the stage does not hold."""
     snapshot: int
     seconds: float = 0
 

@@ -253,6 +253,8 @@ class Run(RunSummary):
     evidence: Evidence
     context: Spending | None
     children: tuple[str, ...] = ()
+    account: str = ""
+    """What changed, in the program's own words and not the model's."""
 
 
 class Answer(Value):

@@ -1,5 +1,6 @@
 """What a tool is, to the gate."""
 
+from appliance.core.chat import Image
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -24,6 +25,13 @@ class ToolContext:
     since: float
     """When the work began. What the model knows of a file may be as old as this."""
     call_id: str = ""
+    aids: bool = False
+    """Results say more, and no unread file is overwritten. Off for the baseline, and where a program reads them."""
+    lines_known: Mapping[str, int] = field(default_factory=dict)
+    """For each file in `seen`, how many lines the model has been shown, from the first and without a gap."""
+    is_output: Callable[[str], bool] = lambda path: False
+    """Whether the task declares this path as its own output."""
+    vision: bool = False
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,7 @@ class Listing:
     paths: tuple[str, ...]
     """A folder's ends with a slash."""
     complete: bool
+    sizes: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,8 @@ class Match:
     path: str
     line: int = 0
     text: str = ""
+    is_context: bool = False
+    """It is only near a line that matches."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +75,9 @@ class Result:
     empty: bool = False
     """There was nothing to give. The text says so, since a model takes silence for a fault."""
     data: Listing | FilePage | Matches | None = None
+    lines_known: dict[str, int] = field(default_factory=dict)
+    todo: tuple[str, ...] | None = None
+    images: tuple[Image, ...] = ()
 
     @classmethod
     def of_output(cls, text: str, ok: bool = True, exit_code: int | None = None) -> "Result":
@@ -86,6 +100,12 @@ class Tool:
     """It can act outside the box, so it is asked about unless a rule allows it."""
     hands_over: Callable[[JsonObject], bool] | None = None
     """Its work is a run with a log of its own, so it can be taken up again. Tells whether a call will only read."""
+    aliases: tuple[str, ...] = ()
+    """Other agents' names for it, which a model may have learnt."""
+    argument_aliases: Mapping[str, str | None] = field(default_factory=dict)
+    """Likewise for its arguments. One that stands for None is dropped."""
+    takes_paths: bool = False
+    """Its `path`, `source` and `destination` name files in the sandbox."""
 
 
 def relative_path(path: str, workspace: Path) -> str:

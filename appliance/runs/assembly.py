@@ -1,5 +1,8 @@
 """Putting one run's parts together."""
 
+from appliance.agent.harness.profile import Profile
+from appliance.agent.harness.standard import StandardHarness
+from appliance.core.chat import ChatRequest, ModelInfo, Sampling
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -99,8 +102,12 @@ class Services:
         profile_name = brief.profile if brief else settings.profile or info.profile
         profile = load_profile(profile_name, self.home.profiles)
 
+        # The guide's forms stand for the built-in tools, so a run with tools of its own choosing goes without.
+        guide = profile.guide if settings.tools is None and not settings.mcp else None
+        aids = profile.aids and not guide and not settings.ask
+
         truncator = Truncator(model, stage, info.context)
-        children, gate, hooks = await self._equip(journal, stage, think, truncator)
+        children, gate, hooks = await self._equip(journal, stage, think, truncator, aids, info.vision)
         owners = (
             instructions.from_home(self.home.config),
             settings.instructions,
@@ -111,22 +118,33 @@ class Services:
         facts_room, skills_room = min(self.config.memory_tokens, info.context // 10), min(info.context // 6, 4000)
         memory_index = MemoryIndex(model, memory, facts_room, skills, skills_room)
         standing = "\n\n".join(filter(None, owners))
-        parts = HarnessContext(journal, model, gate, stage, profile, profile_name, standing, memory_index)
-        # The guide's forms stand for the built-in tools, so a run with tools of its own choosing goes without.
-        guide = profile.guide if settings.tools is None and not settings.mcp else None
-        harness: Harness = GuidedHarness(parts, guide, info.patterns) if guide else PlainHarness(parts)
-        harness = AnsweringHarness(parts) if settings.ask else harness
+        parts = HarnessContext(journal, model, gate, stage, profile, profile_name, standing, memory_index, info.context)
+        harness: Harness
+        if settings.ask:
+            harness = AnsweringHarness(parts)
+        elif guide:
+            harness = GuidedHarness(parts, guide, info.patterns)
+        else:
+            harness = StandardHarness(parts) if aids else PlainHarness(parts)
         context = Context(journal, model, stage, harness.render, info.context, profile.reply_tokens)
         completion = CompletionCheck(
-            children, hooks, truncator, self.toolset.documents.text_now, small=profile.guide is not None
+            children, hooks, truncator, self.toolset.documents.text_now, small=profile.guide is not None, aids=aids
         )
-        return Loop(journal, model, harness, context, gate, completion)
+        defaults = self._request_defaults(state.route.model if state.route else settings.model, info, profile)
+        return Loop(journal, model, harness, context, gate, completion, info, aids, defaults)
+
+    def _request_defaults(self, model: str, info: ModelInfo, profile: Profile) -> ChatRequest:
+        """On a CPU, thinking would take minutes of every task. What the owner has set for the model still holds."""
+        config = self.config.models.get(model)
+        if not (profile.aids and info.on_cpu and config) or "reasoning_tokens" in config.model_fields_set:
+            return ChatRequest(messages=())
+        return ChatRequest(messages=(), reasoning_tokens=0, sampling=config.sampling.over(Sampling(temperature=0)))
 
     def _skills(self, settings: Settings) -> Mapping[str, Skill]:
         return self.toolset.skills() if settings.tools is None or "load_skill" in settings.tools else {}
 
     async def _equip(
-        self, journal: Journal, stage: Stage, think: Think, truncator: Truncator
+        self, journal: Journal, stage: Stage, think: Think, truncator: Truncator, aids: bool = False, vision: bool = False
     ) -> tuple[ChildRuns, Gate, Hooks]:
         state, further = journal.state, dict[str, Tool]()
         settings, tools = state.asked.settings, dict[str, Tool]()
@@ -139,8 +157,10 @@ class Services:
         if settings.depth < settings.limits.max_depth and (agents := usable_agents(self.home.agents)):
             further[delegation.NAME] = delegation.delegate_tool(children, agents)
         tools |= self.toolset.tools(state.id, settings, state.retrieved, further)
+        if not aids and settings.tools is None:
+            tools.pop("todo", None)
         hooks = Hooks(self.config.hooks, self.home.config, state.id, settings.workspace)
         # `plan` asks about no command, so a reader must not be a way round a `manual` run above it.
         manual = not settings.call and any(each.state.asked.settings.mode == "manual" for each in journal.lineage)
         policy = Policy(self.config.permissions, settings.model_copy(update={"mode": "manual"}) if manual else settings)
-        return children, Gate(journal, stage, tools, policy, hooks, truncator), hooks
+        return children, Gate(journal, stage, tools, policy, hooks, truncator, aids, vision), hooks

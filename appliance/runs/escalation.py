@@ -1,5 +1,6 @@
 """Getting a run to an answer: in its time limit, on the model that its route picks, and on the next if that fails."""
 
+from appliance.core.model_errors import ModelSwitchedError
 import asyncio
 from functools import partial
 
@@ -44,10 +45,21 @@ async def _attempt(services: Services, stage: Stage, journal: Journal) -> RunFai
             if choice := await services.models.choose(asked.settings.model, work):
                 await journal.record(Routed(choice=choice, scope="run"))
         return await (await services.worker(journal, stage, partial(think, services, stage))).run()
+    except ModelSwitchedError as switch:
+        await _fit_to_fallback(services, stage, journal, switch.choice.model)
+        return await _attempt(services, stage, journal)
     except StorageError:
         raise
     except ApplianceError as error:
         return RunFailure.of(error)
+
+
+async def _fit_to_fallback(services: Services, stage: Stage, journal: Journal, fallback: str) -> None:
+    """The conversation goes on in the fallback's own window. One that was put in another profile's way starts over."""
+    settings, brief = journal.state.asked.settings, journal.state.conversation.brief
+    info = await services.models.get(settings.model, fallback).info()
+    if brief and brief.profile != (settings.profile or info.profile):
+        await abandon(stage, journal, f"{fallback} takes over, with the profile {info.profile}")
 
 
 async def _escalate(stage: Stage, journal: Journal, failure: RunFailure) -> bool:

@@ -34,7 +34,7 @@ class EventLog:
     def events(self, run_id: str, after: int = 0, limit: int = -1) -> list[Event]:
         rows = self._db.execute(
             "SELECT data FROM events WHERE run = ? AND seq > ? ORDER BY seq LIMIT ?", (run_id, after, limit)
-        )
+        ).fetchall()  # A cursor left open by an error would keep this connection from seeing later writes.
         return [read_event(data) for (data,) in rows]
 
     def find(self, prefix: str) -> RunSummary:
@@ -68,7 +68,7 @@ class EventLog:
     def of_task(self, name: str, limit: int = -1) -> list[RunSummary]:
         rows = self._db.execute(
             "SELECT summary FROM runs WHERE scheduled = ? ORDER BY created DESC LIMIT ?", (name, limit)
-        )
+        ).fetchall()
         return [RunSummary.model_validate_json(summary) for (summary,) in rows]
 
     def stale(self, before: float) -> list[str]:

@@ -1,6 +1,6 @@
 """Declaring a built-in tool: its arguments are a class, whose docstring is what the model reads."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import TypeVar
 
 from appliance.core.chat import ToolSpec
@@ -9,9 +9,21 @@ from appliance.core.value import JsonObject, Value
 
 A = TypeVar("A", bound=Value)
 
+_COMMON_ALIASES: dict[str, str | None] = {
+    **dict.fromkeys(("file_path", "file", "filename", "target_file", "absolute_path", "dir", "directory", "folder"), "path"),
+    **dict.fromkeys(("src", "from", "source_path", "old_path"), "source"),
+    **dict.fromkeys(("dst", "dest", "to", "target", "destination_path", "new_path"), "destination"),
+    **dict.fromkeys(("description", "explanation", "justification"), None),
+}
+
 
 def tool(
-    arguments: type[A], *, reads_only: bool = False, only_writes: bool = False
+    arguments: type[A],
+    *,
+    reads_only: bool = False,
+    only_writes: bool = False,
+    aliases: tuple[str, ...] = (),
+    argument_aliases: Mapping[str, str | None] | None = None,
 ) -> Callable[[Callable[[A, ToolContext], Awaitable[Result]]], Tool]:
     schema = arguments.model_json_schema()
     description = schema.pop("description")
@@ -26,6 +38,15 @@ def tool(
             return await handler(arguments.model_validate(given), context)
 
         spec = ToolSpec(name=handler.__name__, description=description, parameters=schema)
-        return Tool(spec, run, reads_only, only_writes)
+        known = {**_COMMON_ALIASES, **(argument_aliases or {})}
+        return Tool(
+            spec,
+            run,
+            reads_only,
+            only_writes,
+            aliases=aliases,
+            argument_aliases={alias: name for alias, name in known.items() if name in (None, *schema["properties"])},
+            takes_paths=bool({"path", "destination"} & schema["properties"].keys()),
+        )
 
     return declare

@@ -1,5 +1,7 @@
 """Reading and writing one file. Both are commands in the sandbox, so the mounts decide what can be reached."""
 
+import difflib
+from posixpath import basename
 import hashlib
 
 from appliance.core.formats.text_encoding import SavedText
@@ -42,6 +44,16 @@ async def load(path: str, context: ToolContext) -> bytes | None:
 def missing(path: str) -> ToolError:
     where = "Only the workspace can be reached; use a path relative to it" if path.startswith("/") else None
     return ToolError(f"There is no file {path}. {where or 'List the files to find the right path'}.")
+
+
+async def missing_with_hint(path: str, context: ToolContext) -> ToolError:
+    """Also names the files that were probably meant."""
+    find = ["find", ".", "-maxdepth", "4", "-name", ".git", "-prune", "-o", "-type", "f", "-printf", r"%P\0"]
+    outcome = await context.stage.run(Command(find, output_bytes=100_000, seconds=5, merge_output=False))
+    paths = outcome.stdout.decode(errors="replace").split("\0")[:-1]
+    same_name = [each for each in paths if basename(each).casefold() == basename(path).casefold()]
+    similar = same_name[:3] or difflib.get_close_matches(path[:200], paths, n=3, cutoff=0.75)
+    return ToolError(f"There is no file {path}. There is: {', '.join(similar)}") if similar else missing(path)
 
 
 def as_text(path: str, content: bytes) -> SavedText:

@@ -1,6 +1,5 @@
 """Tools that read and change one file."""
 
-import difflib
 import time
 
 from pydantic import Field
@@ -9,54 +8,72 @@ from appliance.core.formats.text_encoding import SavedText
 from appliance.core.stage import Command
 from appliance.core.tool import FilePage, Result, ToolContext, ToolError, relative_path
 from appliance.core.value import Value
-from appliance.tools import file_access
+from appliance.tools import file_access, near_text
 from appliance.tools.builtin import tool
+from appliance.tools.short_diff import short_diff
+
 
 
 class _Read(Value):
-    """Read a text file, a page at a time."""
+    """Read a file. A long one comes a page at a time."""
 
     path: str
     offset: int = Field(1, description="First line")
-    limit: int = Field(2000, description="Most lines")
+    limit: int = Field(2000, description="Most lines. Usually left out")
 
 
-@tool(_Read, reads_only=True)
+@tool(
+    _Read,
+    reads_only=True,
+    aliases=("read", "cat", "view", "view_file", "open_file"),
+    argument_aliases={"start_line": "offset", "start": "offset", "max_lines": "limit", "lines": "limit"},
+)
 async def read_file(call: _Read, context: ToolContext) -> Result:
     path, first = relative_path(call.path, context.workspace), max(call.offset, 1)
     content = await file_access.load(path, context)
     if content is None:
-        raise file_access.missing(path)
+        raise await file_access.missing_with_hint(path, context)
     if len(content) > file_access.MAX_BYTES:
-        script = 'tail -n "+$2" < "$1" | head -c "$3"'
-        outcome = await context.stage.run(
-            Command(["sh", "-c", script, "read", path, str(first), str(8 * context.page)])
-        )
-        if not outcome.stdout:
-            raise ToolError(f"{path} has fewer than {first} lines. Use a smaller offset.")
-        if b"\0" in outcome.stdout:
-            raise ToolError(f"{path} is not a text file, or not UTF-8. Use a shell command to inspect it.")
-        lines = (
-            outcome.stdout.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").removesuffix("\n").split("\n")
-        )
-        total = "a very large file"
+        lines, total = await _lines_of_large_file(path, first, context), None
     else:
-        lines = file_access.as_text(path, content).text.removesuffix("\n").split("\n")
-        lines, total = lines[first - 1 :], str(len(lines))
+        lines = _lines(file_access.as_text(path, content).text)
+        lines, total = lines[first - 1 :], len(lines)
     if not lines:
         raise ToolError(f"{path} has only {total} lines. Use a smaller offset.")
     page = _fitting(lines[: max(call.limit, 1)], context.page)
-    text = "\n".join(page) if content else "(the file is empty)"
-    if len(page) < len(lines):
-        following = first + len(page)
-        text += f"\n[Lines {first}-{following - 1} of {total}. Read on with offset {following}, or search with grep.]"
-    data = FilePage(tuple(page), more=len(page) < len(lines))
-    return Result(text, seen={path: file_access.digest(content)}, empty=not content, data=data)
+    last, more = first + len(page) - 1, len(page) < len(lines)
+    shown = [f"{number}| {line}" for number, line in enumerate(page, first)] if context.aids else page
+    text = "\n".join(shown) if content else "(the file is empty)"
+    if more:
+        text += f"\n[Lines {first}-{last} of {total or 'a very large file'}. Read on with offset {last + 1}, or search with grep.]"
+    digest = file_access.digest(content)
+    known = context.lines_known.get(path, 0) if context.seen.get(path) == digest else 0
+    return Result(
+        text,
+        seen={path: digest},
+        lines_known={path: max(known, last)} if first <= known + 1 else {},
+        empty=not content,
+        data=FilePage(tuple(page), more),
+    )
+
+
+async def _lines_of_large_file(path: str, first: int, context: ToolContext) -> list[str]:
+    script = 'tail -n "+$2" < "$1" | head -c "$3"'
+    outcome = await context.stage.run(Command(["sh", "-c", script, "read", path, str(first), str(8 * context.page)]))
+    if not outcome.stdout:
+        raise ToolError(f"{path} has fewer than {first} lines. Use a smaller offset.")
+    if b"\0" in outcome.stdout:
+        raise ToolError(f"{path} is not a text file, or not UTF-8. Use a shell command to inspect it.")
+    return _lines(outcome.stdout.decode("utf-8-sig", errors="replace").replace("\r\n", "\n"))
+
+
+def _lines(text: str) -> list[str]:
+    return text.removesuffix("\n").split("\n")
 
 
 def _fitting(lines: list[str], room: int) -> list[str]:
     for count, line in enumerate(lines):
-        room -= len(line) + 1
+        room -= len(line) + 7  # With its number.
         if room < 0:
             return lines[: max(count, 1)]
     return lines
@@ -69,39 +86,69 @@ async def _load_unchanged(path: str, context: ToolContext) -> bytes | None:
     return content
 
 
-async def _save(path: str, saved: SavedText, context: ToolContext, since: float, report: str) -> Result:
-    content = saved.encode()
+def _knows_all(path: str, saved: SavedText, context: ToolContext) -> bool:
+    return not saved.raw.strip() or context.lines_known.get(path, 0) >= len(_lines(saved.text))
+
+
+async def _save(
+    path: str, before: SavedText, after: SavedText, context: ToolContext, since: float, report: str, known: bool
+) -> Result:
+    """`known` is whether the model knows all of the new text."""
+    content = after.encode()
     await file_access.store(path, content, context, since)
-    return Result(report, seen={path: file_access.digest(content)})
+    if context.aids and before.raw:
+        report += "\n" + (short_diff(before.text, after.text) or "Its text is the same as before.")
+    lines_known = {path: len(_lines(after.text))} if known else {}
+    return Result(report, seen={path: file_access.digest(content)}, lines_known=lines_known)
 
 
 class _Write(Value):
-    """Create a file, or replace all of its content, or append to it."""
+    """Create a file. On an existing file this replaces all of its text, unless `append` is true."""
 
     path: str
     content: str
     append: bool = False
 
 
-@tool(_Write, only_writes=True)
+@tool(
+    _Write,
+    only_writes=True,
+    aliases=("write", "create_file", "write_to_file", "save_file"),
+    argument_aliases=dict.fromkeys(("contents", "text", "file_text", "data"), "content"),
+)
 async def write_file(call: _Write, context: ToolContext) -> Result:
     path = relative_path(call.path, context.workspace)
     if call.path.endswith("/"):
         raise ToolError(f"{call.path} names a folder. Give a file's path; its folders are made as needed.")
     loaded, before = time.time(), await _load_unchanged(path, context)
-    if not call.append:
-        # Unless the model has read this very version, it may be writing over something that it has never seen.
-        since = loaded if path in context.seen else context.since
-        saved = (before and len(before) <= file_access.MAX_BYTES and SavedText.decode(before)) or SavedText()
-        return await _save(path, saved.holding(call.content), context, since, f"Wrote {path}.")
-    saved = file_access.as_text(path, before) if before else SavedText()
-    separator = saved.line_end if saved.raw and not saved.raw.endswith(("\n", "\r")) else ""
-    longer = SavedText(saved.raw + separator + saved.holding(call.content).raw, saved.codec, saved.bom)
-    return await _save(path, longer, context, loaded, f"Added to {path}.")
+    if call.append:
+        saved = file_access.as_text(path, before) if before else SavedText()
+        separator = saved.line_end if saved.raw and not saved.raw.endswith(("\n", "\r")) else ""
+        longer = SavedText(saved.raw + separator + saved.holding(call.content).raw, saved.codec, saved.bom)
+        return await _save(path, saved, longer, context, loaded, f"Added to {path}.", _knows_all(path, saved, context))
+    text = SavedText.decode(before) if before and len(before) <= file_access.MAX_BYTES else None
+    if before and context.aids and not (text and _knows_all(path, text, context)):
+        await _refuse_unless_own(path, context)
+    # Unless the model has read this very version, it may be writing over something that it has never seen.
+    since = loaded if path in context.seen else context.since
+    saved = text or SavedText()
+    return await _save(path, saved, saved.holding(call.content), context, since, f"Wrote {path}.", known=True)
+
+
+async def _refuse_unless_own(path: str, context: ToolContext) -> None:
+    """A run may replace, unread, its declared outputs and the files that it has made itself."""
+    if context.is_output(path):
+        return
+    changes = await context.stage.changes()
+    if not any(change.path == path and change.kind == "added" and not change.moved_from for change in changes):
+        raise ToolError(
+            f"{path} exists, and you have not read all of it, so it was not replaced. "
+            "To add to it, set `append`. To change part of it, use edit_file. To replace it, read it first."
+        )
 
 
 class _Edit(Value):
-    """Replace the exact text `old` with `new` in a file. `old` must occur once, unless `all` is true."""
+    """Replace the text `old` with `new` in a file. `old` must occur once, unless `all` is true."""
 
     path: str
     old: str
@@ -110,21 +157,41 @@ class _Edit(Value):
     line: int = Field(0, description="Of several, change the one nearest this line")
 
 
-@tool(_Edit, only_writes=True)
+@tool(
+    _Edit,
+    only_writes=True,
+    aliases=("edit", "replace", "str_replace", "search_replace", "replace_in_file"),
+    argument_aliases={
+        **dict.fromkeys(("old_string", "old_str", "old_text", "search", "find"), "old"),
+        **dict.fromkeys(("new_string", "new_str", "new_text", "replace", "replacement"), "new"),
+        "replace_all": "all",
+    },
+)
 async def edit_file(call: _Edit, context: ToolContext) -> Result:
     path = relative_path(call.path, context.workspace)
     if not call.old or call.old == call.new:
-        raise ToolError("`old` must be text from the file, and `new` must differ from it.")
+        raise ToolError("`old` must be text from the file, and `new` must differ from it. To add to its end, use write_file with `append`.")
     loaded, before = time.time(), await _load_unchanged(path, context)
     if before is None:
-        raise file_access.missing(path)
+        raise await file_access.missing_with_hint(path, context)
     saved = file_access.as_text(path, before)
     edited, count = saved.replacing(call.old, call.new, near=call.line)
     if count == 0:
-        nearest = difflib.get_close_matches(call.old.strip()[:200], saved.text.split("\n")[:5000], n=1)
-        advice = f"The nearest line is: {nearest[0][:200]}" if nearest else "Read the file, and copy the text exactly."
-        raise ToolError(f"`old` is not in {path}. {advice}")
+        meant = _only_near_match(path, saved.text, call)
+        edited, count = saved.replacing(meant.old, meant.new)
     if count > 1 and not call.all:
         raise ToolError(f"`old` occurs {count} times in {path}. Include more of the text around it, or set `all`.")
     report = f"Edited {path}." if count == 1 else f"Edited {path} in {count} places."
-    return await _save(path, edited, context, loaded, report)
+    return await _save(path, saved, edited, context, loaded, report, _knows_all(path, saved, context))
+
+
+def _only_near_match(path: str, text: str, call: _Edit) -> near_text.Replacement:
+    places = near_text.forgiving(text, call.old, call.new)
+    if len(places) == 1:
+        return places[0]
+    if places:
+        raise ToolError(f"`old` is not exactly in {path}, and {len(places)} places are like it. Copy more of the text, exactly.")
+    if (nearest := near_text.nearest(text, call.old)) is None:
+        raise ToolError(f"`old` is not in {path}. Read the file, and copy the text exactly.")
+    number, lines = nearest
+    raise ToolError(f"`old` is not in {path}. At line {number}, the nearest line is: {lines}")

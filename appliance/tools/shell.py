@@ -1,5 +1,11 @@
 """Running a command."""
 
+from contextlib import suppress
+from dataclasses import replace
+from appliance.core.account import list_changes
+from appliance.core.errors import ApplianceError
+from appliance.core.stage import Change, Stage
+from appliance.tools.short_diff import of_patch
 from collections.abc import Sequence
 
 from appliance.core.stage import Command, Outcome
@@ -10,6 +16,8 @@ from appliance.tools.builtin import tool
 # Linux takes no single argument of 128 KiB or more.
 _MOST_BYTES = 120_000
 
+_MOST_DIFFS = 4
+_MOST_PATCH_BYTES = 100_000
 _STOPPED = {
     "time": "it ran past the time limit. Do less in one command",
     "output": "it printed more than the output limit. Filter the output",
@@ -29,12 +37,33 @@ def describe(outcome: Outcome) -> Result:
     return Result.of_output("\n".join(filter(None, lines)), ok, outcome.exit_code)
 
 
+async def _with_effects(result: Result, changed: Sequence[Change], stage: Stage) -> Result:
+    """Models take a command's silence for failure or for success at random, so say which it was, and what it did."""
+    lines = [] if result.ok else ["Error: the command failed."]
+    if not result.empty:
+        lines.append(result.text)
+    effect = f"It changed: {list_changes(changed)}." if changed else "No file changed."
+    if result.ok:
+        lines.append(f"[The command succeeded{', and printed nothing' if result.empty else ''}. {effect}]")
+    else:
+        lines.append(f"[{effect}]")
+    written = [change.path for change in changed if change.kind != "deleted" and not change.moved_from]
+    if 0 < len(written) <= _MOST_DIFFS:
+        with suppress(ApplianceError):
+            lines.append(of_patch((await stage.diff(written))[:_MOST_PATCH_BYTES].decode(errors="replace")))
+    return replace(result, text="\n".join(filter(None, lines)))
+
+
 async def run_command(argv: Sequence[str], context: ToolContext, writes: bool, seconds: float | None = None) -> Result:
     if any(len(word.encode()) > _MOST_BYTES for word in argv):
         raise ToolError(f"A command's argument is limited to {_MOST_BYTES} bytes. Put the text in a file.")
     view_is_writable = writes and not context.read_only
     command = Command(argv, view="write" if view_is_writable else "read", seconds=seconds, since=context.since)
-    return describe(await context.stage.run(command))
+    outcome = await context.stage.run(command)
+    result = describe(outcome)
+    if context.aids and (writes or not result.ok):
+        return await _with_effects(result, outcome.changed, context.stage)
+    return result
 
 
 class _Shell(Value):
@@ -43,6 +72,10 @@ class _Shell(Value):
     command: str
 
 
-@tool(_Shell)
+@tool(
+    _Shell,
+    aliases=("bash", "sh", "run", "run_command", "run_shell_command", "execute_command", "exec", "terminal"),
+    argument_aliases={"cmd": "command", "script": "command"},
+)
 async def shell(call: _Shell, context: ToolContext) -> Result:
     return await run_command(["bash", "-c", "--", call.command], context, writes=True)

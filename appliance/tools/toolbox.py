@@ -8,12 +8,14 @@ from appliance.core.tool import Tool
 from appliance.tools import knowledge
 from appliance.tools.declared import declared_tool
 from appliance.tools.files import edit_file, read_file, write_file
-from appliance.tools.notes import note
+from appliance.tools.notes import note, todo
 from appliance.tools.search_files import grep, list_files
 from appliance.tools.shell import shell
 from appliance.tools.tables import query_table
 
-BUILT_IN = (shell, read_file, write_file, edit_file, list_files, grep, query_table, note)
+BUILT_IN = (shell, read_file, write_file, edit_file, list_files, grep, query_table, note, todo)
+_REPLACEABLE = ("move", "todo", "read_doc", "query_docs", "http_request", "propose_task")
+"""Owners could give these names to their own tools before they were built in, so theirs take the place of ours."""
 
 
 def tool_names(tools: Mapping[str, Tool]) -> list[str]:
@@ -24,7 +26,7 @@ def tool_names(tools: Mapping[str, Tool]) -> list[str]:
 def toolbox(declarations: Path) -> dict[str, Tool]:
     tools = {tool.spec.name: tool for tool in BUILT_IN}
     for file in sorted(declarations.glob("[!.]*.[Tt][Oo][Mm][Ll]")):
-        if file.stem in tool_names(tools):
+        if file.stem in tool_names(tools) and file.stem not in _REPLACEABLE:
             raise UsageError(f"{file}: there is already a tool named {file.stem}; rename the file")
         tools[file.stem] = declared_tool(file)
     return tools

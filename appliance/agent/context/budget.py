@@ -116,7 +116,7 @@ class Context:
         cleared = {}
         for entry in (entry for turn in turns for entry in turn):
             text = entry.message.content
-            if entry.kind == "result" and len(text) > leaving + _WORTH_CLEARING:
+            if entry.kind == "result" and (len(text) > leaving + _WORTH_CLEARING or entry.message.images):
                 path = await self._stage.keep_output(self._journal.state.own(f"result-{entry.seq}.txt"), text.encode())
                 gap = phrase("cut", count=len(text) - leaving, path=path)
                 cleared[entry.seq] = f"{text[:leaving]}\n{gap}" if leaving else phrase("cleared", path=path)

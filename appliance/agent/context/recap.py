@@ -20,6 +20,7 @@ def facts(state: RunState, changes: Sequence[Change]) -> list[Section]:
     commands = [f"{' '.join(run.command.split())[:120]} -> exit {run.exit_code}" for run in state.commands]
     sections = [
         Section("The owner said to keep", kept, always_whole=True),
+        Section("Your to-do list", list(state.conversation.todo), always_whole=True),
         Section("You noted", list(state.conversation.notes)),
         Section("Decisions", state.decisions),
         Section("Files changed", [f"{change.path} ({change.kind})" for change in changes]),

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from math import log
 from posixpath import basename
 
+_UNSPACED = "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\u1100-\u11ff]"
+"""Thai, Lao, Japanese and Chinese, and Korean, whose particles are joined to the word before."""
 _STEM = 5
 _MOST_TERMS = 24
 _MOST_WEIGHED = 2000
@@ -15,18 +17,28 @@ def fold(text: str) -> str:
     return "".join(c for c in unicodedata.normalize("NFKD", text.lower()) if not unicodedata.combining(c))
 
 
+def spaced(text: str) -> str:
+    """A script without spaces is cut into overlapping pairs of characters, which stand in for its words."""
+
+    def pairs(found: re.Match[str]) -> str:
+        run = found[0]
+        return f" {' '.join(run[at : at + 2] for at in range(max(1, len(run) - 1)))} "
+
+    return re.sub(f"{_UNSPACED}+", pairs, text)
+
+
 def stem(word: str) -> str:
     """Crude, and so the same for every language: inflections mostly change a word's end."""
     return (word.removesuffix("s") if len(word) > 3 else word)[:_STEM] if word.isalpha() else word
 
 
 def stems(text: str) -> set[str]:
-    return {stem(word) for word in re.findall(r"[^\W_]+", fold(text))}
+    return {stem(word) for word in re.findall(r"[^\W_]+", fold(spaced(text)))}
 
 
 def terms(task: str) -> list[str]:
     """The task's words that are long or odd enough to be worth searching for, as written."""
-    words = re.findall(r"\w(?:[\w.:@-]*\w)?", task)
+    words = re.findall(r"\w(?:[\w.:@-]*\w)?", spaced(task[:_MOST_WEIGHED]))
     worthwhile = [
         word for word in words if len(word) > 3 or (len(word) > 1 and not word.islower() and not word.istitle())
     ]
@@ -35,6 +47,8 @@ def terms(task: str) -> list[str]:
 
 def expression(term: str) -> str:
     """Finds the term at the start of a word, with any ending and, as in Wi-Fi, with or without hyphens."""
+    if re.match(_UNSPACED, term):
+        return re.escape(term)
     if not term.isalpha():
         return rf"(?<![^\W_]){re.escape(term)}(?![^\W_])"
     return r"(?<![^\W_])" + "-?".join(stem(term))
@@ -44,7 +58,8 @@ def names(task: str, path: str) -> bool:
     """Whether the task spells out this path, or its last part."""
     name = re.escape(fold(basename(path.rstrip("/"))))
     before = rf"(?:{re.escape(fold(path.rstrip('/')))}|(?<!\w/){name})"
-    return re.search(rf"(?<![\w.-]){before}(?![\w-]|\.\w)", fold(task)) is not None
+    start, end = rf"(?:(?<![\w.-])|(?<={_UNSPACED}))", rf"(?:(?![\w-]|\.\w)|(?={_UNSPACED}))"
+    return re.search(start + before + end, fold(task)) is not None
 
 
 def weights(task: str, texts: Sequence[str]) -> list[float]:

@@ -1,5 +1,8 @@
 """The one path of every tool call: validate, permissions, pre-hooks, approval, log, execute, cap, post-hooks, log."""
 
+from appliance.agent.gate.near_misses import understood, with_real_names
+from appliance.agent.limits import steps_left
+from appliance.core.errors import SandboxError
 import asyncio
 import hashlib
 import time
@@ -23,6 +26,8 @@ from appliance.core.tool import Result, Tool, ToolContext, ToolError
 from appliance.core.value import JsonObject
 
 _SIDE_BY_SIDE = 8
+_LONGEST_REPEATED = 600
+"""Characters of a task. A longer one would fill the window if it followed every change."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,8 @@ class Gate:
         policy: Policy,
         hooks: Hooks,
         truncator: Truncator,
+        aids: bool = False,
+        vision: bool = False,
     ) -> None:
         self._journal = journal
         self._stage = stage
@@ -49,6 +56,7 @@ class Gate:
         self._policy = policy
         self._hooks = hooks
         self._truncator = truncator
+        self._aids, self._vision = aids, vision
 
     def allows(self, name: str) -> bool:
         """Whether the run has this tool, and no rule denies it outright."""
@@ -62,11 +70,12 @@ class Gate:
     async def advance(self) -> None:
         """Settle the next pending call, or the next few if they only read, or park the run on a question."""
         state = self._journal.state
+        pending = [understood(call, self._tools) for call in state.pending[:_SIDE_BY_SIDE]]
         if state.started:
-            await self._journal.record(await self._take_up(state.pending[0]))
+            await self._record(await self._take_up(pending[0]))
             return
-        alike = self._hands_over_reading if self._hands_over_reading(state.pending[0]) else self._reads_only
-        calls = list(takewhile(alike, state.pending[:_SIDE_BY_SIDE])) or state.pending[:1]
+        alike = self._hands_over_reading if self._hands_over_reading(pending[0]) else self._reads_only
+        calls = list(takewhile(alike, pending)) or pending[:1]
         batch: list[_Cleared] = []
         stopped: ToolFinished | ApprovalAsked | None = None
         for call in calls:
@@ -81,13 +90,39 @@ class Gate:
                 await self._journal.record(ToolStarted(call=cleared.call))
                 running.append(asyncio.create_task(self._execute(cleared, self._output_name())))
             for task in running:
-                await self._journal.record(await task)
+                await self._record(await task)
         finally:
             for task in running:
                 task.cancel()
             await asyncio.gather(*running, return_exceptions=True)
-        if stopped:
+        if isinstance(stopped, ToolFinished):
+            await self._record(stopped)
+        elif stopped:
             await self._journal.record(stopped)
+
+    async def _record(self, finished: ToolFinished) -> None:
+        """The last result of a reply carries the program's remarks on the whole reply, which so cost no step."""
+        state = self._journal.state
+        remarks = []
+        if len(state.pending) == 1:
+            if state.turn.dropped:
+                remarks.append(phrase("dropped_call", problem=state.turn.dropped))
+            if self._aids and finished.snapshot != state.turn.snapshot and len(state.asked.task) <= _LONGEST_REPEATED:
+                remarks.append(phrase("compare_with_task", task=state.asked.task))
+            if self._aids and steps_left(self._journal) == 1:
+                remarks.append(phrase("last_step"))
+        await self._journal.record(finished.model_copy(update={"output": "\n".join([finished.output, *remarks])}))
+
+    async def preview(self, name: str, arguments: JsonObject) -> Result | None:
+        """Like `look`, for a read whose result goes into the opening. The log has it there, and not as a call."""
+        call = ToolCall(id="preview", name=name, arguments=arguments)
+        if not self._reads_only(call) or not isinstance(cleared := await self._clear(call, None), _Cleared):
+            return None
+        try:
+            result = await self._run(cleared)
+        except SandboxError:
+            return None  # A task that needs no tool can still be answered, and the first tool reports the cause.
+        return result if result.ok and not await self._hooks.after(call, result) else None
 
     async def look(self, name: str, arguments: JsonObject) -> Result | None:
         """A read that the harness makes for the model. None if it fails, is denied, or would need a person."""
@@ -104,7 +139,7 @@ class Gate:
     async def _take_up(self, call: ToolCall) -> ToolFinished:
         """A call that began and did not end is never made again, unless its own log says how far it got."""
         if (tool := self._tools.get(call.name)) and tool.hands_over:
-            return await self._execute(_Cleared(_given(call), tool), self._output_name())
+            return await self._execute(_Cleared(call, tool), self._output_name())
         return self._ended(call, "unknown", phrase("unknown_outcome"))
 
     def _hands_over_reading(self, call: ToolCall) -> bool:
@@ -131,12 +166,12 @@ class Gate:
             return self._ended(call, "invalid", phrase("unknown_tool", name=call.name[:80], names=names))
         if tool.only_writes and self._view_is_read_only():
             return self._ended(call, "denied", phrase("read_only_tool", name=call.name))
-        call = _given(call)
         if problem := violation(tool.spec.parameters, call.arguments):
             names = ", ".join(tool.spec.parameters["properties"])
             return self._ended(
                 call, "invalid", phrase("bad_arguments", name=call.name, problem=problem, arguments=names)
             )
+        call = await with_real_names(call, tool, self._stage)
         verdict = self._policy.judge(call, tool)
         if verdict.action == "deny":
             return self._ended(call, "denied", phrase("denied", reason=verdict.reason))
@@ -165,6 +200,10 @@ class Gate:
             page=2 * self._truncator.tokens,
             since=self._journal.lineage[-1].state.since,
             call_id=call.id,
+            aids=self._aids,
+            lines_known=state.conversation.lines_known,
+            is_output=self._policy.is_output,
+            vision=self._vision,
         )
         try:
             if any("\0" in str(value) for key, value in call.arguments.items() if key != "content"):
@@ -177,7 +216,9 @@ class Gate:
         self, call: ToolCall, result: Result, output_name: str, began: float, aside: bool
     ) -> ToolFinished:
         digest = hashlib.sha256(result.text.encode(errors="replace")).hexdigest()[:16]
-        result = replace(result, text=await self._truncator.clip(result.text, output_name))
+        if (clipped := await self._truncator.clip(result.text, output_name)) != result.text:
+            result = replace(result, text=clipped, lines_known={})
+        tool = self._tools[call.name]
         lines = [result.text]
         if objection := await self._hooks.after(call, result):
             lines.append(phrase("hook_feedback", reason=objection.reason[: self._truncator.tokens]))
@@ -194,17 +235,17 @@ class Gate:
             retrieved=result.retrieved,
             empty=result.empty and len(lines) == 1,
             digest=digest,
+            lines_known=result.lines_known,
+            todo=result.todo,
+            images=result.images,
+            meant_to_write=tool.only_writes,
+            acted_outside=result.ok and tool.outward,
             snapshot=self._stage.snapshot,
             seconds=time.monotonic() - began,
         )
 
     def _ended(self, call: ToolCall, outcome: ToolOutcome, text: str) -> ToolFinished:
         return ToolFinished(call=call, outcome=outcome, output=text, snapshot=self._stage.snapshot)
-
-
-def _given(call: ToolCall) -> ToolCall:
-    """Models write null for an optional argument that they mean to leave out."""
-    return call.model_copy(update={"arguments": {k: v for k, v in call.arguments.items() if v is not None}})
 
 
 def _shortened(spec: ToolSpec) -> ToolSpec:

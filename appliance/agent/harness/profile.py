@@ -126,7 +126,9 @@ class Guide(Value):
 class Profile(Value):
     extends: str | None = None
     instructions: str = ""
-    """For the plain loop."""
+    """For the model's own loop."""
+    aids: bool = False
+    """Give that loop the opening, the fuller results and the checks of the `standard` profile."""
     reply_tokens: int | None = Field(None, ge=16)
     guide: Guide | None = None
     without: tuple[Aid, ...] = ()

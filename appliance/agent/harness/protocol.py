@@ -29,6 +29,9 @@ class HarnessContext:
     instructions: str
     """The owner's own, from AGENTS.md and the agent file."""
     memory_index: MemoryIndex
+    window: int
+    environment: str = ""
+    """The packages of the run's Python environment."""
 
 
 class Harness(Protocol):

@@ -1,5 +1,6 @@
 """Look, route, act, check, and start over if the check fails."""
 
+from appliance.agent.context.survey import show, with_exact_values
 import re
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -39,7 +40,12 @@ class GuidedHarness:
         state = context.journal.state
         task, earlier = state.asked.task, state.conversation.brief
         likely, attached = list(earlier.shown) if earlier else [], state.asked.settings.attached
-        found = await survey(task, context.gate, guide.shown_characters, self._uses("search"), likely, attached)
+        look, room = context.gate.look, guide.shown_characters
+        found = await survey(task, look, room, self._uses("search"), attached, likely)
+        only_files = [path for path in found.listing.paths if not path.endswith("/")]
+        if self._uses("search") and not found.shown and len(only_files) <= 2:
+            await show(found, task, look, only_files, room)
+        found.shown = with_exact_values(task, found.shown)
         if not self._uses("files"):
             found.shown = {}
         name, files = await self._choose(task, found)
@@ -47,13 +53,13 @@ class GuidedHarness:
         if not approach.verbs and (better := await elsewhere(task, files, context.gate, state, guide.shown_characters)):
             files, found.shown = better, {}
         if approach.changes and self._uses("narrowing"):
-            files = {path: text for path, text in files.items() if choices.bears_on(task, path, text, found.listing)}
+            files = {path: text for path, text in files.items() if choices.bears_on(task, path, text, found.listing.paths)}
         if self._look_again == "overlooked":
             files = doubts.telling_lines(task, found.shown) or files
         head = [Message(role="system", content=approach.instructions)]
         for example in approach.examples if self._uses("examples") else ():
             head += worked(example)
-        listing = short_listing(found.listing, task) if approach.lists_files or not files else []
+        listing = short_listing(found.listing.paths, task) if approach.lists_files or not files else []
         absent = absent_words(task, files) if self._look_again == "unrelated" else []
         whole_task = "\n".join([task, *terms_of_run(state, briefly=not approach.changes)])
         return Briefed(
@@ -65,7 +71,7 @@ class GuidedHarness:
             task=whole_task,
             approach=name,
             read_only=not approach.changes and self._uses("read_only"),
-            listing=tuple(found.listing),
+            listing=tuple(found.listing.paths),
             shown={path: found.shown[path] for path in files if path in found.shown},
         )
 
@@ -198,7 +204,7 @@ class GuidedHarness:
             label = await route(task[:_MOST_ROUTED], guide.router, self._context, self._patterns)
             # A figure that is worked out from one file, in a task that names a new one, is wanted in that one.
             named = any(names(task, path) for path in files)
-            if named and any(new not in str(files) for new in choices.new_files(task, found.listing)):
+            if named and any(new not in str(files) for new in choices.new_files(task, found.listing.paths)):
                 label = guide.router.replies[label].to_new_file or label
         suitable = [name for name, approach in guide.approaches.items() if approach.label == label]
         settings = state.asked.settings

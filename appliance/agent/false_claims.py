@@ -1,0 +1,35 @@
+"""Catching a reply that reports a change which the stage does not show. Pure."""
+
+import re
+
+from appliance.agent import language
+from appliance.agent.context.word_overlap import names
+from appliance.agent.state import RunState
+
+_FILE_NAME = re.compile(r"[\w-]\.[a-z][a-z0-9]{1,3}(?![a-z0-9])")
+
+
+def is_unfounded(state: RunState, answer: str) -> bool:
+    """A right reply is never turned back, so whatever is unsure passes. The account in the result still tells."""
+    settings, task, results = state.asked.settings, state.asked.task, state.attempt.results
+    if settings.answer_schema is not None or settings.report or settings.tools == () or settings.mode == "plan":
+        return False
+    if any(result.acted_outside or result.outcome == "denied" for result in results):
+        return False
+    ordered = language.orders_change(task)
+    failed_writes = [result for result in results if result.meant_to_write and result.outcome != "ok"]
+    claimed = language.claims_change(answer, also_passive=ordered or bool(failed_writes))
+    if state.snapshot != state.start.snapshot:
+        ended_on_failure = bool(failed_writes) and failed_writes[-1] is results[-1]
+        return claimed and ended_on_failure and not language.has_negation(answer)
+    if state.start.snapshot and not ordered:
+        return False  # It may be telling of what it changed earlier in the conversation.
+    if claimed:
+        return True
+    # The change was ordered, and the reply only describes it, with no word of why it was not made.
+    return ordered and not results and _is_about_files(state) and not language.has_negation(answer)
+
+
+def _is_about_files(state: RunState) -> bool:
+    task, brief = state.asked.task, state.conversation.brief
+    return bool(_FILE_NAME.search(task)) or any(names(task, path) for path in (brief.listing if brief else ()))

@@ -1,0 +1,77 @@
+"""What can be told from the words of a task or a reply, in the languages of prompts/languages.toml. Pure.
+
+In any other language every question here is answered with no, and English stands in for its name.
+"""
+
+import re
+import tomllib
+from functools import cache
+from importlib.resources import files
+
+_MOST_READ = 4000
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[\n。\uff01\uff1f]")
+
+
+@cache
+def _patterns(kind: str) -> dict[str, re.Pattern[str]]:
+    """By language."""
+    table = tomllib.loads((files("appliance.agent.prompts") / "languages.toml").read_text(encoding="utf-8"))
+    patterns = {}
+    for name, words in table.items():
+        if kind not in words:
+            continue
+        pattern = f"(?:{words[kind].replace('{changed}', words['changed'])})"
+        spaces = words.get("spaces", True)
+        if kind == "orders":
+            pattern = rf"(?:^|[,:;] ?|\b(?:{words['openings']}) ){pattern}" if spaces else rf"(?:{words['openings']}).*{pattern}"
+        patterns[name] = re.compile(rf"(?<![\w.-]){pattern}(?![\w-]|\.\w)" if spaces else pattern, re.IGNORECASE)
+    return patterns
+
+
+def _sentences(text: str) -> list[str]:
+    return [sentence.strip(" *-") for sentence in _SENTENCE_END.split(text[:_MOST_READ])]
+
+
+def language_of(text: str) -> str:
+    counts = {name: len(pattern.findall(text[:_MOST_READ])) for name, pattern in _patterns("common").items()}
+    return max(counts, key=counts.__getitem__)
+
+
+def _holds(kind: str, text: str, language: str) -> bool:
+    """English is tried too, since short texts are hard to place and models slip into it."""
+    patterns = _patterns(kind)
+    return any(patterns[name].search(text) for name in {language, "en"} if name in patterns)
+
+
+def _holds_in_any(kind: str, text: str) -> bool:
+    return any(pattern.search(text) for pattern in _patterns(kind).values())
+
+
+def is_question(task: str) -> bool:
+    return "?" in task or "\uff1f" in task
+
+
+def orders_change(task: str) -> bool:
+    """Whether a sentence of the task tells someone to change something."""
+    language = language_of(task)
+    sentences = (each for each in _sentences(task) if not _holds("negations", each.partition(",")[0], language))
+    return any(_holds("orders", sentence, language) for sentence in sentences)
+
+
+def has_exception(task: str) -> bool:
+    """Whether the task may leave some things out, as in "all but the last"."""
+    return _holds("exceptions", task[:_MOST_READ], language_of(task))
+
+
+def has_negation(reply: str) -> bool:
+    return _holds("negations", reply[:_MOST_READ], language_of(reply))
+
+
+def claims_change(reply: str, also_passive: bool) -> bool:
+    """Whether the reply says "I have updated" or, with `also_passive`, "it has been updated"."""
+    language = language_of(reply)
+    for sentence in _sentences(reply):
+        claimed = _holds_in_any("claims", sentence) or (also_passive and _holds_in_any("passive", sentence))
+        if claimed and not _holds("negations", sentence, language):
+            return True
+    return False

@@ -1,0 +1,9 @@
+"""Sizes as people read them."""
+
+
+def spell_size(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:.3g} TB"

@@ -1,0 +1,75 @@
+"""Finding text in a file when the model's copy of it is slightly off. Pure."""
+
+import difflib
+import re
+from dataclasses import dataclass
+
+_PLAIN = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\u00a0\u202f", "''\"\"--  ")
+_LINE_NUMBER = re.compile(r"^ *\d+(?:\| ?|\t)", re.MULTILINE)
+_MOST_COMPARED = 20_000
+_MOST_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Replacement:
+    old: str
+    """Exactly as the file has it."""
+    new: str
+
+
+def forgiving(text: str, old: str, new: str) -> list[Replacement]:
+    """Each place that equals `old` but for indentation, spacing, curly quotes and the numbers of `read_file`."""
+    if all(_LINE_NUMBER.match(line) for line in old.strip("\n").split("\n")):
+        old, new = _LINE_NUMBER.sub("", old), _LINE_NUMBER.sub("", new)
+    wanted = [line.split() for line in old.translate(_PLAIN).strip().split("\n")]
+    if not any(wanted):
+        return []
+    pattern = r"[ \t]*\n[ \t]*".join(r"[ \t]+".join(map(re.escape, words)) for words in wanted)
+    # The spaces around `old` are dropped, so they must not let it match the middle of a word.
+    before, after = r"(?<!\S)" if old[0].isspace() else "", r"(?!\S)" if old[-1].isspace() else ""
+    places = re.finditer(before + pattern + after, text.translate(_PLAIN))
+    return [_fitted(text, place.start(), place.end(), old, new) for place in places]
+
+
+def _fitted(text: str, start: int, end: int, old: str, new: str) -> Replacement:
+    line_start = text.rfind("\n", 0, start) + 1
+    if text[line_start:start].strip():
+        return Replacement(text[start:end], new.strip())
+    if old.endswith("\n") and (rest := re.compile(r"[ \t]*\n").match(text, end)):
+        end = rest.end()
+    else:
+        new = new.rstrip()
+    found = text[line_start:end]
+    return Replacement(found, _reindented(new.lstrip("\n") if old.startswith("\n") else new, old, found))
+
+
+def _indent(line: str) -> str:
+    return line[: len(line) - len(line.lstrip())]
+
+
+def _reindented(new: str, old: str, found: str) -> str:
+    """Each indentation that the model wrote in `old` stands, in `new`, for the one that the file has there."""
+    real: dict[str, str] = {}
+    for written, actual in zip(old.strip("\n").split("\n"), found.split("\n"), strict=False):
+        if written.strip():
+            real.setdefault(_indent(written), _indent(actual))
+    lines = []
+    for line in new.split("\n"):
+        known = [indent for indent in real if _indent(line).startswith(indent)]
+        if line.strip() and known:
+            longest = max(known, key=len)
+            line = real[longest] + line[len(longest) :]
+        lines.append(line)
+    return "\n".join(lines)
+
+
+def nearest(text: str, old: str) -> tuple[int, str] | None:
+    """The lines that are most like `old`, with the number of the first."""
+    lines, wanted = text.split("\n")[:_MOST_COMPARED], old.strip().split("\n")
+    anchor = max(wanted, key=len)
+    close = difflib.get_close_matches(anchor.strip()[:200], [line.strip()[:200] for line in lines], n=1, cutoff=0.4)
+    if not close:
+        return None
+    at = next(number for number, line in enumerate(lines) if line.strip()[:200] == close[0])
+    first = max(0, at - min(wanted.index(anchor), _MOST_SHOWN // 2))
+    return first + 1, "\n".join(line[:200] for line in lines[first : first + min(len(wanted), _MOST_SHOWN)])
