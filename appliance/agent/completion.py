@@ -1,6 +1,5 @@
 """Deciding whether the model's last word ends the run. Its own claim to be done proves nothing."""
 
-from appliance.agent.false_claims import is_unfounded
 import json
 import re
 import time
@@ -8,6 +7,7 @@ import time
 from pydantic_core import from_json
 
 from appliance.agent.citations import Citations, TextNow, holds
+from appliance.agent.false_claims import is_unfounded
 from appliance.agent.gate.hooks import Hooks
 from appliance.agent.gate.truncate import Truncator
 from appliance.agent.prompts.phrases import phrase
@@ -23,7 +23,15 @@ _MOST_VERIFIED = 8000
 
 
 class CompletionCheck:
-    def __init__(self, children: ChildRuns, hooks: Hooks, truncator: Truncator, text_now: TextNow, small: bool, aids: bool = False) -> None:
+    def __init__(
+        self,
+        children: ChildRuns,
+        hooks: Hooks,
+        truncator: Truncator,
+        text_now: TextNow,
+        small: bool,
+        aids: bool = False,
+    ) -> None:
         self._children, self._journal, self._stage = children, children.journal, children.stage
         self._small, self._aids = small, aids
         self._hooks = hooks

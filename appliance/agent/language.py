@@ -23,7 +23,11 @@ def _patterns(kind: str) -> dict[str, re.Pattern[str]]:
         pattern = f"(?:{words[kind].replace('{changed}', words['changed'])})"
         spaces = words.get("spaces", True)
         if kind == "orders":
-            pattern = rf"(?:^|[,:;] ?|\b(?:{words['openings']}) ){pattern}" if spaces else rf"(?:{words['openings']}).*{pattern}"
+            pattern = (
+                rf"(?:^|[,:;] ?|\b(?:{words['openings']}) ){pattern}"
+                if spaces
+                else rf"(?:{words['openings']}).*{pattern}"
+            )
         patterns[name] = re.compile(rf"(?<![\w.-]){pattern}(?![\w-]|\.\w)" if spaces else pattern, re.IGNORECASE)
     return patterns
 

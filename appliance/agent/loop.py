@@ -3,10 +3,6 @@
 Nothing is carried from one pass to the next, so a run resumes from its log by simply entering the loop again.
 """
 
-from appliance.agent.model_calls import consult
-from appliance.agent.prompts.phrases import phrase
-from appliance.core.chat import Message, ModelInfo
-from appliance.core.errors import ModelError, UsageError
 import time
 from dataclasses import dataclass
 
@@ -16,9 +12,10 @@ from appliance.agent.gate.gate import Gate
 from appliance.agent.harness.protocol import Harness
 from appliance.agent.journal import Journal
 from appliance.agent.limits import exceeded, tokens_left
-from appliance.agent.model_calls import ask
-from appliance.core.chat import ChatRequest, Model
-from appliance.core.errors import ContextError
+from appliance.agent.model_calls import ask, consult
+from appliance.agent.prompts.phrases import phrase
+from appliance.core.chat import ChatRequest, Message, Model, ModelInfo
+from appliance.core.errors import ContextError, ModelError, UsageError
 from appliance.core.events import Replied
 from appliance.core.run import RunFailure, Spending
 

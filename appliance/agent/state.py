@@ -1,15 +1,14 @@
 """The state of a run: a fold over its events, which costs the same for the thousandth as for the first."""
 
-from typing import NamedTuple
-from appliance.core.account import account
 import json
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from appliance.agent.conversation import Conversation, Entry
 from appliance.core import events as e
+from appliance.core.account import account
 from appliance.core.chat import Message, ToolCall, Usage
 from appliance.core.config.routes import Choice
 from appliance.core.knowledge import Passage, Source
@@ -321,7 +320,9 @@ class RunState:
         """What was read of an earlier version of a file says nothing about this one."""
         before = self.conversation
         outdated = {path: 0 for path, digest in seen.items() if before.seen.get(path) != digest}
-        self.conversation = replace(before, seen=before.seen | seen, lines_known=before.lines_known | outdated | lines_known)
+        self.conversation = replace(
+            before, seen=before.seen | seen, lines_known=before.lines_known | outdated | lines_known
+        )
 
     def _finished(self, event: e.ToolFinished) -> None:
         self._learn(event.seen, {} if event.aside else event.lines_known)

@@ -1,13 +1,12 @@
 """Everything that can happen in a run. The log of these is the only truth about it."""
 
-from appliance.core.chat import Image
 from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Literal, Protocol
 
 from pydantic import Field, TypeAdapter
 
-from appliance.core.chat import Effort, Message, ToolCall, ToolSpec, Usage
+from appliance.core.chat import Effort, Image, Message, ToolCall, ToolSpec, Usage
 from appliance.core.config.routes import Choice, Kind
 from appliance.core.knowledge import Passage, Source
 from appliance.core.run import CheckRecord, Run, RunSummary, Settings, Spending, Status, Verification

@@ -1,12 +1,11 @@
 """What a tool is, to the gate."""
 
-from appliance.core.chat import Image
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from posixpath import normpath
 
-from appliance.core.chat import ToolSpec
+from appliance.core.chat import Image, ToolSpec
 from appliance.core.knowledge import Passage
 from appliance.core.stage import Stage
 from appliance.core.value import JsonObject

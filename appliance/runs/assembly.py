@@ -1,8 +1,5 @@
 """Putting one run's parts together."""
 
-from appliance.agent.harness.profile import Profile
-from appliance.agent.harness.standard import StandardHarness
-from appliance.core.chat import ChatRequest, ModelInfo, Sampling
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,14 +15,15 @@ from appliance.agent.gate.truncate import Truncator
 from appliance.agent.harness.ask import AnsweringHarness
 from appliance.agent.harness.guided.harness import GuidedHarness
 from appliance.agent.harness.plain import PlainHarness
-from appliance.agent.harness.profile import load_profile
+from appliance.agent.harness.profile import Profile, load_profile
 from appliance.agent.harness.protocol import Harness, HarnessContext
+from appliance.agent.harness.standard import StandardHarness
 from appliance.agent.journal import Journal
 from appliance.agent.loop import Loop
 from appliance.agent.subagents import delegation
 from appliance.agent.subagents.child_runs import ChildRuns, Think
 from appliance.agent.subagents.definitions import DEFAULT, load_agent, usable_agents
-from appliance.core.chat import Models
+from appliance.core.chat import ChatRequest, ModelInfo, Models, Sampling
 from appliance.core.config.home import Home
 from appliance.core.config.live import LiveConfig
 from appliance.core.config.schema import Config
@@ -144,7 +142,13 @@ class Services:
         return self.toolset.skills() if settings.tools is None or "load_skill" in settings.tools else {}
 
     async def _equip(
-        self, journal: Journal, stage: Stage, think: Think, truncator: Truncator, aids: bool = False, vision: bool = False
+        self,
+        journal: Journal,
+        stage: Stage,
+        think: Think,
+        truncator: Truncator,
+        aids: bool = False,
+        vision: bool = False,
     ) -> tuple[ChildRuns, Gate, Hooks]:
         state, further = journal.state, dict[str, Tool]()
         settings, tools = state.asked.settings, dict[str, Tool]()

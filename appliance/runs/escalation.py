@@ -1,6 +1,5 @@
 """Getting a run to an answer: in its time limit, on the model that its route picks, and on the next if that fails."""
 
-from appliance.core.model_errors import ModelSwitchedError
 import asyncio
 from functools import partial
 
@@ -11,6 +10,7 @@ from appliance.agent.subagents.child_runs import Parked
 from appliance.core.config.routes import Work
 from appliance.core.errors import ApplianceError, StorageError
 from appliance.core.events import Routed
+from appliance.core.model_errors import ModelSwitchedError
 from appliance.core.run import RunFailure
 from appliance.core.stage import Stage
 from appliance.runs.assembly import Services

@@ -10,7 +10,9 @@ from appliance.core.value import JsonObject, Value
 A = TypeVar("A", bound=Value)
 
 _COMMON_ALIASES: dict[str, str | None] = {
-    **dict.fromkeys(("file_path", "file", "filename", "target_file", "absolute_path", "dir", "directory", "folder"), "path"),
+    **dict.fromkeys(
+        ("file_path", "file", "filename", "target_file", "absolute_path", "dir", "directory", "folder"), "path"
+    ),
     **dict.fromkeys(("src", "from", "source_path", "old_path"), "source"),
     **dict.fromkeys(("dst", "dest", "to", "target", "destination_path", "new_path"), "destination"),
     **dict.fromkeys(("description", "explanation", "justification"), None),

@@ -1,8 +1,8 @@
 """Reading and writing one file. Both are commands in the sandbox, so the mounts decide what can be reached."""
 
 import difflib
-from posixpath import basename
 import hashlib
+from posixpath import basename
 
 from appliance.core.formats.text_encoding import SavedText
 from appliance.core.stage import Command

@@ -13,7 +13,6 @@ from appliance.tools.builtin import tool
 from appliance.tools.short_diff import short_diff
 
 
-
 class _Read(Value):
     """Read a file. A long one comes a page at a time."""
 
@@ -45,7 +44,8 @@ async def read_file(call: _Read, context: ToolContext) -> Result:
     shown = [f"{number}| {line}" for number, line in enumerate(page, first)] if context.aids else page
     text = "\n".join(shown) if content else "(the file is empty)"
     if more:
-        text += f"\n[Lines {first}-{last} of {total or 'a very large file'}. Read on with offset {last + 1}, or search with grep.]"
+        whole = total or "a very large file"
+        text += f"\n[Lines {first}-{last} of {whole}. Read on with offset {last + 1}, or search with grep.]"
     digest = file_access.digest(content)
     known = context.lines_known.get(path, 0) if context.seen.get(path) == digest else 0
     return Result(
@@ -170,7 +170,10 @@ class _Edit(Value):
 async def edit_file(call: _Edit, context: ToolContext) -> Result:
     path = relative_path(call.path, context.workspace)
     if not call.old or call.old == call.new:
-        raise ToolError("`old` must be text from the file, and `new` must differ from it. To add to its end, use write_file with `append`.")
+        raise ToolError(
+            "`old` must be text from the file, and `new` must differ from it. "
+            "To add to its end, use write_file with `append`."
+        )
     loaded, before = time.time(), await _load_unchanged(path, context)
     if before is None:
         raise await file_access.missing_with_hint(path, context)
@@ -190,7 +193,9 @@ def _only_near_match(path: str, text: str, call: _Edit) -> near_text.Replacement
     if len(places) == 1:
         return places[0]
     if places:
-        raise ToolError(f"`old` is not exactly in {path}, and {len(places)} places are like it. Copy more of the text, exactly.")
+        raise ToolError(
+            f"`old` is not exactly in {path}, and {len(places)} places are like it. Copy more of the text, exactly."
+        )
     if (nearest := near_text.nearest(text, call.old)) is None:
         raise ToolError(f"`old` is not in {path}. Read the file, and copy the text exactly.")
     number, lines = nearest

@@ -31,7 +31,10 @@ def search(path: str) -> None:
     if encoding is None:
         return
     command = ["grep", f"--label={path}", *sys.argv[1:]]
-    with open(path, encoding=encoding, errors="replace", newline="") as text, subprocess.Popen(command, stdin=subprocess.PIPE) as grep:
+    with (
+        open(path, encoding=encoding, errors="replace", newline="") as text,
+        subprocess.Popen(command, stdin=subprocess.PIPE) as grep,
+    ):
         assert grep.stdin
         while chunk := text.read(_CHUNK):
             grep.stdin.write(chunk.replace("\0", "").encode())

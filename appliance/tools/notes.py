@@ -1,6 +1,7 @@
 """Notes and a to-do list, which outlive a cut to the prompt."""
 
 from typing import Annotated
+
 from pydantic import Field
 
 from appliance.core.tool import Result, ToolContext
@@ -25,7 +26,9 @@ class _Todo(Value):
     items: list[Annotated[str, Field(max_length=200)]] = Field(max_length=30)
 
 
-@tool(_Todo, reads_only=True, aliases=("update_todos", "todo_list"), argument_aliases={"todos": "items", "plan": "items"})
+@tool(
+    _Todo, reads_only=True, aliases=("update_todos", "todo_list"), argument_aliases={"todos": "items", "plan": "items"}
+)
 async def todo(call: _Todo, context: ToolContext) -> Result:
     items = tuple(" ".join(item.split()) for item in call.items if item.strip())
     left = [item for item in items if not item.lower().startswith("[x]")]

@@ -48,7 +48,9 @@ def _split_glob(path: str, glob: str) -> tuple[str, str]:
 def _matcher(glob: str) -> Patterns:
     """`*.{jpg,png}` stands for both, as in a shell. Letter case is ignored, as cameras and people differ on it."""
     braces = re.fullmatch(r"(.*)\{([^{}]+)\}(.*)", glob.lower().removeprefix("./"))
-    globs = [braces[1] + each + braces[3] for each in braces[2].split(",")] if braces else [glob.lower().removeprefix("./")]
+    globs = (
+        [braces[1] + each + braces[3] for each in braces[2].split(",")] if braces else [glob.lower().removeprefix("./")]
+    )
     try:
         return Patterns(globs, as_git=True)
     except UsageError as error:
@@ -58,7 +60,9 @@ def _matcher(glob: str) -> Patterns:
 def _matching(paths: Iterable[str], glob: str, folder: str) -> list[str]:
     """A glob may be relative to the folder that is searched, or to the workspace."""
     matcher, inside = _matcher(glob), folder.removeprefix("./").rstrip("/").lower() + "/"
-    return [path for path in paths if matcher.matches(path.lower()) or matcher.matches(path.lower().removeprefix(inside))]
+    return [
+        path for path in paths if matcher.matches(path.lower()) or matcher.matches(path.lower().removeprefix(inside))
+    ]
 
 
 class _List(Value):
@@ -178,7 +182,9 @@ def _matches(printed: str, names_only: bool) -> tuple[Match, ...]:
         found = [Match(path.removeprefix("./")) for path in printed.split("\0")[:-1]]
     else:
         rows = re.findall(r"(?:--\n)?([^\0]+)\0(\d+)([:-])(.*)\n?", printed)
-        found = [Match(path.removeprefix("./"), int(line), text.rstrip("\r"), mark == "-") for path, line, mark, text in rows]
+        found = [
+            Match(path.removeprefix("./"), int(line), text.rstrip("\r"), mark == "-") for path, line, mark, text in rows
+        ]
     return tuple(dict.fromkeys(found))
 
 

@@ -1,17 +1,16 @@
 """Running a command."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+
 from appliance.core.account import list_changes
 from appliance.core.errors import ApplianceError
-from appliance.core.stage import Change, Stage
-from appliance.tools.short_diff import of_patch
-from collections.abc import Sequence
-
-from appliance.core.stage import Command, Outcome
+from appliance.core.stage import Change, Command, Outcome, Stage
 from appliance.core.tool import Result, ToolContext, ToolError
 from appliance.core.value import Value
 from appliance.tools.builtin import tool
+from appliance.tools.short_diff import of_patch
 
 # Linux takes no single argument of 128 KiB or more.
 _MOST_BYTES = 120_000

@@ -18,7 +18,9 @@ def shortened(lines: Iterable[str]) -> str:
 def short_diff(before: str, after: str) -> str:
     """The lines that went, with `-`, and those that came, with `+`, among their neighbours."""
     old, new = before.splitlines(), after.splitlines()
-    same = next((at for at, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]), min(len(old), len(new)))
+    same = next(
+        (at for at, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]), min(len(old), len(new))
+    )
     # Only the start of the change can be shown, so only that is compared.
     window = slice(max(0, same - 1), same + _MOST_COMPARED)
     hunks = list(difflib.unified_diff(old[window], new[window], n=1, lineterm=""))[3:]

@@ -1,12 +1,9 @@
 """Finding what a task is about, before the model is asked. Every read passes the gate like any other call."""
 
 import asyncio
-from contextlib import suppress
-from collections.abc import Awaitable, Callable
-from appliance.core.tool import Match, Result
-from appliance.core.value import JsonObject
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from posixpath import basename, dirname, splitext
 from typing import TypeVar
@@ -15,7 +12,8 @@ from appliance.agent.context.word_overlap import expression, names, stems, terms
 from appliance.agent.gate.gate import Gate
 from appliance.agent.harness.grounding import pick
 from appliance.agent.state import RunState
-from appliance.core.tool import FilePage, Listing, Matches
+from appliance.core.tool import FilePage, Listing, Match, Matches, Result
+from appliance.core.value import JsonObject
 
 Data = TypeVar("Data")
 Look = Callable[[str, JsonObject], Awaitable[Result | None]]
@@ -40,7 +38,9 @@ class Survey:
     """A digest of each file that was read."""
 
 
-async def survey(task: str, look: Look, room: int, search: bool, attached: Sequence[str], otherwise: Sequence[str] = ()) -> Survey:
+async def survey(
+    task: str, look: Look, room: int, search: bool, attached: Sequence[str], otherwise: Sequence[str] = ()
+) -> Survey:
     """Show the files that the task names, or else those that share its words, or else those in `otherwise`."""
     listing = await _data(look, Listing, "list_files") or Listing((), complete=False)
     files = [path for path in listing.paths if not path.endswith("/")]
@@ -107,7 +107,10 @@ async def _lines_by_term(task: str, look: Look, path: str) -> dict[str, list[Mat
         async with asyncio.timeout(_SEARCH_SECONDS):
             matches = patterns and await _data(look, Matches, "grep", pattern="|".join(patterns.values()), path=path)
     found = matches.found if matches else ()
-    return {term: [match for match in found if re.search(pattern, match.text, re.IGNORECASE)] for term, pattern in patterns.items()}
+    return {
+        term: [match for match in found if re.search(pattern, match.text, re.IGNORECASE)]
+        for term, pattern in patterns.items()
+    }
 
 
 async def _best_matches(task: str, look: Look, files: list[str], by_content: bool) -> list[str]:

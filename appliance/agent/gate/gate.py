@@ -1,8 +1,5 @@
 """The one path of every tool call: validate, permissions, pre-hooks, approval, log, execute, cap, post-hooks, log."""
 
-from appliance.agent.gate.near_misses import understood, with_real_names
-from appliance.agent.limits import steps_left
-from appliance.core.errors import SandboxError
 import asyncio
 import hashlib
 import time
@@ -13,12 +10,15 @@ from itertools import takewhile
 from pydantic import ValidationError
 
 from appliance.agent.gate.hooks import Hooks
+from appliance.agent.gate.near_misses import understood, with_real_names
 from appliance.agent.gate.permissions import Policy
 from appliance.agent.gate.truncate import Truncator
 from appliance.agent.journal import Journal
+from appliance.agent.limits import steps_left
 from appliance.agent.prompts.phrases import phrase
 from appliance.agent.state import fingerprint
 from appliance.core.chat import ToolCall, ToolSpec
+from appliance.core.errors import SandboxError
 from appliance.core.events import ApprovalAnswered, ApprovalAsked, ToolFinished, ToolOutcome, ToolStarted
 from appliance.core.formats.json_schema import violation
 from appliance.core.stage import Stage

@@ -3,7 +3,7 @@
 import re
 from datetime import date
 
-from appliance.agent.context.survey import Lines, Survey, spell, survey
+from appliance.agent.context.survey import Lines, spell, survey
 from appliance.agent.context.word_overlap import stems
 from appliance.agent.harness.plain import PlainHarness
 from appliance.agent.prompts.phrases import phrase

@@ -1,13 +1,12 @@
 """Look, route, act, check, and start over if the check fails."""
 
-from appliance.agent.context.survey import show, with_exact_values
 import re
 from collections.abc import Mapping
 from dataclasses import asdict
 from posixpath import basename
 
 from appliance.agent.attempts import abandon
-from appliance.agent.context.survey import Survey, elsewhere, spell, survey
+from appliance.agent.context.survey import Survey, elsewhere, show, spell, survey, with_exact_values
 from appliance.agent.context.word_overlap import names, stems
 from appliance.agent.conversation import Conversation
 from appliance.agent.harness import grounding
@@ -53,7 +52,9 @@ class GuidedHarness:
         if not approach.verbs and (better := await elsewhere(task, files, context.gate, state, guide.shown_characters)):
             files, found.shown = better, {}
         if approach.changes and self._uses("narrowing"):
-            files = {path: text for path, text in files.items() if choices.bears_on(task, path, text, found.listing.paths)}
+            files = {
+                path: text for path, text in files.items() if choices.bears_on(task, path, text, found.listing.paths)
+            }
         if self._look_again == "overlooked":
             files = doubts.telling_lines(task, found.shown) or files
         head = [Message(role="system", content=approach.instructions)]
