@@ -67,6 +67,19 @@ def has_exception(task: str) -> bool:
     return _holds("exceptions", task[:_MOST_READ], language_of(task))
 
 
+def asks_to_delete(task: str) -> bool:
+    return _holds_in_any("deletions", task[:_MOST_READ])
+
+
+def speaks_of_inside(task: str, name: str) -> bool:
+    """Whether the task says "from NAME" or "in NAME", and so is about the text in that file."""
+    before = re.split(rf"(?:[\w.-]+/)*{re.escape(name)}", task[:_MOST_READ], maxsplit=1, flags=re.IGNORECASE)
+    if len(before) < 2:
+        return False
+    lead = before[0].rstrip(" `'\"")
+    return any(found.end() == len(lead) for pattern in _patterns("inside").values() for found in pattern.finditer(lead))
+
+
 def has_negation(reply: str) -> bool:
     return _holds("negations", reply[:_MOST_READ], language_of(reply))
 

@@ -27,6 +27,7 @@ Aid = Literal[
     "edits",
     "facts",
 ]
+"""`second_look` and `edits` name aids that are gone. A profile that turns them off is still read."""
 
 
 class Verb(Value):
@@ -43,6 +44,7 @@ class Example(Value):
     listing: tuple[str, ...] = ()
     files: dict[str, str] = Field(default_factory=dict)
     absent: tuple[str, ...] = ()
+    """Not used. Profiles that have it are still read, as with an approach's `not_found` and `to_find`."""
     steps: tuple[tuple[str, str], ...] = ()
     """What the model writes, and the result that it gets."""
     answer: str | None = None
@@ -62,9 +64,7 @@ class Approach(Value):
     otherwise: str | None = None
     """The approach to try next, if this one fails."""
     not_found: str | None = None
-    """A pattern for saying that the files hold no answer, for when the first came from an unrelated line."""
     to_find: dict[str, float] = Field(default_factory=dict)
-    """Leanings away from saying so, for when the first answer overlooked a line."""
     examples: tuple[Example, ...] = ()
 
 
@@ -103,11 +103,20 @@ class Answering(Value):
     """If no passage holds this share of the question's words, the answer is "Not found"."""
 
 
+class Confirmation(Value):
+    """How the model is asked again about each file that it deleted or moved, where the task does not name it."""
+
+    instructions: str
+    examples: tuple[tuple[str, str, Literal["Yes", "No"]], ...] = ()
+    """A task, a path and the answer."""
+
+
 class Guide(Value):
     router: Router
     verbs: dict[str, Verb]
     approaches: dict[str, Approach] = Field(min_length=1)
     answering: Answering | None = None
+    confirmation: Confirmation | None = None
     attempts: int = Field(3, ge=1)
     shown_characters: int = Field(1500, ge=100)
 

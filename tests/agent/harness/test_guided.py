@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from appliance.agent.harness.guided import doubts, forms
+from appliance.agent.harness.guided import doubts, figures, forms
 from appliance.agent.harness.profile import load_profile
 from appliance.core.events import Briefed
 from appliance.core.io.package_data import MODELS
@@ -66,14 +66,6 @@ def test_a_fact_is_remembered_and_later_answers_a_question(box, run):
     assert "The gate is green." in box.model.requests[-1]["messages"][-1]["content"]
 
 
-def test_an_answer_from_an_unrelated_line_gets_a_second_look(box, run):
-    box.write({"codes.txt": "alarm: 4821\nshed: 5560\n"})
-    assert run("What opens the garage? See codes.txt", "find", "5560.", "It is not there.").answer == "It is not there."
-    assert "not in the text: what, opens, garage" in box.model.requests[-1]["messages"][-1]["content"]
-    assert run("Which tyres, notes?", "find", "I could not find it.", "2.3").answer.startswith("2.3")
-    assert run("What opens the shed? See codes.txt", "find", "5560.").answer == "5560."
-
-
 def test_of_equal_lines_the_one_in_the_section_that_the_task_names_is_changed(box, run):
     run("Turn mail on in app.conf", "update", 'change_line("app.conf", "on = no", "on = yes")', "Done.")
     assert changed(box) == {"app.conf": "[a]\non = no\n[mail]\non = yes\nport = 80"}
@@ -102,9 +94,6 @@ def test_a_stray_change_an_error_or_an_empty_claim_throws_the_attempt_away(box, 
 @pytest.mark.parametrize(
     ("task", "kind", "path", "stray"),
     [
-        ("Delete the logs of 2024 in logs", "deleted", "logs/2024.log", False),
-        ("Delete the logs of 2024 in logs", "deleted", "logs/2025.log", True),
-        ("Empty logs", "deleted", "logs/2025.log", False),
         ("Move 2024.log and 2025.log to old", "added", "old/2025.log", False),
         ("Move 2024.log and 2025.log to old", "added", "images/2025.log", True),
         ("Join the logs in all.txt", "added", "logs.txt", True),
@@ -127,10 +116,20 @@ def test_an_aid_can_be_turned_off_by_a_profile_of_ones_own(box, run):
 
 
 @pytest.mark.parametrize(
-    ("answer", "supported"), [("1,250.50 at 03:40", True), ("1250,5 or 7.33", True), ("1205", False)]
+    ("answer", "supported"),
+    [
+        ("1,250.50 at 03:40", True),
+        ("1250,5 or 7.33", True),
+        ("1205", False),
+        ("125", False),
+        ("12,5", True),
+        ("52.5", True),
+    ],
 )
 def test_a_figure_must_come_from_what_was_read(answer, supported):
-    assert (doubts.unsupported_figure(answer, ["40 3 * * * paid 1.250,50", "AVG = 7.333333"]) is None) == supported
+    assert (
+        figures.unsupported_figure(answer, ["40 3 * * * paid 1.250,50 for 12.5", "AVG = 7.333333"]) is None
+    ) == supported
 
 
 def test_every_worked_example_is_something_that_the_model_may_write():
@@ -168,25 +167,56 @@ def test_a_real_model_is_held_to_the_forms(box):
 @pytest.mark.parametrize(
     ("task", "wrong", "cause"),
     [
-        ("Set port 81 in app.conf", 'add_line("app.conf", "port = 80")', "already has"),
-        ("Set the port to 81 in app.conf", 'change_line("app.conf", "port = 80", "colour: red")', "little to do"),
-        ("Set port 81 in app.conf", 'change_line("app.conf", "port = 80", "port = 90")', "no use of it"),
-        ("Take the port out of app.conf", 'delete("app.conf")', "whole file"),
-        ("Take the port out of app.conf", 'shell("sed -i 1d app.conf")', "lost a line"),
-        ("Say loft for cellar in rooms", 'change_line("rooms", "a cellar", "a loft")', "still on other lines"),
+        ("Remove the port from app.conf", 'delete("app.conf")', "whole file"),
+        ("Take the port out of app.conf", 'shell("echo > app.conf")', "lost most of its lines"),
+        ("Put old.tmp away", 'delete("old.tmp")', "asks for no deletion"),
+        ("Delete old.tmp", 'delete("notes/car.txt")', "not among them"),
     ],
 )
-def test_an_edit_that_words_show_to_be_wrong_is_thrown_away(box, run, task, wrong, cause):
-    box.write({"rooms": "a cellar\nno cellar\n"})
+def test_a_destructive_step_that_was_not_asked_for_is_thrown_away(box, run, task, wrong, cause):
     result = run(task, "update", *[wrong] * 3)
-    assert cause in box.events(result, "abandoned")[0].reason and changed(box).keys() == {"rooms"}
+    assert cause in box.events(result, "abandoned")[0].reason
+    assert changed(box) == {}
 
 
-def test_only_what_the_task_could_mean_can_be_written():
+@pytest.mark.parametrize(
+    "task", ["Delete all the logs except 2025", "Supprime les logs sauf 2025", "删除2025以外的日志"]
+)
+def test_a_deletion_with_an_exception_fails_and_is_never_guessed_at(box, run, task):
+    box.write({"logs/2024.log": "a", "logs/2025.log": "b"})
+    result = run(task, "update", 'delete("logs/2025.log")', "Done.")
+    assert (result.status, result.reason_code) == ("failed", "run_failed")
+    assert (box.workspace / "logs/2025.log").exists()
+
+
+def test_a_file_that_the_model_disowns_when_asked_again_is_not_deleted(box, run, monkeypatch):
+    scripted = box.model._next
+    monkeypatch.setattr(box.model, "_next", lambda body: "No" if body.get("tool_choice") == "none" else scripted(body))
+    result = run("Delete the leftovers", "update", *['delete("notes/car.txt")'] * 3)
+    assert "does not mean notes/car.txt" in result.reason
+    assert changed(box) == {}
+
+
+def test_an_english_task_gets_no_french_examples(box, run):
+    run("What pressure do the tyres take?", "find", "2.3 bar.")
+    assert "voiture" not in str(box.model.requests[-1])
+    run("Quelle est la pression dans car.txt ?", "find", "2.3 bar.")
+    assert "voiture" in str(box.model.requests[-1])
+
+
+def test_a_form_is_never_given_as_the_answer(run):
+    assert run("How many lines has app.conf?", "calculate", *['count_lines("app.conf", "")'] * 2).answer == "5"
+
+
+def test_any_file_can_be_chosen_but_only_a_destination_or_a_line_of_the_tasks():
     listing = ("bank/", "bank/2022-01.pdf", "bank/2022-02.pdf", "bank/2023-01.pdf", "hosts")
     given = brief(listing=listing, shown={"hosts": {1: "1 nas", 2: "2 printer"}})
     verbs = {name: GUIDE.verbs[name] for name in ("move", "remove_line")}
     pattern = forms.pattern(verbs, given, 1, "Put the 2022 files of bank in attic, and drop the printer from hosts")
-    allowed = ['move("bank/2022*", "attic/")', 'remove_line("hosts", "2 printer")']
-    refused = ['move("bank/*.pdf", "attic/")', 'move("bank/2022*", "cellar/")', 'remove_line("hosts", "1 nas")']
-    assert [bool(re.fullmatch(pattern, form)) for form in (*allowed, *refused)] == [True] * 2 + [False] * 3
+    allowed = [
+        'move("bank/2022*", "attic/")',
+        'move("bank/2023-01.pdf", "attic/")',
+        'remove_line("hosts", "2 printer")',
+    ]
+    refused = ['move("bank/2022*", "cellar/")', 'remove_line("hosts", "1 nas")']
+    assert [bool(re.fullmatch(pattern, form)) for form in (*allowed, *refused)] == [True] * 3 + [False] * 2

@@ -1,13 +1,12 @@
 """What code can tell is wrong with a small model's work, without understanding the task."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from posixpath import basename, splitext
-from typing import Literal
 
-from appliance.agent.context.word_overlap import fold, names, stems
-from appliance.agent.harness.guided.choices import new_files, outdone, telling
+from appliance.agent.context.word_overlap import names, stems
+from appliance.agent.harness.guided.choices import new_files, telling
 from appliance.core.events import Briefed, ToolFinished
 from appliance.core.stage import Change
 
@@ -15,12 +14,8 @@ from appliance.core.stage import Change
 @dataclass(frozen=True)
 class Doubt:
     reason: str
-    look_again: Literal["unrelated", "overlooked"] | None = None
     avoid: tuple[str, ...] = ()
-
-
-OVERLOOKED = Doubt("the answer passes over a line that has every word of the question", "overlooked")
-UNRELATED = Doubt("the answer comes from a line that has no word of the question", "unrelated")
+    """Forms that the next attempt may not use."""
 
 
 def failed_call(results: Sequence[ToolFinished]) -> str | None:
@@ -36,17 +31,16 @@ def failed_call(results: Sequence[ToolFinished]) -> str | None:
 
 
 def out_of_scope(task: str, brief: Briefed, changes: Sequence[Change]) -> str | None:
-    """A change needs a reason: the task names the file or its folder, shares a word with its path, or matches it."""
+    """An edit or a new file needs a reason: the task names the file or its folder, or shares a word with its path."""
     wanted = telling(task)
     named = [path for path in brief.listing if not path.endswith("/") and names(task, path)]
     existing = {basename(path) for path in brief.listing}
-    arrived = {basename(change.path) for change in changes if change.kind == "added"}
 
     def has_reason(change: Change) -> bool:
         path = change.path
         folders = ["/".join(path.split("/")[:depth]) for depth in range(1, path.count("/") + 1)]
-        if change.kind == "deleted" and outdone(task, path, brief.listing):
-            return False
+        if change.kind == "deleted":
+            return True  # `destructive.doubt` judges these.
         if change.kind == "added" and _misnamed(task, path, brief.listing):
             return False
         if path in brief.shown or any(names(task, part) for part in (path, *folders)):
@@ -56,7 +50,7 @@ def out_of_scope(task: str, brief: Briefed, changes: Sequence[Change]) -> str | 
         if splitext(path)[1].lower() in re.findall(r"(?<!\w)\.\w+", task.lower()):
             return True
         # Where the task names its files, a word in common is no reason to touch another.
-        return not named and (bool(stems(path) & wanted) or basename(path) in arrived)
+        return not named and bool(stems(path) & wanted)
 
     stray = next((change for change in changes if not has_reason(change)), None)
     return f"the task gives no reason why {stray.path} should be {stray.kind}" if stray else None
@@ -71,56 +65,9 @@ def _misnamed(task: str, path: str, listing: Sequence[str]) -> bool:
     return bool(new_files(task, listing)) and name not in known and not names(task, name)
 
 
-def unsupported_figure(answer: str, sources: Sequence[str]) -> str | None:
-    """A word with a digit in it must come from somewhere."""
-    known = fold("\n".join(sources))
-    numbers = {_plain(number) for number in re.findall(r"\d+(?:[.,]\d+)*|\d+", known)} | {
-        _plain(number) for number in re.findall(r"\d+", known)
-    }
-    decimals = [float(number) for number in re.findall(r"\d+\.\d{3,}", known)]
-    numbers |= {_plain(f"{number:.{places}f}") for number in decimals for places in (0, 1, 2)}
-    for figure in re.findall(r"\d+(?:[.,]\d+)*", fold(answer)):
-        if _plain(figure) not in numbers:
-            return f"the answer gives {figure}, which is in nothing that was read"
-    return None
-
-
-def unrelated_line(answer: str, task: str, brief: Briefed) -> Doubt | None:
-    """Asked for one code and shown three others, a small model picks one of those."""
-    # With their beginnings, since files abbreviate: temp, pass, addr.
-    wanted = {word[:size] for word in stems(task) for size in range(3, len(word) + 1)}
-    figures = {word for word in stems(answer) - stems(task) if not word.isalpha()}
-    sources = [
-        " ".join(_with_headings(number, lines))
-        for lines in brief.shown.values()
-        for number, line in lines.items()
-        if figures & stems(line)
-    ]
-    labelled = all(any(word.isalpha() for word in stems(source)) for source in sources)
-    return UNRELATED if sources and labelled and not any(wanted & stems(source) for source in sources) else None
-
-
-def telling_lines(task: str, shown: Mapping[str, Mapping[int, str]]) -> dict[str, str]:
-    """By file, the lines that hold every longer word of the question, after the one that opens it."""
-    question = re.split(r"[?.!](?:\s|$)", task.replace("-", ""))[0].partition(" ")[2]
-    asked = {word for word in stems(question) if len(word) > 3}
-    found = {
-        path: "\n".join(line for line in lines.values() if asked <= stems(f"{path} {line}".replace("-", "")))
-        for path, lines in shown.items()
-    }
-    return {path: text for path, text in found.items() if text and len(asked) > 1}
-
-
-def _with_headings(number: int, lines: Mapping[int, str]) -> Iterator[str]:
-    """A line, and those above it that it may belong to: less indented ones, and any with no figure of their own."""
-    depth = len(lines[number]) + 1
-    for above in sorted((at for at in lines if 0 < at <= number), reverse=True):
-        indent = len(lines[above]) - len(lines[above].lstrip())
-        if indent < depth or not re.search(r"\d", lines[above]):
-            depth = min(depth, indent)
-            yield lines[above]
-
-
-def _plain(number: str) -> str:
-    """The same for 1,250.50 and 1250,5."""
-    return re.sub(r"[.,]", "", re.sub(r"[.,]00?$|(?<=[.,]\d)0$", "", number)).lstrip("0")
+def emptied(path: str, before: Mapping[int, str], after: str) -> str | None:
+    """A command that a small model writes freely often replaces a file that it should have added to."""
+    old = {line.strip() for line in before.values()} - {""}
+    new = {line.strip() for line in after.splitlines()} - {""}
+    lost = len(old - new) - len(new - old)
+    return f"{path} lost most of its lines" if lost > 1 and 2 * lost > len(old) else None

@@ -34,25 +34,28 @@ def _among(texts: Iterable[str]) -> str:
 
 
 def _paths(brief: Briefed, task: str | None) -> dict[str, str | None]:
+    """Any file may be moved or deleted. Where it goes, and what a new file is called, must stand in the task."""
     listing = [*brief.listing, *brief.shown]
+    every = _among([*listing, *(path[:-1] for path in listing if path.endswith("/"))])
+    sources = f'(?:"{every}"|{_WILDCARD})'
     if task is None:
-        every = _among([*listing, *(path[:-1] for path in listing if path.endswith("/"))])
-        return {"paths": f'(?:"{every}"|{_WILDCARD})', "target": _TEXT, "new": _TEXT}
-    sources, (folders, names) = choices.sources(task, listing), choices.destinations(task, listing)
-    files = _among(basename(path) for path in sources if "*" not in path)
-    name, new = rf"(?:{_among(names)}|{files}(?:\.[a-z]{{1,6}})?)", choices.new_files(task, listing)
-    described = any(choices.telling(task) & stems(basename(path)) for path in sources)
-    return {
-        "paths": f'"{_among(sources)}"' if sources else None,
-        "target": f'"(?:{_among(folders)}/{name}?|{name})"',
-        "new": f'"(?:{_among(folders)}/)?{_among(new)}"' if new else None if described else _NEW_FILE,
-    }
+        return {"paths": sources, "target": _TEXT, "new": _TEXT}
+    folders, names = choices.destinations(task, listing)
+    files = [basename(path) for path in listing if not path.endswith("/")]
+    name = rf"(?:{_among(names)}|{_among(files)}(?:\.[a-z]{{1,6}})?)"
+    if new := choices.new_files(task, listing):
+        new_file = f'"(?:{_among(folders)}/)?{_among(new)}"'
+    elif any(choices.telling(task) & stems(file) for file in files):
+        new_file = None  # The task describes a file that exists.
+    else:
+        new_file = _NEW_FILE
+    return {"paths": sources, "target": f'"(?:{_among(folders)}/{name}?|{name})"', "new": new_file}
 
 
 def pattern(verbs: Mapping[str, Verb], brief: Briefed, most_calls: int, task: str | None) -> str | None:
     """Only paths that exist and lines that are in the file can be written, so neither can be misremembered.
 
-    Given the task, only those of them that it could mean.
+    Given the task, only the lines and destinations that it could mean.
     """
     forms, paths = [], _paths(brief, task)
     for name, verb in verbs.items():
@@ -76,6 +79,11 @@ def read(text: str, verbs: Mapping[str, Verb]) -> Iterator[tuple[str, dict[str, 
         holes = [hole for hole, kind in verbs[name].holes.items() if kind != "table"] if name in verbs else None
         if holes is not None and len(given) == len(holes) and all(isinstance(value, str) for value in given):
             yield name, dict(zip(holes, given, strict=True))
+
+
+def begins_with_form(text: str, verbs: Mapping[str, Verb]) -> bool:
+    name, bracket, _ = text.strip("` \n").partition("(")
+    return bool(bracket) and name in verbs
 
 
 def calls(text: str, verbs: Mapping[str, Verb], brief: Briefed, task: str, step: int) -> tuple[ToolCall, ...]:

@@ -1,6 +1,5 @@
 """Look, route, act, check, and start over if the check fails."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import asdict
 from posixpath import basename
@@ -10,13 +9,14 @@ from appliance.agent.context.survey import Survey, elsewhere, show, spell, surve
 from appliance.agent.context.word_overlap import names, stems
 from appliance.agent.conversation import Conversation
 from appliance.agent.harness import grounding
-from appliance.agent.harness.guided import choices, doubts, forms
+from appliance.agent.harness.guided import choices, destructive, doubts, forms
 from appliance.agent.harness.guided.doubts import Doubt
-from appliance.agent.harness.guided.edits import wrong_edit
-from appliance.agent.harness.guided.opening import absent_words, opening, short_listing, worked
+from appliance.agent.harness.guided.figures import unsupported_figure
+from appliance.agent.harness.guided.opening import opening, short_listing, worked
 from appliance.agent.harness.guided.routing import route
 from appliance.agent.harness.profile import Aid, Approach, Guide, Verb
 from appliance.agent.harness.protocol import HarnessContext, terms_of_run
+from appliance.agent.language import language_of
 from appliance.agent.prompts.phrases import phrase
 from appliance.core.chat import ChatRequest, Message, Reply, Sampling
 from appliance.core.errors import ApplianceError
@@ -33,6 +33,8 @@ class GuidedHarness:
         self._context = context
         self._guide = guide
         self._patterns = patterns and self._uses("pattern")
+        self._confirmed: int | None = None
+        """The snapshot whose deletions have passed, so that the model is not asked about them twice."""
 
     async def brief(self) -> Briefed:
         context, guide = self._context, self._guide
@@ -55,20 +57,20 @@ class GuidedHarness:
             files = {
                 path: text for path, text in files.items() if choices.bears_on(task, path, text, found.listing.paths)
             }
-        if self._look_again == "overlooked":
-            files = doubts.telling_lines(task, found.shown) or files
         head = [Message(role="system", content=approach.instructions)]
+        # Examples in another language would make the model answer in that one.
+        languages = ("en", language_of(task))
         for example in approach.examples if self._uses("examples") else ():
-            head += worked(example)
+            if language_of(example.task) in languages:
+                head += worked(example)
         listing = short_listing(found.listing.paths, task) if approach.lists_files or not files else []
-        absent = absent_words(task, files) if self._look_again == "unrelated" else []
         whole_task = "\n".join([task, *terms_of_run(state, briefly=not approach.changes)])
         return Briefed(
             profile=context.profile_name,
             head=tuple(head),
             tools=(),
             # The owner's instructions follow the examples, so that one cached head serves every workspace.
-            opening="\n\n".join(filter(None, (context.instructions, opening(whole_task, listing, files, absent)))),
+            opening="\n\n".join(filter(None, (context.instructions, opening(whole_task, listing, files)))),
             task=whole_task,
             approach=name,
             read_only=not approach.changes and self._uses("read_only"),
@@ -94,15 +96,14 @@ class GuidedHarness:
         approach = self._approach(brief)
         acting = self._patterns and self._must_act(approach)
         # The same attempt again would go the same way, so a repeated approach is sampled.
-        repeats = sum(name == brief.approach and not (why.look_again or why.avoid) for name, why in state.abandoned)
+        repeats = sum(name == brief.approach and not why.avoid for name, why in state.abandoned)
         avoided = state.abandoned[-1][1].avoid if state.abandoned else ()
         verbs = {name: verb for name, verb in self._verbs(approach).items() if name not in avoided}
         narrowed_to = state.asked.task[:_MOST_ROUTED] if approach.changes and self._uses("narrowing") else None
         pattern = forms.pattern(verbs, brief, approach.most_calls, narrowed_to) if acting else None
         return ChatRequest(
             messages=tuple(messages),
-            pattern=approach.not_found if self._patterns and self._look_again == "unrelated" else pattern,
-            logit_bias=approach.to_find if self._look_again == "overlooked" else {},
+            pattern=pattern,
             sampling=Sampling(temperature=0.8 if repeats else 0, top_p=1, seed=repeats),
             reasoning_tokens=0,
         )
@@ -114,10 +115,19 @@ class GuidedHarness:
         approach = self._approach(brief)
         if reply.finish != "length" and not approach.verbs and state.asked.settings.answer_schema is None:
             return self._sourced(reply.message, brief)
-        if reply.finish == "length" or not self._must_act(approach):
+        if reply.finish == "length":
             return reply.message
+        if not self._must_act(approach):
+            return self._in_words(reply.message, approach)
         calls = forms.calls(reply.message.content, self._verbs(approach), brief, state.asked.task, state.steps + 1)
         return reply.message.model_copy(update={"calls": calls})
+
+    def _in_words(self, answer: Message, approach: Approach) -> Message:
+        """Where the model writes one more form in place of its answer, the result of its work stands for that."""
+        results = self._context.journal.state.attempt.results
+        if not results or not forms.begins_with_form(answer.content, self._guide.verbs):
+            return answer
+        return Message(role="assistant", content=phrase("guided_done") if approach.changes else results[-1].output)
 
     def _sourced(self, answer: Message, brief: Briefed) -> Message:
         """Where the program chose what to read, it also says so."""
@@ -157,39 +167,35 @@ class GuidedHarness:
         if approach.changes:
             finished = state.proposal or not self._must_act(approach)
             return await self._doubt_changes(brief, approach) if finished else None
-        return self._doubt_answer(brief, approach, state.proposal.message.content) if state.proposal else None
+        return self._doubt_answer(state.proposal.message.content) if state.proposal else None
 
     async def _doubt_changes(self, brief: Briefed, approach: Approach) -> Doubt | None:
         state, stage, verbs = self._context.journal.state, self._context.stage, self._verbs(approach)
         changes = [change for change in await stage.changes() if change not in state.start.staged]
         said = [e.message.content for e in state.conversation.entries if e.seq > brief.seq and e.message.calls]
-        written = [
-            (name, {str(verbs[name].holes[hole]): text for hole, text in given.items()})
-            for name, given in forms.read("\n".join(said), verbs)
-        ]
+        used = [name for name, _ in forms.read("\n".join(said), verbs)]
         if not changes and stage.snapshot == state.start.snapshot:
-            return Doubt("nothing was changed", avoid=tuple(name for name, _ in written[:1] if len(verbs) > 1))
+            return Doubt("nothing was changed", avoid=tuple(used[:1]) if len(verbs) > 1 else ())
         task, report = state.asked.task, state.asked.settings.report
         changes = [change for change in changes if change.path[0] != "/" and change.path != report]
         if self._uses("scope") and (stray := doubts.out_of_scope(task, brief, changes)):
             return Doubt(stray)
-        if not (changes and self._uses("edits")):
+        for change in changes:
+            if change.kind == "modified" and change.path in brief.shown and "shell" in used:
+                saved = SavedText.decode(await stage.read(change.path))
+                if loss := doubts.emptied(change.path, brief.shown[change.path], saved.text if saved else ""):
+                    return Doubt(loss, avoid=("shell",))
+        if not self._uses("scope") or self._confirmed == stage.snapshot:
             return None
-        edited = [change.path for change in changes if change.kind == "modified" and change.path in brief.shown]
-        saved = {path: SavedText.decode(await stage.read(path)) for path in edited if 0 not in brief.shown[path]}
-        return wrong_edit(task, brief, verbs, written, changes, {path: s.text for path, s in saved.items() if s})
+        if reason := await destructive.doubt(self._context, task, brief.listing, changes, self._patterns):
+            return Doubt(reason)
+        self._confirmed = stage.snapshot
+        return None
 
-    def _doubt_answer(self, brief: Briefed, approach: Approach, said: str) -> Doubt | None:
-        state = self._context.journal.state
-        looked_twice = any(earlier.look_again for _, earlier in state.abandoned)
-        if approach.not_found and not looked_twice and self._uses("second_look"):
-            doubt = doubts.unrelated_line(said, state.asked.task, brief)
-            if (doubt or re.match(approach.not_found, said)) and doubts.telling_lines(state.asked.task, brief.shown):
-                return doubts.OVERLOOKED
-            if doubt:
-                return doubt
-        sources = [entry.message.content for entry in state.conversation.entries if entry.kind != "reply"]
-        unsupported = self._uses("facts") and doubts.unsupported_figure(said, sources)
+    def _doubt_answer(self, said: str) -> Doubt | None:
+        entries = self._context.journal.state.conversation.entries
+        sources = [entry.message.content for entry in entries if entry.kind != "reply"]
+        unsupported = self._uses("facts") and unsupported_figure(said, sources)
         return Doubt(unsupported) if unsupported else None
 
     async def _choose(self, task: str, found: Survey) -> tuple[str, dict[str, str]]:
@@ -197,9 +203,7 @@ class GuidedHarness:
         guide, state = self._guide, self._context.journal.state
         files = {path: spell(lines) for path, lines in found.shown.items()}
         failed = state.abandoned[-1][0] if state.abandoned else None
-        if failed in guide.approaches and self._look_again:
-            label = guide.approaches[failed].label
-        elif failed in guide.approaches:
+        if failed in guide.approaches:
             label = guide.approaches[guide.approaches[failed].otherwise or failed].label
         else:
             label = await route(task[:_MOST_ROUTED], guide.router, self._context, self._patterns)
@@ -224,10 +228,6 @@ class GuidedHarness:
             if table and (columns := await self._context.gate.look("query_table", {"path": table})):
                 return name, {table: columns.text}
         return next(iter(guide.approaches)), files
-
-    @property
-    def _look_again(self) -> str | None:
-        return next((why.look_again for _, why in reversed(self._context.journal.state.abandoned)), None)
 
     def _must_act(self, approach: Approach) -> bool:
         """Whether the next reply is forms, rather than the answer."""
