@@ -101,7 +101,7 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         live.follow(connectors.reconfigure)
         toolset, find_env = _toolset(home, library, memory, connectors.by_name), partial(environments.for_run, home)
         runs = Runs(
-            Services(home, live, models, stages, toolset, find_env),
+            Services(home, live, models, stages, toolset, find_env, partial(environments.describe, home)),
             EventLog(db, writer),
             partial(_rested, home, live),
         )

@@ -2,10 +2,14 @@
 
 import itertools
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 _ids = itertools.count()
+_AIDS = re.compile(
+    r"(?m:^\d+\| )|\AError: the command failed\.\n|\n\[(The command succeeded|No file changed|It changed:|The task:).*"
+)
 
 
 def call(name, /, **arguments):
@@ -95,6 +99,10 @@ class ScriptedModel:
         self._replies, self._always = [], reply
 
     def results(self):
+        """The tools' own output, without the line numbers and remarks that the standard profile adds."""
+        return [re.sub(_AIDS, "", told) for told in self.told()]
+
+    def told(self):
         """What the tools told the model, as of its latest request."""
         return [message["content"] for message in self.requests[-1]["messages"] if message["role"] == "tool"]
 

@@ -77,6 +77,9 @@ class Result:
     lines_known: dict[str, int] = field(default_factory=dict)
     todo: tuple[str, ...] | None = None
     images: tuple[Image, ...] = ()
+    preface: str = ""
+    remark: str = ""
+    """These go before and after the text. They are never cut, and hooks do not see them."""
 
     @classmethod
     def of_output(cls, text: str, ok: bool = True, exit_code: int | None = None) -> "Result":

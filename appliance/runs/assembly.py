@@ -1,5 +1,6 @@
 """Putting one run's parts together."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,6 +50,7 @@ class Services:
     stages: Stages
     toolset: Toolset
     find_env: Callable[[str | None, Path], Path | None]
+    describe_env: Callable[[str | None, Path], str]
 
     @property
     def config(self) -> Config:
@@ -116,7 +118,10 @@ class Services:
         facts_room, skills_room = min(self.config.memory_tokens, info.context // 10), min(info.context // 6, 4000)
         memory_index = MemoryIndex(model, memory, facts_room, skills, skills_room)
         standing = "\n\n".join(filter(None, owners))
-        parts = HarnessContext(journal, model, gate, stage, profile, profile_name, standing, memory_index, info.context)
+        environment = await asyncio.to_thread(self.describe_env, settings.env, settings.workspace) if aids else ""
+        parts = HarnessContext(
+            journal, model, gate, stage, profile, profile_name, standing, memory_index, info.context, environment
+        )
         harness: Harness
         if settings.ask:
             harness = AnsweringHarness(parts)

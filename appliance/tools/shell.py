@@ -38,19 +38,14 @@ def describe(outcome: Outcome) -> Result:
 
 async def _with_effects(result: Result, changed: Sequence[Change], stage: Stage) -> Result:
     """Models take a command's silence for failure or for success at random, so say which it was, and what it did."""
-    lines = [] if result.ok else ["Error: the command failed."]
-    if not result.empty:
-        lines.append(result.text)
     effect = f"It changed: {list_changes(changed)}." if changed else "No file changed."
-    if result.ok:
-        lines.append(f"[The command succeeded{', and printed nothing' if result.empty else ''}. {effect}]")
-    else:
-        lines.append(f"[{effect}]")
+    remark = f"[The command succeeded. {effect}]" if result.ok else f"[{effect}]"
     written = [change.path for change in changed if change.kind != "deleted" and not change.moved_from]
     if 0 < len(written) <= _MOST_DIFFS:
         with suppress(ApplianceError):
-            lines.append(of_patch((await stage.diff(written))[:_MOST_PATCH_BYTES].decode(errors="replace")))
-    return replace(result, text="\n".join(filter(None, lines)))
+            patch = await stage.diff(written)
+            remark += "\n" + of_patch(patch[:_MOST_PATCH_BYTES].decode(errors="replace"))
+    return replace(result, preface="" if result.ok else "Error: the command failed.", remark=remark.strip())
 
 
 async def run_command(argv: Sequence[str], context: ToolContext, writes: bool, seconds: float | None = None) -> Result:

@@ -21,7 +21,7 @@ def counting(make):
         (counting(lambda n: call("list_files", path=[".", "./"][n % 2])), {}, "max_repeats"),
         ({"name": "shell", "arguments": '{"command": "touch'}, {}, "max_malformed"),
         (counting(lambda n: call(f"tool{n}")), {}, "max_malformed"),
-        (counting(lambda n: call("shell", cmd=n)), {}, "max_malformed"),
+        (counting(lambda n: call("shell", colour=n)), {}, "max_malformed"),
         (Raw(delta("stop")), {}, "max_malformed"),
         (counting(lambda n: shell(f"curl {n}")), {}, "max_denials"),
         ("All done.", {"check": "false"}, "max_checks"),

@@ -22,7 +22,7 @@ def timer(read_only):
 
 def test_an_agent_can_have_narrow_tools_in_place_of_the_shell(box):
     box.write({"tools/say.toml": SAY, "agents/narrow.md": "---\ntools: [say]\n---\nBe brief."}, box.home.config)
-    calls = [call("say", words="$(touch x); touch y"), call("say", words=3), call("shell", command="touch z")]
+    calls = [call("say", words="$(touch x); touch y"), call("say", words=[3]), call("shell", command="touch z")]
     box.run([*calls, call("say", words="--help")], "Done.", agent="narrow")
     said, mistyped, absent, option = box.model.results()
     assert said == "$(touch x); touch y" and "not of type" in mistyped and "no tool named shell" in absent

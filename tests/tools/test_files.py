@@ -72,7 +72,7 @@ def test_errors_say_what_to_do_next(box):
         (call("list_files", path="nope"), "no folder"),
         (call("list_files", path="a.txt"), "no folder"),
         (call("grep", pattern="("), "Correct the pattern"),
-        (call("grep", pattern=3), "Its arguments are: pattern, path"),
+        (call("grep", pattern=[3]), "Its arguments are: pattern, path"),
     ]
     run = box.run([one for one, _ in cases], "Done.")
     for (_, advice), result in zip(cases, box.model.results(), strict=True):

@@ -219,7 +219,7 @@ class Gate:
         if (clipped := await self._truncator.clip(result.text, output_name)) != result.text:
             result = replace(result, text=clipped, lines_known={})
         tool = self._tools[call.name]
-        lines = [result.text]
+        lines = [part for part in (result.preface, result.text, result.remark) if part]
         if objection := await self._hooks.after(call, result):
             lines.append(phrase("hook_feedback", reason=objection.reason[: self._truncator.tokens]))
         if not aside and fingerprint(call, digest, self._stage.snapshot) in self._journal.state.spent.recent:
@@ -233,7 +233,7 @@ class Gate:
             seen=result.seen,
             noted=result.noted,
             retrieved=result.retrieved,
-            empty=result.empty and len(lines) == 1,
+            empty=result.empty and not objection,
             digest=digest,
             lines_known=result.lines_known,
             todo=result.todo,

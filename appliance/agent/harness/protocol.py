@@ -31,7 +31,7 @@ class HarnessContext:
     memory_index: MemoryIndex
     window: int
     environment: str = ""
-    """The packages of the run's Python environment."""
+    """A sentence on what the run's Python environment holds."""
 
 
 class Harness(Protocol):

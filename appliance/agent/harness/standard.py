@@ -29,7 +29,7 @@ class StandardHarness(PlainHarness):
         found = await survey(asked.task, context.gate.preview, room, search=True, attached=asked.settings.attached)
         parts = [phrase("today", date=date.today())]
         if context.environment:
-            parts.append(phrase("environment", packages=context.environment))
+            parts.append(context.environment)
         if found.listing.paths or found.listing.complete:
             parts.append(_listing(found.listing, asked.task, min(_MOST_LISTED, context.window // 100)))
         parts += [_file(path, lines) for path, lines in found.shown.items()]

@@ -124,7 +124,7 @@ def test_a_run_can_be_limited_to_some_paths_and_given_folders_to_read(box):
 
 
 @pytest.mark.parametrize("mode", ["plan", "manual", "review", "auto"])
-@pytest.mark.parametrize("profile", ["plain", "small"])
+@pytest.mark.parametrize("profile", ["standard", "small"])
 def test_deny_all_lets_no_tool_run_from_any_entry(box, mode, profile):
     box.configure('[permissions]\ndeny = ["*"]\nallow = ["*"]')
     box.write({"tools/mine.toml": 'description = "Mine"\ncommand = ["cat", "a.csv"]'}, box.home.config)
@@ -137,12 +137,15 @@ def test_deny_all_lets_no_tool_run_from_any_entry(box, mode, profile):
         "new": "x",
         "pattern": ".",
         "text": "x",
+        "source": "a.csv",
+        "destination": "b.csv",
     }
     calls = [
         call(name, **{key: arguments[key] for key in tool.spec.parameters.get("required", ())})
         for name, tool in TOOLS.items()
+        if name != "todo"
     ]
-    script = [[*calls, call("mine")], "Done."] if profile == "plain" else ["update", 'shell("cat a.csv")']
+    script = [[*calls, call("mine")], "Done."] if profile == "standard" else ["update", 'shell("cat a.csv")']
     run = box.run(*script, task="Show a.csv", mode=mode, profile=profile)
     box.run(*script, task="Again, a.csv", continues=run.id)
     box.client.wait(box.client.resume(run.id).id)
