@@ -44,7 +44,8 @@ class CompletionCheck:
         if problem := _unusable(proposal):
             return Nudged(cause="malformed", text=phrase("malformed", problem=problem))
         if self._aids and is_unfounded(state, answer):
-            told = "nothing_changed" if state.snapshot == state.start.snapshot else "last_change_failed"
+            results = state.attempt.results
+            told = "last_change_failed" if results and results[-1].outcome != "ok" else "nothing_changed"
             return Nudged(cause="malformed", text=phrase(told), unfounded=True)
         if settings.answer_schema is not None:
             options = options_of(settings.answer_schema)

@@ -1,4 +1,4 @@
-"""Catching a reply that reports a change which the stage does not show. Pure."""
+"""Catching a reply that would end a run as done, although the stage does not show the change. Pure."""
 
 import re
 
@@ -18,14 +18,16 @@ def is_unfounded(state: RunState, answer: str) -> bool:
         return False
     ordered = language.orders_change(task)
     failed_writes = [result for result in results if result.meant_to_write and result.outcome != "ok"]
+    ended_on_failure = bool(failed_writes) and failed_writes[-1] is results[-1]
     claimed = language.claims_change(answer, also_passive=ordered or bool(failed_writes))
     if state.snapshot != state.start.snapshot:
-        ended_on_failure = bool(failed_writes) and failed_writes[-1] is results[-1]
         return claimed and ended_on_failure and not language.has_negation(answer)
     if state.start.snapshot and not ordered:
         return False  # It may be telling of what it changed earlier in the conversation.
     if claimed:
         return True
+    if ended_on_failure and (language.has_negation(answer) or "```" in answer):
+        return True  # It gives up at an error, or hands the work back to the owner.
     # The change was ordered, and the reply only describes it, with no word of why it was not made.
     return ordered and not results and _is_about_files(state) and not language.has_negation(answer)
 

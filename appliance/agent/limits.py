@@ -35,7 +35,8 @@ def _stuck(state: RunState) -> RunFailure | None:
             "max_verifications", f"the verifier found the work unsupported {spent.verifications} times. {found}"
         )
     if state.attempt.unfounded_claims > 1:
-        return _reached("not_done", "the model twice gave the task as done, without making the change")
+        replies = [entry.message.content for entry in state.conversation.entries if entry.kind == "reply"]
+        return _reached("not_done", f"the model stopped without making the change. It said: {replies[-1][:400]}")
     if spent.malformed >= limits.max_malformed:
         last = state.conversation.entries[-1].message.content[:200]
         return _reached("max_malformed", f"{spent.malformed} malformed replies in a row. The last got: {last}")

@@ -172,7 +172,7 @@ async def edit_file(call: _Edit, context: ToolContext) -> Result:
     if not call.old or call.old == call.new:
         raise ToolError(
             "`old` must be text from the file, and `new` must differ from it. "
-            "To add to its end, use write_file with `append`."
+            "To insert a line, give the line above it as `old`, and both lines as `new`."
         )
     loaded, before = time.time(), await _load_unchanged(path, context)
     if before is None:

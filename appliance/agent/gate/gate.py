@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from appliance.agent.gate.hooks import Hooks
 from appliance.agent.gate.near_misses import understood, with_real_names
 from appliance.agent.gate.permissions import Policy
+from appliance.agent.gate.shell_parser import changes_files
 from appliance.agent.gate.truncate import Truncator
 from appliance.agent.journal import Journal
 from appliance.agent.limits import steps_left
@@ -238,7 +239,7 @@ class Gate:
             lines_known=result.lines_known,
             todo=result.todo,
             images=result.images,
-            meant_to_write=tool.only_writes,
+            meant_to_write=tool.only_writes or (call.name == "shell" and changes_files(call.arguments["command"])),
             acted_outside=result.ok and tool.outward,
             snapshot=self._stage.snapshot,
             seconds=time.monotonic() - began,

@@ -11,7 +11,10 @@ def appearance(name: str) -> str:
 
 
 def main() -> None:
-    parts = sys.argv[1].split("/")
+    path = sys.argv[1]
+    if len(path) > 2 and path[0] == path[-1] == "'":
+        path = path[1:-1]  # Copied with its quotes from the list of files.
+    parts = path.split("/")
     for depth, part in enumerate(parts):
         folder = "/".join(parts[:depth]) + "/" if depth else "."
         if not part or os.path.lexists(os.path.join(folder, part)) or not os.path.isdir(folder):

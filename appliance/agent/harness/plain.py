@@ -23,8 +23,11 @@ class PlainHarness:
             profile=context.profile_name,
             head=(Message(role="system", content=system),),
             tools=context.gate.offered(read_only=state.asked.settings.mode == "plan"),
-            opening="\n\n".join([*news, state.asked.task, *terms_of_run(state)]),
+            opening="\n\n".join([*news, self._statement(state.asked.task), *terms_of_run(state)]),
         )
+
+    def _statement(self, task: str) -> str:
+        return task
 
     def render(self, conversation: Conversation) -> ChatRequest:
         assert conversation.brief is not None

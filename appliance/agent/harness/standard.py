@@ -1,6 +1,7 @@
 """The standard harness: the model's own loop, opened with what it would otherwise spend steps to learn."""
 
 import re
+import shlex
 from datetime import date
 
 from appliance.agent.context.survey import Lines, spell, survey
@@ -44,6 +45,10 @@ class StandardHarness(PlainHarness):
             }
         )
 
+    def _statement(self, task: str) -> str:
+        """Marked, so that it stands out from the files before it."""
+        return task if self._context.journal.state.asked.settings.tools == () else phrase("task", task=task)
+
 
 def _listing(listing: Listing, task: str, most: int) -> str:
     """Of many files, those that share words with the task and then those nearest the top."""
@@ -58,15 +63,20 @@ def _listing(listing: Listing, task: str, most: int) -> str:
     lines = []
     for path in filter(kept.__contains__, paths):
         size = listing.sizes.get(path)
-        name = path.replace("\n", "\\n")
+        name = _quoted(path)
         lines.append(f"{name} ({spell_size(size)})" if size is not None and not 0 < size < _LARGE_BYTES else name)
     if len(kept) < len(paths) or not listing.complete:
         lines.append(phrase("more_files"))
     return phrase("listing", lines="\n".join(lines))
 
 
+def _quoted(path: str) -> str:
+    """As `ls` does it. A model copies a name into a command as it saw it."""
+    return path if re.fullmatch(r"[\w./+,=@%-]+", path) else shlex.quote(path.replace("\n", "\\n"))
+
+
 def _file(path: str, lines: Lines) -> str:
     """The fence is longer than any in the file, so that its text cannot pose as the task."""
     text = spell(lines)
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
-    return phrase("shown_part" if 0 in lines else "shown_file", path=path.replace("\n", "\\n"), fence=fence, text=text)
+    return phrase("shown_part" if 0 in lines else "shown_file", path=_quoted(path), fence=fence, text=text)
