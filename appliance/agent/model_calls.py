@@ -3,10 +3,12 @@
 import asyncio
 import math
 import time
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from appliance.agent.journal import Journal
-from appliance.core.chat import ChatRequest, Model, Reply, TextDelta
+from appliance.agent.repetition import cutting_repeats
+from appliance.core.chat import ChatRequest, Model, Piece, Reply, TextDelta
 from appliance.core.config.routes import Choice
 from appliance.core.errors import ApplianceError, BusyError, ModelError
 from appliance.core.events import Consulted, Noted, Resumed, Routed
@@ -54,7 +56,9 @@ class Backoff:
         return wait if elapsed + wait < patience else None
 
 
-async def ask(model: Model, journal: Journal, request: ChatRequest, live: bool = True) -> Reply:
+async def ask(
+    model: Model, journal: Journal, request: ChatRequest, live: bool = True, cut_repeats: bool = False
+) -> Reply:
     """Asking has no side effect, so it is always safe to ask again."""
     background, route = journal.state.asked.settings.background, journal.state.route
     request = request.model_copy(update={"background": background})
@@ -62,7 +66,8 @@ async def ask(model: Model, journal: Journal, request: ChatRequest, live: bool =
     began, told_of_waiting = time.monotonic(), False
     while True:
         try:
-            return await _ask_once(model, journal, request, live)
+            pieces = model.generate(request)
+            return await _read_reply(cutting_repeats(pieces) if cut_repeats else pieces, journal, live)
         except ModelSwitchedError as switch:
             await journal.record(Routed(choice=_taken_over(route, switch.choice), scope="run"))
             raise
@@ -88,8 +93,8 @@ async def consult(model: Model, journal: Journal, purpose: str, request: ChatReq
     return text
 
 
-async def _ask_once(model: Model, journal: Journal, request: ChatRequest, live: bool) -> Reply:
-    async with aclosing(model.generate(request)) as pieces:
+async def _read_reply(pieces: AsyncGenerator[Piece, None], journal: Journal, live: bool) -> Reply:
+    async with aclosing(pieces):
         async for piece in pieces:
             if isinstance(piece, Reply):
                 for choice in piece.routed:

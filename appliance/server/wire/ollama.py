@@ -158,7 +158,8 @@ class _Lines:
         total = time.monotonic() - self._began
         reading = self._first_text - self._began if self._first_text else 0
         writing = total - reading
-        if reply.effort:
+        # Apps divide by the time spent writing, which the engine gives as 0 if a grammar dictated every token.
+        if reply.effort and reply.effort.generation_seconds:
             reading, writing = reply.effort.prompt_seconds, reply.effort.generation_seconds
         done: JsonObject = {
             "done": True,
