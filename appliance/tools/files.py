@@ -151,8 +151,8 @@ class _Edit(Value):
     """Replace the text `old` with `new` in a file. `old` must occur once, unless `all` is true."""
 
     path: str
-    old: str
-    new: str
+    old: str = Field(description="Whole lines, copied from the file")
+    new: str = Field(description="The same lines, as they should be")
     all: bool = False
     line: int = Field(0, description="Of several, change the one nearest this line")
 
