@@ -161,6 +161,8 @@ class Reader:
             if tags.after_key.endswith("\n") and self.text.startswith("\n", self.at):
                 self.at += 1
                 raw = self._until(tags.after_value)
+            elif not tags.after_key.endswith("\n") and self.text.find(tags.after_value, self.at) >= 0:
+                raw = self._until(tags.after_value)
             else:
                 raw = self._until(tags.after_value.strip("\n"))
             arguments[key] = _typed(raw, key, parameters)

@@ -72,25 +72,29 @@ def _as_written(candidates: list[Family], written: WrittenCalls, *, may_derive: 
 
 
 def _native(family: Family, form: CallForm, others: list[CallForm], written: WrittenCalls) -> Dialect:
-    probe, after_text = written.probe, written.after_text(form)
+    probe, around_text = written.probe, written.around_text(form)
     if not written.parallel:
         form = form.model_copy(update={"again": None})
     speech = _framed(family.speech.model_copy(update={"calls": (form, *others)}), written)
-    if after_text and family.name == DERIVED:
-        speech = _with_calls_after_text(speech, after_text)
-    beside = family.text_beside_calls and after_text is not None
+    if around_text and family.name == DERIVED:
+        speech = _with_text_before_calls(speech, *around_text)
+    beside = family.text_beside_calls and around_text is not None
     gaps = Gaps(tools=not probe.lists_tools, calls=False, results=not probe.marks_results(calling({KEY: VALUE})))
     fitted = family.model_copy(update={"speech": speech, "text_beside_calls": beside})
     return Dialect(fitted, gaps, written.call_end(form))
 
 
-def _with_calls_after_text(speech: Speech, between: str) -> Speech:
-    """For a template that ends an answer and begins a new message before calls."""
-    form = speech.calls[0]
-    if form.leading:
-        later = form.model_copy(update={"open": between + form.open, "leading": False})
-        return speech.model_copy(update={"calls": (form, later)})
-    return speech.model_copy(update={"silent": (*speech.silent, between)})
+def _with_text_before_calls(speech: Speech, before: str, between: str) -> Speech:
+    """For a template that puts such text in a message of its own."""
+    form, silent = speech.calls[0], list(speech.silent)
+    calls = [form]
+    if before.strip() and not (speech.reasoning and speech.reasoning.open in before):
+        silent.append(before)
+    if between and form.leading:
+        calls.append(form.model_copy(update={"open": between + form.open, "leading": False}))
+    elif between:
+        silent.append(between)
+    return speech.model_copy(update={"calls": tuple(calls), "silent": tuple(silent)})
 
 
 def _described(candidates: list[Family], probe: Probe, is_token: Callable[[str], bool]) -> Family | None:

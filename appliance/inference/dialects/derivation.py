@@ -92,11 +92,11 @@ class WrittenCalls:
             pattern = pattern.replace(re.escape(placeholder), varying)
         return re.compile(pattern)
 
-    def after_text(self, form: CallForm) -> str | None:
-        """What stands between a reply's text and its calls. None if the template cannot write both."""
-        _, found, rest = self.text(calling(_ONE, content=ANSWER)).partition(ANSWER)
+    def around_text(self, form: CallForm) -> tuple[str, str] | None:
+        """What stands before a reply's text, and between that and its calls. None if it cannot have both."""
+        before, found, rest = self.text(calling(_ONE, content=ANSWER)).partition(ANSWER)
         between, opened, _ = rest.partition(form.open)
-        return between.strip() if found and opened else None
+        return (before.strip("\n"), between.strip()) if found and opened else None
 
 
 def _without_numbers(text: str) -> str:

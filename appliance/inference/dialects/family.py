@@ -122,10 +122,6 @@ def named(name: str) -> Family:
     raise UsageError(f"there is no dialect {name!r}; choose from {', '.join(f.name for f in families())}")
 
 
-def recognise(template: str, name: str) -> Family:
-    return named(name)
-
-
 S = TypeVar("S", bound=Syntax)
 
 

@@ -46,9 +46,12 @@ class Prompter:
     def build(self, messages: Sequence[Message], specs: Sequence[ToolSpec], options: Options) -> Prompt:
         tools = [self._vocabulary.guard({"type": "function", "function": dict(spec)}) for spec in specs]
         messages = history.arrange([self._guarded(message) for message in messages], self._family)
-        messages = history.fill_gaps(messages, tools, self._family, self._gaps)
-        tools = [] if self._gaps.tools else tools
         options = replace(options, arguments=self._vocabulary.guard(options.arguments))
+        gaps = self._gaps
+        if tools and not gaps.tools and not self._can_list(tools, messages, options):
+            gaps = replace(gaps, tools=True)
+        messages = history.fill_gaps(messages, tools, self._family, gaps)
+        tools = [] if gaps.tools else tools
         head = self._head(messages, tools, options)
         messages = self._in_turns(messages)
         tokens = self._join(messages, tools, options)
@@ -65,6 +68,14 @@ class Prompter:
         assert self._family.prompted is not None
         request = _message("user", shipped_text(self._family.prompted.decline))
         return list(self._stretch(_message("assistant", ""), [request], [], Options()))
+
+    def _can_list(self, tools: list[JsonObject], messages: Sequence[Message], options: Options) -> bool:
+        """Some templates fail on valid schemas, as Hermes 3's does on an array without `items`."""
+        try:
+            self._head(messages, tools, options)
+        except UsageError:
+            return False
+        return True
 
     def _head(self, messages: Sequence[Message], tools: list[JsonObject], options: Options) -> Sequence[int]:
         system = [message for message in messages[:1] if message.role == "system"]

@@ -37,7 +37,6 @@ MARKERS = {
     "mistral-nemo": (MISTRAL, ""),
     "llama3": ("<|eot_id|> <|start_header_id|> <|end_header_id|> <|python_tag|>", ""),
     "lfm2": ("<|im_end|> <|im_start|> <|tool_call_start|> <|tool_call_end|>", ""),
-    "granite3": ("<|end_of_text|> <|start_of_role|> <|end_of_role|> <|tool_call|>", ""),
     "prompted": ("<end_of_turn> <start_of_turn>", ""),
 }
 DIALECTS = {name: name for name in (*MARKERS, "smollm2")} | {"described": "hermes"}

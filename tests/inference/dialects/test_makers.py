@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from appliance.core.chat import Message
+from appliance.core.chat import Message, ToolSpec
 from appliance.inference.dialects.history import for_template
 from appliance.inference.dialects.template import Options, Template
 from tests.inference.dialects import makers
@@ -141,6 +141,26 @@ def test_derived_reasoning_is_kept_apart(template):
     text = whole.removeprefix(render(for_template([QUESTION]), (), thinking))
     played = play(model, ask(QUESTION, reasoning_tokens=9999), until_ending(model, text))
     assert (played.thought, played.shown) == ("Hm.", "Yes.")
+
+
+@pytest.mark.parametrize("template", ["muse-spark", "MiniMax-M2"])
+def test_text_before_a_call_comes_back_without_its_framing(template):
+    model = makers.load(template)
+    text = as_written(model, Message(role="assistant", content="On it.", calls=CALLS[1:]))
+    played = play_without_reasoning(model, text)
+    assert (played.shown.strip(), made(played.reply)) == ("On it.", [("write_all", {})])
+
+
+def test_a_closing_tag_inside_a_line_does_not_end_a_value():
+    model = makers.load("MiniMax-M2")
+    played = play_without_reasoning(model, as_written(model, Message(role="assistant", calls=(call(),))))
+    assert made(played.reply) == [("write", ARGUMENTS)]
+
+
+def test_tools_that_a_template_cannot_write_are_listed_for_it():
+    model = makers.load("NousResearch-Hermes-3-Llama-3.1-8B-tool_use")
+    tool = ToolSpec(name="sum", description="Adds.", parameters={"properties": {"terms": {"type": "array"}}})
+    assert "Adds." in model.text(model.speaker.begin(ask(tools=(tool,)), ROOM).prompt)
 
 
 def test_results_bear_the_ids_that_the_model_wrote():
