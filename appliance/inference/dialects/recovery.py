@@ -69,11 +69,6 @@ def _stands_apart(before: str) -> bool:
     return before.rstrip(" ")[-1:] in ("", "\n", ":")
 
 
-def recover_calls(text: str, tools: Sequence[ToolSpec], quoted: Sequence[str] = ()) -> tuple[str, list[ToolCall]]:
-    recovered = recover(text, tools, quoted)
-    return recovered.text, recovered.calls
-
-
 def recover(
     text: str, tools: Sequence[ToolSpec], quoted: Sequence[str] = (), own: Sequence[CallForm] = ()
 ) -> Recovered:
@@ -130,7 +125,7 @@ def _read(text: str, start: int, tools: Mapping[str, ToolSpec], forms: list[Call
     readings = [read_calls(text, start, form, tools) for form in opened]
     best = max(readings, key=lambda reading: (len(reading.calls), reading.whole), default=None)
     if best and best.calls:
-        # Only the end of a list may be missing, or the call that was not whole may be read from its own opening.
+        # A later call with an opening of its own is tried from there. One that follows a comma has none.
         broken = not best.whole and re.match(r"\s*,\s*\S", text[best.end :]) is not None
         return _Found(start, best.end, best.calls, tagged=True, whole=not broken)
     reader = Reader(text, start)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from appliance.inference.dialects.recovery import openings, recover, recover_calls
+from appliance.inference.dialects.recovery import openings, recover
 from tests.inference.dialects.models import each
 from tests.inference.dialects.playing import ARGUMENTS, TOOLS, as_template_writes, call
 
@@ -37,8 +37,8 @@ WRITTEN = [
 
 
 def recovered(text, *quoted):
-    rest, calls = recover_calls(text, TOOLS, quoted)
-    return rest, [(call.name, call.arguments) for call in calls]
+    found = recover(text, TOOLS, quoted)
+    return found.text, [(call.name, call.arguments) for call in found.calls]
 
 
 @each(but=("gpt-oss",))
