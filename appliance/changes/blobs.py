@@ -1,13 +1,15 @@
 """File contents, stored once each under their SHA-256."""
 
 import hashlib
-import io
 import os
+from collections.abc import Container
 from pathlib import Path
 from typing import BinaryIO
 
-from appliance.changes import fs
+from appliance.changes import system
 from appliance.core.errors import StorageError
+
+_ZEROS = bytes(2**18)
 
 
 class Blobs:
@@ -20,44 +22,55 @@ class Blobs:
         draft = self.folder / f"draft-{len(self._drafts)}"
         with draft.open("wb") as target:
             digest = _copy(source, target)
-        if digest in self._drafts or (self.folder / digest).exists():
+        if self.has(digest):
             draft.unlink()
         else:
             self._drafts[digest] = draft
         return digest
 
-    def commit(self, wanted: set[str]) -> None:
+    def commit(self, wanted: Container[str]) -> None:
         drafts = {digest: draft for digest, draft in self._drafts.items() if digest in wanted}
-        fs.flush(drafts.values())
+        system.flush(drafts.values())
         for digest, draft in drafts.items():
             os.replace(draft, self.folder / digest)
         if drafts:
-            fs.flush([self.folder])
+            system.flush([self.folder])
 
     def drop_drafts(self) -> None:
         for number in range(len(self._drafts) + 1):
             (self.folder / f"draft-{number}").unlink(missing_ok=True)
         self._drafts = {}
 
+    def has(self, digest: str) -> bool:
+        return digest in self._drafts or (self.folder / digest).exists()
+
     def copy(self, digest: str, target: BinaryIO) -> None:
         with (self.folder / digest).open("rb") as source:
-            if _copy(source, target) != digest:
-                raise StorageError(f"the stored copy {self.folder / digest} is damaged")
+            self._verify(digest, _copy(source, target))
 
     def read(self, digest: str) -> bytes:
-        content = io.BytesIO()
-        self.copy(digest, content)
-        return content.getvalue()
+        content = (self.folder / digest).read_bytes()
+        self._verify(digest, hashlib.sha256(content).hexdigest())
+        return content
 
-    def keep_only(self, wanted: set[str]) -> None:
+    def keep_only(self, wanted: Container[str]) -> None:
         for blob in self.folder.glob("*"):
             if blob.name not in wanted:
                 blob.unlink()
 
+    def _verify(self, digest: str, found: str) -> None:
+        if found != digest:
+            raise StorageError(f"the stored copy {self.folder / digest} is damaged")
+
 
 def _copy(source: BinaryIO, target: BinaryIO) -> str:
+    """Long stretches of zeros become holes, so that a sparse file does not fill the disk."""
     digest = hashlib.sha256()
-    while chunk := source.read(2**20):
+    while chunk := source.read(len(_ZEROS)):
         digest.update(chunk)
-        target.write(chunk)
+        if chunk == _ZEROS:
+            target.seek(len(chunk), os.SEEK_CUR)
+        else:
+            target.write(chunk)
+    target.truncate()
     return digest.hexdigest()

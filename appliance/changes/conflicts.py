@@ -2,34 +2,44 @@
 
 import os
 import stat
+from collections.abc import Iterator
+from dataclasses import replace
 
+from appliance.changes import system
 from appliance.changes.edits import Edit, Edits, is_folder, parent
 from appliance.changes.fs import Tree
+from appliance.changes.moves import renamed_files
 from appliance.changes.names import listed, quoted
+from appliance.changes.selection import database_of
 from appliance.core.errors import ConflictError
 
 
 def outstanding(edits: Edits, workspace: Tree, refusal: str) -> dict[str, Edit]:
     """The edits that are still to be made. Raises `ConflictError` if making them would lose something."""
     due, conflicts = {}, {}
+    renames = renamed_files(edits)
+    moving = {*renames, *renames.values()}
     for path, edit in edits.items():
+        compared = edit.before if path in moving or (edit.before and edit.before.kind == "file") else edit.after
         try:
-            now = workspace.entry(path)
+            now = workspace.entry_like(path, compared)
         except PermissionError:
             conflicts[path] = "can no longer be read"
             continue
-        if now == edit.after or (is_folder(now) and is_folder(edit.after) and not is_folder(edit.before)):
+        made_already = now == edit.after or (is_folder(now) and is_folder(edit.after) and not is_folder(edit.before))
+        if made_already and path not in moving and not edit.renewed:
             continue
         if now != edit.before or edit.raced:
             conflicts[path] = "was deleted" if now is None else "was added" if edit.before is None else "was changed"
         else:
-            due[path] = Edit(now, edit.after)
+            due[path] = replace(edit, before=now)
         if is_folder(now) and not is_folder(edit.after):
             if not _removable(path, workspace):
                 conflicts[path] = "is a mount point or another user's folder, and cannot be deleted"
             for inner in (f"{path}/{name}" for name in workspace.names(path)):
                 if inner not in edits or edits[inner].after:
                     conflicts[inner] = "was added"
+    conflicts.update(_in_use({path: edits[path] for path in (*due, *conflicts) if path in edits}, workspace))
     for folder in {parent(path) for path, edit in due.items() if edit.after} - conflicts.keys():
         if folder in due and is_folder(due[folder].after):
             continue
@@ -42,9 +52,21 @@ def outstanding(edits: Edits, workspace: Tree, refusal: str) -> dict[str, Edit]:
     return due
 
 
+def _in_use(edits: Edits, workspace: Tree) -> Iterator[tuple[str, str]]:
+    """A program would go on writing to the file that it has open, which would no longer be the one at that path."""
+    paths = {path for path, edit in edits.items() if edit.before and edit.before.kind == "file"}
+    paths |= set(filter(None, map(database_of, edits)))
+    statuses = {path: workspace.status(path) for path in paths}
+    files = {path: (s.st_dev, s.st_ino) for path, s in statuses.items() if s and stat.S_ISREG(s.st_mode)}
+    writers = system.writers(set(files.values()))
+    for path, file in files.items():
+        if file in writers:
+            yield path, f"is open for writing in {writers[file]}, which has to be stopped first"
+
+
 def _removable(folder: str, workspace: Tree) -> bool:
     """A folder is first renamed aside, which works even where emptying it later would not."""
     with workspace.folder(folder) as pinned:
         status = os.stat(pinned)
-        allowed = status.st_uid == os.geteuid() or os.access(pinned, os.W_OK)
+        allowed = status.st_uid == system.user() or os.access(pinned, os.W_OK)
         return allowed and status.st_dev == os.stat(f"{pinned}/..").st_dev

@@ -1,18 +1,18 @@
 """What a stage holds: for each touched path, what was there and what should be. Pure.
 
 Paths are relative to the workspace, as `os.fsdecode` gives them. A deleted folder has an edit for everything in it,
-so a set of edits is also the listing against which later additions are noticed.
+so a set of edits is also the listing against which later additions are noticed. A move is two edits, and the one at
+the far end names the other as its `source`.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
-
-from appliance.changes.names import escaped, unescaped
-from appliance.core.errors import NotFoundError
-from appliance.core.stage import Change
+from typing import Any, Literal, TypeVar
 
 Kind = Literal["file", "link", "folder", "special"]
+T = TypeVar("T")
+
+_UNREAD = "unread "
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,11 +20,27 @@ class Entry:
     kind: Kind
     mode: int = 0
     content: str = ""
-    """A file's digest, or a link's target."""
+    """A file's digest or its `stamp`, or a link's target."""
     size: int = field(default=0, compare=False)
     mtime_ns: int = field(default=0, compare=False)
     owner: tuple[int, int] | None = field(default=None, compare=False)
     """Kept for the owner's own files, so that undo gives them back to the same user."""
+    attributes: Mapping[str, bytes] | None = field(default=None, compare=False)
+    """Their extended attributes, likewise."""
+
+    @property
+    def unread(self) -> bool:
+        """A file that only moves is neither read nor stored. It is known by its size and date."""
+        return self.kind == "file" and self.content.startswith(_UNREAD)
+
+    def as_unread(self) -> "Entry":
+        if self.kind != "file":
+            return self
+        return Entry("file", self.mode, stamp(self.size, self.mtime_ns), self.size, self.mtime_ns, self.owner)
+
+
+def stamp(size: int, mtime_ns: int) -> str:
+    return f"{_UNREAD}{size} {mtime_ns}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,10 +49,20 @@ class Edit:
     after: Entry | None
     raced: bool = False
     """The owner changed this path at a moment when the run could not see it, so installing the edit would lose that."""
+    source: str | None = None
+    """The path from which this file or link was moved."""
+    renamed: bool = False
+    """It was moved unchanged, so the original itself is renamed into place."""
+    renewed: bool = False
+    """Two applies replaced the original by its like. An undo still has its owner, date and attributes to bring back."""
 
     @property
     def keeps_folder(self) -> bool:
         return is_folder(self.before) and is_folder(self.after)
+
+    @property
+    def matters(self) -> bool:
+        return self.renamed or self.renewed or self.before != self.after
 
 
 Edits = Mapping[str, Edit]
@@ -44,11 +70,11 @@ Edits = Mapping[str, Edit]
 
 def inside(edits: Edits) -> dict[str, Edit]:
     """Those of the workspace. The others go by absolute paths: see `revisions`."""
-    return {path: edit for path, edit in edits.items() if not path.startswith("/")}
+    return {path: edit for path, edit in edits.items() if path[0] != "/"}
 
 
 def outside(edits: Edits) -> dict[str, Edit]:
-    return {path: edit for path, edit in edits.items() if path.startswith("/")}
+    return {path: edit for path, edit in edits.items() if path[0] == "/"}
 
 
 def is_folder(entry: Entry | None) -> bool:
@@ -57,6 +83,14 @@ def is_folder(entry: Entry | None) -> bool:
 
 def parent(path: str) -> str:
     return path.rpartition("/")[0]
+
+
+def name_of(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def child(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
 
 
 def ancestors(path: str) -> Iterator[str]:
@@ -75,88 +109,66 @@ def all_ancestors(paths: Iterable[str]) -> set[str]:
     return found
 
 
+def under(folders: Collection[str], paths: Iterable[str]) -> list[str]:
+    prefixes = tuple(f"{folder}/" for folder in folders)
+    if len(prefixes) > 16:
+        return [path for path in paths if any(folder in folders for folder in ancestors(path))]
+    return [path for path in paths if path.startswith(prefixes)] if prefixes else []
+
+
 def buried(path: str, edits: Edits) -> bool:
     """Whether a folder above this path has been deleted, or replaced by something else."""
     return any(folder in edits and not is_folder(edits[folder].after) for folder in ancestors(path))
 
 
-def summary(edits: Edits) -> list[Change]:
-    """A folder that comes or goes is listed only when nothing in it speaks for it."""
-    implied = all_ancestors(edits)
-    changes = []
-    for path, edit in sorted(edits.items()):
-        if edit.before and edit.after:
-            changes.append(Change(path=escaped(path), kind="modified"))
-        elif path not in implied:
-            changes.append(Change(path=escaped(path), kind="added" if edit.after else "deleted"))
-    return changes
+def differing(old: Mapping[str, T], new: Mapping[str, T]) -> set[str]:
+    """The paths at which two versions differ. It goes by identity, so it stays quick for a large stage."""
+    if old is new:
+        return set()
+    find = old.get
+    changed = {path for path, value in new.items() if find(path) is not value}
+    added = sum(path not in old for path in changed)
+    return changed if len(old) + added == len(new) else changed | (old.keys() - new.keys())
 
 
-def chosen(edits: Edits, names: Iterable[str]) -> dict[str, Edit]:
-    """The edits at or under these paths, with the new folders that they need."""
-    wanted = set()
-    known = edits.keys() | all_ancestors(edits)
-    for name in names:
-        path = unescaped(name)
-        if path == ".":
-            return dict(edits)
-        if path not in known:
-            raise NotFoundError(f"the run did not change {name!r}")
-        wanted.add(path)
-    picked = {path: edit for path, edit in edits.items() if path in wanted or not wanted.isdisjoint(ancestors(path))}
-    for folder in all_ancestors(path for path, edit in picked.items() if edit.after):
-        if folder in edits and not edits[folder].keeps_folder:
-            picked[folder] = edits[folder]
-    return picked
-
-
-def without(edits: Edits, refused: Iterable[str]) -> dict[str, Edit]:
-    """Take edits back, along with those that make no sense without them."""
-    dropped = set(refused)
-    for folder in all_ancestors(path for path in dropped if edits[path].before):
-        if folder in edits and not is_folder(edits[folder].after):
-            dropped.add(folder)
-    no_folder = {path for path in dropped if not is_folder(edits[path].before)}
-    kept = {path: edit for path, edit in edits.items() if path not in dropped and no_folder.isdisjoint(ancestors(path))}
-    scaffolding = {folder for folder in all_ancestors(dropped) if folder in kept and kept[folder].before is None}
-    scaffolding -= all_ancestors(kept.keys() - scaffolding)
-    return {path: edit for path, edit in kept.items() if path not in scaffolding}
-
-
-def combined(earlier: Edits, later: Edits) -> dict[str, Edit]:
-    """Two applies as one. An edit by the owner between them must stop an undo, which would otherwise erase it."""
-    edits = dict(earlier)
-    for path, edit in later.items():
-        if first := edits.pop(path, None):
-            edit = replace(edit, before=first.before, raced=first.raced or first.after != edit.before)
-        if edit.before != edit.after:
-            edits[path] = edit
-    return edits
-
-
-def reversed_edits(edits: Edits) -> dict[str, Edit]:
-    return {path: Edit(edit.after, edit.before, edit.raced) for path, edit in edits.items()}
-
-
-def digests(edits: Edits) -> set[str]:
+def stored_sizes(edits: Edits) -> dict[str, int]:
+    """The size of each content that these edits need from the store, by its digest."""
     entries = (entry for edit in edits.values() for entry in (edit.before, edit.after))
-    return {entry.content for entry in entries if entry and entry.kind == "file"}
+    return {entry.content: entry.size for entry in entries if entry and entry.kind == "file" and not entry.unread}
 
 
 def to_json(edits: Edits) -> dict[str, Any]:
-    def row(entry: Entry | None) -> list[Any] | None:
-        if entry is None:
-            return None
-        return [entry.kind, entry.mode, entry.content, entry.size, entry.mtime_ns, entry.owner]
-
-    return {path: [row(edit.before), row(edit.after), edit.raced] for path, edit in edits.items()}
+    return {p: [_row(e.before), _row(e.after), e.raced, e.source, e.renamed, e.renewed] for p, e in edits.items()}
 
 
 def from_json(rows: dict[str, Any]) -> dict[str, Edit]:
-    def entry(row: list[Any] | None) -> Entry | None:
-        if row is None:
-            return None
-        kind, mode, content, size, mtime_ns, owner = row
-        return Entry(kind, mode, content, size, mtime_ns, owner and (owner[0], owner[1]))
+    """Rows of format 1 are shorter. They lack the attributes, and what is known of moves."""
+    edits = {path: Edit(_entry(before), _entry(after), *rest) for path, (before, after, *rest) in rows.items()}
+    return _with_moves(edits) if any(len(row) == 3 for row in rows.values()) else edits
 
-    return {path: Edit(entry(before), entry(after), raced) for path, (before, after, raced) in rows.items()}
+
+def _row(entry: Entry | None) -> list[Any] | None:
+    if entry is None:
+        return None
+    attributes = {name: value.hex() for name, value in entry.attributes.items()} if entry.attributes else None
+    return [entry.kind, entry.mode, entry.content, entry.size, entry.mtime_ns, entry.owner, attributes]
+
+
+def _entry(row: list[Any] | None) -> Entry | None:
+    if row is None:
+        return None
+    kind, mode, content, size, mtime_ns, owner, *rest = row
+    attributes = {name: bytes.fromhex(value) for name, value in rest[0].items()} if rest and rest[0] else None
+    return Entry(kind, mode, content, size, mtime_ns, owner and (owner[0], owner[1]), attributes)
+
+
+def _with_moves(edits: dict[str, Edit]) -> dict[str, Edit]:
+    """Format 1 held a move as a deletion and an addition of the same content."""
+    deleted: dict[Entry, list[str]] = {}
+    for path, edit in sorted(edits.items(), reverse=True):
+        if edit.before and edit.before.size and not edit.after:
+            deleted.setdefault(edit.before, []).append(path)
+    for path, edit in sorted(edits.items()):
+        if edit.after and not edit.before and deleted.get(edit.after):
+            edits[path] = replace(edit, source=deleted[edit.after].pop())
+    return edits

@@ -1,28 +1,31 @@
 """File operations that survive a power cut, and that a symbolic link cannot redirect."""
 
-import ctypes
 import errno
 import hashlib
 import json
 import os
-import shutil
+import secrets
 import stat
-import subprocess
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from appliance.changes.edits import Entry, Kind
+from appliance.changes import system
+from appliance.changes.edits import Entry, Kind, stamp
 from appliance.core.errors import StorageError
 from appliance.core.io.files import replacing
 
-FORMAT = 1
-_FLUSH_SINGLY = 64
+FORMAT = 2
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFLNK: "link", stat.S_IFDIR: "folder"}
-_FOLDER = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
+_DEEP = 1024
+"""Bytes of a path, well below the most that the system takes."""
 
 ABSENT = (FileNotFoundError, NotADirectoryError)
+
+Status = os.stat_result
+Digest = Callable[[BinaryIO], str] | None
+"""How a file's content gets its name. With None the file is not read."""
 
 
 def kind_of(status: os.stat_result) -> Kind:
@@ -38,22 +41,26 @@ def digest_of(file: BinaryIO) -> str:
 
 def open_file(place: str) -> BinaryIO:
     """Open a regular file, and nothing that may have taken its place."""
-    descriptor = os.open(place, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    descriptor = os.open(place, os.O_RDONLY | system.NO_FOLLOW | system.BINARY)
     if not stat.S_ISREG(os.fstat(descriptor).st_mode):
         os.close(descriptor)
         raise OSError(errno.EINVAL, "not a regular file", place)
     return open(descriptor, "rb")
 
 
-def describe(place: str, digest: Callable[[BinaryIO], str] = digest_of) -> Entry:
+def describe(place: str, digest: Digest = digest_of) -> Entry:
     status = os.lstat(place)
     kind, mode, content, size = kind_of(status), stat.S_IMODE(status.st_mode), "", 0
+    owner = status.st_uid, status.st_gid
     if kind == "file":
+        size = status.st_size
+        if digest is None:
+            return Entry(kind, mode, stamp(size, status.st_mtime_ns), size, status.st_mtime_ns, owner)
         with open_file(place) as file:
-            content, size = digest(file), status.st_size
+            content = digest(file)
     elif kind == "link":
         content, mode = os.readlink(place), 0
-    return Entry(kind, mode, content, size, status.st_mtime_ns, (status.st_uid, status.st_gid))
+    return Entry(kind, mode, content, size, status.st_mtime_ns, owner, system.attributes(place) or None)
 
 
 class Tree:
@@ -62,17 +69,9 @@ class Tree:
     def __init__(self, root: Path) -> None:
         self.root = root
 
-    @contextmanager
-    def folder(self, path: str) -> Iterator[str]:
+    def folder(self, path: str) -> AbstractContextManager[str]:
         """A name for the folder that stays true, whatever is renamed or linked meanwhile."""
-        descriptor = os.open("/" if path.startswith("/") else self.root, _FOLDER)
-        try:
-            for name in filter(None, path.split("/")):
-                outer, descriptor = descriptor, os.open(name, _FOLDER, dir_fd=descriptor)
-                os.close(outer)
-            yield f"/proc/self/fd/{descriptor}/."
-        finally:
-            os.close(descriptor)
+        return system.pinned_folder("/" if path.startswith("/") else str(self.root), filter(None, path.split("/")))
 
     @contextmanager
     def place(self, path: str) -> Iterator[str]:
@@ -87,12 +86,23 @@ class Tree:
         except ABSENT:
             return None
 
-    def entry(self, path: str, digest: Callable[[BinaryIO], str] = digest_of) -> Entry | None:
+    def entry(self, path: str, digest: Digest = digest_of) -> Entry | None:
         try:
             with self.place(path) as place:
                 return describe(place, digest)
         except ABSENT:
             return None
+
+    def entry_like(self, path: str, expected: Entry | None) -> Entry | None:
+        """An entry that can be compared with the expected one. The file is read only if that one was."""
+        wanted = expected is not None and expected.kind == "file" and not expected.unread
+        return self.entry(path, digest_of if wanted else None)
+
+    def device(self, path: str) -> int | None:
+        """The file system of this path or, if it is not there, of the nearest folder above it."""
+        while (status := self.status(path)) is None and path:
+            path = path.rpartition("/")[0]
+        return status.st_dev if status else None
 
     def names(self, path: str) -> list[str]:
         try:
@@ -142,38 +152,45 @@ def trail(path: Path) -> tuple[dict[Path, str], Path]:
     return links, here
 
 
-def flush(places: Collection[str | Path]) -> None:
-    """Put these files and folders on the disk. Many are quicker to flush by whole file systems."""
-    flushed_devices = set()
-    for place in places:
-        descriptor = os.open(place, os.O_RDONLY | os.O_NONBLOCK)
-        try:
-            if len(places) <= _FLUSH_SINGLY:
-                os.fsync(descriptor)
-            elif (device := os.fstat(descriptor).st_dev) not in flushed_devices:
-                flushed_devices.add(device)
-                if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
-                    raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-        finally:
-            os.close(descriptor)
-
-
 def remove(place: str | Path) -> None:
-    """Remove whatever is there, however deep it goes and whatever its permissions."""
+    """Remove whatever is there, however deep it goes. No file's mode is touched, since it may have other names."""
     status = lstat(place)
     if status is None:
         return
     if not stat.S_ISDIR(status.st_mode):
         os.unlink(place)
         return
-    try:
-        shutil.rmtree(place)
-    except (PermissionError, RecursionError):
-        folder, name = os.path.split(str(place).replace("/proc/self/", f"/proc/{os.getpid()}/", 1))
-        for command in (["chmod", "-R", "u+rwx"], ["rm", "-rf"]):
-            subprocess.run([*command, "--", name], cwd=folder, env={"PATH": os.defpath}, capture_output=True)
-        if os.path.lexists(place):
-            raise
+    tree, pending = Tree(Path(place)), [""]
+    _open_up(str(place))
+    while pending:
+        inner = _empty_of_files(tree, pending[-1])
+        pending += inner
+        if not inner and (folder := pending.pop()):
+            with tree.place(folder) as emptied:
+                os.rmdir(emptied)
+    os.rmdir(place)
+
+
+def _empty_of_files(tree: Tree, folder: str) -> list[str]:
+    """Returns the folders that are left in it. One that lies very deep is first brought up to the top."""
+    left = []
+    with tree.folder(folder) as pinned:
+        for name in os.listdir(pinned):
+            place, path = f"{pinned}/{name}", f"{folder}/{name}".lstrip("/")
+            if not stat.S_ISDIR(os.lstat(place).st_mode):
+                os.unlink(place)
+                continue
+            _open_up(place)
+            if len(path) > _DEEP:
+                path = secrets.token_hex(8)
+                os.rename(place, tree.root / path)
+            left.append(path)
+    return left
+
+
+def _open_up(folder: str) -> None:
+    if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+        os.chmod(folder, 0o700)
 
 
 def save(file: Path, document: dict[str, Any], *, durable: bool = True) -> None:
@@ -188,6 +205,6 @@ def load(file: Path) -> dict[str, Any] | None:
         return None
     except ValueError:
         raise StorageError(f"{file} is damaged") from None
-    if document.get("format") != FORMAT:
+    if document.get("format") not in (1, FORMAT):
         raise StorageError(f"{file} was written by another version of the appliance; upgrade to use it")
     return document

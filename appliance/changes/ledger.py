@@ -2,13 +2,21 @@
 
 import os
 import threading
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from appliance.changes import fs
+from appliance.changes import fs, identity, system
 from appliance.changes.blobs import Blobs
-from appliance.changes.edits import Edits, digests, from_json, to_json
-from appliance.core.errors import StorageError, UsageError
+from appliance.changes.edits import Edit, Edits, differing, from_json, inside, stored_sizes, to_json
+from appliance.changes.names import quoted
+from appliance.changes.selection import summary
+from appliance.core.errors import ConflictError, StorageError, UsageError
+from appliance.core.stage import Change
+
+_SHORT_CHAIN = 50
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,16 @@ class State:
     """The last journal that took effect."""
     pruned: bool = False
     """The contents that `applied` refers to are gone."""
+    set_aside: tuple[int, ...] = ()
+    """The snapshots at which work was discarded or undone, and can still be had back."""
+
+    @cached_property
+    def staged_inside(self) -> Edits:
+        return inside(self.staged)
+
+    @cached_property
+    def changes(self) -> tuple[Change, ...]:
+        return tuple(summary(self.staged))
 
 
 class Ledger:
@@ -29,32 +47,53 @@ class Ledger:
         self.folder = folder
         self.workspace = workspace
         self.blobs = Blobs(folder / "blobs")
-        self.state = self.stored()
+        self._marks: tuple[identity.Mark, identity.Mark | None] | None = None
+        """Of the workspace as the run saw it, and of this folder at that time."""
+        self._chain = 0
+        """How many snapshots in a row hold only their difference from the one before."""
         self._creating = threading.Lock()
+        self.state = self.stored()
+        if not (self.state.staged or self.state.applied or self.state.set_aside):
+            self.note_workspace()
 
     @staticmethod
     def workspace_of(folder: Path) -> Path | None:
-        document = fs.load(folder / "ledger.json")
+        document = _document(folder)
         return Path(document["workspace"]) if document else None
 
     def stored(self) -> State:
-        document = fs.load(self.folder / "ledger.json")
+        document = _document(self.folder)
         if document is None:
             return State()
-        if document["workspace"] != str(self.workspace):
+        if os.path.realpath(document["workspace"]) != os.path.realpath(self.workspace):
             raise UsageError(f"this run works in {document['workspace']}, and cannot move to {self.workspace}")
-        snapshot, applied = document["snapshot"], from_json(document["applied"])
-        return State(
-            snapshot, self.staged_at(snapshot), applied, document["earliest"], document["journal"], document["pruned"]
-        )
+        if marks := document.get("marks"):
+            self._marks = identity.Mark(**marks[0]), identity.Mark(**marks[1])
+        staged, self._chain = self._read_snapshot(document["snapshot"])
+        history = document["earliest"], document["journal"], document["pruned"], tuple(document.get("set_aside", ()))
+        return State(document["snapshot"], staged, from_json(document["applied"]), *history)
+
+    def note_workspace(self) -> None:
+        """From the next commit on, the folder that is there now is the workspace."""
+        with suppress(OSError):
+            self._marks = identity.mark_of(self.workspace), None
+
+    def has_workspace(self) -> bool:
+        if self._marks is None or self.workspace.is_symlink():
+            return self.workspace.is_dir() and not self.workspace.is_symlink()
+        seen, own = self._marks
+        restored = own is not None and not identity.mark_of(self.folder, 0).same_inode(own)
+        return identity.is_same(self.workspace, seen, restored=restored)
+
+    def require_workspace(self, refusal: str) -> None:
+        if not self.has_workspace():
+            raise ConflictError(
+                f"{refusal}, because {quoted(str(self.workspace))} is not the folder that the run saw: "
+                "it was moved, deleted or replaced, or its drive is not mounted"
+            )
 
     def staged_at(self, snapshot: int) -> Edits:
-        if snapshot == 0:
-            return {}
-        document = fs.load(self._snapshot_file(snapshot))
-        if document is None:
-            raise StorageError(f"{self._snapshot_file(snapshot)} is missing")
-        return from_json(document["staged"])
+        return self._read_snapshot(snapshot)[0]
 
     def create(self) -> None:
         with self._creating:
@@ -64,22 +103,33 @@ class Ledger:
             self.folder.mkdir(mode=0o700, exist_ok=True)
             for name in ("blobs", "snapshots"):
                 (self.folder / name).mkdir(exist_ok=True)
-            fs.flush([self.folder.parent])
+            system.flush([self.folder.parent])
             self.commit(self.state)
 
     def advanced(self, staged: Edits) -> State:
         return replace(self.state, snapshot=self.state.snapshot + 1, staged=staged)
 
+    def setting_aside(self, state: State, edits: Edits) -> State:
+        """Keep work that is discarded or undone. Returns the state that names it."""
+        fs.save(self._aside_file(state.snapshot), {"edits": to_json(edits)})
+        return replace(state, set_aside=(*state.set_aside, state.snapshot))
+
+    def set_aside_at(self, snapshot: int) -> Edits:
+        return from_json(_required(self._aside_file(snapshot))["edits"])
+
     def commit(self, state: State) -> None:
-        if state.snapshot != self.state.snapshot:
-            fs.save(self._snapshot_file(state.snapshot), {"staged": to_json(state.staged)})
+        chain = self._chain if state.snapshot == self.state.snapshot else self._write_snapshot(state)
+        if self._marks and self._marks[1] is None:
+            self._marks = self._marks[0], identity.mark_of(self.folder, 0)
         document = {
             "workspace": str(self.workspace),
+            "marks": [asdict(mark) for mark in self._marks or () if mark],
             "snapshot": state.snapshot,
             "applied": to_json(state.applied),
             "earliest": state.earliest,
             "journal": state.journal,
             "pruned": state.pruned,
+            "set_aside": state.set_aside,
         }
         try:
             fs.save(self.folder / "ledger.json", document)
@@ -87,22 +137,66 @@ class Ledger:
             # The rename may have happened before the error.
             self.state = self.stored()
             raise
-        self.state = state
+        self.state, self._chain = state, chain
 
     def forget_history(self) -> None:
-        """Delete what neither the present snapshot nor an undo needs. It must be the earliest snapshot."""
-        for file in (self.folder / "snapshots").glob("*"):
-            if file != self._snapshot_file(self.state.snapshot):
-                file.unlink()
-        self.blobs.keep_only(digests(self.state.staged) | digests({} if self.state.pruned else self.state.applied))
+        """Delete what the present snapshot, an undo and the work set aside do not need. It must be the earliest."""
+        state, present = self.state, self._snapshot_file(self.state.snapshot)
+        if self._chain:
+            fs.save(present, {"staged": to_json(state.staged)})
+            self._chain = 0
+        needed = {present, *map(self._aside_file, state.set_aside)}
+        for file in set((self.folder / "snapshots").glob("*")) - needed:
+            file.unlink()
+        kept = [state.staged, {} if state.pruned else state.applied, *map(self.set_aside_at, state.set_aside)]
+        self.blobs.keep_only({digest for edits in kept for digest in stored_sizes(edits)})
+
+    def _write_snapshot(self, state: State) -> int:
+        """A small step in a large stage is written as its difference. Returns the length of the chain."""
+        staged, file = state.staged, self._snapshot_file(state.snapshot)
+        changed = differing(self.state.staged, staged)
+        if 2 * len(changed) >= len(staged) or self._chain >= max(_SHORT_CHAIN, len(staged) // 8):
+            fs.save(file, {"staged": to_json(staged)})
+            return 0
+        rows = to_json({path: staged[path] for path in changed if path in staged})
+        fs.save(file, {"staged": rows, "base": self.state.snapshot, "dropped": list(changed - staged.keys())})
+        return self._chain + 1
+
+    def _read_snapshot(self, snapshot: int) -> tuple[Edits, int]:
+        documents = []
+        while snapshot:
+            documents.append(_required(self._snapshot_file(snapshot)))
+            snapshot = documents[-1].get("base", 0)
+        staged: dict[str, Edit] = {}
+        for document in reversed(documents):
+            for path in document.get("dropped", ()):
+                del staged[path]
+            staged.update(from_json(document["staged"]))
+        return staged, max(len(documents) - 1, 0)
 
     def _snapshot_file(self, snapshot: int) -> Path:
         return self.folder / "snapshots" / f"{snapshot}.json"
 
+    def _aside_file(self, snapshot: int) -> Path:
+        return self.folder / "snapshots" / f"aside-{snapshot}.json"
 
-def stored_bytes(folder: Path) -> int:
+
+def _document(folder: Path) -> dict[str, Any] | None:
+    document = fs.load(folder / "ledger.json")
+    if document is not None and "workspace" not in document:
+        raise StorageError(f"{folder / 'ledger.json'} is damaged, or was written by another version of the appliance")
+    return document
+
+
+def _required(file: Path) -> dict[str, Any]:
+    if (document := fs.load(file)) is None:
+        raise StorageError(f"{file} is missing")
+    return document
+
+
+def stored_bytes(folder: Path, parts: tuple[str, ...] = ("blobs", "snapshots")) -> int:
     total = 0
-    for name in ("blobs", "snapshots"):
+    for name in parts:
         with os.scandir(folder / name) as files:
             total += sum(file.stat().st_size for file in files)
     return total

@@ -38,3 +38,11 @@ def unescaped(name: str) -> str:
 def listed(items: Sequence[str], most: int = 10) -> str:
     rest = f"; and {len(items) - most} more" if len(items) > most else ""
     return "; ".join(items[:most]) + rest
+
+
+def readable_size(size: int) -> str:
+    exact = f"{size:,} bytes"
+    for unit, factor in (("GB", 2**30), ("MB", 2**20)):
+        if size >= factor:
+            return f"{size / factor:.1f} {unit}, {exact}"
+    return exact

@@ -1,168 +1,199 @@
-"""Edits as a patch in git's format. Pure, given a way to read contents."""
+"""Edits as a patch in git's format. Pure, given a way to read contents.
 
-import base64
-import difflib
+What that format cannot say, or cannot say readably, is in `#` comments at the top, which `git apply` passes over.
+"""
+
+import codecs
 import hashlib
 import os
-import zlib
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
-from appliance.changes.edits import Edits, Entry, all_ancestors, is_folder
-from appliance.changes.names import quoted
-from appliance.core.errors import TooLargeError
+from appliance.changes.edits import Edits, Entry, all_ancestors, is_folder, parent
+from appliance.changes.hunks import binary_hunk, text_hunks
+from appliance.changes.moves import moved_files, moved_folders
+from appliance.changes.names import quoted, readable_size
 
 MAX_BYTES = 256 * 2**20
-_CONTEXT = 3
-_MOST_COMPARISONS = 5_000_000
+"""Of all the contents that one patch compares."""
+MAX_FILE_BYTES = 8 * 2**20
 
 Read = Callable[[str], bytes]
 
 
-def patch(edits: Edits, read: Read) -> bytes:
-    sides = {path: (_tracked(edit.before), _tracked(edit.after)) for path, edit in sorted(edits.items())}
-    renames = _renames(sides)
-    moved = {*renames, *renames.values()}
-    sides = {path: pair for path, pair in sides.items() if path not in moved}
-    if sum(entry.size for pair in sides.values() for entry in pair if entry) > MAX_BYTES:
-        raise TooLargeError(f"the changed files pass the limit of {MAX_BYTES // 2**20} MB for a diff; name fewer paths")
-    parts = list(_notes(edits))
-    for new, old in renames.items():
-        header = f"diff --git {quoted('a/' + old)} {quoted('b/' + new)}\nsimilarity index 100%\n"
-        parts.append(f"{header}rename from {quoted(old)}\nrename to {quoted(new)}\n".encode())
-    for path, (before, after) in sides.items():
-        if before and after and before.kind != after.kind:
-            parts += [*_file(path, before, None, read), *_file(path, None, after, read)]
+@dataclass(frozen=True)
+class _Side:
+    path: str
+    entry: Entry
+
+
+def patch(
+    edits: Edits, read: Read, read_moved: Read | None = None, *, binary: bool = False, file_bytes: int = MAX_FILE_BYTES
+) -> bytes:
+    """`read` takes a digest, and `read_moved` the new path of a file that was moved unchanged."""
+    writer = _Writer(edits, read, read_moved, binary, MAX_BYTES if binary else file_bytes)
+    sections = list(writer.sections())
+    if writer.incomplete and not binary:
+        writer.notes.append(comment("`git apply` passes over the files above. `runs diff --binary` includes them."))
+    return b"".join([*_folder_notes(edits), *writer.notes, *sections])
+
+
+def comment(text: str) -> bytes:
+    return f"# {text}\n".encode()
+
+
+def commented(hunks: Iterator[bytes]) -> Iterator[bytes]:
+    return (b"# " + line + b"\n" for line in b"".join(hunks).split(b"\n") if line)
+
+
+def _folder_notes(edits: Edits) -> Iterator[bytes]:
+    filled, moved = all_ancestors(edits), moved_folders(edits)
+    left = set(moved.values())
+    for path, edit in sorted(edits.items()):
+        before, after = edit.before, edit.after
+        if path in moved and moved.get(parent(path)) != parent(moved[path]):
+            yield comment(f"folder moved: {quoted(moved[path])} -> {quoted(path)}")
+        elif before and after and edit.keeps_folder and before != after:
+            yield comment(f"mode {before.mode:03o} -> {after.mode:03o}: {quoted(path)}")
+        elif is_folder(before) != is_folder(after) and path not in filled and path not in moved and path not in left:
+            yield comment(f"empty folder {'added' if is_folder(after) else 'deleted'}: {quoted(path)}")
+        if after and is_folder(after) and not is_folder(before) and after.mode & 0o002:
+            yield comment(f"mode {after.mode:03o}, which lets everyone write: {quoted(path)}")
+
+
+class _Writer:
+    def __init__(self, edits: Edits, read: Read, read_moved: Read | None, binary: bool, file_bytes: int) -> None:
+        self.notes: list[bytes] = []
+        self.incomplete = False
+        self._edits, self._read, self._read_moved = edits, read, read_moved
+        self._binary, self._file_bytes, self._room = binary, file_bytes, MAX_BYTES
+        self._sources = moved_files(edits)
+        self._targets = {source: path for path, source in self._sources.items()}
+
+    def sections(self) -> Iterator[bytes]:
+        befores = {
+            path: _Side(path, e.before) for path, e in self._edits.items() if e.before and not is_folder(e.before)
+        }
+        afters = {path: _Side(path, e.after) for path, e in self._edits.items() if e.after and not is_folder(e.after)}
+        pairs = {path: s for path, s in self._sources.items() if self._git_can_move(befores[s], afters[path])}
+        # A file that was moved and then written afresh in its old place reads best as a copy and an edit.
+        renamed = {source for source in pairs.values() if source not in afters or source in pairs}
+        for path in sorted(self._edits):
+            before, after = None if path in renamed else befores.get(path), afters.get(path)
+            if before and (path in pairs or (after and before.entry.kind != after.entry.kind)):
+                yield from self._section(before, None)
+                before = None
+            if path in pairs:
+                yield from self._section(befores[pairs[path]], after, "rename" if pairs[path] in renamed else "copy")
+            elif before or after:
+                if path in self._sources:
+                    self.notes.append(comment(f"moved: {quoted(self._sources[path])} -> {quoted(path)}"))
+                yield from self._section(before, after)
+
+    def _git_can_move(self, before: _Side, after: _Side) -> bool:
+        in_the_way = is_folder(self._edits[before.path].after) or is_folder(self._edits[after.path].before)
+        return before.entry.kind == after.entry.kind and not in_the_way
+
+    def _section(self, before: _Side | None, after: _Side | None, verb: str = "") -> Iterator[bytes]:
+        old, new = before or after, after or before
+        if old is None or new is None:
+            return
+        names = quoted(f"a/{old.path}"), quoted(f"b/{new.path}")
+        modes = self._modes(before, after)
+        same = before is not None and after is not None and self._same(before, after)
+        header = modes + ("similarity index 100%\n" if verb and same else "")
+        header += f"{verb} from {quoted(old.path)}\n{verb} to {quoted(new.path)}\n" if verb else ""
+        contents = None if same else self._contents(before, after)
+        self.incomplete |= contents is None and not same
+        if contents is None and not (before and after and header):
+            return
+        yield f"diff --git {names[0]} {names[1]}\n{header}".encode()
+        if contents is None:
+            return
+        ids = _object_id(before, contents[0]), _object_id(after, contents[1])
+        mode = "" if modes else f" {_git_mode(new.entry)}"
+        if any(b"\0" in content for content in contents):
+            yield f"index {ids[0]}..{ids[1]}{mode}\nGIT binary patch\n".encode()
+            yield from binary_hunk(contents[1])
+        elif contents[0] != contents[1]:
+            end = "\t\n" if " " in old.path + new.path else "\n"
+            yield f"index {ids[0][:7]}..{ids[1][:7]}{mode}\n".encode()
+            yield ("--- " + (names[0] + end if before else "/dev/null\n")).encode()
+            yield ("+++ " + (names[1] + end if after else "/dev/null\n")).encode()
+            yield from text_hunks(*contents)
         else:
-            parts += _file(path, before, after, read)
-    return b"".join(parts)
+            yield f"index {ids[0][:7]}..{ids[1][:7]}{mode}\n".encode()
+
+    def _same(self, before: _Side, after: _Side) -> bool:
+        if before.entry.unread or after.entry.unread:
+            return self._sources.get(after.path) == before.path
+        return before.entry.content == after.entry.content
+
+    def _modes(self, before: _Side | None, after: _Side | None) -> str:
+        if before and after:
+            if before.entry.mode != after.entry.mode:
+                self.notes.append(
+                    comment(f"mode {before.entry.mode:03o} -> {after.entry.mode:03o}: {quoted(after.path)}")
+                )
+            old, new = _git_mode(before.entry), _git_mode(after.entry)
+            return f"old mode {old}\nnew mode {new}\n" if old != new else ""
+        if after and after.entry.mode & 0o002:
+            self.notes.append(comment(f"mode {after.entry.mode:03o}, which lets everyone write: {quoted(after.path)}"))
+        side = before or after
+        return f"{'new' if after else 'deleted'} file mode {_git_mode(side.entry)}\n" if side else ""
+
+    def _contents(self, before: _Side | None, after: _Side | None) -> tuple[bytes, bytes] | None:
+        """None if the change is told in a comment instead."""
+        sides = [side for side in (before, after) if side]
+        sizes = [side.entry.size for side in sides]
+        what = "changed" if before and after else "added" if after else "deleted"
+        told = f"{what}: {quoted(sides[-1].path)} ({' -> '.join(map(readable_size, sizes))})"
+        if max(sizes) > self._file_bytes or sum(sizes) > self._room:
+            self.notes.append(comment(f"too large to show, {told}"))
+            return None
+        old = self._content(before, self._targets.get(before.path, "")) if before else b""
+        new = self._content(after, after.path) if after else b""
+        if not self._binary and (b"\0" in old or b"\0" in new):
+            texts = _as_utf8(old), _as_utf8(new)
+            if texts[0] is None or texts[1] is None:
+                self.notes.append(comment(f"binary file {told}"))
+            else:
+                self._room -= sum(sizes)
+                self.notes += [comment(f"UTF-16 text {told}"), *commented(text_hunks(texts[0], texts[1]))]
+            return None
+        self._room -= sum(sizes)
+        return old, new
+
+    def _content(self, side: _Side, moved_to: str) -> bytes:
+        if side.entry.kind == "link":
+            return os.fsencode(side.entry.content)
+        if side.entry.unread and self._read_moved:
+            return self._read_moved(moved_to)
+        return self._read(side.entry.content)
 
 
-def _tracked(entry: Entry | None) -> Entry | None:
-    return None if is_folder(entry) else entry
+def _as_utf8(content: bytes) -> bytes | None:
+    """The text of a file that is UTF-16, with or without its byte-order mark, or that is text already."""
+    if b"\0" not in content:
+        return content
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        codec = "utf_16"
+    elif 4 * max(content[::2].count(0), content[1::2].count(0)) > len(content):
+        codec = "utf_16_be" if content[::2].count(0) > content[1::2].count(0) else "utf_16_le"
+    else:
+        return None
+    try:
+        text = content.decode(codec)
+    except UnicodeDecodeError:
+        return None
+    if codec != "utf_16" and "\n" not in text:
+        return None
+    return None if any(ord(letter) < 9 for letter in set(text)) else text.encode()
 
 
 def _git_mode(entry: Entry) -> str:
     return "120000" if entry.kind == "link" else "100755" if entry.mode & 0o100 else "100644"
 
 
-def _renames(sides: dict[str, tuple[Entry | None, Entry | None]]) -> dict[str, str]:
-    """From new names to old, for files that moved unchanged."""
-    deleted: dict[Entry, list[str]] = {}
-    for path, (before, after) in reversed(sides.items()):
-        if before and before.size and not after:
-            deleted.setdefault(before, []).append(path)
-    folders = all_ancestors(sides)
-    return {
-        path: deleted[after].pop()
-        for path, (before, after) in sides.items()
-        if after and not before and deleted.get(after) and path not in folders and deleted[after][-1] not in folders
-    }
-
-
-def _notes(edits: Edits) -> Iterator[bytes]:
-    """What the format cannot say, as comments that `git apply` passes over."""
-    filled = all_ancestors(edits)
-    for path, edit in sorted(edits.items()):
-        before, after = edit.before, edit.after
-        if before and after and before.kind == after.kind and before.mode != after.mode:
-            if is_folder(after) or {before.mode, after.mode} != {0o644, 0o755}:
-                yield f"# mode {before.mode:03o} -> {after.mode:03o}: {quoted(path)}\n".encode()
-        elif is_folder(before) != is_folder(after) and path not in filled:
-            yield f"# empty folder {'added' if is_folder(after) else 'deleted'}: {quoted(path)}\n".encode()
-
-
-def _file(path: str, before: Entry | None, after: Entry | None, read: Read) -> Iterator[bytes]:
-    if before and after:
-        modes = _git_mode(before), _git_mode(after)
-        header = "old mode {}\nnew mode {}\n".format(*modes) if modes[0] != modes[1] else ""
-        if not header and before.content == after.content:
-            return
-    elif entry := before or after:
-        header = f"{'new' if after else 'deleted'} file mode {_git_mode(entry)}\n"
-    else:
-        return
-    names = quoted(f"a/{path}"), quoted(f"b/{path}")
-    yield f"diff --git {names[0]} {names[1]}\n{header}".encode()
-    if before and after and before.content == after.content:
-        return
-    old, new = _content(before, read), _content(after, read)
-    mode = f" {_git_mode(after)}" if after and not header else ""
-    if b"\0" in old or b"\0" in new:
-        yield f"index {_object_id(before, old)}..{_object_id(after, new)}{mode}\nGIT binary patch\n".encode()
-        yield from _literal(new)
-        return
-    yield f"index {_object_id(before, old)[:7]}..{_object_id(after, new)[:7]}{mode}\n".encode()
-    if old != new:
-        end = "\t\n" if " " in path else "\n"
-        yield ("--- " + (names[0] + end if before else "/dev/null\n")).encode()
-        yield ("+++ " + (names[1] + end if after else "/dev/null\n")).encode()
-        yield from _hunks(_lines(old), _lines(new))
-
-
-def _content(entry: Entry | None, read: Read) -> bytes:
-    if entry is None:
-        return b""
-    return os.fsencode(entry.content) if entry.kind == "link" else read(entry.content)
-
-
-def _object_id(entry: Entry | None, content: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False).hexdigest() if entry else "0" * 40
-
-
-def _literal(content: bytes) -> Iterator[bytes]:
-    yield b"literal %d\n" % len(content)
-    packed = zlib.compress(content, 1)
-    for start in range(0, len(packed), 52):
-        chunk = packed[start : start + 52]
-        length = ord("A") + len(chunk) - 1 if len(chunk) <= 26 else ord("a") + len(chunk) - 27
-        yield bytes([length]) + base64.b85encode(chunk, pad=True) + b"\n"
-    yield b"\n"
-
-
-def _lines(content: bytes) -> list[bytes]:
-    """Split as git does: a lone carriage return ends no line."""
-    *lines, last = content.split(b"\n")
-    return [line + b"\n" for line in lines] + ([last] if last else [])
-
-
-def _hunks(old: list[bytes], new: list[bytes]) -> Iterator[bytes]:
-    for group in _Comparison(old, new).get_grouped_opcodes(_CONTEXT):
-        yield f"@@ -{_span(group[0][1], group[-1][2])} +{_span(group[0][3], group[-1][4])} @@\n".encode()
-        for tag, old_start, old_end, new_start, new_end in group:
-            yield from _marked(b" " if tag == "equal" else b"-", old[old_start:old_end])
-            if tag != "equal":
-                yield from _marked(b"+", new[new_start:new_end])
-
-
-class _Comparison(difflib.SequenceMatcher[bytes]):
-    """difflib can take quadratic time. Past a budget, what is left counts as replaced: a longer patch, but right."""
-
-    def __init__(self, old: list[bytes], new: list[bytes]) -> None:
-        super().__init__(None, old, new)
-        self._old, self._new, self._budget = old, new, _MOST_COMPARISONS
-        self._places: dict[bytes, list[int]] = vars(self)["b2j"]
-
-    def find_longest_match(
-        self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None
-    ) -> difflib.Match:
-        old, new = self._old[alo:ahi], self._new[blo:bhi]
-        if same := _common_start(old, new):
-            return difflib.Match(alo, blo, same)
-        if same := _common_start(old[::-1], new[::-1]):
-            return difflib.Match(alo + len(old) - same, blo + len(new) - same, same)
-        self._budget -= sum(1 + len(self._places.get(line, ())) for line in old)
-        return super().find_longest_match(alo, ahi, blo, bhi) if self._budget > 0 else difflib.Match(alo, blo, 0)
-
-
-def _common_start(old: list[bytes], new: list[bytes]) -> int:
-    pairs = enumerate(zip(old, new, strict=False))
-    return next((number for number, (one, other) in pairs if one != other), min(len(old), len(new)))
-
-
-def _span(start: int, end: int) -> str:
-    return str(start + 1) if end - start == 1 else f"{start + 1 if end > start else start},{end - start}"
-
-
-def _marked(mark: bytes, lines: list[bytes]) -> Iterator[bytes]:
-    for line in lines:
-        yield mark + line if line.endswith(b"\n") else mark + line + b"\n\\ No newline at end of file\n"
+def _object_id(side: _Side | None, content: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False).hexdigest() if side else "0" * 40

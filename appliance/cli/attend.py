@@ -15,7 +15,7 @@ from appliance.core.run import Question, Run
 from appliance.core.stage import Change
 
 _EXIT_CODES = {"done": 0, "running": 0, "failed": 1, "waiting": 3, "cancelled": 130}
-_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan", "#": "yellow"}
 _MOST_LISTED = 40
 
 
@@ -129,12 +129,14 @@ def _review(client: Client, run: Run) -> Run:
     letter = _choice("Apply these changes? [y]es, [n]o, [c]omment, [l]ater: ", "yncl")
     if letter == "c" and (comment := _prompt("What should be different? ")):
         return client.start(comment, continues=run.id)
-    if letter == "y":
-        try:
+    try:
+        if letter == "y":
             return client.apply(run.id, snapshot=run.snapshot)
-        except ConflictError as error:
-            note(f"Nothing was applied: {error}", "red")
-    return client.discard(run.id) if letter == "n" else run
+        if letter == "n":
+            return client.discard(run.id, snapshot=run.snapshot)
+    except ConflictError as error:
+        note(f"Nothing was {'applied' if letter == 'y' else 'discarded'}: {error}", "red")
+    return run
 
 
 def list_sources(sources: Sequence[Source]) -> None:
@@ -147,11 +149,26 @@ def list_sources(sources: Sequence[Source]) -> None:
         say("\n".join(["", *lines]))
 
 
+def change_lines(changes: Sequence[Change]) -> list[tuple[Change, str]]:
+    """A move takes one line, though it is listed at both of its ends."""
+    sources = {change.moved_from for change in changes}
+    lines = []
+    for change in changes:
+        path = one_line(change.path, 300)
+        if change.moved_from:
+            replacing = ", replacing what was there" if change.kind == "modified" and change.path not in sources else ""
+            lines.append((change, f"  moved     {one_line(change.moved_from, 300)} -> {path}{replacing}"))
+        elif change.kind != "deleted" or change.path not in sources:
+            lines.append((change, f"  {change.kind:<8}  {path}"))
+    return lines
+
+
 def list_changes(changes: Sequence[Change], most: int | None = _MOST_LISTED) -> None:
-    for change in changes[:most]:
-        note(f"  {change.kind:<8}  {one_line(change.path, 300)}")
-    if most and len(changes) > most:
-        note(f"  and {len(changes) - most} more")
+    lines = change_lines(changes)
+    for _, line in lines[:most]:
+        note(line)
+    if most and len(lines) > most:
+        note(f"  and {len(lines) - most} more")
 
 
 def report(run: Run) -> None:

@@ -28,8 +28,10 @@ def backup(file: File = None, output: Output = None, as_json: JsonFlag = False) 
     from appliance.store.backup import back_up
 
     target = _target(file or output, time.strftime("appliance-backup-%F-%H%M%S.tar.gz"))
-    back_up(Home.find(), target)
-    emit({"file": str(target), "bytes": target.stat().st_size}) if as_json else say(str(target))
+    skipped = back_up(Home.find(), target)
+    for line in skipped:
+        note(f"Left out, since it cannot be read: {line}", "yellow")
+    emit({"file": str(target), "bytes": target.stat().st_size, "skipped": skipped}) if as_json else say(str(target))
 
 
 def restore(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from appliance.cli.output import JsonFlag, emit, note, one_line, say, table, when
-from appliance.core.errors import NotAFileError, NotFoundError, TooLargeError, UsageError
+from appliance.core.errors import ConflictError, NotFoundError, TooLargeError, UsageError
 
 if TYPE_CHECKING:
     from appliance.client import Client, Event, Run
@@ -19,6 +19,9 @@ app = typer.Typer(help="Look at runs, and settle them.", no_args_is_help=True)
 
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or enough of its beginning.")]
 Paths = Annotated[list[str] | None, typer.Argument(help="Only these files or folders.")]
+Snapshot = Annotated[
+    int | None, typer.Option(help="Only if the changes are still those of this `snapshot` of the run.")
+]
 Detach = Annotated[bool, typer.Option("--detach", help="Return at once, rather than follow the run.")]
 
 
@@ -64,6 +67,7 @@ def list_runs(
 @app.command()
 def show(run_id: RunId, as_json: JsonFlag = False) -> None:
     """Replay a run, with the time that each step took."""
+    from appliance.cli.attend import change_lines
     from appliance.cli.narration import narrate
 
     with _client() as client:
@@ -74,9 +78,9 @@ def show(run_id: RunId, as_json: JsonFlag = False) -> None:
         for lineage, event in _tree(client, [run.id]):
             for text, _ in narrate(event, full=True):
                 say(indent(text.lstrip("\n"), "  | " * (len(lineage) - 1)) if lineage[1:] else text)
-    for change in run.changes:
-        staged = " (staged)" if change in run.staged else ""
-        say(f"  {change.kind:<8}  {one_line(change.path, 300)}{staged}")
+    staged = set(run.staged)
+    for change, line in change_lines(run.changes):
+        say(f"{line} (staged)" if change in staged else line)
     return None
 
 
@@ -109,10 +113,15 @@ def _print_bytes(content: bytes) -> None:
 
 
 @app.command()
-def diff(run_id: RunId, paths: Paths = None, as_json: JsonFlag = False) -> None:
+def diff(
+    run_id: RunId,
+    paths: Paths = None,
+    binary: Annotated[bool, typer.Option("--binary", help="Include binary and large files, for `git apply`.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
     """Print the run's changes as a patch that `git apply` accepts."""
     with _client() as client:
-        patch = client.diff(run_id, paths or ())
+        patch = client.diff(run_id, paths or (), binary=binary)
         if as_json:
             changes = [change.model_dump() for change in client.get(run_id).changes]
             emit({"changes": changes, "diff": patch.decode(errors="replace")})
@@ -141,10 +150,9 @@ def get(
             if change.kind != "deleted" and folder in (file := (folder / change.path).resolve()).parents:
                 try:
                     content = client.file(run.id, change.path)
-                except (NotFoundError, TooLargeError) as error:  # It must not cost the files after it.
+                except (NotFoundError, TooLargeError, ConflictError) as error:  # It must not cost the files after it.
                     note(f"Left out {change.path}: {error}", "yellow")
-                    if not isinstance(error, NotAFileError):  # An empty folder is no loss.
-                        whole = False
+                    whole = whole and isinstance(error, NotFoundError) and _is_kept(client, run.id, change.path)
                     continue
                 file.parent.mkdir(parents=True, exist_ok=True)
                 file.write_bytes(content)
@@ -154,21 +162,41 @@ def get(
     return None
 
 
+def _is_kept(client: "Client", run_id: str, path: str) -> bool:
+    """A change that still has a diff but no content is an empty folder, which is no loss."""
+    with suppress(NotFoundError):
+        client.diff(run_id, [path])
+        return True
+    return False
+
+
 @app.command()
 def apply(
     run_id: RunId,
     paths: Paths = None,
     force: Annotated[bool, typer.Option("--force", help="Apply even though the run failed or was cancelled.")] = False,
+    snapshot: Snapshot = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Put the staged changes into the workspace, whole or not at all."""
-    _settle(lambda client: client.apply(run_id, paths or (), force=force), "Applied.", as_json)
+    _settle(lambda client: client.apply(run_id, paths or (), snapshot, force), "Applied.", as_json)
 
 
 @app.command()
-def discard(run_id: RunId, as_json: JsonFlag = False) -> None:
-    """Throw the staged changes away."""
-    _settle(lambda client: client.discard(run_id), "Discarded.", as_json)
+def discard(
+    run_id: RunId,
+    snapshot: Snapshot = None,
+    purge: Annotated[bool, typer.Option("--purge", help="Delete them for good, with those discarded earlier.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Set the staged changes aside. `runs restore` brings them back, for as long as undo data is kept."""
+    _settle(lambda client: client.discard(run_id, snapshot, purge), "Discarded.", as_json)
+
+
+@app.command()
+def restore(run_id: RunId, as_json: JsonFlag = False) -> None:
+    """Stage again the changes that were last discarded or undone."""
+    _settle(lambda client: client.restore(run_id), "Restored.", as_json)
 
 
 @app.command()

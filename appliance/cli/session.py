@@ -125,7 +125,7 @@ class Session:
             if set(run.changes) - set(run.staged):
                 raise UsageError("changes were applied since that message; /undo them first")
             if run.staged:
-                self._client.discard(run_id)
+                self._client.discard(run_id, run.snapshot)
             self._clear("")
         else:
             self._client.rewind(run_id, target)

@@ -73,6 +73,13 @@ class Outcome:
     """What this one command changed, compared with the files as it found them."""
 
 
+@dataclass(frozen=True)
+class Moved:
+    path: str
+    """Where it now is. That is inside the destination, if the destination is a folder."""
+    changed: tuple[Change, ...]
+
+
 class Stage(Protocol):
     @property
     def snapshot(self) -> int:
@@ -80,6 +87,9 @@ class Stage(Protocol):
 
     async def run(self, command: Command) -> Outcome:
         """Run in the sandbox, at the workspace's root. Cancelling kills everything that the command started."""
+
+    async def move(self, source: str, destination: str) -> Moved:
+        """Stage a move without reading any data, whole or not at all. Raises `UsageError` with the reason."""
 
     async def keep_output(self, name: str, content: bytes) -> str:
         """Save text outside the workspace, and return the path at which later commands can read it."""
@@ -93,19 +103,25 @@ class Stage(Protocol):
     async def changes(self) -> list[Change]:
         """What `apply` would do."""
 
-    async def diff(self, paths: Sequence[str] | None = None) -> bytes:
+    async def holds(self, paths: Sequence[str] | None = None) -> list[str]:
+        """Why a person must see these staged changes, or all of them, before they are applied."""
+
+    async def confined(self, paths: Sequence[str]) -> list[str]:
+        """Those of these changed paths that can be applied without any other, such as the far end of a move."""
+
+    async def diff(self, paths: Sequence[str] | None = None, *, binary: bool = False) -> bytes:
         """A patch for `git apply`: of what is staged or, when nothing is, of what was applied.
 
-        New files that git ignores are left out unless `paths` names them. `changes` and `apply` include them.
+        New files that git ignores are only summarised, unless `paths` names them. So are binary files, unless `binary`.
         """
 
     async def read(self, path: str) -> bytes:
-        """The content of a file that the run added or changed, before or after it was applied."""
+        """The content of a file that the run added or changed: staged, applied, discarded or undone."""
 
     async def rewind(self, snapshot: int) -> None: ...
 
     async def apply(self, paths: Sequence[str] | None = None) -> list[Change]:
-        """Install these paths, or all, whole or not at all. The rest stays staged. Raises `ConflictError`."""
+        """Install these paths with the rest of their moves, or all, whole or not at all. Raises `ConflictError`."""
 
     async def applied(self) -> list[Change]:
         """What has been installed and not undone. This is the truth after a crash."""
@@ -113,8 +129,11 @@ class Stage(Protocol):
     async def undo(self) -> list[Change]:
         """Reverse everything that was applied, whole or not at all. Raises `ConflictError`."""
 
-    async def discard(self) -> None:
-        """Drop what is staged. What `undo` needs is kept."""
+    async def discard(self, purge: bool = False) -> bool:
+        """Set aside what is staged. With `purge`, or on a full disk, delete it instead. Returns whether it is kept."""
+
+    async def restore(self) -> None:
+        """Stage again what was last discarded or undone. Raises `ConflictError`."""
 
     async def release(self) -> None:
         """Free what can be rebuilt from the snapshots. The stage stays usable."""

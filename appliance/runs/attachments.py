@@ -19,7 +19,16 @@ _KEPT_SECONDS = 86_400
 def folder_of(home: Home, key: Key, upload: str) -> Path:
     if not re.fullmatch(r"[A-Za-z0-9_-]{8,64}", upload):
         raise UsageError("an upload's name is 8 to 64 letters, digits, dashes and underscores")
-    return home.uploads / f"{hashlib.sha256(key.name.encode()).hexdigest()[:16]}-{upload}"
+    return home.uploads / f"{_prefix(key)}-{upload}"
+
+
+def folders_of(home: Home, key: Key) -> list[Path]:
+    """The key's uploads that no run has claimed."""
+    return list(home.uploads.glob(f"{_prefix(key)}-*"))
+
+
+def _prefix(key: Key) -> str:
+    return hashlib.sha256(key.name.encode()).hexdigest()[:16]
 
 
 def place_of(folder: Path, path: str) -> Path:

@@ -49,8 +49,12 @@ async def _deliver(services: Services, journal: Journal, stage: Stage) -> None:
     code, reason = "review", "the changes wait for a yes"
     paths = [change.path for change in await stage.changes()] if settings.applies_itself else []
     if settings.outputs is not None:
-        paths = list(filter(Policy(services.config.permissions, settings).is_output, paths))
+        paths = await stage.confined(list(filter(Policy(services.config.permissions, settings).is_output, paths)))
         reason = "changes outside the outputs wait for a yes"
+    if holds := await stage.holds():
+        reason = f"the changes wait for a yes, because {'; and '.join(holds)}"
+        if settings.outputs is None or await stage.holds(paths):
+            paths = []
     if paths and settings.mode == "auto" and (agent := _reviewed_writer(journal, journal.state.applied_snapshot)):
         paths, reason = [], f"the agent {agent} has that mode, so the changes wait for a yes"
     if paths:
@@ -60,6 +64,7 @@ async def _deliver(services: Services, journal: Journal, stage: Stage) -> None:
             action = "applied"
         except ConflictError as error:
             code, reason = "conflict", str(error)
+    await stage.release()
     await settle(journal, stage, action)
     if journal.state.staged and settings.mode != "plan":
         await journal.record(StatusChanged(status="waiting", reason=f"{code}: {reason}", code=code))

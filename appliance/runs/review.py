@@ -1,4 +1,4 @@
-"""What the owner can do with a run that is at rest: apply, discard, undo, rewind and compact it."""
+"""What the owner can do with a run that is at rest: apply, discard, undo, restore, rewind and compact it."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -9,7 +9,7 @@ from appliance.agent.journal import Journal
 from appliance.core.async_tasks import uninterrupted
 from appliance.core.errors import ApplianceError, ConflictError, UsageError
 from appliance.core.events import Rewound, StatusChanged
-from appliance.core.run import ApplyRequest, RewindRequest, Run
+from appliance.core.run import ApplyRequest, DiscardRequest, RewindRequest, Run
 from appliance.core.stage import Stage
 from appliance.runs.escalation import think
 from appliance.runs.execute import settle
@@ -26,6 +26,11 @@ async def _opened(runs: Runs, run_id: str) -> AsyncIterator[tuple[Journal, Stage
             await stage.release()
 
 
+def _require_seen(run_id: str, stage: Stage, snapshot: int | None) -> None:
+    if snapshot not in (None, stage.snapshot):
+        raise ConflictError(f"run {run_id} has changed since it was reviewed; look at its diff again")
+
+
 async def apply(runs: Runs, run_id: str, request: ApplyRequest) -> Run:
     async with _opened(runs, run_id) as (journal, stage):
         state = journal.state
@@ -36,8 +41,7 @@ async def apply(runs: Runs, run_id: str, request: ApplyRequest) -> Run:
             raise ConflictError(f"run {run_id} has no staged changes")
         if not finished and not request.force:
             raise ConflictError(f"run {run_id} did not finish ({state.reason}); continue it, or apply with --force")
-        if request.snapshot not in (None, stage.snapshot):
-            raise ConflictError(f"run {run_id} has changed since it was reviewed; look at its diff again")
+        _require_seen(run_id, stage, request.snapshot)
 
         async def install() -> None:
             await stage.apply(request.paths)
@@ -60,18 +64,43 @@ async def recover(runs: Runs) -> None:
                     await journal.record(StatusChanged(status="done"))
 
 
-async def discard(runs: Runs, run_id: str) -> Run:
+async def discard(runs: Runs, run_id: str, request: DiscardRequest) -> Run:
     async with _opened(runs, run_id) as (journal, stage):
-        if journal.state.status != "waiting" and not await stage.changes():
+        if journal.state.status != "waiting" and not await stage.changes() and not request.purge:
             raise ConflictError(f"run {run_id} has no staged changes; `runs undo` reverses applied ones")
-        await stage.discard()
-        await settle(journal, stage, "discarded")
-        if (state := journal.state).status == "waiting":
-            partly = bool(state.applied and state.answer is not None)
-            reason = "the remaining changes were discarded" if partly else "discarded by the owner"
-            await journal.record(
-                StatusChanged(status="done" if partly else "cancelled", reason=reason, code="discarded")
-            )
+        _require_seen(run_id, stage, request.snapshot)
+
+        async def drop() -> None:
+            had_changes = bool(await stage.changes())
+            kept = await stage.discard(request.purge)
+            if had_changes or journal.state.status == "waiting":
+                await settle(journal, stage, "discarded")
+            if (state := journal.state).status == "waiting":
+                partly = bool(state.applied and state.answer is not None)
+                reason = "the remaining changes were discarded" if partly else "discarded by the owner"
+                if not kept and not request.purge:
+                    reason += ", and deleted for good since the disk is full"
+                await journal.record(
+                    StatusChanged(status="done" if partly else "cancelled", reason=reason, code="discarded")
+                )
+
+        await uninterrupted(drop())
+        return journal.state.view()
+
+
+async def restore(runs: Runs, run_id: str) -> Run:
+    async with _opened(runs, run_id) as (journal, stage):
+        if journal.state.question:
+            raise ConflictError(f"run {run_id} waits for an answer; use `runs approve` or `runs deny` first")
+
+        async def bring_back() -> None:
+            await stage.restore()
+            await settle(journal, stage, "staged")
+            if journal.state.answer is not None:
+                reason = "review: the restored changes wait for a yes"
+                await journal.record(StatusChanged(status="waiting", reason=reason, code="review"))
+
+        await uninterrupted(bring_back())
         return journal.state.view()
 
 

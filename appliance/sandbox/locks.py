@@ -2,9 +2,10 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
 from typing import TypeVar
 
 from appliance.core.errors import StorageError
@@ -61,3 +62,27 @@ class StageLock:
                 admitted.set()
             if alone:
                 return
+
+
+class FolderLocks:
+    """Changes to folders take turns only where one folder lies in another."""
+
+    def __init__(self) -> None:
+        self._held: list[Path] = []
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def take(self, folders: Collection[Path]) -> Iterator[None]:
+        def free() -> bool:
+            return not any(a.is_relative_to(b) or b.is_relative_to(a) for a in folders for b in self._held)
+
+        with self._changed:
+            self._changed.wait_for(free)
+            self._held += folders
+        try:
+            yield
+        finally:
+            with self._changed:
+                for folder in folders:
+                    self._held.remove(folder)
+                self._changed.notify_all()

@@ -1,25 +1,31 @@
 """The daemon's stages, one folder each. This is the package's entry point."""
 
 import logging
+import os
 import re
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from appliance.changes import fs, install
-from appliance.changes.edits import summary
+from appliance.changes import fs, install, transaction
+from appliance.changes.edits import Edits, inside, outside
 from appliance.changes.ledger import Ledger
+from appliance.changes.names import listed, quoted
+from appliance.changes.selection import chosen, confined, summary
 from appliance.core.config.home import Home
 from appliance.core.config.sandbox import SandboxConfig
-from appliance.core.errors import ApplianceError, UsageError
-from appliance.core.stage import Access, Change, Command, Outcome
-from appliance.sandbox.locks import StageLock, in_thread
+from appliance.core.config.schema import Config
+from appliance.core.errors import ApplianceError, ConflictError, UsageError
+from appliance.core.io import reserve
+from appliance.core.stage import Access, Change, Command, Moved, Outcome
+from appliance.sandbox.locks import FolderLocks, StageLock, in_thread
 from appliance.sandbox.mounts.arguments import OUTPUTS
 from appliance.sandbox.mounts.path_policy import usable_folder
 from appliance.sandbox.mounts.plan import MountPlan
-from appliance.sandbox.staging import external_files, pruning, transaction
+from appliance.sandbox.staging import external_files, pruning, review
 from appliance.sandbox.views import Views
 
 T = TypeVar("T")
@@ -36,9 +42,9 @@ def _checked(name: str, role: str) -> str:
 class LiveStage:
     """Implements `Stage`."""
 
-    def __init__(self, ledger: Ledger, views: Views, installing: threading.Lock) -> None:
+    def __init__(self, ledger: Ledger, views: Views, installing: FolderLocks, home: Home, undo_mb: int) -> None:
         self.ledger, self.views, self.lock = ledger, views, StageLock()
-        self._installing = installing
+        self._installing, self._home, self._undo_mb = installing, home, undo_mb
         self._contents = threading.Lock()
         """Held while stored contents are read or deleted, so that a review need not wait for a running command."""
 
@@ -50,6 +56,9 @@ class LiveStage:
         cancel = threading.Event()
         async with self.lock.take(alone=command.view == "write"):
             return await in_thread(lambda: self.views.run(command, cancel), cancel)
+
+    async def move(self, source: str, destination: str) -> Moved:
+        return await self._alone(lambda: self.views.move(source, destination))
 
     async def keep_output(self, name: str, content: bytes) -> str:
         def keep() -> None:
@@ -68,34 +77,57 @@ class LiveStage:
         return await in_thread(_holding(self._contents, lambda: external_files.contents(self.ledger)))
 
     async def changes(self) -> list[Change]:
-        return await in_thread(lambda: summary(self.ledger.state.staged))
+        return await in_thread(lambda: list(self.ledger.state.changes))
 
     async def applied(self) -> list[Change]:
         return await in_thread(lambda: summary(self.ledger.state.applied))
 
-    async def diff(self, paths: Sequence[str] | None = None) -> bytes:
-        rules = self.views.surroundings.rules
-        return await in_thread(_holding(self._contents, lambda: transaction.diff(self.ledger, rules, paths)))
+    async def holds(self, paths: Sequence[str] | None = None) -> list[str]:
+        return await in_thread(lambda: self._holds(self._chosen(paths)))
+
+    async def confined(self, paths: Sequence[str]) -> list[str]:
+        return await in_thread(lambda: [change.path for change in summary(confined(self.ledger.state.staged, paths))])
+
+    async def diff(self, paths: Sequence[str] | None = None, *, binary: bool = False) -> bytes:
+        def diff() -> bytes:
+            reasons = self._holds(self.ledger.state.staged)
+            return review.diff(self.ledger, self.views.surroundings.rules, paths, reasons, binary=binary)
+
+        return await in_thread(_holding(self._contents, diff))
 
     async def read(self, path: str) -> bytes:
         rules = self.views.surroundings.rules
-        return await in_thread(_holding(self._contents, lambda: transaction.read(self.ledger, rules, path)))
+        return await in_thread(_holding(self._contents, lambda: review.read(self.ledger, rules, path)))
 
     async def rewind(self, snapshot: int) -> None:
         await self._alone(lambda: transaction.rewind(self.ledger, snapshot))
 
     async def apply(self, paths: Sequence[str] | None = None) -> list[Change]:
-        return await self._install(lambda: transaction.apply(self.ledger, self.views.surroundings.rules, paths))
+        def apply() -> list[Change]:
+            edits = self._chosen(paths)
+            if edits:
+                self.ledger.require_workspace("nothing was applied")
+                self._refuse_forbidden(edits)
+            return transaction.apply(self.ledger, edits)
+
+        return await self._install(apply)
 
     async def undo(self) -> list[Change]:
         return await self._install(lambda: transaction.undo(self.ledger))
 
-    async def discard(self) -> None:
-        def discard() -> None:
+    async def discard(self, purge: bool = False) -> bool:
+        def discard() -> bool:
+            if (self.ledger.folder / install.JOURNAL).exists():
+                _settle(self.ledger, self._installing)
             self.views.clear()  # First, since on a full disk this makes the room to record the rest.
-            transaction.discard(self.ledger)
+            kept = not reserve.release_if_full(self._home.data) and not purge
+            (transaction.discard if kept else transaction.purge)(self.ledger)
+            return kept
 
-        await self._install(_holding(self._contents, discard))
+        return await self._alone(_holding(self._contents, discard))
+
+    async def restore(self) -> None:
+        await self._alone(lambda: transaction.restore(self.ledger))
 
     async def release(self) -> None:
         await self._alone(self.views.release)
@@ -105,7 +137,41 @@ class LiveStage:
             return await in_thread(work)
 
     async def _install(self, work: Callable[[], T]) -> T:
-        return await self._alone(_holding(self._installing, work))
+        def in_turn() -> T:
+            self.views.drop_links()
+            with self._installing.take(_folders(self.ledger)):
+                return work()
+
+        return await self._alone(in_turn)
+
+    def _chosen(self, paths: Sequence[str] | None) -> Edits:
+        staged = self.ledger.state.staged
+        return staged if paths is None else chosen(staged, paths)
+
+    def _holds(self, edits: Edits) -> list[str]:
+        if not edits:
+            return []
+        links: dict[str, str] = {}
+        with suppress(ApplianceError):  # Nothing can be applied to a workspace that cannot be looked at.
+            links = self.views.look().watched_links
+        return review.holds(self.ledger, edits, self.views.surroundings.rules, links, self._undo_mb)
+
+    def _refuse_forbidden(self, edits: Edits) -> None:
+        """Each command's changes were checked already, but the rules and the workspace may have changed since."""
+        rules, edits = self.views.surroundings.rules, inside(edits)
+        if refused := rules.admit(edits, self.views.look().barred, anew=True)[1]:
+            named = listed([f"{quoted(path)} {reason}" for path, reason in sorted(refused.items())])
+            raise ConflictError(f"nothing was applied: {named}")
+
+
+def _folders(ledger: Ledger) -> list[Path]:
+    external = {**outside(ledger.state.staged), **outside(ledger.state.applied)}
+    return [ledger.workspace, *map(Path, external)]
+
+
+def _settle(ledger: Ledger, installing: FolderLocks) -> None:
+    with installing.take(_folders(ledger)):
+        install.settle(ledger)
 
 
 def _holding(lock: threading.Lock, work: Callable[[], T]) -> Callable[[], T]:
@@ -119,14 +185,17 @@ def _holding(lock: threading.Lock, work: Callable[[], T]) -> Callable[[], T]:
 class StageFolder:
     """Implements `Stages`."""
 
-    def __init__(self, home: Home, config: SandboxConfig, host_programs: Iterable[Path] = ()) -> None:
-        """`host_programs` is gone through afresh for each run."""
+    def __init__(self, home: Home, config: SandboxConfig, host_programs: Iterable[Path | str] = ()) -> None:
+        """`host_programs` are files and shell commands. It is gone through afresh for each run."""
         self._home, self._config, self._programs = home, config, host_programs
         self._folder = home.stages.resolve()
         self._live: weakref.WeakValueDictionary[str, LiveStage] = weakref.WeakValueDictionary()
         self._opening = StageLock()
-        self._installing = threading.Lock()
-        """One for all stages, since one workspace may lie inside another."""
+        self._installing = FolderLocks()
+
+    async def reconfigure(self, config: Config) -> None:
+        """For the stages that are opened from now on."""
+        self._config = config.sandbox
 
     async def open(self, name: str, workspace: Path, access: Access) -> LiveStage:
         folder = self._folder / _checked(name, "a stage")
@@ -175,28 +244,39 @@ class StageFolder:
         async with self._opening.take(alone=True):
             in_use = set(self._live)
             await in_thread(lambda: pruning.prune(self._folder, self._config, in_use))
+        await in_thread(lambda: reserve.keep(self._home.data))
 
     def _load(self, folder: Path, workspace: Path, access: Access) -> LiveStage:
         # A stage outlives its workspace, so that its changes can still be listed, fetched and discarded.
         known = Ledger.workspace_of(folder)
-        if known is None or workspace.exists():
+        if known is None:
             workspace = usable_folder(workspace, self._home, "workspace")
+        elif os.path.realpath(workspace) == os.path.realpath(known):
+            workspace = self._followed(folder, known)
         ledger = Ledger(folder, workspace)
         views = Views(ledger, self._mount_plan(ledger, access), self._config)
         if known is None:
             views.surroundings.check()
-        elif workspace.is_dir():
+        else:
             (folder / pruning.MARK).unlink(missing_ok=True)
-            if (folder / install.JOURNAL).exists():
-                with self._installing:
-                    install.settle(ledger)
-            views.resume()
-        return LiveStage(ledger, views, self._installing)
+            if ledger.has_workspace():
+                if (folder / install.JOURNAL).exists():
+                    _settle(ledger, self._installing)
+                views.resume()
+        return LiveStage(ledger, views, self._installing, self._home, self._config.undo_mb)
+
+    def _followed(self, folder: Path, known: Path) -> Path:
+        """Where the workspace is now, if it was moved and a link was left behind."""
+        if os.path.realpath(known) != str(known):
+            with suppress(UsageError):
+                moved = usable_folder(known, self._home, "workspace")
+                if Ledger(folder, moved).has_workspace():
+                    return moved
+        return known
 
     def _mount_plan(self, ledger: Ledger, access: Access) -> MountPlan:
         return MountPlan(ledger.workspace, access, self._home, [*self._programs], ledger.folder / "output")
 
     def _settle(self, folder: Path) -> None:
         if (folder / install.JOURNAL).exists() and (workspace := Ledger.workspace_of(folder)):
-            with self._installing:
-                install.settle(Ledger(folder, workspace))
+            _settle(Ledger(folder, self._followed(folder, workspace)), self._installing)

@@ -2,31 +2,37 @@
 
 import errno
 import os
+import re
 import secrets
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 
 from appliance.changes import fs
-from appliance.changes.edits import inside
 from appliance.changes.ledger import Ledger
 from appliance.core.config.sandbox import SandboxConfig
 from appliance.core.errors import SandboxError, StorageError
-from appliance.core.stage import Command, Outcome
+from appliance.core.stage import Command, Moved, Outcome
 from appliance.sandbox.mounts.arguments import Mount, read_only
 from appliance.sandbox.mounts.plan import MountPlan, Sight
 from appliance.sandbox.process.launcher import SetupError, launch
 from appliance.sandbox.process.probe import probe
 from appliance.sandbox.process.watchdog import Limits
-from appliance.sandbox.staging.capture import Capture, HalfMoveError, OverLimitError, Start, staged_bytes
-from appliance.sandbox.staging.layer import BLOCK, Layer, Seen, copy_nodes, overlay_nodes
+from appliance.sandbox.staging.capture import Capture, OverLimitError, Start, staged_bytes
+from appliance.sandbox.staging.half_moves import HalfMoveError
+from appliance.sandbox.staging.layer import Layer, Seen
+from appliance.sandbox.staging.moving import Move
+from appliance.sandbox.staging.nodes import BLOCK, CopyTooLargeError, copy_nodes
+from appliance.sandbox.staging.other_owners import stand_ins
+from appliance.sandbox.staging.overlay import Overlay
 
 _MB = 2**20
 _CLOCK_REALTIME_COARSE = 5
+_SAYS_MOVE = re.compile(r"\b(mv|move|rename)\b")
 
 
 class Views:
@@ -39,12 +45,14 @@ class Views:
         self._layer = Layer(ledger.folder / "layer", self._workspace, ledger.blobs)
         self._index_file, self._running = self._layer.folder / "index.json", self._layer.folder / "running"
         self._overlay = config.staging == "overlay" or (config.staging == "auto" and _own(ledger.workspace))
+        self._overlays = Overlay(ledger)
         self._shown: object = None
         self._preparing, self._mounted = threading.Lock(), threading.Lock()
 
     def resume(self) -> None:
         """Take up the layer that an earlier daemon left, with whatever its last command had written."""
         fs.remove(self._ledger.folder / "throwaway")
+        self._overlays.clear()
         saved = None
         with suppress(StorageError):
             saved = fs.load(self._index_file)
@@ -54,7 +62,8 @@ class Views:
             return
         self._layer.index = {path: Seen(*row) for path, row in saved["index"].items()}
         if self._running.exists() and saved["snapshot"] == self._ledger.state.snapshot:
-            self._record(Start(saved["time_ns"], saved["overlay"], saved["barred"]), Outcome(0, b""))
+            start = Start(**{field.name: saved[field.name] for field in fields(Start) if field.name in saved})
+            self._record(start, Outcome(0, b""))
         elif not saved["overlay"]:
             with self._rebuilt_on_failure():
                 self._layer.adopt(self._layer.scan(), {})
@@ -67,15 +76,50 @@ class Views:
     def release(self) -> None:
         self.surroundings.forget()
         # Without its copy, the next read of staged files would have to make one.
-        if self._overlay or not inside(self._ledger.state.staged):
+        if self._overlay or not self._ledger.state.staged_inside:
             self.clear()
 
+    def drop_links(self) -> None:
+        """Before the owner's files change: the layers would only be stale afterwards."""
+        if self._overlay:
+            self.clear()
+
+    def look(self) -> Sight:
+        return self.surroundings.look(self._ledger.state.staged_inside)
+
+    def move(self, source: str, destination: str) -> Moved:
+        self._require_workspace()
+        sight = self.look()
+        moved = Move(self._ledger, self.surroundings.rules, sight).stage(source, destination)
+        self._show_moves(sight)
+        return moved
+
     def run(self, command: Command, cancel: threading.Event) -> Outcome:
-        if not self._ledger.workspace.is_dir():
-            raise SandboxError(f"the workspace {self._ledger.workspace} no longer exists")
+        self._require_workspace()
         attempt = {"read": self._read, "write": self._write, "throwaway": self._throwaway}[command.view]
-        with suppress(SetupError):
+        try:
             return attempt(command, cancel)
+        except CopyTooLargeError:
+            # An overlay serves another user's folder less well than a copy, but better than nothing.
+            if self._config.staging != "auto" or _own(self._ledger.workspace) or not probe().overlays:
+                raise
+            with self._preparing:
+                self.clear()
+                self._overlay = True
+            return attempt(command, cancel)
+        except SetupError:
+            return self._try_again(attempt, command, cancel)
+
+    def _require_workspace(self) -> None:
+        workspace = self._ledger.workspace
+        if not workspace.is_dir():
+            raise SandboxError(f"the workspace {workspace} no longer exists")
+        if not self._ledger.has_workspace():
+            raise SandboxError(f"{workspace} is not the folder that the run saw; is its drive mounted?")
+
+    def _try_again(
+        self, attempt: Callable[[Command, threading.Event], Outcome], command: Command, cancel: threading.Event
+    ) -> Outcome:
         found = probe()
         if not found.works:
             raise SandboxError(f"the sandbox does not work: {found.problem}; {found.remedy}")
@@ -84,7 +128,7 @@ class Views:
             with suppress(SetupError):
                 return attempt(command, cancel)
             with self._preparing:
-                if self._overlay and (command.view != "read" or inside(self._ledger.state.staged)):
+                if self._overlay and (command.view != "read" or self._ledger.state.staged_inside):
                     self.clear()
                     self._overlay = False
         try:
@@ -94,38 +138,43 @@ class Views:
             raise SandboxError(f"the sandbox could not be set up: {error}{advice}") from None
 
     def _read(self, command: Command, cancel: threading.Event) -> Outcome:
-        workspace, files = str(self._ledger.workspace), str(self._layer.files)
+        workspace = self._ledger.workspace
         with self._preparing:
-            sight = self.surroundings.look(inside(self._ledger.state.staged))
+            sight = self.look()
             if sight.staged and (not self._overlay or self._shown != sight.staged):
                 self._fill(self._layer, sight)
                 self._shown = sight.staged
             overlay = self._overlay
-        # The kernel refuses a lower layer inside another, so a stage inside its workspace is mounted as for a writer.
-        alone = bool(sight.staged) and overlay and self._layer.files.is_relative_to(workspace)
-        view: list[Mount]
-        if not sight.staged:
-            view = [read_only(workspace)]
-        elif not overlay:
-            view = [read_only(files, workspace)]
-        elif alone:
-            view = [self._writable(self._layer), ("--remount-ro", workspace)]
-        else:
-            view = [("--overlay-src", workspace, "--overlay-src", files, "--ro-overlay", workspace)]
+            if not sight.staged:
+                view = [read_only(workspace)]
+            elif overlay:
+                view = self._overlays.mounts(self._layer, writable=False)
+            else:
+                view = [read_only(self._layer.files, workspace)]
         layout = self.surroundings.layout(sight, view, lock=bool(sight.staged) and not overlay)
-        with self._mounted if alone else nullcontext():
+        # An upper layer can be mounted only once at a time.
+        with self._mounted if sight.staged and overlay and self._overlays.single else nullcontext():
             return launch(layout, command, self._limits(command), cancel)
 
     def _write(self, command: Command, cancel: threading.Event) -> Outcome:
-        began = time.time_ns() if command.since is None else int(command.since * 1e9)
+        began = time.time_ns()
         self._ledger.create()
-        sight = self.surroundings.look(inside(self._ledger.state.staged))
+        sight, text = self.look(), " ".join(command.argv)
+        explanations = self._choose_stand_ins(sight, text)
         self._shown = None
         self._fill(self._layer, sight)
-        start = Start(began, self._overlay, sight.barred)
+        large = self._overlays.large
+        start = Start(
+            time_ns=began if command.since is None else int(command.since * 1e9),
+            overlay=self._overlay,
+            barred=sight.barred,
+            began_ns=time.clock_gettime_ns(_CLOCK_REALTIME_COARSE),
+            fixed=[*sight.masked, *sight.locked],
+            mounted=[*large.folders, *large.files],
+            says_move=bool(_SAYS_MOVE.search(text)),
+        )
         saved = {"boot": _boot(), "snapshot": self._ledger.state.snapshot, "index": self._layer.index}
-        saved |= {"time_ns": began, "overlay": self._overlay, "barred": sight.barred}
-        fs.save(self._index_file, saved, durable=False)
+        fs.save(self._index_file, saved | asdict(start), durable=False)
         self._running.touch()
         _let_the_clock_tick()
         try:
@@ -133,46 +182,66 @@ class Views:
         except Exception:
             self.clear()
             raise
-        return self._record(start, outcome)
+        outcome = self._record(start, outcome)
+        if any(change.moved_from for change in outcome.changed):
+            self._show_moves(sight)
+        return replace(outcome, refused=(*outcome.refused, *explanations)) if outcome.exit_code else outcome
 
     def _throwaway(self, command: Command, cancel: threading.Event) -> Outcome:
         layer = Layer(self._ledger.folder / "throwaway" / secrets.token_hex(6), self._workspace, self._ledger.blobs)
-        with self._preparing:
-            self._ledger.create()
-            sight = self.surroundings.look(inside(self._ledger.state.staged))
         try:
-            self._fill(layer, sight)
+            with self._preparing:
+                self._ledger.create()
+                sight = self.look()
+                self._choose_stand_ins(sight, " ".join(command.argv))
+                self._fill(layer, sight)
             return self._launch_on(layer, sight, command, cancel)
         finally:
             layer.clear()
 
+    def _choose_stand_ins(self, sight: Sight, text: str) -> list[str]:
+        if not self._overlay:
+            return []
+        foreign = self.surroundings.foreign(sight, text)
+        chosen = stand_ins(foreign, text, sight.staged, self._workspace, self._config.copy_mb * _MB)
+        self._overlays.stand_ins = chosen.nodes
+        return chosen.explanations
+
+    def _show_moves(self, sight: Sight) -> None:
+        """Swap the copies that `mv` made for links at once, so that they take no room and the next command is quick."""
+        staged = self._ledger.state.staged_inside
+        with suppress(OSError, SetupError):
+            if self._overlay and self._overlays.links(staged):
+                self._shown = None
+                self._fill(self._layer, replace(sight, staged=staged))
+
     def _fill(self, layer: Layer, sight: Sight) -> None:
-        if self._overlay:
-            nodes = overlay_nodes(sight.staged, self._workspace)
-        else:
+        if not self._overlay:
             nodes = copy_nodes(sight.staged, self._workspace, sight.locked | sight.masked, self._config.copy_mb)
-        try:
             with self._rebuilt_on_failure() if layer is self._layer else nullcontext():
                 layer.fill(nodes)
-                if self._overlay:
-                    # Without such attributes an overlay mounts, and then cannot replace a folder.
-                    os.setxattr(layer.work, "user.appliance", b"")
+            return
+        try:
+            with self._rebuilt_on_failure():
+                layer.fill(self._overlays.prepare(sight))
+                # Without such attributes an overlay mounts, and then cannot replace a folder.
+                os.setxattr(layer.work, "user.appliance", b"")
         except OSError as error:
-            if self._overlay and error.errno in (errno.EPERM, errno.ENOTSUP):
+            if error.errno in (errno.EPERM, errno.ENOTSUP):
                 raise SetupError(f"the file system of {layer.folder} cannot hold an overlay") from None
             raise
 
-    def _writable(self, layer: Layer) -> Mount:
-        workspace = str(self._ledger.workspace)
+    def _writable(self, layer: Layer) -> list[Mount]:
         if self._overlay:
-            return "--overlay-src", workspace, "--overlay", str(layer.files), str(layer.work), workspace
-        return "--bind", str(layer.files), workspace
+            return self._overlays.mounts(layer, writable=True)
+        return [("--bind", str(layer.files), str(self._ledger.workspace))]
 
     def _launch_on(self, layer: Layer, sight: Sight, command: Command, cancel: threading.Event) -> Outcome:
         present = sum(max(seen.size, BLOCK) for seen in layer.index.values())
-        room = max(self._config.staged_mb * _MB - staged_bytes(sight.staged.values()), 0)
+        used = staged_bytes(sight.staged.values()) + self._overlays.copied_bytes()
+        room = max(self._config.staged_mb * _MB - used, 0)
         limits = replace(self._limits(command), layer=layer.files, layer_bytes=present + room)
-        outcome = launch(self.surroundings.layout(sight, [self._writable(layer)], lock=True), command, limits, cancel)
+        outcome = launch(self.surroundings.layout(sight, self._writable(layer), lock=True), command, limits, cancel)
         one_file_too_large = outcome.limit is None and outcome.exit_code == 128 + signal.SIGXFSZ
         return replace(outcome, limit="staged") if one_file_too_large else outcome
 
@@ -181,8 +250,9 @@ class Views:
         try:
             with self._rebuilt_on_failure():
                 if outcome.limit == "staged":
-                    raise OverLimitError(f"they pass the limit of {self._config.staged_mb} MB on staged changes")
-                refused = Capture(self._layer, self._ledger, self.surroundings.rules, start, limit).record()
+                    raise OverLimitError.of(limit)
+                rules, linked = self.surroundings.rules, self._overlays.linked
+                refused, changed = Capture(self._layer, self._ledger, rules, start, limit, linked).record()
                 self._running.unlink()
         except OverLimitError as error:
             return _taken_back(replace(outcome, limit="staged"), str(error))
@@ -192,7 +262,7 @@ class Views:
             if error.errno != errno.ENAMETOOLONG:
                 raise
             return _taken_back(outcome, str(error.strerror))
-        return replace(outcome, refused=refused)
+        return replace(outcome, refused=refused, changed=changed)
 
     def _limits(self, command: Command) -> Limits:
         config = self._config
@@ -208,6 +278,7 @@ class Views:
         self._shown = None
         self._index_file.unlink(missing_ok=True)
         self._layer.clear()
+        self._overlays.clear()
 
     @contextmanager
     def _rebuilt_on_failure(self) -> Iterator[None]:

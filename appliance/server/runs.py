@@ -10,7 +10,17 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from appliance.core.errors import AuthError, ConflictError, NotFoundError
 from appliance.core.events import Delta
 from appliance.core.keys import Key
-from appliance.core.run import Answer, ApplyRequest, CancelRequest, RewindRequest, Run, RunRequest, RunSummary, Status
+from appliance.core.run import (
+    Answer,
+    ApplyRequest,
+    CancelRequest,
+    DiscardRequest,
+    RewindRequest,
+    Run,
+    RunRequest,
+    RunSummary,
+    Status,
+)
 from appliance.runs import review
 from appliance.runs.service import Runs
 from appliance.server.bodies import read_body, takes
@@ -93,9 +103,11 @@ def run_routes(runs: Runs) -> APIRouter:
         return EventStream(_events(request, runs, find(request, run_id).id, last_event_id, follow))
 
     @router.get("/{run_id}/diff")
-    async def diff(request: Request, run_id: str, path: Annotated[list[str] | None, Query()] = None) -> Response:
+    async def diff(
+        request: Request, run_id: str, path: Annotated[list[str] | None, Query()] = None, binary: bool = False
+    ) -> Response:
         stage = await runs.stage(find(request, run_id).id)
-        return Response(await stage.diff(path), media_type="text/x-diff", headers=_DOWNLOAD)
+        return Response(await stage.diff(path, binary=binary), media_type="text/x-diff", headers=_DOWNLOAD)
 
     @router.get("/{run_id}/file")
     async def file(request: Request, run_id: str, path: str) -> Response:
@@ -121,9 +133,14 @@ def run_routes(runs: Runs) -> APIRouter:
         run_id = to_approve(request, run_id, "refusing a call")
         return await runs.answer(run_id, await read_body(request, Answer), False, caller(request))
 
-    @router.post("/{run_id}/discard")
+    @router.post("/{run_id}/discard", openapi_extra=takes(DiscardRequest))
     async def discard(request: Request, run_id: str) -> Run:
-        return await review.discard(runs, to_steer(request, run_id))
+        return await review.discard(runs, to_steer(request, run_id), await read_body(request, DiscardRequest))
+
+    @router.post("/{run_id}/restore")
+    async def restore(request: Request, run_id: str) -> Run:
+        """Stage again the changes that were last discarded or undone."""
+        return await review.restore(runs, to_steer(request, run_id))
 
     @router.post("/{run_id}/rewind", openapi_extra=takes(RewindRequest))
     async def rewind(request: Request, run_id: str) -> Run:

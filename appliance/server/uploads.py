@@ -1,24 +1,57 @@
 """`/v1/uploads`."""
 
-from collections import OrderedDict
+import asyncio
+from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from fastapi import APIRouter, Request
 
 from appliance.core.config.home import Home
 from appliance.core.errors import TooLargeError, UsageError
+from appliance.core.keys import Key
 from appliance.core.run import MOST_FILES
 from appliance.core.value import JsonObject
-from appliance.runs.attachments import folder_of, place_of
+from appliance.runs.attachments import folder_of, folders_of, place_of
 from appliance.server.bodies import chunks
 from appliance.server.guard import caller
 
-_MOST_OPEN = 1000
+RUNS_WORTH = 4
+"""A key's unclaimed uploads may together be this many times what one run can be sent."""
+MOST_UNCLAIMED = 100
+
+
+@dataclass
+class _Usage:
+    files: int
+    size: int
 
 
 def upload_routes(home: Home, most_mb: int) -> APIRouter:
     router = APIRouter(prefix="/v1/uploads")
-    sizes: OrderedDict[Path, list[int]] = OrderedDict()
+    most = most_mb << 20
+    by_key: dict[str, dict[Path, _Usage]] = {}
+    counting = asyncio.Lock()
+    too_much_waits = (
+        f"this key's unclaimed uploads may take {RUNS_WORTH * most_mb} MB, in {RUNS_WORTH * MOST_FILES:,} files under "
+        f"{MOST_UNCLAIMED} names; start their runs, or wait a day until they are dropped"
+    )
+
+    async def admit(key: Key, folder: Path) -> dict[Path, _Usage]:
+        """Count one more file, and return all of the key's uploads."""
+        async with counting:
+            uploads = by_key.setdefault(key.name, {})
+            present = await asyncio.to_thread(_measured, home, key, dict(uploads))
+            uploads.clear()
+            uploads.update(present)
+            if folder in uploads and uploads[folder].files >= MOST_FILES:
+                raise TooLargeError(f"a run can be sent {MOST_FILES:,} files; name a workspace on the box for more")
+            too_many_names = folder not in uploads and len(uploads) >= MOST_UNCLAIMED
+            if too_many_names or sum(each.files for each in uploads.values()) >= RUNS_WORTH * MOST_FILES:
+                raise TooLargeError(too_much_waits)
+            await asyncio.to_thread(_make_folder, home, folder)
+            uploads.setdefault(folder, _Usage(0, 0)).files += 1
+            return uploads
 
     @router.put("/{upload}")
     async def put(request: Request, upload: str, path: str) -> JsonObject:
@@ -27,33 +60,56 @@ def upload_routes(home: Home, most_mb: int) -> APIRouter:
         key.require("run", "sending files")
         folder = folder_of(home, key, upload)
         file = place_of(folder, path)
-        if folder not in sizes or not folder.exists():
-            present = [each.stat().st_size for each in folder.rglob("*") if each.is_file()]
-            sizes[folder] = [len(present), sum(present)]
-            if len(sizes) > _MOST_OPEN:
-                sizes.popitem(last=False)
-        used, written = sizes[folder], 0
-        if used[0] >= MOST_FILES:
-            raise TooLargeError(f"a run can be sent {MOST_FILES:,} files; name a workspace on the box for more")
+        uploads = await admit(key, folder)
+        used, written = uploads[folder], 0
         refusal = f"the files of one run may take {most_mb} MB, which is `server.upload_mb`"
-        home.uploads.mkdir(mode=0o700, exist_ok=True)
         try:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            opened = file.open("wb")
-        except (FileExistsError, NotADirectoryError, IsADirectoryError):
-            raise UsageError(f"{path} would be both a file and a folder in this upload") from None
+            opened, replaced = await asyncio.to_thread(_open, file, path)
+        except UsageError:
+            used.files -= 1
+            raise
+        if replaced is not None:
+            used.files, used.size = used.files - 1, used.size - replaced
         try:
             with opened:
-                async for chunk in chunks(request, (most_mb << 20) - used[1], refusal):
-                    written, used[1] = written + len(chunk), used[1] + len(chunk)
-                    if used[1] > most_mb << 20:
+                async for chunk in chunks(request, most - used.size, refusal):
+                    written, used.size = written + len(chunk), used.size + len(chunk)
+                    if used.size > most:
                         raise TooLargeError(refusal)
-                    opened.write(chunk)
+                    if sum(each.size for each in uploads.values()) > RUNS_WORTH * most:
+                        raise TooLargeError(too_much_waits)
+                    await asyncio.to_thread(opened.write, chunk)
         except BaseException:
-            used[1] -= written
+            used.files, used.size = used.files - 1, used.size - written
             file.unlink(missing_ok=True)
             raise
-        used[0] += 1
         return {"upload": upload, "path": path, "bytes": written}
 
     return router
+
+
+def _measured(home: Home, key: Key, known: dict[Path, _Usage]) -> dict[Path, _Usage]:
+    """Uploads that a run has claimed are gone, and those from before a restart are counted."""
+    uploads = {}
+    for folder in folders_of(home, key):
+        if folder in known:
+            uploads[folder] = known[folder]
+        else:
+            sizes = [each.stat().st_size for each in folder.rglob("*") if each.is_file()]
+            uploads[folder] = _Usage(len(sizes), sum(sizes))
+    return uploads
+
+
+def _make_folder(home: Home, folder: Path) -> None:
+    home.uploads.mkdir(mode=0o700, exist_ok=True)
+    folder.mkdir(exist_ok=True)
+
+
+def _open(file: Path, path: str) -> tuple[BinaryIO, int | None]:
+    """Also returns the size of the file that this one replaces."""
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        replaced = file.stat().st_size if file.is_file() else None
+        return file.open("wb"), replaced
+    except (FileExistsError, NotADirectoryError, IsADirectoryError):
+        raise UsageError(f"{path} would be both a file and a folder in this upload") from None

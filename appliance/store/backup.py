@@ -11,11 +11,12 @@ import tempfile
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 from appliance.core.config.home import Home
 from appliance.core.errors import ConflictError, StorageError, UsageError
+from appliance.core.io import reserve
 from appliance.core.io.files import replacing
 from appliance.store.database import open_database
 
@@ -23,7 +24,7 @@ FORMAT = 1
 _MANIFEST = "backup.json"
 _DATABASE = "appliance.db"
 _DATA = ("owner.key", "scratch", "inputs", "task-state", "evals", "chat-history", "stages")
-_NOT_CONFIG = (*_DATA, "models", "cache", "envs", "uploads", "daemon.json", "daemon.users", "daemon.log")
+_NOT_CONFIG = (*_DATA, "models", "cache", "envs", "uploads", "daemon.json", "daemon.users", "daemon.log", reserve.NAME)
 """Where config and data share a folder."""
 _NOT_CONFIG_PREFIXES = (_DATABASE, "index.db", "before-restore-", ".restore-", ".bundle-", ".backup-", "login.json")
 _OF_DAMAGE = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError, KeyError, TypeError)
@@ -31,7 +32,9 @@ _OF_A_STAGE = ("ledger.json", "snapshots", "blobs", "output")
 """In this order: each names only what was written before it, so a stage that moves on meanwhile is still whole."""
 
 
-def back_up(home: Home, target: Path) -> None:
+def back_up(home: Home, target: Path) -> list[str]:
+    """Returns a line for each file or folder that could not be read, and was left out."""
+    unread: list[str] = []
     if not home.config_file.exists():
         raise UsageError(f"there is no {home.config_file}, and so nothing to back up")
     target = target.resolve()
@@ -48,7 +51,8 @@ def back_up(home: Home, target: Path) -> None:
             archive.addfile(manifest, io.BytesIO(text))
             archive.add(Path(scratch, _DATABASE), f"data/{_DATABASE}")
             for name, path in _contents(home):
-                _add(archive, name, path, {draft, target, Path(scratch)})
+                _add(archive, name, path, {draft, target, Path(scratch)}, unread)
+    return unread
 
 
 def _own_files(home: Home) -> list[Path]:
@@ -64,21 +68,27 @@ def _contents(home: Home) -> Iterator[tuple[str, Path]]:
         yield from ((f"data/stages/{stage.name}/{part}", stage / part) for part in _OF_A_STAGE)
 
 
-def _add(archive: tarfile.TarFile, name: str, path: Path, skipped: set[Path]) -> None:
+def _add(archive: tarfile.TarFile, name: str, path: Path, skipped: set[Path], unread: list[str]) -> None:
     """The owner's links are followed, as into a folder of dotfiles. A run's are not, and are left out."""
-    if path in skipped or (path.is_symlink() and name.startswith("data/")):
+    try:
+        if path in skipped or (path.is_symlink() and name.startswith("data/")):
+            return
+        inner = sorted(path.iterdir()) if path.is_dir() else None
+        file = path.open("rb") if path.is_file() else None
+    except FileNotFoundError:  # It went while the backup was made.
         return
-    with suppress(FileNotFoundError):  # It went while the backup was made.
-        if path.is_dir():
-            if (real := path.resolve()) not in skipped or real == path:
-                archive.add(real, name, recursive=False)
-                for inner in sorted(path.iterdir()):
-                    _add(archive, f"{name}/{inner.name}", inner, skipped | {real})
-        elif path.is_file():
-            with path.open("rb") as file:
-                entry, status = tarfile.TarInfo(name), os.fstat(file.fileno())
-                entry.size, entry.mode, entry.mtime = status.st_size, status.st_mode & 0o777, int(status.st_mtime)
-                archive.addfile(entry, file)
+    except OSError as error:
+        unread.append(f"{path}: {error.strerror}")
+        return
+    if inner is not None and ((real := path.resolve()) not in skipped or real == path):
+        archive.add(real, name, recursive=False)
+        for each in inner:
+            _add(archive, f"{name}/{each.name}", each, skipped | {real}, unread)
+    if file:
+        with file:
+            entry, status = tarfile.TarInfo(name), os.fstat(file.fileno())
+            entry.size, entry.mode, entry.mtime = status.st_size, status.st_mode & 0o777, int(status.st_mtime)
+            archive.addfile(entry, file)
 
 
 def restore(home: Home, source: Path, force: bool) -> Path | None:

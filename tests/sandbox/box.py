@@ -41,8 +41,18 @@ class Box:
     def see(self, script):
         return self.run(script, view="read").stdout.decode()
 
-    def call(self, method, *arguments):
-        return asyncio.run(getattr(self.stage, method)(*arguments))
+    def call(self, method, *arguments, **options):
+        return asyncio.run(getattr(self.stage, method)(*arguments, **options))
+
+    def move(self, source, destination):
+        self.call("move", source, destination)
+        return self
+
+    def moves(self, method="changes"):
+        return {change.path: change.moved_from for change in self.call(method) if change.moved_from}
+
+    def stored(self):
+        return b"".join(path.read_bytes() for path in self.home.stages.glob("*/blobs/*"))
 
     def changes(self, method="changes"):
         return {change.path: change.kind for change in self.call(method)}
@@ -69,6 +79,14 @@ def read_tree(root):
             content = os.readlink(path) if stat.S_ISLNK(mode) else path.read_bytes() if stat.S_ISREG(mode) else None
             tree[str(path.relative_to(root))] = (stat.filemode(mode), content)
     return tree
+
+
+def metadata(path):
+    status = path.lstat()
+    attributes = {
+        name: os.getxattr(path, name, follow_symlinks=False) for name in os.listxattr(path, follow_symlinks=False)
+    }
+    return status.st_mode, status.st_uid, status.st_gid, status.st_mtime_ns, attributes
 
 
 def as_git_sees(tree):

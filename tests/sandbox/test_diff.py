@@ -3,6 +3,7 @@
 import json
 import os
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -24,13 +25,13 @@ def test_git_applies_the_diff_of_every_kind_of_change(either):
         printf '\377' >> binary; chmod +x tool; chmod 600 private; rm -r to-* dead; mkdir to-folder empty
         echo 4 | tee to-folder/inner to-file; ln -s x to-link; ln -sf crlf link; mv moved 'moved on'; touch blank"""
     )
-    diff = box.call("diff")
+    diff = box.call("diff", binary=True)
     patched = patched_copy(box.workspace, box.root / "patched", diff)
     box.call("apply")
     assert as_git_sees(patched) == as_git_sees(box.tree())
     assert b"# mode 644 -> 600: private\n" in diff and b"# empty folder added: empty\n" in diff
     assert b"rename to moved on\n" in diff and b"@@ -1,6 +1,5 @@\n 0\n 1\n-2\n 3\n" in diff
-    assert box.call("diff") == diff
+    assert box.call("diff", binary=True) == diff
 
 
 def test_odd_names_cross_json_and_come_back(box):
@@ -70,3 +71,37 @@ def test_a_file_that_is_hard_to_compare_still_gets_a_right_patch(tmp_path):
     edit = Edit(Entry("file", 0o644, "old"), Entry("file", 0o644, "new"))
     git(tmp_path, "apply", stdin=patch({"file": edit}, contents.__getitem__))
     assert (tmp_path / "file").read_bytes() == contents["new"]
+
+
+@pytest.mark.parametrize("applied_first", [False, True])
+def test_a_run_cannot_hide_its_files_by_ignoring_them(box, applied_first):
+    box.open().do("echo '*' > .gitignore")
+    if applied_first:
+        box.call("apply")
+    assert b"+planted" in box.do("echo planted > new").call("diff")
+
+
+def test_ignored_files_are_summarised(box):
+    box.write({".gitignore": "build/\n"}).open().do("mkdir build; cd build; touch $(seq 40)")
+    assert b"#   build/ (40 files, 0 bytes)\n" in box.call("diff")
+
+
+def test_a_binary_file_takes_one_line_and_the_rest_still_applies(box):
+    diff = box.open().do("head -c 20000 /dev/urandom > photo; printf '\\0' >> photo; echo 1 > text").call("diff")
+    assert [line for line in diff.splitlines() if b"photo" in line] == [b"# binary file added: photo (20,001 bytes)"]
+    assert patched_copy(box.workspace, box.root / "patched", diff).keys() == {"text"}
+
+
+def added(content):
+    return patch({"file": Edit(None, Entry("file", 0o644, "new", len(content)))}, lambda _: content)
+
+
+@pytest.mark.parametrize("codec", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_utf_16_text_is_readable(codec):
+    assert "# +Grüße\r\n".encode() in added("Grüße\r\nfrom home\r\n".encode(codec))
+
+
+def test_a_huge_file_takes_one_line_and_is_not_read():
+    edits = {"film": Edit(None, Entry("file", 0o644, "film", 2**32)), "a": Edit(None, Entry("file", 0o644, "a", 2))}
+    diff = patch(edits, {"a": b"1\n"}.__getitem__)
+    assert b"# too large to show, added: film (4.0 GB" in diff and b"+1\n" in diff

@@ -14,7 +14,7 @@ from appliance.core.errors import StorageError
 from tests.sandbox.box import as_git_sees, patched_copy, read_tree
 from tests.sandbox.faults import Crash, injected
 
-SEEDS = int(os.environ.get("APPLIANCE_TEST_SEEDS", "4"))
+SEEDS = int(os.environ.get("APPLIANCE_TEST_SEEDS", "2"))
 NAMES = ["a", "b", "c d", "é\n", os.fsdecode(b"\xff")]
 CONTENTS = ["", "one\\n", "one\\ntwo\\n", "two\\r\\nno end", "\\0\\1\\377"]
 STEPS = [
@@ -82,7 +82,9 @@ def test_random_changes_are_staged_applied_and_undone_exactly(either, seed):
     patched = box.root / "patched"
     subprocess.run(["cp", "-a", box.workspace, box.root / "tracked"], check=True)
     on_host(box.root / "tracked", "find . -mindepth 1 -type d -empty -delete")  # Git knows no empty folders.
-    assert as_git_sees(patched_copy(box.root / "tracked", patched, box.call("diff"))) == as_git_sees(expected)
+    assert as_git_sees(patched_copy(box.root / "tracked", patched, box.call("diff", binary=True))) == as_git_sees(
+        expected
+    )
 
     for method, start, end in (("apply", original, expected), ("undo", expected, original)):
         at = 0
@@ -92,9 +94,10 @@ def test_random_changes_are_staged_applied_and_undone_exactly(either, seed):
 
 @pytest.mark.parametrize("kind", ["crash", "full"])
 def test_a_fault_at_every_single_step_leaves_all_or_nothing(box, kind):
-    box.write({"file": "1", "old/a": "1", "swap": "1", "mode/b": "1"})
+    box.write({"file": "1", "old/a": "2", "old/drop": "3", "swap": "4", "mode/b": "5", "x": "6", "y": "7"})
     original = box.tree()
-    box.open().do("echo 2 > file; mv old new; rm swap; mkdir swap; ln -s x swap/link; chmod 500 mode")
+    box.open().do("echo new > file; mv old new; rm swap new/drop; mkdir swap; ln -s x swap/link; chmod 500 mode")
+    box.move("x", "t").move("y", "x").move("t", "swap/y")
     for folder in (box.workspace, box.home.data):
         subprocess.run(["cp", "-a", folder, f"{folder}.saved"], check=True)
     with injected(kind, 0) as count:

@@ -5,6 +5,7 @@ import gc
 import os
 import subprocess
 import sys
+import threading
 import time
 import weakref
 
@@ -12,6 +13,7 @@ import pytest
 
 from appliance.core.errors import ConflictError, NotFoundError, SandboxError, StorageError, UsageError
 from appliance.core.stage import Access, Command
+from appliance.sandbox.locks import FolderLocks
 
 
 def test_changes_stay_staged_until_applied_and_discard_drops_them(either):
@@ -24,7 +26,6 @@ def test_changes_stay_staged_until_applied_and_discard_drops_them(either):
     box.call("discard")
     assert box.changes() == {} and box.tree() == before
     assert box.see("cat a") == "1\n"
-    assert not list(box.home.stages.glob("run/blobs/*"))
 
 
 def test_a_change_that_is_changed_back_is_no_change(box):
@@ -131,10 +132,10 @@ def test_a_stage_belongs_to_one_workspace_and_outlives_it(box):
 def test_a_stage_from_a_newer_version_is_refused_untouched(box):
     box.open().do("touch a")
     ledger = box.home.stages / "run/ledger.json"
-    ledger.write_text('{"format": 2}')
+    ledger.write_text('{"format": 99}')
     with pytest.raises(StorageError, match="another version"):
         box.open()
-    assert ledger.read_text() == '{"format": 2}'
+    assert ledger.read_text() == '{"format": 99}'
 
 
 def test_old_undo_data_is_pruned_but_waiting_changes_are_not(box):
@@ -149,3 +150,58 @@ def test_old_undo_data_is_pruned_but_waiting_changes_are_not(box):
     with pytest.raises(NotFoundError, match="pruned"):
         box.open("newer", config={"undo_days": 0}).call("diff")
     assert box.open("waiting").call("read", "waits") == b"1\n"
+
+
+def test_pruning_does_not_count_what_it_has_dropped(box):
+    for name, size in (("small", "1K"), ("large", "2M"), ("latest", "1K")):
+        box.open(name).do(f"head -c {size} /dev/urandom > {name}").call("apply")
+    assert box.open("small", config={"undo_mb": 1}).changes("undo") == {"small": "deleted"}
+    with pytest.raises(ConflictError, match="pruned"):
+        box.open("large").call("undo")
+
+
+def test_a_change_too_large_to_be_undone_says_so(box):
+    box.write({"film": bytes(2**21)}).open(config={"undo_mb": 1}).do("rm film")
+    assert "too large to be undone" in box.call("holds")[0]
+
+
+@pytest.mark.parametrize("steps", [["discard"], ["apply", "undo"]])
+def test_discarded_or_undone_work_can_be_had_back_until_it_is_pruned(box, steps):
+    box.open().do("echo work > a")
+    for step in steps:
+        box.call(step)
+    assert box.open().call("read", "a") == b"work\n"
+    box.call("restore")
+    assert box.changes() == {"a": "added"}
+    box.call("discard")
+    assert box.open(config={"undo_days": 0}).stored() == b""
+
+
+def test_a_purge_deletes_the_work_at_once(box):
+    assert not box.open().do("echo work > a").call("discard", purge=True)
+    assert box.stored() == b""
+
+
+def test_a_large_stage_writes_each_step_as_its_difference(box):
+    box.write({f"in/{n}": "" for n in range(200)}).open().move("in", "out").move("out/1", "one").move("one", "out/1")
+    sizes = [(box.home.stages / f"run/snapshots/{n}.json").stat().st_size for n in (1, 2, 3)]
+    assert 50 * max(sizes[1:]) < sizes[0]
+    box.open().call("rewind", 2)
+    assert box.moves()["one"] == "in/1" and len(box.moves()) == 200
+
+
+def test_an_apply_waits_only_for_those_in_the_same_folder(tmp_path):
+    locks, order = FolderLocks(), []
+
+    def apply(folder):
+        with locks.take([tmp_path / folder]):
+            order.append(folder)
+
+    with locks.take([tmp_path / "large"]):
+        inner, other = (threading.Thread(target=apply, args=(folder,)) for folder in ("large/inner", "other"))
+        inner.start()
+        other.start()
+        other.join()
+        order.append("large")
+    inner.join()
+    assert order == ["other", "large", "large/inner"]

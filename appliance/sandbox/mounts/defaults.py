@@ -24,6 +24,9 @@ class Protected(Value):
     anywhere: tuple[str, ...]
     host: tuple[str, ...]
     checkout: tuple[str, ...]
+    run_by_tools: tuple[str, ...]
+    instructions: tuple[str, ...]
+    beside: dict[str, tuple[str, ...]]
 
 
 class Syscalls(Value):

@@ -2,18 +2,19 @@
 
 import errno
 import os
-import re
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from appliance.changes.fs import ABSENT, Tree, lstat, open_file
+from appliance.changes.fs import ABSENT, Tree, lstat
 from appliance.core.errors import SandboxError
+from appliance.sandbox.mounts.git_files import is_repository, obeyed_by_git
 from appliance.sandbox.mounts.path_policy import HIDDEN, RUN_BY_HOST, Rules, can_enter
 
 MAX_ENTRIES = 2_000_000
+_ALL_OWNERS_UP_TO = 20_000
+"""In a workspace with more files, owners are looked up only in the folders that are likely to matter."""
 _SETTLED_NS = 2_000_000_000
 """File systems round their times, so a folder changed this recently could change again without showing it."""
 
@@ -25,6 +26,10 @@ class Findings:
     locked: dict[str, bool] = field(default_factory=dict)
     leads: list[tuple[Path, str]] = field(default_factory=list)
     """Ways from a forbidden name to somewhere else, which is then forbidden for the same reason."""
+    watched_links: list[str] = field(default_factory=list)
+    """Links with a name such as `AGENTS.md`. What they lead to is watched as that name is."""
+    repositories: list[str] = field(default_factory=list)
+    """Bare repositories, which no name gives away."""
 
 
 @dataclass(slots=True)
@@ -34,6 +39,12 @@ class _Listing:
     folders: list[tuple[str, bool]]
     marked: list[tuple[str, str, bool]]
     links: list[tuple[str, str]]
+    locked: bool
+    foreign: bool
+    """It belongs to another user or group."""
+    repository: bool = False
+    watched_links: tuple[str, ...] = ()
+    foreign_files: list[str] | None = None
 
 
 class Survey:
@@ -66,13 +77,32 @@ class Survey:
                 raise SandboxError(f"{self.rules.root} holds more than {MAX_ENTRIES:,} files; choose a smaller folder")
             pending += listing.folders
             self._collect(listing, findings)
+            if listing.repository:
+                findings.repositories.append(prefix[:-1])
         self._listings = listings
         if self._other_names is None:
             self._other_names = self._hard_links(findings.masked)
         findings.masked |= dict.fromkeys(self._other_names, False)
         return findings
 
+    def foreign(self, command: str) -> list[str]:
+        """What belongs to another user or group and is not locked, as of the last look."""
+        listings = {prefix: listing for prefix, listing in self._listings.items() if not listing.locked}
+        everywhere = sum(listing.count for listing in listings.values()) <= _ALL_OWNERS_UP_TO
+        paths = [prefix[:-1] for prefix, listing in listings.items() if prefix and listing.foreign]
+        for prefix, listing in listings.items():
+            if listing.foreign_files is None and (everywhere or prefix[:-1] in command):
+                listing.foreign_files = []
+                with suppress(OSError), os.scandir(self.rules.root / prefix) as scan:
+                    files = (entry for entry in scan if entry.is_file(follow_symlinks=False) or entry.is_symlink())
+                    listing.foreign_files = [
+                        prefix + e.name for e in files if _is_foreign(e.stat(follow_symlinks=False))
+                    ]
+            paths += listing.foreign_files or ()
+        return paths
+
     def _collect(self, listing: _Listing, findings: Findings) -> None:
+        findings.watched_links += listing.watched_links
         for path, reason in listing.links:
             findings.leads.append((self.rules.root / path, reason))
         for path, reason, folder in listing.marked:
@@ -80,7 +110,7 @@ class Survey:
                 findings.masked[path] = folder
                 continue
             if os.path.basename(path) == ".git":
-                findings.leads += [(place, RUN_BY_HOST) for place in _named_by_git(self.rules.root / path)]
+                findings.leads += [(place, RUN_BY_HOST) for place in obeyed_by_git(self.rules.root / path)]
             findings.locked[path] = folder
 
     def _listing(self, root: str, prefix: str, locked: bool) -> _Listing:
@@ -94,7 +124,8 @@ class Survey:
         settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
         with os.scandir(root + prefix) as scan:
             entries = {entry.name: entry for entry in scan}
-        listing = _Listing(stamp if settled else None, len(entries), [], [], [])
+        listing = _Listing(stamp if settled else None, len(entries), [], [], [], locked, _is_foreign(status))
+        listing.repository = not locked and "HEAD" in entries and is_repository(entries)
         candidates = self.rules.candidates(prefix, entries, locked=locked)
         for name, entry in entries.items():
             plain = entry.is_file(follow_symlinks=False)
@@ -107,6 +138,8 @@ class Survey:
                 if reason is None and locked and self.rules.forbidden(prefix[:-1], True) == RUN_BY_HOST:
                     reason = RUN_BY_HOST
                 listing.links += [(path, reason)] if reason else []
+                if self.rules.watched(path, True):
+                    listing.watched_links += (path,)
                 continue
             if not plain and not folder:
                 # Sockets and pipes lead to the host's programs, even through a read-only mount.
@@ -125,12 +158,5 @@ class Survey:
         return [path for path, status in everything if (status.st_dev, status.st_ino) in shared]
 
 
-def _named_by_git(git: Path) -> Iterator[Path]:
-    """Where a `.git` file says the repository is, and where a repository's config says its hooks are."""
-    for file, setting in (
-        (git, rb"^gitdir: ([^\r\n]+)"),
-        (git / "config", rb'^[ \t]*hookspath *= *"?([^"#;\s](?:[^"#;\n]*[^"#;\s])?)'),
-    ):
-        with suppress(OSError), open_file(str(file)) as text:
-            for place in re.findall(setting, text.read(2**16).replace(b"\0", b""), re.IGNORECASE | re.MULTILINE):
-                yield git.parent / os.path.expanduser(os.fsdecode(place))
+def _is_foreign(status: os.stat_result) -> bool:
+    return (status.st_uid, status.st_gid) != (os.geteuid(), os.getegid())

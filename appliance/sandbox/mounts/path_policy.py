@@ -5,21 +5,26 @@ import os
 import re
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
-from appliance.changes.edits import Edit, Edits, all_ancestors, ancestors, is_folder, without
-from appliance.changes.fs import trail
+from appliance.changes.edits import Edit, Edits, all_ancestors, ancestors, differing, is_folder, parent
+from appliance.changes.fs import Tree, trail
 from appliance.changes.names import quoted
+from appliance.changes.selection import without
 from appliance.core.config.home import Home
 from appliance.core.errors import UsageError
 from appliance.core.formats.gitignore import Patterns, literal
 from appliance.core.io import package_data
 from appliance.core.stage import Access
 from appliance.sandbox.mounts.defaults import protected
+from appliance.sandbox.mounts.git_files import obeyed_everywhere, planted_repositories
+from appliance.sandbox.mounts.host_scripts import loaded_by
 
 HIDDEN = "is hidden from this run"
 PROTECTED = "is protected"
 RUN_BY_HOST = "is protected, because the host runs it"
+_PLANTED = "would make its folder a git repository, whose settings git would run"
 _PACKAGE = Path(__file__).resolve().parents[2]
 _NEVER_MOUNTED = ("/proc", "/sys", "/dev", "/run/appliance")
 
@@ -63,7 +68,7 @@ def usable_folder(folder: Path, home: Home, role: str) -> Path:
 def _host_paths(programs: Iterable[Path]) -> set[Path]:
     """What the host runs, with every link on the way to it, since changing a link changes what is run."""
     own = [_PACKAGE, sys.prefix, sys.base_prefix, sys.executable, *(_PACKAGE / "data").iterdir(), package_data.SANDBOX]
-    named = [*own, *programs]
+    named = [*own, *programs, *obeyed_everywhere()]
     for pattern in filter(None, map(expand, protected().host)):
         named += [p for p in glob.glob(pattern) if os.path.islink(p)] if pattern.endswith("*") else [pattern]
     paths: set[Path] = set()
@@ -107,12 +112,15 @@ class _Places:
 class Rules:
     """For one folder: the workspace, or a further read-only one."""
 
-    def __init__(self, root: Path, access: Access, home: Home, programs: Sequence[Path] = ()) -> None:
+    def __init__(self, root: Path, access: Access, home: Home, programs: Sequence[Path | str] = ()) -> None:
+        """`programs` are the files and the shell commands that the daemon runs on the host."""
         self.root = root
         homes = _inside(root, own_folders(home))
-        host = _host_paths([*programs, home.config_file, home.data, *filter(None, [access.python])])
+        loaded = loaded_by(programs, home.config, root)
+        host = _host_paths([*loaded.paths, home.config_file, home.data, *filter(None, [access.python])])
         host -= {home.data.resolve()}
         host_patterns = ["/" + literal(str(path)) for path in host if _related(path, root)]
+        host_patterns += [pattern for folder, pattern in loaded.absolute_patterns() if _related(folder, root)]
         if _related(_PACKAGE.parent, root):
             host_patterns += [f"/{literal(str(_PACKAGE.parent))}/{pattern}" for pattern in protected().checkout]
         folders = _inside(root, (folder.resolve() for folder in access.folders))
@@ -122,6 +130,10 @@ class Rules:
         self._writable = None if access.writable is None else _Places(root, access.writable)
         self._verdicts: dict[tuple[str, bool], str | None] = {}
         self._on_the_way = all_ancestors([*_inside(root, host), *homes])
+        self._loaded_from = {folder for folder, _ in loaded.patterns}
+        self._on_the_way |= all_ancestors(f"{folder}/*" for folder in _inside(root, self._loaded_from))
+        self._admitted: tuple[Edits, Mapping[str, str] | None, set[str]] = {}, None, set()
+        """The last edits that all passed, under which bars, and those of them that are outside `writable`."""
 
     def candidates(self, prefix: str, names: Collection[str], *, locked: bool) -> set[str]:
         """The names in a folder that may be forbidden. If the folder is locked already, only hidden ones are news."""
@@ -130,6 +142,11 @@ class Rules:
 
     def hidden(self, path: str, folder: bool) -> bool:
         return any(places.matches(path, folder) for places in self._hidden)
+
+    def watched(self, path: str, folder: bool) -> str | None:
+        """Why a change to this path waits for a person in every mode."""
+        whole = f"{self.root}/{path}".lower()[1:] if self.root.name.startswith(".") else path.lower()
+        return next((why for why, patterns in _watched() if patterns.matches(whole, folder)), None)
 
     def forbidden(self, path: str, folder: bool, barred: Mapping[str, str] | None = None) -> str | None:
         """Why nothing may be done to a path, as the rest of a sentence. `barred` adds what a survey has found."""
@@ -147,31 +164,47 @@ class Rules:
             return RUN_BY_HOST
         return PROTECTED if any(places.matches(path, folder) for places in self._protected) else None
 
-    def admit(self, edits: Edits, barred: Mapping[str, str] | None = None) -> tuple[dict[str, Edit], dict[str, str]]:
-        """The edits that may stand, and the reason for each one that may not."""
-        refused = {path: reason for path, edit in edits.items() if (reason := self._refusal(path, edit, barred))}
+    def admit(self, edits: Edits, barred: Mapping[str, str], *, anew: bool = False) -> tuple[Edits, dict[str, str]]:
+        """The edits that may stand, and why each other one may not. Unless `anew`, only changed ones are judged."""
+        passed, passed_bars, outside = self._admitted
+        if anew or barred != passed_bars:
+            passed, outside = {}, set()
+        news = [path for path in differing(passed, edits) if path in edits]
+        ways = self._on_the_way | all_ancestors(path for path, why in barred.items() if why == RUN_BY_HOST)
+        refused = {path: why for path in news if (why := self._refusal(path, edits[path], barred, ways))}
+        for path in planted_repositories(news, edits, Tree(self.root)):
+            refused.setdefault(path, _PLANTED)
         if self._writable is not None:
-            outside = {
-                path
-                for path, edit in edits.items()
-                if path not in refused and not self._writable.matches(path, is_folder(edit.after or edit.before))
-            }
-            needed = all_ancestors(edits.keys() - outside - refused.keys())
+            judged = {*news, *(outside & edits.keys())} - refused.keys()
+            outside = {p for p in judged if not self._writable.matches(p, is_folder(edits[p].after or edits[p].before))}
+            needed = all_ancestors(edits.keys() - outside - refused.keys()) if outside else set()
             for path in outside:
                 if path not in needed or edits[path].before:
                     refused[path] = "is outside the paths that this run may change"
-        return without(edits, refused), refused
+        if refused:
+            return without(edits, refused), refused
+        self._admitted = edits, barred, outside
+        return edits, refused
 
-    def _refusal(self, path: str, edit: Edit, barred: Mapping[str, str] | None) -> str | None:
+    def _refusal(self, path: str, edit: Edit, barred: Mapping[str, str], ways: set[str]) -> str | None:
         entries = [entry for entry in (edit.before, edit.after) if entry]
         # A link can stand in for a folder, so it answers to folders' patterns too.
         if reason := self.forbidden(path, any(entry.kind != "file" for entry in entries), barred):
             return reason
         if any(entry.kind == "special" for entry in entries):
             return "is a device, pipe or socket, or cannot be read"
-        if edit.after and edit.after.kind == "link" and path in self._on_the_way:
+        link = edit.after is not None and edit.after.kind == "link"
+        if link and (path in ways or self.root / parent(path) in self._loaded_from):
             return "would redirect a path that the host runs"
         return None
+
+
+@cache
+def _watched() -> list[tuple[str, Patterns]]:
+    return [
+        ("it changes what other programs run by themselves", Patterns(protected().run_by_tools)),
+        ("it changes the instructions that agents follow", Patterns(protected().instructions)),
+    ]
 
 
 def _related(path: Path, root: Path) -> bool:

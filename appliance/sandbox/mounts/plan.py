@@ -11,9 +11,10 @@ from appliance.core.config.home import Home
 from appliance.core.errors import SandboxError, UsageError
 from appliance.core.stage import INPUTS, SKILLS, Access
 from appliance.sandbox.mounts.arguments import OUTPUTS, Layout, Mount, read_only
+from appliance.sandbox.mounts.git_files import REPOSITORY_PARTS, obeyed_by_git, repository_of_worktree
 from appliance.sandbox.mounts.host import pythons, system_mounts
 from appliance.sandbox.mounts.masks import Findings, Survey
-from appliance.sandbox.mounts.path_policy import HIDDEN, Rules, own_folders, usable_folder
+from appliance.sandbox.mounts.path_policy import HIDDEN, RUN_BY_HOST, Rules, own_folders, usable_folder
 
 MAX_MASKS = 1000
 _MOST_LOCKS = 200
@@ -30,10 +31,14 @@ class Sight:
     other_masks: dict[Path, bool]
     barred: dict[str, str]
     """Paths that may not be changed for reasons that no pattern shows, each with its reason."""
+    watched_links: dict[str, str]
+    """What links such as `AGENTS.md` lead to, each with its link."""
 
 
 class MountPlan:
-    def __init__(self, workspace: Path, access: Access, home: Home, programs: Sequence[Path], outputs: Path) -> None:
+    def __init__(
+        self, workspace: Path, access: Access, home: Home, programs: Sequence[Path | str], outputs: Path
+    ) -> None:
         self.access = access
         self.rules = Rules(workspace, access, home, programs)
         self._workspace, self._home, self._outputs = workspace, home, outputs
@@ -73,7 +78,15 @@ class MountPlan:
             if not buried(path, staged) and masked.keys().isdisjoint((path, *ancestors(path)))
         }
         shallowest = sorted(locked, key=lambda path: (path.count("/"), not locked[path], path))[:_MOST_LOCKS]
-        return Sight(staged, masked, {path: locked[path] for path in shallowest}, others, barred)
+        watched = {
+            end: link for link in found[self._workspace].watched_links for end in self._way(self._workspace / link)
+        }
+        return Sight(staged, masked, {path: locked[path] for path in shallowest}, others, barred, watched)
+
+    def foreign(self, sight: Sight, command: str) -> list[str]:
+        """What belongs to another user or group, and may be changed."""
+        paths = self._surveys[0].foreign(command)
+        return [path for path in paths if not self.rules.forbidden(path, False, sight.barred)]
 
     def _mountable(self, paths: Iterable[str]) -> dict[str, bool]:
         """Those that are there, are no links, and are not locked by their names already."""
@@ -83,13 +96,26 @@ class MountPlan:
 
     def _led_to(self, findings: Findings) -> dict[str, str]:
         """What protected names lead to in the workspace, and the links on the way there."""
-        reasons = {}
-        for way, reason in findings.leads:
-            links, end = trail(way)
-            for path in (*links, end):
-                if reason != HIDDEN and self._workspace in path.parents:
-                    reasons[str(path.relative_to(self._workspace))] = reason
-        return reasons
+        workspace = self._workspace
+        gits = [workspace / path for path in findings.repositories]
+        parts = [workspace / name for name in REPOSITORY_PARTS] if "" in findings.repositories else []
+        above = [folder / ".git" for folder in workspace.parents if os.path.lexists(folder / ".git")]
+        obeyed = [place for git in (*gits, *above) for place in obeyed_by_git(git)]
+        leads = [*findings.leads, *((place, RUN_BY_HOST) for place in (*gits, *parts, *obeyed))]
+        return {path: reason for way, reason in leads if reason != HIDDEN for path in self._way(way)}
+
+    def _way(self, way: Path) -> list[str]:
+        links, end = trail(way)
+        return [str(path.relative_to(self._workspace)) for path in (*links, end) if self._workspace in path.parents]
+
+    def _repository(self) -> list[Mount]:
+        """A linked worktree keeps its history elsewhere."""
+        if not (paths := repository_of_worktree(self._workspace)):
+            return []
+        common, homes = paths[0].parent, own_folders(self._home)
+        rules = Rules(common, Access(hidden=self.access.hidden), self._home)
+        shown = (path for path in paths if homes.isdisjoint(path.parents) and not path.is_symlink())
+        return [read_only(path) for path in shown if not rules.hidden(str(path.relative_to(common)), True)]
 
     def layout(self, sight: Sight, view: Sequence[Mount], *, lock: bool) -> Layout:
         """Every mount below the workspace lands on a path that no staged change can have turned into a link."""
@@ -98,7 +124,7 @@ class MountPlan:
         named = [self.access.python.resolve()] if self.access.python else []
         environments = [*named, *self._own_environment(sight.staged)]
         python = pythons(environments, [workspace, *folders])
-        mounts = [*system_mounts(), *python.mounts, *map(read_only, folders)]
+        mounts = [*system_mounts(), *python.mounts, *self._repository(), *map(read_only, folders)]
         # A masked folder may hold the workspace, as the appliance's home holds scratch folders.
         holders = [path for path in sight.other_masks if workspace.is_relative_to(path)]
         around = {path: folder for path, folder in sight.other_masks.items() if path not in holders}

@@ -34,13 +34,16 @@ class _Order(Value):
     data: Path
     hidden: tuple[str, ...]
     programs: tuple[Path, ...]
+    commands: tuple[str, ...]
     memory_mb: int
     processes: int
 
 
-def sandboxed(home: Home, config: Config, hidden: tuple[str, ...], programs: tuple[Path, ...]) -> list[str]:
+def sandboxed(home: Home, config: Config, hidden: tuple[str, ...], programs: tuple[Path | str, ...]) -> list[str]:
     limits = config.sandbox.model_dump(include={"memory_mb", "processes"})
-    order = _Order(config=home.config, data=home.data, hidden=hidden, programs=programs, **limits)
+    files = tuple(program for program in programs if isinstance(program, Path))
+    commands = tuple(program for program in programs if isinstance(program, str))
+    order = _Order(config=home.config, data=home.data, hidden=hidden, programs=files, commands=commands, **limits)
     return [sys.executable, "-P", "-m", __name__, order.model_dump_json()]
 
 
@@ -61,7 +64,7 @@ def _layout(server: McpServer, order: _Order, empty: Path) -> tuple[Layout, list
     start = usable_folder(placed(server.cwd), home, "folder") if server.cwd else None
     folder = usable_folder(placed(server.write), home, "folder") if server.write else empty
     access = Access(hidden=order.hidden, folders=(*map(placed, server.read), *filter(None, [start])), python=python)
-    surroundings = MountPlan(folder, access, home, order.programs, empty)
+    surroundings = MountPlan(folder, access, home, (*order.programs, *order.commands), empty)
     sight = surroundings.look({})
     layout = surroundings.layout(
         sight, [("--bind" if server.write else "--ro-bind", str(folder), str(folder))], lock=True

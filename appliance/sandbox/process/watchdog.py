@@ -12,7 +12,7 @@ from typing import Literal
 
 from appliance.core.errors import SandboxError
 from appliance.sandbox.mounts.arguments import SCRATCH
-from appliance.sandbox.staging.layer import BLOCK
+from appliance.sandbox.staging.nodes import BLOCK
 
 INTERVAL = 0.02
 _DISK_SLICE = 0.005

@@ -9,10 +9,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from appliance.changes.edits import Edit, Edits, Entry, digests, outside
+from appliance.changes.edits import Edit, Edits, Entry, outside, stored_sizes
 from appliance.changes.fs import Tree
+from appliance.changes.hunks import text_hunks
 from appliance.changes.ledger import Ledger
-from appliance.changes.patch import Read, patch
+from appliance.changes.names import quoted
+from appliance.changes.patch import Read, comment, commented
 from appliance.core.errors import UsageError
 
 _MOST_BYTES = 2**20
@@ -28,7 +30,7 @@ def revise(ledger: Ledger, file: Path, change: Callable[[bytes | None], bytes]) 
                 raise UsageError(f"{file.name} is not a file of at most 1 MB")
             before = tree.entry(path, blobs.add)
             edit = Edit(before, before)
-            blobs.commit(digests({path: edit}))
+            blobs.commit(stored_sizes({path: edit}))
         content = change(blobs.read(edit.after.content) if edit.after else None)
         digest = blobs.add(io.BytesIO(content))
         after = Entry("file", edit.after.mode if edit.after else 0o600, digest, len(content), time.time_ns())
@@ -49,6 +51,6 @@ def contents(ledger: Ledger) -> dict[str, bytes]:
 def as_comments(edits: Edits, read: Read) -> Iterator[bytes]:
     """They are shown in the run's patch, but `git apply` in the workspace must pass them over."""
     for path, edit in sorted(edits.items()):
-        yield f"# Remembered, in {ascii(path)[1:-1]}:\n".encode()
-        hunks = patch({"fact": edit}, read).partition(b"\n@@")[2].split(b"\n")[1:]
-        yield from (b"# " + line + b"\n" for line in hunks if line)
+        yield comment(f"Remembered, in {quoted(path)}:")
+        old, new = (read(entry.content) if entry else b"" for entry in (edit.before, edit.after))
+        yield from commented(hunk for hunk in text_hunks(old, new) if not hunk.startswith(b"@@"))

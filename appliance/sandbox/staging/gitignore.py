@@ -5,8 +5,8 @@ import re
 from contextlib import suppress
 
 from appliance.changes import fs
-from appliance.changes.blobs import Blobs
-from appliance.changes.edits import Edit, Edits, ancestors, is_folder
+from appliance.changes.edits import Edits, ancestors, is_folder
+from appliance.changes.ledger import Ledger
 from appliance.core.formats.gitignore import Patterns, is_valid
 
 _MAX_BYTES = 256 * 1024
@@ -14,14 +14,17 @@ _MOST_WILDCARDS = 4
 """More could make matching take hours. Passing such a line over only shows more in the diff."""
 
 
-def without_ignored(edits: Edits, workspace: fs.Tree, blobs: Blobs) -> dict[str, Edit]:
-    ignores = _Ignores(edits, workspace, blobs)
-    return {path: e for path, e in edits.items() if e.before or not ignores.ignored(path, is_folder(e.after))}
+def ignored_additions(edits: Edits, ledger: Ledger) -> set[str]:
+    """Only the rules from before the run count, or a run could hide its own work."""
+    ignores = _Ignores(ledger)
+    added = {path: edit for path, edit in edits.items() if not edit.before and not edit.source}
+    return {path for path, edit in added.items() if ignores.ignored(path, is_folder(edit.after))}
 
 
 class _Ignores:
-    def __init__(self, edits: Edits, workspace: fs.Tree, blobs: Blobs) -> None:
-        self._edits, self._workspace, self._blobs = edits, workspace, blobs
+    def __init__(self, ledger: Ledger) -> None:
+        self._workspace, self._blobs = fs.Tree(ledger.workspace), ledger.blobs
+        self._applied = ledger.state.applied
         self._files: dict[str, Patterns] = {}
         self._verdicts: dict[str, bool] = {}
 
@@ -44,11 +47,11 @@ class _Ignores:
 
     def _text(self, path: str) -> str:
         content = b""
-        if path not in self._edits:
+        if path not in self._applied:
             with suppress(OSError), self._workspace.place(path) as place, fs.open_file(place) as file:
                 content = file.read(_MAX_BYTES + 1)
-        elif (entry := self._edits[path].after) and entry.kind == "file" and entry.size <= _MAX_BYTES:
-            content = self._blobs.read(entry.content)
+        elif (entry := self._applied[path].before) and entry.kind == "file" and entry.size <= _MAX_BYTES:
+            content = self._blobs.read(entry.content) if self._blobs.has(entry.content) else b""
         return os.fsdecode(content).removeprefix("\ufeff") if len(content) <= _MAX_BYTES else ""
 
 

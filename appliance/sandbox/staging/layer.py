@@ -10,25 +10,17 @@ import shutil
 import stat
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from appliance.changes import fs
 from appliance.changes.blobs import Blobs
-from appliance.changes.edits import Edits, Entry, all_ancestors, buried, parent
-from appliance.core.errors import SandboxError
+from appliance.changes.edits import Entry, parent
+from appliance.sandbox.staging.nodes import Node, Nodes
 
 MAX_PATH = 2048
-BLOCK = 4096
 _OPAQUE = "user.overlay.opaque"
-
-
-class Node(NamedTuple):
-    """What should be at a path. Equal labels mean equal contents."""
-
-    source: Literal["folder", "staged", "workspace", "whiteout", "mount point"]
-    label: str
-    entry: Entry
 
 
 class Seen(NamedTuple):
@@ -48,67 +40,17 @@ class Seen(NamedTuple):
         return self.mode == other.mode if self.folder else self[:4] == other[:4]
 
 
-def label_of(entry: Entry) -> str:
-    return f"{entry.kind} {entry.mode:o} {entry.content}"
-
-
-def _staged_node(entry: Entry) -> Node:
-    return Node("folder" if entry.kind == "folder" else "staged", label_of(entry), entry)
-
-
-def _with_folders(nodes: dict[str, Node], workspace: fs.Tree) -> dict[str, Node]:
-    for folder in all_ancestors(nodes):
-        if folder not in nodes or nodes[folder].entry.kind != "folder":
-            status = workspace.status(folder)
-            mode = stat.S_IMODE(status.st_mode) if status and stat.S_ISDIR(status.st_mode) else 0o755
-            nodes[folder] = _staged_node(Entry("folder", mode))
-    return nodes
-
-
-def overlay_nodes(edits: Edits, workspace: fs.Tree) -> dict[str, Node]:
-    nodes = {}
-    for path, edit in edits.items():
-        if edit.after:
-            nodes[path] = _staged_node(edit.after)
-        elif not buried(path, edits) and workspace.status(path):
-            nodes[path] = Node("whiteout", "whiteout", Entry("special"))
-    return _with_folders(nodes, workspace)
-
-
-def copy_nodes(edits: Edits, workspace: fs.Tree, mounted: Mapping[str, bool], limit_mb: int) -> dict[str, Node]:
-    """What is masked or locked gets mounted over, so an empty stand-in will do."""
-
-    def entered(folder: str) -> bool:
-        edit = edits.get(folder)
-        return folder not in mounted and (edit is None or (edit.after is not None and edit.after.kind == "folder"))
-
-    nodes, size = {}, 0
-    for path, status in workspace.walk("", entered):
-        kind, mode = fs.kind_of(status), stat.S_IMODE(status.st_mode)
-        if path in mounted:
-            nodes[path] = Node("mount point", "mount point", Entry("folder" if mounted[path] else "file", 0o700))
-        elif kind == "folder" and path not in edits:
-            nodes[path] = _staged_node(Entry(kind, mode))
-        elif kind != "special" and path not in edits:
-            label = f"workspace {status.st_ino} {status.st_size} {status.st_ctime_ns}"
-            nodes[path] = Node("workspace", label, Entry(kind, mode & 0o777, "", status.st_size, status.st_mtime_ns))
-        if path not in mounted and (size := size + max(status.st_size, BLOCK)) > limit_mb * 2**20:
-            raise SandboxError(
-                f"{workspace.root} has to be staged by copy, and is larger than the limit of {limit_mb} MB; "
-                "choose a smaller folder, raise sandbox.copy_mb, or see `appliance doctor` about overlays"
-            )
-    nodes |= {path: _staged_node(edit.after) for path, edit in edits.items() if edit.after}
-    return _with_folders(nodes, workspace)
-
-
 class Layer:
-    def __init__(self, folder: Path, workspace: fs.Tree, blobs: Blobs) -> None:
+    def __init__(self, folder: Path, workspace: fs.Tree, blobs: Blobs, *, may_link: bool = False) -> None:
+        """`may_link` is only for a layer that no command can write to, since a link is the owner's very file."""
         self.folder = folder
         self.files = folder / "files"
         self.work = folder / "work"
         self.index: dict[str, Seen] = {}
         self._workspace = workspace
         self._blobs = blobs
+        self._may_link = may_link
+        self.linked: set[str] = set()
 
     def clear(self) -> None:
         self.index = {}
@@ -116,20 +58,25 @@ class Layer:
 
     def fill(self, nodes: Mapping[str, Node]) -> None:
         """Make the folder hold just these, touching only what differs."""
+        self.update({**dict.fromkeys(self.index), **nodes})
+
+    def update(self, nodes: Nodes) -> None:
+        """Change these paths alone. The folders above each must be among them."""
         self.files.mkdir(parents=True, exist_ok=True)
         self.work.mkdir(exist_ok=True)
         os.chmod(self.files, stat.S_IMODE(os.stat(self._workspace.root).st_mode) | 0o700)
-        stale = [path for path, seen in self.index.items() if not _serves(seen, nodes.get(path))]
+        stale = [path for path, node in nodes.items() if path in self.index and not _serves(self.index[path], node)]
         for path in sorted(stale, reverse=True):
             self._allow_writing(parent(path))
             fs.remove(self._place(path))
             del self.index[path]
-        for path in sorted(nodes.keys() - self.index.keys()):
-            self._allow_writing(parent(path))
-            if self._make(path, nodes[path]):
-                self._note(path, nodes[path].label)
+        for path in sorted(path for path in nodes if path not in self.index):
+            if node := nodes[path]:
+                self._allow_writing(parent(path))
+                if self._make(path, node):
+                    self._note(path, node.label)
         for path, node in nodes.items():
-            if node.entry.kind == "folder":
+            if node and node.entry.kind == "folder":
                 mode = _readable(stat.S_IFDIR | node.entry.mode)
                 if (self.index[path].mode, self.index[path].label) != (mode, node.label):
                     os.chmod(self._place(path), stat.S_IMODE(mode))
@@ -169,8 +116,9 @@ class Layer:
             return os.getxattr(self._place(path), _OPAQUE) == b"y"
         return False
 
-    def describe(self, path: str, blobs: Blobs | None) -> Entry:
-        return fs.describe(self._place(path), blobs.add if blobs else lambda _: "unread")
+    def describe(self, path: str, digest: fs.Digest) -> Entry:
+        """Owners and attributes in a layer are the sandbox's, and are not staged."""
+        return replace(fs.describe(self._place(path), digest), owner=None, attributes=None)
 
     def _place(self, path: str) -> str:
         return f"{self.files}/{path}"
@@ -188,12 +136,15 @@ class Layer:
         place, entry = self._place(path), node.entry
         if entry.kind == "folder":
             os.mkdir(place, 0o700)
+            if entry.mtime_ns:
+                _date(place, entry)
         elif node.source == "whiteout":
             os.mknod(place, stat.S_IFCHR, 0)
-        elif node.source == "workspace":
-            return self._copy_in(path, entry)
+        elif node.origin:
+            return (node.source == "moved" and self._link_in(path, node)) or self._copy_in(path, node)
         elif entry.kind == "link":
             os.symlink(entry.content, place)
+            _date(place, entry)
         else:
             with open(place, "xb") as target:
                 if node.source == "staged":
@@ -201,11 +152,21 @@ class Layer:
             self._finish(place, entry)
         return True
 
-    def _copy_in(self, path: str, entry: Entry) -> bool:
+    def _link_in(self, path: str, node: Node) -> bool:
+        with suppress(OSError), self._workspace.place(node.origin) as original:
+            if self._may_link and stat.S_ISREG(os.lstat(original).st_mode):
+                os.link(original, self._place(path), follow_symlinks=False)
+                self.linked.add(node.origin)
+                return True
+        return False
+
+    def _copy_in(self, path: str, node: Node) -> bool:
+        entry = node.entry
         try:
-            with self._workspace.place(path) as original:
+            with self._workspace.place(node.origin) as original:
                 if entry.kind == "link":
                     os.symlink(os.readlink(original), self._place(path))
+                    _date(self._place(path), entry)
                     return True
                 with fs.open_file(original) as source, open(self._place(path), "xb") as target:
                     shutil.copyfileobj(source, target, 2**20)
@@ -216,7 +177,11 @@ class Layer:
 
     def _finish(self, place: str, entry: Entry) -> None:
         os.chmod(place, stat.S_IMODE(_readable(stat.S_IFREG | entry.mode)))
-        os.utime(place, ns=(entry.mtime_ns, entry.mtime_ns))
+        _date(place, entry)
+
+
+def _date(place: str, entry: Entry) -> None:
+    os.utime(place, ns=(entry.mtime_ns, entry.mtime_ns), follow_symlinks=False)
 
 
 def _serves(seen: Seen, node: Node | None) -> bool:
