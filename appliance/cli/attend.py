@@ -190,6 +190,8 @@ def report(run: Run) -> None:
     elif run.changes:
         list_changes(run.changes)
         note(f"Applied. `appliance runs undo {run.id}` reverses it.", "green")
+    elif run.status == "done" and run.account:
+        note(run.account)
 
 
 def conclude(run: Run, as_json: bool) -> None:

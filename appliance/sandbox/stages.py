@@ -90,7 +90,7 @@ class LiveStage:
 
     async def diff(self, paths: Sequence[str] | None = None, *, binary: bool = False) -> bytes:
         def diff() -> bytes:
-            reasons = self._holds(self.ledger.state.staged)
+            reasons = self._holds(self.ledger.state.staged) if paths is None else []
             return review.diff(self.ledger, self.views.surroundings.rules, paths, reasons, binary=binary)
 
         return await in_thread(_holding(self._contents, diff))

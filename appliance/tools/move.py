@@ -7,13 +7,13 @@ from appliance.tools.builtin import tool
 
 
 class _Move(Value):
-    """Move or rename a file or folder of any size, making folders as needed. It never overwrites."""
+    """Move or rename a file or folder, to a new path or into a folder (end it with /). Makes folders as needed."""
 
     source: str
     destination: str
 
 
-@tool(_Move, only_writes=True)
+@tool(_Move, only_writes=True, aliases=("mv", "move_file", "rename", "rename_file"))
 async def move(call: _Move, context: ToolContext) -> Result:
     if not call.source or not call.destination:
         raise ToolError("Give both `source` and `destination`.")

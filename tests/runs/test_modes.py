@@ -145,7 +145,7 @@ def test_an_edit_by_the_owner_between_two_calls_is_not_overwritten(box, change, 
         return change
 
     box.write({"a": "old", "d/x": "old"})
-    run = box.run(shell("cat a; ls d"), meanwhile, "Done.")
+    run = box.run(shell("cat a; ls d"), meanwhile, "Done.", profile="plain")
     assert run.status == "waiting" and f"{edited} was changed" in run.reason
     assert tree(box.workspace).items() >= {"a": b"old", "d/x": b"old", edited: b"mine"}.items()
 
