@@ -93,6 +93,7 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
             watch.require(models.check_default)
         live.follow(models.reconfigure)
         stages = StageFolder(home, config.sandbox, _HostPrograms(home, live))
+        live.follow(stages.reconfigure)
         library = Library(home, config, partial(_hidden, live), partial(_computing, models))
         stack.push_async_callback(library.close)
         await library.start()
@@ -143,11 +144,11 @@ class _HostPrograms:
     home: Home
     live: LiveConfig
 
-    def __iter__(self) -> Iterator[Path]:
+    def __iter__(self) -> Iterator[Path | str]:
         hooks, tasks = self.live.current.hooks, self.live.current.tasks
         commands = [hook.command for hook in (*hooks.pre_tool, *hooks.post_tool, *hooks.stop)]
         commands += [*filter(None, (tasks.on_failure, tasks.on_result)), *host_commands(self.home)]
-        return iter(host_programs(commands, self.home.config))
+        return iter([*host_programs(commands, self.home.config), *commands])
 
 
 def _check_rules(home: Home, config: Config) -> None:

@@ -74,8 +74,9 @@ class Client:
             pass
         return self.get(run_id)
 
-    def diff(self, run_id: str, paths: Sequence[str] = ()) -> bytes:
-        return self._call("GET", _path(run_id, "diff"), params={"path": list(paths)}).content
+    def diff(self, run_id: str, paths: Sequence[str] = (), binary: bool = False) -> bytes:
+        """Binary and very large files take one line each, unless `binary`."""
+        return self._call("GET", _path(run_id, "diff"), params={"path": list(paths), "binary": binary}).content
 
     def file(self, run_id: str, path: str) -> bytes:
         """A file that the run added or changed."""
@@ -84,8 +85,12 @@ class Client:
     def apply(self, run_id: str, paths: Sequence[str] = (), snapshot: int | None = None, force: bool = False) -> Run:
         return self._act(run_id, "apply", paths=list(paths) or None, snapshot=snapshot, force=force)
 
-    def discard(self, run_id: str) -> Run:
-        return self._act(run_id, "discard")
+    def discard(self, run_id: str, snapshot: int | None = None, purge: bool = False) -> Run:
+        return self._act(run_id, "discard", snapshot=snapshot, purge=purge)
+
+    def restore(self, run_id: str) -> Run:
+        """Stage again what was last discarded or undone."""
+        return self._act(run_id, "restore")
 
     def undo(self, run_id: str) -> Run:
         return self._act(run_id, "undo")

@@ -20,12 +20,6 @@ class NotFoundError(UsageError):
     http_status = 404
 
 
-class NotAFileError(NotFoundError):
-    """A path is not among the files that a run added or changed. It may be a folder."""
-
-    code = "not_a_file"
-
-
 class TooLargeError(UsageError):
     code = "too_large"
     http_status = 413

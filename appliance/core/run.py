@@ -278,6 +278,13 @@ class ApplyRequest(Value):
     """Apply the work of a run that failed or was cancelled."""
 
 
+class DiscardRequest(Value):
+    snapshot: int | None = None
+    """If given, discard only if the stage is still as it was when reviewed."""
+    purge: bool = False
+    """Delete the changes for good, rather than keep them for the undo period."""
+
+
 class RewindRequest(Value):
     step: int = Field(ge=0)
     conversation: bool = True

@@ -8,12 +8,13 @@ from appliance.core.tool import Tool
 from appliance.tools import knowledge
 from appliance.tools.declared import declared_tool
 from appliance.tools.files import edit_file, read_file, write_file
+from appliance.tools.move import move
 from appliance.tools.notes import note, todo
 from appliance.tools.search_files import grep, list_files
 from appliance.tools.shell import shell
 from appliance.tools.tables import query_table
 
-BUILT_IN = (shell, read_file, write_file, edit_file, list_files, grep, query_table, note, todo)
+BUILT_IN = (shell, read_file, write_file, edit_file, move, list_files, grep, query_table, note, todo)
 _REPLACEABLE = ("move", "todo", "read_doc", "query_docs", "http_request", "propose_task")
 """Owners could give these names to their own tools before they were built in, so theirs take the place of ours."""
 

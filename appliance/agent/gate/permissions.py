@@ -21,7 +21,7 @@ from appliance.core.stage import Access
 from appliance.core.tool import Tool, relative_path
 
 _READERS = ("read_file", "grep", "query_table")
-_WRITERS = ("write_file", "edit_file")
+_WRITERS = ("write_file", "edit_file", "move")
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,10 @@ class Policy:
 
     def _unallowed(self, call: ToolCall, script: Script | None) -> list[str]:
         rules = [rule for rule in self._allow if rule.covers(call.name)]
+        if call.name == "move":
+            source, *targets = _ends(call)
+            allowed = [any(self._path_matches(rule, end) for rule in rules) for end in (source, *targets)]
+            return [] if allowed[0] and any(allowed[1:]) else [call.name]
         if script is None:
             return [] if any(self._matches(rule, call, None) for rule in rules) else [call.name]
         if any(rule.pattern in (None, "*") for rule in rules):
@@ -108,6 +112,8 @@ class Policy:
         ]
 
     def _matches(self, rule: Rule, call: ToolCall, script: Script | None) -> bool:
+        if call.name == "move" and (rule.covers("move") or (rule.pattern and any(map(rule.covers, _WRITERS)))):
+            return any(self._path_matches(rule, end) for end in _ends(call))
         if not rule.covers(call.name):
             return False
         if rule.pattern in (None, "*", "**"):
@@ -117,6 +123,11 @@ class Policy:
         path = call.arguments.get("path", "." if call.name in ("grep", "list_files") else None)
         if not isinstance(path, str):
             return any(fnmatchcase(str(value), rule.pattern) for value in call.arguments.values())
+        return self._path_matches(rule, path)
+
+    def _path_matches(self, rule: Rule, path: str) -> bool:
+        if rule.pattern is None or rule.pattern in ("*", "**"):
+            return True
         path, pattern = relative_path(path, self._settings.workspace), self._pattern(rule.pattern)
         if pattern.startswith("//"):
             path, pattern = str(self._settings.workspace / path), pattern[1:]
@@ -142,6 +153,12 @@ class Policy:
             yield place if place == "**" else re.sub(r"[*?\[\\]", r"\\\g<0>", place)
             if re.search(r"[*?\[]", path):  # `app/[id]` may be a name or a pattern.
                 yield self._pattern(path)
+
+
+def _ends(call: ToolCall) -> list[str]:
+    """A move's source, and where it ends up: at the destination or, if that is a folder, in it."""
+    source, destination = (str(call.arguments.get(name, ".")) for name in ("source", "destination"))
+    return [source, destination, f"{destination}/{basename(source.rstrip('/'))}"]
 
 
 def _split(pattern: str) -> tuple[str, str]:
