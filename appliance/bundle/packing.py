@@ -22,10 +22,12 @@ from appliance.core.config.schema import Config
 from appliance.core.errors import NotFoundError, UsageError
 from appliance.core.io.files import replacing
 from appliance.core.value import JsonObject
+from appliance.inference.engine.setups import files_of
 from appliance.knowledge.embedding.encoders import choose, locate
 from appliance.sandbox.mounts import environments
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+_OF_THIS_BOX = ("fallback", "threads", "gpu_layers", "cpu_expert_layers", "devices")
 _INSTRUCTION_SETS = re.compile(r"avx.*|amx.*|fma|f16c|bmi[12]|sse4_[12]|ssse3|asimd.*|sve.*|sme2|i8mm|bf16")
 
 
@@ -50,9 +52,9 @@ def create(home: Home, config: Config, wanted: Wanted, target: Path, tell: Calla
     files, settings = _models(home, config, wanted)
     with tempfile.TemporaryDirectory(prefix=".bundle-", dir=target.parent) as scratch:
         folder = Path(scratch)
-        tell(
-            "Packing the wheels." + " Compiling the engine takes some minutes." * bool(wanted.cpu and not wanted.engine)
-        )
+        tell("Packing the wheels.")
+        if wanted.cpu and not wanted.engine:
+            tell("Compiling the engine takes some minutes.")
         _program(wanted, folder / "wheels")
         for name in environments.available(home):
             _environment(environments.locate(home, name), wanted, folder / "envs" / name)
@@ -89,11 +91,14 @@ def _models(home: Home, config: Config, wanted: Wanted) -> tuple[dict[str, Path]
     for name in wanted.models or embedded:
         if name not in embedded:
             raise NotFoundError(f"config.toml has no model {name!r} with a `path`")
-        file = (home.data / Path(str(embedded[name].path)).expanduser()).absolute()
-        if not file.is_file() or files.setdefault(f"models/{file.name}", file) != file:
-            raise UsageError(f"{file} is missing, or has the name of another model's file")
-        kept = embedded[name].model_dump(exclude_defaults=True, exclude={"path", "fallback", "threads", "gpu_layers"})
-        settings["models"][name] = {"path": f"models/{file.name}"} | kept
+        own_files = files_of(home, embedded[name])
+        settings["models"][name] = embedded[name].model_dump(exclude_defaults=True, exclude={*own_files, *_OF_THIS_BOX})
+        for key, file in own_files.items():
+            # Projectors of different models often have the same name.
+            place = f"models/{file.name}" if key != "projector" else f"models/{own_files['path'].stem}-{file.name}"
+            if not file.is_file() or files.setdefault(place, file) != file:
+                raise UsageError(f"{file} is missing, or has the name of another model's file")
+            settings["models"][name][key] = place
     if config.default_model in settings["models"]:
         settings["default_model"] = config.default_model
     if wanted.keywords_only:
@@ -110,7 +115,7 @@ def _models(home: Home, config: Config, wanted: Wanted) -> tuple[dict[str, Path]
 
 
 def _program(wanted: Wanted, folder: Path) -> None:
-    installed = wheels.needed(without=["sentence-transformers"] * wanted.keywords_only)
+    installed = wheels.needed(without=["sentence-transformers"] if wanted.keywords_only else [])
     own = [wheels.PROJECT, *([] if wanted.cpu or wanted.engine else [wheels.ENGINE])]
     for name in own:
         wheels.repack(installed.pop(name), folder)
