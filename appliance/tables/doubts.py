@@ -52,6 +52,8 @@ def refuse_misreading(table: Table, sql: str, read: Collection[str]) -> None:
             holds = "dates" if column.kind == "date" else "text"
             why = column.notes[0] if column.notes else f"`{column.name}` holds {holds}, such as {example}, not numbers"
             raise TableError(f"The column {why}. Say so, or convert it in the query.")
+        if column.kind == "date" and re.search(rf"(?<!\w){name}\s+like\s+'[-%_\d: ]*[^-%_\d: ']", sql, re.I):
+            raise TableError(f"The dates in `{column.name}` are YYYY-MM-DD. For a month, use LIKE '%-03-%'.")
         compared = rf"(?<!\w){name}\s*(?:[<>=!]+|between)\s*'([^']*)'(?:\s+and\s+'([^']*)')?"
         for literal in (text for found in re.findall(compared, sql, re.IGNORECASE) for text in found if text):
             if column.kind == "date" and parse_date(literal) and not re.match(r"\d{4}-\d\d-\d\d", literal):
@@ -63,7 +65,13 @@ def refuse_misreading(table: Table, sql: str, read: Collection[str]) -> None:
 def _use_doubts(column: Column, code: str, sql: str) -> Iterator[str]:
     if not re.search(rf"\b{re.escape(column.name)}\b", code):
         return
-    if column.kind == "text" and column.has_digits and not column.notes and _is_computed_with(column.name, code):
+    as_a_date = re.search(rf"\b{re.escape(column.name)}\W*(?:like|=)\s*'[%\d]*-\d\d", sql, re.IGNORECASE)
+    if (
+        column.kind == "text"
+        and column.has_digits
+        and not column.notes
+        and (as_a_date or _is_computed_with(column.name, code))
+    ):
         example = quote(next(str(value) for value in column.values if re.search(r"\d", str(value))))
         yield f"`{column.name}` is text, such as {example}. It was not read as numbers or dates, and sorts by letters"
     if column.empty and _AGGREGATES.search(code):

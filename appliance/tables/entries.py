@@ -16,6 +16,8 @@ from appliance.tables.grid import Grid, Row, TableError
 from appliance.tables.labels import Label, labelled
 
 EXAMPLES = 3
+_FOOT_ROWS = 4
+"""So few rows under a table's last total are more likely remarks on it than entries."""
 _LEVELS = 64
 """How many earlier subtotals a total may span, besides the whole table."""
 
@@ -27,6 +29,7 @@ class Finding(Enum):
     BALANCE = "is a balance", "are balances"
     NOTE = "is no entry", "are no entries"
     MAYBE_SUMMARY = "may be a total or a balance", "may be totals or balances"
+    BELOW_TOTAL = "stands below the total", "stand below the total"
     UNDATED = "has no date", "have no date"
     LONE = "may be a heading or a note", "may be headings or notes"
     SWALLOWING = "may hold further rows behind an open quote", "may hold further rows behind open quotes"
@@ -72,18 +75,21 @@ class Entries:
         suspects = {*self._labels, *self._undated, *self._untitled, *batch.overflow, *self._repeated_headers()}
         suspects.update(at for at, filled in enumerate(self._filled) if filled <= 1 < self._width)
         suspects.update(self._with_odd_text())
+        sparse = {at for at, filled in enumerate(self._filled) if filled < self._usual}
         self._foot = size
         if batch.is_last:
             self._foot = 1 + max(set(range(size)) - suspects, default=-1)
-            suspects.update(range(max(self._foot - 1, 0), self._foot))
+            suspects.update(range(max(self._foot - _FOOT_ROWS, 0), self._foot))
         left_out, done = set(), 0
-        for at in sorted(suspects):
+        for at in sorted(suspects | sparse):
             self._add(done, at)
-            finding = self._judge(at)
-            done = at + 1 if finding in LEFT_OUT or not self._filled[at] else at
-            if done > at:
+            finding, done = self._judge(at), at + 1
+            ends_a_group = finding is Finding.TOTAL or (finding is Finding.MAYBE_SUMMARY and self._adds_up(at))
+            if finding in LEFT_OUT or not self._filled[at]:
                 left_out.add(at)
-            if finding is Finding.TOTAL:
+            else:
+                self._add(at, done)
+            if ends_a_group:
                 self._at_totals.append((self._entries, list(self._sums)))
             if finding:
                 self._report(finding, at)
@@ -101,7 +107,7 @@ class Entries:
             return None
         if row == self._header:
             return Finding.NOTE
-        if any(self._swallows_rows(cell) for cell in row):
+        if any("\n" in cell and self._swallows_rows(cell) for cell in row):
             return Finding.SWALLOWING
         if at in self._labels and (finding := self._judge_labelled(at, self._labels[at])):
             return finding
@@ -130,6 +136,8 @@ class Entries:
         if label is Label.TOTAL:
             is_sure = adds_up or (not dated and (sparse or at_foot or self._adds_up_the_rest(at)))
             return Finding.TOTAL if is_sure else Finding.MAYBE_SUMMARY
+        if label is Label.MAYBE_BALANCE and at_foot and not dated and self.counts[Finding.BALANCE]:
+            return Finding.BALANCE
         if (adds_up and not dated) or undated:
             return Finding.TOTAL if label is Label.MAYBE_TOTAL else Finding.BALANCE
         # A dated payment to a firm with `Total` in its name is an ordinary entry.
@@ -140,11 +148,19 @@ class Entries:
         """A total in words that are not known, or in none."""
         bare = at in self._undated or (at in self._untitled and not self._dates)
         is_last = self._batch.is_last and at >= self._foot - 1
-        if (bare or is_last) and self._adds_up(at) >= 2:
+        if (bare or is_last or self._filled[at] < self._usual) and self._adds_up(at) >= 2:
             return Finding.TOTAL if bare and (at in self._untitled or at >= self._foot) else Finding.MAYBE_SUMMARY
-        if bare:
-            return Finding.UNDATED if at in self._undated else Finding.MAYBE_SUMMARY if at >= self._foot else None
-        return None
+        if at in self._undated:
+            return Finding.UNDATED
+        if bare and at >= self._foot:
+            return Finding.MAYBE_SUMMARY
+        return Finding.BELOW_TOTAL if self._is_below_the_last_total(at) else None
+
+    def _is_below_the_last_total(self, at: int) -> bool:
+        if self._dates or not (self._batch.is_last and self.counts[Finding.TOTAL]):
+            return False
+        size, since_total = len(self._filled), self._entries - self._at_totals[-1][0]
+        return since_total + size - at <= _FOOT_ROWS and self._labels.keys().isdisjoint(range(at, size))
 
     def _judge_words(self, at: int, row: Row) -> Finding | None:
         """A row with neither a number nor a date."""

@@ -10,8 +10,6 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from appliance.tables.grid import Grid, Row, TableError
 
-SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-
 
 def workbook_grids(path: Path) -> list[Grid]:
     """The visible sheets, and then the hidden ones. None is read until its rows are."""

@@ -83,7 +83,7 @@ def test_a_month_s_name_is_read_in_the_language_of_its_column():
     assert latest == ["min(day) = 2025-11-03", "max(day) = 2025-10-03"]
 
 
-@pytest.mark.parametrize("sql", ["select max(month) from t", "select n from t where month >= 'Feb 2026'"])
+@pytest.mark.parametrize("sql", ["select max(month) from t", "select n from t where month like '2026-02%'"])
 def test_comparing_text_that_looks_like_figures_is_a_doubt(sql):
     assert "sorts by letters" in ask("month,n\nJan 2026,1\nFeb 2026,2\n", sql)[-1]
 

@@ -28,6 +28,7 @@ DATED = "date,shop,amount\n2026-01-03,baker,15\n2026-01-04,grocer,40\n2026-01-05
         (DATED + "2026-01-31,Closing balance,975\n", "Closing"),
         (DATED.replace("amount\n", "amount\n2026-01-01,Saldo anterior,800\n"), "Saldo"),
         (DATED + "Kontostand am 31.01.2026,,975\n", "Kontostand"),
+        (SHOPS.replace("amount\n", "amount\nOpening balance,800\n") + "Balance,975\n", "Balance,975"),
         (DATED + "date,shop,amount\n", "date,shop,amount"),
         (DATED + "Printed for you, with thanks, by the bank, today\n", "Printed"),
     ],
@@ -43,7 +44,7 @@ def test_totals_balances_and_notes_are_left_out_and_named(text, named):
     [
         DATED + "2026-01-06,Total Energies,60\n",
         "invoice,amount\n# 101,175\n# 102,60\n",
-        "shop,amount,note\na,15,x\nb,40,y\nc,55,\nd,125,z\n",
+        "shop,amount\na,15\nb,40\nc,55\nd,125\n",
     ],
 )
 def test_an_entry_that_resembles_one_is_counted(text):
@@ -58,12 +59,14 @@ def test_an_entry_that_resembles_one_is_counted(text):
         (DATED + "pending,florist,60\n", 235),
         (SHOPS + "Total Wine,60\n", 235),
         (SHOPS + "Iomlán,175\n", 350),
+        ("kind,shop,amount\nhome,a,15\nhome,b,40\nhome,,55\ncar,c,20\ncar,d,7\n", 137),
+        (SHOPS + "Total,175\nRows,3\n", 178),
         ('shop,amount\n"baker,15\ngrocer,40\ngarage",120\nflorist,60\n', 180),
     ],
 )
 def test_a_doubtful_row_is_counted_and_named(text, total):
-    figure, note = ask(text)
-    assert (figure, "counted in t" in note) == (f"sum(amount) = {total}", True)
+    figure, *notes = ask(text)
+    assert (figure, "counted in t" in notes[-1]) == (f"sum(amount) = {total}", True)
 
 
 def test_an_entry_with_no_figure_yet_is_counted():

@@ -40,6 +40,7 @@ def test_a_column_may_be_named_as_the_file_writes_it(name):
         ('select sum("Amount") from t', r"no such column: Amount. The table is t\(date, payee, betrag\)"),
         ("select sum(betrag) from t where date >= '01.02.2026'", "YYYY-MM-DD"),
         ("select count(*) from t where betrag > '3,50'", "plain numbers"),
+        ("select count(*) from t where date like '%Jan%'", "YYYY-MM-DD"),
         ("delete from t", "Only a SELECT"),
         ("attach 'other.db' as other", "Only a SELECT"),
     ],

@@ -1,0 +1,36 @@
+"""The program in the sandbox: neither a user's table nor a model's SQL is ever handled by the daemon.
+
+Its input is a line of JSON with the order, and then the file's bytes, unless the order names a file that holds them.
+"""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+REFUSED = 3
+"""The exit code when what it prints is a reason, and no result."""
+
+
+def main() -> None:
+    order = json.loads(sys.stdin.buffer.readline())
+    if not os.path.exists(order["file"]):
+        with open(order["file"], "wb") as file:
+            shutil.copyfileobj(sys.stdin.buffer, file)
+    # SQLite reads this when it is loaded, so it comes before the imports.
+    os.environ["SQLITE_TMPDIR"] = os.getcwd()
+    from appliance.tables.files import grids_of
+    from appliance.tables.grid import TableError
+    from appliance.tables.query import answer
+
+    try:
+        text, code = answer(grids_of(Path(order["file"]), order["is_document"]), order["sql"]), 0
+    except TableError as error:
+        text, code = str(error), REFUSED
+    sys.stdout.buffer.write(text.encode(errors="replace"))
+    sys.exit(code)
+
+
+if __name__ == "__main__":
+    main()
