@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
 
-from appliance.tables.grid import Grid, Row
+from appliance.tables.grid import Grid, Row, TableError, quote
 
 _RULE = re.compile(r"[\s|:+-]*-[\s|:+-]*")
 _PIPE = re.compile(r"(?<!\\)\|")
@@ -25,15 +25,21 @@ def markdown_grids(text: str) -> list[Grid]:
 
 
 def spaced_grids(text: str) -> list[Grid]:
-    """The lines from the first to the last that have the usual number of cells, as one table."""
+    """The lines from the first that has the usual number of cells, as one table."""
     rows = [_GAP.split(line.strip()) for line in text.splitlines() if line.strip() and not _RULE.fullmatch(line)]
     widths = Counter(len(row) for row in rows if len(row) > 1)
     if not widths:
         return []
     usual = max(widths, key=lambda width: (widths[width] * width, width))
-    places = [at for at, row in enumerate(rows) if len(row) >= usual]
+    places = [at for at, row in enumerate(rows) if len(row) == usual]
     if len(places) < 2:
         return []
+    above = rows[places[0] - 1] if places[0] else []
+    if len(above) > usual and not re.search(r"\d", "".join(above)):
+        raise TableError(
+            f"Its lines have fewer cells than the header {quote(' '.join(above))}, and it cannot be told which are "
+            "empty. Read it as text."
+        )
     return [Grid(partial(iter, [_fitted(row, usual) for row in rows[places[0] :]]))]
 
 

@@ -5,6 +5,8 @@ from datetime import date
 import pytest
 from openpyxl import Workbook
 
+from appliance.tables import files
+from appliance.tables.files import grids_of
 from appliance.tables.grid import TableError
 from appliance.tables.printed import markdown_grids, spaced_grids
 from appliance.tables.query import answer
@@ -66,3 +68,21 @@ def test_a_short_line_of_a_scan_is_reported_and_never_shifted():
     text = "Corner shop\nItem  Count  Amount\nTea  2  3.50\nBag  0.10\nJam  1  2.25\n"
     total, note = answer(spaced_grids(text), SUM).split("\n")
     assert (total, "Bag 0.10" in note) == ("sum(amount) = 5.75", True)
+
+
+def test_a_scan_whose_lines_all_lack_a_cell_is_refused():
+    with pytest.raises(TableError, match="fewer cells than the header"):
+        spaced_grids("Item  Out  In\nTea  3.50\nPay  900.00\nJam  2.25\nOil  4.00\n")
+
+
+def test_a_table_in_a_markdown_file_is_found_among_prose(tmp_path):
+    (tmp_path / "a.md").write_text("Costs, so far, this year\n\nItem | Amount\n--- | ---\ntea | 5\njam | 6\n")
+    assert answer(grids_of(tmp_path / "a.md"), SUM) == "sum(amount) = 11"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_a_long_file_s_encoding_may_show_only_far_down(tmp_path, monkeypatch, encoding):
+    monkeypatch.setattr(files, "_BLOCK", 256)
+    text = "shop;amount\n" + "baker;1\n" * 100 + "Bäckerei Müller an der Straße;7\n"
+    (tmp_path / "a.csv").write_text(text, encoding=encoding)
+    assert answer(grids_of(tmp_path / "a.csv"), f"{SUM} where shop like 'BÄCK%'") == "sum(amount) = 7"
