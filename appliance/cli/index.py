@@ -141,6 +141,8 @@ def _report(status: "IndexStatus", as_json: bool) -> None:
             say(_progress(collection))
         for failure in collection.failures:
             say(f"{collection.name}: {one_line(failure.source, 300)}: {one_line(failure.cause, 200)}")
+        for gap in collection.left_out:
+            say(f"{collection.name}: {one_line(gap.source, 300)}: left out: {one_line(gap.cause, 400)}")
     if status.embedder:
         say(f"Embedder: {status.embedder}" + (f", on {status.device}" if status.device else ""))
     if status.failure:

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import date as Day
+from operator import not_
 from pathlib import Path
 from typing import Literal, Protocol
 
 from pydantic import Field
 
+from appliance.core.documents import Reader
 from appliance.core.value import Value
 
 MOST_QUERY_CHARACTERS = 100_000
@@ -84,13 +86,15 @@ class CollectionStatus(Value):
     files: int
     """Those that are indexed."""
     unread: int
-    """Photos and other kinds that are only counted."""
+    """Photos without text, and other kinds that are only counted."""
     chunks: int
     files_left: int
     chunks_left: int
     seconds_left: float | None = None
     failed: int
     failures: tuple[Failure, ...]
+    left_out: tuple[Failure, ...] = Field((), exclude_if=not_)
+    """Files that are indexed without some of what a person sees in them."""
 
     @property
     def working(self) -> bool:
@@ -109,6 +113,9 @@ class IndexStatus(Value):
 
 
 class Documents(Protocol):
+    @property
+    def reader(self) -> Reader: ...
+
     @property
     def names(self) -> Sequence[str]:
         """Of the collections."""

@@ -1,33 +1,82 @@
-"""Which files are read, and how. A file's name decides, so that nothing else has to be opened."""
+"""Which files are read, and as what. A listing goes by the name alone; a file's first bytes can then overrule that."""
 
+import re
 from posixpath import splitext
 
-DOCUMENTS = {
-    ".pdf": "application/pdf",
-    ".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
-    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
-    ".pptx": "application/vnd.openxmlformats-officedocument.presentationml.presentation",
-    ".odt": "application/vnd.oasis.opendocument.text",
-    ".ods": "application/vnd.oasis.opendocument.spreadsheet",
-    ".epub": "application/epub+zip",
-    ".eml": "message/rfc822",
-    ".rtf": "application/rtf",
-    **dict.fromkeys((".html", ".htm", ".xhtml"), "text/html"),
+_KINDS = {
+    "PDF": "pdf",
+    "Word": "docx docm dotx",
+    "Excel": "xlsx xlsm xltx",
+    "PowerPoint": "pptx pptm ppsx",
+    "OpenDocument": "odt ods odp",
+    "old Word": "doc",
+    "old Excel": "xls xlsb",
+    "old PowerPoint": "ppt",
+    "Outlook": "msg",
+    "EPUB": "epub",
+    "picture": "jpg jpeg jfif png heic heif avif webp tif tiff bmp gif",
+    "mail": "eml",
+    "mailbox": "mbox mbx",
+    "calendar": "ics ical",
+    "notebook": "ipynb",
+    "RTF": "rtf",
+    "HTML": "html htm xhtml",
 }
+DOCUMENTS = {f".{suffix}": kind for kind, suffixes in _KINDS.items() for suffix in suffixes.split()}
+"""The kind of document for each extension."""
 MARKDOWN = frozenset((".md", ".markdown", ".mdx"))
 TABLES = frozenset((".csv", ".tsv"))
 PROSE = frozenset(("", ".txt", ".text", ".rst", ".org", ".adoc"))
 _OTHER_TEXT = """
-    log tex bib ics vcf srt vtt json jsonl yaml yml toml ini cfg conf cnf properties xml service timer nix tf
+    log tex bib vcf srt vtt json jsonl yaml yml toml ini cfg conf cnf properties xml service timer nix tf
     py pyi sh bash zsh fish ps1 bat c h cc cpp cxx hpp cs go rs java kt scala swift m rb pl php lua r jl sql
     js mjs cjs jsx ts tsx vue svelte css scss ex exs erl hs ml clj el vim dart zig ino cmake mk gradle proto
 """
-_READ = {*DOCUMENTS, *MARKDOWN, *TABLES, *PROSE, *(f".{name}" for name in _OTHER_TEXT.split())}
+_TEXT = {*MARKDOWN, *TABLES, *PROSE, *(f".{name}" for name in _OTHER_TEXT.split())}
+
+OLD_OFFICE = b"\xd0\xcf\x11\xe0"
+_MAILDIR = re.compile(r"(?:^|/)(?:cur|new)/\d{9,}[._][^/]*\.[^/]+$")
+_SIGNATURES = {
+    "PDF": re.compile(rb"\s*%PDF-\d"),
+    "picture": re.compile(
+        rb"\xff\xd8\xff|\x89PNG\r\n|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP|....ftyp(?:hei[cxms]|hevc|m[is]f1|avif)", re.S
+    ),
+    "RTF": re.compile(rb"\{\\rtf"),
+}
+_MAILBOX = re.compile(rb"From \S+ .*\d\d:\d\d.*\r?\n[\w-]+:")
+SAVED_AS_TEXT = {
+    "mail": re.compile(r"\s*(From .*\n)?[\w-]+:.*\n(\s.*\n)*[\w-]+:"),
+    "mailbox": re.compile(r"\s*From "),
+    "calendar": re.compile(r"\s*BEGIN:VCALENDAR", re.IGNORECASE),
+    "notebook": re.compile(r'\s*\{.*"cells"', re.DOTALL),
+    "RTF": re.compile(r"\s*\{\\rtf"),
+}
+"""Kinds whose source can be written as text, each with how that source begins."""
 
 
 def extension(path: str) -> str:
     return splitext(path)[1].lower()
 
 
+def kind_by_name(path: str) -> str | None:
+    """None for what is not a document, such as plain text."""
+    return DOCUMENTS.get(extension(path)) or ("mail" if _MAILDIR.search(path) else None)
+
+
+def kind_of(path: str, content: bytes) -> str | None:
+    """Scanners, phones and mail programs misname files, or give them no extension."""
+    start, named = content[:2000], kind_by_name(path)
+    for kind, signature in _SIGNATURES.items():
+        if signature.match(start):
+            return kind
+    if (named == "mail" or not extension(path)) and _MAILBOX.match(start):
+        return "mailbox"
+    return named
+
+
+def is_text(path: str) -> bool:
+    return extension(path) in _TEXT
+
+
 def is_read(path: str) -> bool:
-    return extension(path) in _READ
+    return is_text(path) or kind_by_name(path) is not None

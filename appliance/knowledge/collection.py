@@ -9,10 +9,12 @@ from posixpath import dirname
 from typing import Any
 
 from appliance.core.config.knowledge import IndexConfig
-from appliance.core.errors import ApplianceError
+from appliance.core.documents import Document, Reader
+from appliance.core.errors import ApplianceError, NotFoundError
 from appliance.knowledge import records
 from appliance.knowledge.database import Database
 from appliance.knowledge.pace import Pace
+from appliance.knowledge.reading.contents import Contents, ContentSource
 from appliance.knowledge.reading.walking import IGNORE_FILES
 from appliance.knowledge.worker import StalledError, Worker, WorkerError
 
@@ -33,6 +35,7 @@ class Collection:
         chunking: Mapping[str, Any],
         config: IndexConfig,
         db: Database,
+        reader: Reader,
         changed: Callable[[], None],
     ) -> None:
         self.name, self.root = name, Path(selection["root"])
@@ -49,6 +52,10 @@ class Collection:
         self._reader = Worker("appliance.knowledge.reading.reader", settings, _READER_IDLE_SECONDS)
         # A citation is checked while a person waits, so not behind a long document.
         self._checker = Worker("appliance.knowledge.reading.reader", settings, _READER_IDLE_SECONDS)
+        self._indexing = ContentSource(self._reader, reader, config)
+        self._checking = ContentSource(self._checker, reader, config)
+        self._scans: dict[int, int] = {}
+        """How far OCR has come in each file that it has not finished."""
         watched = {"root": selection["root"], "homes": selection["homes"]}
         self._watcher = Worker("appliance.knowledge.reading.watcher", watched, None)
         self._place: dict[str, Any] = {}
@@ -88,13 +95,14 @@ class Collection:
         self._due, self.scanning = None, True
         self._woken.set()
 
-    async def text_now(self, source: str) -> str | None:
+    async def document(self, source: str) -> tuple[Document, str]:
+        """An indexed file as it is now, and the digest of its content. Raises `ApplianceError`."""
         path = await self._db.read(records.path_of, self.id, source)
-        if path is None or self.problem or self._checker.stuck:
-            return None
-        with suppress(WorkerError):
-            return await self._checker.ask("text", self._config.file_seconds, path=path) or None
-        return None
+        if path is None:
+            raise NotFoundError(f"{source[:200]!r} is not indexed in {self.name}")
+        if self.problem or self._checker.stuck:
+            raise WorkerError(self.problem or f"{self.root} does not answer; its mount may be hung")
+        return await self._checking.document(path)
 
     async def _follow(self) -> None:
         while True:
@@ -151,23 +159,27 @@ class Collection:
         raise WorkerError(f"it holds over {MOST_FILES:,} files; index a part of it, or exclude some")
 
     async def _read_some(self) -> bool:
-        files = await self._db.read(records.pending, self.id, _FILES_BETWEEN_SCANS)
-        for id_, path in files:
-            began, chunks, cause = time.monotonic(), None, None
-            try:
-                chunks = await self._reader.ask("chunks", self._config.file_seconds, path=path)
-            except WorkerError as error:
-                cause = str(error)
-                if isinstance(error, StalledError):
-                    cause = f"too slow: it was not read within {self._config.file_seconds:g} s (index.file_seconds)"
+        ids = {path: id_ for id_, path in await self._db.read(records.pending, self.id, _FILES_BETWEEN_SCANS)}
+        began = time.monotonic()
+        async for path, contents in self._indexing.read(list(ids)):
+            if contents.fetch_failed:
                 # If it is the folder that has gone, this raises, and the file keeps what the index has of it.
                 await self._scan([path])
-                if (id_, path) not in await self._db.read(records.pending, self.id, 2 * _FILES_BETWEEN_SCANS):
+                if (ids[path], path) not in await self._db.read(records.pending, self.id, 2 * _FILES_BETWEEN_SCANS):
                     continue
-            await self._db.write(records.store, id_, chunks, cause)
+            await self._db.write(records.store, ids[path], contents, self._goes_on(ids[path], contents))
             self.pace.did(1, time.monotonic() - began)
+            began = time.monotonic()
             self._changed()
-        return bool(files)
+        return bool(ids)
+
+    def _goes_on(self, file: int, contents: Contents) -> bool:
+        """Whether OCR has more to do in the file. It gets no further if its cache cannot be written."""
+        before = self._scans.pop(file, 0)
+        if contents.scans_so_far is None or contents.scans_so_far == before:
+            return False
+        self._scans[file] = contents.scans_so_far
+        return True
 
     async def _watch(self) -> None:
         pause = 1.0

@@ -17,9 +17,7 @@ log = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
 
-VERSION = 1
-"""Raise it when the schema, the chunks or the keywords change."""
-_SCHEMA = f"""
+_FIRST_SCHEMA = f"""
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT);
 CREATE TABLE collections (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT UNIQUE, path TEXT, place TEXT);
 CREATE TABLE files (
@@ -45,8 +43,28 @@ CREATE TABLE dropped (id INTEGER PRIMARY KEY AUTOINCREMENT, vector INTEGER);
 CREATE TRIGGER vector_dropped AFTER DELETE ON vectors BEGIN INSERT INTO dropped (vector) VALUES (old.id); END;
 CREATE TABLE runs (id INTEGER PRIMARY KEY, run TEXT UNIQUE, updated REAL, text TEXT);
 CREATE VIRTUAL TABLE run_words USING fts5 (text, tokenize = '{TOKENIZER}');
-PRAGMA user_version = {VERSION};
 """
+_MIGRATIONS = (
+    _FIRST_SCHEMA,
+    # Every file is read again, with OCR and attachments. Chunks that come out the same keep their vectors.
+    """
+    ALTER TABLE files ADD COLUMN digest TEXT;
+    ALTER TABLE files ADD COLUMN day TEXT;
+    ALTER TABLE files ADD COLUMN left_out TEXT;
+    ALTER TABLE files ADD COLUMN quick INTEGER DEFAULT 1;
+    DROP INDEX files_by_state;
+    CREATE INDEX files_by_state ON files (collection, state, quick);
+    CREATE INDEX files_in_part ON files (collection) WHERE left_out IS NOT NULL;
+    CREATE INDEX files_by_digest ON files (digest);
+    -- What the model found for one field in one version of a file. `found` is JSON.
+    CREATE TABLE findings (digest TEXT, field TEXT, found TEXT, PRIMARY KEY (digest, field)) WITHOUT ROWID;
+    UPDATE files SET state = 'pending' WHERE state = 'indexed';
+    DELETE FROM runs;
+    DELETE FROM run_words;
+    """,
+)
+"""Add one when the schema, the chunks or the keywords change."""
+VERSION = len(_MIGRATIONS)
 
 
 class Database:
@@ -92,19 +110,20 @@ class Database:
         if self.path.exists() and not self._damaged.exists():
             try:
                 db = self._connect()
-                if db.execute("PRAGMA user_version").fetchone()[0] == VERSION:
+                if 1 <= (version := db.execute("PRAGMA user_version").fetchone()[0]) <= VERSION:
+                    _migrate(db, version)
                     db.execute("DELETE FROM dropped")
                     return db
                 db.close()
             except sqlite3.DatabaseError as error:
                 if not _is_damage(error):
                     raise
-            log.warning("%s is damaged or of another version, and will be rebuilt", self.path)
+            log.warning("%s is damaged or of a newer version, and will be rebuilt", self.path)
         for file in (*(Path(f"{self.path}{suffix}") for suffix in ("-wal", "-shm", "")), self._damaged):
             file.unlink(missing_ok=True)
         os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
         db = self._connect()
-        db.executescript(f"BEGIN; {_SCHEMA} COMMIT;")
+        _migrate(db, 0)
         return db
 
     def _connect(self) -> sqlite3.Connection:
@@ -115,6 +134,11 @@ class Database:
             db.close()
             raise
         return db
+
+
+def _migrate(db: sqlite3.Connection, version: int) -> None:
+    if version < VERSION:
+        db.executescript(f"BEGIN; {''.join(_MIGRATIONS[version:])} PRAGMA user_version = {VERSION}; COMMIT;")
 
 
 def _is_damage(error: Exception) -> bool:

@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from appliance.core.config.home import Home
 from appliance.core.config.knowledge import CollectionConfig
 from appliance.core.config.schema import Config
-from appliance.core.errors import NotFoundError, UsageError
+from appliance.core.documents import Reader
+from appliance.core.errors import ApplianceError, NotFoundError, UsageError
 from appliance.core.events import Log
 from appliance.core.knowledge import CollectionStatus, Found, IndexStatus, SearchRequest
 from appliance.core.run import RunSummary
@@ -26,10 +28,16 @@ class Library:
     """Implements `Documents`."""
 
     def __init__(
-        self, home: Home, config: Config, hidden: Callable[[Path], Sequence[str]], busy: Callable[[], bool]
+        self,
+        home: Home,
+        config: Config,
+        reader: Reader,
+        hidden: Callable[[Path], Sequence[str]],
+        busy: Callable[[], bool],
     ) -> None:
         """`hidden` gives the patterns of what no run may read in a folder. While `busy`, embedding waits."""
         self._home, self._config, self._hidden = home, config, hidden
+        self.reader = reader
         self._db = Database(home.index)
         self.embedder = Embedder(home, config.embedding, self._db, busy)
         self._search = Search(self._db, self.embedder)
@@ -126,7 +134,9 @@ class Library:
         return [(name, path) for name, paths in listed for path in paths]
 
     async def text_now(self, collection: str, source: str) -> str | None:
-        return await self._collections[collection].text_now(source) if collection in self._collections else None
+        with suppress(ApplianceError):
+            return (await self._named([collection])[0].document(source))[0].text or None
+        return None
 
     def _collection(self, name: str, wanted: CollectionConfig) -> Collection:
         home, encoder = self._home, self.embedder.encoder
@@ -139,7 +149,9 @@ class Library:
             "homes": [str(home.config), str(home.data)],
         }
         chunking = encoder.chunking if encoder else _WITHOUT_EMBEDDER
-        return Collection(name, selection, chunking, self._config.index, self._db, self.embedder.wanted.set)
+        return Collection(
+            name, selection, chunking, self._config.index, self._db, self.reader, self.embedder.wanted.set
+        )
 
     def _named(self, names: Iterable[str] | None) -> list[Collection]:
         for name in names or ():

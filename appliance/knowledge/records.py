@@ -10,7 +10,9 @@ from sqlite3 import Connection
 from typing import Any
 
 from appliance.core.knowledge import Failure
+from appliance.documents.kinds import kind_by_name
 from appliance.knowledge.keywords import indexed
+from appliance.knowledge.reading.contents import Contents
 
 _MOST_FAILURES = 1000
 _STRETCH_CHARACTERS = 3000
@@ -70,10 +72,10 @@ def reconcile(
             _drop_chunks(db, known[path][0])
             db.execute("DELETE FROM files WHERE id = ?", (known[path][0],))
     db.executemany(
-        "INSERT INTO files (collection, path, stamp, state) VALUES (?, ?, ?, ?) "
-        "ON CONFLICT DO UPDATE SET stamp = excluded.stamp, state = excluded.state",
+        "INSERT INTO files (collection, path, stamp, state, quick) VALUES (?, ?, ?, ?, ?) "
+        "ON CONFLICT DO UPDATE SET stamp = excluded.stamp, state = excluded.state, quick = excluded.quick",
         (
-            (collection, os.fsencode(path), stamp, "pending" if stamp else "unread")
+            (collection, os.fsencode(path), stamp, "pending" if stamp else "unread", kind_by_name(path) != "picture")
             for path, stamp in sorted(listed.items())
             if path not in known or known[path][1] != stamp
         ),
@@ -82,17 +84,17 @@ def reconcile(
 
 
 def pending(db: Connection, collection: int, count: int) -> list[tuple[int, str]]:
-    """The newest first, so that a file just saved does not wait behind a first indexing."""
-    query = "SELECT id, path FROM files WHERE collection = ? AND state = 'pending' ORDER BY id DESC LIMIT ?"
+    """The newest first, so that a file just saved does not wait behind a first indexing. What needs OCR comes last."""
+    query = "SELECT id, path FROM files WHERE collection = ? AND state = 'pending' ORDER BY quick DESC, id DESC LIMIT ?"
     return [(id_, os.fsdecode(path)) for id_, path in db.execute(query, (collection, count))]
 
 
-def store(db: Connection, file: int, chunks: Iterable[Sequence[Any]] | None, cause: str | None = None) -> None:
-    """Swap a file's chunks. With none, the file failed for `cause` or, without one, is only counted."""
+def store(db: Connection, file: int, contents: Contents, more_to_read: bool = False) -> None:
+    """Swap a file's chunks."""
     collection, path = db.execute("SELECT collection, path FROM files WHERE id = ?", (file,)).fetchone()
     _drop_chunks(db, file)
     name = indexed(splitext(spelt(path))[0])
-    for stretch in _stretches(chunks or ()):
+    for stretch in _stretches(contents.chunks or ()):
         first = db.execute("SELECT coalesce(max(id), 0) + 1 FROM chunks").fetchone()[0]
         whole = "\n".join([stretch[0][4], *(chunk[3] for chunk in stretch)])
         db.execute("INSERT INTO words (rowid, name, text) VALUES (?, ?, ?)", (first, name, indexed(whole)))
@@ -101,8 +103,14 @@ def store(db: Connection, file: int, chunks: Iterable[Sequence[Any]] | None, cau
             values = (id_, file, collection, digest, heading, page, line, text, lead, first)
             db.execute("INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
             _want_vector(db, collection, digest)
-    state = "failed" if cause else "unread" if chunks is None else "indexed"
-    db.execute("UPDATE files SET state = ?, cause = ? WHERE id = ?", (state, cause, file))
+    state = "failed" if contents.cause else "unread" if contents.chunks is None else "indexed"
+    left_out = "; ".join(contents.left_out) or None
+    db.execute(
+        "UPDATE files SET state = ?, cause = ?, digest = ?, day = ?, left_out = ? WHERE id = ?",
+        (state, contents.cause, contents.digest, contents.day, left_out, file),
+    )
+    if more_to_read:
+        db.execute("UPDATE files SET state = 'pending', quick = 0 WHERE id = ?", (file,))
 
 
 def _stretches(chunks: Iterable[Sequence[Any]]) -> Iterator[list[Sequence[Any]]]:
@@ -175,12 +183,17 @@ def tally(db: Connection, collection: int) -> dict[str, Any]:
         "SELECT path, cause FROM files WHERE collection = ? AND state = 'failed' ORDER BY path LIMIT ?",
         (collection, _MOST_FAILURES),
     )
+    in_part = db.execute(
+        "SELECT path, left_out FROM files WHERE collection = ? AND left_out IS NOT NULL ORDER BY path LIMIT ?",
+        (collection, _MOST_FAILURES),
+    )
     files_left, chunks_left = left(db, collection)
     return {
         "files": states.get("indexed", 0),
         "unread": states.get("unread", 0),
         "failed": states.get("failed", 0),
         "failures": tuple(Failure(source=spelt(path), cause=cause) for path, cause in failures),
+        "left_out": tuple(Failure(source=spelt(path), cause=cause) for path, cause in in_part),
         "chunks": db.execute("SELECT count(*) FROM chunks WHERE collection = ?", (collection,)).fetchone()[0],
         "files_left": files_left,
         "chunks_left": chunks_left,

@@ -73,7 +73,7 @@ def test_only_what_should_be_is_indexed_and_failures_stop_nothing(box, shelf, tm
     os.mkfifo(shelf.folder / "pipe.txt")
     left_out = [".env", "app/.ENV.local", ".ssh/config", "private/a.txt", "x.log", "build/a.txt", ".git/config"]
     kept = ["a.txt", "build.txt", "sub/keep.tmp.md", os.fsdecode(b"caf\xe9.txt")]
-    others = {"photo.JPG": "walnut", "scan.pdf": samples.pdf(""), "bad.docx": "walnut", "big.txt": "walnut " * 200_000}
+    others = {"film.MP4": "walnut", "scan.pdf": samples.pdf(""), "bad.docx": "walnut", "big.txt": "walnut " * 200_000}
     ignores = {".gitignore": "\ufeffbuild/\r\n*.tmp.md\r\n!\r\n", "sub/.ignore": "!keep.*", "sub/a.tmp.md": "walnut"}
     status = shelf.sync(dict.fromkeys(left_out + kept, "walnut") | others | ignores)
     assert sorted(shelf.sources("walnut")) == ["a.txt", "build.txt", "caf\\xe9.txt", "sub/keep.tmp.md"]

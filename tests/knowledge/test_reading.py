@@ -1,6 +1,7 @@
 import pytest
 
-from appliance.documents.extraction import UnreadableError, extract
+from appliance.core.documents import UnreadableError
+from appliance.documents.extraction import extract
 from appliance.knowledge.reading.chunks import Chunker
 from tests.knowledge import samples
 from tests.real_models import small_embedder
@@ -48,7 +49,6 @@ def test_text_reads_the_same_however_it_was_saved(encoding):
         ("a.docx", samples.docx("a", "b")[:200], "damaged"),
         ("a.xlsx", b"\xd0\xcf\x11\xe0" + bytes(600), "encrypted"),
         ("a.txt", bytes(range(256)), "damaged"),
-        ("server", b"-----BEGIN OPENSSH PRIVATE KEY-----\n" + b"A" * 70, "secret"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

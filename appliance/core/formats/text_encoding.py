@@ -6,40 +6,44 @@ from bisect import bisect_right
 from dataclasses import dataclass, replace
 from typing import Self
 
-import charset_normalizer
-
-from appliance.core.tool import ToolError
+import chardet
 
 _BOM = "\ufeff"
 _LINE_END = r"(?:\r\n|\r(?!\n)|\n)"
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252", "latin_1"]
+_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
+_ENCODINGS = [
+    *("utf-16", "utf-16-le", "utf-16-be", "gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"),
+]
+_OTHER_LATIN = ("cp1250", "cp1254")
+_CONVINCING = 0.06
+"""A few accented letters fit every Latin code page about as badly. Windows-1252 is then by far the likeliest."""
 
 
 @dataclass(frozen=True)
 class SavedText:
     raw: str = ""
-    """With its own line ends, and without its byte-order mark."""
+    """With its own line ends and any stray bytes, and without its byte-order mark."""
     codec: str = "utf_8"
     bom: str = ""
 
     @classmethod
     def decode(cls, content: bytes) -> Self | None:
         """None if the content is not text."""
-        guess = charset_normalizer.from_bytes(
-            content, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False
-        )
-        codec = min((name for match in guess for name in match.could_be_from_charset), key=_ENCODINGS.index, default="")
-        if not codec:
+        codec = _codec(content)
+        try:
+            text = content.decode(codec, errors="surrogateescape")
+        except UnicodeDecodeError:
             return None
-        # Python's plain UTF-16 would write a big-endian file back the other way round.
-        wide = "utf_16_be" if content.startswith(codecs.BOM_UTF16_BE) else "utf_16_le"
-        codec = {"ascii": "utf_8", "utf_16": wide}.get(codec, codec)
-        text = content.decode(codec, errors="surrogateescape")
-        return None if "\0" in text else cls(text.removeprefix(_BOM), codec, _BOM * text.startswith(_BOM))
+        # What could not be written back as it was is not taken for text.
+        if "\0" in text or (codec != "utf_8" and text.encode(codec, errors="surrogateescape") != content):
+            return None
+        return cls(text.removeprefix(_BOM), codec, _BOM if text.startswith(_BOM) else "")
 
     @property
     def text(self) -> str:
-        return re.sub(r"\r\n?", "\n", self.raw)
+        return re.sub(r"\r\n?", "\n", _STRAY_BYTE.sub("\ufffd", self.raw))
 
     @property
     def line_end(self) -> str:
@@ -65,8 +69,10 @@ class SavedText:
 
     def encode(self) -> bytes:
         try:
-            return (self.bom + self.raw).encode(self.codec)
+            return (self.bom + self.raw).encode(self.codec, errors="surrogateescape")
         except UnicodeEncodeError as error:
+            from appliance.core.tool import ToolError  # Not above, since it would slow each start of the reader.
+
             character = error.object[error.start]
             raise ToolError(
                 f"The file is in {self.codec}, which has no {character!r}. Use another character."
@@ -74,3 +80,19 @@ class SavedText:
 
     def _with_line_ends(self, text: str) -> str:
         return text.replace("\r\n", "\n").replace("\n", self.line_end)
+
+
+def _codec(content: bytes) -> str:
+    # No detector allows UTF-8 a single stray byte, so one is asked only if stray bytes are the rule.
+    sound = content.decode(errors="ignore")
+    stray = len(content) - len(sound.encode())
+    beyond_ascii = len(sound) - len(sound.encode("ascii", errors="ignore"))
+    if stray <= beyond_ascii and b"\0" not in content and not content.startswith(_WIDE_MARKS):
+        return "utf_8"
+    guess = chardet.detect(content, include_encodings=_ENCODINGS, compat_names=False, max_bytes=2**22)
+    name = guess["encoding"]
+    if name in _OTHER_LATIN and guess["confidence"] < _CONVINCING:
+        return "cp1252"
+    # Python's plain UTF-16 would write a big-endian file back the other way round.
+    wide = "utf_16_be" if content.startswith(codecs.BOM_UTF16_BE) else "utf_16_le"
+    return wide if name == "utf-16" else name or "cp1252"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from semantic_text_splitter import TextSplitter
 from tokenizers import Tokenizer
 
-from appliance.documents.extraction import Document
+from appliance.core.documents import Document
 
 MOST_TOKENS = 256
 _CHARACTERS_A_TOKEN = 4

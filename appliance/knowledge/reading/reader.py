@@ -1,24 +1,28 @@
-"""The process that lists and reads one collection's files."""
+"""The process that lists and opens one collection's files, and cuts text into chunks. It parses no document."""
 
+import base64
+import hashlib
 import os
 import resource
 import stat
 import time
 from collections.abc import Iterator
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from appliance.core.documents import Document, UnreadableError
+from appliance.documents.kinds import extension, kind_of
+from appliance.knowledge.reading.private_keys import refuse_private_key
 from appliance.knowledge.reading.walking import Filter, Walk
 from appliance.knowledge.worker import serve
 
 if TYPE_CHECKING:
-    from appliance.documents.extraction import Document
     from appliance.knowledge.reading.chunks import Chunker
 
 _MB = 2**20
 _BATCH_SECONDS = 0.2
-_MOST_CHARACTERS = 50_000_000
 _NETWORK = ("nfs", "cifs", "smb", "9p", "fuse.", "ceph", "afs", "davfs", "virtiofs", "glusterfs", "lustre", "vboxsf")
 
 
@@ -62,40 +66,57 @@ class Reader:
         paths = {folder: f"{self._filter.root}/{folder}" for folder in folders}
         return [folder for folder, path in paths.items() if os.path.isdir(path) and not os.listdir(path)]
 
-    def chunks(self, path: str) -> list[Any] | None:
-        document = self._document(path)
-        return list(self._chunker.chunks(document)) if document else None
+    def chunks(self, path: str) -> dict[str, Any]:
+        """A text file's chunks, or a document's content for the sandbox."""
+        content, about = self._open(path)
+        if kind_of(path, content):
+            return about | {"content": base64.b64encode(content).decode()}
+        try:
+            return about | {"chunks": list(self._chunker.chunks(_plain(content, path)))}
+        except UnreadableError as error:
+            is_only_counted = error.cause == "damaged" and not extension(path)
+            return about | {"cause": None if is_only_counted else str(error)}
 
-    def text(self, path: str) -> str | None:
-        document = self._document(path)
-        return document.text if document else None
+    def text(self, path: str) -> dict[str, Any]:
+        content, about = self._open(path)
+        if kind_of(path, content):
+            return about | {"content": base64.b64encode(content).decode()}
+        return about | {"text": _plain(content, path).text}
 
-    def _document(self, path: str) -> "Document | None":
-        # Imported here, so that finding nothing changed takes no time.
-        from appliance.documents.extraction import UnreadableError, extract
+    def cut(self, document: dict[str, Any]) -> list[Any]:
+        refuse_private_key(document["text"])
+        return list(self._chunker.chunks(Document(**document)))
 
-        full = f"{self._filter.root}/{path}"
+    def _open(self, path: str) -> tuple[bytes, dict[str, Any]]:
+        full, most = f"{self._filter.root}/{path}", self._file_mb * _MB
         try:
             with open(os.open(full, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
                 status = os.fstat(file.fileno())
                 if not stat.S_ISREG(status.st_mode) or os.readlink(f"/proc/self/fd/{file.fileno()}") != full:
-                    raise UnreadableError("unreadable: it was replaced by something that is not a plain file")
-                if status.st_size > self._file_mb * _MB:
-                    raise UnreadableError(f"too large: it is over the limit of {self._file_mb} MB (index.file_mb)")
-                document = extract(file.read(self._file_mb * _MB), path)
+                    raise UnreadableError("unreadable", "it was replaced by something that is not a plain file")
+                if status.st_size > most:
+                    raise UnreadableError("too large", f"it is over the limit of {self._file_mb} MB (index.file_mb)")
+                content = file.read(min(status.st_size + _MB, most))
         except OSError as error:
-            raise UnreadableError(f"unreadable: {error.strerror}") from None
-        except MemoryError:
-            raise UnreadableError("too large: reading it passed the limit on memory (index.memory_mb)") from None
-        if document and len(document.text) > _MOST_CHARACTERS:
-            raise UnreadableError(f"too large: it holds over {_MOST_CHARACTERS:,} characters")
-        return document
+            raise UnreadableError("unreadable", str(error.strerror)) from None
+        return content, {"digest": hashlib.sha256(content).hexdigest(), "day": str(date.fromtimestamp(status.st_mtime))}
 
     @cached_property
     def _chunker(self) -> "Chunker":
         from appliance.knowledge.reading.chunks import Chunker
 
         return Chunker(**self._chunking)
+
+
+def _plain(content: bytes, path: str) -> Document:
+    from appliance.documents.plain_text import read_text  # Here, so that finding nothing changed takes no time.
+
+    try:
+        document = read_text(content, path)
+    except MemoryError:
+        raise UnreadableError("too large", "reading it passed the limit on memory (index.memory_mb)") from None
+    refuse_private_key(document.text)
+    return document
 
 
 def _on_network(root: str) -> bool:

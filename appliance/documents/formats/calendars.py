@@ -1,0 +1,66 @@
+"""A calendar's events and tasks, with dates as people write them."""
+
+from collections.abc import Iterator
+from datetime import date, datetime, timedelta
+from typing import Any
+
+import icalendar
+
+from appliance.core.documents import Document
+from appliance.documents.composer import Composer
+from appliance.documents.plain_text import decode
+from appliance.documents.reading import Reading
+
+_LABELS = {
+    "DTSTART": "Starts",
+    "DTEND": "Ends",
+    "DURATION": "Lasts",
+    "DUE": "Due",
+    "RRULE": "Repeats",
+    "RDATE": "Also on",
+    "EXDATE": "Except on",
+    "RECURRENCE-ID": "In place of",
+    "STATUS": "Status",
+    "LOCATION": "Place",
+    "ORGANIZER": "Organiser",
+    "ATTENDEE": "With",
+    "CATEGORIES": "Categories",
+    "URL": "Link",
+    "DESCRIPTION": "Notes",
+}
+
+
+def read_calendar(content: bytes, reading: Reading) -> Document:
+    composer = Composer()
+    for calendar in icalendar.Calendar.from_ical(decode(content).strip().encode(), multiple=True):
+        for entry in calendar.walk():
+            if entry.name in ("VEVENT", "VTODO", "VJOURNAL"):
+                title = str(entry.get("SUMMARY") or "(no title)")
+                composer.heading(1, title)
+                composer.add("\n".join(_lines(entry)))
+                if entry.errors or "ATTACH" in entry:
+                    composer.leave_out(f"{title}: {'a line that is not valid' if entry.errors else 'its attachment'}")
+    return composer.document()
+
+
+def _lines(entry: Any) -> Iterator[str]:
+    invalid = {name for name, _ in entry.errors}
+    for name, label in _LABELS.items():
+        if name in entry and name not in invalid:
+            values = entry[name] if isinstance(entry[name], list) else [entry[name]]
+            yield f"{label}: {', '.join(_spelt(value, name) for value in values)}"
+
+
+def _spelt(value: Any, name: str) -> str:
+    if name in ("RDATE", "EXDATE"):
+        return ", ".join(_spelt(each, "") for each in value.dts)
+    if isinstance(value, str):
+        person = getattr(value, "params", {}).get("CN", "")
+        return f"{person} {value.removeprefix('mailto:')}".strip()
+    moment = getattr(value, "dt", None)
+    if isinstance(moment, datetime):
+        return f"{moment:%A %Y-%m-%d %H:%M} {moment.tzinfo or ''}".strip()
+    if isinstance(moment, date):
+        # An event of whole days is recorded as ending on the day after its last.
+        return f"{moment - timedelta(days=1) if name == 'DTEND' else moment:%A %Y-%m-%d}"
+    return str(moment) if moment is not None else str(value.to_ical().decode())

@@ -1,0 +1,99 @@
+"""The kinds that Kreuzberg reads: slides, web pages, books, RTF, and Office's older formats."""
+
+import re
+from itertools import pairwise
+from typing import Any
+
+import kreuzberg
+
+from appliance.core.documents import Document, UnreadableError
+from appliance.documents.composer import Composer, check_length, clean
+from appliance.documents.formats import zipped
+from appliance.documents.kinds import kind_by_name
+from appliance.documents.plain_text import decode, markdown_headings
+from appliance.documents.reading import Reading, check_pages
+
+_SLIDES = "application/vnd.openxmlformats-officedocument.presentationml.presentation"
+_CHARSET = re.compile(r"<meta[^<>]{0,200}charset[^<>]{0,100}>|<\?xml[^<>]{0,100}>", re.IGNORECASE)
+_METADATA = re.compile(r"\A---\n(?:[\w:.-]+: .*\n)+---\n")
+_ESCAPE = re.compile(r"\\([!-/:-@\[-`{}~])")
+_INLINE_PICTURE = re.compile(r"\(data:[^()\s]{100,}\)")
+
+
+def read_html(content: bytes, reading: Reading) -> Document:
+    return from_html(decode(content))
+
+
+def from_html(source: str) -> Document:
+    return _as_markdown(_CHARSET.sub("", source).encode(errors="replace"), "text/html")
+
+
+def read_rtf(content: bytes, reading: Reading) -> Document:
+    return _without_pictures(_as_markdown(content, "application/rtf"), content.count(b"\\pict"))
+
+
+def read_epub(content: bytes, reading: Reading) -> Document:
+    with zipped.open_archive(content) as archive:
+        pictures = sum(kind_by_name(name) == "picture" for name in archive.namelist())
+    return _without_pictures(_as_markdown(content, "application/epub+zip"), pictures - 1)  # One is the cover.
+
+
+def read_old_word(content: bytes, reading: Reading) -> Document:
+    return _old_office(content, "application/msword", "its pictures, if it has any; saved as .docx they are read")
+
+
+def read_old_slides(content: bytes, reading: Reading) -> Document:
+    remark = "its pictures, if it has any; saved as .pptx they are read"
+    return _old_office(content, "application/vnd.ms-powerpoint", remark)
+
+
+def read_outlook(content: bytes, reading: Reading) -> Document:
+    remark = "its attachments, if it has any; saved as .eml they are read"
+    return _old_office(content, "application/vnd.ms-outlook", remark)
+
+
+def read_slides(content: bytes, reading: Reading) -> Document:
+    composer = Composer()
+    with zipped.open_archive(content) as archive:
+        check_pages(len(zipped.named(archive, r"ppt/slides/[^/]+\.xml")))
+        # As Markdown the speaker's notes would be lost.
+        result = _convert(content, _SLIDES, "plain")
+        text, slides = result.content.encode(), (result.metadata.get("pages") or {}).get("boundaries") or []
+        starts = [0, *(slide["byte_start"] for slide in slides[1:]), len(text)]
+        for at, (start, end) in enumerate(pairwise(starts)):
+            if slides:
+                composer.page(slides[at]["page_number"])
+            composer.add(text[start:end].decode(errors="ignore"))
+        zipped.add_drawings(archive, composer, reading)
+    return composer.document()
+
+
+def _old_office(content: bytes, media_type: str, remark: str) -> Document:
+    composer = Composer()
+    composer.add(_convert(content, media_type, "plain").content)
+    composer.leave_out(remark)
+    return composer.document()
+
+
+def _without_pictures(document: Document, count: int) -> Document:
+    remarks = [f"pictures, of which it has {count}"] if count > 0 else []
+    return Document(document.text, document.headings, left_out=remarks)
+
+
+def _as_markdown(content: bytes, media_type: str) -> Document:
+    """Unlike Kreuzberg's plain text, this shows which cells of a table are empty."""
+    text = _convert(content, media_type, "markdown").content
+    check_length(len(text))
+    text = _METADATA.sub(lambda found: "\n".join(re.findall(r"(?m)^title: (.*)", found[0])) + "\n", text)
+    text = clean(_ESCAPE.sub(r"\1", _INLINE_PICTURE.sub("()", text))).strip()
+    return Document(text, list(markdown_headings(text)))
+
+
+def _convert(content: bytes, media_type: str, output_format: str) -> Any:
+    options = kreuzberg.ExtractionConfig(  # type: ignore[call-arg]
+        use_cache=False, disable_ocr=True, output_format=output_format, pages=kreuzberg.PageConfig(extract_pages=True)
+    )
+    try:
+        return kreuzberg.extract_bytes_sync(content, media_type, config=options)
+    except kreuzberg.KreuzbergError as error:
+        raise UnreadableError("damaged", str(error).removeprefix(f"{type(error).__name__}: ")[:200]) from None

@@ -1,0 +1,165 @@
+"""The daemon's side of the one reader: it hands bytes to the sandbox, and remembers what came back."""
+
+import asyncio
+import hashlib
+import json
+import math
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from appliance.core.config.knowledge import IndexConfig
+from appliance.core.documents import Cause, Document, UnreadableError
+from appliance.core.stage import Outcome
+from appliance.core.value import Value
+from appliance.documents.cache import Cache
+from appliance.documents.kinds import extension, kind_of
+
+VERSION = 1
+"""Raise it when the same file would now give another text."""
+_JOBS = "appliance.documents.jobs"
+_SIDE_BY_SIDE = 3
+_PRUNE_SECONDS = 86_400
+_OCR_SHARE = 0.5
+"""Of the time for a file, after which no further picture is begun."""
+_JPEG = b"\xff\xd8"
+
+Sandbox = Callable[[str, Sequence[str], bytes, float, Path | None], Awaitable[Outcome]]
+
+
+class _Answer(Value):
+    """Checked, since the process that wrote it has parsed a stranger's file."""
+
+    document: Document | None = None
+    cause: Cause = "damaged"
+    detail: str = ""
+
+    @property
+    def result(self) -> Document | UnreadableError:
+        return self.document or UnreadableError(self.cause, self.detail)
+
+
+@dataclass
+class _File:
+    name: str
+    content: bytes
+    key: str = ""
+    result: Document | UnreadableError | None = None
+
+
+class SandboxedReader:
+    """Implements `Reader`."""
+
+    def __init__(self, sandbox: Sandbox, cache: Path, config: IndexConfig) -> None:
+        self._sandbox, self._cache, self._config = sandbox, Cache(cache), config
+        self._turns = asyncio.Semaphore(_SIDE_BY_SIDE)
+
+    @property
+    def most_bytes(self) -> int:
+        return self._config.file_mb * 2**20
+
+    async def read(self, name: str, content: bytes) -> Document:
+        (result,) = await self.read_all([(name, content)])
+        assert result is not None
+        if isinstance(result, UnreadableError):
+            raise result
+        return result
+
+    async def read_all(
+        self, files: Sequence[tuple[str, bytes]], seconds: float | None = None, background: bool = False
+    ) -> list[Document | UnreadableError | None]:
+        deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+        every = await asyncio.to_thread(lambda: [self._look_up(name, content) for name, content in files])
+        waiting = [file for file in every if file.result is None or _is_unfinished(file.result)]
+        while waiting and (left := deadline - time.monotonic()) > 0:
+            # The index reads one batch at a time for each collection, and must not keep a person waiting.
+            async with nullcontext() if background else self._turns:
+                settled = await self._read_some(waiting, left, background)
+            waiting = waiting[settled:]
+        return [file.result for file in every]
+
+    async def picture(self, content: bytes) -> bytes:
+        if len(content) > self.most_bytes:
+            raise too_large(self._config.file_mb)
+        outcome = await self.run(_JOBS, ["picture"], content, self._config.file_seconds)
+        if outcome.exit_code == 0 and outcome.stdout.startswith(_JPEG):
+            return outcome.stdout
+        answer = _parsed(outcome.stdout)
+        raise UnreadableError(answer.cause, answer.detail) if answer else self._failure(outcome)
+
+    async def run(self, module: str, arguments: Sequence[str], stdin: bytes, seconds: float, folder: Path | None = None) -> Outcome:
+        async with self._turns:
+            return await self._sandbox(module, arguments, stdin, seconds, folder)
+
+    async def keep_pruning(self) -> None:
+        while True:
+            await asyncio.to_thread(self._cache.prune)
+            await asyncio.sleep(_PRUNE_SECONDS)
+
+    def _look_up(self, name: str, content: bytes) -> _File:
+        if len(content) > self.most_bytes:
+            return _File(name, b"", result=too_large(self._config.file_mb))
+        digest = hashlib.sha256(f"{VERSION} {kind_of(name, content) or extension(name)!r}\n".encode())
+        digest.update(content)
+        answer = _parsed(self._cache.get(digest.hexdigest()) or b"")
+        return _File(name, content, digest.hexdigest(), answer.result if answer else None)
+
+    async def _read_some(self, files: list[_File], seconds: float, background: bool) -> int:
+        """Settle at least the first of the files, in one process, and say how many."""
+        limit = self._config.file_seconds
+        order = {
+            "seconds": min(seconds, limit * _OCR_SHARE),
+            "background": background,
+            "files": [{"name": file.name, "size": len(file.content), "scans": _scans(file)} for file in files],
+        }
+        stdin = await asyncio.to_thread(b"".join, [json.dumps(order).encode(), b"\n", *(f.content for f in files)])
+        outcome = await self._sandbox(_JOBS, ["read"], stdin, limit, None)
+        if settled := await asyncio.to_thread(self._keep, files, outcome.stdout):
+            return settled
+        # Only the first file had the process to itself, so only it can be blamed. With other limits it may be read.
+        files[0].result = self._failure(outcome)
+        return 1
+
+    def _keep(self, files: list[_File], printed: bytes) -> int:
+        settled = 0
+        for file, line in zip(files, printed.split(b"\n"), strict=False):
+            if (answer := _parsed(line)) is None:
+                break
+            file.result = answer.result
+            if answer.cause != "too large":
+                self._cache.put(file.key, line)
+            settled += 1
+        return settled
+
+    def _failure(self, outcome: Outcome) -> UnreadableError:
+        if outcome.limit == "time":
+            seconds = self._config.file_seconds
+            return UnreadableError("too slow", f"it was not read within {seconds:g} s (index.file_seconds)")
+        if outcome.limit == "memory":
+            return UnreadableError("too large", "reading it passed the limit on memory (index.memory_mb)")
+        if outcome.limit:
+            return UnreadableError("too large", f"reading it passed the limit on {outcome.limit}")
+        last_words = outcome.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
+        return UnreadableError("unreadable", f"the reader ended with {outcome.exit_code} {last_words}".strip())
+
+
+def too_large(file_mb: int) -> UnreadableError:
+    return UnreadableError("too large", f"it is over the limit of {file_mb} MB (index.file_mb)")
+
+
+def _parsed(line: bytes) -> _Answer | None:
+    with suppress(ValidationError):
+        return _Answer.model_validate_json(line)
+    return None
+
+
+def _is_unfinished(result: Document | UnreadableError) -> bool:
+    return isinstance(result, Document) and result.unfinished
+
+
+def _scans(file: _File) -> list[tuple[str, int]]:
+    return file.result.scans if isinstance(file.result, Document) else []
