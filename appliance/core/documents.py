@@ -72,5 +72,7 @@ class Reader(Protocol):
     async def picture(self, content: bytes) -> bytes:
         """Any photo as an upright JPEG of a size that a model can take. Raises `UnreadableError`."""
 
-    async def run(self, module: str, arguments: Sequence[str], stdin: bytes, seconds: float, folder: Path | None = None) -> "Outcome":
+    async def run(
+        self, module: str, arguments: Sequence[str], stdin: bytes, seconds: float, folder: Path | None = None
+    ) -> "Outcome":
         """Run one of the appliance's own modules in such a sandbox. It starts in `folder`, and may write there."""

@@ -91,7 +91,9 @@ class SandboxedReader:
         answer = _parsed(outcome.stdout)
         raise UnreadableError(answer.cause, answer.detail) if answer else self._failure(outcome)
 
-    async def run(self, module: str, arguments: Sequence[str], stdin: bytes, seconds: float, folder: Path | None = None) -> Outcome:
+    async def run(
+        self, module: str, arguments: Sequence[str], stdin: bytes, seconds: float, folder: Path | None = None
+    ) -> Outcome:
         async with self._turns:
             return await self._sandbox(module, arguments, stdin, seconds, folder)
 

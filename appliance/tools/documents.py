@@ -1,6 +1,5 @@
 """Documents, for the file tools. The stage's sandbox fetches the bytes, and the reader's makes text of them."""
 
-import asyncio
 import re
 from dataclasses import dataclass
 
@@ -41,12 +40,12 @@ def document_kind(path: str, start: bytes) -> str | None:
     return kind if kind in SAVED_AS_TEXT and SAVED_AS_TEXT[kind].match(saved.text) else None
 
 
-async def show(path: str, content: bytes, context: ToolContext, with_picture: bool = False) -> Shown:
+async def show(path: str, content: bytes, context: ToolContext) -> Shown:
     """`content` is what `file_access.load` gave, which may be only the start of the file."""
     kind, images = kind_of(path, content), tuple[Image, ...]()
     content = await _whole(path, content, context)
     try:
-        if with_picture and kind == "picture":
+        if context.vision and kind == "picture":
             images = (Image.of("image/jpeg", await context.reader.picture(content)),)
         document = await context.reader.read(path, content)
     except (UnreadableError, SandboxError) as error:
@@ -79,14 +78,14 @@ def notes_on(document: Document) -> list[str]:
     return [*notes, _FROM_OCR] if document.from_ocr else notes
 
 
-async def refuse_text(path: str, before: bytes | None, text: str, append: bool = False) -> None:
+def refuse_text(path: str, before: bytes | None, text: str, in_part: bool = False) -> None:
     """Raise if to write this text would destroy a document, or make a file that its program cannot open."""
-    kind = await asyncio.to_thread(document_kind, path, before) if before else kind_by_name(path)
+    kind = document_kind(path, before) if before else kind_by_name(path)
     if kind is None or kind == "HTML":
         return
     named = _NAMES.get(kind) or f"{'an' if kind[0] in 'oO' or kind == 'EPUB' else 'a'} {kind} file"
     if kind in SAVED_AS_TEXT:
-        if not before or append or SAVED_AS_TEXT[kind].match(text.removeprefix("\ufeff")):
+        if not before or in_part or SAVED_AS_TEXT[kind].match(text.removeprefix("\ufeff")):
             return
         raise ToolError(f"{path} is {named}, and this text is not in that format. It is unchanged. Use another name.")
     if not before and re.match(r"%PDF-\d", text):

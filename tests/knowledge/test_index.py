@@ -8,7 +8,7 @@ import pytest
 
 from appliance.core.errors import NotFoundError, UsageError
 from tests.box import until
-from tests.knowledge import samples
+from tests.documents import samples
 
 
 def readers():

@@ -3,7 +3,7 @@ import pytest
 from appliance.core.documents import UnreadableError
 from appliance.documents.extraction import extract
 from appliance.knowledge.reading.chunks import Chunker
-from tests.knowledge import samples
+from tests.documents import samples
 from tests.real_models import small_embedder
 
 SAID = "L'été, la chaudière est éteinte."

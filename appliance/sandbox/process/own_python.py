@@ -30,16 +30,22 @@ class OwnPython:
     def __init__(self, home: Home, memory_mb: int) -> None:
         self._home, self._memory_bytes = home, memory_mb * _MB
 
-    async def __call__(self, module: str, arguments: Sequence[str], stdin: bytes, seconds: float, folder: Path | None) -> Outcome:
+    async def __call__(
+        self, module: str, arguments: Sequence[str], stdin: bytes, seconds: float, folder: Path | None
+    ) -> Outcome:
         """`folder` is for scratch files that are too large for memory. Cancelling kills the process."""
         cancel, thread = threading.Event(), ThreadPoolExecutor(1)
         try:
-            return await asyncio.wrap_future(thread.submit(self._run, [module, *arguments], stdin, seconds, folder, cancel))
+            return await asyncio.wrap_future(
+                thread.submit(self._run, [module, *arguments], stdin, seconds, folder, cancel)
+            )
         finally:
             cancel.set()
             thread.shutdown(wait=False)
 
-    def _run(self, words: list[str], stdin: bytes, seconds: float, folder: Path | None, cancel: threading.Event) -> Outcome:
+    def _run(
+        self, words: list[str], stdin: bytes, seconds: float, folder: Path | None, cancel: threading.Event
+    ) -> Outcome:
         python = Path(sys.base_prefix, "bin", f"python3.{sys.version_info.minor}").resolve()
         command = Command([str(python), "-S", "-P", "-m", *words], stdin=stdin, merge_output=False)
         limits = Limits(seconds, _OUTPUT_BYTES, self._memory_bytes, _THREADS, self._memory_bytes)

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from email.message import EmailMessage
 
 _OFFICE = "http://schemas.openxmlformats.org"
 _RELATION = f"{_OFFICE}/officeDocument/2006/relationships"
@@ -89,3 +90,12 @@ def epub(heading, text):
             "a.xhtml": f"<html><body><h1>{heading}</h1><p>{text}</p></body></html>",
         }
     )
+
+
+def mail(body, attachments=None, subject="Hello"):
+    message = EmailMessage()
+    message["From"], message["Subject"], message["Date"] = "a@b.example", subject, "Tue, 03 Mar 2026 09:00:00 +0000"
+    message.set_content(body)
+    for name, content in (attachments or {}).items():
+        message.add_attachment(content, maintype="application", subtype="octet-stream", filename=name)
+    return message.as_bytes()
