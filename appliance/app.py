@@ -24,6 +24,7 @@ from appliance.core.knowledge import Passage, Skill
 from appliance.core.run import Settings
 from appliance.core.tool import Tool
 from appliance.core.value import JsonObject
+from appliance.documents.reader import SandboxedReader
 from appliance.inference.models import ModelSet
 from appliance.knowledge.library import Library
 from appliance.knowledge.memory.folder import Memory
@@ -35,6 +36,7 @@ from appliance.runs.service import Runs
 from appliance.runs.toolset import Toolset
 from appliance.sandbox.mounts import environments
 from appliance.sandbox.process.mcp_server import sandboxed
+from appliance.sandbox.process.own_python import OwnPython
 from appliance.sandbox.stages import StageFolder
 from appliance.schedule.notifications import attending, result_of, tell
 from appliance.schedule.sd_notify import Supervisor
@@ -86,6 +88,7 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         keys = Keys(db)
         keys.ensure_owner(home.owner_key)
 
+        reader = SandboxedReader(OwnPython(home, config.index.memory_mb), home.document_cache, config.index)
         models = ModelSet(home, config, Tallies(db, writer))
         stack.push_async_callback(models.close)
         if not for_the_duration:
@@ -94,7 +97,7 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         live.follow(models.reconfigure)
         stages = StageFolder(home, config.sandbox, _HostPrograms(home, live))
         live.follow(stages.reconfigure)
-        library = Library(home, config, partial(_hidden, live), partial(_computing, models))
+        library = Library(home, config, reader, partial(_hidden, live), partial(_computing, models))
         stack.push_async_callback(library.close)
         await library.start()
         memory, connectors = Memory(home.memory), ConfiguredConnectors(config, partial(_mcp_command, home, live))
@@ -119,6 +122,7 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         chores: dict[str, Callable[[], Awaitable[None]]] = {
             "following config.toml": watch.keep_watching,
             "deleting old runs": partial(keep_pruning, runs),
+            "pruning the cache of documents": reader.keep_pruning,
             "resuming interrupted runs": runs.keep_resuming,
             "following the network's interfaces": listeners.follow,
             "watching the pools of servers": models.watch_pools,

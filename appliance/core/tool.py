@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 from posixpath import normpath
 
 from appliance.core.chat import Image, ToolSpec
+from appliance.core.documents import Reader
 from appliance.core.knowledge import Passage
 from appliance.core.stage import Stage
 from appliance.core.value import JsonObject
@@ -16,6 +17,7 @@ class ToolContext:
     """All that a tool may touch."""
 
     stage: Stage
+    reader: Reader
     workspace: Path
     read_only: bool
     seen: Mapping[str, str]

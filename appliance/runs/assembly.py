@@ -172,4 +172,5 @@ class Services:
         # `plan` asks about no command, so a reader must not be a way round a `manual` run above it.
         manual = not settings.call and any(each.state.asked.settings.mode == "manual" for each in journal.lineage)
         policy = Policy(self.config.permissions, settings.model_copy(update={"mode": "manual"}) if manual else settings)
-        return children, Gate(journal, stage, tools, policy, hooks, truncator, aids, vision), hooks
+        reader = self.toolset.documents.reader
+        return children, Gate(journal, stage, tools, policy, hooks, truncator, reader, aids, vision), hooks

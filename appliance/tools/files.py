@@ -8,13 +8,13 @@ from appliance.core.formats.text_encoding import SavedText
 from appliance.core.stage import Command
 from appliance.core.tool import FilePage, Result, ToolContext, ToolError, relative_path
 from appliance.core.value import Value
-from appliance.tools import file_access, near_text
+from appliance.tools import documents, file_access, near_text
 from appliance.tools.builtin import tool
 from appliance.tools.short_diff import short_diff
 
 
 class _Read(Value):
-    """Read a file. A long one comes a page at a time."""
+    """Read a file: text, PDF, Office, mail, scan or photo. A long one comes a page at a time."""
 
     path: str
     offset: int = Field(1, description="First line")
@@ -32,10 +32,11 @@ async def read_file(call: _Read, context: ToolContext) -> Result:
     content = await file_access.load(path, context)
     if content is None:
         raise await file_access.missing_with_hint(path, context)
-    if len(content) > file_access.MAX_BYTES:
+    document = await documents.show(path, content, context) if documents.document_kind(path, content) else None
+    if len(content) > file_access.MAX_BYTES and not document:
         lines, total = await _lines_of_large_file(path, first, context), None
     else:
-        lines = _lines(file_access.as_text(path, content).text)
+        lines = _lines(document.text if document else file_access.as_text(path, content).text)
         lines, total = lines[first - 1 :], len(lines)
     if not lines:
         raise ToolError(f"{path} has only {total} lines. Use a smaller offset.")
@@ -46,6 +47,8 @@ async def read_file(call: _Read, context: ToolContext) -> Result:
     if more:
         whole = total or "a very large file"
         text += f"\n[Lines {first}-{last} of {whole}. Read on with offset {last + 1}, or search with grep.]"
+    if document:
+        text = "\n".join([text, *document.notes])
     digest = file_access.digest(content)
     known = context.lines_known.get(path, 0) if context.seen.get(path) == digest else 0
     return Result(
@@ -54,6 +57,7 @@ async def read_file(call: _Read, context: ToolContext) -> Result:
         lines_known={path: max(known, last)} if first <= known + 1 else {},
         empty=not content,
         data=FilePage(tuple(page), more),
+        images=document.images if document else (),
     )
 
 
@@ -121,6 +125,7 @@ async def write_file(call: _Write, context: ToolContext) -> Result:
     if call.path.endswith("/"):
         raise ToolError(f"{call.path} names a folder. Give a file's path; its folders are made as needed.")
     loaded, before = time.time(), await _load_unchanged(path, context)
+    documents.refuse_text(path, before, call.content, call.append)
     if call.append:
         saved = file_access.as_text(path, before) if before else SavedText()
         separator = saved.line_end if saved.raw and not saved.raw.endswith(("\n", "\r")) else ""
@@ -177,6 +182,7 @@ async def edit_file(call: _Edit, context: ToolContext) -> Result:
     loaded, before = time.time(), await _load_unchanged(path, context)
     if before is None:
         raise await file_access.missing_with_hint(path, context)
+    documents.refuse_text(path, before, call.new, in_part=True)
     saved = file_access.as_text(path, before)
     edited, count = saved.replacing(call.old, call.new, near=call.line)
     if count == 0:

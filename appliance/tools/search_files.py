@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import partial
 from importlib.resources import files
 from posixpath import dirname
 
@@ -14,6 +15,7 @@ from appliance.core.stage import Command
 from appliance.core.tool import Listing, Match, Matches, Result, ToolContext, ToolError, relative_path
 from appliance.core.value import Value
 from appliance.tools.builtin import tool
+from appliance.tools.document_search import DocumentSearch
 
 _MOST_LISTED = 200
 _MOST_BYTES = 1024 * 1024
@@ -166,6 +168,10 @@ async def grep(call: _Grep, context: ToolContext) -> Result:
     if glob:
         wanted = set(_matching({match.path for match in matches}, glob, operand))
         matches = tuple(match for match in matches if match.path in wanted)
+    matcher = partial(_matching, glob=glob, folder=operand) if glob else list
+    documents = DocumentSearch(pattern, around, context)
+    await documents.search(operand, _NOT_ENTERED, matcher)
+    matches = documents.merged(matches, call.names_only)
     lines = [match.path if call.names_only else _spell(match, call.pattern) for match in matches]
     problems = [line for line in outcome.stderr.decode(errors="replace").splitlines() if "denied" not in line]
     if outcome.limit:
@@ -173,7 +179,11 @@ async def grep(call: _Grep, context: ToolContext) -> Result:
     if problems and not lines:
         raise ToolError(f"{problems[0]}. Correct the pattern or the path.")
     nothing = "No line matches. The text may use other words: try a shorter pattern, or read the file."
-    return Result("\n".join(lines) or nothing, empty=not lines, data=Matches(matches))
+    return Result(
+        "\n".join([*(lines or [nothing]), *documents.notes]),
+        empty=not lines and not documents.notes,
+        data=Matches(matches),
+    )
 
 
 def _matches(printed: str, names_only: bool) -> tuple[Match, ...]:

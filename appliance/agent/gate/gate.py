@@ -19,6 +19,7 @@ from appliance.agent.limits import steps_left
 from appliance.agent.prompts.phrases import phrase
 from appliance.agent.state import fingerprint
 from appliance.core.chat import ToolCall, ToolSpec
+from appliance.core.documents import Reader
 from appliance.core.errors import SandboxError
 from appliance.core.events import ApprovalAnswered, ApprovalAsked, ToolFinished, ToolOutcome, ToolStarted
 from appliance.core.formats.json_schema import violation
@@ -48,11 +49,13 @@ class Gate:
         policy: Policy,
         hooks: Hooks,
         truncator: Truncator,
+        reader: Reader,
         aids: bool = False,
         vision: bool = False,
     ) -> None:
         self._journal = journal
         self._stage = stage
+        self._reader = reader
         self._tools = tools
         self._policy = policy
         self._hooks = hooks
@@ -195,6 +198,7 @@ class Gate:
         state, call = self._journal.state, cleared.call
         context = ToolContext(
             stage=self._stage,
+            reader=self._reader,
             workspace=state.asked.settings.workspace,
             read_only=self._view_is_read_only(),
             seen=state.conversation.seen,

@@ -82,6 +82,10 @@ class Home:
         return self.data / "index.db"
 
     @property
+    def document_cache(self) -> Path:
+        return self.data / "index.db-texts"
+
+    @property
     def database(self) -> Path:
         return self.data / "appliance.db"
 
