@@ -91,6 +91,9 @@ class ModelSet:
     def statuses(self) -> list[ModelStatus]:
         return [self.get(name).status() for name in (*self._config.models, *self._config.routes)]
 
+    async def unload(self) -> None:
+        await self._embedded.unload()
+
     async def close(self) -> None:
         await self._embedded.close()
         for upstream in (*self._upstreams.values(), *self._replaced):
