@@ -3,23 +3,32 @@
 import asyncio
 import json
 import re
-from dataclasses import replace
-from importlib.resources import files
+import shutil
+import tempfile
+from pathlib import Path
 
-from appliance.core.stage import Command
+from appliance.core.errors import SandboxError
+from appliance.core.stage import Command, Outcome
 from appliance.core.tool import Result, ToolContext, ToolError, relative_path
 from appliance.core.value import Value
+from appliance.documents.kinds import extension, kind_of
+from appliance.tables.job import REFUSED
 from appliance.tools import file_access
 from appliance.tools.builtin import tool
-from appliance.tools.csv_reading import read_table
-from appliance.tools.shell import describe
+from appliance.tools.documents import document_kind, load_document, notes_on
 
-_FEW_VALUES = 8
-_SAMPLE_ROWS = 3
+MAX_MB = 500
+_MB = 2**20
+_PIECE = 8 * _MB
+_SECONDS, _SECONDS_FOR_EACH_MB = 120, 4
+_WORKBOOKS = (".xlsx", ".xlsm", ".xltx", ".xlsb", ".xls", ".ods")
+_WEB_PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|table)", re.IGNORECASE)
+_ON_DISK = "/var/tmp"
+"""/tmp is often in memory."""
 
 
 class _Query(Value):
-    """Run SQLite SQL on a CSV file, as the table `t`. With no `sql`, show its columns."""
+    """Run SQLite SQL on a CSV file, a workbook or a document's table, as `t`. With no `sql`, show its columns."""
 
     path: str
     sql: str = ""
@@ -30,40 +39,76 @@ async def query_table(call: _Query, context: ToolContext) -> Result:
     path = relative_path(call.path, context.workspace)
     content = await file_access.load(path, context)
     if content is None:
-        raise file_access.missing(path)
+        raise await file_access.missing_with_hint(path, context)
+    notes = []
+    if await asyncio.to_thread(_is_document, path, content):
+        document = await load_document(path, context)
+        notes = notes_on(document)
+        outcome = await _run(call.sql, document.text.encode(errors="replace"), context, is_document=True)
+    elif len(content) <= file_access.MAX_BYTES:
+        outcome = await _run(call.sql, content, context)
+    else:
+        outcome = await _run_on_disk(call.sql, path, context)
+    text = outcome.stdout.decode(errors="replace")
+    if outcome.limit:
+        raise ToolError(f"The query on {path} was stopped at its {outcome.limit} limit. Ask for less at a time.")
+    if outcome.exit_code == REFUSED:
+        raise ToolError(" ".join([f"{path}: {text}", *notes]))
+    if outcome.exit_code:
+        cause = outcome.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
+        raise ToolError(f"Cannot read {path} as a table: {cause or 'the reader crashed'}.")
+    return Result("\n".join([text, *notes]))
+
+
+def _is_document(path: str, start: bytes) -> bool:
+    """Whether the reader must make text of it first. A workbook is read as it is, with its cells' own types."""
+    if _WEB_PAGE.match(start) or kind_of(path, start) == "HTML":
+        return True
+    return extension(path) not in _WORKBOOKS and document_kind(path, start) is not None
+
+
+async def _run(
+    sql: str, content: bytes, context: ToolContext, is_document: bool = False, copy: Path | None = None, size: int = 0
+) -> Outcome:
+    order = json.dumps({"sql": sql, "file": copy.name if copy else "table", "is_document": is_document})
+    seconds = _SECONDS + _SECONDS_FOR_EACH_MB * size / _MB
+    folder = copy.parent if copy else None
     try:
-        table = await asyncio.to_thread(read_table, file_access.as_text(path, content).text)
-    except ValueError as error:
-        raise ToolError(f"{path} is not a table: {error}. Read it as text.") from None
-    columns = table.columns
-    doubts = [
-        f"[{column.doubt}]" for column in columns if column.doubt and (not call.sql or _mentions(call.sql, column.name))
-    ]
-    doubts += [f"[The row `{row[:80]}` is a total, and is not in t]" for row in table.totals[-_SAMPLE_ROWS:]]
-    if not call.sql:
-        lines = [f"Table t, {len(columns[0].cells)} rows. Columns:"]
-        for column in columns:
-            values = list(dict.fromkeys(cell for cell in column.cells if cell is not None))
-            shown = values if column.kind == "text" and len(values) <= _FEW_VALUES else values[:_SAMPLE_ROWS]
-            spelt = [f"'{value[:40]}'" if isinstance(value, str) else format(value, ".15g") for value in shown]
-            lines.append(f"{column.name} ({column.kind}): {', '.join(spelt + ['...'] * (len(shown) < len(values)))}")
-        return Result("\n".join(lines + doubts))
-    job = {
-        "columns": [(column.name, "REAL" if column.kind == "number" else "TEXT") for column in columns],
-        "rows": list(zip(*(column.cells for column in columns), strict=True)),
-        "sql": call.sql,
-    }
-    for column in columns:
-        # SQLite adds up text by its leading digits, and says nothing.
-        if column.doubt and re.search(rf"(sum|avg|total)\s*\(\W*{column.name}\b", call.sql, re.IGNORECASE):
-            raise ToolError(f"The column {column.doubt}. Say so, or convert it in the query.")
-    script = (files("appliance.tools") / "sql_script.py").read_text(encoding="utf-8")
-    outcome = await context.stage.run(
-        Command(["python", "-I", "-X", "utf8", "-c", script], stdin=json.dumps(job).encode())
-    )
-    result = describe(outcome)
-    return replace(result, text="\n".join([result.text, *doubts]), exit_code=None)
+        return await context.reader.run("appliance.tables.job", (), f"{order}\n".encode() + content, seconds, folder)
+    except SandboxError as error:
+        raise ToolError(f"Cannot run the query: {error}.") from None
 
 
-def _mentions(sql: str, name: str) -> bool:
-    return re.search(rf"\b{name}\b", sql, re.IGNORECASE) is not None
+async def _run_on_disk(sql: str, path: str, context: ToolContext) -> Outcome:
+    """The file is fetched a piece at a time, so that no process ever holds it whole."""
+    version = await _fetch(["stat", "-Lc", "%s %y", "--", path], path, context)
+    size = int(version.split()[0])
+    if size > MAX_MB * _MB:
+        raise ToolError(f"{path} is over the limit of {MAX_MB} MB for a table. Use a shell command.")
+    folder = None
+    try:
+        folder = await asyncio.to_thread(tempfile.mkdtemp, prefix="appliance-table-", dir=_ON_DISK)
+        copy = Path(folder, "table")
+        for piece in range((size + _PIECE - 1) // _PIECE):
+            command = ["dd", f"if={path}", f"bs={_PIECE}", f"skip={piece}", "count=1", "iflag=fullblock", "status=none"]
+            await asyncio.to_thread(_append, copy, await _fetch(command, path, context))
+        if await _fetch(["stat", "-Lc", "%s %y", "--", path], path, context) != version:
+            raise ToolError(f"{path} changed while it was read. Try again.")
+        return await _run(sql, b"", context, copy=copy, size=size)
+    except OSError as error:
+        raise ToolError(f"Cannot copy {path} to {_ON_DISK} for the query: {error.strerror}.") from None
+    finally:
+        if folder:
+            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+
+
+async def _fetch(command: list[str], path: str, context: ToolContext) -> bytes:
+    outcome = await context.stage.run(Command(command, output_bytes=_PIECE + 4096, merge_output=False))
+    if outcome.exit_code or outcome.limit:
+        raise ToolError(f"Cannot read {path}: {outcome.limit or outcome.stderr.decode(errors='replace').strip()}.")
+    return outcome.stdout
+
+
+def _append(file: Path, content: bytes) -> None:
+    with file.open("ab") as stream:
+        stream.write(content)

@@ -1,63 +1,83 @@
-import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+"""`query_table` through a real run. tests/tables holds what it makes of each kind of table."""
 
-from appliance.tools.csv_reading import read_table
+import io
+import os
+import zipfile
+
+import pytest
+from openpyxl import Workbook
+
+from appliance.tools import file_access, tables
+from tests.box import Box
 from tests.scripted import call
 
-CLEAN = {"date": ["2026-01-30", "2026-02-03"], "item": ["rent", "tea"], "amount": [1150.5, -8.4]}
+SUM = "SELECT SUM(cost) FROM t"
+ROWS = [("What", "Cost"), ("tea", 4), ("jam", 36)]
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "date,item,amount\n2026-01-30,rent,1150.50\n2026-02-03,tea,-8.4\n",
-        "Date;Item;Amount\n30.01.2026;rent;1.150,50\n03.02.2026;tea;-8,40",
-        "sep=;\nDATE;ITEM;AMOUNT (€)\n30/01/2026;rent;1 150,50 €\n03/02/2026;tea;\u22128,40 €\n",
-        'Spending, 2026\n\ndate, item, amount\n1/30/2026, rent,"$1,150.50"\n,,\n2/3/2026, tea, (8.40)\n\n',
-        "date\titem\tamount\t\n2026/01/30\trent\t1150.5\t\n2026/02/03\ttea\t8.4-\t\n",
-        'date,item,amount\n30 Jan 2026,rent,1150.50\n"February 3, 2026",tea,-8.4\nTotal:,,1142.10\n',
-    ],
-)
-def test_a_table_reads_the_same_however_it_was_saved(text):
-    assert {column.name: column.cells for column in read_table(text).columns} == CLEAN
+def workbook():
+    book, saved = Workbook(), io.BytesIO()
+    for row in ROWS:
+        book.active.append(row)
+    book.save(saved)
+    return saved.getvalue()
 
 
-def test_a_header_may_leave_the_first_column_unnamed():
-    table = read_table(",item,amount\n0,rent,5\n1,tea,2\n")
-    assert {column.name: column.cells for column in table.columns}["amount"] == [5, 2]
+def word_file():
+    rows = ["".join(f"<w:tc><w:p><w:r><w:t>{cell}</w:t></w:r></w:p></w:tc>" for cell in row) for row in ROWS]
+    table = "".join(f"<w:tr>{row}</w:tr>" for row in rows)
+    namespace = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
+    saved = io.BytesIO()
+    with zipfile.ZipFile(saved, "w") as archive:
+        document = f'<w:document xmlns:w="{namespace}"><w:body><w:tbl>{table}</w:tbl></w:body></w:document>'
+        archive.writestr("word/document.xml", document)
+    return saved.getvalue()
 
 
-def test_an_ambiguous_column_stays_text_and_says_why():
-    day, amount, code = read_table("day;amount;code\n01/02/2024;1.234;007\n03/04/2024;2.500;012\n").columns
-    assert "2024-02-01 or 2024-01-02" in day.doubt and "1.234 or 1234" in amount.doubt
-    assert (amount.cells, code.cells) == (["1.234", "2.500"], ["007", "012"])
+@pytest.fixture(scope="module")
+def query(tmp_path_factory):
+    box = Box(tmp_path_factory.mktemp("tables"))
+
+    def query(path, content, sql=SUM):
+        box.write({path: content})
+        box.run(call("query_table", path=path, sql=sql), "Done.")
+        return box.model.results()[-1]
+
+    yield query
+    box.stop()
+    box.model.close()
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
-@given(st.text('ab1 0,;."\n\t-/e', max_size=40))
-def test_any_text_is_a_table_or_is_refused(text):
-    try:
-        columns = read_table(text).columns
-    except ValueError:
-        return
-    assert len({len(column.cells) for column in columns}) == 1
-    assert len({column.name for column in columns}) == len(columns)
+def test_the_value_comes_first_and_the_doubts_follow(query):
+    text = "\ufeffWhat;Cost\r\nTea;0,10\r\ntea;0,20\r\nrent;900\r\nTotal;900,30"
+    result = query("a.csv", text, f"{SUM} WHERE what = 'TEA'")
+    assert result == "SUM(cost) = 0.3\n[The row `Total;900,30` is a total, and is not in t]"
 
 
-def test_sql_gives_exact_answers_and_refuses_to_add_up_doubtful_text(box):
-    box.write(
-        {"a.csv": "\ufeffWhat;Cost\r\nTea;0,10\r\ntea;0,20\r\nrent;900\r\nTotal;900,30", "b.csv": "a;n\nx;1.234\n"}
-    )
-    queries = [
-        ("a.csv", "SELECT SUM(cost) FROM t WHERE what = 'TEA'"),
-        ("a.csv", ""),
-        ("a.csv", "SELECT x FROM t"),
-        ("b.csv", "SELECT sum(n) FROM t"),
-    ]
-    box.run([call("query_table", path=path, sql=sql) for path, sql in queries], "Done.")
-    total, columns, mistake, doubtful = box.model.results()
-    assert (
-        total == "SUM(cost) = 0.3\n[The row `Total;900,30` is a total, and is not in t]" and "cost (number)" in columns
-    )
-    assert "t(what, cost)" in mistake and "could be 1.234 or 1234" in doubtful
+@pytest.mark.parametrize(("path", "make"), [("a.xlsx", workbook), ("a.docx", word_file)])
+def test_workbooks_and_documents_are_tables_too(query, path, make):
+    assert query(path, make()) == "SUM(cost) = 40"
+
+
+def test_a_refusal_is_an_error_that_names_the_cause(query):
+    result = query("b.csv", "a;cost\nx;1.234\n")
+    assert result.startswith("Error")
+    assert "could be 1.234 or 1234" in result
+
+
+def test_a_masked_file_is_not_read(query):
+    assert "masked" in query(".env", "a,cost\nx,5\n")
+
+
+def test_a_large_file_is_fetched_in_pieces_and_leaves_no_copy(query, monkeypatch, tmp_path):
+    monkeypatch.setattr(file_access, "MAX_BYTES", 1000)
+    monkeypatch.setattr(tables, "_PIECE", 2048)
+    monkeypatch.setattr(tables, "_ON_DISK", tmp_path)
+    assert query("long.csv", "what,cost\n" + "tea,1.5\n" * 600) == "SUM(cost) = 900"
+    assert os.listdir(tmp_path) == []
+
+
+def test_a_file_over_the_limit_is_refused_by_name(query, monkeypatch):
+    monkeypatch.setattr(file_access, "MAX_BYTES", 1000)
+    monkeypatch.setattr(tables, "MAX_MB", 0)
+    assert "huge.csv is over the limit" in query("huge.csv", "what,cost\n" + "tea,1.5\n" * 600)
