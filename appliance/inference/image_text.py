@@ -1,20 +1,21 @@
 """A model without eyes is given the text in each image, and is told that this is what it has."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from appliance.core.chat import ChatRequest, Image, Message, Model, ModelInfo, ModelStatus, Piece
+from appliance.core.documents import Reader, UnreadableError
 from appliance.core.model_errors import NoVisionError
 
-Describe = Callable[[Image], Awaitable[str]]
-"""Gives the words that stand for an image in a prompt."""
+_READ = "[An image, which you cannot see. OCR read this text in it:]\n{text}\n[End of the image's text]"
+_UNREAD = "[An image, which you cannot see. OCR could read nothing in it ({cause}).]"
 
 
 class ImagesAsText:
     """Implements `Model`. For a model that sees, it changes nothing."""
 
-    def __init__(self, model: Model, describe: Describe) -> None:
-        self._model, self._describe = model, describe
+    def __init__(self, model: Model, reader: Reader) -> None:
+        self._model, self._reader = model, reader
 
     async def info(self) -> ModelInfo:
         return await self._model.info()
@@ -59,3 +60,11 @@ class ImagesAsText:
         descriptions = [await self._describe(image) for image in message.images]
         content = "\n\n".join(filter(None, (*descriptions, message.content)))
         return message.model_copy(update={"content": content, "images": ()})
+
+    async def _describe(self, image: Image) -> str:
+        """An unreadable image is no error, since a client would send it again with every later turn."""
+        try:
+            document = await self._reader.read(image.media_type.replace("/", "."), image.content)
+        except UnreadableError as error:
+            return _UNREAD.format(cause=error.cause)
+        return _READ.format(text="\n".join([document.text.strip(), *(f"({gap})" for gap in document.left_out)]))

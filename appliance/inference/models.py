@@ -6,10 +6,12 @@ from appliance.core.chat import Model, ModelStatus
 from appliance.core.config.home import Home
 from appliance.core.config.routes import Choice, RouteConfig, Tally, Work
 from appliance.core.config.schema import Config
+from appliance.core.documents import Reader
 from appliance.core.errors import NotFoundError
 from appliance.core.judging import Judgement, JudgeRequest
 from appliance.inference.alternatives import Alternatives
 from appliance.inference.engine.pool import Pool
+from appliance.inference.image_text import ImagesAsText
 from appliance.inference.judge import judge
 from appliance.inference.routing import Route, ServerPool
 from appliance.inference.upstream import Upstream
@@ -19,8 +21,9 @@ _STATUS_PROBE_SECONDS = 2
 
 
 class ModelSet:
-    def __init__(self, home: Home, config: Config, tally: Tally) -> None:
+    def __init__(self, home: Home, config: Config, tally: Tally, reader: Reader) -> None:
         self._home, self._config, self._tally = home, config, tally
+        self._reader = reader
         self._embedded = Pool(home, config)
         self._upstreams: dict[str, Upstream] = {}
         self._replaced: list[Upstream] = []
@@ -112,4 +115,4 @@ class ModelSet:
         return Route(name, route, targets, self._tally, self.judge, chosen)
 
     def _alone(self, name: str) -> Model:
-        return self._upstreams.get(name) or self._embedded.model(name)
+        return ImagesAsText(self._upstreams.get(name) or self._embedded.model(name), self._reader)

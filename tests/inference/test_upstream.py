@@ -10,6 +10,7 @@ import pytest
 
 from appliance.core.chat import ChatRequest, Completion, Image, Message, ToolSpec, whole_reply
 from appliance.core.config.models import ModelConfig
+from appliance.core.documents import Document
 from appliance.core.errors import ContextError, ModelError, UsageError
 from appliance.inference.image_text import ImagesAsText
 from appliance.inference.upstream import Upstream
@@ -222,13 +223,17 @@ def test_a_probe_notices_a_window_that_is_not_the_configured_one(server, entry):
     assert "a window of 4096 tokens" in using(server.url, probed_status).notice
 
 
-def ask_about_photo(times):
-    async def describe(image):
-        return f"[text of {image.content.decode()}]"
+class KnownText:
+    """The real reader is used in the tests of the routes."""
 
+    async def read(self, name, content):
+        return Document("TOTAL 9.50")
+
+
+def ask_about_photo(times):
     async def work(upstream):
         for _ in range(times):
-            await whole_reply(ImagesAsText(upstream, describe).generate(ChatRequest(messages=PHOTO)))
+            await whole_reply(ImagesAsText(upstream, KnownText()).generate(ChatRequest(messages=PHOTO)))
 
     return work
 
@@ -236,9 +241,9 @@ def ask_about_photo(times):
 def test_a_server_that_refuses_an_image_gets_its_text_from_then_on(server):
     server.says(refusal("image input is not supported - hint: you may need to provide the mmproj", status=500))
     using(server.url, ask_about_photo(times=2))
-    assert [request["messages"][0]["content"] for request in server.requests[1:]] == ["[text of png]\n\nWhat?"] * 2
+    assert ["TOTAL 9.50" in request["messages"][0]["content"] for request in server.requests] == [False, True, True]
 
 
 def test_a_model_configured_as_blind_is_never_sent_an_image(server):
     using(server.url, ask_about_photo(times=1), vision=False)
-    assert [request["messages"][0]["content"] for request in server.requests] == ["[text of png]\n\nWhat?"]
+    assert ["TOTAL 9.50" in request["messages"][0]["content"] for request in server.requests] == [True]

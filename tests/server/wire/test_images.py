@@ -1,6 +1,8 @@
 import base64
+import io
 
 import pytest
+from PIL import Image, ImageDraw
 
 from appliance.core.errors import TooLargeError
 from appliance.server.wire.images import MOST_IMAGE_BYTES, MOST_IMAGES, image_from_base64
@@ -37,6 +39,20 @@ def test_an_image_in_a_tools_result_follows_all_the_results(daemon):
     sent = daemon.model.requests[0]["messages"]
     assert [message["role"] for message in sent] == ["user", "assistant", "tool", "tool", "user"]
     assert sent[-1]["content"] == [SENT, SENT]
+
+
+def test_a_blind_model_gets_the_text_in_an_image_and_is_told_so(box):
+    receipt, saved = Image.new("RGB", (400, 100), "white"), io.BytesIO()
+    ImageDraw.Draw(receipt).text((20, 25), "TOTAL 47.90", fill="black", font_size=44)
+    receipt.save(saved, "PNG")
+    box.configure("vision = false")
+    damaged = base64.b64encode(b"\xff\xd8\xff no more").decode()
+    post(box, "/api/generate", prompt="How much?", images=[base64.b64encode(saved.getvalue()).decode(), damaged])
+    read, unread, question = box.model.requests[0]["messages"][0]["content"].split("\n\n")
+    assert "you cannot see" in read
+    assert "47.90" in read
+    assert "could read nothing" in unread
+    assert question == "How much?"
 
 
 def test_an_image_at_an_address_is_refused(daemon):
