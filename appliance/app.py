@@ -89,7 +89,7 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         keys.ensure_owner(home.owner_key)
 
         reader = SandboxedReader(OwnPython(home, config.index.memory_mb), home.document_cache, config.index)
-        models = ModelSet(home, config, Tallies(db, writer))
+        models = ModelSet(home, config, Tallies(db, writer), reader)
         stack.push_async_callback(models.close)
         if not for_the_duration:
             models.check_default(config)

@@ -65,8 +65,8 @@ class CompletionCheck:
             await self._save(settings.report, answered.answer, f"report {proposal.seq}")
         if settings.check and not (result := await self._check(settings.check, answer)).passed:
             return Nudged(cause="check", text=phrase("check_failed", command=settings.check, output=result.output))
-        if objection := await self._hooks.stop(answer, turned_back=state.spent.checks > 0):
-            return Nudged(cause="hook", text=phrase("stop_blocked", reason=objection.reason[: self._truncator.tokens]))
+        if reason := await self._hooks.stop(answer, turned_back=state.spent.checks > 0):
+            return Nudged(cause="hook", text=phrase("stop_blocked", reason=reason[: self._truncator.tokens]))
         if settings.verify:
             room = min(2 * self._truncator.tokens // 3, _MOST_VERIFIED)
             found = await verify(self._children, f"verify {proposal.seq}", answered.answer, room, self._small)

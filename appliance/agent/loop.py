@@ -92,7 +92,7 @@ class Loop:
             # Only now: a schema forced while there is work to do would keep a small model from doing it.
             update = {"json_schema": settings.answer_schema, "pattern": None, "tool_choice": "none"}
             request = request.model_copy(update=update)
-        reply = await ask(self.model, self.journal, request)
+        reply = await ask(self.model, self.journal, request, cut_repeats=self.aids)
         return Replied(
             step=state.steps + 1,
             message=self.harness.read(reply),

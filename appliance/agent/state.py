@@ -123,6 +123,7 @@ class RunState:
         """How many of the pending calls have begun."""
         self.question: Question | None = None
         self.decision: e.ApprovalAnswered | None = None
+        self.decided_call: ToolCall | None = None
         self.granted: set[str] = set()
         self.proposal: e.Replied | None = None
         """A reply without calls, which has been neither accepted nor turned back."""
@@ -236,7 +237,7 @@ class RunState:
                 self.question = Question(id=event.seq, call=event.call, reason=event.reason, grounds=event.grounds)
                 self.relays, self.relayed = event.relays, None
             case e.ApprovalAnswered() if self.question:
-                call = self.question.call
+                call = self.decided_call = self.question.call
                 self.decision, self.relayed = (None, event) if self.relays else (event, None)
                 if event.allowed and event.for_run:
                     self.granted.update(self.question.grounds)

@@ -168,7 +168,7 @@ class Services:
         tools |= self.toolset.tools(state.id, settings, state.retrieved, further)
         if not aids and settings.tools is None:
             tools.pop("todo", None)
-        hooks = Hooks(self.config.hooks, self.home.config, state.id, settings.workspace)
+        hooks = Hooks(self.config.hooks, self.home.config, journal)
         # `plan` asks about no command, so a reader must not be a way round a `manual` run above it.
         manual = not settings.call and any(each.state.asked.settings.mode == "manual" for each in journal.lineage)
         policy = Policy(self.config.permissions, settings.model_copy(update={"mode": "manual"}) if manual else settings)

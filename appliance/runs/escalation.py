@@ -4,6 +4,7 @@ import asyncio
 from functools import partial
 
 from appliance.agent.attempts import abandon
+from appliance.agent.gate.hooks import HookHaltError
 from appliance.agent.journal import Journal
 from appliance.agent.limits import out_of_time
 from appliance.agent.subagents.child_runs import Parked
@@ -65,7 +66,7 @@ async def _fit_to_fallback(services: Services, stage: Stage, journal: Journal, f
 async def _escalate(stage: Stage, journal: Journal, failure: RunFailure) -> bool:
     state = journal.state
     # These limits are shared, so the next could not take a step, and the work so far would be lost for nothing.
-    if not (state.route and state.route.then) or failure.code in ("max_tokens", "max_denials"):
+    if not (state.route and state.route.then) or failure.code in ("max_tokens", "max_denials", HookHaltError.code):
         return False
     await abandon(stage, journal, failure.message)
     successor, *rest = state.route.then

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import json
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -38,6 +39,8 @@ class _Cleared:
 
     call: ToolCall
     tool: Tool
+    remarks: tuple[str, ...] = ()
+    """From the hooks, for the model."""
 
 
 class Gate:
@@ -103,6 +106,7 @@ class Gate:
             await self._record(stopped)
         elif stopped:
             await self._journal.record(stopped)
+        self._hooks.raise_if_halted()
 
     async def _record(self, finished: ToolFinished) -> None:
         """The last result of a reply carries the program's remarks on the whole reply, which so cost no step."""
@@ -120,25 +124,35 @@ class Gate:
     async def preview(self, name: str, arguments: JsonObject) -> Result | None:
         """Like `look`, for a read whose result goes into the opening. The log has it there, and not as a call."""
         call = ToolCall(id="preview", name=name, arguments=arguments)
-        if not self._reads_only(call) or not isinstance(cleared := await self._clear(call, None), _Cleared):
+        if (cleared := await self._clear_aside(call)) is None:
             return None
         try:
             result = await self._run(cleared)
         except SandboxError:
             return None  # A task that needs no tool can still be answered, and the first tool reports the cause.
-        return result if result.ok and not await self._hooks.after(call, result) else None
+        if not result.ok:
+            return None
+        after = await self._hooks.after(call, result)
+        self._hooks.raise_if_halted()
+        return result if after.result == result and not (after.remarks or cleared.remarks) else None
 
     async def look(self, name: str, arguments: JsonObject) -> Result | None:
         """A read that the harness makes for the model. None if it fails, is denied, or would need a person."""
         call = ToolCall(id=f"look{self._journal.state.seq}", name=name, arguments=arguments)
-        if not self._reads_only(call) or not isinstance(cleared := await self._clear(call, None), _Cleared):
+        if (cleared := await self._clear_aside(call)) is None:
             return None
         await self._journal.record(ToolStarted(call=cleared.call, aside=True))
         began, output_name = time.monotonic(), self._output_name()
         result = await self._run(cleared)
-        finished = await self._finish(cleared.call, result, output_name, began, aside=True)
+        finished = await self._finish(cleared, result, output_name, began, aside=True)
         await self._journal.record(finished)
+        self._hooks.raise_if_halted()
         return replace(result, text=finished.output) if result.ok else None
+
+    async def _clear_aside(self, call: ToolCall) -> _Cleared | None:
+        cleared = await self._clear(call, None) if self._reads_only(call) else None
+        self._hooks.raise_if_halted()
+        return cleared if isinstance(cleared, _Cleared) else None
 
     async def _take_up(self, call: ToolCall) -> ToolFinished:
         """A call that began and did not end is never made again, unless its own log says how far it got."""
@@ -181,18 +195,29 @@ class Gate:
             return self._ended(call, "denied", phrase("denied", reason=verdict.reason))
         if decision and not decision.allowed:
             return self._ended(call, "denied", phrase("refused", reason=decision.reason or "").strip())
-        objection = await self._hooks.before(call)
-        if objection and not objection.asks:
-            return self._ended(call, "denied", phrase("blocked", reason=objection.reason[: self._truncator.tokens]))
-        grounds = (*verdict.grounds, *([f"hook: {objection.reason}"] if objection else []))
+        hooked = await self._hooks.before(call, tool.spec.parameters)
+        if hooked.blocks:
+            return self._ended(call, "denied", phrase("blocked", reason=hooked.blocks[: self._truncator.tokens]))
+        remarks = hooked.remarks
+        if hooked.call != call:
+            if problem := violation(tool.spec.parameters, hooked.call.arguments):
+                return self._ended(call, "denied", phrase("blocked", reason=f"it rewrote the call wrongly: {problem}"))
+            call = await with_real_names(hooked.call, tool, self._stage)
+            verdict = self._policy.judge(call, tool)
+            if verdict.action == "deny":
+                return self._ended(call, "denied", phrase("denied", reason=verdict.reason))
+            remarks = (phrase("hook_rewrote", arguments=json.dumps(call.arguments, ensure_ascii=False)), *remarks)
+        if call != self._journal.state.decided_call:
+            decision = None  # A yes holds only for the call that the person saw.
+        grounds = (*verdict.grounds, *([f"hook: {hooked.asks}"] if hooked.asks else []))
         granted = {ground for journal in self._journal.lineage for ground in journal.state.granted}
         if decision is None and not granted.issuperset(grounds):
             return ApprovalAsked(call=call, reason=verdict.reason or grounds[0], grounds=grounds)
-        return _Cleared(call, tool)
+        return _Cleared(call, tool, remarks)
 
     async def _execute(self, cleared: _Cleared, output_name: str) -> ToolFinished:
         began = time.monotonic()
-        return await self._finish(cleared.call, await self._run(cleared), output_name, began, aside=False)
+        return await self._finish(cleared, await self._run(cleared), output_name, began, aside=False)
 
     async def _run(self, cleared: _Cleared) -> Result:
         state, call = self._journal.state, cleared.call
@@ -218,15 +243,18 @@ class Gate:
             return Result(f"Error: {error}", ok=False)
 
     async def _finish(
-        self, call: ToolCall, result: Result, output_name: str, began: float, aside: bool
+        self, cleared: _Cleared, result: Result, output_name: str, began: float, aside: bool
     ) -> ToolFinished:
+        call, tool = cleared.call, cleared.tool
         digest = hashlib.sha256(result.text.encode(errors="replace")).hexdigest()[:16]
         if (clipped := await self._truncator.clip(result.text, output_name)) != result.text:
             result = replace(result, text=clipped, lines_known={})
-        tool = self._tools[call.name]
+        after = await self._hooks.after(call, result)
+        if after.result != result:
+            result = replace(after.result, text=await self._truncator.clip(after.result.text, output_name))
+        remarks = (*cleared.remarks, *after.remarks)
         lines = [part for part in (result.preface, result.text, result.remark) if part]
-        if objection := await self._hooks.after(call, result):
-            lines.append(phrase("hook_feedback", reason=objection.reason[: self._truncator.tokens]))
+        lines += [phrase("hook_feedback", reason=remark[: self._truncator.tokens]) for remark in remarks]
         if not aside and fingerprint(call, digest, self._stage.snapshot) in self._journal.state.spent.recent:
             lines.append(phrase("repeated"))
         return ToolFinished(
@@ -238,7 +266,7 @@ class Gate:
             seen=result.seen,
             noted=result.noted,
             retrieved=result.retrieved,
-            empty=result.empty and not objection,
+            empty=result.empty and not remarks,
             digest=digest,
             lines_known=result.lines_known,
             todo=result.todo,
