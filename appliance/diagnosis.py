@@ -115,8 +115,11 @@ def _model(home: Home, config: Config, name: str) -> str:
     model = config.models[name]
     if model.url:
         return f"{model.url} (not contacted)"
-    plan = Pool(home, config).plan(name)
-    return f"{model.path}, context {model.context}, {(plan.gpu_bytes + plan.host_bytes) / 2**30:.1f} GB of memory"
+    pool = Pool(home, config)
+    pool.check(name)
+    if config.engine.memory_mb:
+        pool.plan(name)
+    return f"{model.path}, context {model.context}"
 
 
 def _workspace(home: Home, config: Config, name: str) -> str:

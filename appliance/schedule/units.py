@@ -1,7 +1,8 @@
 """Unit files, from the templates. Only paths, names and a schedule go in, each quoted for its place. Pure."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from string import Template
 
 from appliance.core.config.home import Home
@@ -11,6 +12,9 @@ from appliance.core.io.package_data import SYSTEMD
 DAEMON = "appliance.service"
 TASK_PREFIX = "appliance-task-"
 HEADER = "# Written by appliance, which may replace it. Put your own changes in a drop-in: systemctl edit.\n"
+_GPU_VARIABLES = re.compile(
+    r"(CUDA|HIP|ROCR)_VISIBLE_DEVICES|CUDA_DEVICE_ORDER|HSA_[A-Z0-9_]+|GGML_[A-Z0-9_]+|VK_(ICD_FILENAMES|DRIVER_FILES)"
+)
 
 
 @dataclass(frozen=True)
@@ -19,12 +23,16 @@ class Target:
     python: str
     user: str | None = None
     """For system units, who they run as. None is user units."""
+    environment: Mapping[str, str] = field(default_factory=dict)
+    """That of the shell which installs them. The daemon keeps what its GPU depends on."""
+    nvidia_programs: Mapping[str, str] = field(default_factory=dict)
+    """The paths of `nvidia-modprobe` and `nvidia-smi`, by those names, where they are installed."""
 
 
 def daemon_units(target: Target) -> dict[str, str]:
     system = _filled("system.conf", target) if target.user else ""
     wanted_by = "multi-user.target" if target.user else "default.target"
-    return {DAEMON: HEADER + _filled(DAEMON, target, system=system, wanted_by=wanted_by)}
+    return {DAEMON: HEADER + _filled(DAEMON, target, gpu=_gpu_lines(target), system=system, wanted_by=wanted_by)}
 
 
 def task_units(target: Target, name: str, schedule: str) -> dict[str, str]:
@@ -32,6 +40,20 @@ def task_units(target: Target, name: str, schedule: str) -> dict[str, str]:
         f"{TASK_PREFIX}{name}.{kind}": HEADER + _filled(f"task.{kind}", target, name=name, schedule=schedule)
         for kind in ("service", "timer")
     }
+
+
+def _gpu_lines(target: Target) -> str:
+    kept = {name: value for name, value in sorted(target.environment.items()) if _GPU_VARIABLES.fullmatch(name)}
+    # An empty or relative entry would load libraries from whatever folder a process is in.
+    if folders := [each for each in target.environment.get("LD_LIBRARY_PATH", "").split(":") if each.startswith("/")]:
+        kept["LD_LIBRARY_PATH"] = ":".join(folders)
+    lines = [f"Environment={_quoted(f'{name}={value}')}" for name, value in kept.items()]
+    for name, arguments in (("nvidia-modprobe", "-u -c 0"), ("nvidia-smi", "-L")):
+        # After a boot the first use of the card makes its device files, through a setuid program that NoNewPrivileges
+        # would block. The plus runs these outside the unit's limits, and the minus lets them fail.
+        if program := target.nvidia_programs.get(name):
+            lines.append(f"ExecStartPre={_quoted('-+:' + program)} {arguments}")
+    return "".join(f"{line}\n" for line in lines)
 
 
 def _filled(template: str, target: Target, **values: str) -> str:

@@ -90,6 +90,7 @@ def health_routes(models: ModelSet, runs: Runs, listeners: Listeners, registry: 
     @router.get("/v1/status")
     async def status(request: Request) -> JsonObject:
         key, disk, memory = caller(request), shutil.disk_usage(home.data), psutil.virtual_memory()
+        await models.probe()
         live = runs.services.live
         problem = live.problem
         # The cause can quote the file.
@@ -112,6 +113,13 @@ def health_routes(models: ModelSet, runs: Runs, listeners: Listeners, registry: 
             "disk": {"free": disk.free, "total": disk.total},
             "memory": {"free": memory.available, "total": memory.total},
         } | {name: list(named) if "run" in key.scopes else [] for name, named in choices.items()}
+
+    @router.post("/v1/models/unload")
+    async def unload(request: Request) -> JsonObject:
+        """Free the memory of every embedded model, once its running requests end. The next request loads it again."""
+        caller(request).require("admin", "unloading the models")
+        await models.unload()
+        return {"status": "ok"}
 
     @router.get("/v1/tasks")
     async def tasks(request: Request) -> dict[str, list[TaskStatus]]:

@@ -21,9 +21,11 @@ Start = Callable[[Setting, Path], AbstractContextManager[Server]]
 _RESTARTS = 3
 
 
-def measure(workload: str, contenders: dict[str, Start], setting: Setting, scratch: Path) -> Iterator[JsonObject]:
+def measure(
+    workload: str, contenders: dict[str, Start], setting: Setting, scratch: Path, most_cases: int | None
+) -> Iterator[JsonObject]:
     """All the servers stay up, and take each case in turn, with a different one going first each time."""
-    cases = workloads.cases(workload)
+    cases = workloads.cases(workload)[:most_cases]
     setting = replace(setting, clients=len(cases[0]))
     with ExitStack() as stack:
         running = {name: stack.enter_context(start(setting, scratch / name)) for name, start in contenders.items()}
@@ -75,6 +77,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--context", type=int, default=4096)
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--cases", type=int, help="only this many cases of each workload, for a quick run")
     options = parser.parse_args()
 
     setting, scratch = Setting(options.model.resolve(), options.threads, options.context), options.scratch.resolve()
@@ -98,7 +101,7 @@ def main() -> None:
         if workload == "restart":
             measured = measure_restart(contenders, setting, scratch)
         else:
-            measured = measure(workload, contenders if workload == "prefill" else writers, setting, scratch)
+            measured = measure(workload, contenders if workload == "prefill" else writers, setting, scratch, options.cases)
         for row in measured:
             print(f"{workload} {row['case']}, {row['server']}: {row['tokens']} in {row['seconds']:.2f} s", flush=True)
             rows.append({"workload": workload} | row)

@@ -1,16 +1,21 @@
-"""Time the worker's own work for each token: what a GPU would wait for, and what is done while it computes.
+"""Time the worker's own work for each token that a GPU would wait for: the part between two steps.
 
 Give it a model with a large vocabulary. Random weights do, and their flat logits are the sampler's worst case.
 """
 
 import argparse
+import ctypes
+import itertools
+import random
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import llama_cpp
+import numpy as np
 
 from appliance.core.chat import ChatRequest, Message, Piece, Reply, Sampling, ToolSpec
 from appliance.core.config.models import ModelConfig
@@ -19,7 +24,7 @@ from appliance.inference.engine import frames
 from appliance.inference.engine.cache import Cache
 from appliance.inference.engine.disk_cache import DiskCache
 from appliance.inference.engine.drafting import Drafting
-from appliance.inference.engine.drafts import Costs
+from appliance.inference.engine.drafts import MOST_STEP_TOKENS, Costs
 from appliance.inference.engine.frames import Load
 from appliance.inference.engine.loading import load
 from appliance.inference.engine.runner import Runner
@@ -40,14 +45,27 @@ _REQUESTS: dict[str, dict[str, Any]] = {
 class Stopwatch:
     """Adds up this thread's CPU time inside llama_decode, and from its return until the wait for the device."""
 
-    def __init__(self) -> None:
+    def __init__(self, vocabulary_size: int) -> None:
         self.computing = self.overlapped = self._returned = 0.0
+        self.logits_read = False
+        self.skipping = False
+        """Skip the computing, and hand over other logits, as a GPU would with the CPU's caches left as they were."""
+        self._noise = np.random.default_rng(0).normal(size=2 * vocabulary_size).astype(np.float32)
+        self._logits = np.empty((MOST_STEP_TOKENS, vocabulary_size), np.float32)
         self._decode, self._synchronize = llama_cpp.llama_decode, llama_cpp.llama_synchronize
+        self._get_logits = llama_cpp.llama_get_logits
+        self._pointer = self._logits.ctypes.data_as(ctypes.POINTER(ctypes.c_float))
         llama_cpp.llama_decode, llama_cpp.llama_synchronize = self.decode, self.synchronize
+        llama_cpp.llama_get_logits = lambda context: self._pointer if self.skipping else self._get_logits(context)
 
     def decode(self, context: Any, batch: Any) -> int:
-        started = time.thread_time()
-        result = self._decode(context, batch)
+        started, result = time.thread_time(), 0
+        if self.skipping:
+            for row in self._logits[: batch.n_tokens]:
+                row[:] = self._noise[random.randrange(len(row)) :][: len(row)]
+        else:
+            result = self._decode(context, batch)
+        self.logits_read = bool(batch.logits[batch.n_tokens - 1])
         self._returned = time.thread_time()
         self.computing += self._returned - started
         return int(result)
@@ -57,12 +75,11 @@ class Stopwatch:
         self._synchronize(context)
 
 
-def measure(path: Path, rounds: int, folder: Path) -> dict[str, list[tuple[float, float]]]:
-    """For each kind of reply and each round, the milliseconds that a GPU would wait for, and those beside it."""
+def measure(path: Path, rounds: int, folder: Path) -> dict[tuple[str, bool], list[float]]:
+    """By kind of reply and by whether the computing was skipped, each round's milliseconds for a token."""
     config = ModelConfig(path=path, threads=1)
     loaded, replies = load(Load(cache=folder, model=config)), []
-    speaker = Speaker(loaded.model, config)
-    watch = Stopwatch()
+    speaker, watch = Speaker(loaded.model, config), Stopwatch(loaded.context.vocabulary_size)
 
     def emit(id_: int, piece: Piece | Exception) -> None:
         if isinstance(piece, Exception):
@@ -75,18 +92,22 @@ def measure(path: Path, rounds: int, folder: Path) -> dict[str, list[tuple[float
     drafting = Drafting(Costs(slope=0.03), None, hybrid=loaded.context.kind == "hybrid")
     runner = Runner(loaded.context, cache, emit, seats=4, drafting=drafting, flush_on_gpu=lambda: None)
     messages = (Message(role="user", content=inventory(160, seed=0)),)
-    times: dict[str, list[tuple[float, float]]] = {name: [] for name in _REQUESTS}
-    for _ in range(rounds):
-        for name, settings in _REQUESTS.items():
-            request = ChatRequest(messages=messages, max_tokens=200, reasoning_tokens=0, **settings)
-            turn = speaker.begin(request, config.context)
-            runner.submit(1, turn, request.sampling.over(speaker.sampling), request.max_tokens, background=False)
-            started, watch.computing, watch.overlapped = time.thread_time(), 0.0, 0.0
-            while runner.busy:
-                runner.step()
-            waited_for = time.thread_time() - started - watch.computing - watch.overlapped
-            tokens = replies[-1].usage.completion_tokens
-            times[name].append((1000 * waited_for / tokens, 1000 * watch.overlapped / tokens))
+    times: dict[tuple[str, bool], list[float]] = defaultdict(list)
+    for _, name, skipping in itertools.product(range(rounds), _REQUESTS, (False, True)):
+        request = ChatRequest(messages=messages, max_tokens=200, reasoning_tokens=0, **_REQUESTS[name])
+        turn = speaker.begin(request, config.context)
+        runner.submit(1, turn, request.sampling.over(speaker.sampling), request.max_tokens, background=False)
+        # Only the last step of a prompt asks for logits.
+        watch.logits_read = watch.skipping = False
+        while not watch.logits_read:
+            runner.step()
+        started, watch.computing, watch.overlapped, watch.skipping = time.thread_time(), 0.0, 0.0, skipping
+        while runner.busy:
+            runner.step()
+        waited_for = time.thread_time() - started - watch.computing - watch.overlapped
+        times[name, skipping].append(1000 * waited_for / replies[-1].usage.completion_tokens)
+        if skipping:
+            cache.evict_all()  # It holds tokens that were never computed.
     return times
 
 
@@ -96,9 +117,10 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        for name, times in measure(options.model, options.rounds, Path(folder)).items():
-            waited_for, overlapped = (median(column) for column in zip(*times, strict=True))
-            print(f"| {name} | {waited_for:.2f} ms | {overlapped:.2f} ms |")
+        times = measure(options.model, options.rounds, Path(folder))
+    print("| Reply | After a step on the CPU | With the step skipped |\n|---|---|---|")
+    for name in _REQUESTS:
+        print(f"| {name} | {median(times[name, False]):.2f} ms | {median(times[name, True]):.2f} ms |")
 
 
 if __name__ == "__main__":

@@ -25,6 +25,8 @@ class Setting:
     threads: int
     context: int
     clients: int = 1
+    lines: tuple[str, ...] = ()
+    """More TOML for appliance's model."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def appliance(setting: Setting, folder: Path) -> Iterator[Server]:
     port, program = _free_port(), Path(sys.executable).with_name("appliance")
     (folder / "config.toml").write_text(
         f'[server]\nlisten = ["127.0.0.1:{port}"]\n[models.bench]\npath = {json.dumps(str(setting.model))}\n'
-        f"context = {setting.context}\nthreads = {setting.threads}\n"
+        f"context = {setting.context}\nthreads = {setting.threads}\n" + "\n".join(setting.lines)
     )
     environment = {"APPLIANCE_HOME": str(folder)}
     key = _run([program, "keys", "add", f"bench-{port}", "--scope", "chat"], environment)

@@ -1,10 +1,11 @@
 """The requests of each workload, as bodies for /v1/chat/completions."""
 
+import json
 import random
 import tomllib
 from pathlib import Path
 
-from appliance.core.chat import Message
+from appliance.core.chat import Message, ToolCall
 from appliance.core.value import JsonObject
 from appliance.inference.dialects.family import named
 from appliance.inference.dialects.history import as_prompted
@@ -39,6 +40,18 @@ def cases(workload: str) -> list[Case]:
     raise ValueError(workload)
 
 
+def recorded_steps() -> list[JsonObject]:
+    """The ten requests of one run of the agent. Each may write about as much as the recorded reply did."""
+    run = json.loads(Path(__file__).with_name("recorded_run.json").read_text())
+    steps = []
+    for index, message in enumerate(run["messages"]):
+        if message["role"] == "assistant":
+            calls = [call["function"] for call in message.get("tool_calls", [])]
+            length = len(message["content"] or "") + sum(len(call["name"] + call["arguments"]) for call in calls)
+            steps.append({"messages": run["messages"][:index], "tools": run["tools"], "max_tokens": 24 + length // 3})
+    return steps
+
+
 def after_restart(round_: int) -> JsonObject:
     """A head of about 2,000 tokens, and a question that is new each time."""
     return chat(f"What is in box {round_ + 2}?", 1, system=inventory(86, seed=9))
@@ -60,9 +73,17 @@ def with_tools_in_prompt(body: JsonObject, dialect: str) -> JsonObject:
     """For a template that ignores tools, a peer is given the very prompt that we build from them."""
     if "tools" not in body or dialect == "derived" or not (family := named(dialect)).prompted:
         return body
-    messages = as_prompted([Message(**message) for message in body["messages"]], body["tools"], family)
+    messages = as_prompted([_message(message) for message in body["messages"]], body["tools"], family)
     plain = [{"role": message.role, "content": message.content} for message in messages]
     return {"messages": plain, "max_tokens": body["max_tokens"]}
+
+
+def _message(sent: JsonObject) -> Message:
+    calls = tuple(
+        ToolCall(id=call["id"], name=call["function"]["name"], arguments=json.loads(call["function"]["arguments"]))
+        for call in sent.get("tool_calls", [])
+    )
+    return Message(role=sent["role"], content=sent["content"] or "", calls=calls, call_id=sent.get("tool_call_id"))
 
 
 def _format(properties: JsonObject) -> JsonObject:

@@ -32,6 +32,9 @@ def install_engine(environment: Environment) -> None:
     only = os.environ.get("APPLIANCE_BACKEND", "").lower() or None
     builds = backends.builds(machine, only, os.environ.get("CMAKE_ARGS", ""))
     wanted = " ".join(backends.cache_key(build, machine, environment.pinned(engine.NAME)) for build in builds)
+    # With this variable, ROCm may pass the check on a card that it failed on, such as an RX 6600.
+    if machine.rocm:
+        wanted += f" {os.environ.get('HSA_OVERRIDE_GFX_VERSION', '')}"
     if environment.stamp("engine") != wanted:
         # Trying a build replaces the installed one, so the old record is void even if this is interrupted.
         environment.record("engine", "")

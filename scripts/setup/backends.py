@@ -27,6 +27,8 @@ class Build:
     index: str | None = None
     """Where the makers' ready wheel is. Without one, it is compiled here."""
     compiler: str | None = None
+    cuda: tuple[int, int] | None = None
+    """For a CUDA wheel, the version of the runtime that it needs."""
 
     def __str__(self) -> str:
         name = BACKENDS[self.backend]
@@ -46,7 +48,7 @@ def builds(machine: Machine, only: str | None = None, cmake_args: str = "") -> l
     if machine.nvidia and machine.nvcc:
         found.append(Build("cuda", ("-DGGML_CUDA=ON", *flags), compiler=machine.nvcc))
     if machine.nvidia and ready and (tag := cuda_wheel(machine.nvidia)):
-        found.append(Build("cuda", index=f"{MAKERS_INDEX}/{tag}"))
+        found.append(Build("cuda", index=f"{MAKERS_INDEX}/{tag}", cuda=(int(tag[2:4]), int(tag[4:]))))
     if machine.rocm and machine.hipcc and not machine.denied:
         found.append(Build("rocm", ("-DGGML_HIP=ON", *flags), compiler=machine.hipcc))
     if machine.rocm and ready and not machine.denied:

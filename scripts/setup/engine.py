@@ -11,13 +11,15 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from scripts.setup import packages
+from scripts.setup import cuda_runtime, packages
 from scripts.setup.backends import Build, cache_key
-from scripts.setup.console import Command, SetupError, output, say
+from scripts.setup.console import Command, SetupError, say
 from scripts.setup.environment import Environment
 from scripts.setup.machine import Machine, build_jobs
 
 NAME = "llama-cpp-python"
+_CHECK_SECONDS = 600
+"""A driver may first have to compile every kernel for its card."""
 
 
 def wheel_cache() -> Path:
@@ -45,14 +47,25 @@ def _install(environment: Environment, machine: Machine, build: Build) -> None:
     say(f"installing {build} of {NAME} {version}, kept in {folder}")
     environment.pip("--quiet", "--force-reinstall", "--no-deps", wheel)
     environment.pip("--quiet", NAME)
+    if build.cuda:
+        cuda_runtime.install(environment, build.cuda)
+    prove(environment, build, folder)
 
-    # A wheel for a GPU can install, and still lack a library or find no device.
-    check = "import llama_cpp; print(llama_cpp.llama_supports_gpu_offload())"
-    answer = output([environment.python, "-I", "-c", check], seconds=300)
-    if answer is None:
-        raise SetupError(f"{build} does not load here; delete {folder} to make it again")
-    if build.backend != "cpu" and answer.split()[-1:] != ["True"]:
-        raise SetupError(f"{build} finds no GPU")
+
+def prove(environment: Environment, build: Build, folder: Path) -> None:
+    """A build for a GPU can install, and still lack a library, find no device, or have no kernels for it."""
+    log, program = folder / "check.log", Path(__file__).with_name("token_check.py")
+    command: Command = [environment.python, "-I", program, "cpu" if build.backend == "cpu" else "gpu"]
+    with log.open("wb") as record:
+        try:
+            # Without the variable, ggml starts a debugger when it aborts.
+            variables = os.environ | {"GGML_NO_BACKTRACE": "1"}
+            done = subprocess.run(command, stdout=record, stderr=record, env=variables, timeout=_CHECK_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise SetupError(f"{build} computed no token in {_CHECK_SECONDS} s; see {log}") from None
+    if done.returncode != 0:
+        cause = log.read_text(errors="replace").strip().rpartition("\n")[2][:200] or f"exit status {done.returncode}"
+        raise SetupError(f"{build} does not work here ({cause}); see {log}, and delete that folder to make it again")
 
 
 def make_wheel(environment: Environment, build: Build, requirement: str, folder: Path) -> None:

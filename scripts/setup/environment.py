@@ -44,8 +44,8 @@ class Environment:
             run([python, "-I", "-m", "venv", "--clear", self.folder], f"{self.folder} could not be created")
         self.record("venv", identity)
 
-    def pip(self, *arguments: str | Path) -> None:
-        command: Command = [self.python, "-I", "-m", "pip", "install", "-c", self.constraints]
+    def pip(self, *arguments: str | Path, pinned: bool = True) -> None:
+        command: Command = [self.python, "-I", "-m", "pip", "install", *(("-c", self.constraints) if pinned else ())]
         run([*command, *arguments], "pip failed, for the reason above; run this again to go on from here")
 
     def try_cpu_torch(self) -> None:

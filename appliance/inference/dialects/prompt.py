@@ -20,6 +20,7 @@ from appliance.core.value import JsonObject
 from appliance.inference.dialects import history, verbatim
 from appliance.inference.dialects.choice import Dialect
 from appliance.inference.dialects.family import shipped_text
+from appliance.inference.dialects.images import ImageTokens, spell
 from appliance.inference.dialects.template import Options, Template
 from appliance.inference.dialects.vocabulary import Vocabulary
 
@@ -34,9 +35,9 @@ class Prompt:
 
 
 class Prompter:
-    def __init__(self, dialect: Dialect, template: Template, vocabulary: Vocabulary) -> None:
+    def __init__(self, dialect: Dialect, template: Template, vocabulary: Vocabulary, image_tokens: ImageTokens) -> None:
         self._family, self._template, self._vocabulary = dialect.family, template, vocabulary
-        self._gaps = dialect.gaps
+        self._gaps, self._image_tokens = dialect.gaps, image_tokens
         self._stretches: OrderedDict[bytes, array[int]] = OrderedDict()
         self._cached_tokens = 0
         self._openings: dict[bool, list[int]] = {}
@@ -91,7 +92,8 @@ class Prompter:
             call.model_copy(update={"name": guard(call.name), "arguments": guard(call.arguments)})
             for call in message.calls
         )
-        texts = {"content": guard(message.content), "reasoning": guard(message.reasoning)}
+        images = "".join(spell(self._image_tokens(image)) for image in message.images)
+        texts = {"content": images + guard(message.content), "reasoning": guard(message.reasoning)}
         return message.model_copy(update={**texts, "calls": calls})
 
     def _join(self, messages: list[Message], tools: list[JsonObject], options: Options) -> list[int]:

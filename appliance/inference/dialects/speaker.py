@@ -15,6 +15,7 @@ from appliance.inference.dialects.completion import completion_prompt
 from appliance.inference.dialects.constraints import Constraints, Shape
 from appliance.inference.dialects.dictation import DictatedTurn
 from appliance.inference.dialects.family import Speech, respell, strings_in
+from appliance.inference.dialects.images import ImageTokens, without_projector
 from appliance.inference.dialects.probe import Probe
 from appliance.inference.dialects.prompt import Prompt, Prompter
 from appliance.inference.dialects.steering import Plan, SteeredTurn
@@ -33,7 +34,7 @@ _NEUTRAL = Sampling(temperature=1, top_p=1, top_k=0, min_p=0, presence_penalty=0
 
 
 class Speaker:
-    def __init__(self, model: llama_cpp.llama_model_p, config: ModelConfig) -> None:
+    def __init__(self, model: llama_cpp.llama_model_p, config: ModelConfig, image_tokens: ImageTokens = without_projector) -> None:
         stored = Stored(model)
         source = _read(config.template) if config.template else stored.template()
         template = Template(source, stored.bos, stored.eos)
@@ -45,7 +46,7 @@ class Speaker:
         self.sampling = stored.sampling().over(family.sampling.over(_NEUTRAL))
         self._reasoning_tokens = config.reasoning_tokens
         self._speech = respell(family.speech, vocabulary.mark)
-        self._prompter = Prompter(dialect, template, vocabulary)
+        self._prompter = Prompter(dialect, template, vocabulary, image_tokens)
         self._constraints = Constraints(self._speech, vocabulary)
         self._records = Records(vocabulary.fingerprint + family.name.encode())
         # Where calls open with a token of their own, they can be forbidden while the tools stay in the cached head.

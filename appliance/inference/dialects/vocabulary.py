@@ -15,6 +15,8 @@ from typing import Any
 
 import llama_cpp
 
+from appliance.inference.dialects.images import encode_with_images
+
 GUARD = "\udfff"
 _FIRST_SYMBOL = 0xD800
 _BRACKETED = r"<[^<>\[\]\s]+>|\[[^<>\[\]\s]+\]"
@@ -68,6 +70,8 @@ class Vocabulary:
                 yield token, attributes
 
     def piece(self, token: int) -> bytes:
+        if token >= self.size:
+            return b""  # It is part of an image.
         size = llama_cpp.llama_token_to_piece(self._vocab, token, self._buffer, len(self._buffer), 0, True)
         if size < 0:
             self._buffer = ctypes.create_string_buffer(-size)
@@ -118,12 +122,12 @@ class Vocabulary:
             if attributes & llama_cpp.LLAMA_TOKEN_ATTR_RSTRIP:
                 between = between.lstrip(_SPACE)
             if found is None:
-                return tokens + self.encode_text(between)
+                return tokens + encode_with_images(between, self.encode_text)
             marker, start = self.markers[found[0]], found.end()
             attributes = self._attributes[marker]
             if attributes & llama_cpp.LLAMA_TOKEN_ATTR_LSTRIP:
                 between = between.rstrip(_SPACE)
-            tokens += [*self.encode_text(between), marker]
+            tokens += [*encode_with_images(between, self.encode_text), marker]
         return tokens
 
     def encode_text(self, text: str, *, continuing: bool = False) -> list[int]:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import llama_cpp
 
 from appliance.inference.engine.devices import holder_of
+from appliance.inference.engine.native_log import LIBRARY
 
 
 class CppMap(ctypes.Structure):
@@ -46,7 +47,7 @@ class Use:
 
 
 _breakdown = ctypes.CFUNCTYPE(CppMap, ctypes.c_void_p)(
-    ("_Z26llama_get_memory_breakdownPK13llama_context", llama_cpp.llama_cpp._lib)
+    ("_Z26llama_get_memory_breakdownPK13llama_context", LIBRARY)
 )
 
 

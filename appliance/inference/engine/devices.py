@@ -6,16 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from llama_cpp._ggml import libggml
-
 from appliance.core.errors import ModelError
+from appliance.inference.engine.native_log import LIBRARY
 
 _GPU, _INTEGRATED_GPU = 1, 2
 _DRIVERS = {"an NVIDIA": Path("/dev/nvidiactl"), "an AMD": Path("/dev/kfd")}
 
 
 def _bound(name: str, result: Any, *arguments: Any) -> Any:
-    return ctypes.CFUNCTYPE(result, *arguments)((f"ggml_backend_{name}", libggml))
+    return ctypes.CFUNCTYPE(result, *arguments)((f"ggml_backend_{name}", LIBRARY))
 
 
 _count = _bound("dev_count", ctypes.c_size_t)

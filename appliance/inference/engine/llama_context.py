@@ -128,6 +128,7 @@ class Context:
             batch.embd = spans[0].hidden.ctypes.data_as(ctypes.POINTER(ctypes.c_float))  # type: ignore[assignment]
         result = llama_cpp.llama_decode(self.handle, batch)
         if result == NO_ROOM:
+            native_log.take_error()
             return None
         if result != 0:
             raise ModelError(f"llama.cpp could not compute a batch: {native_log.take_error()}")

@@ -67,6 +67,7 @@ def load(setup: Load, planned: Callable[[Plan], None] = lambda plan: None) -> Lo
             resources.callback(projector.close)
         # A GPU's libraries allocate their own buffers at the first large batch.
         _warm_up(context, context.batch_size - 1 if on_gpu else 1)
+        native_log.loaded()
         fingerprint = _fingerprint([setup.path, config.projector], config.context, on_gpu, config.cache_type)
         notice = "; ".join(_notices(setup, context, plan, gpus)) or None
         device = _describe(plan, context.threads)

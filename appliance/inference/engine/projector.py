@@ -170,7 +170,7 @@ def _params(gpu: Gpu | None) -> mtmd.mtmd_context_params:
     mtmd.mtmd_helper_log_set(native_log.callback, ctypes.c_void_p())
     params: mtmd.mtmd_context_params = mtmd.mtmd_context_params_default()
     params.use_gpu = gpu is not None
-    params.device = gpu.handle if gpu else None
+    params.device = ctypes.c_void_p(gpu.handle if gpu else None)
     params.print_timings = False
     return params
 

@@ -185,7 +185,9 @@ class Runner:
                 likely.add(min(reuse.common, job.prompt_length - 1))
             slot.shared |= likely
             if self._context.kind != "plain":
-                job.stops = sorted(likely | set(ends[-2:]))
+                # Another question about the same image should not have to look at it again.
+                seen = {past_image(job.tokens, start + 1) for start in job.image_starts[-1:]}
+                job.stops = sorted(likely | seen | set(ends[-2:]))
         self._waiting.remove(job)
         self._seated.append(job)
 

@@ -17,6 +17,7 @@ from appliance.inference.engine.tokens import IMAGE
 Logits = NDArray[np.float32]
 
 _COLUMNS = 2048
+_FEW = 100
 _REPEAT_WINDOW = 64
 
 
@@ -53,8 +54,25 @@ class Sampler:
             return int(logits.argmax())
         if settings.top_k and settings.top_k < len(logits):
             best = largest(logits, settings.top_k)
+            if len(best) <= _FEW:
+                return int(best[self._draw_from_few(logits[best].tolist(), temperature)])
             return int(best[self._draw(logits[best], temperature)])
         return self._draw(logits, temperature)
+
+    def _draw_from_few(self, logits: list[float], temperature: float) -> int:
+        """As `_draw` does. For so few, each call of NumPy would cost more than the whole of this."""
+        order = sorted(range(len(logits)), key=logits.__getitem__, reverse=True)
+        if not math.isfinite(top := logits[order[0]]):
+            return order[0]
+        chances = [math.exp(logits[place] - top) for place in order]
+        nucleus, least = (self._settings.top_p or 1) * sum(chances), self._settings.min_p or 0
+        weights, likelier = [0.0] * len(logits), 0.0
+        for place, chance in zip(order, chances, strict=True):
+            if likelier >= nucleus or chance < least:
+                break
+            weights[place] = chance ** (1 / temperature)
+            likelier += chance
+        return self._random.choices(range(len(logits)), weights)[0]
 
     def _draw(self, logits: Logits, temperature: float) -> int:
         top_p, min_p, top = self._settings.top_p or 1, self._settings.min_p, logits.max()
@@ -79,15 +97,16 @@ class Sampler:
 
 def largest(logits: Logits, count: int) -> NDArray[np.intp]:
     """Their places, in order."""
-    places = None
     if count * 8 <= _COLUMNS <= len(logits):
-        # Laid out as a table, they lie in the columns with the highest peaks, or in what is left over.
-        whole = len(logits) // _COLUMNS * _COLUMNS
-        columns = logits[:whole].reshape(-1, _COLUMNS).max(axis=0).argpartition(-count)[-count:]
-        places = np.append(np.arange(0, whole, _COLUMNS)[:, None] + columns, np.arange(whole, len(logits)))
-        logits = logits[places]
-    best = logits.argpartition(-count)[-count:]
-    return np.sort(best if places is None else places[best])
+        # Laid out as a table, so many columns have a peak this high that nothing lower can be among them.
+        peaks = logits[: len(logits) // _COLUMNS * _COLUMNS].reshape(-1, _COLUMNS).max(axis=0)
+        peaks.partition(-count)
+        (places,) = (logits >= peaks[-count]).nonzero()
+        if len(places) == count:
+            return places
+        if len(places) > count:
+            return np.sort(places[logits[places].argpartition(-count)[-count:]])
+    return np.sort(logits.argpartition(-count)[-count:])
 
 
 def _pick(weights: NDArray[np.floating], share: float) -> int:

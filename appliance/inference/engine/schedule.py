@@ -40,6 +40,8 @@ def _due(seated: Sequence[Job], now: float) -> list[Job]:
 
 def next_to_see(seated: Sequence[Job], now: float) -> Job | None:
     """The job whose image is computed before the next step, if any has come to one."""
+    if not any(job.image_starts for job in seated):
+        return None
     at_images = (job for job in _due(seated, now) if job.computed in job.image_starts)
     return min(at_images, key=rank, default=None)
 

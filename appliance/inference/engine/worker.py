@@ -8,6 +8,7 @@ import traceback
 from appliance.core.chat import ModelInfo
 from appliance.core.errors import ApplianceError, ModelError
 from appliance.core.io.worker_protocol import NO_REQUEST, DaemonConnection
+from appliance.inference.dialects.images import without_projector
 from appliance.inference.dialects.speaker import Speaker
 from appliance.inference.engine import frames
 from appliance.inference.engine.cache import Cache
@@ -30,7 +31,7 @@ class Worker:
         self._config = config = setup.model
         loaded = load(setup, planned=self._tell_plan)
         self._projector = loaded.projector
-        self._speaker = Speaker(loaded.model, config)
+        self._speaker = Speaker(loaded.model, config, self._projector.tokens if self._projector else without_projector)
         self._disk = DiskCache(setup.cache, loaded.fingerprint, setup.engine.disk_cache_mb * 2**20)
         self._cache = Cache(loaded.context, self._disk)
         self._runner = Runner(
@@ -42,7 +43,7 @@ class Worker:
             flush_on_gpu=daemon.flush if loaded.on_gpu else None,
         )
         profile = config.profile or self._speaker.profile
-        info = ModelInfo(context=config.context, profile=profile, patterns=True)
+        info = ModelInfo(context=config.context, profile=profile, patterns=True, vision=bool(loaded.projector), on_cpu=not loaded.on_gpu)
         notice = "; ".join(filter(None, (loaded.notice, self._speaker.notice))) or None
         ready = frames.Ready(info=info, device=loaded.device, dialect=self._speaker.dialect, notice=notice)
         self._report(NO_REQUEST, ready)

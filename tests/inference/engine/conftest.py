@@ -3,9 +3,6 @@ import pytest
 from tests.inference.engine.rig import Rig
 from tests.inference.engine.tiny import ARCHITECTURES, write_tiny
 
-ROUNDING = 0.05
-"""In standard deviations of the logits. One wrong token of history is several times this."""
-
 
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
@@ -29,8 +26,8 @@ def start(tiny, kind, tmp_path):
         return rigs[-1]
 
     yield start
-    errors = [rig.worst_error() for rig in rigs]
+    excess = [rig.worst_error() - rig.rounding for rig in rigs]
     for rig in rigs:
         rig.disk.flush()
         rig.loaded.close()
-    assert max(errors) < ROUNDING
+    assert max(excess) < 0

@@ -16,8 +16,13 @@ from appliance.inference.engine.frames import Load
 from appliance.inference.engine.llama_context import Context, Shape, Span
 from appliance.inference.engine.loading import load
 from appliance.inference.engine.runner import Runner
+from appliance.inference.engine.tokens import common_length
 
 GREEDY = Sampling(temperature=0)
+CPU_ROUNDING = 0.05
+"""In standard deviations of the logits."""
+GPU_ROUNDING = {"plain": 0.15, "window": 0.15, "hybrid": 0.4}
+"""A GPU multiplies with 10 bits of mantissa. test_rounding.py holds these between that and one wrong token."""
 
 
 def text(length, seed):
@@ -92,9 +97,9 @@ class Rig:
 
         self.loaded.context.compute = counting
 
-    def submit(self, turn, tokens=8, sampling=GREEDY, background=False):
+    def submit(self, turn, tokens=8, sampling=GREEDY, background=False, viewer=None):
         id_ = next(self._ids)
-        self.runner.submit(id_, turn, sampling, tokens, background)
+        self.runner.submit(id_, turn, sampling, tokens, background, viewer=viewer)
         job = self.runner._waiting[-1]
         choose = job.sampler.choose
 
@@ -121,6 +126,18 @@ class Rig:
         while self.cache.unsaved:
             self.cache.save_shared()
         self.disk.flush()
+
+    @property
+    def rounding(self):
+        return GPU_ROUNDING[self.loaded.context.kind] if self.loaded.on_gpu else CPU_ROUNDING
+
+    def agrees(self, turn, other):
+        """Whether this rig's greedy reply is the other's, at least until two tokens are tied within the rounding."""
+        same = common_length(turn.tokens, other.tokens)
+        if same == len(turn.tokens) == len(other.tokens):
+            return True
+        logits = next(row for tokens, row in self.sampled_from if tokens == turn.prompt + turn.tokens[:same])
+        return logits[turn.tokens[same]] - logits[other.tokens[same]] < 2 * self.rounding * logits.std()
 
     def worst_error(self):
         """The farthest that any row of logits was from a cold computation of its history, in standard deviations."""

@@ -8,7 +8,7 @@ import ctypes
 import os
 from ctypes import c_bool, c_int, c_size_t, c_void_p
 
-from llama_cpp._ggml import libggml
+from appliance.inference.engine.native_log import LIBRARY
 
 _DEVICE_SLOTS = ["name", "description", "memory", "type", "props", "init", "buffer_type", "host_buffer_type"]
 _DEVICE_SLOTS += ["from_host", "supports_op", "supports_buffer_type", "offload_op", *[""] * 5]
@@ -19,7 +19,7 @@ _cards = {}
 
 
 def _call(name, result, *arguments):
-    function = ctypes.CFUNCTYPE(result, *[c_void_p] * len(arguments))((f"ggml_backend_{name}", libggml))
+    function = ctypes.CFUNCTYPE(result, *[c_void_p] * len(arguments))((f"ggml_backend_{name}", LIBRARY))
     return function(*arguments)
 
 

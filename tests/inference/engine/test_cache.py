@@ -5,7 +5,6 @@ import shutil
 
 import pytest
 
-from tests.inference.engine.conftest import ROUNDING
 from tests.inference.engine.rig import BareTurn, text
 from tests.inference.engine.tiny import write_tiny
 
@@ -27,11 +26,11 @@ def stored_bytes(tmp_path):
 def test_the_comparison_with_a_cold_run_notices_one_wrong_token_far_back(start):
     rig = start()
     rig.ask(BareTurn(text(60, 1)), tokens=1)
-    assert rig.worst_error() < ROUNDING
+    assert rig.worst_error() < rig.rounding
     rig.sampled_from.pop()
     rig.ask(BareTurn(text(60, 1)), tokens=1)
     rig.sampled_from[0][0][20] ^= 1
-    assert rig.worst_error() > ROUNDING
+    assert rig.worst_error() > rig.rounding
     rig.sampled_from.clear()
 
 
@@ -64,7 +63,7 @@ def test_the_same_prompt_again_gives_the_same_reply_from_the_cache(start):
     rig, first, again = start(), question(1), question(1)
     rig.ask(first)
     assert rig.ask(again).usage.cached_tokens >= len(first.prompt) - 3
-    assert again.tokens == first.tokens
+    assert rig.agrees(again, first)
 
 
 def test_a_head_that_changes_is_named_and_its_fixed_part_is_then_kept(start, kind):

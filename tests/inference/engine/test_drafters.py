@@ -35,8 +35,9 @@ def test_a_model_drafting_for_itself_is_nearly_always_right(start, tiny, kind, t
     undrafted, drafted = BareTurn(text(90, 1)), BareTurn(text(90, 1))
     start(draft=False).ask(undrafted, 40)
     twin = write_tiny(tmp_path / "twin.gguf", kind, change=confident)
-    effort = start(draft_model=twin).ask(drafted, 40).effort
-    assert drafted.tokens == undrafted.tokens
+    rig = start(draft_model=twin)
+    effort = rig.ask(drafted, 40).effort
+    assert rig.agrees(drafted, undrafted)
     assert effort.accepted_tokens >= 25
 
 
@@ -45,7 +46,7 @@ def test_a_drafter_that_is_always_wrong_changes_nothing_and_loses_its_credit(sta
     start(draft=False).ask(undrafted, 50)
     rig = start(draft_model=write_tiny(tmp_path / "stranger.gguf", "plain", seed=7))
     rig.ask(drafted, 50)
-    assert drafted.tokens == undrafted.tokens
+    assert rig.agrees(drafted, undrafted)
     assert rig.loaded.drafter.hit_rate < 0.3
 
 
@@ -87,7 +88,7 @@ def test_wrong_mtp_drafts_change_nothing_over_turns_and_beside_other_replies(sta
         reply = rig.ask(second := BareTurn(first.prompt + first.tokens + text(9, 3)), 20)
         return [first.tokens, other.tokens, second.tokens], reply.effort.drafted_tokens
 
-    undrafted, _ = converse(start(path, draft=False))
-    tokens, drafted = converse(start(path, mtp=True))
+    undrafted, _ = converse(start(path, draft=False, gpu_layers=0))
+    tokens, drafted = converse(start(path, mtp=True, gpu_layers=0))
     assert tokens == undrafted
     assert drafted > 0

@@ -34,7 +34,7 @@ def anyio_backend():
 @asynccontextmanager
 async def pool_of(folder, models, context=4096, **engine):
     entries = {
-        name: model if isinstance(model, ModelConfig) else ModelConfig(path=model, context=context, threads=1)
+        name: model if isinstance(model, ModelConfig) else ModelConfig(path=model, context=context, threads=1, gpu_layers=0)
         for name, model in models.items()
     }
     pool = Pool(Home(folder, folder), Config(models=entries, engine=EngineConfig(**engine)))
@@ -171,7 +171,7 @@ def card_for_workers(tmp_path, monkeypatch):
 
 async def test_a_load_that_aborts_on_the_gpu_is_tried_with_less_of_it_and_says_why(tiny, tmp_path, card_for_workers):
     card_for_workers(free=MARGIN + 2**28, really_free=1000)
-    async with pool_of(tmp_path, {"main": tiny["plain"]}) as pool:
+    async with pool_of(tmp_path, {"main": ModelConfig(path=tiny["plain"], threads=1, devices=["Card0"])}) as pool:
         model = pool.model("main")
         await model.info()
         assert model.status().device == "CPU, 1 thread"
@@ -193,7 +193,7 @@ async def test_an_edit_reloads_a_model_once_its_running_request_has_finished(tin
 async def test_a_model_makes_way_on_the_gpu_only_for_one_that_needs_the_room(tiny, tmp_path, card_for_workers):
     card_for_workers(free=MARGIN + 2**24)
     contexts = {"one": 256, "two": 256, "long": 32768}
-    models = {name: ModelConfig(path=tiny["plain"], context=size, threads=1) for name, size in contexts.items()}
+    models = {name: ModelConfig(path=tiny["plain"], context=size, devices=["Card0"]) for name, size in contexts.items()}
     async with pool_of(tmp_path, models) as pool:
         loaded = []
         for name in models:

@@ -38,10 +38,11 @@ def test_forced_tokens_take_no_step_of_their_own(start):
 def test_drafts_right_or_wrong_leave_the_reply_as_it_would_have_been(start, sampling):
     script = {10: [5, 6, 7], 30: [8]}
     plain = BareTurn(text(90, 1), script=script)
-    start(draft=False).ask(plain, 60, sampling)
+    # On the CPU, since a GPU's rounding can move a seeded draw.
+    start(draft=False, gpu_layers=0).ask(plain, 60, sampling)
     hints = [token ^ (at % 11 == 0) for at, token in enumerate(plain.tokens)]
     drafted = BareTurn(plain.prompt, script=script, hints=hints)
-    effort = start().ask(drafted, 60, sampling).effort
+    effort = start(gpu_layers=0).ask(drafted, 60, sampling).effort
     assert drafted.tokens == plain.tokens
     assert 20 < effort.accepted_tokens < effort.drafted_tokens
 
@@ -56,7 +57,7 @@ def test_replies_computed_together_match_those_computed_alone(start):
     step_until(rig, lambda: sum(written(rig, id_) > 0 for id_ in ids) > 1)
     assert not rig.finished
     rig.run()
-    assert [turn.tokens for turn in together] == [turn.tokens for turn in alone]
+    assert all(map(rig.agrees, together, alone))
 
 
 def test_a_long_prompt_is_computed_in_chunks_while_a_stream_goes_on(start):
@@ -93,7 +94,7 @@ def test_a_person_goes_ahead_of_background_work_which_then_resumes_unharmed(star
     assert written(rig, running) == 5
     rig.run()
     assert rig.finished == [person, running, queued]
-    assert disturbed.tokens == undisturbed.tokens
+    assert rig.agrees(disturbed, undisturbed)
     assert rig.computed == 3 * 49 + 30 + 40 + 40
 
 

@@ -18,7 +18,7 @@ def llama_cpp_chances(logits, settings, seen):
     chain = llama_cpp.llama_sampler_chain_init(llama_cpp.llama_sampler_chain_default_params())
     for sampler in (
         llama_cpp.llama_sampler_init_penalties(
-            SIZE, 64, 1.0, settings.frequency_penalty or 0, settings.presence_penalty or 0
+            SIZE, 64, settings.repeat_penalty or 1, settings.frequency_penalty or 0, settings.presence_penalty or 0
         ),
         llama_cpp.llama_sampler_init_top_k(settings.top_k or 0),
         llama_cpp.llama_sampler_init_top_p(1 if settings.top_p is None else settings.top_p, 1),
@@ -51,6 +51,7 @@ def llama_cpp_chances(logits, settings, seen):
         Sampling(temperature=1.5, min_p=0.05),
         Sampling(temperature=1, min_p=1, top_k=10**6),
         Sampling(temperature=0.7, top_k=20, top_p=0.8, min_p=0.01, presence_penalty=1.5, frequency_penalty=0.3),
+        Sampling(temperature=1.5, top_k=40, top_p=0.9, repeat_penalty=1.3, presence_penalty=0.2),
     ],
 )
 def test_the_distribution_is_that_of_llama_cpps_own_samplers(settings, spread):

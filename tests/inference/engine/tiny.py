@@ -21,7 +21,7 @@ def write_tiny(path, kind, seed=0, *, experts=0, mtp=False, change=lambda name, 
 
 
 def write_projector(path):
-    """In Qwen2-VL's form, which places an image's cells on a grid. It goes with the hybrid model."""
+    """In Qwen2-VL's form. With the hybrid model, an image's cells take their positions from a grid."""
     writer = gguf.GGUFWriter(path, "clip")
     writer.add_bool("clip.has_vision_encoder", True)
     writer.add_string("clip.projector_type", "qwen2vl_merger")
