@@ -104,7 +104,7 @@ def build_engine(cpu: str, folder: Path) -> Path:
     ]
     requirement = f"{ENGINE}=={distribution(ENGINE).version}"
     options = ["--no-deps", "--no-cache-dir", f"--no-binary={ENGINE}", "--wheel-dir", str(folder)]
-    _pip("wheel", *options, requirement, CMAKE_ARGS=" ".join(["-DGGML_NATIVE=OFF", "-DLLAVA_BUILD=OFF", *switches]))
+    _pip("wheel", *options, requirement, CMAKE_ARGS=" ".join(["-DGGML_NATIVE=OFF", "-DLLAVA_BUILD=ON", *switches]))
     return next(folder.glob("llama_cpp_python-*.whl"))
 
 

@@ -39,7 +39,8 @@ def bench(
         return asyncio.run(speed.measure(home, config, settings, rounds=3 if tune else 1))
 
     note(f"Measuring {name}. Other work on the box will lower the figures.")
-    settings, kept = config.models[name], {}
+    settings = config.models[name]
+    kept: dict[str, object] = {}
     speeds = measured(settings)
     if tune:
         note(f"As it is: reads {speeds.reading:.0f}, writes {speeds.writing:.1f}")

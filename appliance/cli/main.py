@@ -8,6 +8,7 @@ import typer
 
 from appliance.cli import (
     backup,
+    bench,
     chat,
     daemon,
     doctor,
@@ -39,6 +40,7 @@ app.command()(init.init)
 app.command()(daemon.serve)
 app.command()(daemon.status)
 app.command()(doctor.doctor)
+app.command()(bench.bench)
 app.command()(login.login)
 app.command()(login.logout)
 app.command()(login.pair)

@@ -176,6 +176,10 @@ class Client:
     def status(self) -> dict[str, Any]:
         return dict(self._call("GET", "/v1/status").json())
 
+    def unload_models(self) -> None:
+        """Free the memory of the box's models, once their requests end. Each loads again when it is next asked."""
+        self._call("POST", "/v1/models/unload")
+
     def _act(self, run_id: str, action: str, **body: object) -> Run:
         return Run.model_validate(self._call("POST", _path(run_id, action), json=body).json())
 

@@ -35,7 +35,9 @@ def find_target(user: str | None) -> Target:
             raise UsageError(f"there is no user {user[:80]!r} on this machine") from None
         if not os.environ.get("APPLIANCE_HOME"):
             home = Home(folder / ".config/appliance", folder / ".local/share/appliance")
-    return Target(home, sys.executable, user)
+    # They may be run as root, so only the system's own folders are searched.
+    found = {name: shutil.which(name, path="/usr/bin:/usr/sbin") for name in ("nvidia-modprobe", "nvidia-smi")}
+    return Target(home, sys.executable, user, dict(os.environ), {name: path for name, path in found.items() if path})
 
 
 def unit_folder(target: Target) -> Path:

@@ -101,7 +101,9 @@ def main() -> None:
         if workload == "restart":
             measured = measure_restart(contenders, setting, scratch)
         else:
-            measured = measure(workload, contenders if workload == "prefill" else writers, setting, scratch, options.cases)
+            measured = measure(
+                workload, contenders if workload == "prefill" else writers, setting, scratch, options.cases
+            )
         for row in measured:
             print(f"{workload} {row['case']}, {row['server']}: {row['tokens']} in {row['seconds']:.2f} s", flush=True)
             rows.append({"workload": workload} | row)

@@ -1,4 +1,4 @@
-"""Race appliance against llama-server at its defaults: writing, reading, four clients, a conversation and an agent's run.
+"""Race llama-server at its defaults, in writing, reading, four clients, a conversation and an agent's run.
 
 The servers take turns, each started afresh, so each has the whole of the GPU.
 """

@@ -51,7 +51,9 @@ def tiny_model() -> bytes:
     data = b""
     for name, values in tensors.items():
         kind = llama_cpp.GGML_TYPE_F16 if values.dtype == np.float16 else llama_cpp.GGML_TYPE_F32
-        header += _text(f"{name}.weight") + struct.pack(f"<I{values.ndim}QIQ", values.ndim, *values.shape, kind, len(data))
+        header += _text(f"{name}.weight") + struct.pack(
+            f"<I{values.ndim}QIQ", values.ndim, *values.shape, kind, len(data)
+        )
         data += values.tobytes()
     return header + bytes(-len(header) % 32) + data
 

@@ -20,8 +20,12 @@ def prove(tmp_path, monkeypatch):
     """Runs the check, after some lines of Python that plug in a stand-in card."""
 
     def prove(backend, before=""):
-        script = f"import runpy, sys\n{before}\nsys.argv = sys.argv[2:]\nrunpy.run_path(sys.argv[0], run_name='__main__')"
-        (tmp_path / "first.py").write_text(f"import sys; sys.path.insert(0, {str(Path(__file__).parents[2])!r})\n{script}")
+        script = (
+            f"import runpy, sys\n{before}\nsys.argv = sys.argv[2:]\nrunpy.run_path(sys.argv[0], run_name='__main__')"
+        )
+        (tmp_path / "first.py").write_text(
+            f"import sys; sys.path.insert(0, {str(Path(__file__).parents[2])!r})\n{script}"
+        )
         python = tmp_path / "python"
         python.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{tmp_path}/first.py" "$@"\n')
         python.chmod(0o700)
@@ -80,10 +84,15 @@ def unit(tmp_path, **target):
 def test_the_unit_keeps_the_gpus_variables_and_no_others(tmp_path):
     environment = {"HSA_OVERRIDE_GFX_VERSION": "10.3.0", "LD_LIBRARY_PATH": ":/opt/a 50%:lib:/b", "HF_TOKEN": "secret"}
     lines = [line for line in unit(tmp_path, environment=environment).splitlines() if line.startswith("Environment=")]
-    assert lines[1:] == ['Environment="HSA_OVERRIDE_GFX_VERSION=10.3.0"', 'Environment="LD_LIBRARY_PATH=/opt/a 50%%:/b"']
+    assert lines[1:] == [
+        'Environment="HSA_OVERRIDE_GFX_VERSION=10.3.0"',
+        'Environment="LD_LIBRARY_PATH=/opt/a 50%%:/b"',
+    ]
 
 
 def test_nvidias_device_files_are_made_outside_the_units_limits(tmp_path):
-    (file := tmp_path / units.DAEMON).write_text(text := unit(tmp_path, nvidia_programs={"nvidia-modprobe": "/bin/true"}))
+    (file := tmp_path / units.DAEMON).write_text(
+        text := unit(tmp_path, nvidia_programs={"nvidia-modprobe": "/bin/true"})
+    )
     assert 'ExecStartPre="-+:/bin/true" -u -c 0' in text
     subprocess.run(["systemd-analyze", "verify", "--recursive-errors=no", file], check=True)

@@ -10,7 +10,7 @@ from appliance.core.config.schema import Config
 
 log = logging.getLogger(__name__)
 
-NEEDS_RESTART = ("server", "embedding", "index", "sandbox")
+NEEDS_RESTART = ("server", "embedding", "index")
 """Sections, or dotted keys, that are read only at the start. Everything else must be read through `LiveConfig`."""
 
 Follower = Callable[[Config], Awaitable[None]]

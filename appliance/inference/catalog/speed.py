@@ -115,7 +115,9 @@ def tune(
 def limit_of(plan: Plan) -> str:
     """What holds this model's speed back, and what would lift that."""
     if plan.whole:
-        return "The whole model is on the GPU, so the speed of the GPU's memory limits writing. A smaller file is faster."
+        return (
+            "The whole model is on the GPU, so the speed of the GPU's memory limits writing. A smaller file is faster."
+        )
     if not plan.gpu_layers:
         return (
             "The model runs on the CPU. The speed of the box's memory limits writing, and the cores limit reading. "

@@ -34,7 +34,9 @@ _NEUTRAL = Sampling(temperature=1, top_p=1, top_k=0, min_p=0, presence_penalty=0
 
 
 class Speaker:
-    def __init__(self, model: llama_cpp.llama_model_p, config: ModelConfig, image_tokens: ImageTokens = without_projector) -> None:
+    def __init__(
+        self, model: llama_cpp.llama_model_p, config: ModelConfig, image_tokens: ImageTokens = without_projector
+    ) -> None:
         stored = Stored(model)
         source = _read(config.template) if config.template else stored.template()
         template = Template(source, stored.bos, stored.eos)

@@ -46,9 +46,7 @@ class Use:
     working: int
 
 
-_breakdown = ctypes.CFUNCTYPE(CppMap, ctypes.c_void_p)(
-    ("_Z26llama_get_memory_breakdownPK13llama_context", LIBRARY)
-)
+_breakdown = ctypes.CFUNCTYPE(CppMap, ctypes.c_void_p)(("_Z26llama_get_memory_breakdownPK13llama_context", LIBRARY))
 
 
 def memory_use(context: llama_cpp.llama_context_p) -> list[Use]:

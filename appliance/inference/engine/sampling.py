@@ -101,7 +101,7 @@ def largest(logits: Logits, count: int) -> NDArray[np.intp]:
         # Laid out as a table, so many columns have a peak this high that nothing lower can be among them.
         peaks = logits[: len(logits) // _COLUMNS * _COLUMNS].reshape(-1, _COLUMNS).max(axis=0)
         peaks.partition(-count)
-        (places,) = (logits >= peaks[-count]).nonzero()
+        places: NDArray[np.intp] = (logits >= peaks[-count]).nonzero()[0]
         if len(places) == count:
             return places
         if len(places) > count:

@@ -43,7 +43,13 @@ class Worker:
             flush_on_gpu=daemon.flush if loaded.on_gpu else None,
         )
         profile = config.profile or self._speaker.profile
-        info = ModelInfo(context=config.context, profile=profile, patterns=True, vision=bool(loaded.projector), on_cpu=not loaded.on_gpu)
+        info = ModelInfo(
+            context=config.context,
+            profile=profile,
+            patterns=True,
+            vision=bool(loaded.projector),
+            on_cpu=not loaded.on_gpu,
+        )
         notice = "; ".join(filter(None, (loaded.notice, self._speaker.notice))) or None
         ready = frames.Ready(info=info, device=loaded.device, dialect=self._speaker.dialect, notice=notice)
         self._report(NO_REQUEST, ready)

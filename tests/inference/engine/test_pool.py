@@ -34,7 +34,9 @@ def anyio_backend():
 @asynccontextmanager
 async def pool_of(folder, models, context=4096, **engine):
     entries = {
-        name: model if isinstance(model, ModelConfig) else ModelConfig(path=model, context=context, threads=1, gpu_layers=0)
+        name: model
+        if isinstance(model, ModelConfig)
+        else ModelConfig(path=model, context=context, threads=1, gpu_layers=0)
         for name, model in models.items()
     }
     pool = Pool(Home(folder, folder), Config(models=entries, engine=EngineConfig(**engine)))
