@@ -53,6 +53,7 @@ from appliance.store.log import EventLog
 from appliance.store.tallies import Tallies
 from appliance.store.writer import Writer
 from appliance.tables.table import read_rows
+from appliance.tools.http_request import http_tools
 from appliance.tools.knowledge import memory_tools, search_tool, skill_tool
 from appliance.tools.toolbox import tool_names, toolbox
 
@@ -103,7 +104,10 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         memory, connectors = Memory(home.memory), ConfiguredConnectors(config, partial(_mcp_command, home, live))
         stack.push_async_callback(connectors.close)
         live.follow(connectors.reconfigure)
-        toolset, find_env = _toolset(home, library, memory, connectors.by_name), partial(environments.for_run, home)
+        toolset, find_env = (
+            _toolset(home, live, library, memory, connectors.by_name),
+            partial(environments.for_run, home),
+        )
         runs = Runs(
             Services(home, live, models, stages, toolset, find_env, partial(environments.describe, home)),
             EventLog(db, writer),
@@ -168,14 +172,20 @@ def _mcp_command(home: Home, live: LiveConfig, folder: Path | None) -> list[str]
     return sandboxed(home, live.current, hidden, tuple(_HostPrograms(home, live)))
 
 
-def _toolset(home: Home, library: Library, memory: Memory, connectors: Mapping[str, Connector]) -> Toolset:
+def _toolset(
+    home: Home, live: LiveConfig, library: Library, memory: Memory, connectors: Mapping[str, Connector]
+) -> Toolset:
     def skills() -> dict[str, Skill]:
         return read_skills(home.skills)[0]
 
     def tools(run_id: str, settings: Settings, retrieved: Mapping[int, Passage]) -> dict[str, Tool]:
         search = search_tool(library, settings.collections, retrieved)
         made = (search, *memory_tools(memory, run_id), skill_tool(skills))
-        return toolbox(home.tools) | {tool.spec.name: tool for tool in made}
+        services = live.current.services
+        if settings.services is not None:
+            services = {name: service for name, service in services.items() if name in settings.services}
+        own = toolbox(home.tools) | {tool.spec.name: tool for tool in made}
+        return own | {name: tool for name, tool in http_tools(services, home.config).items() if name not in own}
 
     return Toolset(tools, library, memory, skills, connectors, read_rows)
 

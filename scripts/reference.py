@@ -18,6 +18,7 @@ from appliance.core.config.mcp_servers import McpServer
 from appliance.core.config.models import EngineConfig, ModelConfig
 from appliance.core.config.routes import RouteConfig, RouteJudge, RouteRule
 from appliance.core.config.sandbox import SandboxConfig
+from appliance.core.config.services import ServiceConfig
 from appliance.core.judging import JudgeConfig
 from appliance.core.run import Limits
 from appliance.core.tasks import Input, Task
@@ -45,6 +46,7 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "A route's `judge`": RouteJudge,
     "`[judge]`": JudgeConfig,
     "`[mcpServers.NAME]`": McpServer,
+    "`[services.NAME]`": ServiceConfig,
     "`[tasks]`": schema.TasksConfig,
     "A file in `tools/`": Declaration,
     "A file in `tasks/`": Task,

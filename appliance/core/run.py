@@ -139,6 +139,8 @@ class Settings(Value):
     limits: Limits = Limits()
     agent_digest: str | None = None
     mcp: tuple[str, ...] | None = None
+    services: tuple[str, ...] | None = Field(None, exclude_if=lambda names: names is None)
+    """Those that `http_request` may reach. None is all of them."""
     verify: bool | str = False
     sampling: Sampling = Sampling()
     reply_tokens: int | None = None

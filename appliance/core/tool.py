@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from posixpath import normpath
+from typing import Protocol
 
 from appliance.core.chat import Image, ToolSpec
 from appliance.core.documents import Reader
@@ -92,6 +93,17 @@ class ToolError(Exception):
     """The call could not be carried out. The message tells the model what to do next."""
 
 
+class CallRules(Protocol):
+    """How the permission rules read the calls of a tool that sometimes reads and sometimes acts."""
+
+    def only_reads(self, arguments: JsonObject) -> bool: ...
+
+    def matches(self, pattern: str, arguments: JsonObject) -> bool: ...
+
+    def ground(self, arguments: JsonObject) -> str:
+        """The pattern for calls like this one, which "allow for this run" would stop asking about."""
+
+
 @dataclass(frozen=True)
 class Tool:
     spec: ToolSpec
@@ -110,6 +122,11 @@ class Tool:
     """Likewise for its arguments. One that stands for None is dropped."""
     takes_paths: bool = False
     """Its `path`, `source` and `destination` name files in the sandbox."""
+    call_rules: CallRules | None = None
+
+    def call_is_read(self, arguments: JsonObject) -> bool:
+        """Whether its `call_rules` say that this call only reads."""
+        return self.call_rules is not None and self.call_rules.only_reads(arguments)
 
 
 def relative_path(path: str, workspace: Path) -> str:

@@ -30,6 +30,7 @@ from appliance.core.config.live import LiveConfig
 from appliance.core.config.schema import Config
 from appliance.core.errors import ApplianceError
 from appliance.core.events import Noted
+from appliance.core.formats.gitignore import literal
 from appliance.core.formats.parsing import MAX_BYTES
 from appliance.core.knowledge import Skill
 from appliance.core.run import Settings
@@ -76,7 +77,9 @@ class Services:
             settings.workspace.mkdir(mode=0o700, parents=True, exist_ok=True)
         python = self.find_env(settings.env, settings.workspace)
         access = Policy(self.config.permissions, settings).access(python)
+        tokens = [service.token_file for service in self.config.services.values() if service.token_file]
         further = {
+            "hidden": (*access.hidden, *("/" + literal(str(self.home.config / file.expanduser())) for file in tokens)),
             "skills": {name: skill.folder for name, skill in self._skills(settings).items()},
             "inputs": self.home.inputs / run_id if settings.attached else None,
         }

@@ -25,6 +25,7 @@ from appliance.core.io.files import read_small
 from appliance.core.run import RunFailure
 from appliance.core.value import JsonObject
 from appliance.core.workflow import HOLE, Step, Workflow
+from appliance.documents.kinds import kind_by_name
 
 MOST_ITEMS = 1000
 _SIDE_BY_SIDE = 4
@@ -106,6 +107,8 @@ class WorkflowRun:
         if kind == "files":
             return await self._files(f"{step.name} files", re.sub(r"^\./", "/", named.strip()))
         if kind == "rows":
+            if kind_by_name(named.strip()):
+                raise ApplianceError(f"`rows:` takes a CSV file, and {named.strip()} is a document; save it as CSV")
             try:
                 return self.read_rows(await self._read(f"{step.name} rows", named.strip()))
             except ValueError as error:

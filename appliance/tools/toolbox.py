@@ -21,7 +21,7 @@ _REPLACEABLE = ("move", "todo", "read_doc", "query_docs", "http_request", "propo
 
 def tool_names(tools: Mapping[str, Tool]) -> list[str]:
     """With those that are made for each run."""
-    return [*tools, *knowledge.NAMES, "delegate"]
+    return [*tools, *knowledge.NAMES, "delegate", "http_request"]
 
 
 def toolbox(declarations: Path) -> dict[str, Tool]:

@@ -189,6 +189,8 @@ class Gate:
             return self._ended(
                 call, "invalid", phrase("bad_arguments", name=call.name, problem=problem, arguments=names)
             )
+        if tool.call_rules and not tool.call_is_read(call.arguments) and self._view_is_read_only():
+            return self._ended(call, "denied", phrase("denied", reason="the mode of this run, which only reads"))
         call = await with_real_names(call, tool, self._stage)
         verdict = self._policy.judge(call, tool)
         if verdict.action == "deny":
@@ -272,7 +274,7 @@ class Gate:
             todo=result.todo,
             images=result.images,
             meant_to_write=tool.only_writes or (call.name == "shell" and changes_files(call.arguments["command"])),
-            acted_outside=result.ok and tool.outward,
+            acted_outside=result.ok and tool.outward and not tool.call_is_read(call.arguments),
             snapshot=self._stage.snapshot,
             seconds=time.monotonic() - began,
         )

@@ -50,6 +50,8 @@ def _coerced(value: Any, schema: object) -> Any:
     kind = schema.get("type") if isinstance(schema, dict) else None
     if kind == "string" and type(value) in (int, float):
         return str(value)
+    if isinstance(value, dict | list) and isinstance(schema, dict) and "contentMediaType" in schema:
+        return json.dumps(value, ensure_ascii=False)
     if kind == "boolean" and isinstance(value, str | int):
         return _TRUTHS.get(str(value).strip().lower(), value)
     if kind in ("integer", "number", "array", "object") and isinstance(value, str):

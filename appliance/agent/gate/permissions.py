@@ -18,7 +18,7 @@ from appliance.core.errors import UsageError
 from appliance.core.formats.gitignore import Patterns
 from appliance.core.run import Settings
 from appliance.core.stage import Access
-from appliance.core.tool import Tool, relative_path
+from appliance.core.tool import CallRules, Tool, relative_path
 
 _READERS = ("read_file", "grep", "query_table")
 _WRITERS = ("write_file", "edit_file", "move")
@@ -80,6 +80,8 @@ class Policy:
         return Patterns(self._anchored(self._settings.outputs or ()), as_git=True)
 
     def judge(self, call: ToolCall, tool: Tool) -> Verdict:
+        if tool.call_rules:
+            return self._judge_by(tool.call_rules, call)
         script = parse(call.arguments["command"]) if call.name == "shell" else None
         for rule in self._deny:
             if self._matches(rule, call, script):
@@ -91,6 +93,20 @@ class Policy:
             grounds |= dict.fromkeys(self._unallowed(call, script), "it can act outside the box")
         elif self._settings.mode == "manual" and not (tool.reads_only or tool.hands_over):
             grounds |= dict.fromkeys(self._unallowed(call, script), "manual mode")
+        return Verdict("ask", next(iter(grounds.values())), tuple(grounds)) if grounds else Verdict("allow")
+
+    def _judge_by(self, reading: CallRules, call: ToolCall) -> Verdict:
+        """A call that does more than read cannot be undone, so it is asked about in every mode."""
+
+        def matching(rules: list[Rule]) -> list[Rule]:
+            own = (rule for rule in rules if rule.covers(call.name))
+            return [rule for rule in own if rule.pattern is None or reading.matches(rule.pattern, call.arguments)]
+
+        if denying := matching(self._deny):
+            return Verdict("deny", f"the rule deny {denying[0].text}")
+        grounds = {rule.text: f"the rule ask {rule.text}" for rule in matching(self._ask)}
+        if not (reading.only_reads(call.arguments) or matching(self._allow)):
+            grounds[f"{call.name}({reading.ground(call.arguments)})"] = "it acts outside the box, and cannot be undone"
         return Verdict("ask", next(iter(grounds.values())), tuple(grounds)) if grounds else Verdict("allow")
 
     def _unallowed(self, call: ToolCall, script: Script | None) -> list[str]:

@@ -73,6 +73,7 @@ class ChildRuns:
                 "sampling": agent.sampling or own.sampling,
                 "reply_tokens": agent.reply_tokens,
                 "attached": own.attached,
+                "services": own.services,
                 "collections": _common(own.collections, agent.collections),
                 "mcp": None if listed else _common(own.mcp, agent.mcp),
                 "memory": own.memory and agent.memory is not False,

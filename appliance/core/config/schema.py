@@ -14,6 +14,7 @@ from appliance.core.config.paths import GivenPath
 from appliance.core.config.permission_rule import Rule
 from appliance.core.config.routes import RouteConfig
 from appliance.core.config.sandbox import SandboxConfig
+from appliance.core.config.services import ServiceConfig, ServiceName
 from appliance.core.judging import JudgeConfig
 from appliance.core.run import Limits
 from appliance.core.value import Value
@@ -101,6 +102,7 @@ class Config(Value):
     routes: dict[str, RouteConfig] = Field(default_factory=dict)
     judge: JudgeConfig = JudgeConfig()
     mcp_servers: dict[ServerName, McpServer] = Field(default_factory=dict, alias="mcpServers")
+    services: dict[ServiceName, ServiceConfig] = Field(default_factory=dict)
     tasks: TasksConfig = TasksConfig()
     keep_days: float = Field(90, ge=0, description="An ended run is deleted after this long; 0 is never.")
     engine: EngineConfig = EngineConfig()

@@ -13,10 +13,10 @@ from appliance.core.config.network import is_private
 class PrivateTransport(httpx2.AsyncHTTPTransport):
     """Connects to the very addresses that it has checked, so a name or a redirect cannot lead somewhere public."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, trusted: ssl.SSLContext | None = None) -> None:
         # Loading the system's certificates is slow, and plain HTTP has no use for them.
         super().__init__(
-            verify=url.lower().startswith("https:") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            verify=trusted or url.lower().startswith("https:") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             limits=httpx2.Limits(max_connections=None),
         )
 
