@@ -1,4 +1,4 @@
-"""Write docs/commands.md and docs/config.md from the code. A test fails when they are out of date."""
+"""Write docs/reference/commands.md and docs/reference/config.md from the code. A test fails when they are out of date."""
 
 import inspect
 import json
@@ -25,7 +25,7 @@ from appliance.core.tasks import Input, Task
 from appliance.core.workflow import Step, Workflow
 from appliance.tools.declared import Declaration
 
-DOCS = Path(__file__).parent.parent / "docs"
+DOCS = Path(__file__).parent.parent / "docs" / "reference"
 NOTICE = "<!-- Written by scripts/reference.py. Change the code, and run it again. -->"
 
 SECTIONS: dict[str, type[BaseModel]] = {

@@ -1,1 +1,1 @@
-"""Benchmarks of the engine. docs/performance.md gives the commands."""
+"""Benchmarks of the engine. docs/internals/measurements.md gives the commands."""

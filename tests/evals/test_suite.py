@@ -123,7 +123,7 @@ def test_a_missing_or_empty_suite_is_refused(tmp_path):
 
 
 def test_the_examples_in_the_manual_are_valid_tasks(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/evals.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/internals/evals.md").read_text()
     for number, example in enumerate(re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)):
         (tmp_path / f"{number}.toml").write_text(example)
     assert len(load_suite(str(tmp_path)).cases) == 4
