@@ -12,6 +12,7 @@ from appliance.core.errors import ModelError
 from appliance.core.value import JsonObject, Value
 
 ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh"]
+PDF = "application/pdf"
 
 
 class ToolSpec(Value):
@@ -30,7 +31,7 @@ class ToolCall(Value):
 
 class Image(Value):
     media_type: str
-    """Such as image/png."""
+    """Such as image/png. A client may also attach a PDF, which every model is given as text."""
     data: str
     """The file's bytes, in base64."""
 

@@ -3,16 +3,18 @@
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from appliance.core.chat import ChatRequest, Image, Message, Model, ModelInfo, ModelStatus, Piece
+from appliance.core.chat import PDF, ChatRequest, Image, Model, ModelInfo, ModelStatus, Piece
 from appliance.core.documents import Reader, UnreadableError
 from appliance.core.model_errors import NoVisionError
 
-_READ = "[An image, which you cannot see. OCR read this text in it:]\n{text}\n[End of the image's text]"
-_UNREAD = "[An image, which you cannot see. OCR could read nothing in it ({cause}).]"
+_READ_IMAGE = "[An image, which you cannot see. OCR read this text in it:]\n{text}\n[End of the image's text]"
+_READ_PDF = "[A PDF, of which you are given only the text:]\n{text}\n[End of the PDF]"
+_UNREAD_PDF = "[A PDF, which could not be read ({cause}).]"
+_UNREAD_IMAGE = "[An image, which you cannot see. OCR could read nothing in it ({cause}).]"
 
 
 class ImagesAsText:
-    """Implements `Model`. For a model that sees, it changes nothing."""
+    """Implements `Model`. A model that sees keeps its images, and gets only PDFs as text."""
 
     def __init__(self, model: Model, reader: Reader) -> None:
         self._model, self._reader = model, reader
@@ -41,30 +43,30 @@ class ImagesAsText:
             # Most servers tell that their model is blind only by refusing an image.
             if started:
                 raise
-        async with aclosing(self._model.generate(await self._without_images(request))) as pieces:
+        async with aclosing(self._model.generate(await self._in_words(request, sees=False))) as pieces:
             async for piece in pieces:
                 yield piece
 
     async def _as_needed(self, request: ChatRequest) -> ChatRequest:
-        if any(message.images for message in request.messages) and not (await self._model.info()).vision:
-            return await self._without_images(request)
-        return request
+        if not any(message.images for message in request.messages):
+            return request
+        return await self._in_words(request, sees=(await self._model.info()).vision)
 
-    async def _without_images(self, request: ChatRequest) -> ChatRequest:
-        messages = [await self._in_words(message) for message in request.messages]
+    async def _in_words(self, request: ChatRequest, sees: bool) -> ChatRequest:
+        messages = []
+        for message in request.messages:
+            shown = tuple(image for image in message.images if sees and image.media_type != PDF)
+            texts = [await self._describe(image) for image in message.images if image not in shown]
+            content = "\n\n".join(filter(None, (*texts, message.content)))
+            messages.append(message.model_copy(update={"content": content, "images": shown}))
         return request.model_copy(update={"messages": tuple(messages)})
 
-    async def _in_words(self, message: Message) -> Message:
-        if not message.images:
-            return message
-        descriptions = [await self._describe(image) for image in message.images]
-        content = "\n\n".join(filter(None, (*descriptions, message.content)))
-        return message.model_copy(update={"content": content, "images": ()})
-
     async def _describe(self, image: Image) -> str:
-        """An unreadable image is no error, since a client would send it again with every later turn."""
+        """An unreadable file is no error, since a client would send it again with every later turn."""
+        is_pdf = image.media_type == PDF
         try:
             document = await self._reader.read(image.media_type.replace("/", "."), image.content)
         except UnreadableError as error:
-            return _UNREAD.format(cause=error.cause)
-        return _READ.format(text="\n".join([document.text.strip(), *(f"({gap})" for gap in document.left_out)]))
+            return (_UNREAD_PDF if is_pdf else _UNREAD_IMAGE).format(cause=error.cause)
+        text = "\n".join([document.with_page_numbers().strip(), *(f"({gap})" for gap in document.left_out)])
+        return (_READ_PDF if is_pdf else _READ_IMAGE).format(text=text)

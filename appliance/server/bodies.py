@@ -1,5 +1,6 @@
 """Reading a request's body, within a limit."""
 
+import codecs
 from collections.abc import AsyncIterator
 from typing import TypeVar
 
@@ -32,7 +33,9 @@ async def read_body(request: Request, kind: type[V], most: int = MOST_BODY_BYTES
     refusal = f"the request's body is over the limit of {most >> 20} MB"
     body = b"".join([chunk async for chunk in chunks(request, most, refusal)])
     try:
-        return validate(kind, from_json(body or b"{}", allow_inf_nan=False), "the request")
+        return validate(
+            kind, from_json(body.removeprefix(codecs.BOM_UTF8) or b"{}", allow_inf_nan=False), "the request"
+        )
     except ValueError as error:
         raise UsageError(f"the request's body is not valid JSON: {error}") from None
 

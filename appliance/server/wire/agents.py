@@ -149,7 +149,7 @@ def _text_of(message: Message) -> str:
 
 
 def _file_name(image: Image) -> str:
-    return f"image-{hashlib.sha256(image.data.encode()).hexdigest()[:8]}.{image.media_type.removeprefix('image/')}"
+    return f"image-{hashlib.sha256(image.data.encode()).hexdigest()[:8]}.{image.media_type.partition('/')[2]}"
 
 
 def _save(images: Sequence[Image], folder: Path) -> None:

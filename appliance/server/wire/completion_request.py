@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
-from appliance.core.chat import ChatRequest, Completion, Message, ReasoningEffort
+from appliance.core.chat import ChatRequest, Completion, Image, Message, ReasoningEffort
 from appliance.core.errors import UsageError
 from appliance.core.formats.openai import REASONING_TOKENS
 from appliance.core.value import JsonObject
@@ -12,8 +12,10 @@ from appliance.server.wire.parts import (
     MOST_MESSAGES,
     MOST_TOOLS,
     Body,
+    FileData,
     Function,
     Part,
+    Picture,
     PictureAtUrl,
     SamplingOptions,
     Schema,
@@ -54,10 +56,16 @@ def _highest_as_xhigh(effort: Any) -> Any:
 
 Effort = Annotated[ReasoningEffort | None, BeforeValidator(_highest_as_xhigh)]
 
-_Content = Annotated[
-    Text | PictureAtUrl | UnknownContent,
-    by_type({"text": Text, "refusal": Text, "image_url": PictureAtUrl}, "text", UnknownContent),
-]
+
+class _File(Picture):
+    file: FileData
+
+    def image(self) -> Image:
+        return self.file.image()
+
+
+_CONTENT: dict[str, type[Part]] = {"text": Text, "refusal": Text, "image_url": PictureAtUrl, "file": _File}
+_Content = Annotated[Text | PictureAtUrl | _File | UnknownContent, by_type(_CONTENT, "text", UnknownContent)]
 
 
 class Invocation(Part):

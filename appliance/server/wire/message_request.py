@@ -48,6 +48,8 @@ class _Image(Picture):
 
     def image(self) -> Image:
         source = self.source
+        if source.type not in ("base64", "url"):
+            raise UsageError(f"a file must be sent as base64 data, and not as a source of type {source.type[:40]}")
         return image_from_base64(source.data) if source.type == "base64" else image_from_url(source.url)
 
 
@@ -57,7 +59,7 @@ class _ToolReference(Text):
     text: str = Field(validation_alias="tool_name")
 
 
-_CONTENT: dict[str, type[Part]] = {"text": Text, "image": _Image, "tool_reference": _ToolReference}
+_CONTENT: dict[str, type[Part]] = {"text": Text, "image": _Image, "document": _Image, "tool_reference": _ToolReference}
 _Content = Annotated[Text | _Image | UnknownContent, by_type(_CONTENT, "text", UnknownContent)]
 _Contents = Annotated[list[_Content], BeforeValidator(as_parts)]
 

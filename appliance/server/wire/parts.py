@@ -72,7 +72,7 @@ class UnknownContent(Unknown):
     @classmethod
     def _is_no_attachment(cls, kind: str) -> str:
         if any(medium in kind for medium in _MEDIA):
-            raise ValueError(f"only text and images are supported, and this is a part of type {kind[:40]}")
+            raise ValueError(f"only text, images and PDFs are supported, and this is a part of type {kind[:40]}")
         return kind
 
 
@@ -96,7 +96,8 @@ def by_type(kinds: Mapping[str, type[Part]], untyped: str, other: type[Unknown] 
     def read(data: Any) -> Any:
         if not isinstance(data, dict):
             raise ValueError("must be an object")
-        kind = str(data.get("type") or untyped)
+        if not isinstance(kind := data.get("type") or untyped, str):
+            raise ValueError("`type` must be a string")
         return kinds.get(kind, other).model_validate(data | {"type": kind})
 
     return BeforeValidator(read)
@@ -149,6 +150,14 @@ class PictureAtUrl(Picture):
 
     def image(self) -> Image:
         return image_from_url(self.image_url if isinstance(self.image_url, str) else self.image_url.url)
+
+
+class FileData(Picture):
+    file_data: str = ""
+
+    def image(self) -> Image:
+        data = self.file_data
+        return image_from_url(data) if data.startswith("data:") or not data else image_from_base64(data)
 
 
 def message_of(role: Literal["system", "developer", "user", "assistant", "tool"], parts: Sequence[Part]) -> Message:

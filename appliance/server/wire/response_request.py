@@ -12,6 +12,7 @@ from appliance.server.wire.parts import (
     MOST_MESSAGES,
     MOST_TOOLS,
     Body,
+    FileData,
     Options,
     Part,
     PictureAtUrl,
@@ -32,8 +33,12 @@ from appliance.server.wire.response_tools import TEXT_ARGUMENT, FlatTools, Tool
 LOGPROBS = "message.output_text.logprobs"
 
 _TEXT_TYPES = ("text", "input_text", "output_text", "refusal", "reasoning_text", "summary_text")
-_CONTENT: dict[str, type[Part]] = {**dict.fromkeys(_TEXT_TYPES, Text), "input_image": PictureAtUrl}
-_Content = Annotated[Text | PictureAtUrl | UnknownContent, by_type(_CONTENT, "text", UnknownContent)]
+_CONTENT: dict[str, type[Part]] = {
+    **dict.fromkeys(_TEXT_TYPES, Text),
+    "input_image": PictureAtUrl,
+    "input_file": FileData,
+}
+_Content = Annotated[Text | PictureAtUrl | FileData | UnknownContent, by_type(_CONTENT, "text", UnknownContent)]
 _Contents = Annotated[list[_Content], BeforeValidator(as_parts)]
 
 

@@ -10,7 +10,7 @@ import subprocess
 from tests.box import Box
 from tests.isolated import run_scenario
 from tests.scripted import Raw, call
-from tests.server.wire.requests import white_png
+from tests.server.wire.requests import text_pdf, white_png
 
 NOTE = "The boiler was serviced in March."
 ANSWER = "It was serviced in March."
@@ -110,6 +110,12 @@ def claude_reads_an_image(box, client):
     assert "data:image/png;base64," in json.dumps(asked[1]["messages"])
 
 
+def claude_reads_a_pdf(box, client):
+    asked = script(box, call("Read", file_path=str(box.workspace / "note.pdf")))
+    assert ANSWER in client.claude()
+    assert NOTE in json.dumps(asked[1]["messages"])
+
+
 def claude_compacts_when_the_window_is_full(box, client):
     reading = call("Read", file_path=str(box.workspace / "note.txt"))
     full = Raw({"error": {"type": "exceed_context_size_error", "n_prompt_tokens": 70000, "n_ctx": WINDOW}}, status=400)
@@ -121,7 +127,7 @@ def claude_compacts_when_the_window_is_full(box, client):
 def main(folder):
     name, box = (folder / "scenario").read_text(), Box(folder)
     box.configure(context=WINDOW)
-    box.write({"note.txt": NOTE, "white.png": white_png()})
+    box.write({"note.txt": NOTE, "white.png": white_png(), "note.pdf": text_pdf(NOTE)})
     client, note = Client(box, folder / "client"), str(box.workspace / "note.txt")
     match name:
         case "codex":
@@ -132,6 +138,8 @@ def main(folder):
             two_turns(box, client.opencode, call("read", filePath=note))
         case "claude-image":
             claude_reads_an_image(box, client)
+        case "claude-pdf":
+            claude_reads_a_pdf(box, client)
         case "claude-overflow":
             claude_compacts_when_the_window_is_full(box, client)
     (folder / "requests.json").write_text(json.dumps(box.model.requests))

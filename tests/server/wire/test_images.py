@@ -6,11 +6,15 @@ from PIL import Image, ImageDraw
 
 from appliance.core.errors import TooLargeError
 from appliance.server.wire.images import MOST_IMAGE_BYTES, MOST_IMAGES, image_from_base64
-from tests.server.wire.requests import CHAT, HI, MESSAGES, OLLAMA, PNG, PNG_URL, RESPONSES, post
+from tests.server.wire.requests import CHAT, HI, MESSAGES, OLLAMA, PNG, PNG_URL, RESPONSES, post, text_pdf
 
 WHAT = {"type": "text", "text": "What?"}
 SENT = {"type": "image_url", "image_url": {"url": PNG_URL}}
 ANTHROPICS = {"type": "image", "source": {"type": "base64", "media_type": "image/jpeg", "data": PNG}}
+
+
+PDF = base64.b64encode(text_pdf("The boiler was serviced in March, and is due again next spring.")).decode()
+PDF_URL = f"data:application/pdf;base64,{PDF}"
 
 
 def user(*parts):
@@ -53,6 +57,19 @@ def test_a_blind_model_gets_the_text_in_an_image_and_is_told_so(box):
     assert "47.90" in read
     assert "could read nothing" in unread
     assert question == "How much?"
+
+
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    [
+        (CHAT, {"messages": user({"type": "file", "file": {"file_data": PDF_URL}})}),
+        (RESPONSES, {"input": user({"type": "input_file", "file_data": PDF_URL})}),
+        (MESSAGES, {"messages": user({"type": "document", "source": {"type": "base64", "data": PDF}})}),
+    ],
+)
+def test_a_pdf_reaches_even_a_model_that_sees_as_its_text(daemon, path, fields):
+    post(daemon, path, **fields)
+    assert "serviced in March" in daemon.model.requests[0]["messages"][0]["content"]
 
 
 def test_an_image_at_an_address_is_refused(daemon):

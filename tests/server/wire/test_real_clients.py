@@ -42,7 +42,7 @@ def play(programs, tmp_path_factory):
     return requests_of
 
 
-@pytest.mark.parametrize("scenario", [*CLIENTS, "claude-image", "claude-overflow"])
+@pytest.mark.parametrize("scenario", [*CLIENTS, "claude-image", "claude-pdf", "claude-overflow"])
 def test_a_real_client_works_unchanged(play, scenario):
     assert len(play(scenario)) >= 2
 

@@ -1,5 +1,6 @@
 """What other makers' clients send unasked."""
 
+import json
 import logging
 import re
 
@@ -112,6 +113,14 @@ def test_a_tool_that_claude_code_has_looked_up_is_named_to_the_model(daemon):
     result = {"type": "tool_result", "tool_use_id": "a", "content": [{"type": "tool_reference", "tool_name": "Cron"}]}
     post(daemon, MESSAGES, messages=[{"role": "user", "content": [result]}])
     assert daemon.model.results() == ["Cron"]
+
+
+def test_a_body_saved_with_a_byte_order_mark_is_read(daemon):
+    assert daemon.http("POST", CHAT, content=json.dumps({"messages": HI}).encode("utf-8-sig")).is_success
+
+
+def test_the_routes_are_described_in_openapi(daemon):
+    assert LEAST.keys() <= daemon.http("GET", "/openapi.json").json()["paths"].keys()
 
 
 def test_every_model_and_agent_is_listed_with_its_window(daemon):
