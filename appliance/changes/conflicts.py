@@ -10,12 +10,34 @@ from appliance.changes.edits import Edit, Edits, is_folder, parent
 from appliance.changes.fs import Tree
 from appliance.changes.moves import renamed_files
 from appliance.changes.names import listed, quoted
-from appliance.changes.selection import database_of
+from appliance.changes.selection import database_of, dependants
 from appliance.core.errors import ConflictError
 
 
 def outstanding(edits: Edits, workspace: Tree, refusal: str) -> dict[str, Edit]:
     """The edits that are still to be made. Raises `ConflictError` if making them would lose something."""
+    due, conflicts = _compared(edits, workspace)
+    if conflicts:
+        named = listed([f"{quoted(path) or 'the workspace'} {what}" for path, what in sorted(conflicts.items())])
+        raise ConflictError(f"{refusal}, because of changes made outside the run: {named}")
+    return due
+
+
+def blocked(edits: Edits, workspace: Tree) -> dict[str, str]:
+    """Why each edit that cannot be made now cannot, as the rest of a sentence. The others can be made without them."""
+    conflicts = _compared(edits, workspace)[1]
+    reasons = {path: what for path, what in conflicts.items() if path in edits}
+    for path, what in conflicts.items():
+        if path not in edits and parent(path) in edits and not is_folder(edits[parent(path)].after):
+            reasons.setdefault(parent(path), f"holds {quoted(path)}, which {what}")
+    for path, edit in edits.items():
+        for place in (parent(path) if edit.after else None, database_of(path)):
+            if place is not None and place in conflicts and place not in edits:
+                reasons.setdefault(path, f"needs {quoted(place) or 'the workspace'}, which {conflicts[place]}")
+    return dict.fromkeys(dependants(edits, reasons), "belongs with a change that cannot be applied") | reasons
+
+
+def _compared(edits: Edits, workspace: Tree) -> tuple[dict[str, Edit], dict[str, str]]:
     due, conflicts = {}, {}
     renames = renamed_files(edits)
     moving = {*renames, *renames.values()}
@@ -45,11 +67,8 @@ def outstanding(edits: Edits, workspace: Tree, refusal: str) -> dict[str, Edit]:
             continue
         status = workspace.status(folder)
         if folder in due or not status or not stat.S_ISDIR(status.st_mode):
-            conflicts[folder or "the workspace"] = "was moved, deleted or replaced"
-    if conflicts:
-        named = listed([f"{quoted(path)} {what}" for path, what in sorted(conflicts.items())])
-        raise ConflictError(f"{refusal}, because of changes made outside the run: {named}")
-    return due
+            conflicts[folder] = "was moved, deleted or replaced"
+    return due, conflicts
 
 
 def _in_use(edits: Edits, workspace: Tree) -> Iterator[tuple[str, str]]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from appliance.changes import fs, identity, system
 from appliance.changes.blobs import Blobs
-from appliance.changes.edits import Edit, Edits, differing, from_json, inside, stored_sizes, to_json
+from appliance.changes.edits import Edit, Edits, differing, from_json, inside, outside, stored_sizes, to_json
 from appliance.changes.names import quoted
 from appliance.changes.selection import summary
 from appliance.core.errors import ConflictError, StorageError, UsageError
@@ -35,7 +35,7 @@ class State:
 
     @cached_property
     def staged_inside(self) -> Edits:
-        return inside(self.staged)
+        return inside(self.staged) if outside(self.staged) else self.staged
 
     @cached_property
     def changes(self) -> tuple[Change, ...]:

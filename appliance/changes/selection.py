@@ -61,12 +61,17 @@ def confined(edits: Edits, names: Iterable[str]) -> dict[str, Edit]:
     """Those of the named edits that need no change beyond the named ones."""
     wanted, needs = named(edits, names), list(_needs(edits))
     barred = _reached(_listed(edits) - wanted, _turned(needs))
-    return {path: edits[path] for path in _reached(wanted - barred, needs)}
+    return {path: edits[path] for path in _reached(wanted - barred - all_ancestors(barred), needs)}
+
+
+def dependants(edits: Edits, paths: Iterable[str]) -> set[str]:
+    """These paths, and the edits that cannot be made without them."""
+    return _reached(paths, _turned(_needs(edits)))
 
 
 def without(edits: Edits, refused: Iterable[str]) -> dict[str, Edit]:
     """Take edits back, along with those that make no sense without them."""
-    dropped = _reached(refused, _turned(_needs(edits)))
+    dropped = dependants(edits, refused)
     kept = {path: edit for path, edit in edits.items() if path not in dropped}
     scaffolding = {folder for folder in all_ancestors(dropped) if folder in kept and kept[folder].before is None}
     scaffolding -= all_ancestors(kept.keys() - scaffolding)

@@ -106,6 +106,9 @@ class Stage(Protocol):
     async def holds(self, paths: Sequence[str] | None = None) -> list[str]:
         """Why a person must see these staged changes, or all of them, before they are applied."""
 
+    async def conflicts(self) -> dict[str, str]:
+        """For each of `changes` that cannot be applied now, why. The others can be applied without these."""
+
     async def confined(self, paths: Sequence[str]) -> list[str]:
         """Those of these changed paths that can be applied without any other, such as the far end of a move."""
 

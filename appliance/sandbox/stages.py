@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from appliance.changes import fs, install, transaction
+from appliance.changes.conflicts import blocked
 from appliance.changes.edits import Edits, inside, outside
 from appliance.changes.ledger import Ledger
-from appliance.changes.names import listed, quoted
+from appliance.changes.names import escaped, listed, quoted
 from appliance.changes.selection import chosen, confined, summary
 from appliance.core.config.home import Home
 from appliance.core.config.sandbox import SandboxConfig
@@ -85,6 +86,20 @@ class LiveStage:
     async def holds(self, paths: Sequence[str] | None = None) -> list[str]:
         return await in_thread(lambda: self._holds(self._chosen(paths)))
 
+    async def conflicts(self) -> dict[str, str]:
+        def conflicts() -> dict[str, str]:
+            state = self.ledger.state
+            if state.staged and not self.ledger.has_workspace():
+                return {
+                    change.path: "is for a folder that was moved, replaced or unmounted" for change in state.changes
+                }
+            reasons = {
+                escaped(path): why for path, why in blocked(state.staged, fs.Tree(self.ledger.workspace)).items()
+            }
+            return {change.path: reasons[change.path] for change in state.changes if change.path in reasons}
+
+        return await in_thread(conflicts)
+
     async def confined(self, paths: Sequence[str]) -> list[str]:
         return await in_thread(lambda: [change.path for change in summary(confined(self.ledger.state.staged, paths))])
 
@@ -153,13 +168,13 @@ class LiveStage:
             return []
         links: dict[str, str] = {}
         with suppress(ApplianceError):  # Nothing can be applied to a workspace that cannot be looked at.
-            links = self.views.look().watched_links
+            links = self.views.surroundings.watched_links()
         return review.holds(self.ledger, edits, self.views.surroundings.rules, links, self._undo_mb)
 
     def _refuse_forbidden(self, edits: Edits) -> None:
         """Each command's changes were checked already, but the rules and the workspace may have changed since."""
-        rules, edits = self.views.surroundings.rules, inside(edits)
-        if refused := rules.admit(edits, self.views.look().barred, anew=True)[1]:
+        barred = self.views.surroundings.barred()
+        if refused := self.views.surroundings.rules.admit(inside(edits), barred, anew=True)[1]:
             named = listed([f"{quoted(path)} {reason}" for path, reason in sorted(refused.items())])
             raise ConflictError(f"nothing was applied: {named}")
 

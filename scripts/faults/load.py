@@ -18,7 +18,7 @@ from appliance.client import Client
 from tests.box import Box, until
 from tests.scripted import shell
 
-RUNS, CLIENTS, STREAMS = 2000, 20, 200
+RUNS, CLIENTS, STREAMS = 5000, 10, 200
 CHAT = {"model": "main", "messages": [{"role": "user", "content": "Hi."}], "stream": True}
 
 
@@ -37,23 +37,24 @@ def _median_ms(action: Callable[[], object], times: int) -> float:
     return statistics.median(timed() for _ in range(times))
 
 
-def many_runs(box: Box) -> str:
+def many_runs(box: Box, runs: int = RUNS) -> str:
     box.model.always(lambda body: "Done." if body["messages"][-1]["role"] == "tool" else shell("echo made > file"))
     daemon, rows = _spawn(box), []
 
     def work(_: int) -> None:
         with Client(box.client.url, box.owner_key) as client:
-            for _ in range(RUNS // CLIENTS // 4):
-                assert client.wait(client.start("Work.", mode="auto").id).status == "done"
+            for _ in range(runs // CLIENTS // 10):
+                assert client.wait(client.start("Work.", mode="auto", profile="plain").id).status == "done"
 
-    for quarter in range(1, 5):
+    for tenth in range(1, 11):
         with ThreadPoolExecutor(CLIENTS) as threads:
             list(threads.map(work, range(CLIENTS)))
         box.model.requests.clear()
         time.sleep(1)
-        held = f"{daemon.memory_info().rss / 1e6:.0f} MB, {daemon.num_fds()} open, {len(daemon.children())} children"
-        rows.append(f"after {quarter * RUNS // 4}: {held}, listing {_median_ms(box.client.runs, 20):.1f} ms")
-    return "; ".join(rows)
+        held = f"{daemon.memory_info().rss / 1e6:.1f} MB, {daemon.num_fds()} open, {len(daemon.children())} children"
+        rows.append(f"after {tenth * runs // 10}: {held}, listing {_median_ms(box.client.runs, 20):.1f} ms")
+        print(f"  {rows[-1]}", flush=True)
+    return f"{rows[0]}; {rows[-1]}"
 
 
 def idle(box: Box) -> str:

@@ -166,3 +166,12 @@ def test_a_damaged_stored_copy_is_never_installed(box):
     with pytest.raises(StorageError, match="damaged"):
         box.call("apply")
     assert box.tree() == {}
+
+
+def test_conflicts_name_what_has_to_be_left_out_for_the_rest_to_apply(box):
+    box.write({"a": "1", "in/b": "2", "d/c": "3"}).open().do("echo 4 | tee a d/new fine; mv in out")
+    shutil.rmtree(box.workspace / "d")
+    box.write({"a": "owner", "in/owners": "owner"})
+    conflicts = box.call("conflicts")
+    assert conflicts.keys() == {"a", "d/new", "in/b", "out/b"} and conflicts["a"] == "was changed"
+    assert [change.path for change in box.call("apply", box.changes().keys() - conflicts.keys())] == ["fine"]

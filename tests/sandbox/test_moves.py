@@ -165,3 +165,8 @@ def test_without_links_large_moves_are_mounted_rather_than_copied(box, monkeypat
     box.call("apply")
     assert sorted(os.listdir(box.workspace / "out")) == ["edited", "large", "new"]
     assert box.text("films/film") == large
+
+
+def test_a_folders_new_mode_does_not_draw_a_move_out_of_it_along(box):
+    box.write({"inbox/a": "letter"}).open().do("mkdir car; mv inbox/a car; chmod 700 inbox")
+    assert box.call("confined", ["inbox", "inbox/a"]) == []

@@ -31,8 +31,6 @@ class Sight:
     other_masks: dict[Path, bool]
     barred: dict[str, str]
     """Paths that may not be changed for reasons that no pattern shows, each with its reason."""
-    watched_links: dict[str, str]
-    """What links such as `AGENTS.md` lead to, each with its link."""
 
 
 class MountPlan:
@@ -42,6 +40,7 @@ class MountPlan:
         self.access = access
         self.rules = Rules(workspace, access, home, programs)
         self._workspace, self._home, self._outputs = workspace, home, outputs
+        self._own_survey = Survey(self.rules)
         self._surveys: list[Survey] = []
 
     def check(self) -> list[Path]:
@@ -53,12 +52,12 @@ class MountPlan:
         return sorted(outside)
 
     def forget(self) -> None:
-        self._surveys = []
+        self._own_survey, self._surveys = Survey(self.rules), []
 
     def look(self, staged: Edits) -> Sight:
         if not self._surveys:
             further = [Rules(folder, Access(hidden=self.access.hidden), self._home) for folder in self.check()]
-            self._surveys = [Survey(self.rules), *(Survey(rules, skip=self._workspace) for rules in further)]
+            self._surveys = [self._own_survey, *(Survey(rules, skip=self._workspace) for rules in further)]
         found = {survey.rules.root: survey.look() for survey in self._surveys}
         masks = _masks(found) | self._homes_under_usr()
         inside = _outermost({path: folder for path, folder in masks.items() if self._workspace in path.parents})
@@ -78,14 +77,21 @@ class MountPlan:
             if not buried(path, staged) and masked.keys().isdisjoint((path, *ancestors(path)))
         }
         shallowest = sorted(locked, key=lambda path: (path.count("/"), not locked[path], path))[:_MOST_LOCKS]
-        watched = {
-            end: link for link in found[self._workspace].watched_links for end in self._way(self._workspace / link)
-        }
-        return Sight(staged, masked, {path: locked[path] for path in shallowest}, others, barred, watched)
+        return Sight(staged, masked, {path: locked[path] for path in shallowest}, others, barred)
+
+    def barred(self) -> dict[str, str]:
+        """As in a `Sight`, but from the workspace alone, since an apply needs none of the further folders."""
+        findings = self._own_survey.look()
+        return self._led_to(findings) | dict.fromkeys(findings.masked, HIDDEN)
+
+    def watched_links(self) -> dict[str, str]:
+        """What links such as `AGENTS.md` lead to, each with its link."""
+        links = self._own_survey.look().watched_links
+        return {end: link for link in links for end in self._way(self._workspace / link)}
 
     def foreign(self, sight: Sight, command: str) -> list[str]:
         """What belongs to another user or group, and may be changed."""
-        paths = self._surveys[0].foreign(command)
+        paths = self._own_survey.foreign(command)
         return [path for path in paths if not self.rules.forbidden(path, False, sight.barred)]
 
     def _mountable(self, paths: Iterable[str]) -> dict[str, bool]:
