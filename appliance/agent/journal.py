@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from appliance.agent.state import RunState
 from appliance.core.async_tasks import uninterrupted
@@ -23,21 +24,32 @@ from appliance.core.events import (
 from appliance.core.run import Run, RunFailure
 
 
+@dataclass
+class Draft:
+    """What the model has written since the run's last event."""
+
+    text: str = ""
+    reasoning: str = ""
+
+
 class Subscriber:
     def __init__(self) -> None:
         self.woken = asyncio.Event()
         # Bounded, so that a client that stops reading loses live text and delays nobody. The log has all of it.
         self.deltas: deque[Delta] = deque(maxlen=1000)
+        self.changed: set[str] = set()
+        """For a subscriber to every run, those that have a new event. It clears this itself."""
 
 
 class Subscribers:
     def __init__(self) -> None:
-        self._subscribers: dict[str, set[Subscriber]] = {}
+        self._subscribers: dict[str | None, set[Subscriber]] = {}
         self.dismissed = False
 
     @contextmanager
-    def subscribed(self, run_id: str) -> Iterator[Subscriber]:
-        subscriber = Subscriber()
+    def subscribed(self, run_id: str | None, subscriber: Subscriber | None = None) -> Iterator[Subscriber]:
+        """None stands for every run, without the text as it is written."""
+        subscriber = subscriber or Subscriber()
         self._subscribers.setdefault(run_id, set()).add(subscriber)
         try:
             yield subscriber
@@ -51,11 +63,16 @@ class Subscribers:
             if delta:
                 subscriber.deltas.append(delta)
             subscriber.woken.set()
+        if delta is None:
+            for subscriber in self._subscribers.get(None, ()):
+                subscriber.changed.add(run_id)
+                subscriber.woken.set()
 
     def dismiss(self) -> None:
         self.dismissed = True
-        for run_id in self._subscribers:
-            self.tell(run_id)
+        for subscribers in self._subscribers.values():
+            for subscriber in subscribers:
+                subscriber.woken.set()
 
 
 class Journal:
@@ -65,6 +82,7 @@ class Journal:
         self._subscribers = subscribers
         self._above = above
         self._writing = asyncio.Lock()
+        self.draft = Draft()
         self.steps_in_hand = 0
         """Replies that runs below are waiting for. They count already, so that those side by side cannot overspend."""
 
@@ -115,11 +133,16 @@ class Journal:
                 if stored := self._log.events(self.state.id):
                     self.state = RunState.fold(self.state.id, stored)
                 raise
+            self.draft = Draft()
         self._subscribers.tell(self.state.id)
         if self._above and (charge := _charge(self.state.id, event)):
             await self._above.record(charge)
 
     def stream(self, text: str, reasoning: bool) -> None:
+        if reasoning:
+            self.draft.reasoning += text
+        else:
+            self.draft.text += text
         self._subscribers.tell(self.state.id, Delta(seq=self.state.seq, text=text, reasoning=reasoning))
 
     async def _stop_those_below(self) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 from appliance.agent.conversation import Conversation, Entry
+from appliance.agent.prompts.phrases import phrase
 from appliance.core import events as e
 from appliance.core.account import account
 from appliance.core.chat import Message, ToolCall, Usage
@@ -113,6 +114,11 @@ class RunState:
         self.snapshot = 0
         self.start = Mark(self.conversation, 0)
         self.marks = {0: self.start}
+        self.starts: dict[int, Mark] = {}
+        """Where each of the owner's messages began, by its `seq`."""
+        self.unfinished = ""
+        self.follows_stop = False
+        """The owner stopped the work on the message before this one."""
         self.attempt = Attempt()
         self.abandoned: list[tuple[str | None, e.Abandoned]] = []
         """The approach of each attempt thrown away since the last thing asked, and why."""
@@ -184,8 +190,10 @@ class RunState:
     def _follow_conversation(self, event: e.Event) -> None:
         match event:
             case e.Asked():
+                self._leave_last_message(event)
                 self.snapshot, self.staged = event.handed or (self.snapshot, self.staged)
                 self.asked, self.start = event, Mark(self.conversation, self.snapshot, self.staged)
+                self.starts[event.seq] = self.start
                 self.kept += event.keep
                 self.spent, self.abandoned, self.check = Spent(), [], None
                 self._new_attempt()
@@ -262,6 +270,7 @@ class RunState:
                 self._become("running")
             case e.StatusChanged():
                 self._become(event.status, event.reason, event.code)
+                self.unfinished = event.unfinished
 
     def _follow_others(self, event: e.Event) -> None:
         match event:
@@ -296,6 +305,19 @@ class RunState:
     def _become(self, status: Status, reason: str | None = None, code: str | None = None) -> None:
         self.status, self.reason, self.reason_code = status, reason, code
         self.question = None
+
+    def _leave_last_message(self, event: e.Asked) -> None:
+        """Work that was broken off is closed with a reply, or the model would read two messages as one."""
+        broken_off = self.status in ("cancelled", "failed") and self.attempt.briefed and self.answer is None
+        self.follows_stop = broken_off and self.status == "cancelled" and event.replaces is None
+        if event.replaces is not None:
+            self.conversation = self.starts[event.replaces].conversation
+            self.starts = {seq: mark for seq, mark in self.starts.items() if seq < event.replaces}
+            if not self.starts:
+                self.first = self.first.model_copy(update={"task": event.task})
+        elif broken_off and self.conversation.entries and self.conversation.entries[-1].kind != "reply":
+            text = f"{self.unfinished}\n\n{phrase(f'{self.status}_reply')}".strip()
+            self._add(Entry(event.seq, "reply", Message(role="assistant", content=text)))
 
     def _new_attempt(self) -> None:
         self.attempt, self.pending, self.started = Attempt(), [], 0

@@ -1,6 +1,7 @@
 """Talking to a daemon."""
 
 import secrets
+import string
 from collections.abc import Iterator, Sequence
 from os import PathLike
 from typing import Any, Self
@@ -41,11 +42,18 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def start(self, task: str, files: Sequence[str | PathLike[str]] = (), **options: Any) -> Run:
-        """Start a run and return at once. The options are the fields of `POST /v1/runs`, with `continues=RUN`."""
+    def start(
+        self, task: str, files: Sequence[str | PathLike[str]] = (), idempotency_key: str | None = None, **options: Any
+    ) -> Run:
+        """Start a run and return at once. The options are the fields of `POST /v1/runs`, with `continues=RUN`.
+
+        If the answer is lost, the request is repeated and gives the same run. So does a call with the same
+        `idempotency_key`.
+        """
         request = validate(RunRequest, {"task": task, **options}, "the run").model_dump(exclude_none=True)
         request |= {"upload": self.upload(files)} if files else {}
-        return Run.model_validate(self._call("POST", "/v1/runs", json=request).json())
+        headers = {"Idempotency-Key": quote(idempotency_key or secrets.token_hex(16), safe=string.punctuation)}
+        return Run.model_validate(self._call("POST", "/v1/runs", json=request, headers=headers).json())
 
     def upload(self, paths: Sequence[str | PathLike[str]]) -> str:
         """Send files and folders, and return the name by which a run's `upload` or `inputs` claims them."""

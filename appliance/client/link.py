@@ -47,14 +47,16 @@ class Link:
         self._http.close()
 
     def call(self, method: str, path: str, **arguments: Any) -> httpx2.Response:
-        """A read from a daemon that has answered before is tried again. Anything else might be done twice."""
-        give_up = time.monotonic() + (self._patience if method == "GET" and self._reached else 0)
+        """What cannot be done twice is tried again, unless nothing has ever taken a connection at this address."""
+        repeatable = method == "GET" or "Idempotency-Key" in arguments.get("headers", {})
+        give_up = time.monotonic() + (self._patience if repeatable else 0)
         while True:
             try:
                 response, self._reached = self._http.request(method, path, **arguments), True
                 return _checked(response)
             except httpx2.TransportError as error:
-                if time.monotonic() >= give_up:
+                self._reached |= method != "GET" and not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
+                if not self._reached or time.monotonic() >= give_up:
                     cause = str(error) or type(error).__name__
                     raise UnreachableError(f"cannot reach the daemon at {self.url}: {cause}") from None
             time.sleep(0.5)

@@ -27,6 +27,13 @@ class _Event(Value):
         return self.model_dump_json(exclude={name for name, field in fields.items() if INTERNAL in field.metadata})
 
 
+class Receipt(Value):
+    """Digests of a request's `Idempotency-Key`, and of the request."""
+
+    name: str
+    request: str
+
+
 class Asked(_Event):
     """A person gave a task, or a further one. Limits count from here."""
 
@@ -37,6 +44,11 @@ class Asked(_Event):
     keep: tuple[str, ...] = ()
     handed: tuple[int, tuple[Change, ...]] | None = None
     """For a run under another, the stage's snapshot and changes as it found them."""
+    receipt: Annotated[Receipt | None, INTERNAL] = None
+    files: Annotated[tuple[str, ...], INTERNAL] = ()
+    """The names of the files that were sent with it."""
+    replaces: Annotated[int | None, INTERNAL] = None
+    """An earlier message, by its `seq`. It leaves the conversation, with all that followed it."""
 
 
 class Briefed(_Event):
@@ -258,6 +270,8 @@ class StatusChanged(_Event):
     status: Status
     reason: str | None = None
     code: Annotated[str | None, INTERNAL] = None
+    unfinished: Annotated[str, INTERNAL] = ""
+    """What the model had written of its reply when it was stopped."""
 
 
 class Delta(_Event):

@@ -101,6 +101,8 @@ class RunRequest(Options):
     keep: Lines = ()
     """Text that stays in the prompt however much else is cut."""
     continues: Line | None = Field(None, alias="continue")
+    replaces: int | None = Field(None, ge=1)
+    """With `continue`, the `seq` of an earlier `asked` event. The conversation goes on from just before it."""
     background: bool = False
     ask: bool = False
     """Answer from the documents, with no tools."""

@@ -9,18 +9,20 @@ from contextlib import asynccontextmanager, suppress
 from weakref import WeakValueDictionary
 
 from appliance.agent.gate.gate import close_pending
-from appliance.agent.journal import Journal, Subscribers
+from appliance.agent.journal import Draft, Journal, Subscribers
 from appliance.agent.state import RunState
 from appliance.core.async_tasks import uninterrupted
 from appliance.core.chat import ToolCall
-from appliance.core.errors import ApplianceError, BusyError, ConflictError
-from appliance.core.events import ApprovalAnswered, Asked, Event, Log, Resumed, StatusChanged
+from appliance.core.errors import ApplianceError, BusyError, ConflictError, UsageError
+from appliance.core.events import ApprovalAnswered, Asked, Event, Log, Receipt, Resumed, StatusChanged
 from appliance.core.keys import Key
-from appliance.core.run import Answer, Run, RunRequest
+from appliance.core.run import Answer, Run, RunRequest, Settings
 from appliance.core.stage import Stage
 from appliance.runs import attachments
 from appliance.runs.assembly import Services
 from appliance.runs.execute import settle, work
+from appliance.runs.messages import sent_files, take_back_files
+from appliance.runs.receipts import is_repeat, run_id_of
 from appliance.runs.settings import authorise, resolve
 
 log = logging.getLogger(__name__)
@@ -51,6 +53,9 @@ class Runs:
             return self._working[run_id][0]
         return Journal(RunState.fold(run_id, self.log.events(run_id)), self.log, self.subscribers)
 
+    def draft(self, run_id: str) -> Draft:
+        return self._working[run_id][0].draft if run_id in self._working else Draft()
+
     @asynccontextmanager
     async def at_rest(self, run_id: str) -> AsyncIterator[Journal]:
         """The run to oneself, while it is not working."""
@@ -74,20 +79,38 @@ class Runs:
             return await self.stage(settings.lineage[0])
         return await self.services.stage(run_id, settings)
 
-    async def start(self, request: RunRequest, key: Key, call: ToolCall | None = None) -> Run:
+    async def start(
+        self, request: RunRequest, key: Key, call: ToolCall | None = None, receipt: Receipt | None = None
+    ) -> Run:
         """With `call`, the run is that call and nothing else."""
-        run_id = secrets.token_hex(6)
-        asked = self._asked(request, key, run_id, None, call)
-        await self.services.stage(run_id, asked.settings)
-        journal = Journal(RunState(run_id, asked.model_copy(update={"at": time.time()})), self.log, self.subscribers)
-        return await self._set_going(journal, asked)
+        if request.replaces is not None:
+            raise UsageError("`replaces` names a message of the run in `continue`, and there is no `continue`")
+        run_id = run_id_of(receipt) if receipt else secrets.token_hex(6)
+        async with self._one_request_at_a_time(run_id):
+            if is_repeat(self.log, run_id, receipt):
+                return await self.view(run_id)
+            asked = self._asked(request, key, run_id, None, call).model_copy(update={"receipt": receipt})
+            await self.services.stage(run_id, asked.settings)
+            state = RunState(run_id, asked.model_copy(update={"at": time.time()}))
+            return await self._set_going(Journal(state, self.log, self.subscribers), asked)
 
-    async def go_on(self, run_id: str, request: RunRequest, key: Key) -> Run:
+    async def go_on(self, run_id: str, request: RunRequest, key: Key, receipt: Receipt | None = None) -> Run:
         """Ask for more, on the same conversation and the same stage."""
-        async with self.at_rest(run_id) as journal:
-            asked = self._asked(request, key, run_id, journal.state)
-            await close_pending(journal, (await self.services.stage(run_id, asked.settings)).snapshot)
-            return await self._set_going(journal, asked)
+        async with self._one_request_at_a_time(run_id):
+            if is_repeat(self.log, run_id, receipt):
+                return await self.view(run_id)
+            async with self.at_rest(run_id) as journal:
+                if request.replaces is not None:
+                    # Whatever would refuse the new message must do so before the old one's work is taken back.
+                    self._settings(request, key, run_id, journal.state)
+                    await take_back_files(journal, await self.stage(run_id), request.replaces)
+                asked = self._asked(request, key, run_id, journal.state).model_copy(update={"receipt": receipt})
+                await close_pending(journal, (await self.services.stage(run_id, asked.settings)).snapshot)
+                return await self._set_going(journal, asked)
+
+    def _one_request_at_a_time(self, run_id: str) -> asyncio.Lock:
+        """A repeat may arrive while the first request is still being recorded."""
+        return self._locks.setdefault(f"asking {run_id}", asyncio.Lock())
 
     async def answer(self, run_id: str, answer: Answer, allowed: bool, key: Key) -> Run:
         async with self.at_rest(run_id) as journal:
@@ -116,6 +139,7 @@ class Runs:
 
     async def cancel(self, run_id: str, reason: str | None = None) -> Run:
         async with self._locks.setdefault(run_id, asyncio.Lock()):
+            unfinished = self.draft(run_id).text
             if run_id in self._working:
                 task = self._working[run_id][1]
                 task.cancel()
@@ -124,8 +148,9 @@ class Runs:
             if journal.state.status in ("running", "waiting"):
                 with suppress(ApplianceError):  # A workspace that has gone must not keep a run from being stopped.
                     await settle(journal, await self.stage(run_id), "staged")
+                reason = reason or "cancelled by the owner"
                 await journal.record(
-                    StatusChanged(status="cancelled", reason=reason or "cancelled by the owner", code="cancelled")
+                    StatusChanged(status="cancelled", reason=reason, code="cancelled", unfinished=unfinished)
                 )
             return journal.state.view()
 
@@ -191,16 +216,32 @@ class Runs:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _asked(
-        self, request: RunRequest, key: Key, run_id: str, earlier: RunState | None, call: ToolCall | None = None
-    ) -> Asked:
+    def _settings(self, request: RunRequest, key: Key, run_id: str, earlier: RunState | None) -> Settings:
         config, home = self.services.config, self.services.home
         settings = resolve(request, key, config, home, run_id, earlier.asked.settings if earlier else None)
         self.services.verify(settings)
         if self.working >= MOST_RUNNING:
             raise BusyError(f"{MOST_RUNNING} runs are working already; try again when one has ended")
+        return settings
+
+    def _asked(
+        self, request: RunRequest, key: Key, run_id: str, earlier: RunState | None, call: ToolCall | None = None
+    ) -> Asked:
+        home, settings = self.services.home, self._settings(request, key, run_id, earlier)
+        files = sent_files(home, key, request.upload)
+        if earlier and request.replaces is not None:
+            (replaced,) = self.log.events(run_id, request.replaces - 1, 1)
+            assert isinstance(replaced, Asked)
+            files = tuple(dict.fromkeys((*replaced.files, *files)))
         settings = attachments.claim(home, key, request, run_id, settings.model_copy(update={"call": call}))
-        return Asked(task=request.task, settings=settings, key=key.name, keep=request.keep)
+        return Asked(
+            task=request.task,
+            settings=settings,
+            key=key.name,
+            keep=request.keep,
+            files=files,
+            replaces=request.replaces,
+        )
 
     async def _set_going(self, journal: Journal, event: Event) -> Run:
         """Record the event that starts a stretch of work, and start it."""

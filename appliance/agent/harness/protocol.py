@@ -54,6 +54,10 @@ def terms_of_run(state: RunState, briefly: bool = False) -> list[str]:
     """
     settings = state.asked.settings
     lines = [phrase("keep", text=text) for text in state.asked.keep]
+    if state.follows_stop and not briefly:
+        lines.append(phrase("after_cancelled"))
+    if state.asked.files and settings.scratch and not briefly:
+        lines.append(phrase("sent", paths=", ".join(state.asked.files)))
     if settings.attached and not briefly:
         lines.append(phrase("attached", paths=", ".join(settings.attached)))
     if settings.mode == "plan" and settings.tools != ():

@@ -1,0 +1,34 @@
+"""A person's message in a conversation: the files that came with it, and taking an earlier one back."""
+
+from appliance.agent.journal import Journal
+from appliance.core.config.home import Home
+from appliance.core.errors import ConflictError, UsageError
+from appliance.core.keys import Key
+from appliance.core.stage import Stage
+from appliance.runs.attachments import folder_of
+from appliance.runs.execute import settle
+
+_MOST_NAMED = 30
+
+
+def sent_files(home: Home, key: Key, upload: str | None) -> tuple[str, ...]:
+    """The files of an upload. Of many, only what is at its top."""
+    if upload is None:
+        return ()
+    folder = folder_of(home, key, upload)
+    files = sorted(file for file in folder.rglob("*") if file.is_file())
+    named = files if len(files) <= _MOST_NAMED else sorted(folder.iterdir())[:_MOST_NAMED]
+    return tuple(str(file.relative_to(folder)) for file in named)
+
+
+async def take_back_files(journal: Journal, stage: Stage, message: int) -> None:
+    """Put the stage back to where it was before this message, which is about to be replaced."""
+    state = journal.state
+    if message not in state.starts:
+        raise UsageError(f"`replaces`: run {state.id} has no message at event {message}")
+    before = state.starts[message].snapshot
+    if state.applied and before < state.applied_snapshot:
+        raise ConflictError("changes have been applied since that message; undo them first, or send a new message")
+    if state.staged and before != stage.snapshot:
+        await stage.rewind(before)
+        await settle(journal, stage, "staged")
