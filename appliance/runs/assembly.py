@@ -40,6 +40,9 @@ from appliance.runs.single_call import OneCall
 from appliance.runs.toolset import Toolset
 from appliance.runs.workflows import WorkflowRun
 
+_WINDOW_FOR_EXAMPLES = 8192
+"""In a smaller one, the worked examples would leave too little room for the work."""
+
 
 @dataclass(frozen=True)
 class Services:
@@ -122,8 +125,9 @@ class Services:
         memory_index = MemoryIndex(model, memory, facts_room, skills, skills_room)
         standing = "\n\n".join(filter(None, owners))
         environment = await asyncio.to_thread(self.describe_env, settings.env, settings.workspace) if aids else ""
+        shows_examples = info.on_cpu and info.context >= _WINDOW_FOR_EXAMPLES
         parts = HarnessContext(
-            journal, model, gate, stage, profile, profile_name, standing, memory_index, info.context, environment
+            journal, model, gate, stage, profile, profile_name, standing, memory_index, info.context, environment, shows_examples
         )
         harness: Harness
         if settings.ask:

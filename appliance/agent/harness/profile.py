@@ -132,12 +132,43 @@ class Guide(Value):
         return self
 
 
+class WorkedCall(Value):
+    tool: str
+    arguments: JsonObject
+    result: str
+
+
+class WorkedStep(Value):
+    thought: str = ""
+    """What the model says before its calls."""
+    calls: tuple[WorkedCall, ...] = Field(min_length=1)
+    changes: bool = False
+
+
+class WorkedExample(Value):
+    """A whole task in the model's own loop."""
+
+    task: str
+    files: dict[str, str]
+    shown: tuple[str, ...] = ()
+    steps: tuple[WorkedStep, ...] = ()
+    answer: str
+
+    @model_validator(mode="after")
+    def _shown_files_exist(self) -> Self:
+        if missing := set(self.shown) - self.files.keys():
+            raise ValueError(f"an example shows {min(missing)}, which is not among its files")
+        return self
+
+
 class Profile(Value):
     extends: str | None = None
     instructions: str = ""
     """For the model's own loop."""
     aids: bool = False
     """Give that loop the opening, the fuller results and the checks of the `standard` profile."""
+    worked_examples: tuple[WorkedExample, ...] = ()
+    """Shown to a model that runs on the CPU, which is small and has no time to think."""
     reply_tokens: int | None = Field(None, ge=16)
     guide: Guide | None = None
     without: tuple[Aid, ...] = ()

@@ -32,6 +32,7 @@ class HarnessContext:
     window: int
     environment: str = ""
     """A sentence on what the run's Python environment holds."""
+    shows_examples: bool = False
 
 
 class Harness(Protocol):
