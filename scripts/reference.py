@@ -1,4 +1,4 @@
-"""Write docs/reference/commands.md and docs/reference/config.md from the code. A test fails when they are out of date."""
+"""Write the generated pages of docs/reference from the code. A test fails when they are out of date."""
 
 import inspect
 import json

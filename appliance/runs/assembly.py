@@ -127,7 +127,17 @@ class Services:
         environment = await asyncio.to_thread(self.describe_env, settings.env, settings.workspace) if aids else ""
         shows_examples = info.on_cpu and info.context >= _WINDOW_FOR_EXAMPLES
         parts = HarnessContext(
-            journal, model, gate, stage, profile, profile_name, standing, memory_index, info.context, environment, shows_examples
+            journal,
+            model,
+            gate,
+            stage,
+            profile,
+            profile_name,
+            standing,
+            memory_index,
+            info.context,
+            environment,
+            shows_examples,
         )
         harness: Harness
         if settings.ask:

@@ -1,18 +1,13 @@
 """The standard harness: the model's own loop, opened with what it would otherwise spend steps to learn."""
 
-import re
-import shlex
 from datetime import date
 
-from appliance.agent.context.survey import Lines, spell, survey
-from appliance.agent.context.word_overlap import stems
+from appliance.agent.context.survey import survey
 from appliance.agent.harness.plain import PlainHarness
 from appliance.agent.harness.worked_examples import example_turns
 from appliance.agent.harness.workspace_text import file_text, listing_text
 from appliance.agent.prompts.phrases import phrase
 from appliance.core.events import Briefed
-from appliance.core.formats.sizes import spell_size
-from appliance.core.tool import Listing
 
 _MOST_LISTED = 60
 _MOST_SHOWN_CHARACTERS = 24_000

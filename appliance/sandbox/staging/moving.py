@@ -64,7 +64,7 @@ class Move:
             raise UsageError("a name can have at most 255 bytes")
         self._check_allowed(destination)
         if self._shown(destination):
-            raise UsageError(f"{quoted(destination)} already exists; choose another name, or delete it first")
+            raise UsageError(f"{quoted(destination)} already exists; choose another name")
         for folder in ancestors(destination):
             if (entry := self._shown(folder)) and not is_folder(entry):
                 raise UsageError(f"{quoted(folder)} is a {entry.kind}, not a folder")

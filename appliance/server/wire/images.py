@@ -1,4 +1,4 @@
-"""Images and PDFs in a request. They must be in the request itself, since the box never fetches anything for a client."""
+"""Images and PDFs in a request. They must be sent whole, since the box never fetches anything for a client."""
 
 import base64
 import binascii

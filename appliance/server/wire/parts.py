@@ -15,7 +15,7 @@ from appliance.core.chat import ChatRequest, Image, Message, Sampling, ToolCall,
 from appliance.core.errors import TooLargeError, UsageError
 from appliance.core.value import JsonObject, Value
 from appliance.server.bodies import MOST_BODY_BYTES
-from appliance.server.wire.images import MOST_IMAGES, image_from_url
+from appliance.server.wire.images import MOST_IMAGES, image_from_base64, image_from_url
 
 NO_ARGUMENTS: JsonObject = {"type": "object", "properties": {}}
 MOST_TOOLS = 512

@@ -39,7 +39,7 @@ def converted(folder, kind="F16"):
 
 
 def test_a_real_model_matches_its_conversion_by_llama_cpp(tmp_path):
-    """reference.json was recorded from convert_hf_to_gguf.py's F16 file, quantised to Q8_0. See docs/guides/models.md."""
+    """reference.json was recorded from convert_hf_to_gguf.py's F16 file, quantised to Q8_0."""
     reference = json.loads(Path(__file__).with_name("reference.json").read_text())
     from_folder(small_checkpoint(), tmp_path / "small.gguf", "Q8_0", Silent())
     seen = observe(tmp_path / "small.gguf", TEXTS, prompt=PROMPT)
