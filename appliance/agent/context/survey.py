@@ -102,10 +102,12 @@ async def _data(look: Look, kind: type[Data], tool: str, /, **arguments: object)
 async def _lines_by_term(task: str, look: Look, path: str) -> dict[str, list[Match]]:
     """For each word of the task, the lines that hold it. A search that is slow, as of many scans, is given up."""
     patterns = {term: expression(term) for term in terms(task)}
-    matches = None
+    if not patterns:
+        return {}
+    matches: Matches | None = None
     with suppress(TimeoutError):
         async with asyncio.timeout(_SEARCH_SECONDS):
-            matches = patterns and await _data(look, Matches, "grep", pattern="|".join(patterns.values()), path=path)
+            matches = await _data(look, Matches, "grep", pattern="|".join(patterns.values()), path=path)
     found = matches.found if matches else ()
     return {
         term: [match for match in found if re.search(pattern, match.text, re.IGNORECASE)]

@@ -25,7 +25,8 @@ def _turns(example: WorkedExample, first: int) -> list[Message]:
         parts.append(file_text(path, dict(enumerate(example.files[path].splitlines(), 1))))
     turns = [Message(role="user", content="\n\n".join([*parts, phrase("task", task=example.task)]))]
     for step in example.steps:
-        calls, results = [], []
+        calls: list[ToolCall] = []
+        results = []
         for call in step.calls:
             # Some templates take only ids of nine letters and digits.
             call_id = f"shown{first + len(turns) + len(calls):04}"

@@ -42,7 +42,9 @@ class ModelConfig(Value):
     )
     draft: bool = Field(True, description="Draft tokens ahead, where that is measured to pay.")
     draft_model: GivenPath | None = Field(None, description="A small GGUF with the same vocabulary, to draft with.")
-    mtp: bool = Field(False, description="Draft with the model's own MTP layer, if its file has one.")
+    mtp: bool | None = Field(
+        None, description="Draft with the model's own MTP layer. By default, when both fit whole on the GPU."
+    )
 
     @field_validator("cache_type", mode="before")
     @classmethod

@@ -80,7 +80,7 @@ def worth_trying(settings: ModelConfig, plan: Plan) -> list[JsonObject]:
     """Changes that help on some boxes and hurt on others. A key that the owner has set is left alone."""
     changes: list[JsonObject] = []
     if plan.has_mtp and settings.draft and not settings.draft_model:
-        changes.append({"mtp": True})
+        changes.append({"mtp": not plan.uses_mtp})
     if plan.gpu_layers:
         changes.append({"batch": 2048})
     if plan.gpu_layers and not plan.whole:

@@ -42,6 +42,18 @@ def projector_gpu(gpus: Sequence[Gpu], placement: Placement) -> Gpu | None:
     return gpus[0] if placement.gpu_layers and not placement.projector_on_cpu else None
 
 
+def with_mtp_decided(setup: Load, gpus: Sequence[Gpu]) -> Load:
+    """Unless the owner has chosen, the MTP layer drafts where it pushes nothing off the GPU."""
+    config = setup.model
+    if config.mtp is not None or config.draft_model or not (config.draft and gpus):
+        return setup
+    if not read_header(setup.path).mtp_layers:
+        return setup
+    drafting = setup.with_model(mtp=True)
+    plan = fit(drafting, gpus)[1]
+    return drafting if plan.whole and plan.fits else setup
+
+
 def fit(setup: Load, gpus: Sequence[Gpu]) -> tuple[Placement, Plan]:
     """A GPU with no handle is only imagined: the sizes are then measured on the CPU."""
     config, header = setup.model, read_header(setup.path)
@@ -85,6 +97,7 @@ def fit(setup: Load, gpus: Sequence[Gpu]) -> tuple[Placement, Plan]:
         fits=not over and on_gpus <= sum(max(limit, 0) for limit in limits),
         has_experts=any(layer.experts for layer in sizes.layers),
         has_mtp=header.mtp_layers > 0,
+        uses_mtp=uses_mtp(setup),
     )
     return placement, plan
 

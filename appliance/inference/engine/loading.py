@@ -12,7 +12,7 @@ import llama_cpp
 from appliance.inference.engine import native_log
 from appliance.inference.engine.devices import Gpu, idle_gpu
 from appliance.inference.engine.drafters import Drafter, ModelDrafter, MtpDrafter
-from appliance.inference.engine.fitting import fit, projector_gpu, usable_gpus
+from appliance.inference.engine.fitting import fit, projector_gpu, usable_gpus, with_mtp_decided
 from appliance.inference.engine.frames import Load
 from appliance.inference.engine.llama_context import Context, Span
 from appliance.inference.engine.opening import open_model, uses_mtp
@@ -49,7 +49,9 @@ class Loaded:
 def load(setup: Load, planned: Callable[[Plan], None] = lambda plan: None) -> Loaded:
     """`planned` is called before anything is allocated, since running out of GPU memory can abort the process."""
     native_log.start()
-    config, gpus = setup.model, usable_gpus(setup)
+    gpus = usable_gpus(setup)
+    setup = with_mtp_decided(setup, gpus)
+    config = setup.model
     placement, plan = fit(setup, gpus)
     planned(plan)
     opened, on_gpu = open_model(setup, gpus, placement), plan.gpu_layers > 0

@@ -38,7 +38,7 @@ class Opened:
 
 
 def uses_mtp(setup: Load) -> bool:
-    return setup.model.draft and setup.model.mtp and read_header(setup.path).mtp_layers > 0
+    return setup.model.draft and bool(setup.model.mtp) and read_header(setup.path).mtp_layers > 0
 
 
 def open_model(setup: Load, gpus: Sequence[Gpu], placement: Placement, *, measuring: bool = False) -> Opened:

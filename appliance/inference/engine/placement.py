@@ -74,6 +74,7 @@ class Plan(Value):
     """False if the owner's settings put more on a GPU than it has room for."""
     has_experts: bool = False
     has_mtp: bool = False
+    uses_mtp: bool = False
 
     @property
     def whole(self) -> bool:

@@ -5,7 +5,7 @@ import sys
 from appliance.core.errors import ApplianceError
 from appliance.inference.engine import frames, native_log
 from appliance.inference.engine.devices import Gpu
-from appliance.inference.engine.fitting import fit, usable_gpus
+from appliance.inference.engine.fitting import fit, usable_gpus, with_mtp_decided
 from appliance.inference.engine.header import read_header
 from appliance.inference.engine.placement import Plan, pick_context
 
@@ -18,7 +18,7 @@ def answer(question: frames.Fit) -> frames.Fitted:
         gpus = [Gpu(f"GPU{index}", free) for index, free in enumerate(question.gpu_bytes)]
 
     def plan_for(context: int) -> Plan:
-        return fit(setup.with_model(context=context), gpus)[1]
+        return fit(with_mtp_decided(setup.with_model(context=context), gpus), gpus)[1]
 
     if question.memory_for_context is None:
         plan = plan_for(setup.model.context)

@@ -122,7 +122,8 @@ async def _start_where_it_works(name: str, setup: frames.Load) -> ModelWorker:
     attempts = [setup]
     if setup.model.gpu_layers is None:
         reserves = (setup.reserved_gpu_bytes + margin for margin in _FURTHER_MARGINS)
-        attempts += [setup.model_copy(update={"reserved_gpu_bytes": reserved}) for reserved in reserves]
+        careful = setup.with_model(mtp=bool(setup.model.mtp))
+        attempts += [careful.model_copy(update={"reserved_gpu_bytes": reserved}) for reserved in reserves]
         attempts.append(setup.with_model(gpu_layers=0))
     failures: list[GpuLoadError] = []
     for attempt in attempts:

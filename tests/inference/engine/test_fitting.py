@@ -90,9 +90,20 @@ def test_two_cards_share_what_neither_holds_alone(load, experts):
 
 
 def test_the_output_counts_as_one_layer_and_an_unused_mtp_layer_as_none(load, tiny, tmp_path):
-    with_mtp = load(write_tiny(tmp_path / "mtp.gguf", "hybrid", mtp=True), ROOMY)
+    with_mtp = load(write_tiny(tmp_path / "mtp.gguf", "hybrid", mtp=True), ROOMY, mtp=False)
     assert with_mtp.loaded.device == "Card0, 5 of 5 layers"
     assert on_gpus(with_mtp)[0].weights == on_gpus(load(tiny["hybrid"], ROOMY))[0].weights
+
+
+def test_the_mtp_layer_drafts_by_default_only_where_it_pushes_nothing_off_the_card(load, tmp_path):
+    path = write_tiny(tmp_path / "mtp.gguf", "hybrid", mtp=True)
+    without = load(path, ROOMY, mtp=False)
+    expected, just_enough = reply(without), MARGIN + without.loaded.plan.gpu_bytes
+    roomy = load(path, ROOMY)
+    assert roomy.loaded.drafter is not None
+    assert reply(roomy) == expected
+    assert load(path, just_enough).loaded.drafter is None
+    assert load(path, ROOMY, gpu_layers=0).loaded.drafter is None
 
 
 def test_zero_layers_opens_no_card(load, tiny):

@@ -63,7 +63,7 @@ class GuidedHarness:
         for example in approach.examples if self._uses("examples") else ():
             if language_of(example.task) in languages:
                 head += worked(example)
-        listing = short_listing(found.listing.paths, task) if approach.lists_files or not files else []
+        listing = short_listing(list(found.listing.paths), task) if approach.lists_files or not files else []
         whole_task = "\n".join([task, *terms_of_run(state, briefly=not approach.changes)])
         return Briefed(
             profile=context.profile_name,
