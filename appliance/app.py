@@ -21,15 +21,17 @@ from appliance.core.config.live import LiveConfig
 from appliance.core.config.schema import Config
 from appliance.core.errors import ApplianceError
 from appliance.core.knowledge import Passage, Skill
+from appliance.core.rights import Rights
 from appliance.core.run import Settings
 from appliance.core.tool import Tool
 from appliance.core.value import JsonObject
 from appliance.documents.reader import SandboxedReader
 from appliance.inference.models import ModelSet
 from appliance.knowledge.library import Library
-from appliance.knowledge.memory.folder import Memory
+from appliance.knowledge.memory.household import HouseholdMemory
 from appliance.knowledge.skills import read_skills
 from appliance.runs.assembly import Services
+from appliance.runs.departures import stop_orphans
 from appliance.runs.retention import keep_pruning
 from appliance.runs.review import recover
 from appliance.runs.service import Runs
@@ -101,7 +103,7 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         library = Library(home, config, reader, partial(_hidden, live), partial(_computing, models))
         stack.push_async_callback(library.close)
         await library.start()
-        memory, connectors = Memory(home.memory), ConfiguredConnectors(config, partial(_mcp_command, home, live))
+        memory, connectors = HouseholdMemory(home), ConfiguredConnectors(config, partial(_mcp_command, home, live))
         stack.push_async_callback(connectors.close)
         live.follow(connectors.reconfigure)
         toolset, find_env = (
@@ -114,6 +116,7 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
             partial(_rested, home, live),
         )
         stack.push_async_callback(runs.close)
+        live.follow(partial(stop_orphans, runs))
         await stages.recover()
         await recover(runs)
         await runs.resume_interrupted()
@@ -173,21 +176,25 @@ def _mcp_command(home: Home, live: LiveConfig, folder: Path | None) -> list[str]
 
 
 def _toolset(
-    home: Home, live: LiveConfig, library: Library, memory: Memory, connectors: Mapping[str, Connector]
+    home: Home, live: LiveConfig, library: Library, memory: HouseholdMemory, connectors: Mapping[str, Connector]
 ) -> Toolset:
-    def skills() -> dict[str, Skill]:
-        return read_skills(home.skills)[0]
+    def rights_of(person: str | None) -> Rights:
+        return Rights.of(live.current, person)
+
+    def skills(rights: Rights) -> dict[str, Skill]:
+        return rights.only("skills", read_skills(home.skills)[0])
 
     def tools(run_id: str, settings: Settings, retrieved: Mapping[int, Passage]) -> dict[str, Tool]:
+        rights = rights_of(settings.person)
         search = search_tool(library, settings.collections, retrieved)
-        made = (search, *memory_tools(memory, run_id), skill_tool(skills))
-        services = live.current.services
+        made = (search, *memory_tools(memory.of(settings.person), run_id), skill_tool(partial(skills, rights)))
+        services = rights.only("services", live.current.services)
         if settings.services is not None:
             services = {name: service for name, service in services.items() if name in settings.services}
-        own = toolbox(home.tools) | {tool.spec.name: tool for tool in made}
+        own = toolbox(home.tools, rights) | {tool.spec.name: tool for tool in made}
         return own | {name: tool for name, tool in http_tools(services, home.config).items() if name not in own}
 
-    return Toolset(tools, library, memory, skills, connectors, read_rows)
+    return Toolset(tools, library, memory.of, skills, connectors, read_rows, rights_of)
 
 
 def _rested(home: Home, live: LiveConfig, state: RunState) -> None:

@@ -16,6 +16,7 @@ from appliance.core.config import schema
 from appliance.core.config.knowledge import CollectionConfig, EmbeddingConfig, IndexConfig
 from appliance.core.config.mcp_servers import McpServer
 from appliance.core.config.models import EngineConfig, ModelConfig
+from appliance.core.config.people import PersonConfig
 from appliance.core.config.routes import RouteConfig, RouteJudge, RouteRule
 from appliance.core.config.sandbox import SandboxConfig
 from appliance.core.config.services import ServiceConfig
@@ -47,6 +48,7 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "`[judge]`": JudgeConfig,
     "`[mcpServers.NAME]`": McpServer,
     "`[services.NAME]`": ServiceConfig,
+    "`[people.NAME]`": PersonConfig,
     "`[tasks]`": schema.TasksConfig,
     "A file in `tools/`": Declaration,
     "A file in `tasks/`": Task,

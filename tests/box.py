@@ -108,9 +108,9 @@ class Box:
             method, url + path, trust_env=False, verify=False, timeout=60, **{"headers": headers} | arguments
         )
 
-    def key(self, *scopes):
+    def key(self, *scopes, person=None):
         with closing(open_database(self.home.database)) as db:
-            return Keys(db).add("-".join(scopes), scopes)
+            return Keys(db).add("-".join(filter(None, (person, *scopes))), scopes, person)
 
     @property
     def owner_key(self):

@@ -395,6 +395,7 @@ class RunState:
             workspace_name=settings.workspace_name,
             mode=settings.mode,
             key=self.first.key,
+            person=settings.person,
             created=self.first.at,
             updated=self.updated,
             steps=self.steps + self.lent_steps,

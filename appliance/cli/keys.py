@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Add, list and revoke keys.", no_args_is_help=True)
 
+Person = Annotated[str | None, typer.Option(help="Whose key it is, from `people add`. By default the owner's.")]
+
 
 @contextmanager
 def opened_keys() -> Iterator["Keys"]:
@@ -30,28 +32,38 @@ def add(
     scope: Annotated[
         list[str] | None, typer.Option(help="Any of chat, run, approve and admin, with commas. By default chat.")
     ] = None,
+    person: Person = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Make a key and print it. It cannot be shown again."""
+    from appliance.core.config.home import Home
+    from appliance.core.rights import Rights
+    from appliance.store.config import load_config
+
     scopes = ",".join(scope or ["chat"]).lower().replace(",", " ").split()
+    if person is not None:
+        Rights.of(load_config(Home.find()), person)
     with opened_keys() as keys:
-        secret = keys.add(name, scopes)
+        secret = keys.add(name, scopes, person)
     if as_json:
-        emit({"name": name, "scopes": scopes, "key": secret})
+        emit({"name": name, "scopes": scopes, "person": person, "key": secret})
     else:
         say(secret)
 
 
 @app.command("list")
 def list_keys(as_json: JsonFlag = False) -> None:
-    """Show the keys' names and scopes."""
+    """Show the keys' names, their scopes and whose they are."""
     with opened_keys() as keys:
         found = keys.all()
     if as_json:
         emit([key.model_dump() for key in found])
     else:
-        rows = [[key.name, ",".join(key.scopes), when(key.created), key.revoked and when(key.revoked)] for key in found]
-        table(["NAME", "SCOPES", "CREATED", "REVOKED"], rows)
+        rows = [
+            [key.name, ",".join(key.scopes), when(key.created), key.revoked and when(key.revoked), key.person]
+            for key in found
+        ]
+        table(["NAME", "SCOPES", "CREATED", "REVOKED", "PERSON"], rows)
 
 
 @app.command()

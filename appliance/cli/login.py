@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from appliance.cli.keys import Person, opened_keys
 from appliance.cli.output import JsonFlag, emit, note, say
 from appliance.core.config.home import Home
 from appliance.core.errors import UsageError
@@ -65,20 +66,27 @@ def logout() -> None:
 
 
 def pair(
-    name: Annotated[str, typer.Argument(help="The name of the key that the device gets.")] = "phone",
+    name: Annotated[
+        str | None, typer.Argument(help="The name of the device's key. By default phone, or PERSON-phone.")
+    ] = None,
     scope: Annotated[str, typer.Option(help="Any of chat, run, approve and admin, with commas.")] = "chat,run,approve",
     url: Annotated[
         str | None, typer.Option(help="The box as that device reaches it. By default from `listen`.")
     ] = None,
+    person: Person = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Show a one-use code, and a QR of it, that signs a phone or a laptop in."""
     import segno
 
     from appliance.cli.connect import own_client
-    from appliance.cli.keys import opened_keys
+    from appliance.cli.people import reach_of
+    from appliance.core.config.schema import Config
+    from appliance.store.config import load_config
     from appliance.store.keys import PAIRING_SECONDS
 
+    scopes = scope.lower().replace(",", " ").split()
+    reach = reach_of(Config() if person is None else load_config(Home.find()), person, scopes)
     if url is None:
         with own_client(Home.find()) as client:
             urls = [row["url"] for row in client.status()["listening"] if row["url"]]
@@ -86,12 +94,13 @@ def pair(
         if "//127." in url:
             note("The daemon listens only on this machine. Add the VPN's interface to `server.listen`.", "yellow")
     with opened_keys() as keys:
-        code = keys.offer(name, scope.lower().replace(",", " ").split())
+        code = keys.offer(name or (f"{person}-phone" if person else "phone"), scopes, person)
     # A browser keeps what follows the # to itself.
     link = f"{url.rstrip('/')}/#pair={code}"
     if as_json:
-        return emit({"code": code, "url": link, "seconds": PAIRING_SECONDS})
+        return emit({"code": code, "url": link, "seconds": PAIRING_SECONDS, "person": person, "reach": reach})
     segno.make(link).terminal(compact=True, border=2)
+    say("\n".join([*reach, ""]))
     return say(f"Scan this, or open {url} and enter {code}\nIt works once, within {PAIRING_SECONDS // 60} minutes.")
 
 

@@ -19,6 +19,7 @@ from appliance.cli import (
     login,
     memory,
     models,
+    people,
     run,
     runs,
     search,
@@ -59,6 +60,7 @@ app.add_typer(index.app, name="index")
 app.add_typer(memory.app, name="memory")
 app.add_typer(tasks.app, name="tasks")
 app.add_typer(service.app, name="service")
+app.add_typer(people.app, name="people")
 app.add_typer(keys.app, name="keys")
 app.add_typer(models.app, name="models")
 app.add_typer(workspaces.workspaces, name="workspaces")

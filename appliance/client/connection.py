@@ -184,6 +184,10 @@ class Client:
     def status(self) -> dict[str, Any]:
         return dict(self._call("GET", "/v1/status").json())
 
+    def delete_data_of(self, person: str) -> int:
+        """Delete the memory, runs and uploads of a person who was removed. Returns how many runs there were."""
+        return int(self._call("DELETE", f"/v1/people/{quote(person, safe='')}/data").json()["runs"])
+
     def unload_models(self) -> None:
         """Free the memory of the box's models, once their requests end. Each loads again when it is next asked."""
         self._call("POST", "/v1/models/unload")

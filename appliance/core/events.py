@@ -330,8 +330,8 @@ class Log(Protocol):
 
     def events(self, run_id: str, after: int = 0, limit: int = -1) -> list[Event]: ...
 
-    def find(self, prefix: str) -> RunSummary:
-        """The one run whose id begins so."""
+    def find(self, prefix: str, wanted: Callable[[RunSummary], bool] | None = None) -> RunSummary:
+        """The one run whose id begins so. One that is not wanted is as if it were not there."""
 
     def runs(
         self, status: Status | None = None, limit: int | None = None, wanted: Callable[[RunSummary], bool] | None = None

@@ -14,6 +14,8 @@ class Key(Value):
     scopes: tuple[Scope, ...]
     created: float
     revoked: float | None = None
+    person: str | None = None
+    """None is the owner."""
 
     def require(self, scope: Scope, purpose: str) -> None:
         if scope not in self.scopes:

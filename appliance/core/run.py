@@ -114,6 +114,8 @@ class RunRequest(Options):
     outputs: Lines | None = None
     report: Line | None = None
     schedule: Schedule | None = None
+    person: Line | None = None
+    """Run as this person, with their memory and only what they are given. It needs the `admin` scope."""
 
 
 class Settings(Value):
@@ -122,6 +124,8 @@ class Settings(Value):
     workspace: Path
     workspace_name: str | None = None
     scratch: bool = False
+    person: str | None = Field(None, exclude_if=lambda person: person is None)
+    """Whose run it is. None is the owner's."""
     mode: Mode = "review"
     model: str
     profile: str | None = None
@@ -232,6 +236,8 @@ class RunSummary(Value):
     steps: int
     seconds: float = 0
     parent: str | None = None
+    person: str | None = None
+    """Whose run it is. None is the owner's."""
     scheduled: str | None = None
     """The name of its task file."""
     checked: bool | None = None

@@ -17,7 +17,7 @@ from appliance.knowledge import records
 from appliance.knowledge.collection import Collection
 from appliance.knowledge.database import Database
 from appliance.knowledge.embedding.embedder import Embedder
-from appliance.knowledge.past_runs import search_runs
+from appliance.knowledge.past_runs import catch_up, search_runs
 from appliance.knowledge.search import Search
 
 _SECRET_FILES = ("*.pem", "*.key", "*.p12", "*.pfx", "*.kdbx", "*.env", ".htpasswd", ".npmrc", ".kube/", ".docker/")
@@ -127,6 +127,9 @@ class Library:
 
     async def search_runs(self, log: Log, request: SearchRequest, may_see: Callable[[RunSummary], bool]) -> Found:
         return await search_runs(self._db, log, request, may_see)
+
+    async def forget_deleted_runs(self, log: Log) -> None:
+        await catch_up(self._db, log)
 
     async def files(self, most: int) -> list[tuple[str, str]]:
         """Of each collection, its name with the paths of its first files."""

@@ -16,6 +16,12 @@ _MOST_WORDS = 64
 
 
 async def search_runs(db: Database, log: e.Log, request: SearchRequest, may_see: Callable[[RunSummary], bool]) -> Found:
+    visible = {run_id: run for run_id, run in (await catch_up(db, log)).items() if may_see(run)}
+    return Found(results=await db.read(_best, words(request.query)[:_MOST_WORDS], visible, request.k))
+
+
+async def catch_up(db: Database, log: e.Log) -> dict[str, RunSummary]:
+    """Bring the index level with the log. Returns the runs that it now holds."""
     runs = {run.id: run for run in log.runs()}
     known = await db.read(lambda db: dict(db.execute("SELECT run, updated FROM runs")))
     for run_id in known.keys() | runs.keys():
@@ -23,8 +29,7 @@ async def search_runs(db: Database, log: e.Log, request: SearchRequest, may_see:
             await db.write(_replace, run_id, None, "")
         elif known.get(run_id) != runs[run_id].updated:
             await db.write(_replace, run_id, runs[run_id].updated, _account(log.events(run_id)))
-    visible = {run_id: run for run_id, run in runs.items() if may_see(run)}
-    return Found(results=await db.read(_best, words(request.query)[:_MOST_WORDS], visible, request.k))
+    return runs
 
 
 def _account(events: Iterable[e.Event]) -> str:

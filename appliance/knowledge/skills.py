@@ -12,6 +12,7 @@ from appliance.core.formats import front_matter
 from appliance.core.formats.parsing import decode
 from appliance.core.io.files import read_small
 from appliance.core.knowledge import Skill
+from appliance.core.rights import OWNERS, Rights
 from appliance.core.value import JsonObject
 
 MOST_SKILLS = 500
@@ -41,10 +42,10 @@ def read_skills(folder: Path) -> tuple[dict[str, Skill], list[str]]:
     return skills, problems
 
 
-def list_skills(folder: Path) -> JsonObject:
+def list_skills(folder: Path, rights: Rights = OWNERS) -> JsonObject:
     found, problems = read_skills(folder)
-    rows = [skill.model_dump(mode="json", exclude={"instructions"}) for skill in found.values()]
-    return {"skills": rows, "problems": problems}
+    rows = [skill.model_dump(mode="json", exclude={"instructions"}) for skill in rights.only("skills", found).values()]
+    return {"skills": rows, "problems": problems if rights.person is None else []}
 
 
 @lru_cache(maxsize=2 * MOST_SKILLS)

@@ -33,6 +33,7 @@ from appliance.core.events import Noted
 from appliance.core.formats.gitignore import literal
 from appliance.core.formats.parsing import MAX_BYTES
 from appliance.core.knowledge import Skill
+from appliance.core.rights import Rights
 from appliance.core.run import Settings
 from appliance.core.stage import Stage, Stages
 from appliance.core.tool import Tool
@@ -61,6 +62,9 @@ class Services:
         """As config.toml stands now. Do not keep it."""
         return self.live.current
 
+    def rights(self, settings: Settings) -> Rights:
+        return self.toolset.rights(settings.person)
+
     def verify(self, settings: Settings) -> None:
         """Refuse now what would otherwise fail after the run was acknowledged."""
         self.models.get(settings.model)
@@ -70,10 +74,10 @@ class Services:
         if settings.env:
             self.find_env(settings.env, settings.workspace)
         if isinstance(settings.verify, str):
-            load_agent(self.home.agents, settings.verify)
+            load_agent(self.home.agents, settings.verify, self.rights(settings))
         for step in settings.workflow.steps if settings.workflow else ():
             self.models.get(step.model)
-            load_agent(self.home.agents, step.agent or DEFAULT)
+            load_agent(self.home.agents, step.agent or DEFAULT, self.rights(settings))
 
     async def stage(self, run_id: str, settings: Settings) -> Stage:
         if settings.scratch:
@@ -115,11 +119,11 @@ class Services:
         truncator = Truncator(model, stage, info.context)
         children, gate, hooks = await self._equip(journal, stage, think, truncator, aids, info.vision)
         owners = (
-            instructions.from_home(self.home.config),
+            instructions.from_home(self.home.folder_of(settings.person)),
             settings.instructions,
             await instructions.from_workspace(stage),
         )
-        memory = self.toolset.memory if gate.allows("recall") else None
+        memory = self.toolset.memory(settings.person) if gate.allows("recall") else None
         skills = self._skills(settings) if gate.allows("load_skill") else {}
         facts_room, skills_room = min(self.config.memory_tokens, info.context // 10), min(info.context // 6, 4000)
         memory_index = MemoryIndex(model, memory, facts_room, skills, skills_room)
@@ -161,7 +165,11 @@ class Services:
         return ChatRequest(messages=(), reasoning_tokens=0, sampling=config.sampling.over(Sampling(temperature=0)))
 
     def _skills(self, settings: Settings) -> Mapping[str, Skill]:
-        return self.toolset.skills() if settings.tools is None or "load_skill" in settings.tools else {}
+        # The stage of a removed person's run is still opened, for the owner to review.
+        if settings.person not in (None, *self.config.people):
+            return {}
+        usable = settings.tools is None or "load_skill" in settings.tools
+        return self.toolset.skills(self.rights(settings)) if usable else {}
 
     async def _equip(
         self,
@@ -179,8 +187,8 @@ class Services:
                 further |= await self.toolset.connectors[name].tools()
             except ApplianceError as error:
                 await journal.record(Noted(text=f"going on without its tools: {error}"))
-        children = ChildRuns(journal, stage, self.home, think, tools)
-        if settings.depth < settings.limits.max_depth and (agents := usable_agents(self.home.agents)):
+        children = ChildRuns(journal, stage, self.home, think, tools, self.rights(settings))
+        if settings.depth < settings.limits.max_depth and (agents := usable_agents(self.home.agents, children.rights)):
             further[delegation.NAME] = delegation.delegate_tool(children, agents)
         tools |= self.toolset.tools(state.id, settings, state.retrieved, further)
         if not aids and settings.tools is None:

@@ -27,8 +27,17 @@ def folders_of(home: Home, key: Key) -> list[Path]:
     return list(home.uploads.glob(f"{_prefix(key)}-*"))
 
 
+def folders_of_person(home: Home, person: str) -> list[Path]:
+    return list(home.uploads.glob(f"{_digest(person)}.*"))
+
+
 def _prefix(key: Key) -> str:
-    return hashlib.sha256(key.name.encode()).hexdigest()[:16]
+    """A key's name can pass to another person once it is revoked, and its uploads must not."""
+    return _digest(key.name) if key.person is None else f"{_digest(key.person)}.{_digest(key.name)}"
+
+
+def _digest(name: str) -> str:
+    return hashlib.sha256(name.encode()).hexdigest()[:16]
 
 
 def place_of(folder: Path, path: str) -> Path:

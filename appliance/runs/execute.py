@@ -20,7 +20,9 @@ async def work(services: Services, journal: Journal) -> None:
     """Cancelling this records nothing, so the run is left to be resumed."""
     stage: Stage | None = None
     try:
-        stage = await services.stage(journal.state.id, journal.state.asked.settings)
+        settings = journal.state.asked.settings
+        services.rights(settings).check_run(settings)
+        stage = await services.stage(journal.state.id, settings)
         failure = await think(services, stage, journal)
         if failure is None and journal.state.answer is not None:
             await uninterrupted(_deliver(services, journal, stage))
@@ -60,7 +62,7 @@ async def _deliver(services: Services, journal: Journal, stage: Stage) -> None:
     if paths:
         try:
             await stage.apply(None if settings.outputs is None else paths)
-            await services.toolset.files_changed()
+            await services.toolset.files_changed(settings)
             action = "applied"
         except ConflictError as error:
             code, reason = "conflict", str(error)

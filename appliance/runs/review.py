@@ -45,7 +45,7 @@ async def apply(runs: Runs, run_id: str, request: ApplyRequest) -> Run:
 
         async def install() -> None:
             await stage.apply(request.paths)
-            await runs.services.toolset.files_changed()
+            await runs.services.toolset.files_changed(journal.state.asked.settings)
             await settle(journal, stage, "applied")
             if finished and state.status == "waiting" and not state.staged:
                 await journal.record(StatusChanged(status="done"))
@@ -111,7 +111,7 @@ async def undo(runs: Runs, run_id: str) -> Run:
 
         async def reverse() -> None:
             await stage.undo()
-            await runs.services.toolset.files_changed()
+            await runs.services.toolset.files_changed(journal.state.asked.settings)
             await settle(journal, stage, "undone")
 
         await uninterrupted(reverse())

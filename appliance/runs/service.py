@@ -218,7 +218,8 @@ class Runs:
 
     def _settings(self, request: RunRequest, key: Key, run_id: str, earlier: RunState | None) -> Settings:
         config, home = self.services.config, self.services.home
-        settings = resolve(request, key, config, home, run_id, earlier.asked.settings if earlier else None)
+        before, indexed = earlier.asked.settings if earlier else None, self.services.toolset.documents.names
+        settings = resolve(request, key, config, home, run_id, before, indexed)
         self.services.verify(settings)
         if self.working >= MOST_RUNNING:
             raise BusyError(f"{MOST_RUNNING} runs are working already; try again when one has ended")

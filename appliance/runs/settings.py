@@ -1,5 +1,6 @@
 """From a request to a run's settings: the request wins over its agent, and the agent over what came before."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,28 +10,42 @@ from appliance.core.config.schema import Config
 from appliance.core.errors import NotFoundError, UsageError
 from appliance.core.formats.json_schema import check_schema
 from appliance.core.keys import Key
+from appliance.core.rights import Rights
 from appliance.core.run import Limits, Options, RunRequest, Settings
 from appliance.runs.workflows import load_workflow
 
 
 def resolve(
-    request: RunRequest, key: Key, config: Config, home: Home, run_id: str, earlier: Settings | None
+    request: RunRequest,
+    key: Key,
+    config: Config,
+    home: Home,
+    run_id: str,
+    earlier: Settings | None,
+    indexed: Sequence[str],
 ) -> Settings:
+    """`indexed` names every collection."""
     if not request.task.strip():
         raise UsageError("the task is empty")
     if request.folders:
         key.require("admin", "naming a folder by its path")
     if request.schedule:
         key.require("admin", "running a scheduled task")
+    rights = Rights.of(config, _person(request, key, earlier))
     chosen: dict[str, Any] = earlier.model_dump() if earlier else _defaults(config)
-    agent = load_agent(home.agents, request.agent) if request.agent else None
+    agent = load_agent(home.agents, request.agent, rights) if request.agent else None
     if request.workspace or not earlier:
-        place = _workspace(request.workspace or (agent.workspace if agent else None), key, config, home, run_id)
+        if (named := request.workspace or (agent.workspace if agent else None)) is not None:
+            rights.require("workspaces", named)
+        place = _workspace(named, key, config, home, run_id)
         if earlier and place["workspace"] != earlier.workspace:
             raise UsageError(f"run {run_id} works in {earlier.workspace}, and cannot be continued elsewhere")
         chosen |= place
     if agent:
         chosen = _overlaid(chosen, agent) | {"agent": agent.name, "agent_digest": agent.digest}
+    if request.workflow:
+        rights.require("workflows", request.workflow)
+    rights.collections(request.collections, indexed)
     chosen["workflow"] = workflow = load_workflow(home.workflows, request.workflow) if request.workflow else None
     if workflow and workflow.max_steps:
         chosen["limits"] |= {"max_steps": workflow.max_steps}
@@ -39,11 +54,14 @@ def resolve(
     )
     kind = "ask" if request.ask else "task" if request.schedule else "run"
     chosen |= {"background": request.background, "ask": request.ask, "kind": kind}
+    if rights.person is not None:
+        chosen |= _narrowed(chosen, request, rights, indexed)
     settings = Settings.model_validate(chosen | ({"mode": "plan"} if request.ask else {}))
     if settings.report and settings.mode == "plan":
         raise UsageError("the mode `plan` changes nothing, so it cannot save a report")
     if settings.answer_schema is not None:
         check_schema(settings.answer_schema, "the schema")
+    rights.check_run(settings)
     for folder in (*(() if settings.scratch else (settings.workspace,)), *settings.folders):
         if not folder.is_absolute() or not folder.is_dir():
             what = "workspace" if folder == settings.workspace else "folder"
@@ -59,6 +77,27 @@ def authorise(key: Key, settings: Settings, config: Config) -> None:
     if settings.applies_itself:
         what = "`outputs`" if settings.outputs else f"the mode `{settings.mode}`"
         key.require("approve", f"{what}, which applies changes by itself,")
+
+
+def _person(request: RunRequest, key: Key, earlier: Settings | None) -> str | None:
+    """A run stays its first person's, whoever continues it."""
+    if request.person not in (None, key.person):
+        key.require("admin", "running as another person")
+    if earlier is None:
+        return request.person or key.person
+    if request.person not in (None, earlier.person):
+        raise UsageError("a run cannot be continued as another person; start a new one")
+    return earlier.person
+
+
+def _narrowed(chosen: dict[str, Any], request: RunRequest, rights: Rights, indexed: Sequence[str]) -> dict[str, Any]:
+    """What an agent file or an earlier turn names is cut down to what the person has now."""
+    collections, servers = chosen.get("collections"), chosen.get("mcp")
+    return {
+        "person": rights.person,
+        "collections": rights.names("collections", indexed if collections is None else collections),
+        "mcp": servers if servers is None or request.mcp else rights.names("mcp", servers),
+    }
 
 
 def _defaults(config: Config) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from appliance.agent.subagents import delegation
 from appliance.core.config.mcp_servers import PREFIX, server_of, stands_for
 from appliance.core.errors import ApplianceError, NotFoundError, UsageError
 from appliance.core.knowledge import Documents, Memories, Passage, Skill
+from appliance.core.rights import Rights
 from appliance.core.run import Settings
 from appliance.core.tool import Tool
 from appliance.core.value import JsonObject
@@ -27,35 +28,42 @@ class Connector(Protocol):
 class Toolset:
     toolbox: Toolbox
     documents: Documents
-    memory: Memories
-    skills: Callable[[], Mapping[str, Skill]]
+    memory: Callable[[str | None], Memories]
+    """A person's, or the owner's."""
+    skills: Callable[[Rights], Mapping[str, Skill]]
     connectors: Mapping[str, Connector]
     read_rows: Callable[[str], list[JsonObject]]
+    rights: Callable[[str | None], Rights]
+    """A person's or the owner's, as config.toml stands now."""
 
-    async def files_changed(self) -> None:
+    async def files_changed(self, settings: Settings) -> None:
         """An apply or an undo may have changed facts, which INDEX.md lists."""
         with suppress(ApplianceError, OSError):
-            await asyncio.to_thread(self.memory.listing)
+            await asyncio.to_thread(self.memory(settings.person).listing)
 
     def check(self, settings: Settings) -> None:
         tools = [*self.toolbox("", settings, {}), delegation.NAME]
+        connectors = self.rights(settings.person).only("mcp", self.connectors)
         for name in settings.tools or ():
-            if name not in tools and server_of(name) not in self.connectors:
+            if name not in tools and server_of(name) not in connectors:
                 raise UsageError(f"there is no tool {name!r}; choose from {', '.join(tools)}")
-        if unknown := [name for name in settings.mcp or () if name not in self.connectors]:
+        if unknown := [name for name in settings.mcp or () if name not in connectors]:
             raise NotFoundError(f"there is no MCP server {unknown[0]!r} in config.toml or mcp.json")
         known = self.documents.names
         if unknown := [name for name in settings.collections or () if name not in known]:
             raise NotFoundError(f"there is no collection {unknown[0]!r}; `appliance index status` shows them")
+        if settings.ask and settings.person and not settings.collections:
+            raise UsageError(f"{settings.person} has no collection; `appliance people give` on the box gives one")
         if settings.ask and not known:
             raise UsageError("no folder is indexed; add one with `appliance index add NAME DIR`")
 
     def servers(self, settings: Settings) -> list[str]:
         """Those that the run could use, so that no other is started."""
         lists = [names for names in (settings.tools, settings.ceiling) if names is not None]
+        wanted = self.connectors if settings.mcp is None else settings.mcp
         return [
             name
-            for name in (self.connectors if settings.mcp is None else settings.mcp)
+            for name in self.rights(settings.person).names("mcp", wanted)
             if not (settings.call or settings.ask)
             and (all(name in map(server_of, names) for names in lists) or (settings.mcp and settings.tools != ()))
         ]
@@ -67,7 +75,7 @@ class Toolset:
         tools = {**self.toolbox(run_id, settings, retrieved), **further}
         usable = {
             "search_docs": bool(self.documents.names) and settings.collections != (),
-            "load_skill": bool(self.skills()),
+            "load_skill": bool(self.skills(self.rights(settings.person))),
             "recall": settings.memory,
             # A run that may change only some paths may not change the memory either.
             "remember": settings.memory and settings.writable is None,

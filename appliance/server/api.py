@@ -1,23 +1,25 @@
 """The HTTP application."""
 
-from fastapi import FastAPI, Request
+from fastapi import Depends, FastAPI, Request
 from prometheus_client import CollectorRegistry
 
 from appliance.core.judging import Judgement, JudgeRequest
 from appliance.core.value import JsonObject
 from appliance.inference.models import ModelSet
 from appliance.knowledge.library import Library
-from appliance.knowledge.memory.folder import Memory
+from appliance.knowledge.memory.household import HouseholdMemory
 from appliance.runs.service import Runs
 from appliance.server import web
+from appliance.server.access import check_route
 from appliance.server.bodies import body_schemas, read_body, takes
 from appliance.server.failures import answer_errors
-from appliance.server.guard import Guard, caller
+from appliance.server.guard import Guard
 from appliance.server.health import VERSION, Timed, health_routes
 from appliance.server.knowledge import knowledge_routes
 from appliance.server.listeners import Listeners
 from appliance.server.mcp_mount import McpMount
 from appliance.server.memory import memory_routes
+from appliance.server.people import people_routes
 from appliance.server.runs import run_routes
 from appliance.server.streams import while_connected
 from appliance.server.uploads import upload_routes
@@ -39,15 +41,15 @@ def build_api(
     models: ModelSet,
     runs: Runs,
     library: Library,
-    memory: Memory,
+    memory: HouseholdMemory,
     listeners: Listeners,
     mcp: McpMount,
 ) -> FastAPI:
     home, config = runs.services.home, runs.services.config.server
     # FastAPI's documentation pages load their scripts from the internet.
-    api = _Api(title="appliance", version=VERSION, docs_url=None, redoc_url=None)
+    api = _Api(title="appliance", version=VERSION, docs_url=None, redoc_url=None, dependencies=[Depends(check_route)])
     registry = CollectorRegistry()
-    api.add_middleware(Guard, keys=keys, writer=writer, names=config.names, open_paths={"/healthz", *web.FILES})
+    api.add_middleware(Guard, keys=keys, writer=writer, live=runs.services.live, open_paths={"/healthz", *web.FILES})
     api.add_middleware(Timed, registry=registry)
     answer_errors(api)
     for router in (
@@ -56,6 +58,7 @@ def build_api(
         upload_routes(home, config.upload_mb),
         knowledge_routes(home, library, runs.log),
         memory_routes(home, memory),
+        people_routes(runs, library),
         health_routes(models, runs, listeners, registry),
         web.web_routes(),
     ):
@@ -64,7 +67,6 @@ def build_api(
 
     @api.post("/v1/judge", openapi_extra=takes(JudgeRequest))
     async def judge(request: Request) -> Judgement:
-        caller(request).require("chat", "judging")
         return await while_connected(request, models.judge(await read_body(request, JudgeRequest)))
 
     return api

@@ -11,9 +11,11 @@ from urllib.parse import urlsplit
 from fastapi import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from appliance.core.config.live import LiveConfig
 from appliance.core.config.network import is_private_name
 from appliance.core.errors import ApplianceError, AuthError, BusyError, ScopeError
 from appliance.core.keys import Key
+from appliance.core.rights import Rights
 from appliance.server.failures import error_response
 from appliance.store.keys import Keys
 from appliance.store.writer import Writer
@@ -30,19 +32,18 @@ _MOST_ADDRESSES = 4096
 class Guard:
     """Middleware rather than a dependency, so that a route cannot be added without it."""
 
-    def __init__(
-        self, app: ASGIApp, keys: Keys, writer: Writer, names: Collection[str], open_paths: Collection[str]
-    ) -> None:
+    def __init__(self, app: ASGIApp, keys: Keys, writer: Writer, live: LiveConfig, open_paths: Collection[str]) -> None:
         self._app, self._keys, self._open = app, keys, open_paths
-        self._writer = writer
-        self._names = {name.lower().rstrip(".") for name in (*names, socket.gethostname())}
+        self._writer, self._live = writer, live
+        self._names = {name.lower().rstrip(".") for name in (*live.current.server.names, socket.gethostname())}
         self._brake = _Brake()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
         try:
             self._check_place(request)
-            if scope["path"] not in self._open:
+            request.state.open = scope["path"] in self._open
+            if not request.state.open:
                 await self._check_key(request)
         except ApplianceError as error:
             return await error_response(request, error)(scope, receive, send)
@@ -69,13 +70,19 @@ class Guard:
                 # A code is short enough to guess at, so here even the right one waits its turn.
                 await self._brake.wait(address)
                 secret = request.state.paired = await self._writer.run(lambda db: Keys(db).redeem(secret))
-            self._keys.verify(secret)
+            self._verify(secret)
         except AuthError:
             if secret:
                 self._brake.note(address)
                 await self._brake.wait(address)
             raise
-        request.state.caller = lambda: self._keys.verify(secret)
+        request.state.caller = lambda: self._verify(secret)
+
+    def _verify(self, secret: str) -> tuple[Key, Rights]:
+        key, config = self._keys.verify(secret), self._live.current
+        if key.person is not None and key.person not in config.people:
+            raise AuthError(f"the key is {key.person}'s, who is no longer in this box's config.toml")
+        return key, Rights.of(config, key.person)
 
 
 def _name_in(url: str) -> str | None:
@@ -117,5 +124,10 @@ class _Brake:
 
 def caller(request: Request) -> Key:
     """Looked up afresh, so that a long stream can notice that its key was revoked."""
-    key: Key = request.state.caller()
+    key: Key = request.state.caller()[0]
     return key
+
+
+def rights_of(request: Request) -> Rights:
+    rights: Rights = request.state.caller()[1]
+    return rights

@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 
 import psutil
@@ -14,6 +14,7 @@ from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from appliance.agent.subagents.definitions import agent_files
+from appliance.core.rights import Grant
 from appliance.core.tasks import TaskStatus
 from appliance.core.value import JsonObject
 from appliance.inference.models import ModelSet
@@ -21,8 +22,9 @@ from appliance.runs.service import Runs
 from appliance.runs.workflows import workflow_files
 from appliance.schedule.status import task_statuses
 from appliance.schedule.task_file import task_files
-from appliance.server.guard import caller
+from appliance.server.guard import caller, rights_of
 from appliance.server.listeners import Listeners
+from appliance.server.runs import may_see
 
 VERSION = version("agent-appliance")
 _RECENT_RUNS = 100
@@ -73,6 +75,13 @@ class _State(Collector):
         yield tokens
 
 
+def _run_counts(runs: Runs, request: Request) -> dict[str, int]:
+    if caller(request).person is None:
+        return {"running": runs.working, "waiting": runs.log.counts()["waiting"]}
+    own = may_see(request)
+    return {"running": len(runs.log.runs("running", wanted=own)), "waiting": len(runs.log.runs("waiting", wanted=own))}
+
+
 def health_routes(models: ModelSet, runs: Runs, listeners: Listeners, registry: CollectorRegistry) -> APIRouter:
     router, home, started = APIRouter(), runs.services.home, time.time()
     ProcessCollector(registry=registry)
@@ -96,7 +105,8 @@ def health_routes(models: ModelSet, runs: Runs, listeners: Listeners, registry: 
         # The cause can quote the file.
         if problem and "admin" not in key.scopes:
             problem = "its last edit is not in force; `appliance status` on the box says why"
-        choices = {
+        rights = rights_of(request)
+        choices: dict[Grant, Iterable[str]] = {
             "workspaces": runs.services.config.workspaces,
             "agents": agent_files(home.agents),
             "workflows": workflow_files(home.workflows),
@@ -104,27 +114,24 @@ def health_routes(models: ModelSet, runs: Runs, listeners: Listeners, registry: 
         return {
             "version": VERSION,
             "started": started,
-            "key": {"name": key.name, "scopes": key.scopes},
+            "key": key.model_dump(include={"name", "scopes", "person"}, exclude_none=True),
             "config": {"problem": problem, "needs_restart": live.needs_restart},
             "default_model": models.default,
             "models": [model.model_dump() for model in models.statuses()],
-            "runs": {"running": runs.working, "waiting": runs.log.counts()["waiting"]},
-            "listening": [row.model_dump() for row in listeners.report()],
+            "runs": _run_counts(runs, request),
+            "listening": [row.model_dump() for row in listeners.report() if key.person is None],
             "disk": {"free": disk.free, "total": disk.total},
             "memory": {"free": memory.available, "total": memory.total},
-        } | {name: list(named) if "run" in key.scopes else [] for name, named in choices.items()}
+        } | {name: rights.names(name, named) if "run" in key.scopes else [] for name, named in choices.items()}
 
     @router.post("/v1/models/unload")
-    async def unload(request: Request) -> JsonObject:
+    async def unload() -> JsonObject:
         """Free the memory of every embedded model, once its running requests end. The next request loads it again."""
-        caller(request).require("admin", "unloading the models")
         await models.unload()
         return {"status": "ok"}
 
     @router.get("/v1/tasks")
-    async def tasks(request: Request) -> dict[str, list[TaskStatus]]:
-        if "approve" not in caller(request).scopes:
-            caller(request).require("admin", "reading the tasks without the `approve` scope")
+    async def tasks() -> dict[str, list[TaskStatus]]:
         history = {name: runs.log.of_task(name, _RECENT_RUNS) for name in task_files(home)}
         return {"tasks": await asyncio.to_thread(task_statuses, home, history)}
 

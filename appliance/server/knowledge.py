@@ -1,5 +1,6 @@
 """`/v1/search`, `/v1/index` and `/v1/documents`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +16,7 @@ from appliance.core.value import Value
 from appliance.inference.catalog import config_file
 from appliance.knowledge.library import Library
 from appliance.server.bodies import read_body, takes
-from appliance.server.guard import caller
+from appliance.server.guard import rights_of
 from appliance.server.runs import may_see
 
 
@@ -30,19 +31,20 @@ class SyncRequest(Value):
 def knowledge_routes(home: Home, library: Library, log: Log) -> APIRouter:
     router = APIRouter(prefix="/v1")
 
+    def given(request: Request, asked: Sequence[str] | None) -> tuple[str, ...] | None:
+        return rights_of(request).collections(asked, library.names)
+
     @router.post("/search", openapi_extra=takes(SearchRequest))
     async def search(request: Request) -> Found:
-        key = caller(request)
-        key.require("run", "searching")
         body = await read_body(request, SearchRequest)
         if body.runs:
-            return await library.search_runs(log, body, lambda run: may_see(key, run))
-        return await library.search(body)
+            return await library.search_runs(log, body, may_see(request))
+        return await library.search(body.model_copy(update={"collections": given(request, body.collections)}))
 
     @router.get("/documents/{collection}")
     async def document(request: Request, collection: str, path: str) -> dict[str, str]:
         """The text of an indexed file, as it is now."""
-        caller(request).require("run", "reading a document")
+        rights_of(request).require("collections", collection)
         if (text := await library.text_now(collection, path)) is None:
             raise NotFoundError(f"{path[:200]!r} is not in the collection {collection[:80]!r}, or cannot be read")
         return {"collection": collection, "source": path, "text": text}
@@ -53,20 +55,18 @@ def knowledge_routes(home: Home, library: Library, log: Log) -> APIRouter:
         collection: Annotated[list[str] | None, Query()] = None,
         wait: Annotated[float, Query(ge=0, le=60)] = 0,
     ) -> IndexStatus:
-        caller(request).require("run", "reading the index's status")
-        await library.settled(collection, wait)
-        return await library.status(collection)
+        names = given(request, collection)
+        await library.settled(names, wait)
+        return await library.status(names)
 
     @router.post("/index/sync", openapi_extra=takes(SyncRequest))
     async def sync(request: Request) -> IndexStatus:
-        caller(request).require("run", "syncing the index")
-        names = (await read_body(request, SyncRequest)).collections
+        names = given(request, (await read_body(request, SyncRequest)).collections)
         library.rescan(names)
         return await library.status(names)
 
     @router.post("/index", openapi_extra=takes(NewCollection))
     async def add(request: Request) -> IndexStatus:
-        caller(request).require("admin", "indexing a folder")
         body = await read_body(request, NewCollection)
         if not Path(body.path).is_absolute():
             raise UsageError(f"give the folder's full path on the box, not {body.path}")
@@ -78,7 +78,6 @@ def knowledge_routes(home: Home, library: Library, log: Log) -> APIRouter:
 
     @router.delete("/index/{name}")
     async def remove(request: Request, name: str) -> IndexStatus:
-        caller(request).require("admin", "removing a collection")
         await library.status([name])
         config_file.remove_collection(home, name)
         await library.remove(name)

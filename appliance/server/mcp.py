@@ -18,12 +18,13 @@ from appliance.agent.gate.permissions import holds_back
 from appliance.core.chat import ToolCall
 from appliance.core.errors import ApplianceError, NotFoundError, RunError
 from appliance.core.formats.parsing import validate
+from appliance.core.rights import Rights
 from appliance.core.run import Mode, Run, RunRequest
 from appliance.core.value import JsonObject
 from appliance.knowledge.library import Library
-from appliance.knowledge.memory.folder import Memory
+from appliance.knowledge.memory.household import HouseholdMemory
 from appliance.runs.service import Runs
-from appliance.server.guard import caller
+from appliance.server.guard import caller, rights_of
 from appliance.server.health import VERSION
 from appliance.server.runs import visible
 from appliance.server.wire.agents import account
@@ -36,7 +37,7 @@ _MOST_LISTED = 1000
 _SHOWN = {"id", "status", "reason", "answer", "data", "changes", "staged", "sources", "question", "evidence"}
 
 
-def build(runs: Runs, library: Library, memory: Memory) -> FastMCP:
+def build(runs: Runs, library: Library, memory: HouseholdMemory) -> FastMCP:
     server = FastMCP("appliance", version=VERSION, providers=[_Files(runs, library, memory)], mask_error_details=True)
 
     async def start(call: ToolCall | None = None, **options: Any) -> Run:
@@ -56,7 +57,7 @@ def build(runs: Runs, library: Library, memory: Memory) -> FastMCP:
     @_telling
     async def search(query: str, collections: list[str] | None = None) -> str:
         """Find passages in the owner's documents. Each comes with its file, and its page or line."""
-        if not library.names:
+        if not _rights().names("collections", library.names):
             raise NotFoundError("no folder is indexed; add one with `appliance index add NAME DIR`")
         return await one_call("search_docs", {"query": query}, mode="plan", collections=collections)
 
@@ -90,7 +91,7 @@ def build(runs: Runs, library: Library, memory: Memory) -> FastMCP:
     @_telling
     async def get_run(id: str, wait: float = 50) -> JsonObject:
         """A run's status, answer and changes, once it has ended or after `wait` seconds."""
-        return await after(visible(runs, caller(get_http_request()), id).id, wait)
+        return await after(visible(runs, get_http_request(), id).id, wait)
 
     async def after(run_id: str, seconds: float) -> JsonObject:
         try:
@@ -102,12 +103,17 @@ def build(runs: Runs, library: Library, memory: Memory) -> FastMCP:
     @server.resource("appliance://documents/{collection}/{path*}", mime_type="text/plain")
     async def document(collection: str, path: str) -> str:
         """The text of an indexed document, as it is now."""
-        text = await library.text_now(collection, path) if _open(runs, "search_docs") else None
+        readable = _open(runs, "search_docs") and _rights().has("collections", collection)
+        text = await library.text_now(collection, path) if readable else None
         if text is None:
             raise ResourceError(f"there is no document {path!r} in {collection!r} that may be read")
         return text
 
     return server
+
+
+def _rights() -> Rights:
+    return rights_of(get_http_request())
 
 
 def _open(runs: Runs, tool: str) -> bool:
@@ -129,12 +135,13 @@ def _telling(tool: Callable[P, Awaitable[T]]) -> Callable[P, Awaitable[T]]:
 class _Files(Provider):
     """Documents, facts and skills are files, and are listed afresh each time."""
 
-    def __init__(self, runs: Runs, library: Library, memory: Memory) -> None:
+    def __init__(self, runs: Runs, library: Library, memory: HouseholdMemory) -> None:
         super().__init__()
         self._runs, self._library, self._memory = runs, library, memory
 
     async def _list_resources(self) -> Sequence[Resource]:
-        facts = (await asyncio.to_thread(self._memory.read))[0] if _open(self._runs, "recall") else []
+        rights = _rights()
+        facts = (await asyncio.to_thread(self._memory.of(rights.person).read))[0] if _open(self._runs, "recall") else []
         documents = await self._library.files(_MOST_LISTED) if _open(self._runs, "search_docs") else []
         return [
             *(
@@ -147,6 +154,7 @@ class _Files(Provider):
                     partial(self._text, name, path), f"appliance://documents/{quote(name)}/{quote(path)}", name=path
                 )
                 for name, path in documents
+                if rights.has("collections", name)
             ),
         ]
 
@@ -160,7 +168,7 @@ class _Files(Provider):
         return await super()._get_resource(uri) if uri.startswith("appliance://memory/") else None
 
     async def _list_prompts(self) -> Sequence[Prompt]:
-        skills = self._runs.services.toolset.skills() if _open(self._runs, "load_skill") else {}
+        skills = self._runs.services.toolset.skills(_rights()) if _open(self._runs, "load_skill") else {}
         return [
             Prompt.from_function(_constant(s.instructions), name=s.name, description=s.description)
             for s in skills.values()

@@ -8,20 +8,20 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from appliance.core.io.fastmcp_offline import keep_offline
 from appliance.knowledge.library import Library
-from appliance.knowledge.memory.folder import Memory
+from appliance.knowledge.memory.household import HouseholdMemory
 from appliance.runs.service import Runs
+from appliance.server.access import admit
 from appliance.server.bodies import MOST_BODY_BYTES
-from appliance.server.guard import caller
 
 
 class McpMount:
-    def __init__(self, runs: Runs, library: Library, memory: Memory) -> None:
+    def __init__(self, runs: Runs, library: Library, memory: HouseholdMemory) -> None:
         self._parts = runs, library, memory
         self._life: asyncio.Task[None] | None = None
         self._app: asyncio.Future[ASGIApp] = asyncio.get_running_loop().create_future()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        caller(Request(scope)).require("run", "MCP")
+        admit(Request(scope), "POST /mcp")
         self._life = self._life or asyncio.create_task(self._live())
         await (await asyncio.shield(self._app))(scope, receive, send)
 

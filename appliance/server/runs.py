@@ -1,15 +1,15 @@
 """`/v1/runs`."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
-from appliance.core.errors import AuthError, ConflictError, NotFoundError
+from appliance.core.errors import AuthError, ConflictError
 from appliance.core.events import Delta
-from appliance.core.keys import Key
 from appliance.core.run import (
     Answer,
     ApplyRequest,
@@ -24,36 +24,26 @@ from appliance.core.run import (
 from appliance.runs import review
 from appliance.runs.service import Runs
 from appliance.server.bodies import read_body, takes
-from appliance.server.guard import caller
+from appliance.server.guard import caller, rights_of
 from appliance.server.streams import EventStream
 
 _HEARTBEAT_SECONDS = 2
 _DOWNLOAD = {"X-Content-Type-Options": "nosniff", "Content-Disposition": "attachment"}
 
 
-def may_see(key: Key, run: RunSummary) -> bool:
-    """A run shows its files, so a key sees another's only in a workspace that it could have named itself."""
-    return run.key == key.name or run.workspace_name is not None or bool({"admin", "approve"} & set(key.scopes))
+def may_see(request: Request) -> Callable[[RunSummary], bool]:
+    return partial(rights_of(request).may_see, caller(request))
 
 
-def visible(runs: Runs, key: Key, prefix: str) -> RunSummary:
-    if not may_see(key, run := runs.log.find(prefix)):
-        raise NotFoundError(f"there is no run {prefix!r} that this key may see")
-    return run
-
-
-def _reader(request: Request) -> Key:
-    key = caller(request)
-    if "approve" not in key.scopes:
-        key.require("run", "reading runs")
-    return key
+def visible(runs: Runs, request: Request, prefix: str) -> RunSummary:
+    return runs.log.find(prefix, may_see(request))
 
 
 def run_routes(runs: Runs) -> APIRouter:
     router = APIRouter(prefix="/v1/runs")
 
     def find(request: Request, prefix: str) -> RunSummary:
-        return visible(runs, _reader(request), prefix)
+        return visible(runs, request, prefix)
 
     def find_top(request: Request, prefix: str) -> RunSummary:
         if (run := find(request, prefix)).parent:
@@ -66,14 +56,9 @@ def run_routes(runs: Runs) -> APIRouter:
             key.require("approve", "steering another key's run")
         return run.id
 
-    def to_approve(request: Request, prefix: str, purpose: str) -> str:
-        caller(request).require("approve", purpose)
-        return find_top(request, prefix).id
-
     @router.post("", openapi_extra=takes(RunRequest))
     async def start(request: Request) -> Run:
         key = caller(request)
-        key.require("run", "starting a run")
         body = await read_body(request, RunRequest)
         if body.continues:
             return await runs.go_on(to_steer(request, body.continues), body, key)
@@ -86,11 +71,11 @@ def run_routes(runs: Runs) -> APIRouter:
         limit: Annotated[int, Query(ge=1, le=10_000)] = 50,
         task: str | None = None,
     ) -> dict[str, list[RunSummary]]:
-        key = _reader(request)
+        seen = may_see(request)
         if task is not None:
-            own = (run for run in runs.log.of_task(task) if may_see(key, run) and status in (None, run.status))
+            own = (run for run in runs.log.of_task(task) if seen(run) and status in (None, run.status))
             return {"runs": list(own)[:limit]}
-        return {"runs": runs.log.runs(status, limit, lambda run: may_see(key, run))}
+        return {"runs": runs.log.runs(status, limit, seen)}
 
     @router.get("/{run_id}")
     async def show(request: Request, run_id: str) -> Run:
@@ -116,21 +101,21 @@ def run_routes(runs: Runs) -> APIRouter:
 
     @router.post("/{run_id}/apply", openapi_extra=takes(ApplyRequest))
     async def apply(request: Request, run_id: str) -> Run:
-        run_id = to_approve(request, run_id, "applying changes")
+        run_id = find_top(request, run_id).id
         return await review.apply(runs, run_id, await read_body(request, ApplyRequest))
 
     @router.post("/{run_id}/undo")
     async def undo(request: Request, run_id: str) -> Run:
-        return await review.undo(runs, to_approve(request, run_id, "undoing changes"))
+        return await review.undo(runs, find_top(request, run_id).id)
 
     @router.post("/{run_id}/approve", openapi_extra=takes(Answer))
     async def approve(request: Request, run_id: str) -> Run:
-        run_id = to_approve(request, run_id, "approving a call")
+        run_id = find_top(request, run_id).id
         return await runs.answer(run_id, await read_body(request, Answer), True, caller(request))
 
     @router.post("/{run_id}/deny", openapi_extra=takes(Answer))
     async def deny(request: Request, run_id: str) -> Run:
-        run_id = to_approve(request, run_id, "refusing a call")
+        run_id = find_top(request, run_id).id
         return await runs.answer(run_id, await read_body(request, Answer), False, caller(request))
 
     @router.post("/{run_id}/discard", openapi_extra=takes(DiscardRequest))

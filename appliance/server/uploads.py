@@ -57,7 +57,6 @@ def upload_routes(home: Home, most_mb: int) -> APIRouter:
     async def put(request: Request, upload: str, path: str) -> JsonObject:
         """The body is the file. A run claims all that were sent under one name, which the client makes up."""
         key = caller(request)
-        key.require("run", "sending files")
         folder = folder_of(home, key, upload)
         file = place_of(folder, path)
         uploads = await admit(key, folder)

@@ -35,7 +35,9 @@ def web_routes() -> APIRouter:
     @router.post(PAIR)
     async def pair(request: Request) -> JsonObject:
         """With a code from `appliance pair` in place of the key."""
-        return {"key": request.state.paired} | caller(request).model_dump(include={"name", "scopes"})
+        return {"key": request.state.paired} | caller(request).model_dump(
+            include={"name", "scopes", "person"}, exclude_none=True
+        )
 
     return router
 

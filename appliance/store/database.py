@@ -47,6 +47,12 @@ def resting_runs(db: Database) -> None:
     db.table("resting_runs").create({"id": str, "run": str}, pk="id")
 
 
+@migrations()
+def people(db: Database) -> None:
+    for table in ("keys", "pairings"):
+        db.table(table).add_column("person", str)
+
+
 def open_database(path: Path) -> Database:
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -37,15 +37,16 @@ class EventLog:
         ).fetchall()  # A cursor left open by an error would keep this connection from seeing later writes.
         return [read_event(data) for (data,) in rows]
 
-    def find(self, prefix: str) -> RunSummary:
-        rows = self._db.execute(
-            "SELECT summary FROM runs WHERE id >= ? AND id < ? LIMIT 2", (prefix, prefix + "\U0010ffff")
-        ).fetchall()
+    def find(self, prefix: str, wanted: Callable[[RunSummary], bool] | None = None) -> RunSummary:
+        query = "SELECT summary FROM runs WHERE id >= ? AND id < ?"
+        with closing(self._db.execute(query, (prefix, prefix + "\U0010ffff"))) as found:
+            summaries = (RunSummary.model_validate_json(summary) for (summary,) in found)
+            rows = list(islice(filter(wanted, summaries), 2))
         if not rows or not prefix:
             raise NotFoundError(f"there is no run {prefix!r}; `appliance runs list` shows them")
         if len(rows) > 1:
             raise UsageError(f"several runs begin with {prefix!r}; give more of the id")
-        return RunSummary.model_validate_json(rows[0][0])
+        return rows[0]
 
     def runs(
         self, status: Status | None = None, limit: int | None = None, wanted: Callable[[RunSummary], bool] | None = None

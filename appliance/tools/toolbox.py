@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from appliance.core.errors import UsageError
+from appliance.core.rights import OWNERS, Rights
 from appliance.core.tool import Tool
 from appliance.tools import knowledge
 from appliance.tools.declared import declared_tool
@@ -24,9 +25,11 @@ def tool_names(tools: Mapping[str, Tool]) -> list[str]:
     return [*tools, *knowledge.NAMES, "delegate", "http_request"]
 
 
-def toolbox(declarations: Path) -> dict[str, Tool]:
+def toolbox(declarations: Path, rights: Rights = OWNERS) -> dict[str, Tool]:
     tools = {tool.spec.name: tool for tool in BUILT_IN}
     for file in sorted(declarations.glob("[!.]*.[Tt][Oo][Mm][Ll]")):
+        if not rights.has("tools", file.stem):
+            continue
         if file.stem in tool_names(tools) and file.stem not in _REPLACEABLE:
             raise UsageError(f"{file}: there is already a tool named {file.stem}; rename the file")
         tools[file.stem] = declared_tool(file)

@@ -15,6 +15,7 @@ from appliance.core.config.home import Home
 from appliance.core.config.routes import Kind
 from appliance.core.errors import UsageError
 from appliance.core.events import ApprovalAsked, Asked, Delegated, Resumed, StatusChanged
+from appliance.core.rights import Rights
 from appliance.core.run import Mode, RunFailure, Settings
 from appliance.core.stage import Stage
 from appliance.core.tool import Tool
@@ -42,9 +43,10 @@ class ChildRuns:
     think: Think
     tools: Mapping[str, Tool]
     """Those of this run."""
+    rights: Rights
 
     def agent(self, name: str) -> Agent:
-        return load_agent(self.home.agents, name)
+        return load_agent(self.home.agents, name, self.rights)
 
     def settings(self, kind: Kind, agent: Agent, read_only: bool = False, **chosen: Any) -> Settings:
         """`chosen` is for the program's own choices, never for a model's."""
@@ -60,6 +62,7 @@ class ChildRuns:
         return Settings(
             **{name: getattr(own, name) for name in _INHERITED}
             | {
+                "person": own.person,
                 "mode": mode,
                 "model": agent.model or own.model,
                 "profile": agent.profile or (None if agent.model else own.profile),

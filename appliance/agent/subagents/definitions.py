@@ -9,6 +9,7 @@ from appliance.core.errors import NotFoundError, UsageError
 from appliance.core.formats import front_matter
 from appliance.core.formats.parsing import validate
 from appliance.core.io.files import read_small
+from appliance.core.rights import OWNERS, Rights
 from appliance.core.run import Line, Options
 
 DEFAULT = "default"
@@ -27,11 +28,12 @@ def agent_files(folder: Path) -> dict[str, Path]:
     return {file.stem: file for file in sorted(folder.glob("[!.]*.[Mm][Dd]")) if file.is_file()}
 
 
-def load_agent(folder: Path, name: str) -> Agent:
-    files = agent_files(folder)
+def load_agent(folder: Path, name: str, rights: Rights = OWNERS) -> Agent:
+    files = rights.only("agents", agent_files(folder))
     if name not in files:
         if name == DEFAULT:
             return Agent(name=name)
+        rights.require("agents", name)
         known = f"choose from {', '.join(files)}" if files else f"write one as {folder / 'NAME.md'}"
         raise NotFoundError(f"there is no agent {name[:80]!r}; {known}")
     source, content = str(files[name]), read_small(files[name])
@@ -52,10 +54,10 @@ def load_agent(folder: Path, name: str) -> Agent:
     return validate(Agent, options | found, source)
 
 
-def usable_agents(folder: Path) -> dict[str, Agent]:
+def usable_agents(folder: Path, rights: Rights) -> dict[str, Agent]:
     """One that cannot be read stops no other. `doctor` reports it, as does any run that names it."""
     agents = {}
-    for name in agent_files(folder):
+    for name in rights.names("agents", agent_files(folder)):
         with suppress(UsageError, OSError):
             agents[name] = load_agent(folder, name)
     return agents

@@ -42,7 +42,18 @@ class Home:
 
     @property
     def memory(self) -> Path:
-        return self.config / "memory"
+        return self.memory_of(None)
+
+    @property
+    def people(self) -> Path:
+        return self.config / "people"
+
+    def folder_of(self, person: str | None) -> Path:
+        """Holds a person's memory and standing instructions, as the config folder holds the owner's."""
+        return self.config if person is None else self.people / person
+
+    def memory_of(self, person: str | None) -> Path:
+        return self.folder_of(person) / "memory"
 
     @property
     def skills(self) -> Path:

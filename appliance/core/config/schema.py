@@ -11,6 +11,7 @@ from appliance.core.config.mcp_servers import McpServer, ServerName
 from appliance.core.config.models import EngineConfig, ModelConfig
 from appliance.core.config.network import split_listen
 from appliance.core.config.paths import GivenPath
+from appliance.core.config.people import PersonConfig, PersonName
 from appliance.core.config.permission_rule import Rule
 from appliance.core.config.routes import RouteConfig
 from appliance.core.config.sandbox import SandboxConfig
@@ -103,6 +104,7 @@ class Config(Value):
     judge: JudgeConfig = JudgeConfig()
     mcp_servers: dict[ServerName, McpServer] = Field(default_factory=dict, alias="mcpServers")
     services: dict[ServiceName, ServiceConfig] = Field(default_factory=dict)
+    people: dict[PersonName, PersonConfig] = Field(default_factory=dict)
     tasks: TasksConfig = TasksConfig()
     keep_days: float = Field(90, ge=0, description="An ended run is deleted after this long; 0 is never.")
     engine: EngineConfig = EngineConfig()

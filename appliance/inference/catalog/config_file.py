@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from tomlkit.items import InlineTable
 
 from appliance.core.config.home import Home
 from appliance.core.config.knowledge import CollectionConfig
+from appliance.core.config.people import check_person_name
 from appliance.core.config.schema import Config
 from appliance.core.errors import UsageError
 from appliance.core.formats.parsing import decode, parse_toml
@@ -127,6 +128,39 @@ def remove_collection(home: Home, name: str) -> None:
     def remove(document: Any, config: Config) -> str:
         if name in config.collections:
             del document["collections"][name]
+        return tomlkit.dumps(document)
+
+    _edit(home, remove)
+
+
+def add_person(home: Home, name: str, lists: Mapping[str, Sequence[str]]) -> None:
+    def add(document: Any, config: Config) -> str:
+        if same := [other for other in config.people if other.casefold() == name.casefold()]:
+            raise UsageError(f"there is already a person named {same[0]}; `appliance people give` gives them more")
+        settings = {key: list(dict.fromkeys(names)) for key, names in lists.items()}
+        document.setdefault("people", tomlkit.table(is_super_table=True))[name] = settings
+        return tomlkit.dumps(document)
+
+    try:
+        check_person_name(name)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    _edit(home, add)
+
+
+def change_person(home: Home, name: str, lists: Mapping[str, Sequence[str]]) -> None:
+    def change(document: Any, config: Config) -> str:
+        for key, names in lists.items():
+            document["people"][name][key] = list(dict.fromkeys(names))
+        return tomlkit.dumps(document)
+
+    _edit(home, change)
+
+
+def remove_person(home: Home, name: str) -> None:
+    def remove(document: Any, config: Config) -> str:
+        if name in config.people:
+            del document["people"][name]
         return tomlkit.dumps(document)
 
     _edit(home, remove)

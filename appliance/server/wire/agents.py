@@ -17,6 +17,7 @@ from appliance.core.chat import ChatRequest, Image, Message, Piece, Reply, Start
 from appliance.core.errors import ApplianceError, RunError, UsageError
 from appliance.core.formats.parsing import validate
 from appliance.core.keys import Key
+from appliance.core.rights import Rights
 from appliance.core.run import Run, RunRequest
 from appliance.core.value import JsonObject
 from appliance.runs.attachments import folder_of
@@ -45,16 +46,20 @@ class AgentModels:
         self._known: OrderedDict[bytes, tuple[str, Usage]] = OrderedDict()
         """A chat app sends the whole conversation again, and so is known by it. Each entry is used once."""
 
-    def models(self) -> dict[str, str | None]:
+    def models(self, key: Key) -> dict[str, str | None]:
         """Each agent, with the model that it names. One whose file is faulty says so when it is used."""
-        found: dict[str, str | None] = dict.fromkeys([*agent_files(self._home.agents), DEFAULT])
+        given = self._rights(key).names("agents", agent_files(self._home.agents))
+        found: dict[str, str | None] = dict.fromkeys([*given, DEFAULT])
         for name in found:
             with suppress(ApplianceError):
-                found[name] = self.model_of(name)
+                found[name] = self.model_of(name, key)
         return found
 
-    def model_of(self, name: str) -> str | None:
-        return load_agent(self._home.agents, name).model
+    def model_of(self, name: str, key: Key) -> str | None:
+        return load_agent(self._home.agents, name, self._rights(key)).model
+
+    def _rights(self, key: Key) -> Rights:
+        return Rights.of(self._runs.services.config, key.person)
 
     def passed_over(self, request: ChatRequest) -> list[str]:
         """Apps attach these to every chat, and an agent has its own."""
@@ -161,4 +166,4 @@ def _save(images: Sequence[Image], folder: Path) -> None:
 
 def _digest(name: str, key: Key, messages: Sequence[Message]) -> bytes:
     said = [(message.role, _text_of(message).strip()) for message in messages]
-    return hashlib.sha256(json.dumps([name, key.name, said]).encode()).digest()
+    return hashlib.sha256(json.dumps([name, key.name, key.person, said]).encode()).digest()

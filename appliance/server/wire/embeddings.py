@@ -12,7 +12,6 @@ from appliance.core.errors import ContextError, ModelError, UsageError
 from appliance.core.value import JsonObject
 from appliance.knowledge.embedding.embedder import Embedder
 from appliance.server.bodies import read_body, takes
-from appliance.server.guard import caller
 from appliance.server.wire.ignored import IgnoredFields
 from appliance.server.wire.parts import Options, Texts
 
@@ -84,7 +83,6 @@ def embedding_routes(embedder: Embedder, ignored: IgnoredFields) -> APIRouter:
 
     @router.post("/embeddings", openapi_extra=takes(EmbeddingRequest))
     async def embeddings(request: Request, response: Response) -> JsonObject:
-        caller(request).require("chat", "embedding")
         body = await read_body(request, EmbeddingRequest)
         response.headers.update(ignored.headers(request, body))
         found = await embed(embedder, body)
@@ -99,7 +97,6 @@ def embedding_routes(embedder: Embedder, ignored: IgnoredFields) -> APIRouter:
 
     @router.post("/rerank", openapi_extra=takes(RerankRequest))
     async def rerank(request: Request, response: Response) -> JsonObject:
-        caller(request).require("chat", "reranking")
         body = await read_body(request, RerankRequest)
         response.headers.update(ignored.headers(request, body))
         scores = await _scores(embedder, body.query, body.documents)

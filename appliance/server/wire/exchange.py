@@ -64,7 +64,7 @@ class Exchange:
         known = {model.name: model.context for model in self.models.statuses()}
         agents = {}
         if "run" in key.scopes:
-            for name, model in self.agents.models().items():
+            for name, model in self.agents.models(key).items():
                 agents[PREFIX + name] = known.get(model or self.models.default or "")
         if agents and "chat" not in key.scopes:
             return agents
@@ -85,7 +85,7 @@ class Exchange:
             key.require("run", "talking to an agent")
             agent = model.removeprefix(PREFIX)
             if is_side_task(request.headers, ours):
-                pieces = self.models.get(self.agents.model_of(agent)).generate(ours)
+                pieces = self.models.get(self.agents.model_of(agent, key)).generate(ours)
             else:
                 pieces = self.agents.generate(agent, ours, key, live=body.stream)
                 passed_over = self.agents.passed_over(ours)

@@ -11,7 +11,6 @@ from appliance.core.model_errors import CountedContextError
 from appliance.core.value import JsonObject
 from appliance.server.bodies import takes
 from appliance.server.failures import anthropic_error
-from appliance.server.guard import caller
 from appliance.server.wire.agents import PREFIX
 from appliance.server.wire.exchange import SERVER_SENT_EVENTS, Exchange, named_event, read_chat_body
 from appliance.server.wire.message_request import CountRequest, MessageRequest
@@ -35,7 +34,6 @@ def message_routes(exchange: Exchange) -> APIRouter:
 
     @router.post("/count_tokens", openapi_extra=takes(CountRequest))
     async def count(request: Request, response: Response) -> JsonObject:
-        caller(request).require("chat", "counting tokens")
         body = await read_chat_body(request, CountRequest)
         response.headers.update(exchange.ignored.headers(request, body))
         return {"input_tokens": await exchange.models.get(body.model).count(body.ours())}

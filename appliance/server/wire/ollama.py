@@ -104,7 +104,6 @@ def ollama_routes(exchange: Exchange, embedder: Embedder) -> APIRouter:
 
     @router.post("/embed", openapi_extra=takes(OllamaEmbedRequest))
     async def embed_several(request: Request, response: Response) -> JsonObject:
-        caller(request).require("chat", "embedding")
         body = await read_body(request, OllamaEmbedRequest)
         response.headers.update(exchange.ignored.headers(request, body))
         found = await embed(embedder, body)
@@ -112,7 +111,6 @@ def ollama_routes(exchange: Exchange, embedder: Embedder) -> APIRouter:
 
     @router.post("/embeddings", openapi_extra=takes(OllamaEmbeddingsRequest))
     async def embed_one(request: Request, response: Response) -> JsonObject:
-        caller(request).require("chat", "embedding")
         body = await read_body(request, OllamaEmbeddingsRequest)
         response.headers.update(exchange.ignored.headers(request, body))
         return {"embedding": (await embed(embedder, OllamaEmbedRequest(input=[body.prompt]))).as_numbers()[0]}

@@ -8,6 +8,7 @@ from appliance.agent.state import RunState
 from appliance.agent.subagents.child_runs import ChildRuns
 from appliance.agent.subagents.definitions import Agent
 from appliance.core.events import Asked
+from appliance.core.rights import OWNERS
 from appliance.core.run import Settings
 from tests.box import tree, until
 from tests.scripted import call, shell
@@ -186,7 +187,7 @@ def test_a_sub_agents_work_waits_for_its_review_and_is_taken_back_if_unsupported
 def test_the_parents_mcp_servers_do_not_widen_a_list_of_tools(tmp_path, own, contract):
     asked = Asked(task="t", key="k", settings=Settings(workspace=tmp_path, model="m", mcp=("mail",)))
     children = ChildRuns(
-        Journal(RunState("r", asked), None, None), None, None, None, dict.fromkeys(["grep", "mcp__mail__send"])
+        Journal(RunState("r", asked), None, None), None, None, None, dict.fromkeys(["grep", "mcp__mail__send"]), OWNERS
     )
     settings = children.settings("delegate", Agent(tools=own), tools=contract)
     assert (settings.tools, settings.mcp) == (("grep",), None)

@@ -1,0 +1,110 @@
+"""Who may call each route. This table is also the reference of routes.
+
+A route that has no rule here is refused to every key but the owner's with the `admin` scope. A route that people may
+call gives them only what their `Rights` allow, and tests/people/test_routes.py calls each one to see that it does.
+"""
+
+from dataclasses import dataclass
+
+from fastapi import Request
+
+from appliance.core.errors import ScopeError
+from appliance.core.keys import SCOPES, Scope
+from appliance.server.guard import caller
+
+
+@dataclass(frozen=True)
+class Rule:
+    scopes: tuple[Scope, ...]
+    """Any one of these will do. With none, the route needs no key."""
+    purpose: str
+    people: bool
+    """Whether a person's key may call it."""
+
+
+def _everyone(purpose: str, *scopes: Scope) -> Rule:
+    return Rule(scopes, purpose, people=True)
+
+
+def _owner(purpose: str, *scopes: Scope) -> Rule:
+    return Rule(scopes, purpose, people=False)
+
+
+RULES = {
+    "GET /healthz": _everyone("seeing that the daemon is up"),
+    "GET /v1/status": _everyone("reading the box's status", *SCOPES),
+    "GET /metrics": _owner("reading the metrics for Prometheus", *SCOPES),
+    "POST /v1/pair": _everyone("exchanging a pairing code for a key", *SCOPES),
+    "POST /v1/models/unload": _owner("unloading the models", "admin"),
+    "DELETE /v1/people/{name}/data": _owner("deleting the data of a removed person", "admin"),
+    # Runs
+    "POST /v1/runs": _everyone("starting or continuing a run", "run"),
+    "GET /v1/runs": _everyone("listing runs", "run", "approve"),
+    "GET /v1/runs/{run_id}": _everyone("reading a run", "run", "approve"),
+    "GET /v1/runs/{run_id}/events": _everyone("following a run's events", "run", "approve"),
+    "GET /v1/runs/{run_id}/diff": _everyone("reading a run's staged changes", "run", "approve"),
+    "GET /v1/runs/{run_id}/file": _everyone("downloading a file as a run sees it", "run", "approve"),
+    "POST /v1/runs/{run_id}/apply": _everyone("applying changes", "approve"),
+    "POST /v1/runs/{run_id}/undo": _everyone("undoing changes", "approve"),
+    "POST /v1/runs/{run_id}/approve": _everyone("approving a call", "approve"),
+    "POST /v1/runs/{run_id}/deny": _everyone("refusing a call", "approve"),
+    "POST /v1/runs/{run_id}/discard": _everyone("discarding staged changes", "run", "approve"),
+    "POST /v1/runs/{run_id}/restore": _everyone("staging discarded or undone changes again", "run", "approve"),
+    "POST /v1/runs/{run_id}/rewind": _everyone("rewinding a run", "run", "approve"),
+    "POST /v1/runs/{run_id}/compact": _everyone("summarising a run's conversation", "run", "approve"),
+    "POST /v1/runs/{run_id}/cancel": _everyone("cancelling a run", "run", "approve"),
+    "POST /v1/runs/{run_id}/resume": _everyone("resuming a run", "run", "approve"),
+    "PUT /v1/uploads/{upload}": _everyone("sending a file for a run", "run"),
+    # Tasks
+    "GET /v1/tasks": _owner("listing the tasks", "approve", "admin"),
+    # Documents, memory and skills
+    "POST /v1/search": _everyone("searching documents or past runs", "run"),
+    "GET /v1/documents/{collection}": _everyone("reading a document's text", "run"),
+    "GET /v1/index": _everyone("reading the index's status", "run"),
+    "POST /v1/index/sync": _everyone("syncing the index", "run"),
+    "POST /v1/index": _owner("indexing a folder", "admin"),
+    "DELETE /v1/index/{name}": _owner("removing a collection", "admin"),
+    "GET /v1/memory": _everyone("reading the memory", "run"),
+    "GET /v1/memory/audit": _everyone("auditing the memory", "run"),
+    "POST /v1/memory": _everyone("adding a fact to the memory", "approve"),
+    "DELETE /v1/memory": _everyone("forgetting a fact", "approve"),
+    "GET /v1/skills": _everyone("listing skills", "run"),
+    "POST /mcp": _everyone("using the box over MCP", "run"),
+    # Models. Where both scopes are listed, a model needs `chat` and an agent needs `run`.
+    "GET /v1/models": _everyone("listing models and agents", "chat", "run"),
+    "GET /v1/models/{name}": _everyone("reading a model's window", "chat", "run"),
+    "POST /v1/chat/completions": _everyone("chatting in OpenAI's format", "chat", "run"),
+    "POST /v1/completions": _everyone("completing plain text", "chat", "run"),
+    "POST /v1/responses": _everyone("chatting in OpenAI's Responses format", "chat", "run"),
+    "GET /v1/responses/{response_id}": _everyone("reading a response that this key stored", *SCOPES),
+    "DELETE /v1/responses/{response_id}": _everyone("deleting a response that this key stored", *SCOPES),
+    "POST /v1/messages": _everyone("chatting in Anthropic's format", "chat", "run"),
+    "POST /v1/messages/count_tokens": _everyone("counting tokens", "chat"),
+    "POST /v1/embeddings": _everyone("embedding text", "chat"),
+    "POST /v1/rerank": _everyone("reranking passages", "chat"),
+    "POST /v1/judge": _everyone("asking the judge", "chat"),
+    "GET /api/version": _everyone("reading the version of Ollama's API", "chat", "run"),
+    "GET /api/tags": _everyone("listing models in Ollama's format", "chat", "run"),
+    "GET /api/ps": _everyone("listing loaded models in Ollama's format", "chat", "run"),
+    "POST /api/show": _everyone("describing a model in Ollama's format", "chat", "run"),
+    "POST /api/chat": _everyone("chatting in Ollama's format", "chat", "run"),
+    "POST /api/generate": _everyone("answering one prompt in Ollama's format", "chat", "run"),
+    "POST /api/embed": _everyone("embedding texts in Ollama's format", "chat"),
+    "POST /api/embeddings": _everyone("embedding one text in Ollama's older format", "chat"),
+}
+
+
+async def check_route(request: Request) -> None:
+    """A dependency of the whole application, so that it runs before every route."""
+    if not request.state.open:
+        admit(request, f"{request.method} {request.scope['route'].path_format}")
+
+
+def admit(request: Request, route: str) -> None:
+    key = caller(request)
+    rule = RULES.get(route) or _owner(f"{route}, which has no rule in server/access.py,", "admin")
+    if key.person is not None and not rule.people:
+        raise ScopeError(f"{rule.purpose} is for the owner, and the key {key.name!r} is {key.person}'s")
+    if not set(rule.scopes) & set(key.scopes):
+        scopes = " or ".join(f"`{scope}`" for scope in rule.scopes)
+        raise ScopeError(f"{rule.purpose} needs the {scopes} scope, which the key {key.name!r} lacks")
