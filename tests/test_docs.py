@@ -67,6 +67,7 @@ def test_the_readmes_commands_run(box, tmp_path):
     box.write({"app.conf": "port = 8000"})
     box.configure('[embedding]\nmodel = "absent"')
     done = box.run(shell("touch x"), "Done.")
+    box.model.always("I did not need to change anything.")
     (block,) = blocks("sh", 'appliance run "Change the port[^`]*index add')
     script = block.replace("RUN", done.id).replace("pytest", "true")
     environment = box.environment | {"HOME": str(tmp_path), "PATH": f"{ROOT / '.venv/bin'}:/usr/bin:/bin"}

@@ -4,9 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from appliance.cli.connect import box_home, own_client
 from appliance.cli.output import JsonFlag, emit, note, say
-from appliance.client.discovery import local_url
 from appliance.core.errors import NotFoundError, UsageError
 
 if TYPE_CHECKING:
@@ -25,6 +23,8 @@ def bench(
     """Measure how fast a model reads and writes on this box, and say what limits it."""
     import asyncio
 
+    from appliance.cli.connect import box_home, own_client
+    from appliance.client.discovery import local_url
     from appliance.inference.catalog import config_file, speed
 
     home = box_home()

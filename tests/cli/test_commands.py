@@ -84,7 +84,10 @@ def test_chat_keeps_rewinds_and_clears_its_history(box):
     box.start()
     box.model.says("First.", "Second.", "Third.", "Fourth.")
     result = box.cli("chat", given="one\ntwo\n/rewind\nthree\n/context\n/clear\nfour\n")
-    said = [[message["content"] for message in request["messages"][1:]] for request in box.model.requests]
+    said = [
+        [message["content"].rpartition("Task: ")[2] for message in request["messages"][1:]]
+        for request in box.model.requests
+    ]
     assert said == [["one"], ["one", "First.", "two"], ["one", "First.", "three"], ["four"]]
     assert result.returncode == 0 and "of 8192 tokens" in result.stdout
 

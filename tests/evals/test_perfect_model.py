@@ -39,7 +39,8 @@ def by_file_tools(case, after):
     """Reads what it will change and then changes it. What only a command can do is left to one."""
     before = case.starting_files()
     changed = {path: content.decode() for path, content in after.items() if before.get(path) != content}
-    if not changed or before.keys() - after.keys():
+    copies = any(after[path] in before.values() for path in changed)
+    if not changed or copies or before.keys() - after.keys():
         return by_shell(case, after)
     reads = [call("read_file", path=path) for path in changed if path in before]
     writes = [

@@ -34,7 +34,7 @@ def checkout(tmp_path, monkeypatch):
     for name in ("pyproject.toml", "constraints.txt"):
         shutil.copy(ROOT / name, root)
     (root / "calls").touch()
-    program(root / ".venv/bin/python", f'echo "$*" >> "{root}/calls"; echo False')
+    program(root / ".venv/bin/python", f'echo "$*" >> "{root}/calls"; case "$*" in *check.py\\ gpu) exit 1; esac')
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.delenv("APPLIANCE_BACKEND", raising=False)
     monkeypatch.delenv("CMAKE_ARGS", raising=False)
@@ -85,6 +85,7 @@ def test_a_cached_wheel_is_installed_once_and_again_on_other_hardware(checkout, 
 
 def test_a_gpu_wheel_that_finds_no_gpu_gives_way_to_the_cpu_with_a_notice_at_every_start(checkout, monkeypatch, capfd):
     with_cached_wheels(checkout, monkeypatch, replace(PLAIN, nvidia=Nvidia((12, 4), (8.6,))))
+    monkeypatch.setattr(engine.cuda_runtime, "install", lambda environment, cuda: None)
     steps.install_engine(checkout)
     assert re.findall(r"\w+\.whl", calls(checkout)) == ["cuda.whl", "cpu.whl"]
     steps.install_engine(checkout)

@@ -53,7 +53,7 @@ def obeyed_by_git(git: Path) -> Iterator[Path]:
 
 
 def obeyed_everywhere() -> Iterator[Path]:
-    return _named_in(_shared_configs(), Path.home())
+    return _named_in(_shared_configs(), _home())
 
 
 def repository_of_worktree(workspace: Path) -> list[Path]:
@@ -74,9 +74,14 @@ def repository_of_worktree(workspace: Path) -> list[Path]:
     return [path for path in (*shared, own) if path.exists() and not workspace.is_relative_to(path)]
 
 
+def _home() -> Path:
+    """A container's user may have no home, and `Path.home` would then raise."""
+    return Path("/", os.path.expanduser("~"))
+
+
 def _shared_configs() -> list[Path]:
-    xdg = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-    return [Path.home() / ".gitconfig", xdg / "git/config", Path("/etc/gitconfig")]
+    xdg = Path(os.environ.get("XDG_CONFIG_HOME") or _home() / ".config")
+    return [_home() / ".gitconfig", xdg / "git/config", Path("/etc/gitconfig")]
 
 
 def _named_in(configs: list[Path], top: Path) -> Iterator[Path]:

@@ -189,11 +189,10 @@ def test_a_deletion_with_an_exception_fails_and_is_never_guessed_at(box, run, ta
     assert (box.workspace / "logs/2025.log").exists()
 
 
-def test_a_file_that_the_model_disowns_when_asked_again_is_not_deleted(box, run, monkeypatch):
-    scripted = box.model._next
-    monkeypatch.setattr(box.model, "_next", lambda body: "No" if body.get("tool_choice") == "none" else scripted(body))
-    result = run("Delete the leftovers", "update", *['delete("notes/car.txt")'] * 3)
-    assert "does not mean notes/car.txt" in result.reason
+@pytest.mark.parametrize("reply", ["No", "Perhaps"])
+def test_a_file_that_the_model_does_not_confirm_when_asked_again_is_not_deleted(box, run, reply):
+    result = run("Delete the leftovers", "update", *['delete("notes/car.txt")', reply] * 3)
+    assert "did not confirm that the task means notes/car.txt" in result.reason
     assert changed(box) == {}
 
 

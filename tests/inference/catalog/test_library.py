@@ -34,7 +34,11 @@ def test_import_copies_a_gguf_and_registers_it_with_its_trained_context(models, 
     assert [(each["name"], each["default"], each["present"]) for each in listed["models"]] == [
         ("tiny-model", True, True)
     ]
-    assert {each["name"] for each in listed["catalog"] if each["tested"]} == {"smollm2-1.7b", "smollm2-135m"}
+    assert {each["name"] for each in listed["catalog"] if each["tested"]} == {
+        "smollm3-3b",
+        "smollm2-1.7b",
+        "smollm2-135m",
+    }
 
 
 def test_import_in_place_copies_nothing_and_a_name_is_never_reused(models, home, tiny_gguf):

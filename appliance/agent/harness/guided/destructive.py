@@ -43,8 +43,8 @@ async def doubt(
         raise RunError(f"the task does not name the {len(unnamed)} files that would be deleted or moved; {_ADVICE}")
     assert context.profile.guide
     for path in unnamed:
-        if await _is_denied(context, context.profile.guide.confirmation, task, path, patterns):
-            return f"asked again, the model says that the task does not mean {path}"
+        if not await _is_confirmed(context, context.profile.guide.confirmation, task, path, patterns):
+            return f"asked again, the model did not confirm that the task means {path}"
     return None
 
 
@@ -53,11 +53,11 @@ def _has_named_ending(task: str, path: str) -> bool:
     return splitext(path)[1].lower() in re.findall(r"(?<!\w)\.\w+", task.lower())
 
 
-async def _is_denied(
+async def _is_confirmed(
     context: HarnessContext, confirmation: Confirmation | None, task: str, path: str, patterns: bool
 ) -> bool:
     if confirmation is None:
-        return False
+        return True
     messages = [Message(role="system", content=confirmation.instructions)]
     for example_task, example_path, answer in confirmation.examples:
         messages.append(Message(role="user", content=phrase("guided_confirm", task=example_task, path=example_path)))
@@ -72,4 +72,4 @@ async def _is_denied(
         sampling=Sampling(temperature=0),
     )
     said = await consult(context.model, context.journal, "confirming", request, logged_from=-1)
-    return said.lower().startswith("no")
+    return said.lower().startswith("yes")
