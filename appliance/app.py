@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from appliance.agent.gate.hooks import host_programs
-from appliance.agent.gate.permissions import check_rules, unreadable
+from appliance.agent.gate.permissions import check_rules, holds_back, unreadable
 from appliance.agent.state import RunState
 from appliance.connectors.configured import ConfiguredConnectors
 from appliance.connectors.connector import Connector
@@ -56,7 +56,8 @@ from appliance.store.tallies import Tallies
 from appliance.store.writer import Writer
 from appliance.tables.table import read_rows
 from appliance.tools.http_request import http_tools
-from appliance.tools.knowledge import memory_tools, search_tool, skill_tool
+from appliance.tools.knowledge import memory_tools, skill_tool
+from appliance.tools.library import library_tools
 from appliance.tools.toolbox import tool_names, toolbox
 
 log = logging.getLogger(__name__)
@@ -100,9 +101,10 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         live.follow(models.reconfigure)
         stages = StageFolder(home, config.sandbox, _HostPrograms(home, live))
         live.follow(stages.reconfigure)
-        library = Library(home, config, reader, partial(_hidden, live), partial(_computing, models))
+        library = Library(home, config, reader, partial(_hidden, live), partial(_computing, models), models.get)
         stack.push_async_callback(library.close)
         await library.start()
+        live.follow(library.reconfigure)
         memory, connectors = HouseholdMemory(home), ConfiguredConnectors(config, partial(_mcp_command, home, live))
         stack.push_async_callback(connectors.close)
         live.follow(connectors.reconfigure)
@@ -186,13 +188,16 @@ def _toolset(
 
     def tools(run_id: str, settings: Settings, retrieved: Mapping[int, Passage]) -> dict[str, Tool]:
         rights = rights_of(settings.person)
-        search = search_tool(library, settings.collections, retrieved)
+        search, *further = library_tools(library, settings.collections, retrieved)
+        if holds_back(live.current.permissions, "search_docs"):
+            further = []  # They would be a way round the rule.
         made = (search, *memory_tools(memory.of(settings.person), run_id), skill_tool(partial(skills, rights)))
         services = rights.only("services", live.current.services)
         if settings.services is not None:
             services = {name: service for name, service in services.items() if name in settings.services}
         own = toolbox(home.tools, rights) | {tool.spec.name: tool for tool in made}
-        return own | {name: tool for name, tool in http_tools(services, home.config).items() if name not in own}
+        replaceable = {tool.spec.name: tool for tool in further} | http_tools(services, home.config)
+        return own | {name: tool for name, tool in replaceable.items() if name not in own}
 
     return Toolset(tools, library, memory.of, skills, connectors, read_rows, rights_of)
 

@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 from appliance.cli.main import app
 from appliance.core.chat import Sampling
 from appliance.core.config import schema
-from appliance.core.config.knowledge import CollectionConfig, EmbeddingConfig, IndexConfig
+from appliance.core.config.knowledge import CollectionConfig, EmbeddingConfig, FieldConfig, IndexConfig
 from appliance.core.config.mcp_servers import McpServer
 from appliance.core.config.models import EngineConfig, ModelConfig
 from appliance.core.config.people import PersonConfig
@@ -42,6 +42,7 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "`[embedding]`": EmbeddingConfig,
     "`[index]`": IndexConfig,
     "`[collections.NAME]`": CollectionConfig,
+    "A field in `[collections.NAME.fields]`": FieldConfig,
     "`[routes.NAME]`": RouteConfig,
     "One of a route's `rules`": RouteRule,
     "A route's `judge`": RouteJudge,

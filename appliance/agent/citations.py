@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from posixpath import basename
 
@@ -86,6 +86,9 @@ class Citations:
             marks = "".join(dict.fromkeys(map(_mark, each)))
             answer = answer[:start] + " " * (start == end) + marks + answer[end:]
         return answer, tuple(dict.fromkeys(sources))
+
+    async def of(self, numbers: Iterable[int]) -> list[Source]:
+        return [await self._verify(number, None) for number in numbers]
 
     async def _weigh(self, claim: _Claim) -> Source | None:
         numbers = [number for number, passage in self._retrieved.items() if _names(claim.cited, number, passage)]

@@ -8,6 +8,7 @@ from pydantic_core import from_json
 
 from appliance.agent.citations import Citations, TextNow, holds
 from appliance.agent.false_claims import is_unfounded
+from appliance.agent.figures import unfounded_figure
 from appliance.agent.gate.hooks import Hooks
 from appliance.agent.gate.truncate import Truncator
 from appliance.agent.prompts.phrases import phrase
@@ -96,6 +97,15 @@ class CompletionCheck:
             # A mark could break the schema, so only the sources tell.
             return Answered(answer=answer, sources=(await citations.check("\n\n".join(_texts(json.loads(answer)))))[1])
         marked, sources = await citations.check(answer)
+        queries = [result for result in state.attempt.results if result.caveats is not None]
+        if settings.ask and queries:
+            # Every row behind the figure is a source, whichever of them the model thought to cite.
+            sources = tuple(dict.fromkeys((*sources, *await citations.of(queries[-1].retrieved or {}))))
+            given = [*own_words, *(f"{each.call.arguments}\n{each.output}" for each in queries)]
+            if figure := unfounded_figure(answer, "\n".join([*given, *(s.quote or "" for s in sources if s.checked)])):
+                marked += " " + phrase("unverified", problem=f"{figure} is not in what the query gave")
+            notes = [f"({note}.)" for note in queries[-1].caveats or ()]
+            return Answered(answer="\n".join([marked, *notes]), sources=sources)
         if settings.ask and not sources and not holds(answer[:40], phrase("not_found")):
             marked += " " + phrase("unverified", problem="no source is cited")
         return Answered(answer=marked, sources=sources)

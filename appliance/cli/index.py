@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from appliance.cli import fields
 from appliance.cli.output import JsonFlag, emit, note, one_line, say, table
 from appliance.core.errors import ApplianceError
 
@@ -67,7 +68,7 @@ def status(names: Names = None, as_json: JsonFlag = False) -> None:
 
 @app.command()
 def sync(names: Names = None, as_json: JsonFlag = False) -> None:
-    """Look at the folders now, and return when the index is current. Ctrl-C loses no work."""
+    """Look at the folders now, and return when the index and its fields are current. Ctrl-C loses no work."""
     from appliance.cli.connect import connected
 
     with connected() as client:
@@ -85,6 +86,11 @@ def sync(names: Names = None, as_json: JsonFlag = False) -> None:
     unavailable = [each.name for each in found.collections if each.state == "unavailable"]
     if found.failure or unavailable:
         raise ApplianceError(found.failure or f"{', '.join(unavailable)} cannot be seen; what was indexed is kept")
+
+
+app.command()(fields.query)
+app.command()(fields.fields)
+app.command(context_settings={"ignore_unknown_options": True})(fields.correct)  # A value may be negative.
 
 
 @app.command("eval")
@@ -116,6 +122,8 @@ def _progress(collection: "CollectionStatus") -> str:
     if collection.state == "scanning":
         return f"{collection.name}: scanning"
     line = f"{collection.name}: {collection.files_left} files to read, {collection.chunks_left} chunks to embed"
+    if collection.state == "extracting":
+        line = f"{collection.name}: {collection.fields_left} documents wait for their fields"
     if (seconds := collection.seconds_left) is None:
         return line
     return f"{line}, about {f'{seconds / 60:.0f} min' if seconds > 90 else f'{seconds:.0f} s'} left"

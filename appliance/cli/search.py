@@ -15,13 +15,17 @@ def search(
     collections: Collections = None,
     method: Method = "fused",
     runs: Annotated[bool, typer.Option("--runs", help="Search past runs instead of documents.")] = False,
+    path: Annotated[str | None, typer.Option(help="Only this folder or file, or what this pattern matches.")] = None,
+    since: Annotated[str | None, typer.Option(help="Only documents from this year, month or day on.")] = None,
+    until: Annotated[str | None, typer.Option(help="Only up to the end of this one, as in 2025-03.")] = None,
+    page: Annotated[int, typer.Option(min=1, help="Which page of the results.")] = 1,
     as_json: JsonFlag = False,
 ) -> None:
     """Find passages in the indexed documents."""
     from appliance.cli.connect import connected
 
     with connected() as client:
-        found = client.search(query, k, collections or (), method, runs)
+        found = client.search(query, k, collections or (), method, runs, path, since, until, (page - 1) * k)
     if found.notice:
         note(found.notice, "yellow")
     if as_json:
@@ -39,14 +43,22 @@ def ask(
     agent: options.Agent = None,
     model: options.Model = None,
     profile: options.Profile = None,
+    continues: Annotated[str | None, typer.Option("--continue", help="Follow up this run's question.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Answer a question from the indexed documents, with sources that code has checked."""
-    from appliance.cli.attend import attend, conclude
+    from appliance.cli.attend import attend, conclude, last_seq
     from appliance.cli.connect import connected
 
     with connected() as client:
+        seen = last_seq(client, continues) if continues else 0
         run = client.start(
-            question, ask=True, collections=collections or None, agent=agent, model=model, profile=profile
+            question,
+            ask=True,
+            collections=collections or None,
+            agent=agent,
+            model=model,
+            profile=profile,
+            continues=continues,
         )
-        conclude(attend(client, run.id, 0, as_json), as_json)
+        conclude(attend(client, run.id, seen, as_json), as_json)

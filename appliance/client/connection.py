@@ -13,7 +13,18 @@ from appliance.client.sending import files_to_send
 from appliance.core.events import Event
 from appliance.core.formats.parsing import validate
 from appliance.core.judging import Judgement, JudgeRequest
-from appliance.core.knowledge import Fact, Facts, Finding, Found, IndexStatus, SearchRequest
+from appliance.core.knowledge import (
+    CorrectionRequest,
+    Fact,
+    Facts,
+    FieldValue,
+    Finding,
+    Found,
+    IndexStatus,
+    QueryRequest,
+    QueryResult,
+    SearchRequest,
+)
 from appliance.core.run import Run, RunRequest, RunSummary
 from appliance.core.tasks import TaskStatus
 
@@ -122,10 +133,20 @@ class Client:
         return self._act(run_id, "deny", question=question, reason=reason or None)
 
     def search(
-        self, query: str, k: int = 10, collections: Sequence[str] = (), method: str = "fused", runs: bool = False
+        self,
+        query: str,
+        k: int = 10,
+        collections: Sequence[str] = (),
+        method: str = "fused",
+        runs: bool = False,
+        path: str | None = None,
+        since: str | None = None,
+        until: str | None = None,
+        offset: int = 0,
     ) -> Found:
-        """Passages of the indexed documents or, with `runs`, past runs."""
+        """Passages of the indexed documents or, with `runs`, past runs. Dates are as 2025, 2025-03 or 2025-03-31."""
         given = {"query": query, "k": k, "collections": collections or None, "method": method, "runs": runs}
+        given |= {"path": path, "since": since, "until": until, "offset": offset}
         body = validate(SearchRequest, given | {"query": query.encode(errors="replace").decode()}, "the search")
         return Found.model_validate(self._call("POST", "/v1/search", json=body.model_dump()).json())
 
@@ -144,6 +165,24 @@ class Client:
 
     def remove_collection(self, name: str) -> IndexStatus:
         return self._index("DELETE", f"/{quote(name, safe='', errors='replace') or '-'}")
+
+    def query(self, sql: str) -> QueryResult:
+        """SQL over the collections' fields. Its `notes` say how many documents lack a value."""
+        body = validate(QueryRequest, {"sql": sql.encode(errors="replace").decode()}, "the query").model_dump()
+        return QueryResult.model_validate(self._call("POST", "/v1/index/query", json=body).json())
+
+    def fields(self, collection: str, source: str | None = None) -> list[FieldValue]:
+        """Each value with its place, for one document or for all."""
+        return self._fields("GET", collection, params={} if source is None else {"source": source})
+
+    def correct(self, collection: str, source: str, field: str, value: str | None) -> list[FieldValue]:
+        """An empty value says that the document has none, and None goes back to the model's."""
+        body = validate(CorrectionRequest, {"source": source, "field": field, "value": value}, "the correction")
+        return self._fields("POST", collection, json=body.model_dump())
+
+    def _fields(self, method: str, collection: str, **arguments: Any) -> list[FieldValue]:
+        path = f"/v1/index/{quote(collection, safe='', errors='replace') or '-'}/fields"
+        return [FieldValue.model_validate(row) for row in self._call(method, path, **arguments).json()["values"]]
 
     def _index(self, method: str, path: str, **arguments: Any) -> IndexStatus:
         return IndexStatus.model_validate(self._call(method, f"/v1/index{path}", **arguments).json())

@@ -150,6 +150,7 @@ class ToolFinished(_Event):
     lines_known: Annotated[dict[str, int], INTERNAL] = Field(default_factory=dict)
     todo: Annotated[tuple[str, ...] | None, INTERNAL] = None
     images: Annotated[tuple[Image, ...], INTERNAL] = ()
+    caveats: Annotated[tuple[str, ...] | None, INTERNAL] = None
     meant_to_write: Annotated[bool, INTERNAL] = False
     acted_outside: Annotated[bool, INTERNAL] = False
     """It may have changed something that the stage does not hold."""

@@ -1,17 +1,22 @@
 """What the appliance knows: the owner's documents, the facts in its memory, and its skills."""
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import date as Day
 from operator import not_
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Annotated, Literal, Protocol
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from appliance.core.documents import Reader
-from appliance.core.value import Value
+from appliance.core.documents import Document, Reader
+from appliance.core.value import JsonObject, Value
+
+if TYPE_CHECKING:  # The config imports this module.
+    from appliance.core.config.knowledge import FieldConfig
 
 MOST_QUERY_CHARACTERS = 100_000
+DOCUMENT_TOOLS = ("search_docs", "read_doc", "query_docs")
 
 
 class _Located(Value):
@@ -56,6 +61,18 @@ class Source(_Located):
     problem: str | None = None
 
 
+def _period(text: str) -> str:
+    try:
+        if re.fullmatch(r"\d{4}(-\d\d){0,2}", text) and Day.fromisoformat(f"{text}-01-01"[:10]):
+            return text
+    except ValueError:
+        pass
+    raise ValueError("write a year, a month or a day, as in 2025, 2025-03 or 2025-03-31")
+
+
+Period = Annotated[str, AfterValidator(_period)]
+
+
 class SearchRequest(Value):
     query: str = Field(max_length=MOST_QUERY_CHARACTERS)
     k: int = Field(10, ge=1, le=1000)
@@ -63,12 +80,66 @@ class SearchRequest(Value):
     method: Literal["fused", "keywords", "meaning"] = "fused"
     runs: bool = False
     """Search past runs instead of documents."""
+    path: str | None = Field(None, max_length=1000, exclude_if=not_)
+    """Only this folder or file, or what this pattern matches."""
+    since: Period | None = Field(None, exclude_if=not_)
+    until: Period | None = Field(None, exclude_if=not_)
+    offset: int = Field(0, ge=0, le=1000, exclude_if=not_)
+    """How many of the best to pass over."""
+
+    @property
+    def is_filtered(self) -> bool:
+        return bool(self.path or self.since or self.until)
 
 
 class Found(Value):
     results: tuple[Passage, ...]
     notice: str | None = None
     """Why the results may be poorer than usual."""
+
+
+Lack = Literal["not read yet", "unreadable", "not found", "not in the text", "none"]
+
+
+class FieldValue(Value):
+    """One field of one document, and where it stands there."""
+
+    collection: str
+    source: str
+    field: str
+    value: float | str | None = None
+    lack: Lack | None = None
+    """Why there is no value."""
+    written: str | None = None
+    """As the document spells it or, if it is not in the text, as the model did."""
+    context: str | None = None
+    """The line that holds it."""
+    page: int | None = None
+    line: int | None = None
+    unit: str | None = None
+    doubt: str | None = None
+    corrected: bool = False
+
+
+class QueryRequest(Value):
+    sql: str = Field(min_length=1, max_length=10_000)
+
+
+class QueryResult(Value):
+    rows: tuple[JsonObject, ...]
+    notes: tuple[str, ...]
+    """What is missing from the rows, or doubtful in them."""
+    lacking: dict[str, dict[str, int]]
+    """How many documents have no value, by collection and field."""
+    values: tuple[FieldValue, ...]
+    """Those that the result rests on, unless the query joins tables."""
+
+
+class CorrectionRequest(Value):
+    source: str = Field(max_length=10_000)
+    field: str = Field(max_length=100)
+    value: str | None = Field(max_length=1000)
+    """Empty if the document has none. None goes back to the model's."""
 
 
 class Failure(Value):
@@ -79,7 +150,7 @@ class Failure(Value):
 class CollectionStatus(Value):
     name: str
     path: str
-    state: Literal["current", "scanning", "reading", "embedding", "unavailable"]
+    state: Literal["current", "scanning", "reading", "embedding", "extracting", "unavailable"]
     problem: str | None = None
     watched: bool
     """False if changes are only found by rescanning."""
@@ -95,6 +166,8 @@ class CollectionStatus(Value):
     failures: tuple[Failure, ...]
     left_out: tuple[Failure, ...] = Field((), exclude_if=not_)
     """Files that are indexed without some of what a person sees in them."""
+    fields_left: int = Field(0, exclude_if=not_)
+    """Files whose fields the model has still to fill."""
 
     @property
     def working(self) -> bool:
@@ -108,7 +181,7 @@ class IndexStatus(Value):
     """Chunks that were embedded since the daemon started."""
     notice: str | None = None
     failure: str | None = None
-    """Why embedding has stopped."""
+    """Why embedding, or filling the fields, has stopped."""
     collections: tuple[CollectionStatus, ...]
 
 
@@ -121,6 +194,14 @@ class Documents(Protocol):
         """Of the collections."""
 
     async def search(self, request: SearchRequest) -> Found: ...
+
+    def tables(self, collections: Sequence[str] | None) -> dict[str, Mapping[str, "FieldConfig"]]:
+        """The fields of each of these collections that declares any."""
+
+    async def query(self, sql: str, collections: Sequence[str] | None) -> QueryResult: ...
+
+    async def open(self, source: str, collections: Sequence[str] | None) -> tuple[str, str, Document]:
+        """An indexed file as it is now, after its collection and its path."""
 
     async def text_now(self, collection: str, source: str) -> str | None:
         """The file's text, read afresh. None if it is gone or cannot be read."""

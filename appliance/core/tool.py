@@ -80,6 +80,8 @@ class Result:
     lines_known: dict[str, int] = field(default_factory=dict)
     todo: tuple[str, ...] | None = None
     images: tuple[Image, ...] = ()
+    caveats: tuple[str, ...] | None = None
+    """For a figure over many documents, what an answer that gives it must also say."""
     preface: str = ""
     remark: str = ""
     """These go before and after the text. They are never cut, and hooks do not see them."""

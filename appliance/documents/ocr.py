@@ -137,7 +137,7 @@ def _cut_out(pixels: Pixels, box: Corners) -> Pixels:
     # The recogniser's own resizing skips pixels, which breaks thin strokes in a large photo.
     scale = min(1.0, 48 / height)
     size = (max(2, round(min(width, _LONGEST_LINE * height) * scale)), round(height * scale))
-    return cv2.resize(line, size, interpolation=cv2.INTER_AREA)
+    return np.asarray(cv2.resize(line, size, interpolation=cv2.INTER_AREA))
 
 
 def _read(lines: list[Pixels]) -> list[tuple[str, float]]:

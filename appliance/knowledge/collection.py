@@ -8,7 +8,7 @@ from pathlib import Path
 from posixpath import dirname
 from typing import Any
 
-from appliance.core.config.knowledge import IndexConfig
+from appliance.core.config.knowledge import CollectionConfig, IndexConfig
 from appliance.core.documents import Document, Reader
 from appliance.core.errors import ApplianceError, NotFoundError
 from appliance.knowledge import records
@@ -31,6 +31,7 @@ class Collection:
     def __init__(
         self,
         name: str,
+        wanted: CollectionConfig,
         selection: Mapping[str, Any],
         chunking: Mapping[str, Any],
         config: IndexConfig,
@@ -39,7 +40,8 @@ class Collection:
         changed: Callable[[], None],
     ) -> None:
         self.name, self.root = name, Path(selection["root"])
-        self.id = 0
+        self.wanted = wanted
+        self.id, self.closed = 0, False
         self.scanning, self.watched = True, False
         self.problem: str | None = None
         """Why the folder cannot be seen."""
@@ -70,6 +72,7 @@ class Collection:
         self._tasks = [asyncio.create_task(work) for work in (self._follow(), self._watch(), self._rescan_often())]
 
     async def close(self) -> None:
+        self.closed = True
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)

@@ -1,26 +1,45 @@
 """The daemon's documents: its collections, their one index, and search over them."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from appliance.core.async_tasks import supervised
+from appliance.core.chat import Model
 from appliance.core.config.home import Home
-from appliance.core.config.knowledge import CollectionConfig
+from appliance.core.config.knowledge import CollectionConfig, FieldConfig
 from appliance.core.config.schema import Config
-from appliance.core.documents import Reader
-from appliance.core.errors import ApplianceError, NotFoundError, UsageError
+from appliance.core.documents import Document, Reader
+from appliance.core.errors import ApplianceError, ConflictError, NotFoundError, UsageError
 from appliance.core.events import Log
-from appliance.core.knowledge import CollectionStatus, Found, IndexStatus, SearchRequest
+from appliance.core.knowledge import (
+    CollectionStatus,
+    CorrectionRequest,
+    FieldValue,
+    Found,
+    IndexStatus,
+    QueryResult,
+    SearchRequest,
+)
 from appliance.core.run import RunSummary
 from appliance.knowledge import records
 from appliance.knowledge.collection import Collection
 from appliance.knowledge.database import Database
 from appliance.knowledge.embedding.embedder import Embedder
+from appliance.knowledge.fields import records as field_records
+from appliance.knowledge.fields.corrections import Correction, Corrections, read_value
+from appliance.knowledge.fields.filler import Filler
+from appliance.knowledge.fields.querying import run_query
+from appliance.knowledge.fields.table import DIGEST_LENGTH, FieldTable
+from appliance.knowledge.filters import passing
 from appliance.knowledge.past_runs import catch_up, search_runs
 from appliance.knowledge.search import Search
+from appliance.tables.header import sql_name
 
 _SECRET_FILES = ("*.pem", "*.key", "*.p12", "*.pfx", "*.kdbx", "*.env", ".htpasswd", ".npmrc", ".kube/", ".docker/")
+_SELECTION = {"path", "include", "exclude"}
 _WITHOUT_EMBEDDER = {"tokenizer": None, "window": 256}
 
 
@@ -34,6 +53,7 @@ class Library:
         reader: Reader,
         hidden: Callable[[Path], Sequence[str]],
         busy: Callable[[], bool],
+        model: Callable[[str | None], Model],
     ) -> None:
         """`hidden` gives the patterns of what no run may read in a folder. While `busy`, embedding waits."""
         self._home, self._config, self._hidden = home, config, hidden
@@ -42,7 +62,9 @@ class Library:
         self.embedder = Embedder(home, config.embedding, self._db, busy)
         self._search = Search(self._db, self.embedder)
         self._collections: dict[str, Collection] = {}
-        self._embedding: asyncio.Task[None] | None = None
+        self._filler = Filler(self._db, model, self._ready_for_fields)
+        self._corrections = Corrections(home.corrections)
+        self._chores: list[asyncio.Task[None]] = []
         self._changing = asyncio.Lock()
 
     @property
@@ -55,25 +77,38 @@ class Library:
         for name, collection in self._config.collections.items():
             await self.add(name, collection)
 
+    async def reconfigure(self, config: Config) -> None:
+        for name in self._collections.keys() - config.collections.keys():
+            await self.remove(name)
+        for name, collection in config.collections.items():
+            await self.add(name, collection)
+        self._filler.retry()
+
     async def close(self) -> None:
-        if self._embedding:
-            self._embedding.cancel()
-            await asyncio.wait([self._embedding])
+        for chore in self._chores:
+            chore.cancel()
+        await asyncio.gather(*self._chores, return_exceptions=True)
         await asyncio.gather(self.embedder.close(), *(each.close() for each in self._collections.values()))
         self._db.close()
 
     async def add(self, name: str, wanted: CollectionConfig) -> None:
         encoder = self.embedder.encoder
         async with self._changing:
-            if self._embedding is None:
+            if not self._chores:
                 if encoder:
                     await self._db.write(records.adopt_embedder, encoder.name, encoder.fingerprint)
-                self._embedding = asyncio.create_task(self.embedder.catch_up())
-            if name in self._collections:
-                await self._collections[name].close()
-            collection = self._collection(name, wanted)
-            await collection.start()
-            self._collections[name] = collection
+                chores = (self.embedder.catch_up(), supervised("filling the fields", self._filler.catch_up))
+                self._chores = [asyncio.create_task(chore) for chore in chores]
+            earlier = self._collections.get(name)
+            if earlier and earlier.wanted.model_dump(include=_SELECTION) == wanted.model_dump(include=_SELECTION):
+                earlier.wanted = wanted
+            else:
+                if earlier:
+                    await earlier.close()
+                collection = self._collection(name, wanted)
+                await collection.start()
+                self._collections[name] = collection
+            self._filler.wanted.set()
 
     async def check(self, wanted: CollectionConfig) -> None:
         """Refuse a folder that is not there or is secret."""
@@ -83,31 +118,33 @@ class Library:
 
     async def remove(self, name: str) -> None:
         async with self._changing:
-            await self._named([name])[0].close()
-            del self._collections[name]
-            await self._db.write(records.keep_only, self.names)
+            if collection := self._collections.pop(name, None):
+                await collection.close()
+                await self._db.write(records.keep_only, self.names)
 
     def rescan(self, names: Sequence[str] | None) -> None:
         for collection in self._named(names):
             collection.rescan()
         self.embedder.retry()
+        self._filler.retry()
 
     async def settled(self, names: Sequence[str] | None, seconds: float) -> None:
         """Wait until nothing is left that can be done for these collections, but no longer than this."""
         until = asyncio.get_running_loop().time() + seconds
         while asyncio.get_running_loop().time() < until:
-            if {await self._state(each) for each in self._named(names)} <= {"current", "unavailable"}:
+            states = {await self._state(each) for each in self._named(names)}
+            if states <= {"current", "unavailable"}:
                 return
-            await asyncio.sleep(0.03)
+            await asyncio.sleep(0.1 if "extracting" in states else 0.03)
 
     async def status(self, names: Sequence[str] | None = None) -> IndexStatus:
-        embedder = self.embedder
+        embedder, unfilled = self.embedder, [self._filler.failures.get(each.name) for each in self._named(names)]
         return IndexStatus(
             embedder=embedder.encoder and embedder.encoder.name,
             device=embedder.device,
             embedded=embedder.embedded,
             notice=embedder.notice,
-            failure=embedder.failure,
+            failure=embedder.failure or "; ".join(filter(None, unfilled)) or None,
             collections=tuple([await self._status(collection) for collection in self._named(names)]),
         )
 
@@ -119,17 +156,83 @@ class Library:
             return Found(results=())
         await asyncio.gather(*(collection.started_up() for collection in collections))
         everywhere = len(collections) == len(self._collections)
-        found = await self._search.find(request, [each.id for each in collections], everywhere)
+        files = await self._passing(request, collections) if request.is_filtered else None
+        if files == set():
+            return Found(results=(), notice="no indexed file has such a path or date")
+        found = await self._search.find(request, [each.id for each in collections], everywhere, files)
         notices = [found.notice, *(f"{each.name}: {each.problem}" for each in collections if each.problem)]
         if await self._db.read(records.busy):
             notices.append("indexing is not finished, so results may be missing")
         return found.model_copy(update={"notice": "; ".join(filter(None, notices)) or None})
 
     async def search_runs(self, log: Log, request: SearchRequest, may_see: Callable[[RunSummary], bool]) -> Found:
+        if request.is_filtered or request.offset:
+            raise UsageError("a search of runs takes no path, dates or page")
         return await search_runs(self._db, log, request, may_see)
 
     async def forget_deleted_runs(self, log: Log) -> None:
         await catch_up(self._db, log)
+
+    def tables(self, collections: Sequence[str] | None) -> dict[str, Mapping[str, FieldConfig]]:
+        return {each.name: each.wanted.fields for each in self._named(collections) if each.wanted.fields}
+
+    async def query(self, sql: str, collections: Sequence[str] | None) -> QueryResult:
+        every = self._with_fields(collections)
+        words = {sql_name(word) for word in re.findall(r"\w+|(?<=[\"`\[])[^\"`\]]+", sql)}
+        named = [each for each in every if sql_name(each.name) in words] or every
+        await asyncio.gather(*(collection.started_up() for collection in named))
+        unseen = [f"{each.name} may be out of date: {each.problem}" for each in named if each.problem]
+        unseen += [f"{each.name} is being scanned, so documents may be missing" for each in named if each.scanning]
+        result = await run_query(self.reader, [await self._table(each) for each in named], sql)
+        return result.model_copy(update={"notes": (*result.notes, *unseen)})
+
+    async def values(self, collection: str, source: str | None = None) -> list[FieldValue]:
+        """Of one document, or of all."""
+        table = await self._table(self._with_fields([collection])[0])
+        rows = [row for row in table.rows if source in (None, row.file.source)]
+        if source is not None and not rows:
+            raise NotFoundError(f"{source[:200]!r} is not a document of {collection}")
+        return [value for row in rows for value in row.values.values()]
+
+    async def correct(self, name: str, wanted: CorrectionRequest) -> list[FieldValue]:
+        """Gives the document's values as they then are."""
+        (collection,) = self._with_fields([name])
+        if not (field := collection.wanted.fields.get(wanted.field)):
+            known = ", ".join(collection.wanted.fields)
+            raise NotFoundError(f"{name} has no field {wanted.field!r}; choose from {known}")
+        await collection.started_up()
+        files = await self._db.read(field_records.files, collection.id, {})
+        if not (file := next((file for file in files if file.source == wanted.source), None)):
+            raise NotFoundError(f"{wanted.source[:200]!r} is not in {name}; give its path as `index query` shows it")
+        if file.state == "pending":
+            raise ConflictError(f"{file.source} is being read; try again after `appliance index sync`")
+        value = read_value(field.type, wanted.value or "")
+        correction = Correction(
+            collection=name,
+            source=file.source,
+            field=wanted.field,
+            value="" if value is None else value,
+            digest=(file.digest or "")[:DIGEST_LENGTH],
+        )
+        await asyncio.to_thread(self._corrections.put, correction, wanted.value is not None)
+        return [value for value in await self.values(name) if value.source == file.source]
+
+    async def open(self, source: str, collections: Sequence[str] | None) -> tuple[str, str, Document]:
+        """`source` is a path, with or without its collection before it, or else the end of just one."""
+        every, source = self._named(collections), source.removeprefix("./")
+        paths = [(each, source) for each in every]
+        paths += [(each, source[len(each.name) + 1 :]) for each in every if source.startswith(f"{each.name}/")]
+        found = [(each, path) for each, path in paths if await self._db.read(records.path_of, each.id, path)]
+        found = found or [
+            (each, path) for each, end in paths for path in await self._db.read(records.named, each.id, end)
+        ]
+        if not found:
+            raise NotFoundError(f"there is no indexed document {source[:200]!r}")
+        if len(found) > 1:
+            names = ", ".join(f"{each.name}/{path}" for each, path in found[:10])
+            raise UsageError(f"several documents are named so: {names}")
+        collection, path = found[0]
+        return collection.name, path, (await collection.document(path))[0]
 
     async def files(self, most: int) -> list[tuple[str, str]]:
         """Of each collection, its name with the paths of its first files."""
@@ -152,9 +255,43 @@ class Library:
             "homes": [str(home.config), str(home.data)],
         }
         chunking = encoder.chunking if encoder else _WITHOUT_EMBEDDER
-        return Collection(
-            name, selection, chunking, self._config.index, self._db, self.reader, self.embedder.wanted.set
-        )
+        return Collection(name, wanted, selection, chunking, self._config.index, self._db, self.reader, self._changed)
+
+    def _changed(self) -> None:
+        self.embedder.wanted.set()
+        self._filler.wanted.set()
+
+    def _with_fields(self, names: Sequence[str] | None) -> list[Collection]:
+        if collections := [each for each in self._named(names) if each.wanted.fields]:
+            return collections
+        name = names[0] if names else "NAME"
+        raise UsageError(f"no fields are declared; add some under [collections.{name}.fields] in config.toml")
+
+    async def _table(self, collection: Collection) -> FieldTable:
+        name, wanted = collection.name, collection.wanted
+        files = await self._db.read(field_records.files, collection.id, wanted.fields)
+        return await asyncio.to_thread(lambda: FieldTable(name, wanted, files, self._corrections.of(name)))
+
+    async def _passing(self, request: SearchRequest, collections: Sequence[Collection]) -> set[int]:
+        files, dates = list[field_records.File](), dict[int, str]()
+        for collection in collections:
+            files += await self._db.read(field_records.files, collection.id, {})
+            dated = [name for name, field in collection.wanted.fields.items() if field.type == "date"]
+            if dated and (request.since or request.until):
+                rows = (await self._table(collection)).rows
+                dates |= {row.file.id: str(day) for row in rows if (day := row.values[dated[0]].value)}
+        return await asyncio.to_thread(set, passing(request, files, dates))
+
+    async def _ready_for_fields(self) -> list[Collection] | None:
+        """Embedding pauses while a local model works, so it goes first, as does reading."""
+        collections = [each for each in self._named(None) if each.wanted.fields]
+        for collection in self._named(None) if collections else ():
+            files, chunks = await self._db.read(records.left, collection.id)
+            if chunks and self.embedder.encoder and not self.embedder.failure:
+                return None
+            if files and collection in collections and not collection.problem:
+                return None
+        return collections
 
     def _named(self, names: Iterable[str] | None) -> list[Collection]:
         for name in names or ():
@@ -169,7 +306,11 @@ class Library:
         if collection.problem:
             return "unavailable"
         files, chunks = await self._db.read(records.left, collection.id)
-        return "reading" if files else "embedding" if chunks and self.embedder.encoder else "current"
+        if files or (chunks and self.embedder.encoder):
+            return "reading" if files else "embedding"
+        fields = collection.wanted.fields
+        unfilled = await self._db.read(field_records.unfilled, collection.id, fields, 1) if fields else []
+        return "extracting" if unfilled else "current"
 
     async def _status(self, collection: Collection) -> CollectionStatus:
         # In this order, so that a state of "current" never comes with counts from before it was.
@@ -180,6 +321,8 @@ class Library:
             times.append(self.embedder.pace.seconds_for(tally["chunks_left"] + unread))
         else:
             tally["chunks_left"] = 0
+        fields_left = await self._db.read(field_records.count_unfilled, collection.id, collection.wanted.fields)
+        times.append(self._filler.pace.seconds_for(fields_left))
         unseen = "; ".join(f"{folder}: {cause}" for folder, cause in list(collection.unseen.items())[:10])
         return CollectionStatus(
             name=collection.name,
@@ -188,5 +331,6 @@ class Library:
             problem=(collection.problem or unseen).encode(errors="backslashreplace").decode() or None,
             watched=collection.watched,
             seconds_left=None if None in times else round(max(filter(None, times), default=0), 1),
+            fields_left=fields_left,
             **tally,
         )

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from itertools import takewhile
+from contextlib import closing
+from itertools import islice, takewhile
 from math import log
 from sqlite3 import Connection
+from typing import Literal, NamedTuple
 
 from appliance.core.knowledge import Passage
 from appliance.knowledge.keywords import any_of, plain
@@ -19,12 +21,19 @@ _STEM = 6
 _IN = "IN (SELECT value FROM json_each(?))"
 
 
+class Scope(NamedTuple):
+    """Part of the index."""
+
+    column: Literal["collection", "file"]
+    ids: Collection[int]
+
+
 class Keywords:
     def __init__(self) -> None:
         self._common: dict[str, int] = {}
         self._size = 0
 
-    def best(self, db: Connection, words: list[str], within: Collection[int] | None, count: int) -> dict[int, float]:
+    def best(self, db: Connection, words: list[str], within: Scope | None, count: int) -> dict[int, float]:
         """BM25 by chunk id, for the best stretches."""
         size = db.execute("SELECT count(*) FROM words_docsize").fetchone()[0]
         if abs(size - self._size) > self._size / 10:
@@ -55,10 +64,10 @@ class Keywords:
         return rows
 
 
-def _scored(db: Connection, match: str, within: Collection[int] | None, count: int) -> dict[int, float]:
-    limited = f"AND (SELECT collection FROM chunks WHERE id = words.rowid) {_IN}" if within is not None else ""
+def _scored(db: Connection, match: str, within: Scope | None, count: int) -> dict[int, float]:
+    limited = f"AND (SELECT {within.column} FROM chunks WHERE id = words.rowid) {_IN}" if within is not None else ""
     query = f"SELECT rowid, -bm25(words) AS score FROM words WHERE words MATCH ? {limited} ORDER BY score DESC LIMIT ?"
-    return dict(db.execute(query, (match, *([json.dumps(list(within))] if within is not None else []), count)))
+    return dict(db.execute(query, (match, *([json.dumps(list(within.ids))] if within is not None else []), count)))
 
 
 def _shares(db: Connection, first: int, worth: Mapping[str, float]) -> list[tuple[int, float]]:
@@ -78,10 +87,15 @@ def vectors_of(db: Connection, chunks: Collection[int]) -> dict[int, int]:
     return dict(db.execute(query, (json.dumps(list(chunks)),)))
 
 
-def chunks_of(db: Connection, vectors: Collection[int]) -> dict[int, int]:
-    """The vector of each chunk that has one of these."""
-    query = "SELECT chunks.id FROM vectors JOIN chunks USING (digest, collection) WHERE vectors.id = ? LIMIT ?"
-    return {chunk: vector for vector in vectors for (chunk,) in db.execute(query, (vector, _MOST_COPIES))}
+def chunks_of(db: Connection, vectors: Collection[int], files: Collection[int] | None) -> dict[int, int]:
+    """The vector of each chunk that has one of these, and lies in one of the files if any are given."""
+    query = "SELECT chunks.id, file FROM vectors JOIN chunks USING (digest, collection) WHERE vectors.id = ?"
+    found: dict[int, int] = {}
+    for vector in vectors:
+        with closing(db.execute(query, (vector,))) as rows:
+            chunks = (chunk for chunk, file in rows if files is None or file in files)
+            found |= dict.fromkeys(islice(chunks, _MOST_COPIES), vector)
+    return found
 
 
 def passages(db: Connection, chunks: Sequence[int]) -> dict[int, Passage]:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from posixpath import splitext
@@ -49,6 +50,8 @@ def keep_only(db: Connection, names: Collection[str]) -> None:
             for table in ("chunks", "files", "vectors", "backlog", "orphans"):
                 db.execute(f"DELETE FROM {table} WHERE collection = ?", (id_,))
             db.execute("DELETE FROM collections WHERE id = ?", (id_,))
+    # Not as each file goes, since one that is moved comes back and takes up its fields.
+    db.execute("DELETE FROM findings WHERE NOT EXISTS (SELECT 1 FROM files WHERE digest = findings.digest)")
 
 
 def reconcile(
@@ -213,6 +216,17 @@ def path_of(db: Connection, collection: int, source: str) -> str | None:
     else:
         paths = [path for (path,) in db.execute(f"{query} AND path = ?", (collection, source.encode()))]
     return os.fsdecode(paths[0]) if paths else None
+
+
+def named(db: Connection, collection: int, name: str) -> list[str]:
+    """The indexed files whose paths are this or end so, whatever the case and the form of their accents."""
+
+    def folded(path: str) -> str:
+        return "/" + unicodedata.normalize("NFKC", path).casefold()
+
+    query = "SELECT path FROM files WHERE collection = ? AND state IN ('indexed', 'pending')"
+    ending = folded(name)
+    return [spelt(path) for (path,) in db.execute(query, (collection,)) if folded(spelt(path)).endswith(ending)]
 
 
 def busy(db: Connection) -> bool:

@@ -19,26 +19,33 @@ class Search:
     def __init__(self, db: Database, embedder: Embedder) -> None:
         self._db, self._embedder, self._keywords = db, embedder, lookup.Keywords()
 
-    async def find(self, request: SearchRequest, within: Collection[int], everywhere: bool) -> Found:
-        depth, embedder = max(_DEPTH, 2 * request.k), self._embedder
+    async def find(
+        self, request: SearchRequest, within: Collection[int], everywhere: bool, files: set[int] | None = None
+    ) -> Found:
+        """`within` are collections, and `files` those of theirs that the request's filters leave."""
+        wanted = request.offset + request.k
+        depth, embedder = max(_DEPTH, 2 * wanted), self._embedder
         keywords: dict[int, float] = {}
         if request.method != "meaning":
-            terms = words(request.query)
-            keywords = await self._db.read(self._keywords.best, terms, None if everywhere else within, depth)
+            scope = None if everywhere else lookup.Scope("collection", within)
+            scope = scope if files is None else lookup.Scope("file", files)
+            keywords = await self._db.read(self._keywords.best, words(request.query), scope, depth)
         scores, notice, reranks = ranking.fuse(keywords, {}, 0, 0), embedder.notice, embedder.reranks
         try:
             if request.method != "keywords" and embedder.encoder:
-                scores = await self._fused(embedder.encoder.query_prefix, request, keywords, within, depth) or scores
+                scores = (
+                    await self._fused(embedder.encoder.query_prefix, request, keywords, within, files, depth) or scores
+                )
         except ModelError as error:
             notice, reranks = keywords_only(error), False
-        best = sorted(scores, key=lambda chunk: (-scores[chunk], chunk))[: 3 * request.k + _RERANKED]
+        best = sorted(scores, key=lambda chunk: (-scores[chunk], chunk))[: max(3 * wanted + _RERANKED, _DEPTH)]
         found = await self._ranked(best, scores)
         try:
             if request.method == "fused" and reranks and found:
-                found = await self._reranked(request.query, found, max(request.k, _RERANKED))
+                found = await self._reranked(request.query, found, max(wanted, _RERANKED))
         except ModelError as error:
             notice = f"the results are not reranked: {error}"
-        return Found(results=tuple(found[: request.k]), notice=notice)
+        return Found(results=tuple(found[request.offset : wanted]), notice=notice)
 
     async def _ranked(self, chunks: list[int], scores: dict[int, float]) -> list[Passage]:
         passages = await self._db.read(lookup.passages, chunks)
@@ -47,7 +54,13 @@ class Search:
         )
 
     async def _fused(
-        self, prefix: str, request: SearchRequest, keywords: dict[int, float], within: Collection[int], depth: int
+        self,
+        prefix: str,
+        request: SearchRequest,
+        keywords: dict[int, float],
+        within: Collection[int],
+        files: set[int] | None,
+        depth: int,
     ) -> dict[int, float]:
         vector_of = await self._db.read(lookup.vectors_of, keywords)
         # Until a first vector is stored the embedder is still loading, and nobody should wait for that.
@@ -59,11 +72,12 @@ class Search:
             query=prefix + request.query,
             collections=list(within),
             count=depth,
+            files=None if files is None else list(files),
             also=list(vector_of.values()),
             like=" ".join([request.query[:1000], *(passage.text for passage in sample.values())]),
         )
         similarity = dict(near["similarities"])
-        vector_of |= await self._db.read(lookup.chunks_of, similarity)
+        vector_of |= await self._db.read(lookup.chunks_of, similarity, files)
         meaning = {chunk: similarity[vector] for chunk, vector in vector_of.items() if vector in similarity}
         floor = min(near["mean"], max(meaning.values(), default=0) - 0.01)
         return ranking.fuse(keywords, meaning, floor, ranking.trust(near["pieces"]) if keywords else 1)

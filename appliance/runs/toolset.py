@@ -9,7 +9,7 @@ from typing import Protocol
 from appliance.agent.subagents import delegation
 from appliance.core.config.mcp_servers import PREFIX, server_of, stands_for
 from appliance.core.errors import ApplianceError, NotFoundError, UsageError
-from appliance.core.knowledge import Documents, Memories, Passage, Skill
+from appliance.core.knowledge import DOCUMENT_TOOLS, Documents, Memories, Passage, Skill
 from appliance.core.rights import Rights
 from appliance.core.run import Settings
 from appliance.core.tool import Tool
@@ -88,5 +88,6 @@ class Toolset:
             for pattern in (*wanted, *whole)
             for name, tool in tools.items()
             if stands_for(pattern, name)
+            if name in DOCUMENT_TOOLS or not settings.ask
             if usable.get(name, True) and (settings.ceiling is None or name in settings.ceiling)
         }

@@ -1,6 +1,7 @@
 """`/v1/search`, `/v1/index` and `/v1/documents`."""
 
 from collections.abc import Sequence
+import asyncio
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +12,15 @@ from appliance.core.config.home import Home
 from appliance.core.config.knowledge import CollectionConfig
 from appliance.core.errors import NotFoundError, UsageError
 from appliance.core.events import Log
-from appliance.core.knowledge import Found, IndexStatus, SearchRequest
+from appliance.core.knowledge import (
+    CorrectionRequest,
+    FieldValue,
+    Found,
+    IndexStatus,
+    QueryRequest,
+    QueryResult,
+    SearchRequest,
+)
 from appliance.core.value import Value
 from appliance.inference.catalog import config_file
 from appliance.knowledge.library import Library
@@ -65,6 +74,19 @@ def knowledge_routes(home: Home, library: Library, log: Log) -> APIRouter:
         library.rescan(names)
         return await library.status(names)
 
+    @router.post("/index/query", openapi_extra=takes(QueryRequest))
+    async def query(request: Request) -> QueryResult:
+        return await library.query((await read_body(request, QueryRequest)).sql, given(request, None))
+
+    @router.get("/index/{name}/fields")
+    async def fields(request: Request, name: str, source: str | None = None) -> dict[str, list[FieldValue]]:
+        rights_of(request).require("collections", name)
+        return {"values": await library.values(name, source)}
+
+    @router.post("/index/{name}/fields", openapi_extra=takes(CorrectionRequest))
+    async def correct(request: Request, name: str) -> dict[str, list[FieldValue]]:
+        return {"values": await library.correct(name, await read_body(request, CorrectionRequest))}
+
     @router.post("/index", openapi_extra=takes(NewCollection))
     async def add(request: Request) -> IndexStatus:
         body = await read_body(request, NewCollection)
@@ -72,14 +94,14 @@ def knowledge_routes(home: Home, library: Library, log: Log) -> APIRouter:
             raise UsageError(f"give the folder's full path on the box, not {body.path}")
         wanted = CollectionConfig(**body.model_dump(exclude={"name"}))
         await library.check(wanted)
-        config_file.add_collection(home, body.name, wanted)
-        await library.add(body.name, wanted)
+        await asyncio.to_thread(config_file.add_collection, home, body.name, wanted)
+        await library.add(body.name, (await asyncio.to_thread(config_file.load, home)).collections[body.name])
         return await library.status([body.name])
 
     @router.delete("/index/{name}")
     async def remove(request: Request, name: str) -> IndexStatus:
         await library.status([name])
-        config_file.remove_collection(home, name)
+        await asyncio.to_thread(config_file.remove_collection, home, name)
         await library.remove(name)
         return await library.status()
 

@@ -5,9 +5,10 @@ import re
 import sqlite3
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
-from appliance.tables.columns import NumberColumn
+from appliance.tables.columns import NumberColumn, Value
 from appliance.tables.table import Table
 
 _CACHE_KB = 32 * 1024
@@ -47,8 +48,16 @@ class Database:
         self.unneeded |= _unneeded(table)
         self.columns[name] = [column for column in stored if column not in self.unneeded]
 
+    def load_typed(self, name: str, kinds: Mapping[str, str], rows: Iterable[Sequence[Value]]) -> None:
+        """`kinds` has each column's: number, date or text."""
+        types = {column: "REAL" if kind == "number" else "TEXT" for column, kind in kinds.items()}
+        definitions = ", ".join(f"{_quoted(column)} {kind} COLLATE NOCASE" for column, kind in types.items())
+        self._db.execute(f"CREATE TABLE {_quoted(name)} ({definitions})")
+        self._db.executemany(f"INSERT INTO {_quoted(name)} VALUES ({', '.join('?' for _ in kinds)})", rows)
+        self._db.commit()
+
     def alias(self, name: str, table: str) -> None:
-        self._db.execute(f'CREATE VIEW "{name}" AS SELECT * FROM "{table}"')
+        self._db.execute(f"CREATE VIEW {_quoted(name)} AS SELECT * FROM {_quoted(table)}")
 
     def prepare(self, sql: str) -> None:
         """Learn what the query reads, and refuse one that does more. Raises `sqlite3.Error`."""
@@ -73,6 +82,10 @@ class Database:
             return sqlite3.SQLITE_OK
         self.tried_to_write = True
         return sqlite3.SQLITE_DENY
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 def _unneeded(table: Table) -> set[str]:

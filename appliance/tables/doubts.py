@@ -1,7 +1,7 @@
 """What a query's result must say about the table that it came from, and the queries that must be refused."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from appliance.tables import locales
 from appliance.tables.columns import FEW_VALUES, Column, NumberColumn, rows
@@ -40,9 +40,9 @@ def table_doubts(name: str, table: Table, sql: str, read: Collection[str]) -> It
             yield _about_rows(finding, table, name)
 
 
-def refuse_misreading(table: Table, sql: str, read: Collection[str]) -> None:
+def refuse_misreading(columns: Iterable[Column], sql: str, read: Collection[str]) -> None:
     """SQLite adds up text by its leading digits, and compares dates letter by letter, without a word."""
-    for column in table.columns:
+    for column in columns:
         if column.name not in read:
             continue
         name = rf"(?:\w+\.)?[\"`\[]?{re.escape(column.name)}[\"`\]]?"

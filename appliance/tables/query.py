@@ -53,7 +53,7 @@ def _description(named: dict[str, Grid]) -> Iterator[str]:
 def _describe(column: Column) -> str:
     values = list(column.values)
     shown = values if column.kind == "text" and len(values) <= FEW_VALUES else values[:_SAMPLE_VALUES]
-    spelt = [f"'{' '.join(value[:40].split())}'" if isinstance(value, str) else _spell(value) for value in shown]
+    spelt = [f"'{' '.join(value[:40].split())}'" if isinstance(value, str) else spell(value) for value in shown]
     if len(shown) < len(values):
         spelt.append("...")
     kind = column.kind
@@ -65,12 +65,12 @@ def _describe(column: Column) -> str:
 def _result(named: dict[str, Grid], sql: str) -> list[str]:
     with closing(Database()) as database:
         tables, sheets = _load(named, sql, database)
-        sql = _with_plain_names(sql, {*sheets, *(column for names in database.columns.values() for column in names)})
+        sql = with_plain_names(sql, {*sheets, *(column for names in database.columns.values() for column in names)})
         try:
             database.prepare(sql)
             used = {name: table for name, table in tables.items() if name in database.read}
             for name, table in used.items():
-                refuse_misreading(table, sql, database.read[name])
+                refuse_misreading(table.columns, sql, database.read[name])
                 read = [column for column in table.columns if column.name in database.read[name]]
                 if not all(column.is_ascii for column in read):
                     database.fold_all_alphabets()
@@ -107,7 +107,7 @@ def _unreadable(error: TableError) -> TableError:
     return TableError(f"It is not a table: {error}. Read it as text.")
 
 
-def _with_plain_names(sql: str, names: Collection[str]) -> str:
+def with_plain_names(sql: str, names: Collection[str]) -> str:
     """A column may be quoted as the file writes it. SQLite would take "Betrag (€)" for a string, whose sum is 0."""
 
     def replace(found: re.Match[str]) -> str:
@@ -127,18 +127,21 @@ def _with_plain_names(sql: str, names: Collection[str]) -> str:
 def _rows(cursor: sqlite3.Cursor, hidden: Collection[str]) -> list[str]:
     names = {at: column[0] for at, column in enumerate(cursor.description or ()) if column[0] not in hidden}
     rows = list(islice((row for row in cursor if any(value is not None for value in row)), MAX_RESULT_ROWS + 1))
-    if not rows:
-        return ["No row matches."]
-    if len(rows) == 1:
-        return [", ".join(f"{name} = {_spell(rows[0][at])}" for at, name in names.items())]
-    lines = [" | ".join(names.values())]
-    lines += [" | ".join(_spell(row[at]) for at in names) for row in rows[:MAX_RESULT_ROWS]]
+    lines = spell_rows(list(names.values()), [[row[at] for at in names] for row in rows[:MAX_RESULT_ROWS]])
     if len(rows) > MAX_RESULT_ROWS:
         lines.append(f"[These are the first {MAX_RESULT_ROWS} rows, and there are more]")
     return lines
 
 
-def _spell(value: Value | bytes) -> str:
+def spell_rows(names: Sequence[str], rows: Sequence[Sequence[Value]]) -> list[str]:
+    if not rows:
+        return ["No row matches."]
+    if len(rows) == 1:
+        return [", ".join(f"{name} = {spell(value)}" for name, value in zip(names, rows[0], strict=True))]
+    return [" | ".join(names), *(" | ".join(map(spell, row)) for row in rows)]
+
+
+def spell(value: Value | bytes) -> str:
     if isinstance(value, float):
         # Twelve digits hide the rounding errors of a long sum, and a large figure keeps its cents.
         digits = 12 if abs(value) < 1e9 else 15

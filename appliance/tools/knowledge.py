@@ -1,50 +1,22 @@
-"""The tools that reach the owner's documents, the memory and the skills."""
+"""The tools that reach the memory and the skills."""
 
 import asyncio
 import difflib
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from datetime import date
 from itertools import islice
 
 from pydantic import Field
 
 from appliance.core.errors import ApplianceError
-from appliance.core.knowledge import Documents, Fact, Memories, Passage, SearchRequest, Skill, numbered
+from appliance.core.knowledge import Fact, Memories, Skill
 from appliance.core.stage import SKILLS
 from appliance.core.tool import Result, Tool, ToolContext, ToolError
 from appliance.core.value import Value
 from appliance.tools.builtin import tool
 
-_PASSAGES = 5
 _MOST_LISTED = 30
-
-
-class _Search(Value):
-    """Search the owner's documents. In your answer, cite a passage as [1], after its exact words in quotes."""
-
-    query: str = Field(max_length=10_000)
-
-
-def search_tool(documents: Documents, collections: Sequence[str] | None, earlier: Mapping[int, Passage]) -> Tool:
-    """A passage keeps its number for the whole run, also among searches that go side by side."""
-    numbers = {passage.model_copy(update={"score": 0}): number for number, passage in earlier.items()}
-
-    @tool(_Search, reads_only=True)
-    async def search_docs(call: _Search, context: ToolContext) -> Result:
-        try:
-            found = await documents.search(SearchRequest(query=call.query, k=_PASSAGES, collections=collections))
-        except ApplianceError as error:
-            raise ToolError(str(error)) from None
-        shown: dict[int, Passage] = {}
-        for passage in found.results:
-            if shown and len(numbered({**shown, 0: passage})) > context.page:
-                break
-            new = max(numbers.values(), default=0) + 1
-            shown[numbers.setdefault(passage.model_copy(update={"score": 0}), new)] = passage
-        return Result(numbered(shown) or "Nothing was found. Try other words, or say so.", retrieved=shown)
-
-    return search_docs
 
 
 class _Remember(Value):
@@ -116,4 +88,4 @@ def skill_tool(read: Callable[[], Mapping[str, Skill]]) -> Tool:
     return load_skill
 
 
-NAMES = ("search_docs", "remember", "recall", "load_skill")
+NAMES = ("remember", "recall", "load_skill")

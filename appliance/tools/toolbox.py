@@ -5,6 +5,7 @@ from pathlib import Path
 
 from appliance.core.errors import UsageError
 from appliance.core.rights import OWNERS, Rights
+from appliance.core.knowledge import DOCUMENT_TOOLS
 from appliance.core.tool import Tool
 from appliance.tools import knowledge
 from appliance.tools.declared import declared_tool
@@ -22,7 +23,7 @@ _REPLACEABLE = ("move", "todo", "read_doc", "query_docs", "http_request", "propo
 
 def tool_names(tools: Mapping[str, Tool]) -> list[str]:
     """With those that are made for each run."""
-    return [*tools, *knowledge.NAMES, "delegate", "http_request"]
+    return [*tools, *DOCUMENT_TOOLS, *knowledge.NAMES, "delegate", "http_request"]
 
 
 def toolbox(declarations: Path, rights: Rights = OWNERS) -> dict[str, Tool]:

@@ -37,7 +37,6 @@ def test_citations_are_checked_corrected_or_marked(box, shelf):
         run = ask(box, said)
         assert run.answer.endswith(ending), run.answer
         assert [(source.source, source.checked) for source in run.sources] == sources, said
-    assert "tools" not in box.model.requests[-1]
 
 
 @pytest.mark.parametrize("now", ["The boiler was sold.", None])

@@ -139,3 +139,15 @@ def test_the_commands_add_audit_and_forget(box):
     assert [(each["kind"], each["facts"]) for each in findings] == [("old", ["old"]), ("sourceless", ["old"])]
     assert tree(box.home.memory) == before
     assert [box.cli("memory", "forget", "old").returncode for _ in range(2)] == [0, 2] and list(facts(box)) == ["gate"]
+
+
+def test_front_matter_below_a_title_is_reported_and_its_text_withheld(tmp_path):
+    (tmp_path / "parking.md").write_text("# Parking\n\n---\ndate: 2025-01-04\nexpires: 2025-06-30\n---\n\nCode 4417.")
+    (tmp_path / "ruled.md").write_text("Parking\n\n---\nNote: level 2\n---\n")
+    assert [fact.name for fact in Memory(tmp_path).recall("parking code", {})] == ["ruled"]
+    assert "parking.md: the front matter must come first" in Memory(tmp_path).read()[1][0]
+
+
+def test_a_korean_noun_is_recalled_without_its_particle(tmp_path):
+    (tmp_path / "house.md").write_text("보일러는 매년 시월에 점검을 받습니다.")
+    assert [fact.name for fact in Memory(tmp_path).recall("보일러", {})] == ["house"]

@@ -30,6 +30,8 @@ def bodies(runs):
         "/v1/runs/{run_id}/rewind": [{"step": 0}],
         "/v1/search": [{"query": QUESTION} | more for more in ({}, {"runs": True}, {"collections": [PRIVATE]})],
         "/v1/index/sync": [{}, {"collections": [PRIVATE]}],
+        "/v1/index/query": [{"sql": f"select * from {PRIVATE}"}],
+        "/v1/index/{name}/fields": [{"source": "a.txt", "field": "total", "value": "1"}],
         "/v1/memory": [{"name": PRIVATE, "text": "Mine."}],
         "/v1/chat/completions": CHATS,
         "/v1/messages": CHATS,

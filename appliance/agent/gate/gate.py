@@ -273,6 +273,7 @@ class Gate:
             lines_known=result.lines_known,
             todo=result.todo,
             images=result.images,
+            caveats=result.caveats,
             meant_to_write=tool.only_writes or (call.name == "shell" and changes_files(call.arguments["command"])),
             acted_outside=result.ok and tool.outward and not tool.call_is_read(call.arguments),
             snapshot=self._stage.snapshot,

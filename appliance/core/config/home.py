@@ -72,6 +72,10 @@ class Home:
         return self.config / "mcp.json"
 
     @property
+    def corrections(self) -> Path:
+        return self.config / "corrections.toml"
+
+    @property
     def login_file(self) -> Path:
         return self.config / "login.json"
 

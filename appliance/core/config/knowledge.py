@@ -1,10 +1,15 @@
 """`[embedding]`, `[index]` and `[collections.NAME]`. The descriptions are the config reference."""
 
-from pydantic import Field
+from typing import Literal
+
+from pydantic import Field, field_validator
 
 from appliance.core.config.paths import GivenPath
 from appliance.core.run import Lines
 from appliance.core.value import Value
+
+FieldType = Literal["number", "date", "text"]
+MOST_FIELDS = 30
 
 
 class EmbeddingConfig(Value):
@@ -12,14 +17,36 @@ class EmbeddingConfig(Value):
     reranker: str | None = Field(None, min_length=1, description="A cross-encoder that reorders the best results.")
     query_prefix: str | None = Field(None, description="Put before a query. By default what the model needs.")
     passage_prefix: str | None = Field(None, description="Put before a passage. By default what the model needs.")
-    device: str | None = Field(None, description="Such as `cpu` or `cuda:1`. By default a GPU that has 1 GB free.")
+    device: str | None = Field(None, description="Such as `cpu` or `cuda:1`. By default a GPU that has 2 GB free.")
     idle_seconds: float = Field(600, ge=0, description="Stop the search worker after this long unused; 0 is never.")
+
+
+class FieldConfig(Value):
+    type: FieldType = Field(description="`number`, `date` or `text`.")
+    about: str = Field("", max_length=500, description="What to look for, in words for the model.")
 
 
 class CollectionConfig(Value):
     path: GivenPath = Field(description="A folder of documents.")
     include: Lines = Field((), description="If given, only files that match one of these patterns.")
     exclude: Lines = Field((), description="Patterns of files and folders to leave out.")
+    fields: dict[str, FieldConfig] = Field(default_factory=dict, max_length=MOST_FIELDS)
+    model: str | None = Field(None, description="The model that fills the fields. By default the default one.")
+    date_order: Literal["day first", "month first"] | None = Field(
+        None, description="`day first` or `month first`: how a field reads 03/04/2025 if its document gives no sign."
+    )
+
+    @field_validator("fields")
+    @classmethod
+    def _can_be_columns(cls, fields: dict[str, FieldConfig]) -> dict[str, FieldConfig]:
+        taken = {"source"}
+        for name in fields:
+            if not name.isidentifier() or len(name) > 64:
+                raise ValueError(f"{name[:80]!r} cannot name a field; use letters, digits and _, as in `due_date`")
+            if name.lower() in taken:
+                raise ValueError(f"there is already a column named {name.lower()}; give the field another name")
+            taken.add(name.lower())
+        return fields
 
 
 class IndexConfig(Value):

@@ -128,6 +128,7 @@ class Config(Value):
             ("judge.model", self.judge.model, pools),
             ("judge.larger", self.judge.larger, pools),
             *((f"models.{name}.fallback", model.fallback, ()) for name, model in self.models.items()),
+            *((f"collections.{name}.model", each.model, self.routes) for name, each in self.collections.items()),
         ]
         for name, route in self.routes.items():
             if name in self.models:

@@ -116,6 +116,12 @@ def add_collection(home: Home, name: str, collection: CollectionConfig) -> None:
         if (earlier := config.collections.get(name)) and earlier.path != collection.path:
             raise UsageError(f"there is already a collection named {name!r}, at {earlier.path}; remove it first")
         settings = collection.model_dump(mode="json", exclude_defaults=True)
+        if earlier:  # What is not given anew, such as its fields, stays.
+            table = document["collections"][name]
+            for key in {"include", "exclude"} & table.keys() - settings.keys():
+                del table[key]
+            table.update(settings)
+            return tomlkit.dumps(document)
         document.setdefault("collections", tomlkit.table(is_super_table=True))[name] = settings
         return tomlkit.dumps(document)
 

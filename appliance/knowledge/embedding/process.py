@@ -15,7 +15,8 @@ import numpy as np
 from appliance.knowledge.embedding.vectors import Floats, Vectors
 from appliance.knowledge.worker import serve
 
-_GPU_ROOM = 2**30
+_GPU_ROOM = 2 * 2**30
+"""With less, its own context and batches would take what a language model needs as it works."""
 _ONE_LANGUAGE = 100_000
 """Tokens. A larger vocabulary is for many languages, and splits words even of those that it knows."""
 _CHARACTERS_A_TOKEN = 16
@@ -35,9 +36,11 @@ class Searcher:
             "device": self._device,
         }
 
-    def nearest(self, query: str, collections: list[int], count: int, also: list[int], like: str) -> dict[str, Any]:
-        """`like` is a sample of the text that the query is about."""
-        found = self._vectors.nearest(self._encode([query])[0], collections, count, also)
+    def nearest(
+        self, query: str, collections: list[int], count: int, also: list[int], like: str, files: list[int] | None
+    ) -> dict[str, Any]:
+        """`like` is a sample of the text that the query is about. With `files`, only their chunks count."""
+        found = self._vectors.nearest(self._encode([query])[0], collections, count, also, files)
         words = [word for word in re.findall(r"\b[^\W\d_]{1,6}\b", like) if word.islower()]
         tokens = self._embedder.tokenizer.tokenize(" ".join(words), verbose=False)
         multilingual = self._embedder.tokenizer.vocab_size > _ONE_LANGUAGE
@@ -68,7 +71,7 @@ class Searcher:
 
         if self._wanted_device:
             return self._wanted_device
-        return "cuda" if torch.cuda.is_available() and torch.cuda.mem_get_info()[0] > _GPU_ROOM else "cpu"
+        return "cuda" if torch.cuda.is_available() and torch.cuda.mem_get_info()[0] >= _GPU_ROOM else "cpu"
 
     @cached_property
     def _embedder(self) -> Any:

@@ -1,5 +1,6 @@
 """The index's vectors in memory, kept level with the database by reading only what is new."""
 
+import json
 import sqlite3
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,9 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 _BLOCK = 32_768
 _GONE = -1
+_OF_FILES = """
+    SELECT vectors.id FROM json_each(?) CROSS JOIN chunks ON file = value CROSS JOIN vectors USING (digest, collection)
+"""
 
 
 @dataclass
@@ -33,12 +37,22 @@ class Vectors:
         self._last = 0
         self._last_dropped = self._db.execute("SELECT coalesce(max(id), 0) FROM dropped").fetchone()[0]
 
-    def nearest(self, query: Floats, collections: Collection[int], count: int, also: Sequence[int]) -> Neighbours:
+    def nearest(
+        self,
+        query: Floats,
+        collections: Collection[int],
+        count: int,
+        also: Sequence[int],
+        files: Sequence[int] | None = None,
+    ) -> Neighbours:
         self.refresh()
         if not self._blocks:
             return Neighbours({}, 0)
         wanted = np.isin(np.concatenate([block.collections for block in self._blocks]), list(collections))
-        ids = np.concatenate([block.ids for block in self._blocks])[wanted]
+        ids = np.concatenate([block.ids for block in self._blocks])
+        if files is not None:
+            wanted &= np.isin(ids, [id_ for (id_,) in self._db.execute(_OF_FILES, (json.dumps(files),))])
+        ids = ids[wanted]
         scores = np.concatenate([block.rows @ query for block in self._blocks])[wanted]
         if not len(ids):
             return Neighbours({}, 0)

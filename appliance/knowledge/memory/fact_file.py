@@ -14,6 +14,8 @@ from appliance.core.knowledge import Fact
 
 MOST_CHARACTERS = 10_000
 _HISTORY = re.compile(r"^#+ *History:? *$", re.MULTILINE | re.IGNORECASE)
+_MISPLACED = re.compile(r"(?m)^--- *\n\n*((?:[\w-]+ *:.*\n(?:[ -] .*\n|\n)*)+)---")
+"""Below a title, it would pass for text, and the fact would never expire."""
 _EXPIRES = re.compile(r"expir(e[sd]?|y|ation)([_ ]?(on|at|date))?|(valid[_ ]?)?until")
 
 
@@ -75,6 +77,12 @@ def read_date(written: object, what: str) -> date | None:
 def _parts(name: str, content: bytes) -> tuple[dict[str, Any], str, str]:
     # Every value as text: YAML's own dates would refuse a whole file for the 31st of February.
     fields, body = front_matter.parse(content, f"{name}.md", yaml.BaseLoader)
+    for keys in _MISPLACED.findall(body) if not fields else ():
+        if any(
+            key in ("date", "source") or _EXPIRES.fullmatch(key)
+            for key in re.findall(r"(?m)^\w+", keys.lower().replace("-", "_"))
+        ):
+            raise UsageError(f"{name}.md: the front matter must come first; move what is above its `---`")
     text, *history = _HISTORY.split(body, maxsplit=1)
     return _renamed(fields), text.strip(), "".join(history).strip()
 
