@@ -23,7 +23,7 @@ _STUB_CHARACTERS = 300
 
 def read_mail(content: bytes, reading: Reading) -> Document:
     content = content.removeprefix(b"\xef\xbb\xbf").lstrip()
-    message = cast(EmailMessage, email.message_from_bytes(content, policy=email.policy.default))
+    message = email.message_from_bytes(content, policy=email.policy.default)
     composer = Composer()
     if message["Subject"]:
         composer.heading(1, f"Subject: {_header(message, 'Subject')}")
@@ -57,7 +57,7 @@ def _header(message: EmailMessage, name: str) -> str:
     try:
         return str(message[name])
     except (IndexError, AttributeError, ValueError):  # The parser of addresses fails on some that are malformed.
-        return next(value for key, value in message.raw_items() if key.lower() == name.lower())
+        return next(str(value) for key, value in message.raw_items() if key.lower() == name.lower())
 
 
 def _parts(message: EmailMessage) -> Iterator[EmailMessage]:

@@ -6,7 +6,7 @@ import re
 from functools import partial
 
 import pi_heif
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from appliance.core.documents import Document, UnreadableError
 from appliance.documents.composer import Composer
@@ -56,7 +56,7 @@ def bounded_jpeg(content: bytes) -> bytes:
 def _open(content: bytes) -> Image.Image:
     try:
         return Image.open(io.BytesIO(content), formats=_FORMATS)
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise UnreadableError("damaged", "it is not a picture in a known format") from None
 
 
