@@ -1,7 +1,7 @@
 """`/v1/search`, `/v1/index` and `/v1/documents`."""
 
-from collections.abc import Sequence
 import asyncio
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from appliance.core.errors import UsageError
-from appliance.core.rights import OWNERS, Rights
 from appliance.core.knowledge import DOCUMENT_TOOLS
+from appliance.core.rights import OWNERS, Rights
 from appliance.core.tool import Tool
 from appliance.tools import knowledge
 from appliance.tools.declared import declared_tool
