@@ -3,11 +3,15 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 from math import log
 from posixpath import basename
 
 _UNSPACED = "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\u1100-\u11ff]"
 """Thai, Lao, Japanese and Chinese, and Korean, whose particles are joined to the word before."""
+_NAME_START = re.compile(rf"(?<![\w.-])|(?<={_UNSPACED})")
+_NAME_END = re.compile(rf"(?![\w-]|\.\w)|(?={_UNSPACED})")
+_AFTER_FOLDER = re.compile(r"(?<=\w/)")
 _STEM = 5
 _MOST_TERMS = 24
 _MOST_WEIGHED = 2000
@@ -56,10 +60,23 @@ def expression(term: str) -> str:
 
 def names(task: str, path: str) -> bool:
     """Whether the task spells out this path, or its last part."""
-    name = re.escape(fold(basename(path.rstrip("/"))))
-    before = rf"(?:{re.escape(fold(path.rstrip('/')))}|(?<!\w/){name})"
-    start, end = rf"(?:(?<![\w.-])|(?<={_UNSPACED}))", rf"(?:(?![\w-]|\.\w)|(?={_UNSPACED}))"
-    return re.search(start + before + end, fold(task)) is not None
+    text, whole = _folded_task(task), fold(path.rstrip("/"))
+    name = basename(whole)
+    start = text.find(name) if name else -1
+    while start >= 0:
+        end = start + len(name)
+        if _NAME_END.match(text, end):
+            alone = _NAME_START.match(text, start) and not _AFTER_FOLDER.match(text, start)
+            if alone or (text.endswith(whole, 0, end) and _NAME_START.match(text, end - len(whole))):
+                return True
+        start = text.find(name, start + 1)
+    return False
+
+
+@lru_cache(maxsize=8)
+def _folded_task(task: str) -> str:
+    """One task is compared with thousands of paths."""
+    return fold(task)
 
 
 def weights(task: str, texts: Sequence[str]) -> list[float]:
