@@ -14,6 +14,7 @@ from appliance.cli.main import app
 from appliance.core.chat import Sampling
 from appliance.core.config import schema
 from appliance.core.config.knowledge import CollectionConfig, EmbeddingConfig, FieldConfig, IndexConfig
+from appliance.core.config.live import NEEDS_RESTART
 from appliance.core.config.mcp_servers import McpServer
 from appliance.core.config.models import EngineConfig, ModelConfig
 from appliance.core.config.people import PersonConfig
@@ -25,9 +26,9 @@ from appliance.core.run import Limits
 from appliance.core.tasks import Input, Task
 from appliance.core.workflow import Step, Workflow
 from appliance.tools.declared import Declaration
+from scripts.reference_tables import NOTICE, limits, routes, row, tools
 
 DOCS = Path(__file__).parent.parent / "docs" / "reference"
-NOTICE = "<!-- Written by scripts/reference.py. Change the code, and run it again. -->"
 
 SECTIONS: dict[str, type[BaseModel]] = {
     "The top level": schema.Config,
@@ -57,10 +58,6 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "A file in `workflows/`": Workflow,
     "A step in `workflows/`": Step,
 }
-
-
-def row(*cells: str) -> str:
-    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
 def command_lines(command: Any, path: str) -> Iterator[str]:
@@ -97,8 +94,9 @@ def configuration() -> str:
     lines = [
         *("# Configuration", "", NOTICE, ""),
         "`config.toml` is in `$APPLIANCE_HOME` or, if that is unset, in `~/.config/appliance`, with the data in",
-        "`~/.local/share/appliance`. The daemon reads it when it starts. An unknown key is an error. Like every file",
-        "that the owner writes there, it is UTF-8 and at most 1 MB.",
+        "`~/.local/share/appliance`. A running daemon follows your edits, but it needs a restart for these sections:",
+        f"{', '.join(f'`{name}`' for name in NEEDS_RESTART)}. An unknown key is an error. The daemon then keeps its",
+        "earlier settings, and `appliance status` says why.",
         "",
     ]
     for title, section in SECTIONS.items():
@@ -115,7 +113,8 @@ def configuration() -> str:
 
 
 def pages() -> dict[Path, str]:
-    return {DOCS / "commands.md": commands(), DOCS / "config.md": configuration()}
+    writers = {"commands": commands, "config": configuration, "tools": tools, "routes": routes, "limits": limits}
+    return {DOCS / f"{name}.md": write() for name, write in writers.items()}
 
 
 if __name__ == "__main__":

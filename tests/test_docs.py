@@ -12,7 +12,9 @@ from appliance.cli.task_running import run_task
 from appliance.core.config.schema import Config
 from appliance.core.formats.parsing import parse_toml
 from appliance.tools.declared import declared_tool
+from appliance.tools.toolbox import tool_names, toolbox
 from scripts.reference import pages
+from scripts.reference_tables import described_tools
 from tests.box import tree
 from tests.scripted import shell
 
@@ -32,8 +34,22 @@ def test_the_references_match_the_code():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for path, section in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if section:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert section in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], (path, section)
+
+
+def test_the_index_lists_every_guide_and_reference():
+    index = (ROOT / "docs/README.md").read_text()
+    listed = [str(page.relative_to(ROOT / "docs")) for page in PAGES if page.parent.name in ("guides", "reference")]
+    assert [page for page in listed if f"({page})" not in index] == []
+
+
+def test_the_reference_describes_every_tool(tmp_path):
+    assert {tool.spec.name for tool in described_tools()} == set(tool_names(toolbox(tmp_path)))
 
 
 def test_the_examples_of_config_and_tools_are_valid(tmp_path):
