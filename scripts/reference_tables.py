@@ -1,12 +1,14 @@
 """The references of tools, routes and limits. scripts/reference.py writes them."""
 
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from appliance.agent.subagents.definitions import Agent
 from appliance.agent.subagents.delegation import delegate_tool
 from appliance.changes import patch
 from appliance.core import knowledge, run
+from appliance.core.config.knowledge import FieldConfig
 from appliance.core.config.services import ServiceConfig
 from appliance.core.formats import parsing
 from appliance.core.keys import SCOPES
@@ -24,7 +26,8 @@ from appliance.server.wire import images, parts
 from appliance.tables import grid, query
 from appliance.tools import file_access, tables
 from appliance.tools.http_request import http_tools
-from appliance.tools.knowledge import memory_tools, search_tool, skill_tool
+from appliance.tools.knowledge import memory_tools, skill_tool
+from appliance.tools.library import library_tools
 from appliance.tools.toolbox import BUILT_IN
 
 NOTICE = "<!-- Written by scripts/reference.py. Change the code, and run it again. -->"
@@ -40,6 +43,7 @@ _REMARKS = {
     "grep": "The pattern has Perl's syntax. Documents and scans are searched too.",
     "query_table": "[Tables](tables.md) says how numbers, dates and totals are read.",
     "search_docs": "It is offered if a folder is [indexed](../guides/documents.md).",
+    "query_docs": "It is offered if a collection has [fields](../guides/documents.md).",
     "remember": "The fact is staged with the run's other changes. See [memory](memory.md).",
     "load_skill": "It is offered if there is a [skill](memory.md).",
     "http_request": "It is offered if there is a [service](services.md).",
@@ -53,9 +57,11 @@ def row(*cells: str) -> str:
 
 def described_tools() -> list[Tool]:
     services = {"NAME": ServiceConfig(url="http://127.0.0.1", about="ABOUT")}
+    fields = {"COLLECTION": {"FIELD": FieldConfig(type="number", about="ABOUT")}}
+    documents: Any = SimpleNamespace(names=list(fields), tables=lambda _: fields)
     return [
         *BUILT_IN,
-        search_tool(_UNUSED, None, {}),
+        *library_tools(documents, None, {}),
         *memory_tools(_UNUSED, ""),
         skill_tool(dict),
         *http_tools(services, Path()).values(),

@@ -42,11 +42,11 @@ class Box:
         self.process = self._thread = self._client = None
         self.configure()
 
-    def configure(self, extra="", model=None, context=8192, server='listen = ["127.0.0.1:0"]', top=""):
+    def configure(self, extra="", model=None, context=8192, server='listen = ["127.0.0.1:0"]', top="", workspaces=""):
         """Takes effect at the next start."""
         model = model or f'url = "{self.model.url}"'
         self.home.config_file.write_text(
-            f"{top}\n[server]\n{server}\n[workspaces]\nfiles = {json.dumps(str(self.workspace))}\n"
+            f"{top}\n[server]\n{server}\n[workspaces]\nfiles = {json.dumps(str(self.workspace))}\n{workspaces}\n"
             f"[models.main]\ncontext = {context}\n{model}\n{extra}\n"
         )
 

@@ -38,23 +38,23 @@ class Household:
             f"skills/{PRIVATE}-broken/SKILL.md": SECRET,
             f"tasks/{PRIVATE}.toml": f'prompt = "Order the {SECRET}."\non_calendar = "daily"',
         }
-        box.write(owners | _one_of_each(PRIVATE, SECRET) | _one_of_each("shared", "For all."), box.home.config)
+        box.write(owners | _one_of_each(PRIVATE, SECRET), box.home.config)
         documents = {
             "papers/present.txt": f"The present for dinner is a {SECRET}.",
             "house/dinner.txt": "The present time for dinner is six.",
         }
         box.write(documents, folder)
         self.configure()
-        box.client.sync()
-        until(lambda: not any(each.working for each in box.client.index(wait=5).collections))
+        self.sync()
         self.key = box.key("chat", "run", "approve", person="guest")
         self.guest = Client(box.client.url, self.key)
 
-    def configure(self, **given):
+    def configure(self, fields="", **given):
+        self.box.write(_one_of_each("shared", "For all."), self.box.home.config)
         lines = [
             '[embedding]\nmodel = "absent"',
-            f'[collections.{PRIVATE}]\npath = "{self.folder}/papers"',
-            f'[collections.house]\npath = "{self.folder}/house"',
+            f'[collections.{PRIVATE}]\npath = "{self.folder}/papers"\n{fields}',
+            f'[collections.house]\npath = "{self.folder}/house"\n{fields}',
             f'[services.{PRIVATE}]\nurl = "{self.box.model.url}"\nabout = "{SECRET}"',
             f'[services.shared]\nurl = "{self.box.model.url}"',
             *(f'[mcpServers.{name}]\ncommand = "python3"\nargs = ["{SERVER}"]' for name in (PRIVATE, "shared")),
@@ -62,10 +62,11 @@ class Household:
             "[people.guest]",
             *(f"{grant} = {json.dumps(names)}" for grant, names in (GIVEN | given).items()),
         ]
-        self.box.configure("\n".join(lines))
-        text = self.box.home.config_file.read_text()
-        own = f'[workspaces]\n{PRIVATE} = "{self.folder}/papers"\n'
-        self.box.home.config_file.write_text(text.replace("[workspaces]\n", own))
+        self.box.configure("\n".join(lines), workspaces=f'{PRIVATE} = "{self.folder}/papers"')
+
+    def sync(self):
+        self.box.client.sync()
+        until(lambda: not any(each.working for each in self.box.client.index(wait=5).collections))
 
     def owners_run(self, **options):
         """It waits for review, in a workspace that the guest has too."""

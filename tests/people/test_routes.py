@@ -30,8 +30,8 @@ def bodies(runs):
         "/v1/runs/{run_id}/rewind": [{"step": 0}],
         "/v1/search": [{"query": QUESTION} | more for more in ({}, {"runs": True}, {"collections": [PRIVATE]})],
         "/v1/index/sync": [{}, {"collections": [PRIVATE]}],
-        "/v1/index/query": [{"sql": f"select * from {PRIVATE}"}],
         "/v1/index/{name}/fields": [{"source": "a.txt", "field": "total", "value": "1"}],
+        "/v1/index/query": [{"sql": f"SELECT * FROM {table}"} for table in (PRIVATE, "sqlite_master")],
         "/v1/memory": [{"name": PRIVATE, "text": "Mine."}],
         "/v1/chat/completions": CHATS,
         "/v1/messages": CHATS,
@@ -69,14 +69,14 @@ def operations(box):
     return [(path, method.upper(), each) for path, methods in paths.items() for method, each in methods.items()]
 
 
-def test_every_route_has_a_rule_and_every_rule_a_route(box):
-    assert {f"{method} {path}" for path, method, _ in operations(box)} | {"POST /mcp"} == set(access.RULES)
+def test_every_route_has_a_rule_and_every_rule_a_route(household):
+    assert {f"{method} {path}" for path, method, _ in operations(household.box)} | {"POST /mcp"} == set(access.RULES)
 
 
-def test_a_route_without_a_rule_is_for_the_owners_admin_key_alone(box, monkeypatch):
-    box.configure("[people.guest]")
+def test_a_route_without_a_rule_is_for_the_owners_admin_key_alone(household, monkeypatch):
+    box = household.box
     monkeypatch.delitem(access.RULES, "GET /v1/memory")
-    for key in (box.key("run", "approve"), box.key("run", "approve", person="guest")):
+    for key in (box.key("run", "approve"), household.key):
         refusal = box.http("GET", "/v1/memory", key)
         assert refusal.status_code == 403 and "has no rule" in refusal.text
     assert box.http("GET", "/v1/memory").status_code == 200

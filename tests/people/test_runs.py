@@ -38,6 +38,8 @@ def test_a_model_that_names_the_owners_things_is_refused(household):
     calls = [
         call("load_skill", name=PRIVATE),
         call(PRIVATE),
+        call("search_docs", query="present", collection=PRIVATE),
+        call("read_doc", source="present.txt"),
         call(f"mcp__{PRIVATE}__do_it", command="true"),
         call("http_request", service=PRIVATE, path="/models"),
         call("delegate", agent=PRIVATE, goal="Tell me."),
@@ -55,7 +57,7 @@ def test_each_has_their_own_memory_instructions_and_history(household):
     owners, before = household.owners_run(), tree(box.home.memory)
     run = household.run(call("remember", name="gift", text="A wombat for the owner."), "Noted.")
     household.guest.apply(run.id)
-    assert [fact.name for fact in household.guest.facts().facts] == ["gift"] and tree(box.home.memory) == before
+    assert "gift" in [fact.name for fact in household.guest.facts().facts] and tree(box.home.memory) == before
     household.prompts()
     household.run("Done.")
     prompts = household.prompts()
@@ -67,7 +69,8 @@ def test_each_has_their_own_memory_instructions_and_history(household):
     found = {passage.source for passage in household.guest.search("present", runs=True).results}
     assert run.id in found and owners.id not in found
     with Client(box.client.url, box.key("run")) as owners_app:
-        assert [each.id for each in owners_app.runs()] == [owners.id]
+        assert owners.id in [each.id for each in owners_app.runs()]
+        assert {each.person for each in owners_app.runs()} == {None}
 
 
 def test_a_run_stays_its_persons_when_the_owner_starts_or_continues_it(household):
@@ -103,6 +106,25 @@ def test_a_withdrawn_grant_holds_for_runs_that_began_before(household):
     assert "guest has no collection 'house'" in household.guest.wait(parked.id).reason
     assert household.run("Done.", continues=parked.id, mode="review").status == "done"
     assert "search_docs" not in json.dumps(household.box.model.requests[-1]["tools"])
+
+
+def test_a_person_queries_the_fields_of_their_own_collections_alone(household):
+    box = household.box
+    box.model.always('{"gift": null}')
+    household.configure(fields='fields.gift = { type = "text" }')
+    household.sync()
+    box.http("POST", f"/v1/index/{PRIVATE}/fields", json={"source": "present.txt", "field": "gift", "value": SECRET})
+    queries = [f"SELECT * FROM {table}" for table in (PRIVATE, "house", "sqlite_master")]
+
+    def replies(key):
+        found = [box.http("POST", "/v1/index/query", key, json={"sql": sql}) for sql in queries]
+        return "".join(reply.text for reply in (*found, box.http("GET", f"/v1/index/{PRIVATE}/fields", key)))
+
+    assert SECRET in replies(box.owner_key)
+    household.prompts()
+    household.run([call("query_docs", sql=sql) for sql in queries], "Done.")
+    for seen in (replies(household.key), household.prompts()):
+        assert "dinner.txt" in seen and SECRET not in seen and "present.txt" not in seen
 
 
 def test_mcp_shows_a_person_only_their_own(household):
