@@ -13,6 +13,7 @@ from appliance.core.account import account
 from appliance.core.chat import Message, ToolCall, Usage
 from appliance.core.config.routes import Choice
 from appliance.core.knowledge import Passage, Source
+from appliance.core.laptop import Errand
 from appliance.core.run import (
     CheckRecord,
     CommandRecord,
@@ -147,6 +148,10 @@ class RunState:
         self.applied: tuple[Change, ...] = ()
         self.applied_snapshot = 0
         self.discarded = False
+        self.errands: dict[int, Errand] = {}
+        """Those that a laptop may still report on, by their `seq`."""
+        self.errand = 0
+        """The one that the run waits for. Any other change of status withdraws it."""
         self.verification: Verification | None = None
 
         self.route: Choice | None = None
@@ -264,6 +269,7 @@ class RunState:
                     self.applied_snapshot = self.snapshot
                 self.staged, self.applied = event.staged, event.applied
                 self.discarded |= event.action == "discarded"
+                self.errands.pop(event.errand or 0, None)
             case e.Resumed():
                 if event.fresh_limits:
                     self.spent, self.renewed = Spent(), event.at
@@ -271,6 +277,8 @@ class RunState:
             case e.StatusChanged():
                 self._become(event.status, event.reason, event.code)
                 self.unfinished = event.unfinished
+                if event.errand:
+                    self.errand, self.errands[event.seq] = event.seq, event.errand
 
     def _follow_others(self, event: e.Event) -> None:
         match event:
@@ -304,7 +312,7 @@ class RunState:
 
     def _become(self, status: Status, reason: str | None = None, code: str | None = None) -> None:
         self.status, self.reason, self.reason_code = status, reason, code
-        self.question = None
+        self.question, self.errand = None, 0
 
     def _leave_last_message(self, event: e.Asked) -> None:
         """Work that was broken off is closed with a reply, or the model would read two messages as one."""
@@ -393,6 +401,7 @@ class RunState:
             task=self.first.task[:200],
             workspace=str(settings.workspace),
             workspace_name=settings.workspace_name,
+            laptop=settings.laptop,
             mode=settings.mode,
             key=self.first.key,
             person=settings.person,

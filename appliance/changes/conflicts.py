@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from appliance.changes import system
-from appliance.changes.edits import Edit, Edits, is_folder, parent
+from appliance.changes.edits import Edit, Edits, ancestors, is_folder, name_of, parent
 from appliance.changes.fs import Tree
 from appliance.changes.moves import renamed_files
-from appliance.changes.names import listed, quoted
+from appliance.changes.names import folded, listed, quoted
 from appliance.changes.selection import database_of, dependants
 from appliance.core.errors import ConflictError
 
@@ -41,6 +41,7 @@ def _compared(edits: Edits, workspace: Tree) -> tuple[dict[str, Edit], dict[str,
     due, conflicts = {}, {}
     renames = renamed_files(edits)
     moving = {*renames, *renames.values()}
+    leaving = {folded(path): path for path, edit in edits.items() if edit.before and not edit.after}
     for path, edit in edits.items():
         compared = edit.before if path in moving or (edit.before and edit.before.kind == "file") else edit.after
         try:
@@ -48,6 +49,8 @@ def _compared(edits: Edits, workspace: Tree) -> tuple[dict[str, Edit], dict[str,
         except PermissionError:
             conflicts[path] = "can no longer be read"
             continue
+        if now and not edit.before and _is_same_name(path, leaving.get(folded(path)), workspace):
+            now = None
         made_already = now == edit.after or (is_folder(now) and is_folder(edit.after) and not is_folder(edit.before))
         if made_already and path not in moving and not edit.renewed:
             continue
@@ -69,6 +72,14 @@ def _compared(edits: Edits, workspace: Tree) -> tuple[dict[str, Edit], dict[str,
         if folder in due or not status or not stat.S_ISDIR(status.st_mode):
             conflicts[folder] = "was moved, deleted or replaced"
     return due, conflicts
+
+
+def _is_same_name(path: str, other: str | None, workspace: Tree) -> bool:
+    """Where case is folded, a file that is renamed from `a` to `A` seems to be at its new name already."""
+    if other is None:
+        return False
+    pairs = zip((path, *ancestors(path)), (other, *ancestors(other)), strict=True)
+    return any(name_of(new) != name_of(old) and name_of(new) not in workspace.names(parent(new)) for new, old in pairs)
 
 
 def _in_use(edits: Edits, workspace: Tree) -> Iterator[tuple[str, str]]:

@@ -139,14 +139,15 @@ def lstat(place: str | Path) -> os.stat_result | None:
 def trail(path: Path) -> tuple[dict[Path, str], Path]:
     """Each link that is followed on the way to an absolute path, with its target, and where the way ends."""
     links: dict[Path, str] = {}
-    here, ahead, hops = Path("/"), list(path.parts[1:]), 0
+    here, ahead, hops = Path(path.anchor or "/"), list(path.parts[1:]), 0
     while ahead:
         name = ahead.pop(0)
         step = here.parent if name == ".." else here / name
         if hops < 40 and os.path.islink(step):
             hops += 1
             links[step] = os.readlink(step)
-            here, ahead = Path("/"), [*(here / links[step]).parts[1:], *ahead]
+            target = here / links[step]
+            here, ahead = Path(target.anchor), [*target.parts[1:], *ahead]
         else:
             here = step
     return links, here

@@ -4,10 +4,13 @@ import codecs
 import os
 import posixpath
 import re
+import unicodedata
 from collections.abc import Sequence
 
 _NEEDS_QUOTES = re.compile('[\x00-\x1f\x7f-\x9f"\\\\\ud800-\udfff]')
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")
+_IGNORED_IN_NAMES = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
+"""HFS+ passes over these."""
 _QUOTED = re.compile(r'"((?:[ !#-\[\]-~]|\\["\\]|\\[0-3][0-7]{2})*)"')
 
 
@@ -29,10 +32,20 @@ def escaped(path: str) -> str:
     return quoted(path) if path.startswith('"') or _NOT_UTF8.search(path) else path
 
 
-def unescaped(name: str) -> str:
+def unquoted(name: str) -> str:
     if match := _QUOTED.fullmatch(name):
-        name = os.fsdecode(codecs.decode(match[1], "unicode_escape").encode("latin-1"))
+        return os.fsdecode(codecs.decode(match[1], "unicode_escape").encode("latin-1"))
+    return name
+
+
+def unescaped(name: str) -> str:
+    name = unquoted(name)
     return posixpath.normpath(name) if name else name
+
+
+def folded(path: str) -> str:
+    """The same for all the spellings that some file system takes for one name."""
+    return _IGNORED_IN_NAMES.sub("", unicodedata.normalize("NFD", path).casefold())
 
 
 def listed(items: Sequence[str], most: int = 10) -> str:

@@ -29,6 +29,15 @@ def user() -> int:
     return -1 if WINDOWS else os.geteuid()
 
 
+def group() -> int:
+    return -1 if WINDOWS else os.getegid()
+
+
+def is_junction(status: os.stat_result) -> bool:
+    """Windows has links to folders that pass for folders."""
+    return getattr(status, "st_reparse_tag", None) == _JUNCTION
+
+
 @contextmanager
 def pinned_folder(root: str, names: Iterable[str]) -> Iterator[str]:
     """A path to a folder below `root`, reached through no link. On Linux it stays true whatever is renamed."""
@@ -51,8 +60,7 @@ def _checked_folder(root: str, names: Iterable[str]) -> str:
     for name in names:
         place = os.path.join(place, name)
         status = os.lstat(place)
-        junction = getattr(status, "st_reparse_tag", None) == _JUNCTION
-        if not stat.S_ISDIR(status.st_mode) or junction:
+        if not stat.S_ISDIR(status.st_mode) or is_junction(status):
             raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), place)
     return place
 
@@ -93,6 +101,14 @@ def set_mode_and_date(descriptor: int, place: str, mode: int, mtime_ns: int | No
     if mtime_ns is not None:
         os.utime(target, ns=(mtime_ns, mtime_ns))
     os.chmod(target, mode)
+
+
+def mode_as_kept(path: str, kind: str, mode: int) -> int:
+    """Windows keeps only whether a file may be written, and makes the rest up from its name."""
+    if not WINDOWS or kind == "link":
+        return mode
+    runs = kind == "folder" or path.lower().endswith((".exe", ".com", ".bat", ".cmd"))
+    return (0o666 if mode & 0o200 else 0o444) | (0o111 if runs else 0)
 
 
 def date_link(place: str, mtime_ns: int) -> None:

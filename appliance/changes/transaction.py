@@ -1,14 +1,15 @@
 """What can be done with a ledger's changes: rewind, apply, undo, discard and restore. All of it blocks."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from appliance.changes import install
 from appliance.changes.conflicts import outstanding
-from appliance.changes.edits import Edits
+from appliance.changes.edits import Edits, all_ancestors, is_folder
 from appliance.changes.fs import Tree
 from appliance.changes.history import combined, reversed_edits
 from appliance.changes.ledger import Ledger
-from appliance.changes.selection import summary
+from appliance.changes.selection import summary, without
 from appliance.core.errors import ConflictError, UsageError
 from appliance.core.stage import Change
 
@@ -61,6 +62,15 @@ def discard(ledger: Ledger) -> None:
     """The work is set aside, until it is pruned."""
     if staged := ledger.state.staged:
         ledger.commit(ledger.setting_aside(ledger.advanced({}), staged))
+
+
+def unstage(ledger: Ledger, paths: Sequence[str]) -> None:
+    staged = ledger.state.staged
+    above = (folder for folder in all_ancestors(paths) if folder in staged and not is_folder(staged[folder].after))
+    if hiding := {*(path for path in paths if path in staged), *above}:
+        # A file that was moved away from there stays at its far end only if the stage holds its content.
+        copies = {p: replace(e, source=None) for p, e in staged.items() if e.source in hiding and not e.renamed}
+        ledger.commit(ledger.advanced(without({**staged, **copies}, hiding)))
 
 
 def purge(ledger: Ledger) -> None:

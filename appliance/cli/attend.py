@@ -120,7 +120,7 @@ def _answer(client: Client, run: Run, question: Question) -> Run:
 
 
 def _review(client: Client, run: Run) -> Run:
-    if run.answer is None or run.reason_code == "conflict":
+    if run.answer is None or run.reason_code in ("conflict", "laptop"):
         return run
     note("")
     for line in client.diff(run.id).decode(errors="replace").removesuffix("\n").split("\n"):
@@ -181,7 +181,7 @@ def report(run: Run) -> None:
     elif run.status == "waiting":
         note(f"Run {run.id} waits. {run.reason}", "yellow")
         list_changes(run.staged)
-        if run.staged:
+        if run.staged and run.reason_code != "laptop":
             note(f"See `appliance runs diff {run.id}`, then `runs apply` or `runs discard` it.")
     elif run.status in ("failed", "cancelled"):
         note(f"Run {run.id} {'failed: ' if run.status == 'failed' else 'was '}{run.reason}", "red")

@@ -5,6 +5,8 @@ from appliance.cli import options
 
 def chat(
     workspace: options.Workspace = None,
+    here: options.Here = False,
+    include: options.Include = None,
     mode: options.Mode = None,
     agent: options.Agent = None,
     model: options.Model = None,
@@ -23,7 +25,7 @@ def chat(
     from appliance.cli.session import Session
 
     request = options.request_options(
-        workspace,
+        options.one_place(workspace, here),
         folders,
         mode=mode,
         agent=agent,
@@ -36,5 +38,6 @@ def chat(
         env=env,
         continues=continues,
     )
+    request = options.with_place(request, here, include, files)
     with connected() as client:
         Session(client, request, files or []).converse()

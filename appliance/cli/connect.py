@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
+from appliance.cli.output import note
 from appliance.client import Client
 from appliance.client.discovery import is_claimed, local_url, remote_url
 from appliance.core.config.home import Home
@@ -36,8 +37,15 @@ def own_client(home: Home) -> Client:
 @contextmanager
 def connected() -> Iterator[Client]:
     home = Home.find()
-    with nullcontext() if remote_url(home) else _daemon(home), Client() as client:
-        yield client
+    if on_box():
+        with nullcontext() if remote_url(home) else _daemon(home), Client() as client:
+            yield client
+        return
+    from appliance.laptop.client import LaptopClient
+
+    with LaptopClient(home, note) as laptop:
+        laptop.recover()
+        yield laptop
 
 
 @contextmanager

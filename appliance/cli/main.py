@@ -18,6 +18,7 @@ from appliance.cli import (
     keys,
     login,
     memory,
+    mirrors,
     models,
     people,
     run,
@@ -56,6 +57,7 @@ app.command("eval")(evals.evaluate)
 app.command()(backup.backup)
 app.command()(backup.restore)
 app.add_typer(runs.app, name="runs")
+app.add_typer(mirrors.app, name="mirrors")
 app.add_typer(index.app, name="index")
 app.add_typer(memory.app, name="memory")
 app.add_typer(tasks.app, name="tasks")

@@ -5,11 +5,16 @@ from typing import Annotated, Any
 
 import typer
 
+from appliance.cli.output import note
 from appliance.core.config.home import Home
 from appliance.core.errors import UsageError
 
 Workspace = Annotated[
     str | None, typer.Option("--workspace", "-w", help="A folder, or a name from config.toml. By default this folder.")
+]
+Here = Annotated[bool, typer.Option("--here", help="Work on this folder, also from a laptop.")]
+Include = Annotated[
+    list[str] | None, typer.Option(help="With --here, also send this ignored path or pattern. Repeatable.")
 ]
 Mode = Annotated[str | None, typer.Option(help="plan, manual, review (the default) or auto.")]
 Agent = Annotated[str | None, typer.Option(help="An agent file, agents/NAME.md.")]
@@ -42,6 +47,23 @@ def request_options(workspace: str | None, folders: list[Path] | None, **others:
         folders = folders and [folder.resolve() for folder in folders]
     given = {"workspace": workspace, "folders": [str(folder) for folder in folders or ()], **others}
     return {name: value for name, value in given.items() if value is not None and value != []}
+
+
+def with_place(request: dict[str, Any], here: bool, include: list[str] | None, files: object) -> dict[str, Any]:
+    """`--here`. On the box that is the current folder as the workspace, and there is nothing to send."""
+    from appliance.cli.connect import on_box
+
+    if on_box():
+        return request | ({"workspace": str(Path.cwd())} if here else {})
+    if not (here or include or files or request.keys() & {"workspace", "continues", "agent"}):
+        note("This run gets an empty folder on the box. With --here it works on this folder.", "yellow")
+    return request | ({"here": Path.cwd()} if here else {}) | ({"include": include} if include else {})
+
+
+def one_place(workspace: str | None, here: bool) -> str | None:
+    if workspace is not None and here:
+        raise UsageError("a run has one workspace: give --here or --workspace, and not both")
+    return workspace
 
 
 def _has_own(agent: str | None) -> bool:

@@ -13,6 +13,8 @@ from appliance.cli.output import JsonFlag, emit, say
 def run(
     task: Annotated[str, typer.Argument(help="What to do, or - to read it from standard input.")],
     workspace: options.Workspace = None,
+    here: options.Here = False,
+    include: options.Include = None,
     mode: options.Mode = None,
     agent: options.Agent = None,
     model: options.Model = None,
@@ -45,7 +47,7 @@ def run(
     if task == "-":
         task = decode(sys.stdin.buffer.read(MAX_BYTES + 1), "the task")
     request = options.request_options(
-        workspace,
+        options.one_place(workspace, here),
         folders,
         mode=mode,
         agent=agent,
@@ -65,6 +67,7 @@ def run(
         continues=continues,
         background=background,
     )
+    request = options.with_place(request, here, include, files)
     with connected() as client:
         seen = last_seq(client, continues) if continues else 0
         started = client.start(task, files or (), **request)

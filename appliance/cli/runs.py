@@ -36,6 +36,9 @@ def _settle(action: Callable[["Client"], "Run"], done: str, as_json: bool) -> No
         run = action(client)
     if as_json:
         emit(run.model_dump(mode="json"))
+    if run.reason_code == "laptop":
+        note(f"Run {run.id} waits. {run.reason}", "yellow")
+        return
     note(f"{done} Run {run.id} is {run.status}" + (f", with {len(run.staged)} changes staged." if run.staged else "."))
 
 
@@ -74,7 +77,8 @@ def show(run_id: RunId, as_json: JsonFlag = False) -> None:
         run = client.get(run_id)
         if as_json:
             return emit(run.model_dump(mode="json"))
-        say(f"Run {run.id}, {run.status}: {run.steps} steps in {run.seconds:.1f} s, in {run.workspace}")
+        place = f"{run.laptop.folder} on {run.laptop.key}" if run.laptop else run.workspace
+        say(f"Run {run.id}, {run.status}: {run.steps} steps in {run.seconds:.1f} s, in {place}")
         for lineage, event in _tree(client, [run.id]):
             for text, _ in narrate(event, full=True):
                 say(indent(text.lstrip("\n"), "  | " * (len(lineage) - 1)) if lineage[1:] else text)

@@ -18,6 +18,7 @@ from appliance.client import Client
 from appliance.core import events as e
 from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError, UnreachableError, UsageError
+from appliance.core.laptop import AWAITS_LAPTOP
 
 
 class Session:
@@ -27,12 +28,14 @@ class Session:
         self._files = files
         self._run: str | None = None
         self._keep: list[str] = []
-        self._afresh: dict[str, str] = {}
+        self._afresh: dict[str, Any] = {}
         """What a new conversation takes over from the run that this one continues."""
         if earlier := options.pop("continues", None):
             run = client.get(earlier)
             self._run = run.id
-            if workspace := run.workspace_name or (on_box() and run.workspace):
+            if run.laptop and not on_box():
+                self._afresh = {"here": Path(run.laptop.folder)} if Path.cwd() == Path(run.laptop.folder) else {}
+            elif workspace := run.workspace_name or (on_box() and run.workspace):
                 self._afresh = {"workspace": workspace}
         self._commands: dict[str, Callable[[str], None]] = {
             "/compact": self._compact,
@@ -170,8 +173,8 @@ class Session:
 
     def _undo(self, _: str) -> None:
         """Reverse all that this conversation has applied."""
-        self._client.undo(self._current())
-        note("Undone.")
+        run = self._client.undo(self._current())
+        note(run.reason or "" if run.reason_code == AWAITS_LAPTOP else "Undone.")
 
     def _help(self, _: str) -> None:
         """Show this list."""

@@ -1,8 +1,9 @@
 """Talking to a daemon."""
 
+import logging
 import secrets
 import string
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
 from typing import Any, Self
 from urllib.parse import quote
@@ -43,6 +44,7 @@ class Client:
         self.url = self.login.url
         self._link = Link(self.login, patience)
         self._call = self._link.call
+        self._say: Callable[[str], None] = logging.getLogger("appliance.client").warning
 
     def close(self) -> None:
         self._link.close()
@@ -67,9 +69,12 @@ class Client:
         return Run.model_validate(self._call("POST", "/v1/runs", json=request, headers=headers).json())
 
     def upload(self, paths: Sequence[str | PathLike[str]]) -> str:
-        """Send files and folders, and return the name by which a run's `upload` or `inputs` claims them."""
+        """Send these, but for secrets, and return the name by which a run's `upload` or `inputs` claims them."""
         name = secrets.token_hex(16)
-        for path, file in files_to_send(paths).items():
+        files, withheld = files_to_send(paths)
+        if withheld:
+            self._say(withheld)
+        for path, file in files.items():
             with file.open("rb") as content:
                 self._call("PUT", f"/v1/uploads/{name}", params={"path": path}, content=content)
         return name

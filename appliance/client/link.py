@@ -46,9 +46,9 @@ class Link:
     def close(self) -> None:
         self._http.close()
 
-    def call(self, method: str, path: str, **arguments: Any) -> httpx2.Response:
+    def call(self, method: str, path: str, repeatable: bool = False, **arguments: Any) -> httpx2.Response:
         """What cannot be done twice is tried again, unless nothing has ever taken a connection at this address."""
-        repeatable = method == "GET" or "Idempotency-Key" in arguments.get("headers", {})
+        repeatable |= method == "GET" or "Idempotency-Key" in arguments.get("headers", {})
         give_up = time.monotonic() + (self._patience if repeatable else 0)
         while True:
             try:

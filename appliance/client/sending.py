@@ -1,33 +1,59 @@
 """Which files go to the box for `--file`."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from appliance.changes.names import folded, listed, quoted
+from appliance.core.config.secrets import SECRETS
 from appliance.core.errors import TooLargeError, UsageError
+from appliance.core.formats.gitignore import Patterns
 from appliance.core.run import MOST_FILES
 
-_LEFT_OUT = {".git", ".venv", "node_modules", "__pycache__", ".DS_Store"}
+MADE_BY_TOOLS = {".venv", "node_modules", "__pycache__", ".DS_Store"}
 
 
-def files_to_send(paths: Iterable[str | os.PathLike[str]]) -> dict[str, Path]:
-    """By their names on the box. A folder keeps its name, and links inside it are not followed."""
+class Secrets:
+    """The usual ones in any letter case, and these further patterns. The further ones cannot except a usual one."""
+
+    def __init__(self, further: Sequence[str] = ()) -> None:
+        self._usual, self._further = Patterns(SECRETS), Patterns(() if set(further) <= set(SECRETS) else further)
+
+    def matches(self, path: str, folder: bool) -> bool:
+        return self._usual.matches(folded(path), folder) or self._further.matches(path, folder)
+
+    def among(self, prefix: str, names: Mapping[str, bool]) -> set[str]:
+        """`names` are those in one folder, each with whether it is a folder."""
+        lowered = self._usual.candidates(prefix, [name.lower() for name in names])
+        likely = self._further.candidates(prefix, names) | {name for name in names if name.lower() in lowered}
+        return {name for name in likely if self.matches(prefix + name, names[name])}
+
+
+def files_to_send(paths: Iterable[str | os.PathLike[str]]) -> tuple[dict[str, Path], str]:
+    """By their names on the box, and a sentence about the secrets among them, which are left out.
+
+    A folder keeps its name, and links inside it are not followed.
+    """
     found: dict[str, Path] = {}
+    secrets, withheld = Secrets(), []
     for given in (Path(os.path.abspath(Path(path).expanduser())) for path in paths):
         if not (given.is_file() or given.is_dir()):
             raise UsageError(f"{given} is neither a file nor a folder")
         for file in _walk(given) if given.is_dir() else [given]:
             name = file.relative_to(given.parent).as_posix().encode(errors="replace").decode()
-            if found.setdefault(name, file) != file:
+            if secrets.matches(file.as_posix().lstrip("/"), False):
+                withheld.append(quoted(name))
+            elif found.setdefault(name, file) != file:
                 raise UsageError(f"{found[name]} and {file} would have the same name on the box")
             if len(found) > MOST_FILES:
                 raise TooLargeError(f"a run can be sent {MOST_FILES:,} files; name a workspace on the box for more")
     if not found:
-        raise UsageError("there is no file to send: the folder is empty")
-    return found
+        why = f"secrets are left out ({listed(withheld, 3)})" if withheld else "the folder is empty"
+        raise UsageError(f"there is no file to send: {why}")
+    return found, f"Secrets were left out: {listed(withheld)}" if withheld else ""
 
 
 def _walk(folder: Path) -> Iterator[Path]:
     for entry in sorted(folder.iterdir()):
-        if entry.name not in _LEFT_OUT and not entry.is_symlink():
+        if entry.name not in (".git", *MADE_BY_TOOLS) and not entry.is_symlink():
             yield from _walk(entry) if entry.is_dir() else [entry] * entry.is_file()

@@ -9,6 +9,7 @@ from pydantic import Field, TypeAdapter
 from appliance.core.chat import Effort, Image, Message, ToolCall, ToolSpec, Usage
 from appliance.core.config.routes import Choice, Kind
 from appliance.core.knowledge import Passage, Source
+from appliance.core.laptop import Errand
 from appliance.core.run import CheckRecord, Run, RunSummary, Settings, Spending, Status, Verification
 from appliance.core.stage import Change
 from appliance.core.value import Value
@@ -47,6 +48,8 @@ class Asked(_Event):
     receipt: Annotated[Receipt | None, INTERNAL] = None
     files: Annotated[tuple[str, ...], INTERNAL] = ()
     """The names of the files that were sent with it."""
+    sent_again: Annotated[tuple[str, ...], INTERNAL] = ()
+    """Those of them that took the place of an earlier version."""
     replaces: Annotated[int | None, INTERNAL] = None
     """An earlier message, by its `seq`. It leaves the conversation, with all that followed it."""
 
@@ -258,6 +261,8 @@ class FilesSettled(_Event):
     staged: tuple[Change, ...]
     applied: tuple[Change, ...]
     snapshot: int
+    errand: Annotated[int | None, INTERNAL] = None
+    """The errand that the laptop has carried out, by its `seq`."""
 
 
 class Resumed(_Event):
@@ -273,6 +278,7 @@ class StatusChanged(_Event):
     code: Annotated[str | None, INTERNAL] = None
     unfinished: Annotated[str, INTERNAL] = ""
     """What the model had written of its reply when it was stopped."""
+    errand: Annotated[Errand | None, INTERNAL] = None
 
 
 class Delta(_Event):

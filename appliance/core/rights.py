@@ -61,7 +61,7 @@ class Rights:
             return
         if settings.folders:
             raise ScopeError(f"a run for {self.person} cannot be given further folders, even by an agent file")
-        if not settings.scratch:
+        if not (settings.scratch or settings.laptop):
             self.require("workspaces", settings.workspace_name or str(settings.workspace))
         if settings.collections is None:
             raise ScopeError(f"a run for {self.person} must list its collections")

@@ -9,6 +9,7 @@ from appliance.core.chat import Sampling, ToolCall, Usage
 from appliance.core.config.routes import Kind
 from appliance.core.errors import ApplianceError
 from appliance.core.knowledge import Source
+from appliance.core.laptop import LaptopFolder, MirrorName
 from appliance.core.stage import Change
 from appliance.core.value import JsonObject, Value
 from appliance.core.workflow import Workflow
@@ -97,6 +98,8 @@ class Schedule(Value):
 class RunRequest(Options):
     task: Prose
     workspace: Line | None = None
+    mirror: MirrorName | None = None
+    """In place of a workspace, this key's mirror of a laptop's folder."""
     agent: Line | None = None
     keep: Lines = ()
     """Text that stays in the prompt however much else is cut."""
@@ -126,6 +129,7 @@ class Settings(Value):
     scratch: bool = False
     person: str | None = Field(None, exclude_if=lambda person: person is None)
     """Whose run it is. None is the owner's."""
+    laptop: LaptopFolder | None = Field(None, exclude_if=lambda folder: folder is None)
     mode: Mode = "review"
     model: str
     profile: str | None = None
@@ -246,6 +250,8 @@ class RunSummary(Value):
     """The answer's field of that name."""
     reason_code: str | None = None
     """What `reason` says, for programs: `approval`, `review`, `conflict`, a limit's name, or an error's code."""
+    laptop: LaptopFolder | None = None
+    """Set if it works on a laptop's folder. While that has yet to apply or undo, `reason_code` is `laptop`."""
 
 
 class Run(RunSummary):

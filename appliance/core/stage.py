@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 
 from pydantic import Field
 
-from appliance.core.value import Value
+from appliance.core.value import JsonObject, Value
 
 SKILLS = "/run/appliance/skills"
 INPUTS = "/run/inputs"
@@ -33,6 +33,8 @@ class Access(Value):
     """Folders, each read-only under its name in `SKILLS`."""
     inputs: Path | None = None
     """A folder, read-only at `INPUTS`."""
+    mirror: bool = False
+    """The workspace is the box's copy of a laptop's folder."""
 
 
 @dataclass(frozen=True)
@@ -131,6 +133,18 @@ class Stage(Protocol):
 
     async def undo(self) -> list[Change]:
         """Reverse everything that was applied, whole or not at all. Raises `ConflictError`."""
+
+    async def for_laptop(self, action: str, snapshot: int, paths: Sequence[str] | None) -> JsonObject:
+        """The edits in the workspace that an `apply` of that snapshot or an `undo` is about, as the ledger has them."""
+
+    async def pieces(self, wanted: Sequence[tuple[str, int, int]]) -> bytes:
+        """Parts of staged contents, each named by a digest, an offset and a length, packed for the laptop."""
+
+    async def done_on_laptop(self, action: str, snapshot: int, paths: Sequence[str] | None, token: str) -> None:
+        """Record that `apply` or `undo`, and leave the workspace alone. A repeat with the same token does nothing."""
+
+    async def unstage(self, paths: Sequence[str]) -> None:
+        """Drop what is staged at these paths, or hides them, so that the workspace's own files show."""
 
     async def discard(self, purge: bool = False) -> bool:
         """Set aside what is staged. With `purge`, or on a full disk, delete it instead. Returns whether it is kept."""

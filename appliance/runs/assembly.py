@@ -89,6 +89,7 @@ class Services:
             "hidden": (*access.hidden, *("/" + literal(str(self.home.config / file.expanduser())) for file in tokens)),
             "skills": {name: skill.folder for name, skill in self._skills(settings).items()},
             "inputs": self.home.inputs / run_id if settings.attached else None,
+            "mirror": settings.laptop is not None,
         }
         return await self.stages.open(run_id, settings.workspace, access.model_copy(update=further))
 

@@ -12,6 +12,8 @@ from appliance.core.keys import Key
 from appliance.core.run import RunRequest, Settings
 from appliance.core.stage import INPUTS
 
+RUNS_WORTH = 4
+"""A key's unclaimed uploads and its mirrors may together be this many times what one run can be sent."""
 _MOST_NAMED = 30
 _KEPT_SECONDS = 86_400
 
@@ -19,19 +21,20 @@ _KEPT_SECONDS = 86_400
 def folder_of(home: Home, key: Key, upload: str) -> Path:
     if not re.fullmatch(r"[A-Za-z0-9_-]{8,64}", upload):
         raise UsageError("an upload's name is 8 to 64 letters, digits, dashes and underscores")
-    return home.uploads / f"{_prefix(key)}-{upload}"
+    return home.uploads / f"{prefix_of(key)}-{upload}"
 
 
 def folders_of(home: Home, key: Key) -> list[Path]:
     """The key's uploads that no run has claimed."""
-    return list(home.uploads.glob(f"{_prefix(key)}-*"))
+    return list(home.uploads.glob(f"{prefix_of(key)}-*"))
 
 
 def folders_of_person(home: Home, person: str) -> list[Path]:
-    return list(home.uploads.glob(f"{_digest(person)}.*"))
+    """With the mirrors of their laptops' folders."""
+    return [folder for place in (home.uploads, home.mirrors) for folder in place.glob(f"{_digest(person)}.*")]
 
 
-def _prefix(key: Key) -> str:
+def prefix_of(key: Key) -> str:
     """A key's name can pass to another person once it is revoked, and its uploads must not."""
     return _digest(key.name) if key.person is None else f"{_digest(key.person)}.{_digest(key.name)}"
 

@@ -10,6 +10,7 @@ from appliance.core.errors import ApplianceError, ConflictError
 from appliance.core.events import FilesSettled, StatusChanged
 from appliance.core.run import RunFailure
 from appliance.core.stage import Stage
+from appliance.runs import errands
 from appliance.runs.assembly import Services
 from appliance.runs.escalation import think
 
@@ -59,6 +60,12 @@ async def _deliver(services: Services, journal: Journal, stage: Stage) -> None:
             paths = []
     if paths and settings.mode == "auto" and (agent := _reviewed_writer(journal, journal.state.applied_snapshot)):
         paths, reason = [], f"the agent {agent} has that mode, so the changes wait for a yes"
+    if paths and settings.laptop:
+        await settle(journal, stage, "staged")
+        waits = StatusChanged(status="waiting", reason=f"{code}: {reason}", code=code)
+        chosen = None if settings.outputs is None else paths
+        if await errands.hand_over(journal, stage, "apply", chosen, finished=True, standing=waits):
+            return
     if paths:
         try:
             await stage.apply(None if settings.outputs is None else paths)

@@ -1,5 +1,7 @@
 """A person's message in a conversation: the files that came with it, and taking an earlier one back."""
 
+import os
+
 from appliance.agent.journal import Journal
 from appliance.core.config.home import Home
 from appliance.core.errors import ConflictError, UsageError
@@ -19,6 +21,21 @@ def sent_files(home: Home, key: Key, upload: str | None) -> tuple[str, ...]:
     files = sorted(file for file in folder.rglob("*") if file.is_file())
     named = files if len(files) <= _MOST_NAMED else sorted(folder.iterdir())[:_MOST_NAMED]
     return tuple(str(file.relative_to(folder)) for file in named)
+
+
+async def make_way(home: Home, key: Key, upload: str | None, journal: Journal, stage: Stage) -> tuple[str, ...]:
+    """Returns the files of an upload that the run has already. Its own version of one would hide the new one."""
+    if upload is None:
+        return ()
+    settings, folder = journal.state.asked.settings, folder_of(home, key, upload)
+    paths = sorted(str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file())
+    place = settings.workspace if settings.scratch else home.inputs / journal.state.id
+    staged = {change.path for change in await stage.changes()} if settings.scratch else set()
+    again = [path for path in paths if path in staged or os.path.lexists(place / path)]
+    if staged:
+        await stage.unstage(paths)
+        await settle(journal, stage, "staged")
+    return tuple(again[:_MOST_NAMED])
 
 
 async def take_back_files(journal: Journal, stage: Stage, message: int) -> None:

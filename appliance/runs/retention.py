@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 
-from appliance.runs import attachments
+from appliance.runs import attachments, mirrors
 from appliance.runs.service import Runs
 
 log = logging.getLogger(__name__)
@@ -28,6 +28,9 @@ async def prune(runs: Runs) -> None:
             log.warning("the old run %s could not be deleted: %s", run_id, error)
     await services.stages.prune()
     await asyncio.to_thread(attachments.drop_unclaimed, services.home)
+    unsettled = [run.laptop for run in (*runs.log.runs("running"), *runs.log.runs("waiting")) if run.laptop]
+    needed = {laptop.mirror for laptop in unsettled}
+    await asyncio.to_thread(mirrors.drop_unused, services.home, services.config.server.mirror_days, needed)
 
 
 async def _remove(runs: Runs, run_id: str, before: float) -> None:

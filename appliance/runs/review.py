@@ -11,6 +11,7 @@ from appliance.core.errors import ApplianceError, ConflictError, UsageError
 from appliance.core.events import Rewound, StatusChanged
 from appliance.core.run import ApplyRequest, DiscardRequest, RewindRequest, Run
 from appliance.core.stage import Stage
+from appliance.runs import errands
 from appliance.runs.escalation import think
 from appliance.runs.execute import settle
 from appliance.runs.service import Runs
@@ -35,13 +36,17 @@ async def apply(runs: Runs, run_id: str, request: ApplyRequest) -> Run:
     async with _opened(runs, run_id) as (journal, stage):
         state = journal.state
         settings = state.asked.settings
-        rewound = state.status == "waiting" and not (state.question or settings.check or settings.verify)
-        finished = rewound or (state.status in ("waiting", "done") and state.answer is not None)
+        status = errand.status if (errand := state.errands.get(state.errand)) else state.status
+        rewound = status == "waiting" and not (state.question or settings.check or settings.verify)
+        finished = rewound or (status in ("waiting", "done") and state.answer is not None)
         if not await stage.changes():
             raise ConflictError(f"run {run_id} has no staged changes")
         if not finished and not request.force:
             raise ConflictError(f"run {run_id} did not finish ({state.reason}); continue it, or apply with --force")
         _require_seen(run_id, stage, request.snapshot)
+        if await errands.hand_over(journal, stage, "apply", request.paths, finished=finished):
+            return journal.state.view()
+        await errands.withdraw(journal)
 
         async def install() -> None:
             await stage.apply(request.paths)
@@ -60,12 +65,16 @@ async def recover(runs: Runs) -> None:
         with suppress(ApplianceError):
             async with _opened(runs, summary.id) as (journal, stage):
                 await settle(journal, stage, "staged")
-                if journal.state.answer is not None and not journal.state.staged:
+                state = journal.state
+                if state.answer is not None and not state.staged and state.errand not in state.errands:
                     await journal.record(StatusChanged(status="done"))
 
 
 async def discard(runs: Runs, run_id: str, request: DiscardRequest) -> Run:
     async with _opened(runs, run_id) as (journal, stage):
+        if journal.state.errand and not await stage.changes():
+            await errands.withdraw(journal)
+            return journal.state.view()
         if journal.state.status != "waiting" and not await stage.changes() and not request.purge:
             raise ConflictError(f"run {run_id} has no staged changes; `runs undo` reverses applied ones")
         _require_seen(run_id, stage, request.snapshot)
@@ -108,6 +117,8 @@ async def undo(runs: Runs, run_id: str) -> Run:
     async with _opened(runs, run_id) as (journal, stage):
         if not (journal.state.applied or await stage.applied()):
             raise ConflictError(f"run {run_id} has no applied changes to undo")
+        if await errands.hand_over(journal, stage, "undo"):
+            return journal.state.view()
 
         async def reverse() -> None:
             await stage.undo()

@@ -21,7 +21,7 @@ from appliance.core.stage import Stage
 from appliance.runs import attachments
 from appliance.runs.assembly import Services
 from appliance.runs.execute import settle, work
-from appliance.runs.messages import sent_files, take_back_files
+from appliance.runs.messages import make_way, sent_files, take_back_files
 from appliance.runs.receipts import is_repeat, run_id_of
 from appliance.runs.settings import authorise, resolve
 
@@ -104,7 +104,12 @@ class Runs:
                     # Whatever would refuse the new message must do so before the old one's work is taken back.
                     self._settings(request, key, run_id, journal.state)
                     await take_back_files(journal, await self.stage(run_id), request.replaces)
-                asked = self._asked(request, key, run_id, journal.state).model_copy(update={"receipt": receipt})
+                again: tuple[str, ...] = ()
+                if request.upload:
+                    self._settings(request, key, run_id, journal.state)
+                    again = await make_way(self.services.home, key, request.upload, journal, await self.stage(run_id))
+                asked = self._asked(request, key, run_id, journal.state)
+                asked = asked.model_copy(update={"receipt": receipt, "sent_again": again})
                 await close_pending(journal, (await self.services.stage(run_id, asked.settings)).snapshot)
                 return await self._set_going(journal, asked)
 

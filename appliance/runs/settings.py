@@ -12,6 +12,7 @@ from appliance.core.formats.json_schema import check_schema
 from appliance.core.keys import Key
 from appliance.core.rights import Rights
 from appliance.core.run import Limits, Options, RunRequest, Settings
+from appliance.runs.mirrors import workspace_of
 from appliance.runs.workflows import load_workflow
 
 
@@ -34,12 +35,19 @@ def resolve(
     rights = Rights.of(config, _person(request, key, earlier))
     chosen: dict[str, Any] = earlier.model_dump() if earlier else _defaults(config)
     agent = load_agent(home.agents, request.agent, rights) if request.agent else None
-    if request.workspace or not earlier:
-        if (named := request.workspace or (agent.workspace if agent else None)) is not None:
+    if request.workspace and request.mirror:
+        raise UsageError("a run has one workspace: give `workspace` or `mirror`, and not both")
+    if request.workspace or request.mirror or not earlier:
+        named = None if request.mirror else request.workspace or (agent.workspace if agent else None)
+        if named is not None:
             rights.require("workspaces", named)
         place = _workspace(named, key, config, home, run_id)
+        if request.mirror:
+            mirror, laptop = workspace_of(home, key, request.mirror)
+            place = {"workspace": mirror, "laptop": laptop}
         if earlier and place["workspace"] != earlier.workspace:
-            raise UsageError(f"run {run_id} works in {earlier.workspace}, and cannot be continued elsewhere")
+            where = earlier.laptop.folder if earlier.laptop else earlier.workspace
+            raise UsageError(f"run {run_id} works in {where}, and cannot be continued elsewhere")
         chosen |= place
     if agent:
         chosen = _overlaid(chosen, agent) | {"agent": agent.name, "agent_digest": agent.digest}
@@ -62,6 +70,8 @@ def resolve(
     if settings.answer_schema is not None:
         check_schema(settings.answer_schema, "the schema")
     rights.check_run(settings)
+    if settings.laptop and not settings.workspace.is_dir():
+        raise UsageError(f"the box no longer has a copy of {settings.laptop.folder}; continue the run from the laptop")
     for folder in (*(() if settings.scratch else (settings.workspace,)), *settings.folders):
         if not folder.is_absolute() or not folder.is_dir():
             what = "workspace" if folder == settings.workspace else "folder"
@@ -72,7 +82,7 @@ def resolve(
 
 def authorise(key: Key, settings: Settings, config: Config) -> None:
     """A key must have the right to start a run so, to set it going again as well."""
-    if not (settings.scratch or settings.workspace_name in config.workspaces):
+    if not (settings.scratch or settings.laptop or settings.workspace_name in config.workspaces):
         key.require("admin", "working in a folder that is named by its path")
     if settings.applies_itself:
         what = "`outputs`" if settings.outputs else f"the mode `{settings.mode}`"

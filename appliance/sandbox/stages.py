@@ -14,19 +14,22 @@ from appliance.changes import fs, install, transaction
 from appliance.changes.conflicts import blocked
 from appliance.changes.edits import Edits, inside, outside
 from appliance.changes.ledger import Ledger
+from appliance.changes.listing import edits_to_wire
 from appliance.changes.names import escaped, listed, quoted
 from appliance.changes.selection import chosen, confined, summary
+from appliance.changes.transfer import Piece
 from appliance.core.config.home import Home
 from appliance.core.config.sandbox import SandboxConfig
 from appliance.core.config.schema import Config
 from appliance.core.errors import ApplianceError, ConflictError, UsageError
 from appliance.core.io import reserve
 from appliance.core.stage import Access, Change, Command, Moved, Outcome
+from appliance.core.value import JsonObject
 from appliance.sandbox.locks import FolderLocks, StageLock, in_thread
 from appliance.sandbox.mounts.arguments import OUTPUTS
 from appliance.sandbox.mounts.path_policy import usable_folder
 from appliance.sandbox.mounts.plan import MountPlan
-from appliance.sandbox.staging import external_files, pruning, review
+from appliance.sandbox.staging import external_files, on_laptop, pruning, review
 from appliance.sandbox.views import Views
 
 T = TypeVar("T")
@@ -130,6 +133,26 @@ class LiveStage:
     async def undo(self) -> list[Change]:
         return await self._install(lambda: transaction.undo(self.ledger))
 
+    async def for_laptop(self, action: str, snapshot: int, paths: Sequence[str] | None) -> JsonObject:
+        def edits() -> JsonObject:
+            if action == "undo":
+                return on_laptop.for_undo(self.ledger)
+            return edits_to_wire(inside(self._chosen_at(snapshot, paths)))
+
+        return await in_thread(_holding(self._contents, edits))
+
+    async def pieces(self, wanted: Sequence[Piece]) -> bytes:
+        return await in_thread(_holding(self._contents, lambda: on_laptop.pieces(self.ledger, wanted)))
+
+    async def done_on_laptop(self, action: str, snapshot: int, paths: Sequence[str] | None, token: str) -> None:
+        if action == "undo":
+            await self._install(lambda: on_laptop.record_undo(self.ledger, token))
+        else:
+            await self._install(lambda: on_laptop.record_apply(self.ledger, self._chosen_at(snapshot, paths), token))
+
+    async def unstage(self, paths: Sequence[str]) -> None:
+        await self._alone(lambda: transaction.unstage(self.ledger, paths))
+
     async def discard(self, purge: bool = False) -> bool:
         def discard() -> bool:
             if (self.ledger.folder / install.JOURNAL).exists():
@@ -161,6 +184,10 @@ class LiveStage:
 
     def _chosen(self, paths: Sequence[str] | None) -> Edits:
         staged = self.ledger.state.staged
+        return staged if paths is None else chosen(staged, paths)
+
+    def _chosen_at(self, snapshot: int, paths: Sequence[str] | None) -> Edits:
+        staged = self.ledger.staged_at(snapshot)
         return staged if paths is None else chosen(staged, paths)
 
     def _holds(self, edits: Edits) -> list[str]:
@@ -265,10 +292,12 @@ class StageFolder:
         # A stage outlives its workspace, so that its changes can still be listed, fetched and discarded.
         known = Ledger.workspace_of(folder)
         if known is None:
-            workspace = usable_folder(workspace, self._home, "workspace")
+            workspace = usable_folder(workspace, self._home, "workspace", mirror=access.mirror)
         elif os.path.realpath(workspace) == os.path.realpath(known):
             workspace = self._followed(folder, known)
         ledger = Ledger(folder, workspace)
+        if access.mirror:  # It may have expired, and been sent again.
+            ledger.note_workspace()
         views = Views(ledger, self._mount_plan(ledger, access), self._config)
         if known is None:
             views.surroundings.check()

@@ -55,6 +55,15 @@ RULES = {
     "POST /v1/runs/{run_id}/cancel": _everyone("cancelling a run", "run", "approve"),
     "POST /v1/runs/{run_id}/resume": _everyone("resuming a run", "run", "approve"),
     "PUT /v1/uploads/{upload}": _everyone("sending a file for a run", "run"),
+    # A laptop's folder. Each key has mirrors of its own, and only that key carries out their runs' errands.
+    "GET /v1/mirrors": _everyone("listing this key's mirrors", "run"),
+    "POST /v1/mirrors/{name}/compare": _everyone("comparing a folder with its mirror", "run"),
+    "POST /v1/mirrors/{name}": _everyone("updating a mirror", "run"),
+    "PUT /v1/mirrors/{name}/contents": _everyone("sending the files that a mirror lacks", "run"),
+    "DELETE /v1/mirrors/{name}": _everyone("deleting a mirror", "run"),
+    "GET /v1/runs/{run_id}/errand": _everyone("fetching the apply or undo that waits for this laptop", "run"),
+    "POST /v1/runs/{run_id}/errand/contents": _everyone("fetching the files of that apply", "run"),
+    "POST /v1/runs/{run_id}/errand": _everyone("reporting that apply or undo", "run"),
     # Tasks
     "GET /v1/tasks": _owner("listing the tasks", "approve", "admin"),
     # Documents, memory and skills

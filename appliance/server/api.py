@@ -20,6 +20,7 @@ from appliance.server.listeners import Listeners
 from appliance.server.mcp_mount import McpMount
 from appliance.server.memory import memory_routes
 from appliance.server.people import people_routes
+from appliance.server.mirrors import mirror_routes
 from appliance.server.runs import run_routes
 from appliance.server.streams import while_connected
 from appliance.server.uploads import upload_routes
@@ -55,6 +56,7 @@ def build_api(
     for router in (
         *compatible_routes(models, runs, library.embedder),
         run_routes(runs),
+        mirror_routes(runs),
         upload_routes(home, config.upload_mb),
         knowledge_routes(home, library, runs.log),
         memory_routes(home, memory),

@@ -12,12 +12,11 @@ from appliance.core.errors import TooLargeError, UsageError
 from appliance.core.keys import Key
 from appliance.core.run import MOST_FILES
 from appliance.core.value import JsonObject
-from appliance.runs.attachments import folder_of, folders_of, place_of
+from appliance.runs import mirrors
+from appliance.runs.attachments import RUNS_WORTH, folder_of, folders_of, place_of
 from appliance.server.bodies import chunks
 from appliance.server.guard import caller
 
-RUNS_WORTH = 4
-"""A key's unclaimed uploads may together be this many times what one run can be sent."""
 MOST_UNCLAIMED = 100
 
 
@@ -33,8 +32,9 @@ def upload_routes(home: Home, most_mb: int) -> APIRouter:
     by_key: dict[str, dict[Path, _Usage]] = {}
     counting = asyncio.Lock()
     too_much_waits = (
-        f"this key's unclaimed uploads may take {RUNS_WORTH * most_mb} MB, in {RUNS_WORTH * MOST_FILES:,} files under "
-        f"{MOST_UNCLAIMED} names; start their runs, or wait a day until they are dropped"
+        f"this key's unclaimed uploads and mirrors may take {RUNS_WORTH * most_mb} MB, and the uploads "
+        f"{RUNS_WORTH * MOST_FILES:,} files under {MOST_UNCLAIMED} names; start their runs, wait a day until they are "
+        "dropped, or use `appliance mirrors remove`"
     )
 
     async def admit(key: Key, folder: Path) -> dict[Path, _Usage]:
@@ -60,6 +60,7 @@ def upload_routes(home: Home, most_mb: int) -> APIRouter:
         folder = folder_of(home, key, upload)
         file = place_of(folder, path)
         uploads = await admit(key, folder)
+        mirrored = sum(mirror.bytes for mirror in await asyncio.to_thread(mirrors.of_key, home, key))
         used, written = uploads[folder], 0
         refusal = f"the files of one run may take {most_mb} MB, which is `server.upload_mb`"
         try:
@@ -75,7 +76,7 @@ def upload_routes(home: Home, most_mb: int) -> APIRouter:
                     written, used.size = written + len(chunk), used.size + len(chunk)
                     if used.size > most:
                         raise TooLargeError(refusal)
-                    if sum(each.size for each in uploads.values()) > RUNS_WORTH * most:
+                    if mirrored + sum(each.size for each in uploads.values()) > RUNS_WORTH * most:
                         raise TooLargeError(too_much_waits)
                     await asyncio.to_thread(opened.write, chunk)
         except BaseException:

@@ -24,7 +24,10 @@ FORMAT = 1
 _MANIFEST = "backup.json"
 _DATABASE = "appliance.db"
 _DATA = ("owner.key", "scratch", "inputs", "task-state", "evals", "chat-history", "stages")
-_NOT_CONFIG = (*_DATA, "models", "cache", "envs", "uploads", "daemon.json", "daemon.users", "daemon.log", reserve.NAME)
+_NOT_CONFIG = (
+    *(*_DATA, "models", "cache", "envs", "uploads", "mirrors", "laptop"),
+    *("daemon.json", "daemon.users", "daemon.log", reserve.NAME),
+)
 """Where config and data share a folder."""
 _NOT_CONFIG_PREFIXES = (_DATABASE, "index.db", "before-restore-", ".restore-", ".bundle-", ".backup-", "login.json")
 _OF_DAMAGE = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError, KeyError, TypeError)

@@ -103,3 +103,29 @@ def test_logging_in_to_some_other_web_server_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(Link, "call", lambda *_: httpx2.Response(200, text="<html>"))
     with pytest.raises(ApplianceError, match="not an appliance"):
         login.login("127.0.0.1:1", key="ak_x")
+
+
+def test_here_needs_none_of_the_boxs_packages_and_a_run_without_it_gives_a_hint(box, laptop):
+    laptop("login", box.client.url, given=box.key("run", "approve") + "\n")
+    box.model.says(shell("echo 1 > a"), "Made.", shell("echo 2 >> a"), "Added.")
+    laptop("chat", "--here", "--mode", "auto", given="Make it.\nAdd to it.\n")
+    assert (laptop.folder / "a").read_text() == "1\n2\n"
+    environment = box.environment | {"APPLIANCE_HOME": str(laptop.folder / "home")}
+    assert "--here" in box.cli("run", "Work.", env=environment).stderr
+
+
+def test_secrets_are_left_out_of_what_is_sent_and_that_is_said(box, tmp_path, caplog):
+    box.write({"trip/a": "", "trip/.env": "K=1", "trip/.aws/credentials": ""}, tmp_path)
+    run = box.run("Done.", workspace=None, files=[tmp_path / "trip"])
+    assert list(tree(box.home.scratch / run.id)) == ["trip/a"] and "trip/.env" in caplog.text
+
+
+def test_a_file_sent_again_replaces_the_runs_version_and_the_model_is_told(box, tmp_path):
+    box.write({"a.txt": "first\n"}, tmp_path)
+    run = box.run(
+        shell("echo edited | tee a.txt b.txt"), "Done.", workspace=None, mode="review", files=[tmp_path / "a.txt"]
+    )
+    box.write({"a.txt": "second\n"}, tmp_path)
+    run = box.run(shell("cat a.txt"), "Done.", continues=run.id, files=[tmp_path / "a.txt"])
+    assert box.model.results()[-1] == "second" and [change.path for change in run.staged] == ["b.txt"]
+    assert "Sent again" in box.events(run, "briefed")[-1].opening

@@ -10,12 +10,14 @@ from tests.box import tree
 from tests.people.household import PRIVATE, SECRET
 
 QUESTION = "What is the present for dinner?"
+MIRROR = "0" * 32
 MODELS = ("main", "agent:default", f"agent:{PRIVATE}")
 CHATS = [{"model": model, "max_tokens": 99, "messages": [{"role": "user", "content": QUESTION}]} for model in MODELS]
 RUN_OPTIONS = (
     *({option: PRIVATE} for option in ("workspace", "agent", "workflow", "verify")),
     *({option: [PRIVATE]} for option in ("collections", "mcp")),
     {"person": "other"},
+    {"mirror": MIRROR},
     {"folders": ["/srv"]},
     {"ask": True},
     {},
@@ -28,6 +30,9 @@ def bodies(runs):
     return {
         "/v1/runs": [{"task": QUESTION} | options for options in (*RUN_OPTIONS, *continued)],
         "/v1/runs/{run_id}/rewind": [{"step": 0}],
+        "/v1/mirrors/{name}": [{"folder": "/guest", "rows": {}, "removed": []}],
+        "/v1/mirrors/{name}/compare": [{"sums": [""] * 256}],
+        "/v1/mirrors/{name}/contents": [{}],
         "/v1/search": [{"query": QUESTION} | more for more in ({}, {"runs": True}, {"collections": [PRIVATE]})],
         "/v1/index/sync": [{}, {"collections": [PRIVATE]}],
         "/v1/index/{name}/fields": [{"source": "a.txt", "field": "total", "value": "1"}],
@@ -91,6 +96,8 @@ def test_no_route_shows_or_changes_anything_of_the_owners(household):
     ]
     stored = box.http("POST", "/v1/responses", json={"input": SECRET, "instructions": SECRET}).json()["id"]
     values = {"run_id": runs, "response_id": [stored], "path": ["present.txt"], "name": [PRIVATE, f"agent:{PRIVATE}"]}
+    box.http("POST", f"/v1/mirrors/{MIRROR}", json={"folder": SECRET, "rows": {}, "removed": []})
+    values["name"].append(MIRROR)
     household.prompts()
 
     def owners_things():
@@ -123,5 +130,5 @@ def test_no_route_shows_or_changes_anything_of_the_owners(household):
     assert telling >= {
         *("/v1/runs", "/v1/runs/{run_id}", "/v1/runs/{run_id}/events", "/v1/runs/{run_id}/diff"),
         *("/v1/runs/{run_id}/file", "/v1/search", "/v1/documents/{collection}", "/v1/index", "/v1/memory"),
-        *("/v1/skills", "/v1/status", "/v1/tasks", "/v1/models", "/api/tags", "/v1/responses/{response_id}"),
+        *("/v1/mirrors", "/v1/skills", "/v1/status", "/v1/tasks", "/v1/models", "/api/tags", "/v1/responses/{response_id}"),
     }

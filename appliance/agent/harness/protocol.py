@@ -59,6 +59,8 @@ def terms_of_run(state: RunState, briefly: bool = False) -> list[str]:
         lines.append(phrase("after_cancelled"))
     if state.asked.files and settings.scratch and not briefly:
         lines.append(phrase("sent", paths=", ".join(state.asked.files)))
+    if state.asked.sent_again:
+        lines.append(phrase("sent_again", paths=", ".join(state.asked.sent_again)))
     if settings.attached and not briefly:
         lines.append(phrase("attached", paths=", ".join(settings.attached)))
     if settings.mode == "plan" and settings.tools != ():

@@ -76,6 +76,7 @@ class ChildRuns:
                 "sampling": agent.sampling or own.sampling,
                 "reply_tokens": agent.reply_tokens,
                 "attached": own.attached,
+                "laptop": own.laptop,
                 "services": own.services,
                 "collections": _common(own.collections, agent.collections),
                 "mcp": None if listed else _common(own.mcp, agent.mcp),

@@ -85,6 +85,16 @@ class Home:
         return self.data / "uploads"
 
     @property
+    def mirrors(self) -> Path:
+        """On the box, its copies of laptops' folders."""
+        return self.data / "mirrors"
+
+    @property
+    def laptop(self) -> Path:
+        """On a laptop, its records of the folders that it has sent, with their undo data."""
+        return self.data / "laptop"
+
+    @property
     def inputs(self) -> Path:
         return self.data / "inputs"
 

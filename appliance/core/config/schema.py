@@ -15,6 +15,7 @@ from appliance.core.config.people import PersonConfig, PersonName
 from appliance.core.config.permission_rule import Rule
 from appliance.core.config.routes import RouteConfig
 from appliance.core.config.sandbox import SandboxConfig
+from appliance.core.config.secrets import SECRETS
 from appliance.core.config.services import ServiceConfig, ServiceName
 from appliance.core.judging import JudgeConfig
 from appliance.core.run import Limits
@@ -28,7 +29,12 @@ class ServerConfig(Value):
     names: tuple[str, ...] = Field((), description="The box's names under a domain of your own, for `Host`.")
     tls_cert: GivenPath | None = Field(None, description="A PEM certificate chain. With it, `listen` speaks HTTPS.")
     tls_key: GivenPath | None = Field(None, description="Its key, unless that is in the same file.")
-    upload_mb: int = Field(2048, ge=1, description="The files sent with one run.")
+    upload_mb: int = Field(
+        2048, ge=1, description="The files sent with one run, or one mirror. A key may keep 4 times that."
+    )
+    mirror_days: float = Field(
+        30, ge=0, description="The mirror of a laptop's folder is deleted when unused this long."
+    )
 
     @field_validator("listen")
     @classmethod
@@ -45,18 +51,11 @@ class ServerConfig(Value):
         return names
 
 
-_SECRETS = (
-    *(".env", ".env.*", "!.env.example", "!.env.sample", "!.env.template"),
-    *(".ssh/", "id_rsa", "id_dsa", "id_ecdsa", "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk"),
-    *(".gnupg/", ".aws/", ".netrc", ".pgpass", ".git-credentials", ".pypirc"),
-)
-
-
 class PermissionsConfig(Value):
     deny: tuple[str, ...] = Field((), description="Calls that never run.")
     ask: tuple[str, ...] = Field((), description="Calls that wait for a person.")
     allow: tuple[str, ...] = Field((), description="Calls that `manual` mode does not ask about.")
-    secrets: tuple[str, ...] = Field(_SECRETS, description="Paths masked in every sandbox.")
+    secrets: tuple[str, ...] = Field(SECRETS, description="Paths masked in every sandbox.")
 
     @field_validator("deny", "ask", "allow")
     @classmethod

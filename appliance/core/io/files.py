@@ -31,7 +31,7 @@ def settle(finished: Path, target: Path, sync: Sync = "content") -> None:
     if sync != "nothing":
         _flush(finished, os.O_RDWR)
     finished.replace(target)
-    if sync == "content and name":
+    if sync == "content and name" and os.name != "nt":  # Windows cannot open a folder.
         _flush(target.parent, os.O_RDONLY)
 
 

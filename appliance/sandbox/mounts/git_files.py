@@ -45,15 +45,15 @@ def planted_repositories(paths: Iterable[str], edits: Edits, workspace: Tree) ->
 
 def obeyed_by_git(git: Path) -> Iterator[Path]:
     """For a `.git` or a bare repository: where its data lies, the configs that it includes, and what those run."""
-    own = _pointed_at(git, "gitdir: ") or git
-    common = _pointed_at(own / "commondir") or own
+    own = pointed_at(git, "gitdir: ") or git
+    common = pointed_at(own / "commondir") or own
     yield from {own, common} - {git}
-    configs = [common / "config", own / "config.worktree", *common.glob("modules/*/config"), *_shared_configs()]
+    configs = [common / "config", own / "config.worktree", *common.glob("modules/*/config"), *shared_configs()]
     yield from _named_in(configs, git.parent if git.name.lower() == ".git" else git)
 
 
 def obeyed_everywhere() -> Iterator[Path]:
-    return _named_in(_shared_configs(), _home())
+    return _named_in(shared_configs(), _home())
 
 
 def repository_of_worktree(workspace: Path) -> list[Path]:
@@ -61,15 +61,15 @@ def repository_of_worktree(workspace: Path) -> list[Path]:
 
     A `.git` file may have been uploaded, so it is believed only if the repository points back at the workspace.
     """
-    if (own := _pointed_at(workspace / ".git", "gitdir: ")) is None:
+    if (own := pointed_at(workspace / ".git", "gitdir: ")) is None:
         return []
     own = own.resolve()
-    backwards = [own / value for key, value in _settings(own / "config") if key == "core.worktree"]
-    if linked := _pointed_at(own / "gitdir"):
+    backwards = [own / value for key, value in settings_in(own / "config") if key == "core.worktree"]
+    if linked := pointed_at(own / "gitdir"):
         backwards.append(linked.parent)
     if own.is_relative_to(workspace) or workspace not in [path.resolve() for path in backwards]:
         return []
-    common = (_pointed_at(own / "commondir") or own).resolve()
+    common = (pointed_at(own / "commondir") or own).resolve()
     shared = [common / name for name in REPOSITORY_PARTS] if common == own.parent.parent else []
     return [path for path in (*shared, own) if path.exists() and not workspace.is_relative_to(path)]
 
@@ -79,7 +79,7 @@ def _home() -> Path:
     return Path("/", os.path.expanduser("~"))
 
 
-def _shared_configs() -> list[Path]:
+def shared_configs() -> list[Path]:
     xdg = Path(os.environ.get("XDG_CONFIG_HOME") or _home() / ".config")
     return [_home() / ".gitconfig", xdg / "git/config", Path("/etc/gitconfig")]
 
@@ -88,7 +88,7 @@ def _named_in(configs: list[Path], top: Path) -> Iterator[Path]:
     pending, count = list(configs), 0
     while pending and (count := count + 1) <= _MOST_FILES:
         config = pending.pop()
-        for key, value in _settings(config):
+        for key, value in settings_in(config):
             section, _, name = key.partition(".")
             if key in ("include.path", "includeif.path"):
                 pending.append(config.parent / os.path.expanduser(value))
@@ -102,7 +102,7 @@ def _named_in(configs: list[Path], top: Path) -> Iterator[Path]:
                     yield top / os.path.expanduser(value)
 
 
-def _settings(config: Path) -> Iterator[tuple[str, str]]:
+def settings_in(config: Path) -> Iterator[tuple[str, str]]:
     """Keys are in lower case, and without their subsection."""
     for block in _SECTION.split(_text(config).replace("\\\n", "")):
         if section := re.match(r"\[\s*([\w-]+)", block):
@@ -111,7 +111,7 @@ def _settings(config: Path) -> Iterator[tuple[str, str]]:
                     yield f"{section[1]}.{name}".lower(), plain
 
 
-def _pointed_at(file: Path, prefix: str = "") -> Path | None:
+def pointed_at(file: Path, prefix: str = "") -> Path | None:
     line = _text(file).partition("\n")[0]
     return file.parent / line.removeprefix(prefix) if line.startswith(prefix) and line != prefix else None
 

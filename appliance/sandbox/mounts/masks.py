@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from appliance.changes import system
 from appliance.changes.fs import ABSENT, Tree, lstat
 from appliance.core.errors import SandboxError
 from appliance.sandbox.mounts.git_files import is_repository, obeyed_by_git
@@ -159,4 +160,4 @@ class Survey:
 
 
 def _is_foreign(status: os.stat_result) -> bool:
-    return (status.st_uid, status.st_gid) != (os.geteuid(), os.getegid())
+    return (status.st_uid, status.st_gid) != (system.user(), system.group())

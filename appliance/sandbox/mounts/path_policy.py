@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
+from appliance.changes import system
 from appliance.changes.edits import Edit, Edits, all_ancestors, ancestors, differing, is_folder, parent
 from appliance.changes.fs import Tree, trail
 from appliance.changes.names import quoted
@@ -41,12 +42,12 @@ def own_folders(home: Home) -> set[Path]:
 
 def can_enter(folder: str | Path, status: os.stat_result) -> bool:
     """Whether a sandboxed command can. In there root has no privileges, so it is bound by modes like anyone else."""
-    if os.geteuid() != 0:
+    if system.user() != 0:
         return os.access(folder, os.X_OK)
     return status.st_uid == 0 or bool(status.st_mode & (0o010 if status.st_gid == os.getegid() else 0o001))
 
 
-def usable_folder(folder: Path, home: Home, role: str) -> Path:
+def usable_folder(folder: Path, home: Home, role: str, *, mirror: bool = False) -> Path:
     """The real path of a folder that may be shown to a run."""
     real = Path(os.path.realpath(folder))
     name = f"the {role} {quoted(str(folder))}"
@@ -56,11 +57,11 @@ def usable_folder(folder: Path, home: Home, role: str) -> Path:
         raise UsageError(f"{name} may not be read by the user that runs the appliance")
     if closed := next((step for step in (real, *real.parents) if not can_enter(step, step.stat())), None):
         raise UsageError(f"{name} is closed to the sandbox: {closed} is another user's; run the appliance as that user")
-    special = any(real.is_relative_to(system) for system in _NEVER_MOUNTED) and Path("/dev/shm") not in real.parents
+    special = any(real.is_relative_to(part) for part in _NEVER_MOUNTED) and Path("/dev/shm") not in real.parents
     if special or str(real) in ("/", "/usr", "/usr/bin", "/usr/lib", "/run"):
         raise UsageError(f"{name} is part of the system; choose a folder of your own files")
     inside_home = any(real.is_relative_to(part) for part in own_folders(home))
-    if inside_home and home.scratch.resolve() not in real.parents:
+    if inside_home and (home.mirrors if mirror else home.scratch).resolve() not in real.parents:
         raise UsageError(f"{name} is inside the appliance's own home; choose another folder")
     return real
 
@@ -212,4 +213,4 @@ def _related(path: Path, root: Path) -> bool:
 
 
 def _inside(root: Path, paths: Iterable[Path]) -> list[str]:
-    return [str(path.relative_to(root)) for path in paths if root in path.parents]
+    return [path.relative_to(root).as_posix() for path in paths if root in path.parents]

@@ -112,7 +112,8 @@ class MountPlan:
 
     def _way(self, way: Path) -> list[str]:
         links, end = trail(way)
-        return [str(path.relative_to(self._workspace)) for path in (*links, end) if self._workspace in path.parents]
+        steps = (path for path in (*links, end) if self._workspace in path.parents)
+        return [path.relative_to(self._workspace).as_posix() for path in steps]
 
     def _repository(self) -> list[Mount]:
         """A linked worktree keeps its history elsewhere."""

@@ -1,0 +1,115 @@
+"""Edits from the box, checked by the laptop's own rules and fitted to its file system."""
+
+import re
+from dataclasses import replace
+from functools import cache
+
+from appliance.changes import fs, system
+from appliance.changes.edits import Edit, Edits, Entry, ancestors, child, is_folder, name_of, parent
+from appliance.changes.moves import renamed_files
+from appliance.changes.names import folded, listed, quoted
+from appliance.client.sending import Secrets
+from appliance.core.errors import ConflictError
+from appliance.core.stage import Access
+from appliance.laptop.folders import Folder
+from appliance.laptop.scan import Scan, as_sent, mode_as_sent
+from appliance.sandbox.mounts.path_policy import HIDDEN
+from appliance.sandbox.mounts.plan import MountPlan
+
+_NOT_ON_WINDOWS = re.compile(
+    r'[<>:"\\|?*\x00-\x1f]|[. ]\Z|~\d|\A(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[0-9¹²³]) *(\.|\Z)', re.IGNORECASE
+)
+"""Separators, streams, devices, and the short or padded names by which another file can be reached."""
+
+
+def admitted(edits: Edits, folder: Folder, scan: Scan) -> dict[str, Edit]:
+    """Raises `ConflictError` unless every one of them may be made."""
+    _refuse(_misnamed(edits))
+    _refuse({path: why for path, edit in edits.items() if (why := _unsent(path, edit, scan))})
+    tree = fs.Tree(folder.path)
+    edits = _respelled(_sparing_unsent(edits, scan), tree)
+    _refuse(_forbidden(edits, folder))
+    return _with_local_modes(edits, tree)
+
+
+def _refuse(reasons: dict[str, str]) -> None:
+    if reasons:
+        named = listed([f"{quoted(path)} {reason}" for path, reason in sorted(reasons.items())])
+        raise ConflictError(f"nothing was applied: {named}")
+
+
+def _misnamed(edits: Edits) -> dict[str, str]:
+    reasons, renamed = {}, renamed_files(edits)
+    for path, edit in edits.items():
+        if system.WINDOWS and any(map(_NOT_ON_WINDOWS.search, path.split("/"))):
+            reasons[path] = "is a name that Windows cannot hold"
+        elif edit.after and edit.after.unread and path not in renamed:
+            reasons[path] = "came without its content"
+    return reasons
+
+
+def _unsent(path: str, edit: Edit, scan: Scan) -> str | None:
+    """The run could not know of it, so it must not replace it."""
+    if path in scan.left_out and not is_folder(edit.after) and edit.before is None:
+        return "is here but was not sent to the box; apply the other paths, or delete it first"
+    return None
+
+
+def _sparing_unsent(edits: Edits, scan: Scan) -> dict[str, Edit]:
+    """As with git, a folder that the run deleted or moved stays for the sake of the ignored files in it."""
+    holding = {folder for path in scan.left_out if path not in edits for folder in ancestors(path)}
+    return {path: edit for path, edit in edits.items() if path not in holding or edit.after}
+
+
+def _respelled(edits: Edits, tree: fs.Tree) -> dict[str, Edit]:
+    """With each name as this file system lists it."""
+
+    @cache
+    def names(folder: str) -> dict[str, str]:
+        return {as_sent(name): name for name in tree.names(folder)}
+
+    def spelled(path: str) -> str:
+        if path.isascii():
+            return path
+        folder = spelled(parent(path))
+        return child(folder, names(folder).get(name_of(path), name_of(path)))
+
+    return {spelled(path): replace(e, source=e.source and spelled(e.source)) for path, e in edits.items()}
+
+
+def _forbidden(edits: Edits, folder: Folder) -> dict[str, str]:
+    """The box's own check, with this machine's paths. A name is also judged as a folding file system would take it."""
+    plan = MountPlan(folder.path, Access(), folder.home, [], folder.runs)
+    barred, secrets = plan.barred(), Secrets(folder.record.secrets)
+    reasons = plan.rules.admit(edits, barred, anew=True)[1]
+    barred_folded = {folded(path): reason for path, reason in barred.items()}
+    for path, edit in edits.items():
+        may_be_folder = any(entry.kind != "file" for entry in (edit.before, edit.after) if entry)
+        if secrets.matches(path, may_be_folder):
+            reasons[path] = HIDDEN
+        elif reason := plan.rules.forbidden(folded(path), may_be_folder, barred_folded):
+            reasons.setdefault(path, reason)
+    return reasons
+
+
+def _with_local_modes(edits: Edits, tree: fs.Tree) -> dict[str, Edit]:
+    """A mirror cannot hold every mode. Where the run left a mode alone, the laptop's own stands."""
+    modes = {}
+    for path, edit in edits.items():
+        now = tree.entry(path, None) if edit.before else None
+        if now and edit.before and (now.kind, mode_as_sent(now.kind, now.mode)) == (edit.before.kind, edit.before.mode):
+            modes[path] = now.mode
+
+    def after(path: str, edit: Edit) -> Entry | None:
+        origin = edit.source if edit.source and edit.source in edits else path
+        before, entry = edits[origin].before, edit.after
+        if entry and before and origin in modes and (entry.kind, entry.mode) == (before.kind, before.mode):
+            return replace(entry, mode=modes[origin] & (0o7777 if edit.renamed or is_folder(entry) else 0o777))
+        return entry and replace(entry, mode=system.mode_as_kept(path, entry.kind, entry.mode))
+
+    return {
+        path: replace(
+            e, before=e.before and replace(e.before, mode=modes.get(path, e.before.mode)), after=after(path, e)
+        )
+        for path, e in edits.items()
+    }

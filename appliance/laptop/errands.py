@@ -1,0 +1,139 @@
+"""Carrying out a run's apply or undo in the laptop's folder, with the ledger and the journal that the box uses.
+
+`errand.json` is written before any file changes, and deleted once the box has been told. After a crash the ledger
+says whether the errand happened, so it is either reported or done again, and never half done or done twice.
+"""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from appliance.changes import fs, install, system, transaction
+from appliance.changes.edits import Edits
+from appliance.changes.ledger import Ledger
+from appliance.changes.listing import edits_from_wire
+from appliance.changes.names import quoted
+from appliance.changes.transfer import Incoming, batches
+from appliance.client.link import Link
+from appliance.core.config.sandbox import SandboxConfig
+from appliance.core.errors import ApplianceError, ConflictError, NotFoundError, UnreachableError, UsageError
+from appliance.core.laptop import ErrandReport, Orders
+from appliance.laptop import sync
+from appliance.laptop.admission import admitted
+from appliance.laptop.folders import Folder
+from appliance.sandbox.staging import pruning
+
+PENDING = "errand.json"
+
+
+def recover(link: Link, folder: Folder, say: sync.Say) -> None:
+    """Settle what a crash interrupted, which needs no box, and tell the box what it has not heard yet."""
+    pending = [file.parent for file in folder.runs.glob(f"*/{PENDING}")]
+    for kept in [kept for kept in pending if _happened(Ledger(kept, folder.path))]:
+        with suppress(NotFoundError, ConflictError):  # It is another box's run, or is working. Tell it later.
+            _report(link, folder, kept, say)
+
+
+def carry_out(link: Link, folder: Folder, run_id: str, say: sync.Say) -> Orders | None:
+    """Returns what was done. Raises `ConflictError`, once the box knows, if nothing could be changed."""
+    if not re.fullmatch(r"[0-9a-f]{12}", run_id):
+        raise UsageError(f"{run_id[:40]!r} is not a run's id")
+    kept, route = folder.runs / run_id, f"/v1/runs/{run_id}/errand"
+    if (kept / PENDING).exists() and _happened(Ledger(kept, folder.path)):
+        _report(link, folder, kept, say)
+    try:
+        orders = TypeAdapter[Orders | None](Orders | None).validate_json(link.call("GET", route).content)
+    except ValidationError:
+        raise ConflictError("nothing was changed, because the box's list of changes is malformed") from None
+    if orders is None:
+        return None
+    try:
+        if not folder.path.is_dir():
+            raise ConflictError(f"nothing was changed, because {quoted(str(folder.path))} is not there")
+        _act(link, folder, Ledger(kept, folder.path), orders, route)
+    except UnreachableError:
+        raise
+    except (ApplianceError, OSError) as error:
+        if not ((kept / PENDING).exists() and _happened(Ledger(kept, folder.path))):
+            refusal = f"nothing was changed: {error}" if isinstance(error, OSError) else str(error)
+            refusal = refusal.encode(errors="replace").decode()[:10_000]
+            link.call("POST", route, repeatable=True, json=ErrandReport(id=orders.id, refusal=refusal).model_dump())
+            raise ConflictError(refusal) from None
+    _report(link, folder, kept, say)
+    limits = SandboxConfig(undo_days=folder.record.undo_days, undo_mb=folder.record.undo_mb)
+    pruning.prune(folder.runs, limits, [file.parent.name for file in folder.runs.glob(f"*/{PENDING}")])
+    return orders
+
+
+def _act(link: Link, folder: Folder, ledger: Ledger, orders: Orders, route: str) -> None:
+    if orders.action == "undo" and not ledger.state.earliest:
+        raise ConflictError("nothing was undone, because this laptop has no undo data for the run")
+    ledger.create()
+    (ledger.folder / pruning.MARK).unlink(missing_ok=True)
+    edits: Edits = {}
+    if orders.action == "apply":
+        edits = admitted(edits_from_wire(orders.edits), folder, folder.scan())
+        _fetch(link, ledger, edits, route)
+        _keep_originals(ledger, edits)
+    fs.save(ledger.folder / PENDING, {"id": orders.id, "snapshot": ledger.state.snapshot})
+    if not (transaction.apply(ledger, edits) if orders.action == "apply" else transaction.undo(ledger)):
+        nothing_to_do = ledger.advanced({})
+        ledger.commit(replace(nothing_to_do, earliest=nothing_to_do.snapshot))
+
+
+def _fetch(link: Link, ledger: Ledger, edits: Edits, route: str) -> None:
+    new = (edit.after for edit in edits.values() if edit.after and edit.after.kind == "file" and not edit.after.unread)
+    sizes = {entry.content: entry.size for entry in new if not ledger.blobs.has(entry.content)}
+    incoming = Incoming(ledger.folder / "incoming")
+    held = incoming.missing(sizes)
+    for batch in batches(sizes, held):
+        incoming.take(link.call("POST", f"{route}/contents", repeatable=True, json=batch.model_dump()).content, sizes)
+    if incoming.missing({digest: sizes[digest] for digest in held}):
+        raise ConflictError("nothing was applied, because the files arrived damaged; apply the run again")
+    system.flush([incoming.folder / digest for digest in sizes])
+    for digest in sizes:
+        os.replace(incoming.folder / digest, ledger.blobs.folder / digest)
+    fs.remove(incoming.folder)
+    system.flush([ledger.blobs.folder])
+
+
+def _keep_originals(ledger: Ledger, edits: Edits) -> None:
+    """Keep what an undo will need. An original that has changed is not kept, and the apply then refuses."""
+    tree, blobs = fs.Tree(ledger.workspace), ledger.blobs
+    originals = {path: edit.before for path, edit in edits.items() if edit.before}
+    wanted = {path: entry.content for path, entry in originals.items() if entry.kind == "file" and not entry.unread}
+    try:
+        for path in wanted:
+            with suppress(PermissionError):
+                tree.entry(path, blobs.add)
+        blobs.commit(set(wanted.values()))
+    finally:
+        blobs.drop_drafts()
+
+
+def _happened(ledger: Ledger) -> bool:
+    """An errand that did not is forgotten here. The box still holds it."""
+    install.settle(ledger)
+    pending = fs.load(ledger.folder / PENDING)
+    if pending and ledger.state.snapshot > pending["snapshot"]:
+        return True
+    (ledger.folder / PENDING).unlink(missing_ok=True)
+    return False
+
+
+def _report(link: Link, folder: Folder, kept: Path, say: sync.Say) -> None:
+    """The mirror comes first, so that a run which goes on at once finds its own work in place."""
+    pending = fs.load(kept / PENDING) or {}
+    link.call("GET", f"/v1/runs/{kept.name}/errand")  # Another box must not be sent the folder.
+    try:
+        sync.send(link, folder, say)
+    except UnreachableError:
+        raise
+    except (ApplianceError, OSError) as error:
+        say(f"The box's copy of the folder could not be brought up to date: {error}")
+    link.call("POST", f"/v1/runs/{kept.name}/errand", repeatable=True, json={"id": pending["id"]})
+    (kept / PENDING).unlink()
