@@ -19,8 +19,8 @@ from appliance.server.knowledge import knowledge_routes
 from appliance.server.listeners import Listeners
 from appliance.server.mcp_mount import McpMount
 from appliance.server.memory import memory_routes
-from appliance.server.people import people_routes
 from appliance.server.mirrors import mirror_routes
+from appliance.server.people import people_routes
 from appliance.server.runs import run_routes
 from appliance.server.streams import while_connected
 from appliance.server.uploads import upload_routes

@@ -130,5 +130,13 @@ def test_no_route_shows_or_changes_anything_of_the_owners(household):
     assert telling >= {
         *("/v1/runs", "/v1/runs/{run_id}", "/v1/runs/{run_id}/events", "/v1/runs/{run_id}/diff"),
         *("/v1/runs/{run_id}/file", "/v1/search", "/v1/documents/{collection}", "/v1/index", "/v1/memory"),
-        *("/v1/mirrors", "/v1/skills", "/v1/status", "/v1/tasks", "/v1/models", "/api/tags", "/v1/responses/{response_id}"),
+        *(
+            "/v1/mirrors",
+            "/v1/skills",
+            "/v1/status",
+            "/v1/tasks",
+            "/v1/models",
+            "/api/tags",
+            "/v1/responses/{response_id}",
+        ),
     }
