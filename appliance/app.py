@@ -12,7 +12,6 @@ from typing import IO
 
 from appliance.agent.gate.hooks import host_programs
 from appliance.agent.gate.permissions import check_rules, holds_back, unreadable
-from appliance.agent.state import RunState
 from appliance.connectors.configured import ConfiguredConnectors
 from appliance.connectors.connector import Connector
 from appliance.core.async_tasks import supervised
@@ -24,7 +23,6 @@ from appliance.core.knowledge import Passage, Skill
 from appliance.core.rights import Rights
 from appliance.core.run import Settings
 from appliance.core.tool import Tool
-from appliance.core.value import JsonObject
 from appliance.documents.reader import SandboxedReader
 from appliance.inference.models import ModelSet
 from appliance.knowledge.library import Library
@@ -40,9 +38,8 @@ from appliance.sandbox.mounts import environments
 from appliance.sandbox.process.mcp_server import sandboxed
 from appliance.sandbox.process.own_python import OwnPython
 from appliance.sandbox.stages import StageFolder
-from appliance.schedule.notifications import attending, result_of, tell
 from appliance.schedule.sd_notify import Supervisor
-from appliance.schedule.task_file import host_commands, task_files
+from appliance.schedule.task_file import host_commands
 from appliance.server.api import build_api
 from appliance.server.home_lock import announce, claim
 from appliance.server.listeners import Listeners, tls_context
@@ -58,7 +55,10 @@ from appliance.tables.table import read_rows
 from appliance.tools.http_request import http_tools
 from appliance.tools.knowledge import memory_tools, skill_tool
 from appliance.tools.library import library_tools
+from appliance.tools.propose_task import propose_task_tool
 from appliance.tools.toolbox import tool_names, toolbox
+from appliance.unattended.reporter import Reporter
+from appliance.unattended.scheduler import Scheduler
 
 log = logging.getLogger(__name__)
 
@@ -115,8 +115,11 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         runs = Runs(
             Services(home, live, models, stages, toolset, find_env, partial(environments.describe, home)),
             EventLog(db, writer),
-            partial(_rested, home, live),
+            lambda state: reporter.rested(state),
         )
+        reporter: Reporter = Reporter(runs, (lambda: None) if users else partial(_box_url, listeners))
+        scheduler = Scheduler(runs, reporter, stays=not for_the_duration)
+        stack.push_async_callback(reporter.close)
         stack.push_async_callback(runs.close)
         live.follow(partial(stop_orphans, runs))
         await stages.recover()
@@ -127,7 +130,9 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         stack.push_async_callback(mcp.close)
         stack.push_async_callback(listeners.close)
         stack.callback(runs.subscribers.dismiss)
-        listeners.serve(watch.before(build_api(keys, writer, models, runs, library, memory, listeners, mcp)))
+        listeners.serve(watch.before(build_api(keys, writer, models, runs, library, memory, listeners, mcp, scheduler)))
+        scheduler.start()
+        stack.push_async_callback(scheduler.close)
         chores: dict[str, Callable[[], Awaitable[None]]] = {
             "following config.toml": watch.keep_watching,
             "deleting old runs": partial(keep_pruning, runs),
@@ -138,7 +143,9 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
             "answering systemd's watchdog": supervisor.reassure,
         }
         if users:
-            chores["waiting until no command needs the daemon"] = partial(_stop_when_unneeded, users, runs, stop)
+            chores["waiting until no command needs the daemon"] = partial(
+                _stop_when_unneeded, users, runs, reporter, stop
+            )
         else:
             chores["loading the default model"] = partial(_warm_up, models)
         for name, chore in chores.items():
@@ -161,6 +168,7 @@ class _HostPrograms:
         hooks, tasks = self.live.current.hooks, self.live.current.tasks
         commands = [hook.command for hook in (*hooks.pre_tool, *hooks.post_tool, *hooks.stop)]
         commands += [*filter(None, (tasks.on_failure, tasks.on_result)), *host_commands(self.home)]
+        commands += [each.command for each in tasks.inputs.values()]
         return iter([*host_programs(commands, self.home.config), *commands])
 
 
@@ -197,33 +205,24 @@ def _toolset(
             services = {name: service for name, service in services.items() if name in settings.services}
         own = toolbox(home.tools, rights) | {tool.spec.name: tool for tool in made}
         replaceable = {tool.spec.name: tool for tool in further} | http_tools(services, home.config)
+        replaceable["propose_task"] = propose_task_tool(home, live.current, run_id, settings)
         return own | {name: tool for name, tool in replaceable.items() if name not in own}
 
     return Toolset(tools, library, memory.of, skills, connectors, read_rows, rights_of)
 
 
-def _rested(home: Home, live: LiveConfig, state: RunState) -> None:
-    schedule = state.asked.settings.schedule
-    of = f" of task {schedule.name}" if schedule else ""
-    log.info("run %s%s is %s, after %d steps in %.1f s", state.id, of, state.status, state.steps, state.seconds)
-
-    def send(result: JsonObject) -> None:
-        if problem := tell(home, live.current.tasks, result):
-            log.warning("%s", problem)
-
-    # After a reboot or a late approval, no `tasks run` is there to do it.
-    if schedule and schedule.name in task_files(home):
-        with attending(home, schedule.name) as unattended:
-            if unattended:
-                asyncio.get_running_loop().run_in_executor(None, send, result_of(state.view()))
+def _box_url(listeners: Listeners) -> str | None:
+    """As another device reaches it, if one can."""
+    urls = [row.url for row in listeners.report() if row.url]
+    return min(urls, key=lambda url: "//127." in url or "//[::1]" in url, default=None)
 
 
 def _computing(models: ModelSet) -> bool:
     return any(status.kind == "embedded" and status.requests for status in models.statuses())
 
 
-async def _stop_when_unneeded(users: IO[str], runs: Runs, stop: asyncio.Event) -> None:
-    await until_unneeded(users, lambda: runs.working > 0)
+async def _stop_when_unneeded(users: IO[str], runs: Runs, reporter: Reporter, stop: asyncio.Event) -> None:
+    await until_unneeded(users, lambda: runs.working > 0 or reporter.busy)
     stop.set()
 
 

@@ -20,7 +20,7 @@ from appliance.knowledge.memory.folder import Memory
 from appliance.knowledge.skills import read_skills
 from appliance.runs.workflows import load_workflow, workflow_files
 from appliance.sandbox.process.probe import probe
-from appliance.schedule.calendar import coming
+from appliance.schedule.calendar import coming, read_calendar
 from appliance.schedule.task_file import load_task, task_files
 from appliance.server.listeners import Listeners, tls_context
 from appliance.store.config import load_config
@@ -134,7 +134,12 @@ def _workflow(home: Home, name: str) -> str:
 
 
 def _task(home: Home, name: str) -> str:
-    return coming(load_task(home, name)[0].on_calendar).normal
+    task = load_task(home, name)[0]
+    causes = [f"on {pattern}" for pattern in task.on_change]
+    if task.on_calendar:
+        # The daemon deletes a proposed task by itself, some days after its last time.
+        causes.insert(0, (read_calendar if task.proposed_by else coming)(task.on_calendar).normal)
+    return ", ".join(causes)
 
 
 def _agent(home: Home, name: str) -> str:

@@ -17,13 +17,14 @@ from appliance.core.config.knowledge import CollectionConfig, EmbeddingConfig, F
 from appliance.core.config.live import NEEDS_RESTART
 from appliance.core.config.mcp_servers import McpServer
 from appliance.core.config.models import EngineConfig, ModelConfig
+from appliance.core.config.notify import NotifyConfig
 from appliance.core.config.people import PersonConfig
 from appliance.core.config.routes import RouteConfig, RouteJudge, RouteRule
 from appliance.core.config.sandbox import SandboxConfig
 from appliance.core.config.services import ServiceConfig
 from appliance.core.judging import JudgeConfig
 from appliance.core.run import Limits
-from appliance.core.tasks import Input, Task
+from appliance.core.tasks import Input, NamedInput, Task
 from appliance.core.workflow import Step, Workflow
 from appliance.tools.declared import Declaration
 from scripts.reference_tables import NOTICE, limits, routes, row, tools
@@ -52,6 +53,8 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "`[services.NAME]`": ServiceConfig,
     "`[people.NAME]`": PersonConfig,
     "`[tasks]`": schema.TasksConfig,
+    "`[tasks.inputs.NAME]`": NamedInput,
+    "`[notify]`": NotifyConfig,
     "A file in `tools/`": Declaration,
     "A file in `tasks/`": Task,
     "One of a task's `inputs`": Input,

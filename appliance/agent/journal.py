@@ -58,6 +58,9 @@ class Subscribers:
             if not self._subscribers[run_id]:
                 del self._subscribers[run_id]
 
+    def follows(self, run_id: str) -> bool:
+        return run_id in self._subscribers
+
     def tell(self, run_id: str, delta: Delta | None = None) -> None:
         for subscriber in self._subscribers.get(run_id, ()):
             if delta:

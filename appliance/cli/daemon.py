@@ -58,6 +58,8 @@ def status(as_json: JsonFlag = False) -> None:
     for model in report["models"]:
         if model["notice"]:
             note(f"{model['name']}: {model['notice']}", "yellow")
+    for trouble in report.get("undelivered", ()):
+        note(trouble, "yellow")
     # An older daemon does not report on its config.
     config = report.get("config", {})
     if config.get("problem"):

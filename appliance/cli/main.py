@@ -20,6 +20,7 @@ from appliance.cli import (
     memory,
     mirrors,
     models,
+    notifications,
     people,
     run,
     runs,
@@ -61,6 +62,7 @@ app.add_typer(mirrors.app, name="mirrors")
 app.add_typer(index.app, name="index")
 app.add_typer(memory.app, name="memory")
 app.add_typer(tasks.app, name="tasks")
+app.add_typer(notifications.app, name="notifications")
 app.add_typer(service.app, name="service")
 app.add_typer(people.app, name="people")
 app.add_typer(keys.app, name="keys")

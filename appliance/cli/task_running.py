@@ -1,6 +1,6 @@
 """One night of a task: its inputs, its run, and the message about it."""
 
-import json
+import asyncio
 import tempfile
 import time
 from contextlib import suppress
@@ -11,18 +11,18 @@ from appliance.cli.output import note
 from appliance.client import Client, Run
 from appliance.client.discovery import local_url
 from appliance.core.config.home import Home
-from appliance.core.config.schema import TasksConfig
+from appliance.core.config.schema import Config
 from appliance.core.errors import ApplianceError, ConflictError, UnreachableError
 from appliance.core.run import Schedule
-from appliance.core.tasks import Task, TaskResult
+from appliance.core.tasks import Task
 from appliance.core.value import JsonObject
-from appliance.schedule import host
-from appliance.schedule.failures import note_failure
-from appliance.schedule.notifications import attending, result_of, tell
+from appliance.schedule import attempt
+from appliance.schedule.host import NothingToDo
+from appliance.schedule.notifications import WithoutRun, attending, result_of, tell
+from appliance.schedule.push.outbox import Outbox
 from appliance.schedule.task_file import find_task, load_task, run_options
 from appliance.store.config import load_config
 
-_FIRST_PERIOD_SECONDS = 86_400
 _RESTART_SECONDS = 20
 _MOST_RECONNECTS = 5
 
@@ -33,33 +33,36 @@ def run_task(home: Home, name: str) -> JsonObject | None:
     with attending(home, name, tries=3) as alone:
         if not alone:
             return None
-        started, defaults = time.time(), TasksConfig()
+        started, config = time.time(), Config()
+        ended: Run | WithoutRun
         try:
-            defaults = load_config(home).tasks
-            result = result_of(_see_through(home, *load_task(home, name)))
+            config = load_config(home)
+            task, version = load_task(home, name)
+            ended = WithoutRun.reminder(name, task) if task.reminder else _see_through(home, config, task, version)
+        except NothingToDo as cause:
+            ended = WithoutRun.skipped(name, started, cause)
         except (ApplianceError, OSError) as error:
-            failure = TaskResult(task=name, outcome="failed", started=started, reason=str(error))
-            result = failure.model_dump() | {"status": "failed"}
-            _record(home, failure)
-        if problem := tell(home, defaults, result):
+            ended = WithoutRun.failure(home, name, started, error)
+        result = result_of(ended) if isinstance(ended, Run) else _record(home, config, ended)
+        if problem := tell(home, config.tasks, result):
             note(problem, "red")
         return result
 
 
-def _see_through(home: Home, task: Task, version: Schedule) -> Run:
+def _see_through(home: Home, config: Config, task: Task, version: Schedule) -> Run:
     run_id, began = None, time.time()
     for left in reversed(range(_MOST_RECONNECTS)):
         try:
             with connected_on_box(home) as client:
                 # One that a dead daemon or a reboot left behind is this night's run, so that there are never two.
                 mine = (r for r in client.runs(task=version.name) if r.status == "running" or r.created >= began)
-                run_id = run_id or next((run.id for run in mine), None) or _start(home, client, task, version)
+                run_id = run_id or next((run.id for run in mine), None) or _start(home, config, client, task, version)
                 try:
                     run = client.wait(run_id)
                 except KeyboardInterrupt:
                     return client.cancel(run_id)
                 if run.status in ("done", "waiting"):
-                    _supersede(client, run)
+                    _supersede(home, client, run)
                 return run
         except UnreachableError:
             if not left:
@@ -71,38 +74,31 @@ def _see_through(home: Home, task: Task, version: Schedule) -> Run:
     raise AssertionError
 
 
-def _start(home: Home, client: Client, task: Task, version: Schedule) -> str:
+def _start(home: Home, config: Config, client: Client, task: Task, version: Schedule) -> str:
     success = next(iter(client.runs("done", 1, version.name)), None)
-    previous = next(iter(client.runs(limit=1, task=version.name)), None)
+    previous = next((client.get(run.id) for run in client.runs(limit=1, task=version.name)), None)
     with tempfile.TemporaryDirectory(prefix="appliance-task-") as scratch:
         folder, gathered = Path(scratch), time.time()
-        since = _gathered(client, success.id) if success else gathered - _FIRST_PERIOD_SECONDS
-        host.gather(task.inputs, since, home.config, folder)
-        if previous:
-            told = client.get(previous.id).model_dump(mode="json", include={"answer", "data", "changes"})
-            (folder / "previous.json").write_text(json.dumps(told | TaskResult.of(previous).model_dump(), indent=1))
+        since = attempt.inputs_read_at(next(iter(client.events(success.id, follow=False))) if success else None)
+        asyncio.run(attempt.fill_inputs(home, config, task, folder, since, previous, ()))
         files = sorted(folder.iterdir())
         inputs = client.upload(files) if files else None
     schedule = version.model_copy(update={"gathered": gathered})
     return client.start(task.prompt, **run_options(task), inputs=inputs, schedule=schedule).id
 
 
-def _gathered(client: Client, run_id: str) -> float:
-    """Not when its run began: what was logged while its inputs were read would be seen by neither night."""
-    first = next(iter(client.events(run_id, follow=False)))
-    return first.settings.schedule.gathered if first.type == "asked" and first.settings.schedule else first.at
-
-
-def _supersede(client: Client, run: Run) -> None:
-    """Only the latest waits in the inbox. The changes of the others stay staged."""
-    for older in client.runs("waiting", task=run.scheduled):
-        if older.id != run.id:
+def _supersede(home: Home, client: Client, run: Run) -> None:
+    """The changes of a run that is superseded stay staged."""
+    for older in client.runs("waiting", 1000, task=run.scheduled):
+        if attempt.supersedes(home, run, client.get(older.id)):
             with suppress(ConflictError):
                 client.cancel(older.id, f"superseded by run {run.id}")
 
 
-def _record(home: Home, failure: TaskResult) -> None:
-    try:
-        note_failure(home, failure)
-    except (ApplianceError, OSError) as error:
-        note(f"The failure could not be recorded: {error}", "red")
+def _record(home: Home, config: Config, ended: WithoutRun) -> JsonObject:
+    if problem := ended.record(home, config):
+        note(problem, "red")
+    elif not local_url(home):  # The failure may be that no daemon will start.
+        with suppress(OSError):
+            asyncio.run(Outbox(home).send_due(config, None))
+    return ended.as_told()

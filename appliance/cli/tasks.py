@@ -1,5 +1,6 @@
 """`appliance tasks`."""
 
+import time
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,9 +12,10 @@ from appliance.core.config.home import Home
 from appliance.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from appliance.core.tasks import TaskStatus
+    from appliance.core.tasks import TaskDetail
+    from appliance.core.value import JsonObject
 
-app = typer.Typer(help="Work that systemd starts on a schedule.", no_args_is_help=True)
+app = typer.Typer(help="Work that starts by itself, on a schedule or when files arrive.", no_args_is_help=True)
 
 _EXIT_CODES = {"failed": 1, "waiting": 3, "cancelled": 130}
 
@@ -21,8 +23,15 @@ _EXIT_CODES = {"failed": 1, "waiting": 3, "cancelled": 130}
 @app.command()
 def add(
     name: str,
-    on_calendar: Annotated[str, typer.Option("--on-calendar", "--at", help="When: `daily`, `03:30`, `Mon 06:00`.")],
     text: Annotated[str | None, typer.Argument(metavar="PROMPT", help="What to do.")] = None,
+    on_calendar: Annotated[
+        str | None, typer.Option("--on-calendar", "--at", help="When: `daily`, `03:30`, `Mon 06:00`.")
+    ] = None,
+    on_change: Annotated[
+        list[str] | None, typer.Option(help="Or when files arrive that match this, as in `inbox/*.pdf`. Repeatable.")
+    ] = None,
+    reminder: Annotated[bool, typer.Option("--reminder", help="Only send the prompt, as a message.")] = False,
+    push_answer: Annotated[bool, typer.Option("--push-answer", help="Put the answer into its push.")] = False,
     prompt: Annotated[str | None, typer.Option(help="The same, as an option.")] = None,
     workspace: options.Workspace = None,
     agent: options.Agent = None,
@@ -42,10 +51,12 @@ def add(
     """Write a task's file, and show its next three times."""
     from appliance.cli.connect import box_home
     from appliance.runs.workflows import load_workflow
-    from appliance.schedule.calendar import coming
+    from appliance.schedule.calendar import coming, in_words, made_up_times
     from appliance.schedule.task_file import write_task
 
-    home, calendar = box_home(), coming(on_calendar, 3)
+    if on_calendar is None and not on_change:
+        raise UsageError("say when it runs, with --at or --on-change")
+    home, calendar = box_home(), None if on_calendar is None else coming(on_calendar, 3)
     if not (prompt := prompt or text):
         raise UsageError("say what the task is to do")
     if workflow:
@@ -66,15 +77,24 @@ def add(
         on_failure=on_failure,
         max_steps=max_steps,
         max_seconds=max_seconds,
+        on_change=on_change,
+        reminder=reminder or None,
+        push_answer=push_answer or None,
+        timer="daemon" if reminder else None,
         inputs=dict(given.split("=", 1) for given in inputs or ()) or None,
     )
-    file = write_task(home, name, {"prompt": prompt, "on_calendar": on_calendar} | fields)
+    file = write_task(home, name, {"prompt": prompt} | ({"on_calendar": on_calendar} if calendar else {}) | fields)
     if as_json:
-        emit({"name": name, "file": str(file), "next": calendar.times})
-    else:
+        emit({"name": name, "file": str(file), "next": calendar.times if calendar else []})
+    elif calendar:
         say("\n".join(map(when, calendar.times)))
-    unchecked = "" if check else " It has no check, so its runs will show as unchecked."
-    note(f"Wrote {file}.{unchecked} Try it with `appliance tasks run {name}`, then `appliance tasks install`.")
+    for late in made_up_times(calendar.normal, time.time())[:1] if calendar else ():
+        note(
+            f"Its time does not exist on the night that the clocks go forward. The daemon runs it on {in_words(late)}."
+        )
+    unchecked = "" if check or reminder else " It has no check, so its runs will show as unchecked."
+    then = ", then `appliance tasks install`." if calendar and not reminder else ". The daemon starts it from now on."
+    note(f"Wrote {file}.{unchecked} Try it with `appliance tasks run {name}`{then}")
 
 
 @app.command("list")
@@ -93,38 +113,59 @@ def list_tasks(as_json: JsonFlag = False) -> None:
     return None
 
 
-def _remarks(task: "TaskStatus") -> list[str]:
+def _remarks(task: "TaskDetail") -> list[str]:
     remarks = []
     if task.problem:
         remarks.append(task.problem)
     if task.missed:
         remarks.append(f"MISSED: it should have run at {when(task.missed)}")
     if not task.installed and not task.problem:
-        remarks.append("its timer is missing or out of date: run `appliance tasks install`")
+        if task.on_calendar and task.timer == "systemd":
+            remarks.append("its timer is missing or out of date: run `appliance tasks install`")
+        else:
+            remarks.append("it needs a daemon that stays up: run `appliance service install`")
+    if task.undelivered:
+        remarks.append(task.undelivered)
     if task.last and task.last.outcome in ("failed", "waiting") and task.last.reason:
         remarks.append(task.last.reason)
     return remarks
 
 
-def _row(task: "TaskStatus") -> list[object]:
+def _row(task: "TaskDetail") -> list[object]:
     last = task.last
     result = ": ".join(filter(None, (last.outcome, last.verdict))) if last else "never run"
+    causes = [task.next and when(task.next), task.on_change and f"on {', '.join(task.on_change)}"]
     return [
         task.name,
         last and when(last.started),
         result,
         last and last.run,
         task.failures,
-        task.next and when(task.next),
+        "paused" if task.paused else "; ".join(map(str, filter(None, causes))),
     ]
 
 
 @app.command()
-def run(name: str, as_json: JsonFlag = False) -> None:
+def run(
+    name: str,
+    force: Annotated[bool, typer.Option("--force", help="Even if it is paused.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
     """Run a task now, as its timer does. The exit code comes from its check."""
-    from appliance.cli.task_running import run_task
+    if _is_elsewhere(name):
+        result = _run_elsewhere(name)
+    else:
+        from appliance.cli.task_running import run_task
+        from appliance.schedule.state import Pause
+        from appliance.schedule.task_file import find_task
 
-    if (result := run_task(Home.find(), name)) is None:
+        find_task(home := Home.find(), name)
+        if Pause.read(home, name).paused and not force:
+            if as_json:
+                emit({"task": name, "outcome": "skipped", "status": "done", "reason": "it is paused"})
+            return note(f"Task {name} is paused. Use --force, or `appliance tasks resume {name}`.")
+        result = run_task(home, name)
+    if result is None:
         if as_json:
             emit({"task": name, "outcome": "running", "status": "running"})
         return note(f"Task {name} is running already, and is not started again.")
@@ -135,6 +176,49 @@ def run(name: str, as_json: JsonFlag = False) -> None:
     facts = [result["outcome"], result["verdict"], result["reason"], result["run"] and f"run {result['run']}"]
     note(one_line(f"Task {name}: {'; '.join(filter(None, facts))}", 1000))
     raise typer.Exit(_EXIT_CODES.get(result["outcome"], 0))
+
+
+def _is_elsewhere(name: str) -> bool:
+    """On the box that this machine is logged in to. A timer's own task is always meant, whatever the login."""
+    from appliance.cli.connect import on_box
+
+    return not on_box() and all(file.stem != name for file in Home.find().tasks.glob("*"))
+
+
+def _run_elsewhere(name: str) -> "JsonObject | None":
+    from appliance.cli.connect import connected
+    from appliance.core.errors import ConflictError
+    from appliance.core.tasks import TaskResult
+
+    with connected() as client:
+        try:
+            result = client.run_task(name)
+        except ConflictError:
+            return None
+        if result.run is None:
+            return result.model_dump()
+        ended = client.wait(result.run)
+    return TaskResult.of(ended).model_dump() | {"status": ended.status, "answer": ended.answer}
+
+
+@app.command()
+def pause(name: str) -> None:
+    """Keep a task from starting by itself. A run that is working goes on."""
+    from appliance.cli.connect import connected
+
+    with connected() as client:
+        client.pause_task(name)
+    note(f"Task {name} is paused.")
+
+
+@app.command()
+def resume(name: str) -> None:
+    """End a pause. Files that arrived during it are caught up, and times that passed are not."""
+    from appliance.cli.connect import connected
+
+    with connected() as client:
+        client.resume_task(name)
+    note(f"Task {name} is no longer paused.")
 
 
 @app.command()
@@ -150,9 +234,13 @@ def install(user: User = None, folder: Folder = None, as_json: JsonFlag = False)
         raise UsageError(f"there is no {target.home.config_file}; set APPLIANCE_HOME, or run `appliance init`")
     place, names = folder or systemd.unit_folder(target), task_files(target.home)
     wanted, problems = dict[str, str](), []
-    for name in names:
+    for name in list(names):
         try:
-            wanted |= units.task_units(target, name, coming(load_task(target.home, name)[0].on_calendar).normal)
+            task = load_task(target.home, name)[0]
+            if task.on_calendar and task.timer == "systemd":
+                wanted |= units.task_units(target, name, coming(task.on_calendar).normal)
+            else:
+                del names[name]
         except UsageError as error:
             problems.append(f"task {name} is left as it was: {error}")
     changed, stale = systemd.write_units(place, wanted), systemd.stale_units(place, names)
@@ -174,7 +262,14 @@ def install(user: User = None, folder: Folder = None, as_json: JsonFlag = False)
 @app.command()
 def remove(name: str, user: User = None) -> None:
     """Delete a task's file and its timer. Its runs stay."""
-    from appliance.schedule import systemd
+    if user is None and _is_elsewhere(name):
+        from appliance.cli.connect import connected
+
+        with connected() as client:
+            left = client.remove_task(name)
+        note(f"Removed the task {name}. {left or ''}".strip())
+        return
+    from appliance.schedule import state, systemd
     from appliance.schedule.task_file import find_task
     from appliance.schedule.units import TASK_PREFIX
 
@@ -183,6 +278,7 @@ def remove(name: str, user: User = None) -> None:
     every = systemd.stale_units(systemd.unit_folder(target), ())
     drop_units(target, [unit for unit in every if unit.stem == TASK_PREFIX + name], tell=True)
     file.unlink()
+    state.forget(target.home, name)
     note(f"Removed {file}.")
     if timer := systemd.installed_timer(name):
         note(f"{timer} is left, and will fail; `tasks install` with its `--system` option removes it.", "yellow")

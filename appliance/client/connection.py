@@ -26,8 +26,9 @@ from appliance.core.knowledge import (
     QueryResult,
     SearchRequest,
 )
+from appliance.core.notifications import Notification
 from appliance.core.run import Run, RunRequest, RunSummary
-from appliance.core.tasks import TaskStatus
+from appliance.core.tasks import Proposal, TaskDetail, TaskResult
 
 
 class Client:
@@ -209,8 +210,39 @@ class Client:
     def skills(self) -> dict[str, Any]:
         return dict(self._call("GET", "/v1/skills").json())
 
-    def tasks(self) -> list[TaskStatus]:
-        return [TaskStatus.model_validate(row) for row in self._call("GET", "/v1/tasks").json()["tasks"]]
+    def tasks(self) -> list[TaskDetail]:
+        found = self._call("GET", "/v1/tasks", params={"detail": True}).json()["tasks"]
+        return [TaskDetail.model_validate(row) for row in found]
+
+    def proposals(self, run_id: str) -> list[Proposal]:
+        """The tasks that applying the run would install."""
+        return [
+            Proposal.model_validate(row) for row in self._call("GET", _path(run_id, "proposals")).json()["proposals"]
+        ]
+
+    def run_task(self, name: str) -> TaskResult:
+        """Returns once the task's run has begun, or it has ended without one."""
+        return TaskResult.model_validate(self._call("POST", _task_path(name, "run")).json())
+
+    def pause_task(self, name: str) -> TaskDetail:
+        return TaskDetail.model_validate(self._call("POST", _task_path(name, "pause")).json())
+
+    def resume_task(self, name: str) -> TaskDetail:
+        return TaskDetail.model_validate(self._call("POST", _task_path(name, "resume")).json())
+
+    def remove_task(self, name: str) -> str | None:
+        """Its runs stay. Returns a note on what else is left, if anything is."""
+        left: str | None = self._call("DELETE", _task_path(name)).json()["note"]
+        return left
+
+    def notifications(self, limit: int = 50) -> list[Notification]:
+        """The newest first, each with how its sending has gone."""
+        found = self._call("GET", "/v1/notifications", params={"limit": limit}).json()["notifications"]
+        return [Notification.model_validate(row) for row in found]
+
+    def test_notifications(self) -> Notification:
+        """Push a message to the caller's own URLs, and return once each has been tried."""
+        return Notification.model_validate(self._call("POST", "/v1/notifications/test").json())
 
     def judge(
         self,
@@ -238,6 +270,10 @@ class Client:
 
     def _act(self, run_id: str, action: str, **body: object) -> Run:
         return Run.model_validate(self._call("POST", _path(run_id, action), json=body).json())
+
+
+def _task_path(name: str, *rest: str) -> str:
+    return "/".join(("/v1/tasks", quote(name, safe="", errors="replace") or "-", *rest))
 
 
 def _path(run_id: str, *rest: str) -> str:

@@ -8,9 +8,16 @@ from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 from appliance.core.run import Line, Lines, Options, Prose, RunSummary
 from appliance.core.value import Value
 
-Outcome = Literal["passed", "unchecked", "failed", "waiting", "running", "cancelled"]
+Outcome = Literal["passed", "unchecked", "failed", "waiting", "running", "cancelled", "skipped", "reminded"]
 
-_NOT_INPUTS = ("check", "on_failure", "on_result", "notify", "outputs", "protect", "writable", "mode", "workspace")
+PREVIOUS_FILE = "previous.json"
+CHANGED_FILE = "changed.json"
+"""Beside a run's inputs: the result before it, and the files whose arrival started it."""
+
+_NOT_INPUTS = (
+    *("check", "on_failure", "on_result", "notify", "outputs", "protect", "writable", "mode", "workspace"),
+    *("on_change", "on_calendar", "use_inputs", "push_answer"),
+)
 
 
 def _as_line(command: Any) -> Any:
@@ -50,13 +57,30 @@ class Input(Value):
     seconds: float = Field(300, gt=0, le=86_400, description="How long it may take.")
     ok_codes: tuple[int, ...] = Field((0,), description="The exit codes that are no failure.")
     group: bool = Field(False, description="Keep one of the lines that differ only in their numbers, with a count.")
+    skip_if_empty: bool = Field(False, description="If it prints nothing, there is nothing to do, and no run.")
+    skip_codes: tuple[int, ...] = Field((), description="The exit codes that say the same.")
+
+
+class NamedInput(Input):
+    about: str = Field("", max_length=500, description="What it prints. The model is told this, and not the command.")
+    people: Words = Field((), description="Those, beside the owner, whose tasks may use it.")
 
 
 class Task(Options):
     version: int = Field(1, ge=1, le=1)
     description: str = ""
     prompt: Prose = Field(min_length=1, description="What to do.")
-    on_calendar: Line = Field(description="When, as systemd spells it: `daily`, `Mon 06:00`, `*-*-01 03:30`.")
+    on_calendar: Line | None = Field(
+        None, description="When, as systemd spells it: `daily`, `Mon 06:00`, `*-*-01 03:30`."
+    )
+    timer: Literal["systemd", "daemon"] = Field(
+        "systemd", description="Who keeps `on_calendar`. The daemon needs no `tasks install`."
+    )
+    on_change: Words = Field((), description="Patterns in the workspace. It runs when such files arrive or change.")
+    settle_seconds: float = Field(5, gt=0, le=3600, description="How long those files must have stayed the same.")
+    reminder: bool = Field(False, description="The prompt is sent as a message, and no model is asked.")
+    person: Line | None = Field(None, description="Whose task it is. It has their rights, and they get its messages.")
+    proposed_by: Line | None = Field(None, description="The run that proposed it.")
     workspace: Line | None = Field(
         None, description="A name from config.toml, or a full path. By default an empty one."
     )
@@ -65,21 +89,41 @@ class Task(Options):
     inputs: Annotated[dict[InputName, Input], BeforeValidator(_as_inputs)] = Field(
         default_factory=dict, max_length=100, description="Commands by name. Each output is `/run/inputs/NAME.txt`."
     )
+    use_inputs: Words = Field((), description="Further inputs, by their names under `[tasks.inputs]` in config.toml.")
     outputs: Words | None = Field(None, description="Paths that are applied on success. Any other change waits.")
     report: Line | None = Field(None, description="The answer is saved as this file, which counts as an output.")
     verdicts: Words = Field((), description="The answer must be one of these, with a summary.")
     on_failure: HostCommand | None = Field(None, description="Run on the host, with the result as JSON on its input.")
     on_result: HostCommand | None = Field(None, description="The same, for a run that is finished or waits.")
-    notify: Words | None = Field(None, description="Only these verdicts or outcomes go to `on_result`, and `waiting`.")
+    notify: Words | None = Field(
+        None, description="Only these verdicts or outcomes go to `on_result` and are pushed, and `waiting`."
+    )
+    push_answer: bool = Field(False, description="A push holds the answer, which may quote the task's files.")
+
+    @model_validator(mode="after")
+    def _has_a_cause(self) -> Self:
+        if self.on_calendar is None and not self.on_change:
+            raise ValueError("say when it runs, with `on_calendar` or `on_change`")
+        if self.on_change and self.workspace is None:
+            raise ValueError("`on_change` watches the task's `workspace`, so name one")
+        for pattern in self.on_change:
+            if pattern.startswith(("/", "~/")) or ".." in pattern.split("/"):
+                raise ValueError(
+                    f"`on_change` has {pattern[:100]!r}; write a path within the workspace, as in in/*.pdf"
+                )
+        if self.on_change and CHANGED_FILE in (*self.inputs, *self.use_inputs):
+            raise ValueError(f"the input {CHANGED_FILE} is taken by `on_change`")
+        return self
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.verdicts and self.answer_schema is not None:
             raise ValueError("give either `verdicts` or `schema`")
-        known = {*self.verdicts, "passed", "unchecked", "waiting", "failed", "cancelled"}
+        known = {*self.verdicts, "passed", "unchecked", "waiting", "failed", "cancelled", "reminded"}
         if self.answer_schema is None and (stray := {*(self.notify or ())} - known):
             raise ValueError(f"`notify` has {min(stray)!r}; choose from {', '.join(sorted(known))}")
-        if len({name.removesuffix(".txt") for name in self.inputs} | {"previous.json"}) <= len(self.inputs):
+        names = [*self.inputs, *self.use_inputs]
+        if len({name.removesuffix(".txt") for name in names} | {PREVIOUS_FILE}) <= len(names):
             raise ValueError("two inputs would be the same file; previous.json is taken")
         return self
 
@@ -89,7 +133,7 @@ class TaskResult(Value):
     outcome: Outcome
     started: float
     run: str | None = None
-    """None if it failed before a run began."""
+    """None if it needed no run, or failed before one began."""
     reason: str | None = None
     verdict: str | None = None
 
@@ -112,3 +156,35 @@ class TaskStatus(Value):
     missed: float | None = None
     """A time at which it should have run, and did not."""
     problem: str | None = None
+
+
+class TaskDetail(TaskStatus):
+    prompt: str | None = None
+    workspace: str | None = None
+    mode: str | None = None
+    on_change: tuple[str, ...] = ()
+    timer: str = "systemd"
+    reminder: bool = False
+    paused: bool = False
+    person: str | None = None
+    undelivered: str | None = None
+    """Why a message about it has not been pushed."""
+
+    def as_released(self) -> TaskStatus:
+        """Released clients refuse a field or an outcome that they do not know."""
+        last = self.last
+        if last and last.outcome in ("skipped", "reminded"):
+            last = last.model_copy(update={"outcome": "unchecked"})
+        return TaskStatus(**{name: getattr(self, name) for name in TaskStatus.model_fields} | {"last": last})
+
+
+class Proposal(Value):
+    """A task that a run has staged."""
+
+    name: str
+    path: str
+    """As it is named among the run's changes."""
+    prompt: str
+    terms: tuple[str, ...]
+    """In plain words: its next three times, its folder, its mode, and what it reads and sends."""
+    next: tuple[float, ...]

@@ -43,6 +43,8 @@ from appliance.runs.workflows import WorkflowRun
 
 _WINDOW_FOR_EXAMPLES = 8192
 """In a smaller one, the worked examples would leave too little room for the work."""
+_WINDOW_FOR_PROPOSALS = 5000
+"""Likewise for the description of `propose_task`."""
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,7 @@ class Services:
         aids = profile.aids and not guide and not settings.ask
 
         truncator = Truncator(model, stage, info.context)
-        children, gate, hooks = await self._equip(journal, stage, think, truncator, aids, info.vision)
+        children, gate, hooks = await self._equip(journal, stage, think, truncator, aids, info.vision, info.context)
         owners = (
             instructions.from_home(self.home.folder_of(settings.person)),
             settings.instructions,
@@ -180,6 +182,7 @@ class Services:
         truncator: Truncator,
         aids: bool = False,
         vision: bool = False,
+        window: int | None = None,
     ) -> tuple[ChildRuns, Gate, Hooks]:
         state, further = journal.state, dict[str, Tool]()
         settings, tools = state.asked.settings, dict[str, Tool]()
@@ -194,6 +197,8 @@ class Services:
         tools |= self.toolset.tools(state.id, settings, state.retrieved, further)
         if not aids and settings.tools is None:
             tools.pop("todo", None)
+        if window and window < _WINDOW_FOR_PROPOSALS and settings.tools is None:
+            tools.pop("propose_task", None)
         hooks = Hooks(self.config.hooks, self.home.config, journal)
         # `plan` asks about no command, so a reader must not be a way round a `manual` run above it.
         manual = not settings.call and any(each.state.asked.settings.mode == "manual" for each in journal.lineage)

@@ -79,6 +79,10 @@ class Toolset:
             "recall": settings.memory,
             # A run that may change only some paths may not change the memory either.
             "remember": settings.memory and settings.writable is None,
+            # Only where a person has asked, and where a task can be given just the run's rights.
+            "propose_task": not (
+                settings.schedule or settings.lineage or settings.outputs or settings.services is not None
+            ),
         }
         wanted = ("*",) if settings.tools is None else settings.tools
         named = {server_of(pattern) for pattern in wanted}

@@ -196,7 +196,10 @@ class LiveStage:
         links: dict[str, str] = {}
         with suppress(ApplianceError):  # Nothing can be applied to a workspace that cannot be looked at.
             links = self.views.surroundings.watched_links()
-        return review.holds(self.ledger, edits, self.views.surroundings.rules, links, self._undo_mb)
+        reasons = review.holds(self.ledger, edits, self.views.surroundings.rules, links, self._undo_mb)
+        if tasks := [Path(path).stem for path in sorted(outside(edits)) if external_files.is_task(path)]:
+            reasons.append(f"a task would start by itself later: {listed(tasks)}")
+        return reasons
 
     def _refuse_forbidden(self, edits: Edits) -> None:
         """Each command's changes were checked already, but the rules and the workspace may have changed since."""

@@ -19,7 +19,17 @@ _MONTHS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
 _VARYING = re.compile(rf"^(?:{_MONTHS}) +\d+|\b(?:0x[\da-f]+|(?=[a-f]*\d)[\da-f]{{8,}})\b|(?<![a-z\d])\d+".encode())
 
 
-def gather(inputs: Mapping[str, Input], since: float, cwd: Path, folder: Path) -> None:
+class InputError(ApplianceError):
+    def __init__(self, name: str, cause: ApplianceError) -> None:
+        super().__init__(f"the input {name} failed: {cause}")
+        self.name = name
+
+
+class NothingToDo(Exception):
+    """An input has said so."""
+
+
+async def gather(inputs: Mapping[str, Input], since: float, cwd: Path, folder: Path) -> None:
     """A command that fails must stop the task, since no output would be read as no trouble."""
     environment = {
         "APPLIANCE_SINCE": f"{datetime.fromtimestamp(since):%F %T}",
@@ -29,13 +39,21 @@ def gather(inputs: Mapping[str, Input], since: float, cwd: Path, folder: Path) -
     for name, each in inputs.items():
         with open(file := folder / (name if "." in name else f"{name}.txt"), "w+b") as output:
             try:
-                _run(each.command, cwd, environment, b"", output, each.seconds, each.ok_codes)
+                ok_codes = (*each.ok_codes, *each.skip_codes)
+                exit_code = await _run(each.command, cwd, environment, b"", output, each.seconds, ok_codes)
             except ApplianceError as error:
-                raise ApplianceError(f"the input {name} failed: {error}") from None
+                raise InputError(name, error) from None
+            if exit_code in each.skip_codes or (each.skip_if_empty and await asyncio.to_thread(_is_blank, output)):
+                raise NothingToDo(f"the input {name} found nothing to do")
             output.seek(0)
-            lines = grouped(output) if each.group else None
+            lines = await asyncio.to_thread(grouped, output) if each.group else None
         if lines is not None:
             file.write_bytes(lines)
+
+
+def _is_blank(output: IO[bytes]) -> bool:
+    output.seek(0)
+    return not any(map(bytes.strip, output))
 
 
 def grouped(lines: Iterable[bytes]) -> bytes:
@@ -48,10 +66,10 @@ def grouped(lines: Iterable[bytes]) -> bytes:
 
 
 def send(command: str, message: bytes, cwd: Path) -> None:
-    _run(command, cwd, {}, message, None, _MESSAGE_SECONDS, (0,))
+    asyncio.run(_run(command, cwd, {}, message, None, _MESSAGE_SECONDS, (0,)))
 
 
-def _run(
+async def _run(
     command: str,
     cwd: Path,
     environment: Mapping[str, str],
@@ -59,15 +77,14 @@ def _run(
     stdout: IO[bytes] | None,
     seconds: float,
     ok_codes: Iterable[int],
-) -> None:
+) -> int:
     # So that `journalctl | tail` and `journalctl; df` fail if journalctl does.
     argv = ["bash", "-e", "-o", "pipefail", "-c", "--", command]
-    finished = asyncio.run(
-        run_on_host(
-            argv, cwd=cwd, environment=environment, stdin=stdin, seconds=seconds, stdout=stdout, most_mb=MOST_INPUT_MB
-        )
+    finished = await run_on_host(
+        argv, cwd=cwd, environment=environment, stdin=stdin, seconds=seconds, stdout=stdout, most_mb=MOST_INPUT_MB
     )
     if finished.exit_code not in ok_codes:
         cause = f"it exited with {finished.exit_code}"
         said = " ".join(finished.stderr_tail.split())
         raise ApplianceError(f"{cause}: {said}" if said else cause)
+    return finished.exit_code

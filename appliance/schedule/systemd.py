@@ -70,6 +70,17 @@ def installed_timer(name: str) -> Path | None:
     return next(filter(os.path.isfile, files), None)
 
 
+def remove_user_timer(home: Home, name: str) -> None:
+    """For the daemon, which has no right to remove a system unit, nor one that serves another home."""
+    target = find_target(None)
+    own = [unit for unit in stale_units(user_folder(), ()) if unit.stem == TASK_PREFIX + name]
+    if own and target.home.config.resolve() == home.config:
+        systemctl(target, "disable", "--now", f"{TASK_PREFIX}{name}.timer")
+        for unit in own:
+            unit.unlink()
+        systemctl(target, "daemon-reload")
+
+
 def systemctl(target: Target, *arguments: str) -> None:
     _run("systemctl", *([] if target.user else ["--user"]), "--no-ask-password", *arguments)
 

@@ -65,7 +65,15 @@ RULES = {
     "POST /v1/runs/{run_id}/errand/contents": _everyone("fetching the files of that apply", "run"),
     "POST /v1/runs/{run_id}/errand": _everyone("reporting that apply or undo", "run"),
     # Tasks
-    "GET /v1/tasks": _owner("listing the tasks", "approve", "admin"),
+    "GET /v1/tasks": _everyone("listing the tasks", "approve", "admin"),
+    "GET /v1/tasks/{name}": _everyone("reading a task", "approve", "admin"),
+    "POST /v1/tasks/{name}/run": _everyone("running a task now", "approve"),
+    "POST /v1/tasks/{name}/pause": _everyone("pausing a task", "approve"),
+    "POST /v1/tasks/{name}/resume": _everyone("ending a task's pause", "approve"),
+    "DELETE /v1/tasks/{name}": _everyone("removing a task", "approve"),
+    "GET /v1/runs/{run_id}/proposals": _everyone("reading the tasks that a run proposes", "run", "approve"),
+    "GET /v1/notifications": _everyone("listing notifications", "approve", "admin"),
+    "POST /v1/notifications/test": _everyone("pushing a test message", "approve", "admin"),
     # Documents, memory and skills
     "POST /v1/search": _everyone("searching documents or past runs", "run"),
     "GET /v1/documents/{collection}": _everyone("reading a document's text", "run"),

@@ -23,10 +23,12 @@ from appliance.server.mirrors import mirror_routes
 from appliance.server.people import people_routes
 from appliance.server.runs import run_routes
 from appliance.server.streams import while_connected
+from appliance.server.tasks import task_routes
 from appliance.server.uploads import upload_routes
 from appliance.server.wire.routes import compatible_routes
 from appliance.store.keys import Keys
 from appliance.store.writer import Writer
+from appliance.unattended.scheduler import Scheduler
 
 
 class _Api(FastAPI):
@@ -45,6 +47,7 @@ def build_api(
     memory: HouseholdMemory,
     listeners: Listeners,
     mcp: McpMount,
+    scheduler: Scheduler,
 ) -> FastAPI:
     home, config = runs.services.home, runs.services.config.server
     # FastAPI's documentation pages load their scripts from the internet.
@@ -57,6 +60,7 @@ def build_api(
         *compatible_routes(models, runs, library.embedder),
         run_routes(runs),
         mirror_routes(runs),
+        task_routes(runs, scheduler),
         upload_routes(home, config.upload_mb),
         knowledge_routes(home, library, runs.log),
         memory_routes(home, memory),

@@ -1,4 +1,4 @@
-"""How the box is doing: `/healthz`, `/v1/status`, `/v1/tasks` and `/metrics`."""
+"""How the box is doing: `/healthz`, `/v1/status` and `/metrics`."""
 
 import asyncio
 import shutil
@@ -15,19 +15,16 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from appliance.agent.subagents.definitions import agent_files
 from appliance.core.rights import Grant
-from appliance.core.tasks import TaskStatus
 from appliance.core.value import JsonObject
 from appliance.inference.models import ModelSet
 from appliance.runs.service import Runs
 from appliance.runs.workflows import workflow_files
-from appliance.schedule.status import task_statuses
-from appliance.schedule.task_file import task_files
+from appliance.schedule.push.outbox import Outbox
 from appliance.server.guard import caller, rights_of
 from appliance.server.listeners import Listeners
 from appliance.server.runs import may_see
 
 VERSION = version("agent-appliance")
-_RECENT_RUNS = 100
 
 
 class Timed:
@@ -106,6 +103,7 @@ def health_routes(models: ModelSet, runs: Runs, listeners: Listeners, registry: 
         if problem and "admin" not in key.scopes:
             problem = "its last edit is not in force; `appliance status` on the box says why"
         rights = rights_of(request)
+        undelivered = await asyncio.to_thread(Outbox(home).undelivered, rights.person)
         choices: dict[Grant, Iterable[str]] = {
             "workspaces": runs.services.config.workspaces,
             "agents": agent_files(home.agents),
@@ -119,6 +117,7 @@ def health_routes(models: ModelSet, runs: Runs, listeners: Listeners, registry: 
             "default_model": models.default,
             "models": [model.model_dump() for model in models.statuses()],
             "runs": _run_counts(runs, request),
+            "undelivered": list(dict.fromkeys(message.trouble for message in undelivered)),
             "listening": [row.model_dump() for row in listeners.report() if key.person is None],
             "disk": {"free": disk.free, "total": disk.total},
             "memory": {"free": memory.available, "total": memory.total},
@@ -129,10 +128,5 @@ def health_routes(models: ModelSet, runs: Runs, listeners: Listeners, registry: 
         """Free the memory of every embedded model, once its running requests end. The next request loads it again."""
         await models.unload()
         return {"status": "ok"}
-
-    @router.get("/v1/tasks")
-    async def tasks() -> dict[str, list[TaskStatus]]:
-        history = {name: runs.log.of_task(name, _RECENT_RUNS) for name in task_files(home)}
-        return {"tasks": await asyncio.to_thread(task_statuses, home, history)}
 
     return router

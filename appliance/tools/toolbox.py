@@ -23,7 +23,7 @@ _REPLACEABLE = ("move", "todo", "read_doc", "query_docs", "http_request", "propo
 
 def tool_names(tools: Mapping[str, Tool]) -> list[str]:
     """With those that are made for each run."""
-    return [*tools, *DOCUMENT_TOOLS, *knowledge.NAMES, "delegate", "http_request"]
+    return [*tools, *DOCUMENT_TOOLS, *knowledge.NAMES, "delegate", "http_request", "propose_task"]
 
 
 def toolbox(declarations: Path, rights: Rights = OWNERS) -> dict[str, Tool]:

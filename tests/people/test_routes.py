@@ -45,6 +45,7 @@ def bodies(runs):
         "/v1/responses": [{"model": model, "input": QUESTION} for model in MODELS],
         "/v1/embeddings": [{"input": QUESTION}],
         "/v1/rerank": [{"query": QUESTION, "documents": ["A"]}],
+        "/v1/notifications/test": [{}],
         "/v1/judge": [{"question": QUESTION}],
         "/api/show": [{"model": model} for model in MODELS],
         "/api/chat": CHATS,

@@ -42,6 +42,12 @@ def test_under_a_real_systemd(tmp_path):
     in_namespaces("tests.schedule.systemd_scenario", tmp_path)
 
 
+@pytest.mark.slow
+def test_the_system_unit_reports_ready_to_a_real_system_manager(tmp_path):
+    assert os.geteuid() == 0, "only root can give a container a range of users"
+    in_namespaces("tests.schedule.system_manager_scenario", tmp_path)
+
+
 def test_add_shows_three_times_and_install_writes_units_with_no_prompt(box, tmp_path):
     assert (
         "not a schedule" in box.cli("tasks", "add", "a", "Look.", "--at", "25:61").stderr

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from appliance.core.config.notify import PushUrls
 from appliance.core.run import Lines
 from appliance.core.value import Value
 
@@ -30,4 +31,4 @@ class PersonConfig(Value):
     tools: Lines = Field((), description="The files in `tools/` that their runs get, beside the built-in tools.")
     services: Lines = Field((), description="The services that their runs may call.")
     mcp: Lines = Field((), description="The MCP servers whose tools their runs get.")
-    notify: Lines = Field((), description="Apprise URLs for this person's own notifications.")
+    notify: PushUrls = Field((), description="Apprise URLs for this person's own notifications.")

@@ -10,6 +10,7 @@ from appliance.core.config.knowledge import CollectionConfig, EmbeddingConfig, I
 from appliance.core.config.mcp_servers import McpServer, ServerName
 from appliance.core.config.models import EngineConfig, ModelConfig
 from appliance.core.config.network import split_listen
+from appliance.core.config.notify import NotifyConfig
 from appliance.core.config.paths import GivenPath
 from appliance.core.config.people import PersonConfig, PersonName
 from appliance.core.config.permission_rule import Rule
@@ -19,6 +20,7 @@ from appliance.core.config.secrets import SECRETS
 from appliance.core.config.services import ServiceConfig, ServiceName
 from appliance.core.judging import JudgeConfig
 from appliance.core.run import Limits
+from appliance.core.tasks import InputName, NamedInput
 from appliance.core.value import Value
 
 
@@ -93,6 +95,7 @@ class HooksConfig(Value):
 class TasksConfig(Value):
     on_failure: str | None = Field(None, description="For tasks that have no `on_failure` of their own.")
     on_result: str | None = Field(None, description="For tasks that have no `on_result` of their own.")
+    inputs: dict[InputName, NamedInput] = Field(default_factory=dict, max_length=100)
 
 
 class Config(Value):
@@ -105,6 +108,7 @@ class Config(Value):
     services: dict[ServiceName, ServiceConfig] = Field(default_factory=dict)
     people: dict[PersonName, PersonConfig] = Field(default_factory=dict)
     tasks: TasksConfig = TasksConfig()
+    notify: NotifyConfig = NotifyConfig()
     keep_days: float = Field(90, ge=0, description="An ended run is deleted after this long; 0 is never.")
     engine: EngineConfig = EngineConfig()
     sandbox: SandboxConfig = SandboxConfig()

@@ -1,4 +1,4 @@
-"""Files outside the workspace that belong to a run's transaction, such as the memory's facts.
+"""Files outside the workspace that belong to a run's transaction, which are the memory's facts and proposed tasks.
 
 They are edits like any other, under their absolute paths. No command sees or makes them.
 """
@@ -48,9 +48,14 @@ def contents(ledger: Ledger) -> dict[str, bytes]:
     return {path: ledger.blobs.read(edit.after.content) for path, edit in edits.items() if edit.after}
 
 
+def is_task(path: str) -> bool:
+    """The only other files are facts, which are Markdown."""
+    return path.lower().endswith(".toml")
+
+
 def as_comments(edits: Edits, read: Read) -> Iterator[bytes]:
     """They are shown in the run's patch, but `git apply` in the workspace must pass them over."""
     for path, edit in sorted(edits.items()):
-        yield comment(f"Remembered, in {quoted(path)}:")
+        yield comment(f"{'A task' if is_task(path) else 'Remembered'}, in {quoted(path)}:")
         old, new = (read(entry.content) if entry else b"" for entry in (edit.before, edit.after))
         yield from commented(hunk for hunk in text_hunks(old, new) if not hunk.startswith(b"@@"))

@@ -1,0 +1,128 @@
+import time
+
+import pytest
+
+from appliance.client import Client
+from appliance.core.errors import ConflictError, NotFoundError
+from appliance.core.tasks import TaskStatus
+from appliance.schedule import state
+from appliance.schedule.task_file import load_task, task_files
+from tests.box import until
+from tests.scripted import call, shell
+
+JOURNAL = '[tasks.inputs.journal]\ncommand = "echo disk failed"\nabout = "What failed"\n'
+
+
+def propose(name="morning", prompt="Say what failed.", on_calendar="07:00", **more):
+    return call("propose_task", name=name, prompt=prompt, on_calendar=on_calendar, **more)
+
+
+def test_a_proposal_waits_even_in_auto_mode_shows_its_terms_and_can_be_undone(box):
+    run = box.run(propose(), "Proposed.", workspace="files")
+    assert run.status == "waiting" and not task_files(box.home)
+    (proposal,) = box.client.proposals(run.id)
+    assert [time.strftime("%H:%M", time.localtime(each)) for each in proposal.next] == ["07:00"] * 3
+    diff = box.client.diff(run.id).decode()
+    assert diff.count(" at 07:00") >= 3
+    for words in ("Say what failed.", "Folder: files.", "Mode: auto, so its changes are applied without asking."):
+        assert words in diff
+    assert box.client.apply(run.id).status == "done"
+    (task,) = box.client.tasks()
+    assert (task.name, task.installed, task.next) == ("morning", True, proposal.next[0])
+    box.client.undo(run.id)
+    assert box.client.tasks() == []
+
+
+def test_a_yes_is_enough_for_it_to_run_with_an_input_that_the_owner_named(box):
+    box.configure(JOURNAL)
+    run = box.run(propose(on_calendar="in 1 s", inputs=["journal"]), "Proposed.", workspace="files")
+    assert "echo disk" not in str(box.model.requests) and "What failed" in str(box.model.requests[0]["tools"])
+    box.model.says(shell("cat /run/inputs/journal.txt"), "A disk failed.")
+    box.client.apply(run.id)
+    (message,) = until(box.client.notifications)
+    assert (message.title, message.body) == ("Task morning is done", "A disk failed.")
+    assert "disk failed" in box.model.results()[0]
+    assert "propose_task" not in str(box.model.requests[-1]["tools"])
+
+
+def test_it_has_the_rights_of_its_run_and_the_model_can_add_none(box):
+    limits = {"mode": "review", "writable": ["out/"], "protect": ["keep"], "memory": False, "max_steps": 9}
+    greedy = [propose(mode="auto"), propose(on_failure="touch x"), propose(inputs=["touch x"])]
+    prompt = 'x"\non_result = "touch x"\n[inputs]\na = "touch x'
+    run = box.run(*greedy, propose(name="../../x y", prompt=prompt), "Proposed.", **limits)
+    box.client.apply(run.id)
+    for name in task_files(box.home):
+        task = load_task(box.home, name)[0]
+        assert task.model_dump(mode="json", include=set(limits)) == limits
+        assert (task.inputs, task.use_inputs, task.on_failure, task.on_result) == ({}, (), None, None)
+    assert load_task(box.home, "x-y")[0].prompt == prompt
+
+
+def test_a_run_changes_its_own_proposal_and_never_another_task(box):
+    box.write({"morning.toml": (own := 'prompt = "Mine."\non_calendar = "daily"')}, box.home.tasks)
+    run = box.run(propose(), "Proposed.")
+    run = box.run(propose(on_calendar="08:00"), "Changed.", continues=run.id)
+    box.client.apply(run.id)
+    assert (box.home.tasks / "morning.toml").read_text() == own
+    assert {each.name: each.on_calendar for each in box.client.tasks()} == {
+        "morning": "daily",
+        "morning-2": "*-*-* 08:00:00",
+    }
+
+
+def test_a_wrong_time_is_explained_to_the_model(box):
+    run = box.run(*(propose(on_calendar=each) for each in ("soonish", "2001-01-01 09:00", "")), "I could not.")
+    unknown, past, missing = box.model.results()
+    assert "not a schedule" in unknown and "It is now" in past and "Say when" in missing
+    assert run.changes == ()
+
+
+def test_a_reminder_whose_time_came_while_the_box_was_off_is_sent_once_with_no_model(box):
+    text = 'prompt = "Call the vet."\nreminder = true\ntimer = "daemon"\non_calendar = "daily"'
+    box.write({"vet.toml": text}, box.home.tasks)
+    state.Timer(schedule="daily", served=time.time() - 3 * 86_400).write(box.home, "vet")
+    assert box.client
+    until(lambda: state.Timer.read(box.home, "vet").served > time.time() - 600)
+    assert [message.body for message in box.client.notifications()] == ["Call the vet."]
+    assert box.client.tasks()[0].last.outcome == "reminded" and box.model.requests == []
+    (released,) = box.http("GET", "/v1/tasks").json()["tasks"]
+    assert released.keys() == TaskStatus.model_fields.keys() and released["last"]["outcome"] == "unchecked"
+
+
+def test_a_task_is_paused_run_and_removed_with_the_approve_scope(box):
+    box.write({"t.toml": 'prompt = "Look."\non_calendar = "daily"\n[inputs]\nnow = "echo seen"'}, box.home.tasks)
+    runner = box.key("run")
+    for method, path in (("POST", "t/run"), ("POST", "t/pause"), ("DELETE", "t")):
+        assert box.http(method, f"/v1/tasks/{path}", runner).status_code == 403
+    with Client(box.client.url, box.key("approve")) as phone:
+        assert phone.pause_task("t").paused
+        assert "is paused" in box.cli("tasks", "run", "t").stderr and box.model.requests == []
+        box.model.says(shell("sleep 60"))
+        started = phone.run_task("t")
+        with pytest.raises(ConflictError, match="running already"):
+            phone.run_task("t")
+        phone.cancel(started.run)
+        assert phone.resume_task("t").next
+        phone.remove_task("t")
+        with pytest.raises(NotFoundError):
+            phone.run_task("t")
+    assert not task_files(box.home) and "echo seen" in next((box.home.task_state / "removed").iterdir()).read_text()
+
+
+def test_a_persons_task_is_theirs_alone_and_gets_none_of_the_owners_inputs(box):
+    box.configure(f'{JOURNAL}[people.guest]\n[tasks]\non_result = "cat > told"')
+    box.write({"surprise.toml": 'prompt = "Buy it."\nreminder = true\non_calendar = "daily"'}, box.home.tasks)
+    box.client.run_task("surprise")
+    until((told := box.home.config / "told").exists)
+    with Client(box.client.url, box.key("run", "approve", person="guest")) as guest:
+        box.model.says(propose(inputs=["journal"]), propose(), "Proposed.", "Nothing failed.")
+        guest.apply(guest.wait(guest.start("Every morning.").id).id)
+        assert "What failed" not in str(box.model.requests) and box.model.results()[0].startswith("Error")
+        assert [task.name for task in guest.tasks()] == ["morning"]
+        for act in (guest.run_task, guest.pause_task, guest.remove_task):
+            with pytest.raises(NotFoundError):
+                act("surprise")
+        assert guest.wait(guest.run_task("morning").run).person == "guest"
+        assert {message.person for message in until(guest.notifications)} == {"guest"}
+    box.stop()
+    assert "Nothing failed." not in told.read_text()
