@@ -52,6 +52,10 @@ class Command:
     """To change a file that the owner has changed since this time is a conflict. None is the command's own start."""
     attached: bool = False
     """It gets this process's own input and output. `stdout` then holds its standard error."""
+    asked_seconds: float | None = None
+    """The time that the model asks for. It is held to the owner's limit."""
+    keeps_tmp: bool = False
+    """From this command on, `/tmp` lasts for the run. A throwaway view never shares it."""
 
 
 class Change(Value):
@@ -67,12 +71,27 @@ class Outcome:
     exit_code: int
     stdout: bytes
     stderr: bytes = b""
-    limit: Literal["time", "output", "memory", "processes", "staged"] | None = None
+    limit: Literal["time", "output", "memory", "processes", "staged", "tmp"] | None = None
     """The limit at which the command was stopped."""
     refused: tuple[str, ...] = ()
     """A sentence for each change that was taken back out of the stage, naming the path and the reason."""
     changed: tuple[Change, ...] = ()
     """What this one command changed, compared with the files as it found them."""
+    seconds: float = 0
+    """The time that it was allowed."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """A command in the background, a moment after its start."""
+
+    log: str
+    """Where later commands can read its output."""
+    switch: str
+    """A file that they can delete to stop it."""
+    output: bytes
+    outcome: Outcome | None
+    """None while it is running."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +108,9 @@ class Stage(Protocol):
 
     async def run(self, command: Command) -> Outcome:
         """Run in the sandbox, at the workspace's root. Cancelling kills everything that the command started."""
+
+    async def start_job(self, command: Command) -> Job:
+        """Run in the background until `release`, on the files as they now are. What it writes there is not kept."""
 
     async def move(self, source: str, destination: str) -> Moved:
         """Stage a move without reading any data, whole or not at all. Raises `UsageError` with the reason."""
@@ -153,7 +175,7 @@ class Stage(Protocol):
         """Stage again what was last discarded or undone. Raises `ConflictError`."""
 
     async def release(self) -> None:
-        """Free what can be rebuilt from the snapshots. The stage stays usable."""
+        """End its jobs, and free what can be rebuilt from the snapshots. The stage stays usable."""
 
 
 class Stages(Protocol):

@@ -23,8 +23,9 @@ from appliance.core.config.sandbox import SandboxConfig
 from appliance.core.config.schema import Config
 from appliance.core.errors import ApplianceError, ConflictError, UsageError
 from appliance.core.io import reserve
-from appliance.core.stage import Access, Change, Command, Moved, Outcome
+from appliance.core.stage import Access, Change, Command, Job, Moved, Outcome
 from appliance.core.value import JsonObject
+from appliance.sandbox import lasting_tmp
 from appliance.sandbox.locks import FolderLocks, StageLock, in_thread
 from appliance.sandbox.mounts.arguments import OUTPUTS
 from appliance.sandbox.mounts.path_policy import usable_folder
@@ -58,8 +59,20 @@ class LiveStage:
 
     async def run(self, command: Command) -> Outcome:
         cancel = threading.Event()
+        await self._keep_tmp_in_bounds()
         async with self.lock.take(alone=command.view == "write"):
-            return await in_thread(lambda: self.views.run(command, cancel), cancel)
+            outcome = await in_thread(lambda: self.views.run(command, cancel), cancel)
+        await self._keep_tmp_in_bounds()
+        return outcome
+
+    async def start_job(self, command: Command) -> Job:
+        await self._keep_tmp_in_bounds()
+        return await self._alone(lambda: self.views.start_job(command))
+
+    async def _keep_tmp_in_bounds(self) -> None:
+        """Left too full, it would stop every later command before that could delete anything."""
+        if self.views.tmp_is_overfull:
+            await self._alone(self.views.empty_tmp)
 
     async def move(self, source: str, destination: str) -> Moved:
         return await self._alone(lambda: self.views.move(source, destination))
@@ -157,6 +170,7 @@ class LiveStage:
         def discard() -> bool:
             if (self.ledger.folder / install.JOURNAL).exists():
                 _settle(self.ledger, self._installing)
+            self.views.empty_tmp()
             self.views.clear()  # First, since on a full disk this makes the room to record the rest.
             kept = not reserve.release_if_full(self._home.data) and not purge
             (transaction.discard if kept else transaction.purge)(self.ledger)
@@ -289,6 +303,7 @@ class StageFolder:
         async with self._opening.take(alone=True):
             in_use = set(self._live)
             await in_thread(lambda: pruning.prune(self._folder, self._config, in_use))
+            await in_thread(lambda: lasting_tmp.drop_old(self._folder, in_use))
         await in_thread(lambda: reserve.keep(self._home.data))
 
     def _load(self, folder: Path, workspace: Path, access: Access) -> LiveStage:

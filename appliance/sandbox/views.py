@@ -1,6 +1,7 @@
 """Runs commands on a view of the stage: read-only, writable, or writable and thrown away."""
 
 import errno
+import math
 import os
 import re
 import secrets
@@ -16,12 +17,14 @@ from appliance.changes import fs
 from appliance.changes.ledger import Ledger
 from appliance.core.config.sandbox import SandboxConfig
 from appliance.core.errors import SandboxError, StorageError
-from appliance.core.stage import Command, Moved, Outcome
-from appliance.sandbox.mounts.arguments import Mount, read_only
+from appliance.core.stage import Command, Job, Moved, Outcome
+from appliance.sandbox import lasting_tmp
+from appliance.sandbox.jobs import Jobs, Launch
+from appliance.sandbox.mounts.arguments import Layout, Mount, read_only
 from appliance.sandbox.mounts.plan import MountPlan, Sight
-from appliance.sandbox.process.launcher import SetupError, launch
+from appliance.sandbox.process.launcher import Cancel, SetupError, launch
 from appliance.sandbox.process.probe import probe
-from appliance.sandbox.process.watchdog import Limits
+from appliance.sandbox.process.watchdog import Limits, holds_more
 from appliance.sandbox.staging.capture import Capture, OverLimitError, Start, staged_bytes
 from appliance.sandbox.staging.half_moves import HalfMoveError
 from appliance.sandbox.staging.layer import Layer, Seen
@@ -46,6 +49,9 @@ class Views:
         self._index_file, self._running = self._layer.folder / "index.json", self._layer.folder / "running"
         self._overlay = config.staging == "overlay" or (config.staging == "auto" and _own(ledger.workspace))
         self._overlays = Overlay(ledger)
+        self._tmp = ledger.folder / lasting_tmp.NAME
+        self._jobs = Jobs(ledger.folder / "output", self._tmp)
+        self.tmp_is_overfull = False
         self._shown: object = None
         self._preparing, self._mounted = threading.Lock(), threading.Lock()
 
@@ -74,6 +80,7 @@ class Views:
             self._overlay = False
 
     def release(self) -> None:
+        self._jobs.stop()
         self.surroundings.forget()
         # Without its copy, the next read of staged files would have to make one.
         if self._overlay or not self._ledger.state.staged_inside:
@@ -96,6 +103,9 @@ class Views:
 
     def run(self, command: Command, cancel: threading.Event) -> Outcome:
         self._require_workspace()
+        self._jobs.reap()
+        if command.keeps_tmp:
+            lasting_tmp.create(self._tmp)
         attempt = {"read": self._read, "write": self._write, "throwaway": self._throwaway}[command.view]
         try:
             return attempt(command, cancel)
@@ -109,6 +119,27 @@ class Views:
             return attempt(command, cancel)
         except SetupError:
             return self._try_again(attempt, command, cancel)
+
+    def start_job(self, command: Command) -> Job:
+        # A command that does nothing finds out whether this workspace has to be staged by copy.
+        self.run(Command(["true"], view="throwaway", keeps_tmp=True), threading.Event())
+        return self._jobs.start(command, lambda: self._prepare_job(command))
+
+    def _prepare_job(self, command: Command) -> Launch:
+        """Its view is built at once, while the stage stands still."""
+        layer, sight = self._throwaway_layer(command)
+        layout = self.surroundings.layout(sight, self._writable(layer), lock=True)
+        limits = self._limits_on(layer, sight, command)
+        if command.asked_seconds is None:
+            limits = replace(limits, seconds=math.inf)
+
+        def run(cancel: Cancel, on_output: Callable[[bytes], None]) -> Outcome:
+            try:
+                return self._launch(layout, command, limits, cancel, on_output)
+            finally:
+                layer.clear()
+
+        return run
 
     def _require_workspace(self) -> None:
         workspace = self._ledger.workspace
@@ -154,7 +185,7 @@ class Views:
         layout = self.surroundings.layout(sight, view, lock=bool(sight.staged) and not overlay)
         # An upper layer can be mounted only once at a time.
         with self._mounted if sight.staged and overlay and self._overlays.single else nullcontext():
-            return launch(layout, command, self._limits(command), cancel)
+            return self._launch(layout, command, self._limits(command), cancel)
 
     def _write(self, command: Command, cancel: threading.Event) -> Outcome:
         began = time.time_ns()
@@ -188,6 +219,13 @@ class Views:
         return replace(outcome, refused=(*outcome.refused, *explanations)) if outcome.exit_code else outcome
 
     def _throwaway(self, command: Command, cancel: threading.Event) -> Outcome:
+        layer, sight = self._throwaway_layer(command)
+        try:
+            return self._launch_on(layer, sight, command, cancel)
+        finally:
+            layer.clear()
+
+    def _throwaway_layer(self, command: Command) -> tuple[Layer, Sight]:
         layer = Layer(self._ledger.folder / "throwaway" / secrets.token_hex(6), self._workspace, self._ledger.blobs)
         try:
             with self._preparing:
@@ -195,9 +233,10 @@ class Views:
                 sight = self.look()
                 self._choose_stand_ins(sight, " ".join(command.argv))
                 self._fill(layer, sight)
-            return self._launch_on(layer, sight, command, cancel)
-        finally:
+        except BaseException:
             layer.clear()
+            raise
+        return layer, sight
 
     def _choose_stand_ins(self, sight: Sight, text: str) -> list[str]:
         if not self._overlay:
@@ -236,14 +275,42 @@ class Views:
             return self._overlays.mounts(layer, writable=True)
         return [("--bind", str(layer.files), str(self._ledger.workspace))]
 
-    def _launch_on(self, layer: Layer, sight: Sight, command: Command, cancel: threading.Event) -> Outcome:
+    def _limits_on(self, layer: Layer, sight: Sight, command: Command) -> Limits:
         present = sum(max(seen.size, BLOCK) for seen in layer.index.values())
         used = staged_bytes(sight.staged.values()) + self._overlays.copied_bytes()
         room = max(self._config.staged_mb * _MB - used, 0)
-        limits = replace(self._limits(command), layer=layer.files, layer_bytes=present + room)
-        outcome = launch(self.surroundings.layout(sight, self._writable(layer), lock=True), command, limits, cancel)
+        return replace(self._limits(command), layer=layer.files, layer_bytes=present + room)
+
+    def _launch_on(self, layer: Layer, sight: Sight, command: Command, cancel: threading.Event) -> Outcome:
+        layout = self.surroundings.layout(sight, self._writable(layer), lock=True)
+        outcome = self._launch(layout, command, self._limits_on(layer, sight, command), cancel)
         one_file_too_large = outcome.limit is None and outcome.exit_code == 128 + signal.SIGXFSZ
         return replace(outcome, limit="staged") if one_file_too_large else outcome
+
+    def _launch(
+        self,
+        layout: Layout,
+        command: Command,
+        limits: Limits,
+        cancel: Cancel,
+        on_output: Callable[[bytes], None] | None = None,
+    ) -> Outcome:
+        """A check proves the staged files alone, so it gets neither the run's /tmp nor its servers."""
+        if command.view == "throwaway" or not self._tmp.is_dir():
+            return launch(layout, command, limits, cancel)
+        layout = replace(lasting_tmp.shown_in(layout, self._tmp), network=self._jobs.network)
+        limits = replace(limits, tmp=self._tmp, tmp_bytes=self._config.tmp_mb * _MB)
+        outcome = launch(layout, command, limits, cancel, on_output)
+        if outcome.limit == "tmp" or (command.keeps_tmp and holds_more(self._tmp, limits.tmp_bytes)):
+            self.tmp_is_overfull = True
+            return replace(outcome, limit=outcome.limit or "tmp")
+        return outcome
+
+    def empty_tmp(self) -> None:
+        """Only while nothing else runs, since a command could lead the deletion astray."""
+        self._jobs.stop()
+        fs.remove(self._tmp)
+        self.tmp_is_overfull = False
 
     def _record(self, start: Start, outcome: Outcome) -> Outcome:
         limit = self._config.staged_mb * _MB
@@ -266,8 +333,9 @@ class Views:
 
     def _limits(self, command: Command) -> Limits:
         config = self._config
+        seconds = config.seconds if command.seconds is None else command.seconds
         return Limits(
-            seconds=config.seconds if command.seconds is None else command.seconds,
+            seconds=min(command.asked_seconds or seconds, max(config.max_seconds, seconds)),
             output_bytes=config.output_mb * _MB if command.output_bytes is None else command.output_bytes,
             memory_bytes=config.memory_mb * _MB,
             processes=config.processes,

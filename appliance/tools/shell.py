@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from pydantic import Field
+
 from appliance.core.account import list_changes
-from appliance.core.errors import ApplianceError
+from appliance.core.errors import ApplianceError, UsageError
 from appliance.core.stage import Change, Command, Outcome, Stage
 from appliance.core.tool import Result, ToolContext, ToolError
 from appliance.core.value import Value
@@ -18,18 +20,19 @@ _MOST_BYTES = 120_000
 _MOST_DIFFS = 4
 _MOST_PATCH_BYTES = 100_000
 _STOPPED = {
-    "time": "it ran past the time limit. Do less in one command",
+    "time": "it ran past the time limit of {seconds:g} seconds. Do less in one command, or ask for more `seconds`",
     "output": "it printed more than the output limit. Filter the output",
     "memory": "it used more than the memory limit. Work on less at a time",
     "processes": "it started more processes than the limit",
     "staged": "it wrote more than the limit on staged changes",
+    "tmp": "it filled /tmp past its limit, so /tmp was emptied and any background job was stopped",
 }
 
 
 def describe(outcome: Outcome) -> Result:
     lines = [outcome.stdout.decode(errors="replace").replace("\r\n", "\n").rstrip("\n"), *outcome.refused]
     if outcome.limit:
-        lines.append(f"[Stopped: {_STOPPED[outcome.limit]}.]")
+        lines.append(f"[Stopped: {_STOPPED[outcome.limit].format(seconds=outcome.seconds)}.]")
     elif outcome.exit_code:
         lines.append(f"[Exit code {outcome.exit_code}]")
     ok = not (outcome.exit_code or outcome.limit or outcome.refused)
@@ -48,11 +51,13 @@ async def _with_effects(result: Result, changed: Sequence[Change], stage: Stage)
     return replace(result, preface="" if result.ok else "Error: the command failed.", remark=remark.strip())
 
 
-async def run_command(argv: Sequence[str], context: ToolContext, writes: bool, seconds: float | None = None) -> Result:
+def _command(argv: Sequence[str], context: ToolContext, writes: bool) -> Command:
     if any(len(word.encode()) > _MOST_BYTES for word in argv):
         raise ToolError(f"A command's argument is limited to {_MOST_BYTES} bytes. Put the text in a file.")
-    view_is_writable = writes and not context.read_only
-    command = Command(argv, view="write" if view_is_writable else "read", seconds=seconds, since=context.since)
+    return Command(argv, view="write" if writes and not context.read_only else "read", since=context.since)
+
+
+async def _run(command: Command, context: ToolContext, writes: bool) -> Result:
     outcome = await context.stage.run(command)
     result = describe(outcome)
     if context.aids and (writes or not result.ok):
@@ -60,16 +65,47 @@ async def run_command(argv: Sequence[str], context: ToolContext, writes: bool, s
     return result
 
 
+async def run_command(argv: Sequence[str], context: ToolContext, writes: bool, seconds: float | None = None) -> Result:
+    return await _run(replace(_command(argv, context, writes), seconds=seconds), context, writes)
+
+
+async def _start_job(command: Command, context: ToolContext) -> Result:
+    try:
+        job = await context.stage.start_job(command)
+    except UsageError as error:
+        raise ToolError(f"The job was not started: {error}.") from None
+    unkept = "What a background job writes to the workspace is not kept"
+    if job.outcome:
+        return replace(describe(job.outcome), remark=f"[It has ended already. {unkept}.]")
+    remark = (
+        f"[It is running in the background until you answer. Its output goes to {job.log}, and later commands reach it "
+        f"on localhost. {unkept}, and it does not see your later edits: run the same command again to restart it. "
+        f"/tmp is shared. `rm {job.switch}` stops it.]"
+    )
+    return Result(job.output.decode(errors="replace").rstrip() or "(no output yet)", remark=remark)
+
+
 class _Shell(Value):
-    """Run a bash command in the workspace. There is no network, and only changes to the workspace last."""
+    """Run a bash command in the workspace. There is no network. Changes to the workspace and /tmp last."""
 
     command: str
+    seconds: float = Field(0, ge=0, description="More time, for a slow command.")
+    background: bool = Field(False, description="Keep it running, as for a server.")
 
 
 @tool(
     _Shell,
     aliases=("bash", "sh", "run", "run_command", "run_shell_command", "execute_command", "exec", "terminal"),
-    argument_aliases={"cmd": "command", "script": "command"},
+    argument_aliases={
+        "cmd": "command",
+        "script": "command",
+        "timeout": "seconds",
+        "timeout_seconds": "seconds",
+        "run_in_background": "background",
+        "is_background": "background",
+    },
 )
 async def shell(call: _Shell, context: ToolContext) -> Result:
-    return await run_command(["bash", "-c", "--", call.command], context, writes=True)
+    command = _command(["bash", "-c", "--", call.command], context, writes=True)
+    command = replace(command, asked_seconds=call.seconds or None, keeps_tmp=True)
+    return await (_start_job(command, context) if call.background else _run(command, context, writes=True))

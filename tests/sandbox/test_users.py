@@ -10,7 +10,7 @@ STRANGER = 54321
 REPEATED = (
     "no_file_outside or no_variable or loopback or privileges or ordinary_work or entered or read_only_folders "
     "or (also_for_root and processes) or (many and overlay) or (secret_cannot and copy) or (released and overlay) "
-    "or (exactly and overlay-0)"
+    "or (exactly and overlay-0) or (reach_a_server and overlay)"
 )
 
 

@@ -9,6 +9,8 @@ from appliance.core.value import Value
 
 class SandboxConfig(Value):
     seconds: float = Field(120, gt=0, description="Time for one command.")
+    max_seconds: float = Field(1800, gt=0, description="The most time that the model may ask for, for one command.")
+    tmp_mb: int = Field(2048, ge=1, description="Files in one run's `/tmp`.")
     output_mb: int = Field(16, ge=1, description="Output of one command.")
     memory_mb: int = Field(2048, ge=16, description="Memory of one command and all its processes.")
     processes: int = Field(256, ge=8, description="Processes and threads of one command.")

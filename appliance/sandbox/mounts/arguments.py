@@ -10,7 +10,7 @@ HOME = "/run/appliance/home"
 OUTPUTS = "/run/appliance/output"
 SHIMS = "/run/appliance/bin"
 SCRATCH = ("/tmp", "/var/tmp", "/dev/shm", HOME)
-"""In memory, and new for each command."""
+"""In memory, and new for each command, unless the layout has a `tmp`."""
 
 Mount = tuple[str, ...]
 
@@ -33,6 +33,17 @@ class Layout:
     environment: Mapping[str, str] = field(default_factory=dict)
     programs: Mapping[str, str] = field(default_factory=dict)
     """Scripts to put on PATH, by name."""
+    tmp: Path | None = None
+    """A folder to show as `/tmp`."""
+    network: Sequence[str] = ()
+    """A command that enters the run's own network. Without it, the sandbox gets a new one."""
+
+    @property
+    def places_in_tmp(self) -> dict[str, bool]:
+        """The names in `/tmp` at or below which something is mounted, each with whether it is only on the way there."""
+        targets = [Path(mount[-1]) for mount in (*self.mounts, *self.above_masks)] + list(self.masks)
+        below = [target.parts[2:] for target in targets if target.parts[:2] == ("/", "tmp") and target.parts[2:]]
+        return {parts[0]: (parts[0],) not in below for parts in below}
 
 
 def options(
@@ -40,8 +51,15 @@ def options(
 ) -> list[str]:
     """`hand_over` gives a descriptor from which bubblewrap can read some content."""
     words = [*profile.flags, "--proc", "/proc", "--dev", "/dev"]
+    if layout.network:
+        words.append("--share-net")
     for folder in SCRATCH:
-        words += ["--size", str(scratch_bytes), "--tmpfs", folder]
+        lasting = layout.tmp and folder == "/tmp"
+        words += ["--bind", str(layout.tmp), folder] if lasting else ["--size", str(scratch_bytes), "--tmpfs", folder]
+    # The way to a mount must not lead through what an earlier command left in /tmp, which could be a link.
+    ways = [f"/tmp/{name}" for name, only_a_way in layout.places_in_tmp.items() if only_a_way and layout.tmp]
+    for way in ways:
+        words += ["--tmpfs", way]
     for name, template in profile.files.items():
         content = template.format(uid=user[0], gid=user[1], home=HOME)
         words += ["--perms", "0644", "--file", str(hand_over(content.encode())), name]
@@ -54,7 +72,7 @@ def options(
         words += ["--tmpfs", str(path)] if is_folder else read_only("/dev/null", path)
     for mount in layout.above_masks:
         words += mount
-    for sealed in (*(path for path, is_folder in layout.masks.items() if is_folder), "/proc", "/dev", "/"):
+    for sealed in (*(path for path, is_folder in layout.masks.items() if is_folder), *ways, "/proc", "/dev", "/"):
         words += ["--remount-ro", str(sealed)]
     search_path = ":".join([*layout.path, *profile.path, SHIMS])
     for name, value in {**profile.environment, **layout.environment, "HOME": HOME, "PATH": search_path}.items():

@@ -13,12 +13,11 @@ import shutil
 import signal
 import subprocess
 import sys
-import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
 from appliance.core.errors import SandboxError, TooLargeError, UsageError
 from appliance.core.stage import Command, Outcome
@@ -28,7 +27,7 @@ from appliance.sandbox.mounts.host import find_program
 from appliance.sandbox.process import cgroup, seccomp
 from appliance.sandbox.process.watchdog import INTERVAL, Limits, Watchdog
 
-Limit = Literal["time", "output", "memory", "processes", "staged"]
+Limit = Literal["time", "output", "memory", "processes", "staged", "tmp"]
 
 _KILLED = 128 + signal.SIGKILL
 _ANNOUNCE = 'printf "\\0" >&{} && exec "$@"'
@@ -45,14 +44,25 @@ class MissingToolError(SetupError):
     """A program from util-linux is not installed."""
 
 
+class Cancel(Protocol):
+    def is_set(self) -> bool: ...
+
+
 def find_bubblewrap() -> str | None:
     return shutil.which("bwrap", path=str(Path(sys.prefix, "bin"))) or shutil.which("bwrap")
 
 
-def launch(layout: arguments.Layout, command: Command, limits: Limits, cancel: threading.Event) -> Outcome:
+def launch(
+    layout: arguments.Layout,
+    command: Command,
+    limits: Limits,
+    cancel: Cancel,
+    on_output: Callable[[bytes], None] | None = None,
+) -> Outcome:
+    """`on_output` is first called when the command has begun."""
     with ExitStack() as stack:
         group = stack.enter_context(cgroup.command_group()) if limits.cgroup else None
-        running = _Running(stack, limits, group)
+        running = _Running(stack, limits, group, on_output)
         running.start(layout, command)
         try:
             limit = running.watch(cancel)
@@ -61,7 +71,7 @@ def launch(layout: arguments.Layout, command: Command, limits: Limits, cancel: t
         return running.outcome(limit or (group and group.limit_hit()) or None, cancel.is_set())
 
 
-def _tool(name: str) -> str:
+def system_tool(name: str) -> str:
     if found := find_program(name):
         return found
     raise MissingToolError(f"{name} is not installed (it is part of util-linux)")
@@ -71,8 +81,8 @@ def _guard_devices() -> list[str]:
     """Root owns /dev/null, and needs no capability to chmod it. bubblewrap cannot mount a device read-only itself."""
     if os.geteuid() != 0 or os.stat("/dev/null").st_uid != 0:
         return []
-    script = f'{_tool("mount")} -n -o remount,bind,ro /dev && exec env -i "$@"'
-    return [_tool("unshare"), "--map-root-user", "--mount", "/bin/sh", "-c", script, "sh"]
+    script = f'{system_tool("mount")} -n -o remount,bind,ro /dev && exec env -i "$@"'
+    return [system_tool("unshare"), "--map-root-user", "--mount", "/bin/sh", "-c", script, "sh"]
 
 
 def _bounded(argv: Sequence[str], limits: Limits, announce_on: int) -> list[str]:
@@ -82,11 +92,14 @@ def _bounded(argv: Sequence[str], limits: Limits, announce_on: int) -> list[str]
     except UnicodeEncodeError:
         raise UsageError("the command is not valid Unicode") from None
     bounds = [f"--nproc={limits.processes + _PROCESS_SLACK}", f"--fsize={limits.file_bytes + 1}", "--core=0"]
-    return ["/bin/sh", "-c", _ANNOUNCE.format(announce_on), "sh", _tool("prlimit"), *bounds, "--", *argv]
+    return ["/bin/sh", "-c", _ANNOUNCE.format(announce_on), "sh", system_tool("prlimit"), *bounds, "--", *argv]
 
 
 class _Running:
-    def __init__(self, stack: ExitStack, limits: Limits, group: cgroup.Group | None) -> None:
+    def __init__(
+        self, stack: ExitStack, limits: Limits, group: cgroup.Group | None, on_output: Callable[[bytes], None] | None
+    ) -> None:
+        self._on_output, self._handed_on = on_output, 0
         self._stack, self._limits, self._group = stack, limits, group
         self._selector = stack.enter_context(selectors.DefaultSelector())
         self._stdout, self._stderr, self._status = bytearray(), bytearray(), bytearray()
@@ -116,7 +129,7 @@ class _Running:
             options = hand_over(b"".join(os.fsencode(word) + b"\0" for word in words))
             try:
                 self._process = subprocess.Popen(
-                    [*_guard_devices(), bubblewrap, "--args", str(options), "--", *argv],
+                    [*layout.network, *_guard_devices(), bubblewrap, "--args", str(options), "--", *argv],
                     stdin=None if command.attached else _sealed(theirs, command.stdin),
                     stdout=None if command.attached else stdout,
                     stderr=stdout if command.merge_output else self._pipe(theirs, self._stderr),
@@ -130,7 +143,7 @@ class _Running:
                     raise TooLargeError("the command is longer than the limit of 128 KB") from None
                 raise SetupError(f"cannot start {bubblewrap}: {error.strerror}") from None
 
-    def watch(self, cancel: threading.Event) -> Limit | None:
+    def watch(self, cancel: Cancel) -> Limit | None:
         now = time.monotonic()
         deadline, next_look = now + self._limits.seconds, now + INTERVAL
         # bubblewrap holds the status pipe until the command ends; a background job may hold the others for longer.
@@ -173,7 +186,7 @@ class _Running:
             limit = "output"
         stdout = bytes(self._stdout.replace(b"\0", b"", 1)[: self._limits.output_bytes])
         stderr = bytes(self._stderr[: self._limits.output_bytes - len(stdout)])
-        return Outcome(int(reported[1]) if reported else _KILLED, stdout, stderr, limit)
+        return Outcome(int(reported[1]) if reported else _KILLED, stdout, stderr, limit, seconds=self._limits.seconds)
 
     def _release(self, init: int) -> None:
         """Put the limits in place while the sandbox waits at its gate, then let it go."""
@@ -204,6 +217,9 @@ class _Running:
                 key.data.extend(chunk)
             else:
                 self._selector.unregister(key.fd)
+        if self._on_output and self._handed_on < len(self._stdout) and (start := self._stdout.find(b"\0") + 1):
+            self._on_output(bytes(self._stdout[max(self._handed_on, start) : self._limits.output_bytes + 1]))
+            self._handed_on = len(self._stdout)
         return bool(ready)
 
     def _over_output(self) -> bool:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Literal
 
@@ -29,6 +30,8 @@ class Limits:
     layer: Path | None = None
     layer_bytes: int = 0
     """The most that `layer` may hold."""
+    tmp: Path | None = None
+    tmp_bytes: int = 0
     cgroup: bool = True
     """Only the daemon itself may arrange its cgroup."""
 
@@ -38,10 +41,10 @@ class Watchdog:
         self._root = f"/proc/{init}/root"
         self._limits = limits
         self._host_proc = os.stat("/proc").st_dev
-        self._sizes: Iterator[int] = iter(())
-        self._total = self._blind = 0
+        self._layer, self._tmp = _Meter(limits.layer_bytes), _Meter(limits.tmp_bytes)
+        self._blind = 0
 
-    def limit_hit(self) -> Literal["memory", "processes", "staged"] | None:
+    def limit_hit(self) -> Literal["memory", "processes", "staged", "tmp"] | None:
         try:
             # Until bubblewrap has changed root, this is still the host's /proc.
             if os.stat(f"{self._root}/proc").st_dev == self._host_proc:
@@ -63,7 +66,11 @@ class Watchdog:
             return "processes"
         if self._over_memory(processes, statuses):
             return "memory"
-        return "staged" if self._over_disk(processes) else None
+        layer, tmp = self._limits.layer, self._limits.tmp
+        if layer and self._layer.is_over(chain(_sizes_in(layer), self._deleted_but_open(processes))):
+            return "staged"
+        unnamed = () if layer else self._deleted_but_open(processes)
+        return "tmp" if tmp and self._tmp.is_over(chain(_sizes_in(tmp), unnamed)) else None
 
     def _over_memory(self, processes: list[str], statuses: list[dict[str, int]]) -> bool:
         room = (self._limits.memory_bytes - self._scratch_bytes()) // 1024
@@ -90,45 +97,9 @@ class Watchdog:
                     total += (usage.f_blocks - usage.f_bfree) * usage.f_frsize + (usage.f_files - usage.f_ffree) * 1024
         return total
 
-    def _over_disk(self, processes: list[str]) -> bool:
-        if self._limits.layer is None:
-            return False
-        deadline = time.monotonic() + _DISK_SLICE
-        for size in self._sizes:
-            self._total += size
-            if self._total > self._limits.layer_bytes:
-                return True
-            if time.monotonic() > deadline:
-                return False
-        self._sizes, self._total = self._measure(self._limits.layer, processes), 0
-        return False
-
-    def _measure(self, layer: Path, processes: list[str]) -> Iterator[int]:
-        counted = set()
-        pending = [str(layer)]
-        while pending:
-            folder = pending.pop()
-            try:
-                names = os.listdir(folder)
-            except OSError:
-                continue
-            for name in names:
-                with suppress(OSError):
-                    status = os.lstat(f"{folder}/{name}")
-                    if stat.S_ISDIR(status.st_mode):
-                        pending.append(f"{folder}/{name}")
-                        if status.st_mode & 0o500 != 0o500 and os.geteuid() != 0:
-                            _open_up(f"{folder}/{name}")
-                    # A file that is renamed during the walk must not count twice.
-                    if status.st_ino not in counted:
-                        counted.add(status.st_ino)
-                        # Space can be reserved past a file's end, and file systems do some of that by themselves.
-                        yield max(status.st_size, status.st_blocks * 512 // 2, BLOCK)
-        yield from self._deleted_but_open(processes)
-
     def _deleted_but_open(self, processes: list[str]) -> Iterator[int]:
         counted, in_memory = set(), set()
-        for folder in SCRATCH:
+        for folder in set(SCRATCH) - ({"/tmp"} if self._limits.tmp else set()):
             with suppress(OSError):
                 in_memory.add(os.stat(self._root + folder).st_dev)
         for process in processes:
@@ -138,6 +109,52 @@ class Watchdog:
                     new = status.st_nlink == 0 and status.st_dev not in in_memory and status.st_ino not in counted
                     counted.add(status.st_ino)
                     yield status.st_blocks * 512 if new else 0
+
+
+class _Meter:
+    """Adds up sizes a slice at a time, and then begins again."""
+
+    def __init__(self, most: int) -> None:
+        self._most, self._total = most, 0
+        self._sizes: Iterator[int] = iter(())
+
+    def is_over(self, afresh: Iterator[int]) -> bool:
+        deadline = time.monotonic() + _DISK_SLICE
+        for size in self._sizes:
+            self._total += size
+            if self._total > self._most:
+                return True
+            if time.monotonic() > deadline:
+                return False
+        self._sizes, self._total = afresh, 0
+        return False
+
+
+def holds_more(folder: Path, most: int) -> bool:
+    return any(total > most for total in accumulate(_sizes_in(folder)))
+
+
+def _sizes_in(top: Path) -> Iterator[int]:
+    counted = set()
+    pending = [str(top)]
+    while pending:
+        folder = pending.pop()
+        try:
+            names = os.listdir(folder)
+        except OSError:
+            continue
+        for name in names:
+            with suppress(OSError):
+                status = os.lstat(f"{folder}/{name}")
+                if stat.S_ISDIR(status.st_mode):
+                    pending.append(f"{folder}/{name}")
+                    if status.st_mode & 0o500 != 0o500 and os.geteuid() != 0:
+                        _open_up(f"{folder}/{name}")
+                # A file that is renamed during the walk must not count twice.
+                if status.st_ino not in counted:
+                    counted.add(status.st_ino)
+                    # Space can be reserved past a file's end, and file systems do some of that by themselves.
+                    yield max(status.st_size, status.st_blocks * 512 // 2, BLOCK)
 
 
 def _open_up(folder: str) -> None:
