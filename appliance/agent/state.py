@@ -152,6 +152,7 @@ class RunState:
         """Those that a laptop may still report on, by their `seq`."""
         self.errand = 0
         """The one that the run waits for. Any other change of status withdraws it."""
+        self.undone = False
         self.verification: Verification | None = None
 
         self.route: Choice | None = None
@@ -243,7 +244,7 @@ class RunState:
     def _follow_status(self, event: e.Event) -> None:
         match event:
             case e.Asked():
-                self.discarded = False
+                self.discarded = self.undone = False
                 self._become("running")
             case e.ApprovalAsked():
                 self._become("waiting", f"approval: {event.reason}", "approval")
@@ -270,6 +271,7 @@ class RunState:
                 self.staged, self.applied = event.staged, event.applied
                 self.discarded |= event.action == "discarded"
                 self.errands.pop(event.errand or 0, None)
+                self.undone = event.action == "undone"
             case e.Resumed():
                 if event.fresh_limits:
                     self.spent, self.renewed = Spent(), event.at
@@ -398,6 +400,7 @@ class RunState:
             status=self.status,
             reason=self.reason,
             reason_code=self.reason_code,
+            undone=self.undone,
             task=self.first.task[:200],
             workspace=str(settings.workspace),
             workspace_name=settings.workspace_name,

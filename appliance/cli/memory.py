@@ -69,7 +69,7 @@ def add(
         fact = memory.remember(name, text, source, expires)
     if as_json:
         emit(fact.model_dump(mode="json"))
-    note(f"Remembered as {fact.name}.")
+    note(f"Remembered as {fact.name}." + (" What it said before is kept as its history." if fact.history else ""))
 
 
 @app.command()

@@ -252,6 +252,8 @@ class RunSummary(Value):
     """What `reason` says, for programs: `approval`, `review`, `conflict`, a limit's name, or an error's code."""
     laptop: LaptopFolder | None = None
     """Set if it works on a laptop's folder. While that has yet to apply or undo, `reason_code` is `laptop`."""
+    undone: bool = False
+    """Its changes were undone, and nothing has been asked or changed since."""
 
 
 class Run(RunSummary):

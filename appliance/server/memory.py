@@ -21,6 +21,9 @@ class NewFact(Value):
     text: Prose
     source: Line | None = None
     expires: Line | None = None
+    """Left out, a fact keeps the expiry that it has. `never` takes it away."""
+    replace: bool = True
+    """If false, a name that is taken is refused with a 409."""
 
 
 def memory_routes(home: Home, household: HouseholdMemory) -> APIRouter:
@@ -43,7 +46,8 @@ def memory_routes(home: Home, household: HouseholdMemory) -> APIRouter:
     async def add(request: Request) -> Fact:
         key = caller(request)
         body = await read_body(request, NewFact)
-        return await asyncio.to_thread(memory(request).add, body.name, body.text, body.source or key.name, body.expires)
+        source = body.source or key.name
+        return await asyncio.to_thread(memory(request).add, body.name, body.text, source, body.expires, body.replace)
 
     @router.delete("/memory")
     async def forget(request: Request, name: str) -> JsonObject:

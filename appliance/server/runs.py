@@ -22,6 +22,7 @@ from appliance.core.run import (
     Status,
 )
 from appliance.runs import review
+from appliance.runs.receipts import receipt_for
 from appliance.runs.service import Runs
 from appliance.server.bodies import read_body, takes
 from appliance.server.guard import caller, rights_of
@@ -57,12 +58,16 @@ def run_routes(runs: Runs) -> APIRouter:
         return run.id
 
     @router.post("", openapi_extra=takes(RunRequest))
-    async def start(request: Request) -> Run:
+    async def start(
+        request: Request, idempotency_key: Annotated[str | None, Header(min_length=1, max_length=1000)] = None
+    ) -> Run:
+        """A request that repeats an `Idempotency-Key` gives the same run, and starts nothing."""
         key = caller(request)
         body = await read_body(request, RunRequest)
+        receipt = receipt_for(key, idempotency_key, body)
         if body.continues:
-            return await runs.go_on(to_steer(request, body.continues), body, key)
-        return await runs.start(body, key)
+            return await runs.go_on(to_steer(request, body.continues), body, key, receipt)
+        return await runs.start(body, key, receipt=receipt)
 
     @router.get("")
     async def listing(

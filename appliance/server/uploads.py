@@ -85,6 +85,20 @@ def upload_routes(home: Home, most_mb: int) -> APIRouter:
             raise
         return {"upload": upload, "path": path, "bytes": written}
 
+    @router.delete("/{upload}")
+    async def remove(request: Request, upload: str, path: str) -> JsonObject:
+        """Take one file back out of an upload that no run has claimed. It is no error if the file is not there."""
+        key = caller(request)
+        folder = folder_of(home, key, upload)
+        file = place_of(folder, path)
+        async with counting:
+            if file.is_file():
+                size = file.stat().st_size
+                file.unlink()
+                if used := by_key.get(key.name, {}).get(folder):
+                    used.files, used.size = used.files - 1, used.size - size
+        return {"upload": upload, "path": path}
+
     return router
 
 

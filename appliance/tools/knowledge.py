@@ -39,13 +39,13 @@ def memory_tools(memory: Memories, run_id: str) -> tuple[Tool, Tool]:
     async def remember(call: _Remember, context: ToolContext) -> Result:
         try:
             file = memory.file_of(call.name)
-            source = call.source or f"run {run_id}"
+            source, known = call.source or f"run {run_id}", file.exists()
             await context.stage.revise(
                 file, lambda old: memory.revised(old, file.stem, call.text, source, call.expires)
             )
         except ApplianceError as error:
             raise ToolError(str(error)) from None
-        return Result(f"Remembered as {file.stem}.")
+        return Result(f"Remembered as {file.stem}" + (", in place of what that fact said before." if known else "."))
 
     @tool(_Recall, reads_only=True)
     async def recall(call: _Recall, context: ToolContext) -> Result:

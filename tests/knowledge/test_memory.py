@@ -151,3 +151,28 @@ def test_front_matter_below_a_title_is_reported_and_its_text_withheld(tmp_path):
 def test_a_korean_noun_is_recalled_without_its_particle(tmp_path):
     (tmp_path / "house.md").write_text("보일러는 매년 시월에 점검을 받습니다.")
     assert [fact.name for fact in Memory(tmp_path).recall("보일러", {})] == ["house"]
+
+
+@pytest.mark.parametrize("names", [("A+ blood", "A- blood", "A blood"), ("दिन", "दान"), ("C", "C#", "C++")], ids=str)
+def test_names_that_differ_in_a_sign_are_different_facts(tmp_path, names):
+    memory = Memory(tmp_path)
+    stored = [memory.add(name, f"About {name}.", None, None).name for name in names]
+    assert sorted(fact.text for fact in memory.read()[0]) == sorted(f"About {name}." for name in names)
+    assert [memory.file_of(name).stem for name in stored] == stored
+
+
+def test_a_name_that_is_taken_can_be_refused(tmp_path):
+    memory = Memory(tmp_path)
+    memory.add("Car", "It is red.", None, None)
+    with pytest.raises(ConflictError, match="It is red"):
+        memory.add("car", "It is blue.", None, None, replace=False)
+
+
+@pytest.mark.parametrize(
+    ("before", "given", "after"),
+    [("2999-01-01", None, date(2999, 1, 1)), ("2999-01-01", "never", None), ("2001-01-01", "", None)],
+)
+def test_a_correction_keeps_an_expiry_that_is_still_to_come(tmp_path, before, given, after):
+    memory = Memory(tmp_path)
+    memory.add("gate", "1234", None, before)
+    assert memory.add("gate", "5678", None, given).expires == after

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date
 from typing import Any
 
@@ -52,6 +53,14 @@ def revised(
     # A text with such a heading of its own would otherwise be read back as history.
     body = _HISTORY.sub(r"\\\g<0>", text) + (f"\n\n## History\n\n{history.strip()}" if history else "")
     return f"---\n{head}---\n\n{body}\n".encode(errors="replace")
+
+
+def expiry_in_force(name: str, content: bytes, today: date) -> date | None:
+    """What a correction keeps. An expiry that has passed would hide the new text, and so is dropped."""
+    with suppress(UsageError):
+        last_day = read_date(_parts(name, content)[0].get("expires"), name)
+        return last_day if last_day and last_day >= today else None
+    return None
 
 
 def read_date(written: object, what: str) -> date | None:

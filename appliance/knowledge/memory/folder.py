@@ -4,12 +4,13 @@ import os
 import re
 import sqlite3
 import threading
+import unicodedata
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from datetime import date
 from pathlib import Path
 
-from appliance.core.errors import NotFoundError, TooLargeError, UsageError
+from appliance.core.errors import ConflictError, NotFoundError, TooLargeError, UsageError
 from appliance.core.formats.parsing import decode
 from appliance.core.io.files import read_small, save
 from appliance.core.knowledge import Fact, Facts, Finding
@@ -22,6 +23,7 @@ MOST_FACTS = 20_000
 _MARK = b"<!-- The lines below are rewritten from the facts. Your own notes go above. -->"
 _LINE_WIDTH = 160
 _RECALLED = 5
+_MINUS = "\N{MINUS SIGN}"
 
 
 class Memory:
@@ -82,11 +84,16 @@ class Memory:
 
     def revised(self, earlier: bytes | None, name: str, text: str, source: str | None, expires: str | None) -> bytes:
         last_day = fact_file.read_date(expires, "the expiry")
+        if earlier and not (expires or "").strip():
+            last_day = fact_file.expiry_in_force(name, earlier, date.today())
         return fact_file.revised(earlier, name, text, source, last_day, date.today())
 
-    def add(self, name: str, text: str, source: str | None, expires: str | None) -> Fact:
+    def add(self, name: str, text: str, source: str | None, expires: str | None, replace: bool = True) -> Fact:
         file = self.file_of(name)
         with self._writing:
+            if file.exists() and not replace:
+                earlier = fact_file.read(file.stem, read_small(file), date.today())
+                raise ConflictError(f"there is already a fact named {file.stem}, which says: {earlier.text[:300]}")
             content = self.revised(read_small(file) if file.exists() else None, file.stem, text, source, expires)
             save(file, content)
         self.listing()
@@ -122,7 +129,14 @@ class Memory:
 
 
 def _slug(name: str) -> str:
-    return "-".join(re.findall(r"[^\W_]+", re.sub(r"(?i)\.md$", "", name).casefold()))
+    """Case, spaces and punctuation do not tell two names apart. Vowel signs and symbols do, as in A+ and A-."""
+    text = unicodedata.normalize("NFC", re.sub(r"(?i)\.md$", "", name).casefold())
+    text = re.sub(r"(?<=\w)-(?=\s|$)", _MINUS, text)
+    return "-".join("".join(letter if _tells_apart(letter) else " " for letter in text).split())
+
+
+def _tells_apart(letter: str) -> bool:
+    return letter in f"+#%{_MINUS}" or unicodedata.category(letter).startswith(("L", "M", "N", "Sc", "So"))
 
 
 def _line(fact: Fact) -> str:
