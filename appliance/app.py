@@ -23,6 +23,7 @@ from appliance.core.knowledge import Passage, Skill
 from appliance.core.rights import Rights
 from appliance.core.run import Settings
 from appliance.core.tool import Tool
+from appliance.diagnosis import diagnose
 from appliance.documents.reader import SandboxedReader
 from appliance.inference.models import ModelSet
 from appliance.knowledge.library import Library
@@ -130,7 +131,8 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         stack.push_async_callback(mcp.close)
         stack.push_async_callback(listeners.close)
         stack.callback(runs.subscribers.dismiss)
-        listeners.serve(watch.before(build_api(keys, writer, models, runs, library, memory, listeners, mcp, scheduler)))
+        api = build_api(keys, writer, models, runs, library, memory, listeners, mcp, scheduler, partial(diagnose, home))
+        listeners.serve(watch.before(api))
         scheduler.start()
         stack.push_async_callback(scheduler.close)
         chores: dict[str, Callable[[], Awaitable[None]]] = {

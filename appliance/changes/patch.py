@@ -17,6 +17,7 @@ from appliance.changes.names import quoted, readable_size
 MAX_BYTES = 256 * 2**20
 """Of all the contents that one patch compares."""
 MAX_FILE_BYTES = 8 * 2**20
+PASSED_OVER = b"# `git apply` passes over the files above. `runs diff --binary` includes them.\n"
 
 Read = Callable[[str], bytes]
 
@@ -34,7 +35,7 @@ def patch(
     writer = _Writer(edits, read, read_moved, binary, MAX_BYTES if binary else file_bytes)
     sections = list(writer.sections())
     if writer.incomplete and not binary:
-        writer.notes.append(comment("`git apply` passes over the files above. `runs diff --binary` includes them."))
+        writer.notes.append(PASSED_OVER)
     return b"".join([*_folder_notes(edits), *writer.notes, *sections])
 
 

@@ -65,6 +65,16 @@ RULES = {
     "GET /v1/runs/{run_id}/errand": _everyone("fetching the apply or undo that waits for this laptop", "run"),
     "POST /v1/runs/{run_id}/errand/contents": _everyone("fetching the files of that apply", "run"),
     "POST /v1/runs/{run_id}/errand": _everyone("reporting that apply or undo", "run"),
+    # The web page
+    "GET /v1/live": _everyone("following all runs, and one conversation", "run", "approve"),
+    "GET /v1/history": _everyone("listing and searching runs by their latest activity", "run", "approve"),
+    "GET /v1/usage": _everyone("reading what runs used on each day", "run", "approve"),
+    "GET /v1/runs/{run_id}/review": _everyone("listing a run's changes with their conflicts", "run", "approve"),
+    "GET /v1/runs/{run_id}/review/diff": _everyone("reading one file's difference", "run", "approve"),
+    "GET /v1/runs/{run_id}/review/preview": _everyone("previewing a document or a photo", "run", "approve"),
+    "GET /v1/doctor": _everyone("reading what `doctor` finds", *SCOPES),
+    "GET /v1/devices": _everyone("listing keys", *SCOPES),
+    "DELETE /v1/devices": _everyone("revoking a key, or signing out", *SCOPES),
     # Tasks
     "GET /v1/tasks": _everyone("listing the tasks", "approve", "admin"),
     "GET /v1/tasks/{name}": _everyone("reading a task", "approve", "admin"),

@@ -20,6 +20,8 @@ from appliance.server.listeners import Listeners
 from appliance.server.mcp_mount import McpMount
 from appliance.server.memory import memory_routes
 from appliance.server.mirrors import mirror_routes
+from appliance.server.page_api.box import Diagnose
+from appliance.server.page_api.routes import page_routes
 from appliance.server.people import people_routes
 from appliance.server.runs import run_routes
 from appliance.server.streams import while_connected
@@ -48,6 +50,7 @@ def build_api(
     listeners: Listeners,
     mcp: McpMount,
     scheduler: Scheduler,
+    diagnose: Diagnose,
 ) -> FastAPI:
     home, config = runs.services.home, runs.services.config.server
     # FastAPI's documentation pages load their scripts from the internet.
@@ -66,6 +69,7 @@ def build_api(
         memory_routes(home, memory),
         people_routes(runs, library),
         health_routes(models, runs, listeners, registry),
+        *page_routes(keys, writer, runs, library, diagnose),
         web.web_routes(),
     ):
         api.include_router(router)

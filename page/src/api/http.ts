@@ -1,0 +1,90 @@
+// Requests to the daemon, each with this device's key.
+
+import { forgetKey, key } from "../state/session";
+
+export const UNREACHABLE = "The box cannot be reached. Is it on, and is the VPN up?";
+
+/** `status` is 0 if no answer came. */
+export class ApiError extends Error {
+  constructor(
+    message: string,
+    readonly status = 0,
+  ) {
+    super(message);
+  }
+}
+
+type Query = Record<string, string | number | boolean | null | undefined>;
+
+export function url(path: string, query: Query) {
+  const given = Object.entries(query).flatMap(([name, value]) => (value == null ? [] : [[name, String(value)]]));
+  return given.length ? `${path}?${new URLSearchParams(given)}` : path;
+}
+
+export const runUrl = (id: string, rest = "") => `/v1/runs/${encodeURIComponent(id)}${rest}`;
+
+function refusal(status: number, body: string, secret: string | null) {
+  if (status === 401 && secret === key.peek()) {
+    forgetKey("This device was signed out, because its key has been revoked or is no longer known to the box.");
+  }
+  try {
+    return new ApiError(JSON.parse(body).error.message, status);
+  } catch {
+    return new ApiError(`The box answered ${status}.`, status);
+  }
+}
+
+interface Options {
+  json?: unknown;
+  signal?: AbortSignal;
+  headers?: Record<string, string>;
+  secret?: string;
+}
+
+export async function request(method: string, path: string, options: Options = {}) {
+  const { json, signal, secret = key.peek() } = options;
+  const headers = { Authorization: `Bearer ${secret}`, "Content-Type": "application/json", ...options.headers };
+  const body = json === undefined ? undefined : JSON.stringify(json);
+  const response = await fetch(path, { method, signal, headers, body, cache: "no-store" }).catch(unreachable);
+  if (!response.ok) throw refusal(response.status, await response.text().catch(unreachable), secret);
+  return response;
+}
+
+function unreachable(): never {
+  throw new ApiError(UNREACHABLE);
+}
+
+export async function call<T>(method: string, path: string, options?: Options): Promise<T> {
+  return (await request(method, path, options)).json().catch(unreachable);
+}
+
+export const post = <T>(path: string, json: unknown = {}) => call<T>("POST", path, { json });
+
+/** `crypto.randomUUID` exists only over HTTPS. */
+export const randomName = () =>
+  Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+
+/** Only XMLHttpRequest tells how far an upload has got. */
+export function putFile(path: string, file: File, signal: AbortSignal, progress: (share: number) => void) {
+  return new Promise<void>((resolve, reject) => {
+    const sending = new XMLHttpRequest();
+    const secret = key.peek();
+    sending.open("PUT", path);
+    sending.setRequestHeader("Authorization", `Bearer ${secret}`);
+    sending.upload.onprogress = (event) => progress(event.loaded / (event.total || 1));
+    sending.onloadend = () => {
+      if (sending.status === 200) resolve();
+      else reject(sending.status ? refusal(sending.status, sending.responseText, secret) : new ApiError(UNREACHABLE));
+    };
+    signal.onabort = () => sending.abort();
+    sending.send(file);
+  });
+}
+
+export async function download(path: string, name: string) {
+  // The type keeps a browser from opening the file as a page of this origin, within reach of the key.
+  const blob = new Blob([await (await request("GET", path)).blob()], { type: "application/octet-stream" });
+  const href = URL.createObjectURL(blob);
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}

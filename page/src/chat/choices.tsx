@@ -1,0 +1,100 @@
+// The folder, mode, model and agent of the next message. A conversation's come from its own log, never from another's.
+
+import { Bot, Cpu, Folder, ShieldCheck, Zap } from "lucide-preact";
+import type { Asked } from "../api/types";
+import { boxStatus, mayApprove } from "../state/fetched";
+import { kept } from "../state/session";
+import { Picker } from "../ui/controls";
+import { type ChatMode, MODES } from "../ui/words";
+
+export interface Choices {
+  mode: ChatMode;
+  workspace: string;
+  model: string;
+  agent: string;
+}
+
+const lastNew = kept<Choices>("choices", { mode: "review", workspace: "", model: "", agent: "" });
+
+const modes = () =>
+  (Object.keys(MODES) as ChatMode[]).filter((mode) => mayApprove.value || !["manual", "auto"].includes(mode));
+
+/** As they were for the last new conversation, less whatever the box no longer offers. */
+export function choicesForNew(): Choices {
+  const { mode, workspace, model, agent } = lastNew.value;
+  const box = boxStatus.state.value.data;
+  return {
+    mode: modes().includes(mode) ? mode : "review",
+    workspace: box?.workspaces.includes(workspace) ? workspace : "",
+    model: box?.models.some(({ name }) => name === model) ? model : "",
+    agent: box?.agents.includes(agent) ? agent : "",
+  };
+}
+
+export function chooseForNew(part: Partial<Choices>) {
+  lastNew.value = { ...lastNew.value, ...part };
+}
+
+export function choicesOf({ settings }: Asked): Choices {
+  return { mode: settings.ask ? "ask" : settings.mode, workspace: "", model: settings.model, agent: "" };
+}
+
+/** The mode is always given, so that a message is carried out in the mode that was on the screen. */
+export function asRequest({ mode, workspace, model, agent }: Choices, id: string | null) {
+  return {
+    ...(mode === "ask" ? { ask: true } : { mode }),
+    continue: id ?? undefined,
+    workspace: workspace || undefined,
+    model: model || undefined,
+    agent: agent || undefined,
+  };
+}
+
+const named = (names: string[]) => names.map((name) => [name, name] as const);
+
+export function Pickers(props: { choices: Choices; isNew: boolean; onChange: (part: Partial<Choices>) => void }) {
+  const { choices, isNew, onChange } = props;
+  const box = boxStatus.state.value.data;
+  if (!box) return <div class="pickers" />;
+  const models = named(box.models.map(({ name }) => name));
+  const automatic = choices.mode === "auto";
+  return (
+    <div class="pickers">
+      {isNew && box.workspaces.length > 0 && (
+        <Picker
+          label="Folder"
+          icon={Folder}
+          value={choices.workspace}
+          options={[["", choices.agent ? "The agent's folder" : "No folder"], ...named(box.workspaces)]}
+          onChange={(workspace) => onChange({ workspace })}
+        />
+      )}
+      <Picker
+        label="Mode"
+        icon={automatic ? Zap : ShieldCheck}
+        tone={automatic ? "warn" : undefined}
+        value={choices.mode}
+        options={[...new Set([...modes(), choices.mode])].map((mode) => [mode, MODES[mode].name] as const)}
+        onChange={(mode) => onChange({ mode })}
+      />
+      {models.length > 1 && (
+        <Picker
+          label="Model"
+          icon={Cpu}
+          value={choices.model}
+          options={isNew ? [["", "Usual model"], ...models] : models}
+          onChange={(model) => onChange({ model })}
+        />
+      )}
+      {isNew && box.agents.length > 0 && (
+        <Picker
+          label="Agent"
+          icon={Bot}
+          value={choices.agent}
+          options={[["", "No agent"], ...named(box.agents)]}
+          onChange={(agent) => onChange({ agent })}
+        />
+      )}
+    </div>
+  );
+}

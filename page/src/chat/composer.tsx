@@ -1,0 +1,118 @@
+// Where a message is written, and files are attached.
+
+import { ArrowUp, Camera, Paperclip, Square, X } from "lucide-preact";
+import type { ComponentChildren } from "preact";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import type { Draft, Transfer } from "../state/drafts";
+import { Button, Form } from "../ui/controls";
+import { plain, sentence } from "../ui/words";
+
+const touch = matchMedia("(pointer: coarse)");
+
+function Attachment({ draft, name, transfer }: { draft: Draft; name: string; transfer?: Transfer }) {
+  return (
+    <li class={`attachment ${transfer?.error ? "bad" : ""}`}>
+      <div class="grow">
+        <div class="clip">{plain(name)}</div>
+        {transfer?.error && <div>{sentence(transfer.error)}</div>}
+        {transfer && !transfer.error && <progress value={transfer.share} aria-label={`Sending ${plain(name)}`} />}
+      </div>
+      <Button icon={X} kind="quiet" label={`Remove ${plain(name)}`} onPress={() => draft.remove(name)} />
+    </li>
+  );
+}
+
+interface Props {
+  draft: Draft;
+  /** The files of the conversation's earlier messages. */
+  taken: string[];
+  ready: boolean;
+  onSend: () => Promise<void>;
+  /** Given while the run works. */
+  onStop?: () => Promise<unknown>;
+  children: ComponentChildren;
+}
+
+export function Composer({ draft, taken, ready, onSend, onStop, children }: Props) {
+  const field = useRef<HTMLTextAreaElement>(null);
+  const picker = useRef<HTMLInputElement>(null);
+  const camera = useRef<HTMLInputElement>(null);
+  const [dragging, setDragging] = useState(false);
+  const { text } = draft.saved.value;
+  const transfers = draft.transfers.value;
+  const sendable = ready && !onStop && text.trim() !== "" && transfers.length === 0;
+
+  useLayoutEffect(() => {
+    const element = field.current;
+    if (!element) return;
+    element.style.height = "auto";
+    if (text) element.style.height = `${element.scrollHeight}px`;
+  }, [text]);
+  useLayoutEffect(() => {
+    if (!touch.matches) field.current?.focus();
+  }, []);
+
+  function attach(files: FileList | null | undefined, event?: Event) {
+    if (files?.length) event?.preventDefault();
+    for (const file of files ?? []) draft.attach(file, taken);
+    setDragging(false);
+  }
+
+  function picked({ currentTarget }: { currentTarget: HTMLInputElement }) {
+    attach(currentTarget.files);
+    currentTarget.value = "";
+  }
+
+  function onKeyDown(event: KeyboardEvent) {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing || touch.matches) return;
+    event.preventDefault();
+    field.current?.form?.requestSubmit();
+  }
+
+  return (
+    <footer class="column">
+      <Form class={`composer ${dragging ? "dragging" : ""}`} onSubmit={() => sendable && onSend()}>
+        <ul class="attachments">
+          {draft.files.map((name) => (
+            <Attachment key={name} draft={draft} name={name} />
+          ))}
+          {transfers.map((transfer) => (
+            <Attachment key={`sending ${transfer.name}`} draft={draft} name={transfer.name} transfer={transfer} />
+          ))}
+        </ul>
+        <div class="typing">
+          <textarea
+            ref={field}
+            rows={1}
+            dir="auto"
+            aria-label="Message"
+            placeholder="Ask, or say what to do"
+            value={text}
+            onInput={(event) => draft.change({ text: event.currentTarget.value })}
+            onKeyDown={onKeyDown}
+            onPaste={(event) => attach(event.clipboardData?.files, event)}
+            onDragEnter={() => setDragging(true)}
+            onDragLeave={() => setDragging(false)}
+            onDrop={(event) => attach(event.dataTransfer?.files, event)}
+          />
+          {onStop ? (
+            <Button icon={Square} label="Stop" onPress={onStop} />
+          ) : (
+            <button type="submit" class="button main icon" aria-label="Send" title="Send" disabled={!sendable}>
+              <ArrowUp size={20} />
+            </button>
+          )}
+        </div>
+        <div class="tools">
+          <input ref={picker} type="file" multiple hidden onChange={picked} />
+          <input ref={camera} type="file" accept="image/*" capture="environment" hidden onChange={picked} />
+          <Button icon={Paperclip} kind="quiet" label="Attach files" onPress={() => picker.current?.click()} />
+          {touch.matches && (
+            <Button icon={Camera} kind="quiet" label="Take a photo" onPress={() => camera.current?.click()} />
+          )}
+          {children}
+        </div>
+      </Form>
+    </footer>
+  );
+}

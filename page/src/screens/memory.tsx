@@ -1,0 +1,163 @@
+// The facts that the agent remembers.
+
+import { signal } from "@preact/signals";
+import { Brain, Pencil, Plus, Search, Trash2 } from "lucide-preact";
+import { useState } from "preact/hooks";
+import { ApiError, call, post, url } from "../api/http";
+import { mayApprove, watched } from "../state/fetched";
+import { Badge, Button, Empty, Failure, Fold, Form, Loading, Notice } from "../ui/controls";
+import { closeDialog, confirmed, showDialog } from "../ui/dialog";
+import { Markdown } from "../ui/markdown";
+import { calendarDay, joined, plain, sentence } from "../ui/words";
+
+const LISTED_AT_ONCE = 200;
+
+interface Fact {
+  name: string;
+  text: string;
+  date: string;
+  source: string | null;
+  expires: string | null;
+  history: string;
+}
+
+const memory = watched<{ facts: Fact[]; problems: string[]; today: string }>("/v1/memory", 4);
+const filter = signal("");
+const heading = (fact: Fact) => sentence(plain(fact.name).replaceAll("-", " "));
+
+function Editor({ fact }: { fact?: Fact }) {
+  const [fields, setFields] = useState({
+    name: fact?.name ?? "",
+    text: fact?.text ?? "",
+    expires: fact?.expires ?? "",
+  });
+  const [clash, setClash] = useState<string | null>(null);
+  const bound = (name: keyof typeof fields) => ({
+    value: fields[name],
+    onInput({ currentTarget }: { currentTarget: { value: string } }) {
+      setFields((before) => ({ ...before, [name]: currentTarget.value }));
+      if (name === "name") setClash(null);
+    },
+  });
+
+  async function save(replace: boolean) {
+    try {
+      await post("/v1/memory", { ...fields, expires: fields.expires || (fact ? "never" : null), replace });
+    } catch (error) {
+      if (error instanceof ApiError && error.status === 409) return setClash(error.message);
+      throw error;
+    }
+    await memory.reload();
+    closeDialog();
+  }
+
+  return (
+    <Form class="stack" onSubmit={() => save(!!fact)}>
+      {!fact && (
+        <label class="field">
+          Name
+          <input required placeholder="Bin day" {...bound("name")} />
+        </label>
+      )}
+      <label class="field">
+        Fact
+        <textarea required rows={3} {...bound("text")} />
+      </label>
+      <label class="field">
+        Holds until (optional)
+        <input type="date" {...bound("expires")} />
+      </label>
+      {clash && (
+        <Notice tone="warn">
+          <p>{sentence(plain(clash))}</p>
+          <p>Choose another name to keep both.</p>
+          <Button onPress={() => save(true)}>Replace it</Button>
+        </Notice>
+      )}
+      <div class="actions end">
+        <button type="submit" class="button main" disabled={clash !== null}>
+          Save
+        </button>
+      </div>
+    </Form>
+  );
+}
+
+function FactCard({ fact, today }: { fact: Fact; today: string }) {
+  const name = heading(fact);
+  async function forget() {
+    if (!(await confirmed({ title: `Forget “${name}”?`, text: "Its history goes with it.", yes: "Forget" }))) return;
+    await call("DELETE", url("/v1/memory", { name: fact.name }));
+    await memory.reload();
+  }
+  const edit = () => showDialog({ title: name, body: <Editor fact={fact} /> });
+  return (
+    <section class="card fact" aria-label={name}>
+      <header>
+        <h2 class="grow">{name}</h2>
+        {fact.expires && fact.expires < today && <Badge tone="warn">Expired</Badge>}
+        {mayApprove.value && (
+          <div class="turn-tools">
+            <Button icon={Pencil} kind="quiet" label="Edit" onPress={edit} />
+            <Button icon={Trash2} kind="quiet" label="Forget" onPress={forget} />
+          </div>
+        )}
+      </header>
+      <p class="document">{plain(fact.text)}</p>
+      <p class="faint">
+        {joined(
+          calendarDay(fact.date),
+          fact.source && `from ${fact.source}`,
+          fact.expires && `until ${calendarDay(fact.expires)}`,
+        )}
+      </p>
+      {fact.history && (
+        <Fold summary="What it said before">
+          <Markdown text={fact.history} />
+        </Fold>
+      )}
+    </section>
+  );
+}
+
+export function Memory() {
+  const { data, error } = memory.state.value;
+  if (!data) return error ? <Failure error={error} retry={memory.reload} /> : <Loading />;
+  const sought = filter.value.trim().toLowerCase();
+  const facts = data.facts.filter((fact) => `${heading(fact)} ${fact.text}`.toLowerCase().includes(sought));
+  return (
+    <>
+      <div class="line">
+        <label class="search grow">
+          <Search size={18} />
+          <input
+            type="search"
+            aria-label="Search the memory"
+            placeholder="Search"
+            value={filter.value}
+            onInput={(event) => (filter.value = event.currentTarget.value)}
+          />
+        </label>
+        {mayApprove.value && (
+          <Button icon={Plus} kind="main" onPress={() => showDialog({ title: "Remember something", body: <Editor /> })}>
+            Remember
+          </Button>
+        )}
+      </div>
+      {data.problems.map((problem) => (
+        <Notice key={problem} tone="bad">
+          {plain(problem)}
+        </Notice>
+      ))}
+      {facts.slice(0, LISTED_AT_ONCE).map((fact) => (
+        <FactCard key={fact.name} fact={fact} today={data.today} />
+      ))}
+      {facts.length > LISTED_AT_ONCE && <p class="faint">Search to find the other {facts.length - LISTED_AT_ONCE}.</p>}
+      {!facts.length && (
+        <Empty icon={Brain} title={sought ? "Nothing matches" : "Nothing is remembered yet"}>
+          Add a fact here, or say “remember that…” in a chat.
+        </Empty>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,85 @@
+// What the stream does not carry: read when a view needs it, and kept fresh for as long as that view is on the screen.
+
+import { computed, effect, type Signal, signal, untracked } from "@preact/signals";
+import { useEffect, useState } from "preact/hooks";
+import { call } from "../api/http";
+import type { BoxStatus, Doctor } from "../api/types";
+import { key } from "./session";
+import { revision } from "./store";
+import { visible } from "./stream";
+
+export interface Fetched<T> {
+  data?: T;
+  error?: Error;
+}
+
+export interface Watched<T> {
+  state: Signal<Fetched<T>>;
+  reload(): Promise<void>;
+}
+
+/** Read again at this interval and at each revision, but only while something shows it. */
+export function watched<T>(path: string, seconds: number): Watched<T> {
+  let latest = 0;
+  let stop = () => {};
+  const state = signal<Fetched<T>>({}, { watched: () => queueMicrotask(start), unwatched: () => queueMicrotask(end) });
+
+  async function reload() {
+    const mine = ++latest;
+    const result = await call<T>("GET", path).then(
+      (data) => ({ data }),
+      (error: Error) => ({ data: state.peek().data, error }),
+    );
+    const same = !state.peek().error && JSON.stringify(result) === JSON.stringify(state.peek());
+    if (mine === latest && !same) state.value = result;
+  }
+
+  function start() {
+    stop = effect(() => {
+      if (!key.value || !visible.value || revision.value < 0) return;
+      let timer = 0;
+      let wanted = true;
+      const again = () =>
+        reload().then(() => {
+          if (wanted) timer = setTimeout(again, seconds * 1000);
+        });
+      untracked(again);
+      return () => {
+        wanted = false;
+        clearTimeout(timer);
+      };
+    });
+  }
+
+  function end() {
+    stop();
+  }
+
+  return { state, reload };
+}
+
+export const boxStatus = watched<BoxStatus>("/v1/status", 5);
+export const doctor = watched<Doctor>("/v1/doctor", 60);
+export const mayApprove = computed(() => boxStatus.state.value.data?.key.scopes.includes("approve") ?? false);
+
+/** Loaded once for each `identity`. What was loaded for another is never handed out. */
+export function useLoaded<T>(identity: string | null, load: (signal: AbortSignal) => Promise<T>) {
+  const [tries, setTries] = useState(0);
+  const [result, setResult] = useState<Fetched<T> & { for?: string }>({});
+  const wanted = `${tries} ${identity}`;
+  useEffect(() => {
+    if (identity === null) return;
+    const leaving = new AbortController();
+    const keep = (found: Fetched<T>) => leaving.signal.aborted || setResult({ ...found, for: wanted });
+    load(leaving.signal).then(
+      (data) => keep({ data }),
+      (error) => keep({ error }),
+    );
+    return () => leaving.abort();
+  }, [wanted]);
+  const current: Fetched<T> = result.for === wanted ? result : {};
+  return { data: current.data, error: current.error, retry: () => setTries(tries + 1) };
+}
+
+export const useGet = <T>(path: string | null, version: string | number = "") =>
+  useLoaded(path === null ? null : `${version} ${path}`, (signal) => call<T>("GET", path ?? "", { signal }));

@@ -1,0 +1,58 @@
+// All that the page knows of runs. Only the stream and the history's pages write here, and every view derives from it.
+
+import { batch, computed, type Signal, signal } from "@preact/signals";
+import type { Summary } from "../api/types";
+import {
+  type Conversation,
+  type News,
+  NO_CONVERSATION,
+  NO_REPLY,
+  type Reply,
+  withDraft,
+  withNews,
+} from "./conversation";
+
+const MOST_KEPT_CONVERSATIONS = 20;
+
+export const link = signal<"connecting" | "live" | "lost">("connecting");
+
+/** Grows whenever a run comes to rest or the stream is back, since anything else on the box may then have changed. */
+export const revision = signal(0);
+
+export const summaries = signal(new Map<string, Summary>());
+export const byActivity = computed(() => [...summaries.value.values()].sort((a, b) => b.updated - a.updated));
+export const waiting = computed(() => byActivity.value.filter((run) => run.status === "waiting"));
+
+export function takeSummaries(runs: Summary[]) {
+  const known = summaries.peek();
+  const newer = runs.filter((run) => run.updated > (known.get(run.id)?.updated ?? 0));
+  if (newer.length) summaries.value = new Map([...known, ...newer.map((run) => [run.id, run] as const)]);
+  return newer;
+}
+
+export interface OpenConversation {
+  state: Signal<Conversation>;
+  reply: Signal<Reply>;
+  missing: Signal<boolean>;
+}
+
+const conversations = new Map<string, OpenConversation>();
+
+export function conversation(id: string) {
+  const found = conversations.get(id) ?? {
+    state: signal(NO_CONVERSATION),
+    reply: signal(NO_REPLY),
+    missing: signal(false),
+  };
+  conversations.delete(id);
+  conversations.set(id, found);
+  for (const old of [...conversations.keys()].slice(0, -MOST_KEPT_CONVERSATIONS)) conversations.delete(old);
+  return found;
+}
+
+export function takeNews({ state, reply }: OpenConversation, news: News) {
+  batch(() => {
+    state.value = withNews(state.peek(), news);
+    reply.value = withDraft(reply.peek(), news.draft);
+  });
+}

@@ -1,0 +1,68 @@
+// Values as people read them.
+
+import type { Mode, Place, Summary } from "../api/types";
+
+const UNSEEN = /(?![\n\t])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
+
+/** Control and reordering characters are spelt out, so that what a person approves is what they see. */
+export const plain = (text: string) =>
+  text.replaceAll("\r\n", "\n").replace(UNSEEN, (letter) => `\\u${letter.charCodeAt(0).toString(16).padStart(4, "0")}`);
+
+export const counted = (count: number, word: string) => `${count.toLocaleString()} ${word}${count === 1 ? "" : "s"}`;
+export const joined = (...parts: unknown[]) => parts.filter(Boolean).join(" · ");
+export const sentence = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
+export const baseName = (path: string) => path.slice(path.lastIndexOf("/") + 1);
+export const ending = (path: string) => path.slice(path.lastIndexOf(".") + 1).toLowerCase();
+
+const CLOCK = new Intl.DateTimeFormat([], { timeStyle: "short" });
+const DAY = new Intl.DateTimeFormat([], { weekday: "short", day: "numeric", month: "short" });
+const DATE = new Intl.DateTimeFormat([], { dateStyle: "medium" });
+
+export function day(seconds: number) {
+  const date = new Date(seconds * 1000);
+  return (date.getFullYear() === new Date().getFullYear() ? DAY : DATE).format(date);
+}
+
+export const when = (seconds: number) => `${day(seconds)}, ${CLOCK.format(seconds * 1000)}`;
+
+/** A day that has no time of day, given as YYYY-MM-DD. */
+export const calendarDay = (text: string) => DATE.format(new Date(`${text}T12:00`));
+
+export function duration(seconds: number) {
+  return seconds < 90 ? `${Math.max(1, Math.round(seconds))} s` : `${Math.round(seconds / 60)} min`;
+}
+
+export const place = ({ source, page, line }: Place) =>
+  [plain(source ?? ""), page && `page ${page}`, line && `line ${line}`].filter(Boolean).join(", ");
+
+export type ChatMode = Mode | "ask";
+
+export const MODES: Record<ChatMode, { name: string; about: string }> = {
+  review: { name: "Review", about: "Nothing in the folder changes until you have seen it and said yes." },
+  plan: { name: "Read only", about: "It can read the folder, and changes nothing." },
+  manual: { name: "Ask first", about: "It asks before each step that changes anything." },
+  auto: { name: "Auto apply", about: "Its changes are applied as soon as it has finished. You can undo them." },
+  ask: { name: "Documents", about: "It answers from the library, and cites where it read it." },
+};
+
+export type Tone = "good" | "warn" | "bad" | "busy" | "quiet";
+
+export function standing(run: Summary): { label: string; tone: Tone } {
+  if (run.status === "running") return { label: "Working", tone: "busy" };
+  if (run.status === "waiting") {
+    const labels: Record<string, string> = { approval: "Asks you", conflict: "Conflict", rewound: "Rewound" };
+    return { label: labels[run.reason_code ?? ""] ?? "To review", tone: "warn" };
+  }
+  if (run.undone) return { label: "Undone", tone: "quiet" };
+  if (run.status === "failed") return { label: "Failed", tone: "bad" };
+  if (run.reason_code === "discarded") {
+    return { label: run.status === "done" ? "Partly applied" : "Discarded", tone: "quiet" };
+  }
+  if (run.status === "cancelled") return { label: "Stopped", tone: "quiet" };
+  return run.scheduled && !run.checked ? { label: "Unchecked", tone: "quiet" } : { label: "Done", tone: "good" };
+}
+
+/** A scratch folder is named after its run, and means nothing to a person. */
+export const hasFolder = (run: Summary) => baseName(run.workspace) !== run.id;
+export const folderName = (run: Summary) => run.workspace_name ?? (hasFolder(run) ? run.workspace : null);
+export const title = (run: Summary) => plain(run.scheduled ?? run.task.slice(0, 200));

@@ -1,0 +1,85 @@
+"""A phone or a laptop with the page open, over plain HTTP on a VPN's name."""
+
+import re
+from contextlib import closing
+
+from playwright.sync_api import expect
+
+from appliance.store.database import open_database
+from appliance.store.keys import Keys
+from tests.page.link import Link
+
+PHONE = {"viewport": {"width": 375, "height": 740}, "has_touch": True, "is_mobile": True}
+LAPTOP = {"viewport": {"width": 1280, "height": 800}}
+_FAILED_REQUEST = "Failed to load resource"
+
+
+class Device:
+    def __init__(self, browser, box, name="phone", screen=PHONE, scopes=("chat", "run", "approve"), person=None):
+        self.box, self.trouble = box, []
+        self.link = Link(box)
+        self.url = f"http://box.lan:{self.link.port}"
+        self.page = page = browser.new_context(**screen).new_page()
+        page.on("pageerror", lambda error: self.trouble.append(error))
+        page.on("dialog", lambda dialog: (self.trouble.append(dialog.message), dialog.dismiss()))
+        page.on("console", self._note_message)
+        page.on("request", self._note_request)
+        self.pair(name, scopes, person)
+
+    def pair(self, name="phone", scopes=("chat", "run", "approve"), person=None):
+        with closing(open_database(self.box.home.database)) as db:
+            code = Keys(db).offer(name, scopes, person)
+        self.response = self.page.goto(f"{self.url}/#pair={code}")
+        expect(self.page.get_by_label("Mode", exact=True)).to_be_attached()
+
+    def _note_message(self, message):
+        if message.type == "error" and not message.text.startswith(_FAILED_REQUEST):
+            self.trouble.append(message.text)
+
+    def _note_request(self, request):
+        if not request.url.startswith((f"{self.url}/", "data:", "blob:")) or "ak_" in request.url:
+            self.trouble.append(request.url)
+
+    def open(self, place):
+        self.page.evaluate("place => { location.hash = place }", place)
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def tap(self, name):
+        self.button(name).first.click()
+
+    def confirm(self, name):
+        self.page.get_by_role("dialog").get_by_role("button", name=name, exact=True).click()
+
+    def go(self, section):
+        self.page.get_by_role("navigation", name="Sections").get_by_role("link", name=re.compile(section)).click()
+
+    def choose(self, label, option):
+        self.page.get_by_label(label, exact=True).select_option(label=option)
+
+    def type(self, label, text):
+        self.page.get_by_label(label, exact=True).fill(text)
+
+    def send(self, text, *replies):
+        if replies:
+            self.box.model.says(*replies)
+        self.type("Message", text)
+        self.tap("Send")
+        expect(self.page.locator(".bubble").last).to_contain_text(text)
+
+    def text(self, text):
+        return self.page.locator("main, dialog, .toast").get_by_text(text).filter(visible=True)
+
+    def shows(self, text):
+        expect(self.text(text).first).to_be_visible()
+        assert self.page.evaluate(
+            "[...document.querySelectorAll('.scroller')].every(s => s.scrollWidth <= s.clientWidth)"
+        )
+
+    def lacks(self, text):
+        expect(self.text(text)).to_have_count(0)
+
+    @property
+    def badge(self):
+        return self.page.locator(".bar .badge")
