@@ -96,6 +96,8 @@ class Found(Value):
     results: tuple[Passage, ...]
     notice: str | None = None
     """Why the results may be poorer than usual."""
+    weak: bool = Field(False, exclude=True)
+    """Nothing matches well, and the results are only the nearest."""
 
 
 Lack = Literal["not read yet", "unreadable", "not found", "not in the text", "none"]

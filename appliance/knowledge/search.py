@@ -4,15 +4,16 @@ from collections.abc import Collection
 
 from appliance.core.errors import ModelError
 from appliance.core.knowledge import Found, Passage, SearchRequest
-from appliance.knowledge import lookup, ranking
+from appliance.knowledge import lookup, ranking, relevance
 from appliance.knowledge.database import Database
 from appliance.knowledge.embedding.embedder import Embedder
-from appliance.knowledge.embedding.encoders import keywords_only
+from appliance.knowledge.embedding.encoders import Encoder, keywords_only
 from appliance.knowledge.keywords import words
 
 _DEPTH = 100
 _SAMPLED = 3
 _RERANKED = 20
+_NEAREST = 3
 
 
 class Search:
@@ -25,19 +26,25 @@ class Search:
         """`within` are collections, and `files` those of theirs that the request's filters leave."""
         wanted = request.offset + request.k
         depth, embedder = max(_DEPTH, 2 * wanted), self._embedder
+        scope = None if everywhere else lookup.Scope("collection", within)
+        scope = scope if files is None else lookup.Scope("file", files)
         keywords: dict[int, float] = {}
         if request.method != "meaning":
-            scope = None if everywhere else lookup.Scope("collection", within)
-            scope = scope if files is None else lookup.Scope("file", files)
             keywords = await self._db.read(self._keywords.best, words(request.query), scope, depth)
         scores, notice, reranks = ranking.fuse(keywords, {}, 0, 0), embedder.notice, embedder.reranks
+        alike: float | None = None
         try:
             if request.method != "keywords" and embedder.encoder:
-                scores = (
-                    await self._fused(embedder.encoder.query_prefix, request, keywords, within, files, depth) or scores
-                )
+                fused, alike = await self._fused(embedder.encoder, request, keywords, within, files, depth)
+                scores = fused or scores
         except ModelError as error:
             notice, reranks = keywords_only(error), False
+        if (
+            request.method == "fused"
+            and relevance.is_unlike(alike)
+            and not await self._has_words(request, keywords, scope)
+        ):
+            return Found(results=(), notice=_joined("nothing in the documents matches", notice))
         best = sorted(scores, key=lambda chunk: (-scores[chunk], chunk))[: max(3 * wanted + _RERANKED, _DEPTH)]
         found = await self._ranked(best, scores)
         try:
@@ -45,7 +52,15 @@ class Search:
                 found = await self._reranked(request.query, found, max(wanted, _RERANKED))
         except ModelError as error:
             notice = f"the results are not reranked: {error}"
-        return Found(results=tuple(found[request.offset : wanted]), notice=notice)
+        if weak := request.method == "fused" and relevance.is_weak(request.query, found[:_RERANKED], alike):
+            found, notice = found[:_NEAREST], _joined("nothing matches well, and these are only the nearest", notice)
+        return Found(results=tuple(found[request.offset : wanted]), notice=notice, weak=weak)
+
+    async def _has_words(self, request: SearchRequest, keywords: dict[int, float], scope: lookup.Scope | None) -> bool:
+        telling = relevance.telling(request.query)
+        if not keywords or telling == words(request.query):
+            return bool(keywords)
+        return bool(await self._db.read(self._keywords.best, telling, scope, 1))
 
     async def _ranked(self, chunks: list[int], scores: dict[int, float]) -> list[Passage]:
         passages = await self._db.read(lookup.passages, chunks)
@@ -55,21 +70,23 @@ class Search:
 
     async def _fused(
         self,
-        prefix: str,
+        encoder: Encoder,
         request: SearchRequest,
         keywords: dict[int, float],
         within: Collection[int],
         files: set[int] | None,
         depth: int,
-    ) -> dict[int, float]:
+    ) -> tuple[dict[int, float], float | None]:
+        """The scores, and how like the query the nearest chunk is."""
         vector_of = await self._db.read(lookup.vectors_of, keywords)
         # Until a first vector is stored the embedder is still loading, and nobody should wait for that.
         if not vector_of and not await self._db.read(lookup.any_vector):
-            return {}
+            return {}, None
         sample = await self._db.read(lookup.passages, list(keywords)[:_SAMPLED])
         near = await self._embedder.ask(
             "nearest",
-            query=prefix + request.query,
+            query=encoder.query_prefix + request.query,
+            unrelated=[encoder.passage_prefix + text for text in relevance.UNRELATED],
             collections=list(within),
             count=depth,
             files=None if files is None else list(files),
@@ -80,10 +97,15 @@ class Search:
         vector_of |= await self._db.read(lookup.chunks_of, similarity, files)
         meaning = {chunk: similarity[vector] for chunk, vector in vector_of.items() if vector in similarity}
         floor = min(near["mean"], max(meaning.values(), default=0) - 0.01)
-        return ranking.fuse(keywords, meaning, floor, ranking.trust(near["pieces"]) if keywords else 1)
+        alike = relevance.likeness(max(meaning.values()), near["unrelated"]) if meaning else None
+        return ranking.fuse(keywords, meaning, floor, ranking.trust(near["pieces"]) if keywords else 1), alike
 
     async def _reranked(self, query: str, found: list[Passage], count: int) -> list[Passage]:
         texts = [f"{passage.heading or ''}\n{passage.text}".strip() for passage in found[:count]]
         scores = await self._embedder.ask("rerank", query=query, texts=texts)
         rescored = (passage.model_copy(update={"score": score}) for passage, score in zip(found, scores, strict=False))
         return sorted(rescored, key=lambda passage: -passage.score)
+
+
+def _joined(*notices: str | None) -> str:
+    return "; ".join(filter(None, notices))

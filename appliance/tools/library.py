@@ -106,7 +106,8 @@ def _search_tool(documents: Documents, collections: Sequence[str] | None, number
             why = f" ({found.notice})" if found.notice else ""
             return Result(f"Nothing was found{why}. Try other words, or say so.", retrieved={})
         more = f"(There are more: ask for page {max(call.page, 1) + 1}.)" if len(found.results) > _PASSAGES else ""
-        return Result(numbered(shown), retrieved=shown, remark=more)
+        weak = "(Nothing matches well. These are only the nearest.)" if found.weak else ""
+        return Result(numbered(shown), retrieved=shown, remark=more or weak)
 
     return search_docs
 

@@ -22,6 +22,8 @@ def test_with_a_real_embedder(box, shelf):
     assert (shelf.current().chunks, box.client.index().embedded) == (3, 3)
     assert shelf.search("vehicle wheels")[0].heading == "Car"
     assert shelf.sources("vehicle wheels", method="keywords") == []
+    assert shelf.sources("What is the capital of Mongolia?") == []
+    assert shelf.sources("vehicle wheels and soup", path="soup.txt") == ["soup.txt"]
 
     (shelf.folder / "soup.txt").rename(shelf.folder / "dinner.txt")
     shelf.sync({"notes.md": NOTES.replace("Prune the roses in March", "Feed the kitten")})

@@ -48,3 +48,10 @@ def test_ask_may_search_again_and_can_be_continued(box, shelf):
 def test_a_korean_noun_is_found_with_any_particle(box, shelf):
     shelf.sync({"a.md": "보일러는 매년 시월에 점검을 받습니다.", "b.md": "차는 지하에 있습니다."})
     assert [shelf.sources(query) for query in ("보일러", "보일러가", "차")] == [["a.md"], ["a.md"], ["b.md"]]
+
+
+def test_small_words_alone_find_nothing(box, shelf):
+    shelf.sync({"boiler.md": "The boiler is running, and it is in the cellar."})
+    found = box.client.search("What is the capital of Mongolia?")
+    assert (found.results, found.notice.partition(";")[0]) == ((), "nothing in the documents matches")
+    assert [shelf.sources(query) for query in ("Does it run?", "it is")] == [["boiler.md"]] * 2

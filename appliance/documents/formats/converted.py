@@ -17,6 +17,8 @@ _SLIDES = "application/vnd.openxmlformats-officedocument.presentationml.presenta
 _CHARSET = re.compile(r"<meta[^<>]{0,200}charset[^<>]{0,100}>|<\?xml[^<>]{0,100}>", re.IGNORECASE)
 _METADATA = re.compile(r"\A---\n(?:[\w:.-]+: .*\n)+---\n")
 _ESCAPE = re.compile(r"\\([!-/:-@\[-`{}~])")
+_EMPHASIS = re.compile(r"(?<![\w*\\])(\*{1,3})(?![\s*])([^*\n]{1,1000})(?<![\s\\])\1(?![\w*])")
+"""A person sees no asterisks, and they would hide a phrase from a search."""
 _INLINE_PICTURE = re.compile(r"\(data:[^()\s]{100,}\)")
 
 
@@ -85,6 +87,7 @@ def _as_markdown(content: bytes, media_type: str) -> Document:
     text = _convert(content, media_type, "markdown").content
     check_length(len(text))
     text = _METADATA.sub(lambda found: "\n".join(re.findall(r"(?m)^title: (.*)", found[0])) + "\n", text)
+    text = _EMPHASIS.sub(r"\2", text)
     text = clean(_ESCAPE.sub(r"\1", _INLINE_PICTURE.sub("()", text))).strip()
     return Document(text, list(markdown_headings(text)))
 

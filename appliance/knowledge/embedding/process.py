@@ -26,6 +26,7 @@ _CHARACTERS_A_TOKEN = 16
 class Searcher:
     def __init__(self, embedder: str | None, reranker: str | None, database: str, device: str | None) -> None:
         self._folders, self._database, self._wanted_device = (embedder, reranker), database, device
+        self._unrelated: Floats | None = None
 
     def embed(self, texts: list[str]) -> dict[str, Any]:
         vectors = self._encode(texts)
@@ -37,15 +38,26 @@ class Searcher:
         }
 
     def nearest(
-        self, query: str, collections: list[int], count: int, also: list[int], like: str, files: list[int] | None
+        self,
+        query: str,
+        collections: list[int],
+        count: int,
+        also: list[int],
+        like: str,
+        files: list[int] | None,
+        unrelated: list[str],
     ) -> dict[str, Any]:
         """`like` is a sample of the text that the query is about. With `files`, only their chunks count."""
-        found = self._vectors.nearest(self._encode([query])[0], collections, count, also, files)
+        (vector,) = self._encode([query])
+        if self._unrelated is None:
+            self._unrelated = self._encode(unrelated)
+        found = self._vectors.nearest(vector, collections, count, also, files)
         words = [word for word in re.findall(r"\b[^\W\d_]{1,6}\b", like) if word.islower()]
         tokens = self._embedder.tokenizer.tokenize(" ".join(words), verbose=False)
         multilingual = self._embedder.tokenizer.vocab_size > _ONE_LANGUAGE
         return asdict(found) | {
             "similarities": list(found.similarities.items()),
+            "unrelated": float((self._unrelated @ vector).mean()),
             "pieces": len(tokens) / len(words) if words and not multilingual else 1,
             "device": self._device,
         }
