@@ -239,6 +239,10 @@ class Library:
         listed = [(each.name, await self._db.read(records.paths, each.id, most)) for each in self._named(None)]
         return [(name, path) for name, paths in listed for path in paths]
 
+    async def unread(self, collection: str, most: int) -> list[str]:
+        """The first of the files that are only counted."""
+        return await self._db.read(records.paths, self._named([collection])[0].id, most, "unread")
+
     async def text_now(self, collection: str, source: str) -> str | None:
         with suppress(ApplianceError):
             return (await self._named([collection])[0].document(source))[0].text or None

@@ -203,9 +203,9 @@ def tally(db: Connection, collection: int) -> dict[str, Any]:
     }
 
 
-def paths(db: Connection, collection: int, most: int) -> list[str]:
-    query = "SELECT path FROM files WHERE collection = ? AND state = 'indexed' ORDER BY path LIMIT ?"
-    return [spelt(path) for (path,) in db.execute(query, (collection, most))]
+def paths(db: Connection, collection: int, most: int, state: str = "indexed") -> list[str]:
+    query = "SELECT path FROM files WHERE collection = ? AND state = ? ORDER BY path LIMIT ?"
+    return [spelt(path) for (path,) in db.execute(query, (collection, state, most))]
 
 
 def path_of(db: Connection, collection: int, source: str) -> str | None:

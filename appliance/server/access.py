@@ -72,6 +72,8 @@ RULES = {
     "GET /v1/runs/{run_id}/review": _everyone("listing a run's changes with their conflicts", "run", "approve"),
     "GET /v1/runs/{run_id}/review/diff": _everyone("reading one file's difference", "run", "approve"),
     "GET /v1/runs/{run_id}/review/preview": _everyone("previewing a document or a photo", "run", "approve"),
+    "GET /v1/index/{name}/overview": _everyone("naming a collection's fields and unread files", "run"),
+    "GET /v1/index/{name}/table": _everyone("reading a page of a collection's fields", "run"),
     "GET /v1/doctor": _everyone("reading what `doctor` finds", *SCOPES),
     "GET /v1/devices": _everyone("listing keys", *SCOPES),
     "DELETE /v1/devices": _everyone("revoking a key, or signing out", *SCOPES),

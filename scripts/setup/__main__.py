@@ -13,7 +13,7 @@ from scripts.setup.environment import Environment
 from scripts.setup.machine import inspect
 
 EXTRAS = {"box": ("box",), "dev": ("box", "dev")}
-FOR_TESTS = ("git", "setpriv", "chromium", "systemd", "strace", "iproute", "wireguard")
+FOR_TESTS = ("git", "setpriv", "chromium", "node", "systemd", "strace", "iproute", "wireguard")
 
 
 def set_up(environment: Environment, purpose: str) -> None:

@@ -1,5 +1,6 @@
 """A run's changes, laid out for a person to judge: the list, each file's difference, and previews."""
 
+import asyncio
 import base64
 from collections.abc import Sequence
 from itertools import takewhile
@@ -10,8 +11,10 @@ from fastapi import APIRouter, Request
 from appliance.changes.patch import PASSED_OVER
 from appliance.core.documents import Reader
 from appliance.core.stage import Change, Stage
+from appliance.core.tasks import Proposal
 from appliance.core.value import Value
 from appliance.runs.service import Runs
+from appliance.schedule.proposals import staged_proposals
 from appliance.server.runs import visible
 
 _MOST_DIFF_BYTES = 1_000_000
@@ -28,6 +31,8 @@ class Item(Value):
     only_moved: bool
     """It is known to have no difference to show."""
     conflict: str | None
+    proposal: Proposal | None
+    """Set if the file is a task that the run proposes."""
 
 
 class Review(Value):
@@ -65,7 +70,8 @@ def review_routes(runs: Runs, reader: Reader) -> APIRouter:
         stage = await stage_of(request, run_id)
         snapshot, staged = stage.snapshot, await stage.changes()
         changes, conflicts = staged or await stage.applied(), await stage.conflicts()
-        items = _items(changes, conflicts, await _only_moved(stage, changes))
+        proposals = await asyncio.to_thread(staged_proposals, runs.services.home, await stage.revisions())
+        items = _items(changes, conflicts, await _only_moved(stage, changes), {each.path: each for each in proposals})
         return Review(snapshot=snapshot, items=items, holds=await stage.holds() if staged else [])
 
     @router.get("/diff")
@@ -84,7 +90,9 @@ def review_routes(runs: Runs, reader: Reader) -> APIRouter:
     return router
 
 
-def _items(changes: list[Change], conflicts: dict[str, str], only_moved: set[str]) -> list[Item]:
+def _items(
+    changes: list[Change], conflicts: dict[str, str], only_moved: set[str], proposals: dict[str, Proposal]
+) -> list[Item]:
     near_ends = {change.moved_from for change in changes}
     return [
         Item(
@@ -93,6 +101,7 @@ def _items(changes: list[Change], conflicts: dict[str, str], only_moved: set[str
             moved_from=change.moved_from,
             only_moved=change.path in only_moved,
             conflict=conflicts.get(change.path) or conflicts.get(change.moved_from or ""),
+            proposal=proposals.get(change.path),
         )
         for change in changes
         if not (change.kind == "deleted" and change.path in near_ends)

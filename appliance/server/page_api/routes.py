@@ -5,6 +5,7 @@ from fastapi import APIRouter
 from appliance.knowledge.library import Library
 from appliance.runs.service import Runs
 from appliance.server.page_api.box import Diagnose, box_routes
+from appliance.server.page_api.collections import collection_routes
 from appliance.server.page_api.history import history_routes
 from appliance.server.page_api.live import live_routes
 from appliance.server.page_api.review import review_routes
@@ -17,5 +18,6 @@ def page_routes(keys: Keys, writer: Writer, runs: Runs, library: Library, diagno
         live_routes(runs),
         history_routes(runs, library),
         review_routes(runs, library.reader),
+        collection_routes(library),
         box_routes(runs.services, keys, writer, diagnose),
     ]

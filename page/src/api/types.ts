@@ -19,6 +19,7 @@ export interface Summary {
   checked: boolean | null;
   verdict: string | null;
   undone: boolean;
+  laptop: { folder: string; key: string } | null;
   person?: string | null;
 }
 
@@ -164,6 +165,7 @@ export interface ReviewItem {
   moved_from: string | null;
   only_moved: boolean;
   conflict: string | null;
+  proposal: { name: string; prompt: string; terms: string[] } | null;
 }
 
 export interface Review {

@@ -5,7 +5,7 @@ import { useCallback, useMemo, useRef, useState } from "preact/hooks";
 import { post, runUrl } from "../api/http";
 import { Decision } from "../review/decision";
 import { draftFor, startRun } from "../state/drafts";
-import { boxStatus } from "../state/fetched";
+import { boxStatus, mayContinue } from "../state/fetched";
 import { go } from "../state/route";
 import { conversation, summaries } from "../state/store";
 import { Empty, Loading, RunBadge } from "../ui/controls";
@@ -79,7 +79,7 @@ export function Chat({ id }: { id: string }) {
 
   const summary = run ?? summaries.value.get(id);
   const running = run?.status === "running";
-  const steerable = !missing.value && !run?.parent;
+  const steerable = !missing.value && !run?.parent && (!run || running || mayContinue(run));
   const filled = run?.context ? run.context.prompt / run.context.window : 0;
   const footer = steerable && (
     <Composer
@@ -146,6 +146,9 @@ export function Chat({ id }: { id: string }) {
             />
           ))}
           <Decision run={run} />
+          {!steerable && !run.parent && (
+            <p class="faint">Its folder has no name in config.toml, so only the box itself can go on with this.</p>
+          )}
         </>
       ) : (
         <Loading />

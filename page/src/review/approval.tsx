@@ -18,6 +18,7 @@ const WISHES: Record<string, string> = {
   edit_file: "edit a file",
   move: "move something",
   remember: "remember something",
+  propose_task: "propose a task",
   http_request: "call a service",
 };
 

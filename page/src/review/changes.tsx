@@ -5,13 +5,13 @@ import { useCallback, useLayoutEffect, useState } from "preact/hooks";
 import { post, runUrl } from "../api/http";
 import type { Review, ReviewItem, Run } from "../api/types";
 import { startRun } from "../state/drafts";
-import { mayApprove, useGet } from "../state/fetched";
+import { mayApprove, mayContinue, useGet } from "../state/fetched";
 import { Button, Failure, Fold, Loading, Notice } from "../ui/controls";
 import { ask, confirmed } from "../ui/dialog";
 import { counted, folderName, plain, sentence } from "../ui/words";
 import { Folder } from "./folder";
 import { decide, held, holdAfterShift } from "./hold";
-import { Item, type Seen } from "./item";
+import { Item, inFolder, type Seen } from "./item";
 
 const OPEN_AT_FIRST = 12;
 const LISTED_AT_ONCE = 100;
@@ -135,7 +135,7 @@ export function Staged({ run }: { run: Run }) {
         <FileDiff size={20} />
         <div class="grow">
           <h2>{data ? counted(items.length, "change") : "Changes"} to review</h2>
-          <Folder run={run} />
+          {run.staged.some(inFolder) && <Folder run={run} />}
         </div>
       </header>
       {data?.holds.map((hold) => (
@@ -161,7 +161,7 @@ export function Staged({ run }: { run: Run }) {
             {chosen.length === items.length ? "Apply" : `Apply ${chosen.length} of ${items.length}`}
           </Button>
         )}
-        {conflicts.length > 0 ? (
+        {!mayContinue(run) ? null : conflicts.length > 0 ? (
           <Button disabled={held.value} onPress={redo}>
             Redo on the current files
           </Button>
@@ -205,7 +205,7 @@ export function Applied({ run }: { run: Run }) {
         <FileCheck size={20} class="good-text" />
         <div class="grow">
           <h2>{counted(applied.length, "change")} applied</h2>
-          <Folder run={run} />
+          {applied.some(inFolder) && <Folder run={run} />}
         </div>
         {mayApprove.value && (
           <Button icon={Undo2} disabled={held.value} onPress={undo}>

@@ -3,6 +3,7 @@
 import { Play } from "lucide-preact";
 import { post, runUrl } from "../api/http";
 import type { Run } from "../api/types";
+import { mayContinue } from "../state/fetched";
 import { Code } from "../ui/code";
 import { Button, Fold, Notice } from "../ui/controls";
 import { plain, sentence } from "../ui/words";
@@ -34,13 +35,21 @@ export function Evidence({ run }: { run: Run }) {
 export function Decision({ run }: { run: Run }) {
   if (run.parent || run.status === "running") return null;
   if (run.question) return <Approval key={run.question.id} run={run} question={run.question} />;
+  if (run.reason_code === "laptop") {
+    return (
+      <Notice tone="quiet">
+        It waits for {run.laptop?.key} to carry this out, which its next <code>appliance runs list</code> does.
+      </Notice>
+    );
+  }
   const setAside = !run.staged.length && (run.undone || run.reason_code === "discarded");
-  const resumable = !setAside && run.answer === null && run.status !== "done";
+  const resumable = mayContinue(run) && !setAside && run.answer === null && run.status !== "done";
   const act = (action: string) => () => decide(() => post(runUrl(run.id, action)));
   return (
     <>
       <Evidence run={run} />
       {run.reason_code === "rewound" && <Notice tone="quiet">{sentence(run.reason ?? "")}</Notice>}
+      {run.reason_code === "conflict" && run.laptop && <Notice tone="warn">{sentence(plain(run.reason ?? ""))}</Notice>}
       {resumable && (
         <div class="actions">
           <Button icon={Play} disabled={held.value} onPress={act("/resume")}>

@@ -6,7 +6,7 @@ import { call, download, runUrl, url } from "../api/http";
 import type { Difference, ReviewItem, Run } from "../api/types";
 import { useLoaded } from "../state/fetched";
 import { Button, Failure, Loading, Notice } from "../ui/controls";
-import { baseName, counted, plain, sentence } from "../ui/words";
+import { baseName, counted, ending, plain, sentence } from "../ui/words";
 import { Diff, rowsOf } from "./diff";
 import { fileUrl, Preview, previewKind } from "./preview";
 
@@ -30,17 +30,33 @@ async function loadDifference(run: Run, path: string, signal: AbortSignal) {
   return { ...difference, rows: rowsOf(difference) };
 }
 
-/** A path outside the folder is a fact for the memory. */
-const isFact = (path: string) => path.startsWith("/");
+/** Any other path is a fact for the memory, or a task. */
+export const inFolder = ({ path }: { path: string }) => !path.startsWith("/");
+
+function nameOf({ path }: ReviewItem) {
+  const stem = baseName(path).replace(/\.\w+$/, "");
+  return plain(inFolder({ path }) ? path : `${ending(path) === "toml" ? "Task" : "Memory"}: ${stem}`);
+}
+
+function Proposal({ prompt, terms }: { prompt: string; terms: string[] }) {
+  return (
+    <div class="proposal stack tight">
+      <p class="document quoted">{plain(prompt)}</p>
+      {terms.map((term) => (
+        <p key={term}>{plain(term)}</p>
+      ))}
+    </div>
+  );
+}
 
 export function Item({ run, item, startsOpen, chosen, onChoose, onSeen }: Props) {
   const { path, kind } = item;
   const [open, setOpen] = useState(startsOpen);
   const [wanted, setWanted] = useState(startsOpen);
   const [allRows, setAllRows] = useState(false);
-  const preview = kind === "deleted" || isFact(path) ? null : previewKind(path);
+  const preview = kind === "deleted" || !inFolder(item) ? null : previewKind(path);
   const [previewing, setPreviewing] = useState(preview !== "markdown");
-  const identity = wanted && !item.only_moved ? path : null;
+  const identity = wanted && !item.only_moved && !item.proposal ? path : null;
   const { data, error, retry } = useLoaded(identity, (signal) => loadDifference(run, path, signal));
   const rows = data?.rows ?? [];
   const cut = rows.length > FIRST_ROWS && !allRows;
@@ -49,6 +65,7 @@ export function Item({ run, item, startsOpen, chosen, onChoose, onSeen }: Props)
   let seen: Seen = "whole";
   if (error) seen = "failed";
   else if (identity && !data) seen = "loading";
+  else if (item.proposal) seen = wanted ? "whole" : "part";
   else if (!item.only_moved && (!data || cut || data.too_long || empty)) seen = "part";
   useLayoutEffect(() => onSeen(path, seen), [onSeen, path, seen]);
 
@@ -65,7 +82,7 @@ export function Item({ run, item, startsOpen, chosen, onChoose, onSeen }: Props)
           <label class="check">
             <input
               type="checkbox"
-              aria-label={`Apply ${plain(path)}`}
+              aria-label={`Apply ${nameOf(item)}`}
               checked={chosen}
               disabled={item.conflict !== null}
               onChange={onChoose}
@@ -75,7 +92,7 @@ export function Item({ run, item, startsOpen, chosen, onChoose, onSeen }: Props)
         <button type="button" class="change-name" aria-expanded={open} onClick={toggle}>
           <span class="grow">
             {item.moved_from && <span class="faint">{plain(item.moved_from)} → </span>}
-            <strong>{isFact(path) ? `Memory: ${plain(baseName(path))}` : plain(path)}</strong>
+            <strong>{nameOf(item)}</strong>
           </span>
           <span class={`kind ${kind}`}>{LABELS[kind]}</span>
           <ChevronRight size={16} />
@@ -88,12 +105,14 @@ export function Item({ run, item, startsOpen, chosen, onChoose, onSeen }: Props)
       {open && (
         <div class="change-body">
           {seen === "loading" && <Loading />}
+          {item.proposal && <Proposal {...item.proposal} />}
           {preview && previewing && <Preview run={run} path={path} />}
-          {data?.notes.map((note) => (
-            <p key={note} class="faint">
-              {sentence(plain(note))}
-            </p>
-          ))}
+          {inFolder(item) &&
+            data?.notes.map((note) => (
+              <p key={note} class="faint">
+                {sentence(plain(note))}
+              </p>
+            ))}
           {data?.too_long && <Notice tone="warn">This change is too long to show here.</Notice>}
           {empty && <Notice tone="warn">The box has no difference to show for this.</Notice>}
           {item.only_moved && !preview && <p class="faint">Its content stays as it is.</p>}
@@ -107,7 +126,7 @@ export function Item({ run, item, startsOpen, chosen, onChoose, onSeen }: Props)
                 {previewing ? "Show the changes" : "Preview"}
               </Button>
             )}
-            {kind !== "deleted" && !isFact(path) && (
+            {kind !== "deleted" && inFolder(item) && (
               <Button kind="quiet" icon={Download} onPress={() => download(fileUrl(run, path), baseName(path))}>
                 Download
               </Button>

@@ -1,13 +1,13 @@
 // Every conversation and task run, by its latest activity.
 
 import { signal } from "@preact/signals";
-import { Folder, ListFilter, MessagesSquare, Search, SearchX } from "lucide-preact";
+import { Folder, ListFilter, MessagesSquare, SearchX } from "lucide-preact";
 import { useEffect, useMemo, useRef } from "preact/hooks";
 import { call, url } from "../api/http";
 import type { Summary } from "../api/types";
 import { boxStatus, useLoaded } from "../state/fetched";
 import { byActivity, revision, takeSummaries } from "../state/store";
-import { Empty, Failure, Loading, Picker, RunBadge } from "../ui/controls";
+import { Empty, Failure, Loading, Picker, RunBadge, SearchField } from "../ui/controls";
 import { Screen } from "../ui/screen";
 import { folderName, joined, plain, sentence, title, when } from "../ui/words";
 
@@ -109,17 +109,7 @@ export function History() {
   return (
     <Screen name="history" title="History">
       <div class="stack tight">
-        <label class="search">
-          <Search size={18} />
-          <input
-            type="search"
-            aria-label="Search the history"
-            placeholder="Search the history"
-            maxLength={1000}
-            value={now.query}
-            onInput={(event) => narrow({ query: event.currentTarget.value })}
-          />
-        </label>
+        <SearchField label="Search the history" value={now.query} onInput={(query) => narrow({ query })} />
         <div class="pickers">
           <Picker
             label="Kind"

@@ -1,14 +1,15 @@
 // The indexed documents, and the memory.
 
 import { signal } from "@preact/signals";
-import { FolderOpen, Search } from "lucide-preact";
+import { FolderOpen, Search, Table } from "lucide-preact";
 import { call } from "../api/http";
 import type { Passage } from "../api/types";
-import { useLoaded, watched } from "../state/fetched";
-import { Badge, Empty, Failure, Fold, Loading, Notice } from "../ui/controls";
+import { useGet, useLoaded, watched } from "../state/fetched";
+import { Badge, Empty, Failure, Fold, Loading, Notice, SearchField } from "../ui/controls";
 import { literal, openDocument } from "../ui/document";
 import { Screen } from "../ui/screen";
 import { counted, joined, place, plain, sentence } from "../ui/words";
+import { collectionUrl, Fields } from "./fields";
 import { Memory } from "./memory";
 
 const TYPING_MS = 300;
@@ -98,6 +99,9 @@ function Named({ summary, files, total }: { summary: string; files: Unread[]; to
 
 function CollectionCard({ collection }: { collection: Collection }) {
   const { name, path, state, files, files_left, unread, failed, failures, left_out = [] } = collection;
+  const { data } = useGet<{ fields: object; unread: string[] }>(collectionUrl(name, "overview"), `${state} ${unread}`);
+  const fields = Object.keys(data?.fields ?? {});
+  const textless = (data?.unread ?? []).map((source) => ({ source, cause: "" }));
   const tone = state === "current" ? "good" : state === "unavailable" ? "bad" : "busy";
   return (
     <section class="card" aria-label={name}>
@@ -116,7 +120,17 @@ function CollectionCard({ collection }: { collection: Collection }) {
       {left_out.length > 0 && (
         <Named summary={`${counted(left_out.length, "file")} read only in part`} files={left_out} total={0} />
       )}
-      {unread > 0 && <p class="faint">{counted(unread, "file")} without text</p>}
+      {unread > 0 && (
+        <Named summary={`${counted(unread, "file")} without text to read`} files={textless} total={unread} />
+      )}
+      {fields.length > 0 && (
+        <div class="actions">
+          <a class="button" href={`#library/fields/${encodeURIComponent(name)}`}>
+            <Table size={18} />
+            <span class="clip">Table of {fields.join(", ")}</span>
+          </a>
+        </div>
+      )}
     </section>
   );
 }
@@ -134,16 +148,7 @@ function Documents() {
   const sought = query.value.trim();
   return (
     <>
-      <label class="search">
-        <Search size={18} />
-        <input
-          type="search"
-          aria-label="Search the documents"
-          placeholder="Search the documents"
-          value={query.value}
-          onInput={(event) => (query.value = event.currentTarget.value)}
-        />
-      </label>
+      <SearchField label="Search the documents" value={query.value} onInput={(text) => (query.value = text)} />
       {data.failure && <Notice tone="bad">{sentence(data.failure)}</Notice>}
       {sought ? (
         <Results sought={sought} version={data.collections.map(({ state }) => state === "current").join()} />
@@ -154,7 +159,8 @@ function Documents() {
   );
 }
 
-export function Library({ parts: [tab] }: { parts: string[] }) {
+export function Library({ parts: [tab, collection] }: { parts: string[] }) {
+  if (tab === "fields" && collection) return <Fields key={collection} collection={decodeURIComponent(collection)} />;
   const memory = tab === "memory";
   const tabs = (
     <nav class="tabs" aria-label="Library">

@@ -1,11 +1,11 @@
 // The facts that the agent remembers.
 
 import { signal } from "@preact/signals";
-import { Brain, Pencil, Plus, Search, Trash2 } from "lucide-preact";
+import { Brain, Pencil, Plus, Trash2 } from "lucide-preact";
 import { useState } from "preact/hooks";
 import { ApiError, call, post, url } from "../api/http";
 import { mayApprove, watched } from "../state/fetched";
-import { Badge, Button, Empty, Failure, Fold, Form, Loading, Notice } from "../ui/controls";
+import { Badge, Button, Empty, Failure, Fold, Form, Loading, Notice, SearchField } from "../ui/controls";
 import { closeDialog, confirmed, showDialog } from "../ui/dialog";
 import { Markdown } from "../ui/markdown";
 import { calendarDay, joined, plain, sentence } from "../ui/words";
@@ -128,16 +128,7 @@ export function Memory() {
   return (
     <>
       <div class="line">
-        <label class="search grow">
-          <Search size={18} />
-          <input
-            type="search"
-            aria-label="Search the memory"
-            placeholder="Search"
-            value={filter.value}
-            onInput={(event) => (filter.value = event.currentTarget.value)}
-          />
-        </label>
+        <SearchField label="Search" value={filter.value} onInput={(text) => (filter.value = text)} />
         {mayApprove.value && (
           <Button icon={Plus} kind="main" onPress={() => showDialog({ title: "Remember something", body: <Editor /> })}>
             Remember

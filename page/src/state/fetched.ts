@@ -3,7 +3,8 @@
 import { computed, effect, type Signal, signal, untracked } from "@preact/signals";
 import { useEffect, useState } from "preact/hooks";
 import { call } from "../api/http";
-import type { BoxStatus, Doctor } from "../api/types";
+import type { BoxStatus, Doctor, Summary } from "../api/types";
+import { hasFolder } from "../ui/words";
 import { key } from "./session";
 import { revision } from "./store";
 import { visible } from "./stream";
@@ -61,6 +62,12 @@ export function watched<T>(path: string, seconds: number): Watched<T> {
 export const boxStatus = watched<BoxStatus>("/v1/status", 5);
 export const doctor = watched<Doctor>("/v1/doctor", 60);
 export const mayApprove = computed(() => boxStatus.state.value.data?.key.scopes.includes("approve") ?? false);
+
+/** Only an admin's key may set work going in a folder that was named by its path. */
+export function mayContinue(run: Summary) {
+  const scopes = boxStatus.state.value.data?.key.scopes;
+  return !scopes || scopes.includes("admin") || !!run.workspace_name || !!run.laptop || !hasFolder(run);
+}
 
 /** Loaded once for each `identity`. What was loaded for another is never handed out. */
 export function useLoaded<T>(identity: string | null, load: (signal: AbortSignal) => Promise<T>) {

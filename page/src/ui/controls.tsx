@@ -1,6 +1,6 @@
 // The small parts that every screen is made of.
 
-import { CircleAlert, Info, type LucideIcon, TriangleAlert } from "lucide-preact";
+import { CircleAlert, Info, type LucideIcon, Search, TriangleAlert } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import type { Summary } from "../api/types";
@@ -56,6 +56,30 @@ export function Form(props: { class?: string; onSubmit: () => unknown; children:
     <form class={props.class} aria-busy={busy} onSubmit={submit}>
       {props.children}
     </form>
+  );
+}
+
+export function SearchField({
+  label,
+  value,
+  onInput,
+}: {
+  label: string;
+  value: string;
+  onInput: (text: string) => void;
+}) {
+  return (
+    <label class="search">
+      <Search size={18} />
+      <input
+        type="search"
+        aria-label={label}
+        placeholder={label}
+        maxLength={1000}
+        value={value}
+        onInput={(event) => onInput(event.currentTarget.value)}
+      />
+    </label>
   );
 }
 

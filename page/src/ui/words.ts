@@ -50,7 +50,12 @@ export type Tone = "good" | "warn" | "bad" | "busy" | "quiet";
 export function standing(run: Summary): { label: string; tone: Tone } {
   if (run.status === "running") return { label: "Working", tone: "busy" };
   if (run.status === "waiting") {
-    const labels: Record<string, string> = { approval: "Asks you", conflict: "Conflict", rewound: "Rewound" };
+    const labels: Record<string, string> = {
+      approval: "Asks you",
+      conflict: "Conflict",
+      rewound: "Rewound",
+      laptop: "Awaits laptop",
+    };
     return { label: labels[run.reason_code ?? ""] ?? "To review", tone: "warn" };
   }
   if (run.undone) return { label: "Undone", tone: "quiet" };
@@ -64,5 +69,6 @@ export function standing(run: Summary): { label: string; tone: Tone } {
 
 /** A scratch folder is named after its run, and means nothing to a person. */
 export const hasFolder = (run: Summary) => baseName(run.workspace) !== run.id;
-export const folderName = (run: Summary) => run.workspace_name ?? (hasFolder(run) ? run.workspace : null);
+export const folderName = (run: Summary) =>
+  run.laptop?.folder ?? run.workspace_name ?? (hasFolder(run) ? run.workspace : null);
 export const title = (run: Summary) => plain(run.scheduled ?? run.task.slice(0, 200));

@@ -1,0 +1,40 @@
+"""The page's own routes, where no browser is needed."""
+
+from tests.scripted import call, shell
+
+
+def test_a_person_is_sent_only_their_own(box):
+    box.configure("[people.guest]")
+    run, key = box.run("A surprise.", task="The present"), box.key("run", "approve", person="guest")
+    paths = (f"/v1/live?run={run.id}", "/v1/history?query=surprise", "/v1/usage", "/v1/devices", "/v1/doctor")
+    for path, owners in zip(paths, ("A surprise.", run.id, "tokens", "owner", str(box.workspace)), strict=True):
+        assert owners in box.http("GET", path).text
+        assert owners not in box.http("GET", path, key).raise_for_status().text
+    assert box.http("DELETE", "/v1/devices?name=owner", key).status_code == 404
+    assert box.http("DELETE", "/v1/devices?name=owner", box.key("approve")).status_code == 403
+
+
+def test_history_goes_by_the_latest_activity_a_page_at_a_time(box):
+    first, second = box.run("One."), box.run("Two.")
+    box.run("Three.", continues=first.id)
+    page = box.http("GET", "/v1/history?limit=1").json()
+    assert ([run["id"] for run in page["runs"]], page["more"]) == ([first.id], True)
+    page = box.http("GET", "/v1/history", params={"before": page["runs"][0]["updated"]}).json()
+    assert ([run["id"] for run in page["runs"]], page["more"]) == ([second.id], False)
+
+
+def test_a_review_tells_what_a_patch_cannot(box):
+    box.write({"a.txt": "a\n", "wide.txt": "one\n".encode("utf-16")})
+    commands = "mv a.txt b.txt; chmod +x b.txt; printf '\\0\\1\\2' > c.bin; seq 300000 > d.txt"
+    wide = "printf 'two\\n' | iconv -t UTF-16 > wide.txt"
+    run = box.run(shell(f"{commands}; {wide}"), call("remember", name="bins", text="Friday"), "Done.", mode="review")
+    fact, *items = box.http("GET", f"/v1/runs/{run.id}/review").json()["items"]
+    assert not any(item["only_moved"] for item in items)
+
+    def difference(path):
+        return box.http("GET", f"/v1/runs/{run.id}/review/diff", params={"path": path}).json()
+
+    assert "+Friday" in difference(fact["path"])["lines"]
+    assert difference("wide.txt")["lines"][1:] == ["-one", "+two"]
+    assert difference("c.bin")["notes"] == ["binary file added: c.bin (3 bytes)"]
+    assert difference("d.txt")["too_long"]
