@@ -64,7 +64,9 @@ def _request(fields: Mapping[str, FieldConfig], lines: Sequence[Line]) -> ChatRe
         for name, field in fields.items()
     )
     text = re.sub("`{3,}", "``", "\n".join(line.text for line in lines))
-    properties = {name: {"type": ["string", "null"]} for name in fields}
+    # Text alone. A bare number would end at the comma of 1,250.00, and with null allowed, a model that sets out to
+    # write a bare number falls back on that.
+    properties = {name: {"type": "string"} for name in fields}
     return ChatRequest(
         messages=(
             Message(role="system", content=prompts["instructions"].format(fields=listed)),
