@@ -290,7 +290,7 @@ class Library:
         """Embedding pauses while a local model works, so it goes first, as does reading."""
         collections = [each for each in self._named(None) if each.wanted.fields]
         for collection in self._named(None) if collections else ():
-            files, chunks = await self._db.read(records.left, collection.id)
+            files, chunks = await self._db.read(records.any_left, collection.id)
             if chunks and self.embedder.encoder and not self.embedder.failure:
                 return None
             if files and collection in collections and not collection.problem:
@@ -309,7 +309,7 @@ class Library:
             return "scanning"
         if collection.problem:
             return "unavailable"
-        files, chunks = await self._db.read(records.left, collection.id)
+        files, chunks = await self._db.read(records.any_left, collection.id)
         if files or (chunks and self.embedder.encoder):
             return "reading" if files else "embedding"
         fields = collection.wanted.fields

@@ -180,6 +180,14 @@ def left(db: Connection, collection: int) -> tuple[int, int]:
     return files.fetchone()[0], chunks.fetchone()[0]
 
 
+def any_left(db: Connection, collection: int) -> tuple[bool, bool]:
+    """Like `left`, but quick however many there are."""
+    files = "SELECT 1 FROM files WHERE collection = ?1 AND state = 'pending'"
+    query = f"SELECT EXISTS ({files}), EXISTS (SELECT 1 FROM backlog WHERE collection = ?1)"
+    reading, embedding = db.execute(query, (collection,)).fetchone()
+    return bool(reading), bool(embedding)
+
+
 def tally(db: Connection, collection: int) -> dict[str, Any]:
     states = dict(db.execute("SELECT state, count(*) FROM files WHERE collection = ? GROUP BY 1", (collection,)))
     failures = db.execute(

@@ -99,6 +99,8 @@ def test_a_result_says_what_would_make_its_figure_wrong(box, shelf, filled):
     box.model.always('{"total": "7.00", "date": "03/04/2025"}')
     new = "03/04/2025\nTotal $7.00"
     shelf.sync({"bread.txt": new, "copy.txt": new, "bad.pdf": b"%PDF-1.4 broken"})
+    with box.home.corrections.open("a") as file:
+        file.write('[[corrections]]\ncollection = "Docs"\nsource = "typo.txt"\nfield = "total"\nvalue = 1')
     notes = "\n".join(filled.query("select sum(total) from docs where date >= '2025-01-01'").notes)
     for said in (
         "1 of 5 documents in docs lacks `total`: 1 unreadable (bad.pdf)",
@@ -106,6 +108,7 @@ def test_a_result_says_what_would_make_its_figure_wrong(box, shelf, filled):
         "03/04/2025 is taken as 2025-04-03",
         "each is counted: bread.txt, copy.txt",
         "corrections are not used: bread.txt",
+        "no known file or field: typo.txt",
     ):
         assert said in notes
     shelf.configure(FIELDS, collection='date_order = "month first"')

@@ -41,7 +41,7 @@ class Corrections:
 
     def of(self, collection: str) -> list[Correction]:
         every = parse_toml(_File, self._content(), str(self.file)).corrections
-        return [each for each in every if each.collection == collection]
+        return [each for each in every if each.collection.casefold() == collection.casefold()]
 
     def put(self, correction: Correction, keep: bool = True) -> None:
         """In place of any earlier one for that field and file. Without `keep`, those are only dropped."""

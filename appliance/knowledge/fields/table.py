@@ -51,6 +51,11 @@ class FieldTable:
                 self.rows.append(self._row(file, {each.field: each for each in own}))
         self._others = len(files) - len(self.rows)
         sources = {file.source for file in files}
+        self._astray = [
+            each.source
+            for each in corrections
+            if each.field not in self.fields or not (each.digest or each.source in sources)
+        ]
         self._outdated = [c.source for each in by_file.values() for c in each if c not in used and c.source in sources]
 
     @property
@@ -90,6 +95,8 @@ class FieldTable:
             yield f"Read only in part, as `appliance index status` explains: {_named(in_part)}"
         if self._outdated:
             yield f"Changed since they were corrected, so the corrections are not used: {_named(self._outdated)}"
+        if self._astray:
+            yield f"Not used, since corrections.toml names no known file or field: {_named(self._astray)}"
         if self._others:
             yield f"Not rows of {self.name}: {self._others} more, which are photos without text or of other kinds"
 
