@@ -1,18 +1,14 @@
-import shutil
-
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.page.device import Device
+from tests.page.device import Device, launch
 
 
 @pytest.fixture(scope="module")
 def browser():
     """Playwright's loop would be in the way of other tests, so it lasts for one module."""
     with sync_playwright() as playwright:
-        names = "--host-resolver-rules=MAP box.lan 127.0.0.1, MAP * ~NOTFOUND"
-        flags = [names, "--no-proxy-server", "--disable-gpu"]
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        browser = launch(playwright)
         expect.set_options(timeout=30_000)
         yield browser
         browser.close()

@@ -1,6 +1,8 @@
 """A phone or a laptop with the page open, over plain HTTP on a VPN's name."""
 
+import os
 import re
+import shutil
 from contextlib import closing
 
 from playwright.sync_api import expect
@@ -14,11 +16,25 @@ LAPTOP = {"viewport": {"width": 1280, "height": 800}}
 _FAILED_REQUEST = "Failed to load resource"
 
 
+def launch(playwright):
+    """Chromium, or the Firefox that APPLIANCE_TEST_FIREFOX names. Neither can look up any name but the box's."""
+    if firefox := os.environ.get("APPLIANCE_TEST_FIREFOX"):
+        settings = {"network.dns.forceResolve": "127.0.0.1", "network.proxy.type": 0}
+        return playwright.firefox.launch(
+            channel="moz-firefox", executable_path=shutil.which(firefox), firefox_user_prefs=settings
+        )
+    flags = ["--host-resolver-rules=MAP box.lan 127.0.0.1, MAP * ~NOTFOUND", "--no-proxy-server", "--disable-gpu"]
+    return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+
+
 class Device:
     def __init__(self, browser, box, name="phone", screen=PHONE, scopes=("chat", "run", "approve"), person=None):
         self.box, self.trouble = box, []
         self.link = Link(box)
         self.url = f"http://box.lan:{self.link.port}"
+        if browser.browser_type.name == "firefox":  # It cannot be made to pose as a phone, or to prefer a theme.
+            preferences = ("color_scheme", "reduced_motion", "forced_colors", "contrast")
+            screen = {"viewport": screen["viewport"]} | dict.fromkeys(preferences, "null")
         self.page = page = browser.new_context(**screen).new_page()
         page.on("pageerror", lambda error: self.trouble.append(error))
         page.on("dialog", lambda dialog: (self.trouble.append(dialog.message), dialog.dismiss()))

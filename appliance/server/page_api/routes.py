@@ -8,6 +8,7 @@ from appliance.server.page_api.box import Diagnose, box_routes
 from appliance.server.page_api.collections import collection_routes
 from appliance.server.page_api.history import history_routes
 from appliance.server.page_api.live import live_routes
+from appliance.server.page_api.photos import photo_routes
 from appliance.server.page_api.review import review_routes
 from appliance.store.keys import Keys
 from appliance.store.writer import Writer
@@ -18,6 +19,7 @@ def page_routes(keys: Keys, writer: Writer, runs: Runs, library: Library, diagno
         live_routes(runs),
         history_routes(runs, library),
         review_routes(runs, library.reader),
+        photo_routes(runs, library.reader),
         collection_routes(library),
         box_routes(runs.services, keys, writer, diagnose),
     ]

@@ -75,9 +75,15 @@ export interface Question {
 export interface Spending {
   window: number;
   prompt: number;
+  instructions: number;
+  tools: number;
+  history: number;
+  results: number;
 }
 
 export interface Run extends Summary {
+  key: string;
+  seconds: number;
   answer: string | null;
   model: string;
   changes: Change[];

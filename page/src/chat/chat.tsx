@@ -1,6 +1,6 @@
 // A new conversation, or one that goes on.
 
-import { CornerLeftUp, SearchX, SquarePen } from "lucide-preact";
+import { CornerLeftUp, Info, SearchX, SquarePen } from "lucide-preact";
 import { useCallback, useMemo, useRef, useState } from "preact/hooks";
 import { post, runUrl } from "../api/http";
 import { Decision } from "../review/decision";
@@ -9,13 +9,13 @@ import { boxStatus, mayContinue } from "../state/fetched";
 import { go } from "../state/route";
 import { conversation, summaries } from "../state/store";
 import { Empty, Loading, RunBadge } from "../ui/controls";
+import { confirmed, showDialog } from "../ui/dialog";
 import { Screen, showEnd } from "../ui/screen";
 import { folderName, joined, MODES, title } from "../ui/words";
 import { asRequest, type Choices, choicesForNew, choicesOf, chooseForNew, Pickers } from "./choices";
 import { Composer } from "./composer";
+import { Details } from "./details";
 import { type Replace, TurnView } from "./turn";
-
-const FULL_WINDOW = 0.75;
 
 export function NewChat() {
   const draft = draftFor(null);
@@ -28,7 +28,7 @@ export function NewChat() {
 
   const footer = (
     <Composer draft={draft} taken={[]} ready={!!box} onSend={send}>
-      <Pickers choices={choices} isNew onChange={chooseForNew} />
+      <Pickers which={["workspace", "mode"]} choices={choices} onChange={chooseForNew} />
     </Composer>
   );
   return (
@@ -39,16 +39,17 @@ export function NewChat() {
         <p>
           <strong>{MODES[choices.mode].name}.</strong> {MODES[choices.mode].about}
         </p>
+        <Pickers which={["model", "agent"]} choices={choices} onChange={chooseForNew} />
       </div>
     </Screen>
   );
 }
 
 /** A turn that has not changed is not drawn again, which keeps a long conversation quick. */
-function KeptTurn({ turn, reply, replace, isLast }: Parameters<typeof TurnView>[0]) {
+function KeptTurn({ run, turn, reply, replace, isLast }: Parameters<typeof TurnView>[0]) {
   return useMemo(
-    () => <TurnView turn={turn} reply={reply} replace={replace} isLast={isLast} />,
-    [turn, reply, replace, isLast],
+    () => <TurnView run={run} turn={turn} reply={reply} replace={replace} isLast={isLast} />,
+    [run, turn, reply, replace, isLast],
   );
 }
 
@@ -66,10 +67,13 @@ export function Chat({ id }: { id: string }) {
 
   const replace: Replace = useCallback(
     async (asked, task) => {
+      const text = "The changes that came of this message, and wait for your review, are dropped.";
+      if (state.peek().run?.staged.length && !(await confirmed({ title: "Do it again?", text, yes: "Do it again" })))
+        return;
       await startRun({ ...options.current, task, replaces: asked.seq }, `${id} replaces ${asked.seq}`);
       showEnd(name);
     },
-    [id, name],
+    [id, name, state],
   );
 
   async function send() {
@@ -80,7 +84,6 @@ export function Chat({ id }: { id: string }) {
   const summary = run ?? summaries.value.get(id);
   const running = run?.status === "running";
   const steerable = !missing.value && !run?.parent && (!run || running || mayContinue(run));
-  const filled = run?.context ? run.context.prompt / run.context.window : 0;
   const footer = steerable && (
     <Composer
       draft={draftFor(id)}
@@ -92,7 +95,7 @@ export function Chat({ id }: { id: string }) {
       {choices && (
         <Pickers
           choices={choices}
-          isNew={false}
+          which={["mode", "model"]}
           onChange={(more) => setChanged({ at: last.seq, part: { ...part, ...more } })}
         />
       )}
@@ -100,7 +103,19 @@ export function Chat({ id }: { id: string }) {
   );
   const actions = (
     <>
-      {summary && <RunBadge run={summary} />}
+      {run && last ? (
+        <button
+          type="button"
+          class="details"
+          title="About this conversation"
+          onClick={() => showDialog({ title: title(run), body: <Details run={run} asked={last} /> })}
+        >
+          <RunBadge run={run} />
+          <Info size={18} class="wide-only" />
+        </button>
+      ) : (
+        summary && <RunBadge run={summary} />
+      )}
       {run?.parent && (
         <a class="button quiet icon" href={`#chat/${run.parent}`} aria-label="The conversation above">
           <CornerLeftUp size={20} />
@@ -114,13 +129,7 @@ export function Chat({ id }: { id: string }) {
   const about =
     run &&
     last &&
-    joined(
-      folderName(run) ?? "No folder",
-      MODES[choicesOf(last).mode].name,
-      run.model,
-      last.settings.agent,
-      filled > FULL_WINDOW && `${Math.round(100 * filled)}% of its window`,
-    );
+    joined(folderName(run) ?? "No folder", MODES[choicesOf(last).mode].name, run.model, last.settings.agent);
   return (
     <Screen
       name={name}
@@ -139,6 +148,7 @@ export function Chat({ id }: { id: string }) {
           {turns.map((turn) => (
             <KeptTurn
               key={turn.asked.seq}
+              run={id}
               turn={turn}
               isLast={turn.asked === last}
               reply={running && turn.asked === last ? reply : undefined}

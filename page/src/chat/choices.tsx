@@ -52,15 +52,19 @@ export function asRequest({ mode, workspace, model, agent }: Choices, id: string
 
 const named = (names: string[]) => names.map((name) => [name, name] as const);
 
-export function Pickers(props: { choices: Choices; isNew: boolean; onChange: (part: Partial<Choices>) => void }) {
-  const { choices, isNew, onChange } = props;
+export function Pickers(props: {
+  choices: Choices;
+  which: (keyof Choices)[];
+  onChange: (part: Partial<Choices>) => void;
+}) {
+  const { choices, which, onChange } = props;
   const box = boxStatus.state.value.data;
   if (!box) return <div class="pickers" />;
   const models = named(box.models.map(({ name }) => name));
   const automatic = choices.mode === "auto";
   return (
     <div class="pickers">
-      {isNew && box.workspaces.length > 0 && (
+      {which.includes("workspace") && box.workspaces.length > 0 && (
         <Picker
           label="Folder"
           icon={Folder}
@@ -69,24 +73,26 @@ export function Pickers(props: { choices: Choices; isNew: boolean; onChange: (pa
           onChange={(workspace) => onChange({ workspace })}
         />
       )}
-      <Picker
-        label="Mode"
-        icon={automatic ? Zap : ShieldCheck}
-        tone={automatic ? "warn" : undefined}
-        value={choices.mode}
-        options={[...new Set([...modes(), choices.mode])].map((mode) => [mode, MODES[mode].name] as const)}
-        onChange={(mode) => onChange({ mode })}
-      />
-      {models.length > 1 && (
+      {which.includes("mode") && (
+        <Picker
+          label="Mode"
+          icon={automatic ? Zap : ShieldCheck}
+          tone={automatic ? "warn" : undefined}
+          value={choices.mode}
+          options={[...new Set([...modes(), choices.mode])].map((mode) => [mode, MODES[mode].name] as const)}
+          onChange={(mode) => onChange({ mode })}
+        />
+      )}
+      {which.includes("model") && models.length > 1 && (
         <Picker
           label="Model"
           icon={Cpu}
           value={choices.model}
-          options={isNew ? [["", "Usual model"], ...models] : models}
+          options={which.includes("agent") ? [["", "Usual model"], ...models] : models}
           onChange={(model) => onChange({ model })}
         />
       )}
-      {isNew && box.agents.length > 0 && (
+      {which.includes("agent") && box.agents.length > 0 && (
         <Picker
           label="Agent"
           icon={Bot}

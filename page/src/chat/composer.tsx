@@ -7,6 +7,7 @@ import type { Draft, Transfer } from "../state/drafts";
 import { Button, Form } from "../ui/controls";
 import { plain, sentence } from "../ui/words";
 
+const SWAP_MS = 600;
 const touch = matchMedia("(pointer: coarse)");
 
 function Attachment({ draft, name, transfer }: { draft: Draft; name: string; transfer?: Transfer }) {
@@ -40,7 +41,14 @@ export function Composer({ draft, taken, ready, onSend, onStop, children }: Prop
   const [dragging, setDragging] = useState(false);
   const { text } = draft.saved.value;
   const transfers = draft.transfers.value;
-  const sendable = ready && !onStop && text.trim() !== "" && transfers.length === 0;
+  // Send and Stop take each other's place, and the second half of a double tap is meant for neither.
+  const working = onStop !== undefined;
+  const [steady, setSteady] = useState(working);
+  useLayoutEffect(() => {
+    const timer = setTimeout(() => setSteady(working), SWAP_MS);
+    return () => clearTimeout(timer);
+  }, [working]);
+  const sendable = ready && !(touch.matches && steady) && !onStop && text.trim() !== "" && transfers.length === 0;
 
   useLayoutEffect(() => {
     const element = field.current;
@@ -96,7 +104,7 @@ export function Composer({ draft, taken, ready, onSend, onStop, children }: Prop
             onDrop={(event) => attach(event.dataTransfer?.files, event)}
           />
           {onStop ? (
-            <Button icon={Square} label="Stop" onPress={onStop} />
+            <Button icon={Square} label="Stop" disabled={!steady} onPress={onStop} />
           ) : (
             <button type="submit" class="button main icon" aria-label="Send" title="Send" disabled={!sendable}>
               <ArrowUp size={20} />

@@ -1,7 +1,7 @@
 // One message, and all that came of it.
 
 import type { Signal } from "@preact/signals";
-import { Copy, Paperclip, Pencil, RefreshCw } from "lucide-preact";
+import { Copy, Pencil, RefreshCw } from "lucide-preact";
 import { useState } from "preact/hooks";
 import type { Asked } from "../api/types";
 import { answerOf, breakOf, type Reply, type Turn } from "../state/conversation";
@@ -10,17 +10,20 @@ import { Button, copy, Fold, Form, Notice } from "../ui/controls";
 import { Sources } from "../ui/document";
 import { Markdown, readable } from "../ui/markdown";
 import { counted, duration, plain, sentence, when } from "../ui/words";
+import { SentFile } from "./sent-file";
 import { CallLine, stepView } from "./steps";
 
 export type Replace = (asked: Asked, task: string) => Promise<unknown>;
 
-function Said({ asked, replace }: { asked: Asked; replace?: Replace }) {
+const focus = (element: HTMLElement | null) => element?.focus();
+
+function Said({ run, asked, replace }: { run: string; asked: Asked; replace?: Replace }) {
   const [edited, setEdited] = useState<string | null>(null);
   if (edited !== null && replace) {
     return (
       <Form class="card" onSubmit={() => replace(asked, edited)}>
         <textarea
-          ref={(element) => element?.focus()}
+          ref={focus}
           aria-label="Edited message"
           rows={3}
           required
@@ -43,10 +46,7 @@ function Said({ asked, replace }: { asked: Asked; replace?: Replace }) {
       <div class="bubble" title={when(asked.at)}>
         <p dir="auto">{asked.task}</p>
         {asked.files.map((name) => (
-          <span key={name} class="file">
-            <Paperclip size={14} />
-            <span class="clip">{plain(name)}</span>
-          </span>
+          <SentFile key={name} run={run} message={asked.seq} name={name} />
         ))}
       </div>
     </div>
@@ -84,6 +84,7 @@ function Writing({ turn, reply, thought }: { turn: Turn; reply: Signal<Reply>; t
 }
 
 interface Props {
+  run: string;
   turn: Turn;
   /** Given while this turn is worked on. */
   reply?: Signal<Reply>;
@@ -91,7 +92,7 @@ interface Props {
   isLast: boolean;
 }
 
-export function TurnView({ turn, reply, replace, isLast }: Props) {
+export function TurnView({ run, turn, reply, replace, isLast }: Props) {
   const { asked, steps } = turn;
   const lines = steps.map((step) => [step.seq, stepView(step)] as const).filter(([, view]) => view);
   const thought = steps.flatMap((step) => (step.type === "replied" && step.message.reasoning) || []);
@@ -100,7 +101,7 @@ export function TurnView({ turn, reply, replace, isLast }: Props) {
   const broken = breakOf(turn);
   return (
     <article class="turn">
-      <Said asked={asked} replace={replace} />
+      <Said run={run} asked={asked} replace={replace} />
       {lines.length > 0 && (
         <Fold
           open={!!reply}

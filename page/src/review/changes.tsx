@@ -19,7 +19,7 @@ const MOST_NAMED = 20;
 
 /** Changes whenever the files under review do. */
 export const stageVersion = (run: Run) => `${run.id} ${run.snapshot} ${run.staged.length} ${run.changes.length}`;
-const where = (run: Run) => plain(folderName(run) ?? "this conversation's folder");
+const where = (run: Run) => (folderName(run) ? `“${plain(folderName(run) ?? "")}”` : "this conversation's folder");
 
 interface ListProps {
   run: Run;

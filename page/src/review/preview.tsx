@@ -34,11 +34,11 @@ interface Shown {
 }
 
 /** A data URL, since an SVG that is opened from a blob runs its scripts with this page's key in reach. */
-export function dataUrl(content: Blob, path: string) {
+export function dataUrl(content: Blob, type?: string) {
   return new Promise<string>((resolve) => {
     const reader = new FileReader();
     reader.onloadend = () => resolve(reader.result as string);
-    reader.readAsDataURL(new Blob([content], { type: `image/${NATIVE[ending(path)]}` }));
+    reader.readAsDataURL(new Blob([content], { type: `image/${type}` }));
   });
 }
 
@@ -54,7 +54,9 @@ async function load(run: Run, path: string, signal: AbortSignal): Promise<Shown>
     await response.body?.cancel();
     throw new Error("It is too large for a preview. Download it instead.");
   }
-  return kind === "picture" ? { picture: await dataUrl(await response.blob(), path) } : { text: await response.text() };
+  return kind === "picture"
+    ? { picture: await dataUrl(await response.blob(), NATIVE[ending(path)]) }
+    : { text: await response.text() };
 }
 
 export function Preview({ run, path }: { run: Run; path: string }) {

@@ -6,7 +6,7 @@ import type { BoxStatus, Doctor, Key, Model } from "../api/types";
 import { boxStatus, doctor, watched } from "../state/fetched";
 import { forgetKey, theme } from "../state/session";
 import { link } from "../state/store";
-import { Badge, Button, Failure, Fold, Loading, Notice, Picker } from "../ui/controls";
+import { Badge, Button, Failure, Fold, Loading, Notice, Picker, withCode } from "../ui/controls";
 import { confirmed } from "../ui/dialog";
 import { Screen } from "../ui/screen";
 import { modelStanding } from "../ui/troubles";
@@ -58,8 +58,8 @@ function Checks({ checks }: { checks: Doctor["checks"] }) {
           {ok ? <CircleCheck size={18} class="good-text" /> : <CircleAlert size={18} class="bad-text" />}
           <div class="grow">
             <strong>{sentence(name)}</strong>
-            <p class="faint">{detail}</p>
-            {remedy && <p>To mend it: {remedy}</p>}
+            <p class="faint">{withCode(detail)}</p>
+            {remedy && <p>To mend it: {withCode(remedy)}</p>}
           </div>
         </li>
       ))}
@@ -85,7 +85,7 @@ function Health({ status }: { status: BoxStatus }) {
         <Stethoscope size={20} />
         <div class="grow">
           <h2>Health</h2>
-          <p class="faint">{data ? `Checked ${when(data.examined)}` : "Checking…"}</p>
+          <p class="faint">{data ? when(data.examined) : "Checking…"}</p>
         </div>
         {data && link.value !== "lost" && (
           <Badge tone={failed.length ? "bad" : "good"}>

@@ -68,8 +68,11 @@ function Correction({ cell, saved }: { cell: FieldValue; saved: () => Promise<vo
 
 function Cell({ cell, saved }: { cell: FieldValue; saved: () => Promise<void> }) {
   const open = () => showDialog({ title: sentence(cell.field), body: <Correction cell={cell} saved={saved} /> });
-  const shown =
-    typeof cell.value === "number" ? cell.value.toLocaleString([], { maximumFractionDigits: 6 }) : cell.value;
+  const digits = {
+    minimumFractionDigits: cell.unit && !Number.isInteger(cell.value) ? 2 : 0,
+    maximumFractionDigits: 6,
+  };
+  const shown = typeof cell.value === "number" ? cell.value.toLocaleString([], digits) : cell.value;
   return (
     <td>
       <button type="button" onClick={open}>

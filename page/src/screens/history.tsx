@@ -2,16 +2,18 @@
 
 import { signal } from "@preact/signals";
 import { Folder, ListFilter, MessagesSquare, SearchX } from "lucide-preact";
-import { useEffect, useMemo, useRef } from "preact/hooks";
+import { useMemo, useRef } from "preact/hooks";
 import { call, url } from "../api/http";
 import type { Summary } from "../api/types";
 import { boxStatus, useLoaded } from "../state/fetched";
 import { byActivity, revision, takeSummaries } from "../state/store";
 import { Empty, Failure, Loading, Picker, RunBadge, SearchField } from "../ui/controls";
-import { Screen } from "../ui/screen";
+import { Screen, useNear } from "../ui/screen";
 import { folderName, joined, plain, sentence, title, when } from "../ui/words";
 
 const TYPING_MS = 200;
+const GROUP_ROWS = 40;
+const ROW_PIXELS = 62;
 const KINDS = { "": "All kinds", chats: "Chats", tasks: "Tasks" };
 const STATUSES = {
   "": "Any state",
@@ -60,6 +62,12 @@ function passes(run: Summary, { query, kind, status, workspace, reached, found }
   return (!status || run.status === status) && (!workspace || run.workspace_name === workspace);
 }
 
+/** A group that is out of sight is not laid out. Watching each row for that would itself be too slow. */
+const inGroups = (runs: Summary[]) =>
+  Array.from({ length: Math.ceil(runs.length / GROUP_ROWS) }, (_, at) =>
+    runs.slice(at * GROUP_ROWS, (at + 1) * GROUP_ROWS),
+  );
+
 function Row({ run }: { run: Summary }) {
   return useMemo(
     () => (
@@ -81,20 +89,7 @@ function Row({ run }: { run: Summary }) {
 /** Fetches the next page when it comes near the screen. */
 function More({ page }: { page: string }) {
   const element = useRef<HTMLDivElement>(null);
-  const near = useMemo(() => signal(false), []);
-  useEffect(() => {
-    const root = element.current?.closest(".scroller");
-    const observer = new IntersectionObserver(
-      (entries) => (near.value ||= entries.some((each) => each.isIntersecting)),
-      {
-        root,
-        rootMargin: "3000px",
-      },
-    );
-    if (element.current) observer.observe(element.current);
-    return () => observer.disconnect();
-  }, [near]);
-  const { error, retry } = useLoaded(near.value ? page : null, fetchPage);
+  const { error, retry } = useLoaded(useNear(element, 3000) ? page : null, fetchPage);
   return <div ref={element}>{error ? <Failure error={error} retry={retry} /> : <Loading />}</div>;
 }
 
@@ -137,8 +132,12 @@ export function History() {
         </div>
       </div>
       <div class="rows">
-        {runs.map((run) => (
-          <Row key={run.id} run={run} />
+        {inGroups(runs).map((group, at) => (
+          <div key={at} class="group" style={{ containIntrinsicHeight: `auto ${group.length * ROW_PIXELS}px` }}>
+            {group.map((run) => (
+              <Row key={run.id} run={run} />
+            ))}
+          </div>
         ))}
       </div>
       {now.more && <More key={page} page={page} />}

@@ -133,7 +133,7 @@ function TaskCard({ task }: { task: Task }) {
         </Fold>
       )}
       <Problems task={task} />
-      {last && <p class="faint">{joined(`Last ${when(last.started)}`, last.verdict)}</p>}
+      {last && <p class="faint">{joined(`Last run ${when(last.started)}`, last.verdict)}</p>}
       <div class="actions">
         {last?.run && (
           <a class="button" href={`#tasks/${last.run}`}>

@@ -1,7 +1,7 @@
 // The small parts that every screen is made of.
 
 import { CircleAlert, Info, type LucideIcon, Search, TriangleAlert } from "lucide-preact";
-import type { ComponentChildren } from "preact";
+import { type ComponentChildren, toChildArray } from "preact";
 import { useState } from "preact/hooks";
 import type { Summary } from "../api/types";
 import { link } from "../state/store";
@@ -122,12 +122,18 @@ export function RunBadge({ run }: { run: Summary }) {
   return <Badge tone={tone}>{label}</Badge>;
 }
 
+/** The daemon's messages put commands between backticks. */
+export const withCode = (text: string) =>
+  text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? <code key={at}>{part}</code> : part));
+
 export function Notice({ tone, children }: { tone: "bad" | "warn" | "quiet"; children: ComponentChildren }) {
   const Icon = { bad: CircleAlert, warn: TriangleAlert, quiet: Info }[tone];
   return (
     <div class={`notice ${tone}`}>
       <Icon size={18} />
-      <div class="grow">{children}</div>
+      <div class="grow">
+        {toChildArray(children).map((child) => (typeof child === "string" ? withCode(child) : child))}
+      </div>
     </div>
   );
 }
@@ -135,7 +141,7 @@ export function Notice({ tone, children }: { tone: "bad" | "warn" | "quiet"; chi
 export function Failure({ error, retry }: { error: Error; retry?: () => unknown }) {
   return (
     <Notice tone="bad">
-      <p>{sentence(error.message)}</p>
+      <p>{withCode(sentence(error.message))}</p>
       {retry && <Button onPress={retry}>Try again</Button>}
     </Notice>
   );

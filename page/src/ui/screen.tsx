@@ -1,7 +1,7 @@
 // The frame of every screen: a bar, what is wrong with the box, and a body that keeps its place.
 
-import type { ComponentChildren } from "preact";
-import { useLayoutEffect, useRef } from "preact/hooks";
+import type { ComponentChildren, RefObject } from "preact";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Troubles } from "./troubles";
 
 const NEAR_END = 60;
@@ -23,6 +23,21 @@ interface Props {
 export function showEnd(name: string) {
   places.set(name, "end");
   document.querySelector(".scroller")?.scrollTo(0, 1e9);
+}
+
+/** Whether the element has yet come within so many pixels of being seen. */
+export function useNear(element: RefObject<HTMLElement | null>, pixels: number) {
+  const [near, setNear] = useState(false);
+  useEffect(() => {
+    const options = { root: element.current?.closest(".scroller"), rootMargin: `${pixels}px` };
+    const observer = new IntersectionObserver(
+      (entries) => entries.some((each) => each.isIntersecting) && setNear(true),
+      options,
+    );
+    if (element.current) observer.observe(element.current);
+    return () => observer.disconnect();
+  }, [element, pixels]);
+  return near;
 }
 
 export function Screen({ name, title, subtitle, before, actions, footer, follows, children }: Props) {
