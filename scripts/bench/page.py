@@ -15,7 +15,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from tests.box import Box
-from tests.page.device import Device, launch
+from tests.page.device import Device, launch, new_page
 
 RUNS, TURNS, FRAMES = 5000, 300, 200
 ANSWER = "A **short** answer.\n\n- One\n- Two\n\n| a | b |\n|---|---|\n| 1 | 2 |\n\n```python\nprint(1)\n```"
@@ -83,7 +83,7 @@ def main():
                     time.sleep(0.02)
             copy_run(box, run.id)
             with closing(launch(playwright)) as browser:
-                phone = Device(browser, box)
+                phone = Device(new_page(browser, "phone"), box)
                 measure(phone, run.id)
             phone.link.close()
         finally:

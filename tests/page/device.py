@@ -11,8 +11,16 @@ from appliance.store.database import open_database
 from appliance.store.keys import Keys
 from tests.page.link import Link
 
-PHONE = {"viewport": {"width": 375, "height": 740}, "has_touch": True, "is_mobile": True}
-LAPTOP = {"viewport": {"width": 1280, "height": 800}}
+SCREENS = {
+    "phone": {"viewport": {"width": 375, "height": 740}, "has_touch": True, "is_mobile": True},
+    "laptop": {"viewport": {"width": 1280, "height": 800}},
+}
+# The browser's own toolbars would cost each test more than the page does.
+_UNUSED_FEATURES = (
+    *("WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "WebUIOmniboxFullPopup", "InitialWebUI", "WebUIReloadButton"),
+    *("PreloadTopChromeWebUI", "SpareRendererForSitePerProcess", "HttpsUpgrades", "MediaRouter", "OptimizationHints"),
+    *("Translate", "PaintHolding"),
+)
 _FAILED_REQUEST = "Failed to load resource"
 
 
@@ -24,29 +32,42 @@ def launch(playwright):
             channel="moz-firefox", executable_path=shutil.which(firefox), firefox_user_prefs=settings
         )
     flags = ["--host-resolver-rules=MAP box.lan 127.0.0.1, MAP * ~NOTFOUND", "--no-proxy-server", "--disable-gpu"]
+    flags.append(f"--disable-features={','.join(_UNUSED_FEATURES)}")
     return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
 
 
-class Device:
-    def __init__(self, browser, box, name="phone", screen=PHONE, scopes=("chat", "run", "approve"), person=None):
-        self.box, self.trouble = box, []
-        self.link = Link(box)
-        self.url = f"http://box.lan:{self.link.port}"
-        if browser.browser_type.name == "firefox":  # It cannot be made to pose as a phone, or to prefer a theme.
-            preferences = ("color_scheme", "reduced_motion", "forced_colors", "contrast")
-            screen = {"viewport": screen["viewport"]} | dict.fromkeys(preferences, "null")
-        self.page = page = browser.new_context(**screen).new_page()
-        page.on("pageerror", lambda error: self.trouble.append(error))
-        page.on("dialog", lambda dialog: (self.trouble.append(dialog.message), dialog.dismiss()))
-        page.on("console", self._note_message)
-        page.on("request", self._note_request)
-        self.pair(name, scopes, person)
+def new_page(browser, screen):
+    if browser.browser_type.name == "firefox":  # It cannot be made to pose as a phone.
+        return browser.new_page(viewport=SCREENS[screen]["viewport"])
+    return browser.new_page(**SCREENS[screen], reduced_motion="reduce")
 
-    def pair(self, name="phone", scopes=("chat", "run", "approve"), person=None):
+
+class Device:
+    def __init__(self, page, box, name="phone"):
+        self.page, self.box, self.link, self.trouble = page, box, Link(box), []
+        self.url = f"http://box.lan:{self.link.port}"
+        self._listeners = {
+            "pageerror": lambda error: self.trouble.append(error),
+            "dialog": lambda dialog: (self.trouble.append(dialog.message), dialog.dismiss()),
+            "console": self._note_message,
+            "request": self._note_request,
+        }
+        for event, listener in self._listeners.items():
+            page.on(event, listener)
+        self.pair(name)
+
+    def pair(self, name):
         with closing(open_database(self.box.home.database)) as db:
-            code = Keys(db).offer(name, scopes, person)
+            code = Keys(db).offer(name, ("chat", "run", "approve"))
         self.response = self.page.goto(f"{self.url}/#pair={code}")
         expect(self.page.get_by_label("Mode", exact=True)).to_be_attached()
+
+    def close(self):
+        self.page.evaluate("localStorage.clear()")  # A later device may be given the same port.
+        self.page.goto("about:blank")
+        for event, listener in self._listeners.items():
+            self.page.remove_listener(event, listener)
+        self.link.close()
 
     def _note_message(self, message):
         if message.type == "error" and not message.text.startswith(_FAILED_REQUEST):

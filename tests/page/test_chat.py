@@ -2,14 +2,14 @@
 
 import io
 
+import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.page.device import LAPTOP
 
-
+@pytest.mark.slow
 def test_a_photo_is_shown_a_message_is_edited_and_tried_again_and_the_place_is_kept(box, pair):
-    laptop, photo = pair("laptop", LAPTOP), io.BytesIO()
+    laptop, photo = pair("laptop"), io.BytesIO()
     Image.new("RGB", (64, 48)).save(photo, "PNG")
     sent = {"name": "cat.png", "mimeType": "image/png", "buffer": photo.getvalue()}
     box.model.says("A dog.", "A fox.", "\n\n".join(f"Line {number}." for number in range(80)))

@@ -1,5 +1,6 @@
 """Ordinary taps that must not lose a file or a fact, or do a thing twice."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.box import tree, until
@@ -115,6 +116,7 @@ def test_apply_needs_the_changes_to_be_seen_and_discard_and_undo_ask_first(box, 
     assert tree(box.workspace) == {"plan b/list.txt": b"tent\n"}
 
 
+@pytest.mark.slow
 def test_files_can_be_chosen_and_a_conflict_redone(box, pair):
     box.write({"a.txt": "a\n", "scan.txt": "A bill.\n"})
     steps = (shell("echo more >> a.txt; echo b > b.txt"), call("move", source="scan.txt", destination="bill.txt"))

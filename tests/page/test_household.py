@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.knowledge.shelf import Shelf
@@ -37,6 +38,7 @@ def test_a_task_is_asked_for_run_read_paused_and_removed(box, pair):
     assert box.client.tasks() == []
 
 
+@pytest.mark.slow
 def test_unread_files_are_named_and_a_field_is_corrected(box, pair, tmp_path):
     shelf = Shelf(box, tmp_path / "docs")
     shelf.configure('[collections.docs.fields]\ntotal = { type = "number" }')

@@ -4,13 +4,12 @@ from playwright.sync_api import expect
 
 from appliance import diagnosis
 from appliance.sandbox.process.probe import Probe
-from tests.page.device import LAPTOP
 from tests.scripted import shell
 from tests.slow_model import SlowModel
 
 
 def test_a_second_device_follows_the_inbox_an_undo_and_its_own_revocation(box, pair):
-    laptop = pair("laptop", LAPTOP)
+    laptop = pair("laptop")
     laptop.go("Inbox")
     laptop.shows("Nothing waits for you")
     run = box.run(shell("touch a"), "Made a.", task="Make a", mode="review")
