@@ -125,7 +125,7 @@ def remove(
     name: str,
     delete_data: Annotated[
         bool | None,
-        typer.Option("--delete-data/--keep-data", help="Their memory, runs and uploads. By default it is asked."),
+        typer.Option("--delete-data/--keep-data", help="Their memory, runs, tasks and files. By default it is asked."),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -133,6 +133,8 @@ def remove(
     from appliance.cli.connect import connected_on_box
     from appliance.cli.keys import opened_keys
     from appliance.inference.catalog import config_file
+    from appliance.schedule import state
+    from appliance.schedule.task_file import person_of, task_files
 
     home, config = _box()
     with opened_keys() as keys:
@@ -140,15 +142,18 @@ def remove(
         if name not in config.people and not has_been_here:
             raise NotFoundError(f"there is no person {name[:80]!r}; `appliance people list` shows them")
         ended = keys.revoke_all_of(name)
+    for task in task_files(home):
+        if person_of(home, task) == name:
+            state.set_paused(home, task, True)
     config_file.remove_person(home, name)
     note(f"Removed {name}. Keys that were ended: {', '.join(ended) or 'none'}.")
     if delete_data is None:
-        delete_data = _agrees(f"Also delete {name}'s memory, runs and uploads for good?")
+        delete_data = _agrees(f"Also delete {name}'s memory, runs, tasks and uploaded files for good?")
     if delete_data:
         with connected_on_box(home) as client:
-            note(f"Deleted {name}'s memory, uploads and runs ({client.delete_data_of(name)}).")
+            note(f"Deleted {name}'s memory, tasks, uploaded files and runs ({client.delete_data_of(name)}).")
     else:
-        note(f"Their data is kept. `appliance people remove {name} --delete-data` deletes it.")
+        note(f"Their tasks are paused, and their data is kept. To delete it: `people remove {name} --delete-data`.")
     if as_json:
         emit({"name": name, "keys": ended, "data_deleted": delete_data})
 

@@ -70,10 +70,14 @@ def test_pair_says_what_the_device_will_see(box, command):
 def test_removing_a_person_ends_their_keys_and_work_and_asks_about_their_data(box, command):
     box.configure('[people.guest]\nworkspaces = ["files"]')
     box.write({"a.txt": "A wombat."})
+    box.write({"feed.toml": 'prompt = "The wombat."\nperson = "guest"\non_calendar = "daily"'}, box.home.tasks)
     owners, held = box.run("Done."), threading.Event()
     code = json.loads(command("pair --person guest --json").stdout)["code"]
     with Client(box.client.url, box.key("run", "approve", person="guest")) as guest:
         guest.remember("gift", "A wombat.")
+        box.http(
+            "POST", f"/v1/mirrors/{'0' * 32}", guest.login.key, json={"folder": "wombat", "rows": {}, "removed": []}
+        )
         guest.upload([box.workspace / "a.txt"])
         box.model.says(shell("echo wombat > b"), "Done.", lambda _: held.wait(60) and "Late.")
         waiting = guest.wait(guest.start("Write wombat.", workspace="files").id)
@@ -84,11 +88,12 @@ def test_removing_a_person_ends_their_keys_and_work_and_asks_about_their_data(bo
             guest.runs()
     assert box.client.get(working.id).status == "cancelled" and b"wombat" in box.client.diff(waiting.id)
     held.set()
+    assert [task.paused for task in box.client.tasks()] == [True] and tree(box.home.mirrors)
     assert box.http("POST", "/v1/pair", code).status_code == 401 and box.home.folder_of("guest").exists()
 
     command("people remove guest", "y\n")
     assert [run.id for run in box.client.runs()] == [owners.id]
-    folders = (box.home.people, box.home.uploads, box.home.stages, box.home.scratch)
+    folders = (box.home.people, box.home.uploads, box.home.stages, box.home.scratch, box.home.tasks, box.home.mirrors)
     assert not any(b"wombat" in content for folder in folders for content in tree(folder).values())
 
 

@@ -59,7 +59,8 @@ def requests(path, method, operation, values, bodies):
     """With the owner's names in every parameter that must be given, and then in each of the others."""
     parameters = [each for each in operation.get("parameters", ()) if each["in"] in ("path", "query")]
     required = [each["name"] for each in parameters if each["required"]]
-    optional = [{each["name"]: PRIVATE} for each in parameters if each["name"] in ("task", "collection")]
+    texts = [each["name"] for each in parameters if not each["required"] and '"string"' in json.dumps(each["schema"])]
+    optional = [{name: value} for name in texts if name != "status" for value in values.get(name, [PRIVATE])]
     for chosen, more, body in product(
         product(*(values.get(name, [PRIVATE]) for name in required)),
         [{}, *optional],
@@ -98,12 +99,14 @@ def test_no_route_shows_or_changes_anything_of_the_owners(household):
     stored = box.http("POST", "/v1/responses", json={"input": SECRET, "instructions": SECRET}).json()["id"]
     values = {"run_id": runs, "response_id": [stored], "path": ["present.txt"], "name": [PRIVATE, f"agent:{PRIVATE}"]}
     box.http("POST", f"/v1/mirrors/{MIRROR}", json={"folder": SECRET, "rows": {}, "removed": []})
-    values["name"].append(MIRROR)
+    values |= {"name": [*values["name"], MIRROR, "owner"], "run": runs, "query": ["present"], "workspace": ["files"]}
+    box.write({"note.toml": f'prompt = "{SECRET}"\nreminder = true\non_calendar = "daily"'}, box.home.tasks)
+    box.client.run_task("note")
     household.prompts()
 
     def owners_things():
         files = [tree(folder) for folder in (box.home.memory, box.home.tasks, box.workspace)]
-        return [*map(box.client.get, runs), *files, box.home.config_file.read_text()]
+        return [*map(box.client.get, runs), *files, box.home.config_file.read_text(), box.client.tasks()]
 
     before, telling = owners_things(), set()
     with httpx2.Client(base_url=box.client.url, trust_env=False) as http:
@@ -131,13 +134,7 @@ def test_no_route_shows_or_changes_anything_of_the_owners(household):
     assert telling >= {
         *("/v1/runs", "/v1/runs/{run_id}", "/v1/runs/{run_id}/events", "/v1/runs/{run_id}/diff"),
         *("/v1/runs/{run_id}/file", "/v1/search", "/v1/documents/{collection}", "/v1/index", "/v1/memory"),
-        *(
-            "/v1/mirrors",
-            "/v1/skills",
-            "/v1/status",
-            "/v1/tasks",
-            "/v1/models",
-            "/api/tags",
-            "/v1/responses/{response_id}",
-        ),
+        *("/v1/skills", "/v1/status", "/v1/tasks", "/v1/models", "/api/tags", "/v1/responses/{response_id}"),
+        *("/v1/mirrors", "/v1/live", "/v1/history", "/v1/doctor", "/v1/tasks/{name}", "/v1/notifications"),
+        *("/v1/runs/{run_id}/review/diff", "/v1/runs/{run_id}/review/preview"),
     }

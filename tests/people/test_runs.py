@@ -4,7 +4,7 @@ import pytest
 
 from appliance.client import Client
 from appliance.core.errors import NotFoundError, ScopeError, UsageError
-from tests.box import tree
+from tests.box import tree, until
 from tests.people.household import PRIVATE, SECRET
 from tests.scripted import call, shell
 from tests.server.test_mcp import over_http, talk
@@ -125,6 +125,20 @@ def test_a_person_queries_the_fields_of_their_own_collections_alone(household):
     household.run([call("query_docs", sql=sql) for sql in queries], "Done.")
     for seen in (replies(household.key), household.prompts()):
         assert "dinner.txt" in seen and SECRET not in seen and "present.txt" not in seen
+
+
+def test_a_persons_task_cannot_watch_a_workspace_that_they_lack(household):
+    task = f'prompt = "Look."\nreminder = true\nperson = "guest"\nworkspace = "{PRIVATE}"\non_change = "*"'
+    household.box.write({"look.toml": task}, household.box.home.tasks)
+    assert "guest has no workspace" in until(lambda: household.guest.tasks()[0].problem)
+    household.guest.remove_task("look")
+
+
+def test_a_persons_key_for_an_app_cannot_sign_their_phone_out(household):
+    box = household.box
+    app, name = box.key("chat", person="guest"), household.guest.status()["key"]["name"]
+    assert box.http("DELETE", "/v1/devices", app, params={"name": name}).status_code == 403
+    assert box.http("DELETE", "/v1/devices", household.key, params={"name": "guest-chat"}).status_code == 200
 
 
 def test_mcp_shows_a_person_only_their_own(household):

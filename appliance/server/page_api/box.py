@@ -63,8 +63,8 @@ def box_routes(services: Services, keys: Keys, writer: Writer, diagnose: Diagnos
         key = caller(request)
         if name not in [each.name for each in _devices(keys, key)]:
             raise NotFoundError(f"there is no key named {name[:80]!r} that this key may see")
-        if name != key.name and key.person is None:
-            key.require("admin", "revoking another key")
+        if name != key.name:
+            key.require("admin" if key.person is None else "approve", "revoking another key")
         await writer.run(lambda db: Keys(db).revoke(name))
         if name == OWNER:
             await writer.run(lambda db: Keys(db).ensure_owner(services.home.owner_key))
