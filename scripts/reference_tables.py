@@ -7,8 +7,10 @@ from typing import Any
 from appliance.agent.subagents.definitions import Agent
 from appliance.agent.subagents.delegation import delegate_tool
 from appliance.changes import patch
-from appliance.core import knowledge, run
+from appliance.core import knowledge, laptop, run
+from appliance.core.config.home import Home
 from appliance.core.config.knowledge import FieldConfig
+from appliance.core.config.schema import Config
 from appliance.core.config.services import ServiceConfig
 from appliance.core.formats import parsing
 from appliance.core.keys import SCOPES
@@ -17,10 +19,11 @@ from appliance.documents import composer, reading
 from appliance.documents.formats import pictures, zipped
 from appliance.knowledge import collection, skills
 from appliance.knowledge.memory import fact_file, folder
-from appliance.runs import service, workflows
+from appliance.runs import mirrors, service, workflows
+from appliance.sandbox import jobs
 from appliance.sandbox.mounts import masks, plan
 from appliance.sandbox.staging import layer, moving
-from appliance.schedule import host
+from appliance.schedule import arrivals, host, proposals
 from appliance.server import access, bodies, uploads
 from appliance.server.wire import images, parts
 from appliance.tables import grid, query
@@ -28,6 +31,7 @@ from appliance.tools import file_access, tables
 from appliance.tools.http_request import http_tools
 from appliance.tools.knowledge import memory_tools, skill_tool
 from appliance.tools.library import library_tools
+from appliance.tools.propose_task import propose_task_tool
 from appliance.tools.toolbox import BUILT_IN
 
 NOTICE = "<!-- Written by scripts/reference.py. Change the code, and run it again. -->"
@@ -47,6 +51,7 @@ _REMARKS = {
     "remember": "The fact is staged with the run's other changes. See [memory](memory.md).",
     "load_skill": "It is offered if there is a [skill](memory.md).",
     "http_request": "It is offered if there is a [service](services.md).",
+    "propose_task": "The [task](../guides/unattended.md) is staged, and waits for a yes in every mode.",
     "delegate": "It is offered if there is an [agent file](agents.md#sub-agents).",
 }
 
@@ -65,6 +70,7 @@ def described_tools() -> list[Tool]:
         *memory_tools(_UNUSED, ""),
         skill_tool(dict),
         *http_tools(services, Path()).values(),
+        propose_task_tool(Home(Path(), Path()), Config(), "", run.Settings(workspace=Path(), model="")),
         delegate_tool(_UNUSED, {"NAME": Agent(description="DESCRIPTION")}),
     ]
 
@@ -131,6 +137,13 @@ def limits() -> str:
             "A file that `edit_file` can change": mb(file_access.MAX_BYTES),
             "The files in one diff, or one file that is fetched from a run": mb(patch.MAX_BYTES),
             "Items of one step in a workflow": workflows.MOST_ITEMS,
+            "Background jobs of one run": jobs.MOST_JOBS,
+            "Files and folders in a laptop's folder": laptop.MOST_MIRRORED,
+            "Laptop folders of one key": mirrors.MOST_MIRRORS,
+        },
+        "Tasks": {
+            "Tasks, beyond which none can be proposed": proposals.MOST_TASKS,
+            "Files and folders that one trigger looks through": arrivals.MOST_ENTRIES,
             "The output of a task's input": f"{host.MOST_INPUT_MB} MB",
         },
         "Documents and tables": {

@@ -82,7 +82,7 @@ def test_every_route_has_a_rule_and_every_rule_a_route(household):
 
 def test_a_route_without_a_rule_is_for_the_owners_admin_key_alone(household, monkeypatch):
     box = household.box
-    monkeypatch.delitem(access.RULES, "GET /v1/memory")
+    monkeypatch.setattr(access, "RULES", {})
     for key in (box.key("run", "approve"), household.key):
         refusal = box.http("GET", "/v1/memory", key)
         assert refusal.status_code == 403 and "has no rule" in refusal.text
