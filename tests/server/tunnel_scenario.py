@@ -22,12 +22,13 @@ for event in client.events(client.start("Count.", workspace="files").id):
 """
 
 
-def raise_tunnel(prefix, name, own, peer, keys):
+def raise_tunnel(prefix, name, own, peer, keys, endpoint=None):
     if subprocess.run(f"{prefix}ip link add {name} type wireguard", shell=True, capture_output=True).returncode:
         sh(f"{prefix}wireguard-go {name} >/dev/null 2>&1")
     public = sh(f"wg pubkey < {keys / str(peer)}")
     sh(f"{prefix}wg set {name} listen-port 5000 private-key {keys / str(own)}")
-    where = f"allowed-ips 10.8.0.{peer} endpoint 192.168.9.{peer}:5000 persistent-keepalive 1"
+    endpoint = endpoint or f"192.168.9.{peer}:5000"
+    where = f"allowed-ips 10.8.0.{peer} endpoint {endpoint} persistent-keepalive 1"
     sh(f"{prefix}wg set {name} peer {public} {where}")
     sh(f"{prefix}ip address add 10.8.0.{own}/24 dev {name} && {prefix}ip link set {name} up")
 
