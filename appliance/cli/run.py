@@ -1,5 +1,6 @@
 """`appliance run`."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -40,6 +41,7 @@ def run(
     as_json: JsonFlag = False,
 ) -> None:
     """Do one task, showing each step and then the answer."""
+    gc.set_threshold(100_000)  # Collecting while modules load and a folder is listed would delay the start.
     from appliance.cli.attend import attend, conclude, last_seq
     from appliance.cli.connect import connected
     from appliance.core.formats.parsing import MAX_BYTES, decode

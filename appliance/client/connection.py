@@ -10,7 +10,6 @@ from urllib.parse import quote
 
 from appliance.client.discovery import find_daemon
 from appliance.client.link import Link
-from appliance.client.sending import files_to_send
 from appliance.core.events import Event
 from appliance.core.formats.parsing import validate
 from appliance.core.judging import Judgement, JudgeRequest
@@ -71,6 +70,8 @@ class Client:
 
     def upload(self, paths: Sequence[str | PathLike[str]]) -> str:
         """Send these, but for secrets, and return the name by which a run's `upload` or `inputs` claims them."""
+        from appliance.client.sending import files_to_send  # Not above, since its patterns are slow to load.
+
         name = secrets.token_hex(16)
         files, withheld = files_to_send(paths)
         if withheld:
