@@ -42,6 +42,7 @@ from appliance.sandbox.stages import StageFolder
 from appliance.schedule.sd_notify import Supervisor
 from appliance.schedule.task_file import host_commands
 from appliance.server.api import build_api
+from appliance.server.health import VERSION
 from appliance.server.home_lock import announce, claim
 from appliance.server.listeners import Listeners, tls_context
 from appliance.server.mcp_mount import McpMount
@@ -153,6 +154,7 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         for name, chore in chores.items():
             stack.callback(asyncio.create_task(supervised(name, chore)).cancel)
         announce(claimed, listeners.own_url)
+        log.info("version %s has started, at %s", VERSION, listeners.own_url)
         supervisor.tell("READY=1")
         await stop.wait()
         supervisor.tell("STOPPING=1")

@@ -22,6 +22,8 @@ from typing import Any
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+MARK = "from-appliance-bundle"
+"""In the program's folder, so that `uninstall` knows that it may delete all of it."""
 SYSTEM_PACKAGES = {
     "bubblewrap": "bwrap",
     "util-linux": "prlimit",
@@ -123,6 +125,7 @@ def _put_in_place(unpacked: Path, prefix: Path, config: Path, data: Path) -> Non
         for folder in sorted(unpacked.glob("envs/*")):
             together.enter_context(_environment(data / "envs" / folder.name, pip, folder))
             shutil.copy(folder / "appliance.json", data / "envs" / folder.name)
+    (prefix / MARK).touch()
     for file in sorted(file for file in unpacked.glob("models/**/*") if file.is_file()):
         (place := data / file.relative_to(unpacked)).parent.mkdir(parents=True, exist_ok=True)
         _put_model(file, place)

@@ -23,7 +23,9 @@ def on_box() -> bool:
 
 def box_home() -> Home:
     if not on_box():
-        raise UsageError("this command works on the box's own files; run it there, with no login and no APPLIANCE_URL")
+        raise UsageError(
+            "this command must be typed on the box; if this is the box, run `appliance logout`, and unset APPLIANCE_URL"
+        )
     return Home.find()
 
 

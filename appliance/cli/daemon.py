@@ -2,11 +2,13 @@
 
 import os
 import sys
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
 
 from appliance.cli.output import JsonFlag, emit, note, safe, say, table
+from appliance.core.errors import ApplianceError
 
 
 def serve(for_the_duration: Annotated[bool, typer.Option("--for-the-duration", hidden=True)] = False) -> None:
@@ -15,6 +17,7 @@ def serve(for_the_duration: Annotated[bool, typer.Option("--for-the-duration", h
 
     from appliance import app
     from appliance.core.config.home import Home
+    from appliance.keeping import daemon_log
 
     class Lines(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:
@@ -24,9 +27,18 @@ def serve(for_the_duration: Annotated[bool, typer.Option("--for-the-duration", h
             return "\n".join(prefix + line for line in safe(super().format(record)).split("\n"))
 
     (handler := logging.StreamHandler()).setFormatter(Lines())
-    logging.basicConfig(handlers=[handler], level=logging.WARNING)
+    home, kept = Home.find(), list[logging.Handler]()
+    with suppress(OSError):  # A full disk must not keep the daemon from starting.
+        kept.append(daemon_log.handler(home))
+    logging.basicConfig(handlers=[handler, *kept], level=logging.WARNING)
+    logging.raiseExceptions = False
     logging.getLogger("appliance").setLevel(logging.INFO)
-    app.serve(Home.find(), for_the_duration)
+    try:
+        app.serve(home, for_the_duration)
+    except Exception as error:
+        logging.getLogger().removeHandler(handler)  # The command prints it there itself.
+        logging.getLogger().error("the daemon stopped: %s", error, exc_info=not isinstance(error, ApplianceError))
+        raise
 
 
 def status(as_json: JsonFlag = False) -> None:

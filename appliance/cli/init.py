@@ -1,6 +1,7 @@
 """`appliance init`: choose a model for this box, get it, and prove that it can call a tool."""
 
 import json
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 def init(
     model: Annotated[str | None, typer.Option(help="A catalog entry, in place of the pick for this hardware.")] = None,
     if_needed: Annotated[bool, typer.Option("--if-needed", help="Do nothing if config.toml has a model.")] = False,
+    fetch_for: Annotated[list[int] | None, typer.Option("--only-fetch-for-gpu-mb", hidden=True)] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Pick and download the best model for this hardware, write config.toml, and prove one tool call."""
@@ -26,6 +28,10 @@ def init(
     home = Home.find()
     config = config_file.load(home)
     if config.models and if_needed:
+        return
+
+    if fetch_for is not None:
+        _fetch_ahead(home, config, fetch_for)
         return
 
     import asyncio
@@ -60,6 +66,28 @@ def init(
             f"{name} runs, but did not make the tool call (it said: {one_line(trial.said, 80)}); "
             "tasks need a more capable model from `appliance models list`"
         )
+
+
+def _fetch_ahead(home: Home, config: "Config", gpu_mb: list[int]) -> None:
+    """For set-up, while the engine compiles and so cannot be asked about the cards."""
+    from appliance.inference.catalog import library
+    from appliance.inference.catalog.entries import shipped_catalog
+    from appliance.inference.catalog.hardware import Gpu, Hardware, usable_memory
+    from appliance.inference.catalog.hub import Hub
+    from appliance.inference.engine.cpus import default_threads
+
+    gpus = tuple(Gpu(name="a GPU", memory=size << 20) for size in gpu_mb if size)
+    catalog, hub = shipped_catalog(), Hub.from_environment()
+    name = catalog.pick(Hardware(memory=usable_memory(), cores=default_threads(), gpus=gpus))
+    entry = catalog.models[name]
+    # One that has to be converted needs the engine. A failure is left for `init` itself to meet and explain.
+    if entry.file is not None:
+        note(f"Getting the model {name} (about {entry.size_gb:g} GB) meanwhile.")
+        with suppress(ApplianceError):
+            library.pull(home, entry, hub, Bars())
+            if entry.projector:
+                library.pull_projector(home, entry.repository, entry.projector, hub, Bars())
+    _get_embedder(home, config)
 
 
 def _get_embedder(home: Home, config: "Config") -> None:

@@ -66,6 +66,7 @@ def list_keys(as_json: JsonFlag = False) -> None:
         table(["NAME", "SCOPES", "CREATED", "REVOKED", "PERSON"], rows)
 
 
+@app.command("remove", help="The same as `revoke`.")
 @app.command()
 def revoke(name: str, as_json: JsonFlag = False) -> None:
     """Stop a key from working, at once. The box's own key, `owner`, is replaced."""

@@ -15,6 +15,7 @@ from appliance.cli import (
     index,
     init,
     judge,
+    keeping,
     keys,
     login,
     memory,
@@ -31,9 +32,11 @@ from appliance.cli import (
 )
 from appliance.cli import eval as evals
 from appliance.cli.output import note, say
+from appliance.cli.sections import Sections, refuse_on_a_laptop
 from appliance.core.errors import ApplianceError, UsageError
 
 app = typer.Typer(
+    cls=Sections,
     help="An AI agent that lives on a box at home.",
     no_args_is_help=True,
     rich_markup_mode=None,
@@ -55,6 +58,9 @@ app.command()(judge.judge)
 app.command()(login.mcp)
 app.command()(memory.skills)
 app.command("eval")(evals.evaluate)
+app.command()(keeping.logs)
+app.command()(keeping.upgrade)
+app.command()(keeping.uninstall)
 app.command()(backup.backup)
 app.command()(backup.restore)
 app.add_typer(runs.app, name="runs")
@@ -91,6 +97,7 @@ def _options(
 
 def main() -> None:
     try:
+        refuse_on_a_laptop(sys.argv[1:])
         app(prog_name="appliance")
     except ModuleNotFoundError as error:
         _fail(UsageError(f"this command runs on the box, and needs {error.name}: install agent-appliance[box]"))

@@ -72,6 +72,7 @@ def add(
     note(f"Remembered as {fact.name}." + (" What it said before is kept as its history." if fact.history else ""))
 
 
+@app.command("remove", help="The same as `forget`.")
 @app.command()
 def forget(name: str) -> None:
     """Delete a fact's file, with its history."""

@@ -25,7 +25,12 @@ Default = Annotated[bool, typer.Option("--default", help="Make it the default mo
 
 @app.command("list")
 def list_models(as_json: JsonFlag = False) -> None:
-    """Show the configured models, and the catalog."""
+    """Show the configured models, and the catalog. On a laptop, show the box's models."""
+    from appliance.cli.connect import on_box
+
+    if not (on_box() or Home.find().config_file.exists()):
+        _list_from_afar(as_json)
+        return
     from appliance.inference.catalog import config_file
     from appliance.inference.catalog.entries import shipped_catalog
 
@@ -72,6 +77,18 @@ def list_models(as_json: JsonFlag = False) -> None:
             for each in catalog
         ],
     )
+
+
+def _list_from_afar(as_json: bool) -> None:
+    from appliance.client import Client
+
+    with Client() as client:
+        models = [{name: model[name] for name in ("name", "context", "kind")} for model in client.status()["models"]]
+    if as_json:
+        emit({"models": models, "catalog": []})
+    else:
+        table(["MODEL", "CONTEXT", "KIND"], [list(model.values()) for model in models])
+        note(f"These are the models of the box at {client.url}. To see the catalog, type this on the box.")
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """`appliance runs`."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
@@ -10,14 +11,27 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from appliance.cli.output import JsonFlag, emit, note, one_line, say, table, when
-from appliance.core.errors import ConflictError, NotFoundError, TooLargeError, UsageError
+from appliance.core.errors import ApplianceError, ConflictError, NotFoundError, TooLargeError, UsageError
 
 if TYPE_CHECKING:
     from appliance.client import Client, Event, Run
 
 app = typer.Typer(help="Look at runs, and settle them.", no_args_is_help=True)
 
-RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or enough of its beginning.")]
+
+def _recent_runs(incomplete: str) -> list[tuple[str, str]]:
+    """For the shell's completion, which must start no daemon and print no error."""
+    from appliance.client import Client
+
+    with suppress(ApplianceError, OSError), Client(patience=0) as client:
+        ids = (run for run in client.runs() if run.id.isalnum() and run.id.startswith(incomplete))
+        return [(run.id, re.sub(r"[^\w ,.-]", "", one_line(run.task, 50))) for run in ids]
+    return []
+
+
+RunId = Annotated[
+    str, typer.Argument(metavar="RUN", help="A run's id, or enough of its beginning.", autocompletion=_recent_runs)
+]
 Paths = Annotated[list[str] | None, typer.Argument(help="Only these files or folders.")]
 Snapshot = Annotated[
     int | None, typer.Option(help="Only if the changes are still those of this `snapshot` of the run.")
@@ -207,6 +221,20 @@ def restore(run_id: RunId, as_json: JsonFlag = False) -> None:
 def undo(run_id: RunId, as_json: JsonFlag = False) -> None:
     """Reverse the applied changes, whole or not at all."""
     _settle(lambda client: client.undo(run_id), "Undone.", as_json)
+
+
+@app.command()
+def delete(
+    run_id: RunId,
+    force: Annotated[bool, typer.Option("--force", help="Even if it waits, or has staged changes.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Delete a run for good, with its log, its files and its undo data. What it applied stays."""
+    with _client() as client:
+        deleted = client.delete(run_id, force)
+    if as_json:
+        emit({"id": deleted, "deleted": True})
+    note(f"Deleted run {deleted}.")
 
 
 @app.command()

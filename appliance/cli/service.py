@@ -2,8 +2,9 @@
 
 import typer
 
-from appliance.cli.output import note, say
+from appliance.cli.output import JsonFlag, emit, note, say
 from appliance.cli.units import Folder, User, drop_units, outlast_logout
+from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError, UsageError
 
 app = typer.Typer(help="Run the daemon under systemd.", no_args_is_help=True)
@@ -32,9 +33,43 @@ def install(user: User = None, folder: Folder = None) -> None:
         systemd.systemctl(target, "start", units.DAEMON)
     except ApplianceError:
         raise ApplianceError(f"the daemon did not start; `{journal}` says why. Is another one running?") from None
-    note(f"The daemon is running. `{journal}` has its log.")
+    note("The daemon is running. `appliance logs` prints its log.")
     if not user:
         outlast_logout()
+
+
+@app.command()
+def status(as_json: JsonFlag = False) -> None:
+    """Say whether the service is running, since when, and how often it was restarted. It exits with 1 if it is not."""
+    from appliance.keeping.installed import Units
+
+    units = Units.of(Home.find())
+    shown = units.show("ActiveState", "UnitFileState", "StateChangeTimestamp", "NRestarts") if units.has_daemon else {}
+    state, enabled = shown.get("ActiveState", "not installed"), shown.get("UnitFileState") == "enabled"
+    since, restarts = shown.get("StateChangeTimestamp"), int(shown.get("NRestarts") or 0)
+    if as_json:
+        emit({"state": state, "enabled": enabled, "since": since, "restarts": restarts, "timers": units.timers})
+    elif not units.has_daemon:
+        say("The daemon is not installed as a service. `appliance service install` does that.")
+    else:
+        say(f"The service is {state}{f' since {since}' if since else ''}.")
+        say(f"Starts at boot: {'yes' if enabled else 'no'}. Restarts after a failure: {restarts}.")
+        if state != "active":
+            note(f"`appliance logs` and `{units.journal}` say why. `appliance service restart` starts it.")
+    raise typer.Exit(0 if state == "active" else 1)
+
+
+@app.command()
+def restart() -> None:
+    """Restart the daemon, and wait until it is up. Runs that were working go on."""
+    from appliance.keeping.installed import Units
+    from appliance.schedule.units import DAEMON
+    from appliance.store.config import load_config
+
+    units = Units.with_daemon(home := Home.find())
+    load_config(home)  # With a mistake in that, it would stop and not come back.
+    units.systemctl("restart", DAEMON)
+    note("The daemon is running.")
 
 
 @app.command()

@@ -25,6 +25,16 @@ def add_workspace(name: str, folder: Path) -> None:
     note(f"Added {name}.")
 
 
+@workspaces.command("remove")
+def remove_workspace(name: str) -> None:
+    """Take a name out of config.toml, and away from the people who had it. The folder stays as it is."""
+    from appliance.core.config.home import Home
+    from appliance.inference.catalog.config_file import remove_workspace
+
+    remove_workspace(Home.find(), name)
+    note(f"Removed {name}. Its files were not touched.")
+
+
 @workspaces.command("list")
 def list_workspaces(as_json: JsonFlag = False) -> None:
     """Show the named folders."""
@@ -58,6 +68,16 @@ def add_workbench(
 
     environments.add(Home.find(), environments.WORKBENCH, [*environments.WORKBENCH_PACKAGES, *(packages or [])])
     note("The workbench is ready. Runs use it, unless they name an environment or their workspace has its own.")
+
+
+@envs.command("remove")
+def remove_env(name: str) -> None:
+    """Delete an environment. The workbench is one too."""
+    from appliance.core.config.home import Home
+    from appliance.sandbox.mounts import environments
+
+    environments.remove(Home.find(), name)
+    note(f"Removed {name}.")
 
 
 @envs.command("list")

@@ -133,6 +133,10 @@ class Client:
     def resume(self, run_id: str) -> Run:
         return self._act(run_id, "resume")
 
+    def delete(self, run_id: str, force: bool = False) -> str:
+        """Delete a run for good, and return its whole id. One that waits or has staged changes needs `force`."""
+        return str(self._call("DELETE", _path(run_id), params={"force": force}).json()["id"])
+
     def approve(self, run_id: str, question: int | None = None, for_run: bool = False) -> Run:
         return self._act(run_id, "approve", question=question, for_run=for_run)
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from appliance.changes import fs
 from appliance.client import Client, Run, RunSummary
 from appliance.core.config.home import Home
 from appliance.core.errors import ConflictError, StorageError, UsageError
@@ -77,6 +78,13 @@ class LaptopClient(Client):
         if (run := self.get(run_id)).status != "running" and (folder := self._folder_of(run)):
             self._send(folder, None)
         return super().resume(run_id)
+
+    def delete(self, run_id: str, force: bool = False) -> str:
+        deleted = super().delete(run_id, force)
+        for kept in self._home.laptop.glob("*/runs/*"):
+            if kept.name == deleted and not (kept / "errand.json").exists():
+                fs.remove(kept)
+        return deleted
 
     def mirrors(self) -> list[Mirror]:
         return [Mirror.model_validate(row) for row in self._call("GET", "/v1/mirrors").json()["mirrors"]]

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 
+from appliance.core.errors import ConflictError
 from appliance.runs import attachments, mirrors
 from appliance.runs.service import Runs
 
@@ -33,9 +34,20 @@ async def prune(runs: Runs) -> None:
     await asyncio.to_thread(mirrors.drop_unused, services.home, services.config.server.mirror_days, needed)
 
 
+async def delete(runs: Runs, run_id: str, force: bool) -> None:
+    async with runs.at_rest(run_id) as journal:
+        if (journal.state.status == "waiting" or journal.state.staged) and not force:
+            raise ConflictError(f"run {run_id} is not settled; apply or discard it first, or delete it with --force")
+        await _erase(runs, run_id)
+
+
 async def _remove(runs: Runs, run_id: str, before: float) -> None:
-    home = runs.services.home
     async with runs.at_rest(run_id) as journal:
         if journal.state.updated < before:
-            await runs.services.stages.remove(run_id, [home.scratch / run_id, home.inputs / run_id])
-            await runs.log.remove(run_id)
+            await _erase(runs, run_id)
+
+
+async def _erase(runs: Runs, run_id: str) -> None:
+    home = runs.services.home
+    await runs.services.stages.remove(run_id, [home.scratch / run_id, home.inputs / run_id])
+    await runs.log.remove(run_id)

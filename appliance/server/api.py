@@ -12,6 +12,7 @@ from appliance.runs.service import Runs
 from appliance.server import web
 from appliance.server.access import check_route
 from appliance.server.bodies import body_schemas, read_body, takes
+from appliance.server.deletion import deletion_routes
 from appliance.server.failures import answer_errors
 from appliance.server.guard import Guard
 from appliance.server.health import VERSION, Timed, health_routes
@@ -63,6 +64,7 @@ def build_api(
         *compatible_routes(models, runs, library.embedder),
         run_routes(runs),
         mirror_routes(runs),
+        deletion_routes(runs, library),
         task_routes(runs, scheduler),
         upload_routes(home, config.upload_mb),
         knowledge_routes(home, library, runs.log),

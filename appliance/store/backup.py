@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
+from appliance.changes import fs
 from appliance.core.config.home import Home
 from appliance.core.errors import ConflictError, StorageError, UsageError
 from appliance.core.io import reserve
@@ -25,11 +26,21 @@ _MANIFEST = "backup.json"
 _DATABASE = "appliance.db"
 _DATA = ("owner.key", "scratch", "inputs", "task-state", "evals", "chat-history", "stages")
 _NOT_CONFIG = (
-    *(*_DATA, "models", "cache", "envs", "uploads", "mirrors", "laptop"),
+    *(*_DATA, "models", "cache", "envs", "uploads", "mirrors", "laptop", "logs"),
     *("daemon.json", "daemon.users", "daemon.log", reserve.NAME),
 )
 """Where config and data share a folder."""
-_NOT_CONFIG_PREFIXES = (_DATABASE, "index.db", "before-restore-", ".restore-", ".bundle-", ".backup-", "login.json")
+_NOT_CONFIG_PREFIXES = (
+    _DATABASE,
+    "index.db",
+    "before-restore-",
+    "before-upgrade-",
+    ".restore-",
+    ".bundle-",
+    ".backup-",
+    "login.json",
+)
+_MIGRATED = ("stages", "task-state")
 _OF_DAMAGE = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError, KeyError, TypeError)
 _OF_A_STAGE = ("ledger.json", "snapshots", "blobs", "output")
 """In this order: each names only what was written before it, so a stage that moves on meanwhile is still whole."""
@@ -46,8 +57,7 @@ def back_up(home: Home, target: Path) -> list[str]:
     with replacing(target) as draft, tempfile.TemporaryDirectory(prefix=".backup-", dir=target.parent) as scratch:
         draft.touch(mode=0o600)
         # The log first, so that it is never ahead of the stages: a restore then sees only what a crash could leave.
-        with closing(open_database(home.database)) as db, closing(sqlite3.connect(Path(scratch, _DATABASE))) as copy:
-            db.conn.backup(copy)
+        _copy_database(home.database, Path(scratch, _DATABASE))
         with tarfile.open(draft, "w:gz", compresslevel=1) as archive:
             manifest = tarfile.TarInfo(_MANIFEST)
             manifest.size = len(text := json.dumps({"format": FORMAT, "created": time.time()}).encode())
@@ -56,6 +66,17 @@ def back_up(home: Home, target: Path) -> list[str]:
             for name, path in _contents(home):
                 _add(archive, name, path, {draft, target, Path(scratch)}, unread)
     return unread
+
+
+def _copy_database(database: Path, target: Path) -> None:
+    """It is not migrated, so that a backup made before an upgrade still suits the earlier version."""
+    if not database.exists():
+        open_database(database).close()
+    try:
+        with closing(sqlite3.connect(database, timeout=10)) as db, closing(sqlite3.connect(target)) as copy:
+            db.backup(copy)
+    except sqlite3.Error as error:
+        raise StorageError(f"cannot copy {database}: {error}") from None
 
 
 def _own_files(home: Home) -> list[Path]:
@@ -103,6 +124,7 @@ def restore(home: Home, source: Path, force: bool) -> Path | None:
         raise ConflictError(f"this home already has {present[0].name}; with --force what is there is moved aside")
     with tempfile.TemporaryDirectory(prefix=".restore-", dir=home.data) as scratch:
         unpacked = _unpack(source, Path(scratch))
+        open_database(unpacked / "data" / _DATABASE).close()
         aside = Path(tempfile.mkdtemp(prefix=time.strftime("before-restore-%F-"), dir=home.data)) if present else None
         for path in present:
             _move(path, Path(str(aside), path.name))
@@ -111,6 +133,18 @@ def restore(home: Home, source: Path, force: bool) -> Path | None:
             for path in (unpacked / part).iterdir():
                 _move(path, folder / path.name)
     return aside
+
+
+def restore_runs(home: Home, source: Path) -> None:
+    """Only what a newer daemon may have migrated, and exactly as it was saved. The caller holds the home."""
+    with tempfile.TemporaryDirectory(prefix=".restore-", dir=home.data) as scratch:
+        saved = _unpack(source, Path(scratch)) / "data"
+        for path in (*home.data.glob(f"{_DATABASE}*"), *(home.data / name for name in _MIGRATED)):
+            fs.remove(path)
+        for name in (_DATABASE, *_MIGRATED):
+            if (saved / name).exists():
+                (saved / name).rename(home.data / name)
+                (home.data / name).chmod(0o600 if name == _DATABASE else 0o700)
 
 
 def _move(source: Path, target: Path) -> None:
@@ -136,5 +170,4 @@ def _unpack(source: Path, folder: Path) -> Path:
     except (*_OF_DAMAGE, FileNotFoundError) as error:
         cause = "it does not exist" if not source.exists() else "it is damaged, or is not a backup"
         raise UsageError(f"{source} cannot be restored, and nothing was changed: {cause}") from error
-    open_database(folder / "data" / _DATABASE).close()
     return folder

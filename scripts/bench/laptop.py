@@ -77,11 +77,17 @@ def measure(folder):
     box.configure(server='listen = ["wg0:8700"]')
     box.spawn()
     until(lambda: laptop_reaches("10.8.0.1"))
-    variables = {"APPLIANCE_HOME": str(folder / "laptop"), "APPLIANCE_URL": URL, "APPLIANCE_KEY": box.key("run", "approve")}
+    variables = {
+        "APPLIANCE_HOME": str(folder / "laptop"),
+        "APPLIANCE_URL": URL,
+        "APPLIANCE_KEY": box.key("run", "approve"),
+    }
 
     def on_laptop(*arguments):
         command = [*LAPTOP.split(), sys.executable, "-m", "appliance", *arguments]
-        return subprocess.Popen(command, cwd=project, env=os.environ | variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        return subprocess.Popen(
+            command, cwd=project, env=os.environ | variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
 
     def sent():
         return int(sh(f"{LAPTOP}wg show wg1 transfer").split()[2])

@@ -4,33 +4,48 @@ import fcntl
 import os
 import shlex
 import shutil
+import subprocess
 import sys
+import threading
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from scripts.setup import backends, bubblewrap, engine, packages
-from scripts.setup.console import SetupError, say
+from scripts.setup.console import SetupError, output, say
 from scripts.setup.environment import Environment
-from scripts.setup.machine import inspect
+from scripts.setup.machine import gpu_megabytes, inspect
 
 EXTRAS = {"box": ("box",), "dev": ("box", "dev")}
+_DOWNLOADS = "about 0.6 GB to download, or 3 GB where torch comes with CUDA"
 FOR_TESTS = ("git", "setpriv", "chromium", "node", "systemd", "strace", "iproute", "wireguard")
 
 
 def set_up(environment: Environment, purpose: str) -> None:
     packages.ensure("bubblewrap", "libseccomp", "util-linux", *(FOR_TESTS if purpose == "dev" else ()))
     environment.ensure()
-    install_engine(environment)
+    install_engine(environment, partial(work_ahead, environment, purpose))
     installed = install_project(environment, EXTRAS[purpose])
     bubblewrap.ensure(environment)
+    # An upgrade that fails goes back to this commit.
+    commit = (output(["git", "-C", environment.root, "rev-parse", "HEAD"]) or "").strip()
+    if commit and commit != environment.stamp("commit"):
+        environment.record("commit", commit)
     if installed and shutil.which("appliance") is None:
         program = shlex.quote(str(environment.folder / "bin" / "appliance"))
         say(f"to have `appliance` on your PATH: mkdir -p ~/.local/bin && ln -sf {program} ~/.local/bin/")
 
 
-def install_engine(environment: Environment) -> None:
+def install_engine(environment: Environment, meanwhile: Callable[[str], None] = lambda backend: None) -> None:
+    """`meanwhile` is run beside a compilation."""
     machine = inspect()
     only = os.environ.get("APPLIANCE_BACKEND", "").lower() or None
     builds = backends.builds(machine, only, os.environ.get("CMAKE_ARGS", ""))
+    if os.environ.get("APPLIANCE_UPGRADING") and not any(engine.is_cached(environment, machine, b) for b in builds):
+        earlier = [backends.as_first_released(build) for build in builds]
+        if any(engine.is_cached(environment, machine, build) for build in earlier):
+            say("keeping the compiled engine. It cannot see images; the next scripts/start compiles one that can")
+            builds = earlier
     wanted = " ".join(backends.cache_key(build, machine, environment.pinned(engine.NAME)) for build in builds)
     # With this variable, ROCm may pass the check on a card that it failed on, such as an RX 6600.
     if machine.rocm:
@@ -38,7 +53,16 @@ def install_engine(environment: Environment) -> None:
     if environment.stamp("engine") != wanted:
         # Trying a build replaces the installed one, so the old record is void even if this is interrupted.
         environment.record("engine", "")
-        environment.record("backend", engine.install(environment, machine, builds).backend)
+        compiles = not builds[0].index and not engine.is_cached(environment, machine, builds[0])
+        if compiles:
+            packages.ensure("compiler")  # It may ask for a password, so before anything else prints.
+        ahead = threading.Thread(target=partial(meanwhile, builds[0].backend) if compiles else None, daemon=True)
+        ahead.start()
+        try:
+            environment.record("backend", engine.install(environment, machine, builds, ahead.join).backend)
+        except SetupError:
+            ahead.join()
+            raise
         environment.record("engine", wanted)
     if only is None and (notice := backends.idle_gpu(machine, environment.stamp("backend") or "cpu")):
         say(f"{notice} (APPLIANCE_BACKEND=cpu silences this)")
@@ -48,13 +72,38 @@ def install_project(environment: Environment, extras: tuple[str, ...]) -> bool:
     fingerprint = environment.fingerprint()
     if all(environment.stamp(extra) == fingerprint for extra in extras):
         return False
-    say("installing the Python packages")
-    if environment.stamp("backend") != "cuda":
-        environment.try_cpu_torch()
+    if environment.stamp("ahead") != fingerprint:
+        _begin_packages(environment, environment.stamp("backend"))
     environment.pip("--editable", f"{environment.root}[{','.join(extras)}]")
     for extra in extras:
         environment.record(extra, fingerprint)
     return True
+
+
+def _begin_packages(environment: Environment, backend: str | None) -> None:
+    if environment.stamp("box"):
+        say(f"bringing the Python packages up to date; pip's output is in {environment.log}")
+    else:
+        say(f"installing the Python packages: {_DOWNLOADS}; pip's output is in {environment.log}")
+    if backend != "cuda":
+        environment.try_cpu_torch()
+
+
+def work_ahead(environment: Environment, purpose: str, backend: str) -> None:
+    """What needs no engine: the other packages, then the model. Whatever fails here is tried again in its turn."""
+    try:
+        _begin_packages(environment, backend)
+        environment.pip(
+            *(each for each in environment.requirements(EXTRAS[purpose]) if not each.startswith(engine.NAME))
+        )
+        environment.pip("--no-deps", "--editable", environment.root)
+    except SetupError:
+        return
+    environment.record("ahead", environment.fingerprint())
+    # For a card whose memory is unknown, the choice of a model has to wait for the engine.
+    if purpose == "box" and (cards := [0] if backend == "cpu" else gpu_megabytes()):
+        program, sizes = str(environment.folder / "bin/appliance"), (f"--only-fetch-for-gpu-mb={mb}" for mb in cards)
+        subprocess.run([program, "init", "--if-needed", *sizes], stdin=subprocess.DEVNULL, stdout=sys.stderr)
 
 
 def take_turn(root: Path) -> None:

@@ -1,14 +1,19 @@
 """Telling the user what happens, and running programs. Everything goes to standard error."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
 import sys
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
 YES = "APPLIANCE_SETUP_YES"
+
+_LINES_OF_CAUSE = 6
+_LARGE_DOWNLOAD = re.compile(r"\s*Downloading (?:\S*/)?(\w+)-\S+ \((\d{3}(?:\.\d)? MB|[\d.]+ GB)\)")
 
 Command = Sequence[str | Path]
 
@@ -56,6 +61,23 @@ def output(command: Command, seconds: float = 60) -> str | None:
 def run(command: Command, failure: str) -> None:
     if subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr).returncode != 0:
         raise SetupError(failure)
+
+
+def run_logged(command: Command, log: Path, failure: str) -> None:
+    """Its output goes to the log, but for a line about each large download."""
+    last: deque[str] = deque(maxlen=_LINES_OF_CAUSE)
+    piped = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with log.open("a", encoding="utf-8", buffering=1) as record:
+        record.write(f"$ {shown(command)}\n")
+        with subprocess.Popen(command, **piped, errors="replace") as process:  # type: ignore[call-overload]
+            for line in process.stdout:
+                record.write(line)
+                last.append(line)
+                if large := _LARGE_DOWNLOAD.match(line):
+                    say(f"  downloading {large[1]}, {large[2]}")
+    if process.returncode != 0:
+        print("".join(last), end="", file=sys.stderr)
+        raise SetupError(f"{failure}; all that it printed is in {log}. Run this again to go on from here")
 
 
 def run_as_root(command: Command) -> None:

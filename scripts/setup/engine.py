@@ -5,10 +5,9 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from scripts.setup import cuda_runtime, packages
@@ -26,23 +25,30 @@ def wheel_cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "appliance", "wheels")
 
 
-def install(environment: Environment, machine: Machine, builds: Sequence[Build]) -> Build:
-    """Install the first build that works here, and return it."""
+def is_cached(environment: Environment, machine: Machine, build: Build) -> bool:
+    return any((wheel_cache() / cache_key(build, machine, environment.pinned(NAME))).glob("*.whl"))
+
+
+def install(
+    environment: Environment, machine: Machine, builds: Sequence[Build], wait: Callable[[], object] = lambda: None
+) -> Build:
+    """Install the first build that works here, and return it. `wait` returns once nothing else is installing."""
     for build in builds[:-1]:
         try:
-            _install(environment, machine, build)
+            _install(environment, machine, build, wait)
             return build
         except SetupError as error:
             say(f"{error}; trying the next way")
-    _install(environment, machine, builds[-1])
+    _install(environment, machine, builds[-1], wait)
     return builds[-1]
 
 
-def _install(environment: Environment, machine: Machine, build: Build) -> None:
+def _install(environment: Environment, machine: Machine, build: Build, wait: Callable[[], object]) -> None:
     version = environment.pinned(NAME)
     folder = wheel_cache() / cache_key(build, machine, version)
     if not any(folder.glob("*.whl")):
         make_wheel(environment, build, f"{NAME}=={version}", folder)
+    wait()
     wheel = next(folder.glob("*.whl"))
     say(f"installing {build} of {NAME} {version}, kept in {folder}")
     environment.pip("--quiet", "--force-reinstall", "--no-deps", wheel)
@@ -78,7 +84,9 @@ def make_wheel(environment: Environment, build: Build, requirement: str, folder:
             how = ["download", "--only-binary=:all:", "--retries=1", "--index-url", build.index, "--dest", scratch]
         else:
             packages.ensure("compiler")
-            say(f"compiling {build} of llama.cpp, once: about 10 minutes on two cores, and longer for a GPU")
+            say(
+                f"compiling {build} of llama.cpp from 80 MB of source, once: 10 minutes on two cores, longer for a GPU"
+            )
             how = ["wheel", "--verbose", "--no-cache-dir", f"--no-binary={NAME}", "--wheel-dir", scratch]
             variables["CMAKE_ARGS"] = shlex.join(build.cmake)
             variables.setdefault("CMAKE_BUILD_PARALLEL_LEVEL", str(build_jobs()))
@@ -101,7 +109,6 @@ def percent_built(line: str) -> int | None:
 
 def _follow(command: Command, variables: dict[str, str], log: Path) -> bool:
     started, told = time.monotonic(), 0
-    step = 2 if sys.stderr.isatty() else 10
     with (
         log.open("w", encoding="utf-8", buffering=1) as record,
         subprocess.Popen(
@@ -110,7 +117,7 @@ def _follow(command: Command, variables: dict[str, str], log: Path) -> bool:
     ):
         for line in process.stdout or ():
             record.write(line)
-            if (percent := percent_built(line)) is not None and percent >= told + step:
+            if (percent := percent_built(line)) is not None and percent >= told + 10:
                 told = percent
                 minutes, seconds = divmod(int(time.monotonic() - started), 60)
                 say(f"compiled {percent}% of the files in {minutes}:{seconds:02}")

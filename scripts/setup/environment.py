@@ -4,11 +4,13 @@ import hashlib
 import json
 import re
 import sys
+import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from scripts.setup import packages
-from scripts.setup.console import Command, SetupError, output, run, say
+from scripts.setup.console import Command, SetupError, output, run, run_logged, say
 
 _FORMAT = 1
 _TORCH_INDEX = "https://download.pytorch.org/whl/cpu"
@@ -30,6 +32,10 @@ class Environment:
     def constraints(self) -> Path:
         return self.root / "constraints.txt"
 
+    @property
+    def log(self) -> Path:
+        return self.folder / "setup.log"
+
     def ensure(self) -> None:
         """Create it, or make it anew if the checkout was moved or its Python was replaced."""
         identity = f"{self.root} {sys.version_info.major}.{sys.version_info.minor}"
@@ -46,7 +52,7 @@ class Environment:
 
     def pip(self, *arguments: str | Path, pinned: bool = True) -> None:
         command: Command = [self.python, "-I", "-m", "pip", "install", *(("-c", self.constraints) if pinned else ())]
-        run([*command, *arguments], "pip failed, for the reason above; run this again to go on from here")
+        run_logged([*command, "--progress-bar=off", *arguments], self.log, "pip failed")
 
     def try_cpu_torch(self) -> None:
         """PyPI's torch brings gigabytes of CUDA. Where its makers' index can't be reached, pip's own choice stands."""
@@ -59,6 +65,13 @@ class Environment:
         if pin is None:
             raise SetupError(f"{self.constraints} does not pin {name}")
         return pin[1]
+
+    def requirements(self, extras: Sequence[str]) -> list[str]:
+        project = tomllib.loads((self.root / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+        return [
+            *project["dependencies"],
+            *(each for extra in extras for each in project["optional-dependencies"][extra]),
+        ]
 
     def fingerprint(self) -> str:
         """Changes whenever pip would have something new to do."""

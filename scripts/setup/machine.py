@@ -99,3 +99,10 @@ def build_jobs() -> int:
 def _find(program: str, *folders: str) -> str | None:
     found = shutil.which(program) or shutil.which(program, path=os.pathsep.join(folders))
     return found and os.path.realpath(found)
+
+
+def gpu_megabytes() -> list[int]:
+    """The memory of each NVIDIA card or, without one, of each AMD card."""
+    listed = output(["nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]) or ""
+    amd = (int(file.read_text()) >> 20 for file in Path("/sys/class/drm").glob("card*/device/mem_info_vram_total"))
+    return [int(word) for word in listed.split() if word.isdigit()] or list(amd)

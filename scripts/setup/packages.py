@@ -44,7 +44,7 @@ _PROGRAMS = {
     "strace": ("strace",),
     "iproute": ("ip",),
     "wireguard": ("wg",),
-    "util-linux": ("prlimit", "unshare", "mount"),
+    "util-linux": ("prlimit", "unshare", "nsenter", "mount"),
     "setpriv": ("setpriv",),
     "compiler": ("cc", "c++", "make"),
     "meson": ("meson", "pkg-config"),

@@ -12,10 +12,11 @@ import pytest
 
 from scripts.setup import __main__ as steps
 from scripts.setup import engine
-from scripts.setup.backends import builds, cache_key
+from scripts.setup.backends import Build, builds, cache_key
 from scripts.setup.console import SetupError
 from scripts.setup.environment import Environment
 from scripts.setup.machine import Machine, Nvidia
+from tests.box import until
 
 ROOT = Path(__file__).parents[2]
 PLAIN = Machine(libc="glibc 2.36", python="3.11")
@@ -119,3 +120,41 @@ def test_every_dependency_is_pinned(checkout):
     extras = project["optional-dependencies"]
     for requirement in project["dependencies"] + extras["box"] + extras["dev"]:
         assert checkout.pinned(re.match(r"[\w-]+", requirement)[0].lower())
+
+
+def test_pips_lines_go_to_a_log_but_for_large_downloads_and_the_cause_of_a_failure(checkout, capfd):
+    lines = "seq 100; echo '  Downloading torch-2-x.whl (191.5 MB)'; echo '  Downloading six-1-x.whl (11.0 MB)'"
+    program(checkout.python, lines)
+    checkout.pip("x")
+    assert capfd.readouterr().err == "setup:   downloading torch, 191.5 MB\n" and "\n50\n" in checkout.log.read_text()
+    program(checkout.python, "seq 100; echo 'ERROR: no room'; exit 1")
+    with pytest.raises(SetupError, match=r"setup\.log"):
+        checkout.pip("x")
+    assert capfd.readouterr().err.endswith("100\nERROR: no room\n")
+
+
+def test_the_packages_and_the_model_are_fetched_while_the_engine_compiles(checkout, monkeypatch):
+    monkeypatch.setattr(steps, "inspect", lambda: PLAIN)
+    fetched = checkout.root / "fetched"
+    program(checkout.folder / "bin/appliance", f'echo "$*" > "{fetched}"')
+
+    def compile_until_fetched(environment, build, requirement, folder):
+        until(fetched.exists)
+        assert "fastapi" in (asked := calls(checkout)) and engine.NAME not in asked
+        folder.mkdir(parents=True)
+        (folder / "cpu.whl").touch()
+
+    monkeypatch.setattr(engine, "make_wheel", compile_until_fetched)
+    steps.install_engine(checkout, lambda backend: steps.work_ahead(checkout, "box", backend))
+    assert fetched.read_text() == "init --if-needed --only-fetch-for-gpu-mb=0\n" and "cpu.whl" in calls(checkout)
+
+
+def test_an_upgrade_keeps_the_engine_that_the_release_compiled(checkout, monkeypatch):
+    monkeypatch.setattr(steps, "inspect", lambda: PLAIN)
+    monkeypatch.setenv("APPLIANCE_UPGRADING", "1")
+    released = Build("cpu", ("-DGGML_NATIVE=ON", "-DLLAVA_BUILD=OFF"))
+    key = cache_key(released, PLAIN, checkout.pinned(engine.NAME))
+    program(engine.wheel_cache() / key / "old.whl", "")
+    checkout.record("engine", key)
+    steps.install_engine(checkout)
+    assert not calls(checkout)

@@ -85,6 +85,10 @@ class Home:
         return self.data / "uploads"
 
     @property
+    def logs(self) -> Path:
+        return self.data / "logs"
+
+    @property
     def mirrors(self) -> Path:
         """On the box, its copies of laptops' folders."""
         return self.data / "mirrors"

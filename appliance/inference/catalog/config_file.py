@@ -15,7 +15,7 @@ from appliance.core.config.home import Home
 from appliance.core.config.knowledge import CollectionConfig
 from appliance.core.config.people import check_person_name
 from appliance.core.config.schema import Config
-from appliance.core.errors import UsageError
+from appliance.core.errors import NotFoundError, UsageError
 from appliance.core.formats.parsing import decode, parse_toml
 from appliance.core.io.files import read_small, save
 from appliance.inference.catalog.large_files import locked
@@ -109,6 +109,20 @@ def add_workspace(home: Home, name: str, folder: Path) -> None:
     if not name.strip(". ") or "/" in name or not name.isprintable():
         raise UsageError(f"{name!r} cannot be a workspace's name; use a word such as `notes`")
     _edit(home, add)
+
+
+def remove_workspace(home: Home, name: str) -> None:
+    def remove(document: Any, config: Config) -> str:
+        if name not in config.workspaces:
+            raise NotFoundError(f"config.toml has no workspace {name!r}; `appliance workspaces list` shows them")
+        del document["workspaces"][name]
+        # A later workspace of the same name must not be theirs by accident.
+        for person in document.get("people", {}).values():
+            if name in person.get("workspaces", ()):
+                person["workspaces"] = [other for other in person["workspaces"] if other != name]
+        return tomlkit.dumps(document)
+
+    _edit(home, remove)
 
 
 def add_collection(home: Home, name: str, collection: CollectionConfig) -> None:

@@ -56,6 +56,12 @@ def add(home: Home, name: str, packages: Sequence[str]) -> Path:
     return folder
 
 
+def remove(home: Home, name: str) -> None:
+    folder = locate(home, name)
+    (folder / RECORD).unlink()
+    fs.remove(folder)
+
+
 def available(home: Home) -> dict[str, list[str]]:
     """Each environment, with the packages that were asked for."""
     records = {file.parent.name: fs.load(file) for file in sorted(home.envs.glob(f"*/{RECORD}"))}

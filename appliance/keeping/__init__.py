@@ -1,0 +1,1 @@
+"""Keeping the box: its installed service, its log, upgrading and uninstalling."""
