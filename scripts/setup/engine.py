@@ -84,9 +84,7 @@ def make_wheel(environment: Environment, build: Build, requirement: str, folder:
             how = ["download", "--only-binary=:all:", "--retries=1", "--index-url", build.index, "--dest", scratch]
         else:
             packages.ensure("compiler")
-            say(
-                f"compiling {build} of llama.cpp from 80 MB of source, once: 10 minutes on two cores, longer for a GPU"
-            )
+            say(f"compiling {build} of llama.cpp from 80 MB of source, once: 10 minutes on two cores, longer for a GPU")
             how = ["wheel", "--verbose", "--no-cache-dir", f"--no-binary={NAME}", "--wheel-dir", scratch]
             variables["CMAKE_ARGS"] = shlex.join(build.cmake)
             variables.setdefault("CMAKE_BUILD_PARALLEL_LEVEL", str(build_jobs()))

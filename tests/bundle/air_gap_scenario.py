@@ -12,6 +12,8 @@ import tarfile
 import urllib.request
 from pathlib import Path
 
+from PIL import Image, ImageDraw
+
 from tests.box import until
 from tests.isolated import run_scenario, sh
 from tests.scripted import ScriptedModel
@@ -47,6 +49,9 @@ def main(folder):
         )
     (home / "papers").mkdir()
     (home / "papers/water.md").write_text("The stopcock is under the stairs.\n")
+    scan = Image.new("RGB", (900, 200), "white")
+    ImageDraw.Draw(scan).text((40, 60), "Boiler warranty 48213", "black", font_size=56)
+    scan.save(home / "papers/scan.pdf", resolution=150)
     (config / "tasks").mkdir()
     task = f'prompt = "Where is the stopcock?"\non_calendar = "daily"\nworkspace = "{home}/papers"\nenv = "own"\n'
     (config / "tasks/look.toml").write_text(
@@ -56,6 +61,11 @@ def main(folder):
     subprocess.Popen([*appliance.split(), "serve"])
     until(lambda: (announced := home / ".local/share/appliance/daemon.json").exists() and announced.read_text())
     sh(f"{appliance} index add papers papers")
+    sh(f"{appliance} index sync")
+    (hit,) = [
+        each for each in json.loads(sh(f"{appliance} search warranty --json"))["results"] if "48213" in each["text"]
+    ]
+    assert hit["source"] == "scan.pdf"
     asked = json.loads(sh(f"{appliance} ask 'Where is the stopcock?' --json"))
     assert "stairs" in asked["answer"] and asked["sources"][0]["checked"], asked
     assert json.loads(sh(f"{appliance} tasks run look --json"))["outcome"] == "passed"

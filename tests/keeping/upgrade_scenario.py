@@ -65,7 +65,9 @@ def main(folder):
     box.write({"water.md": "The stopcock is under the stairs.\n", "a": "0\n", "gone": "x"})
 
     def cli(*arguments, code=0, program=link):
-        done = subprocess.run([program, *arguments], env=box.environment, cwd=box.workspace, capture_output=True, text=True)
+        done = subprocess.run(
+            [program, *arguments], env=box.environment, cwd=box.workspace, capture_output=True, text=True
+        )
         assert done.returncode == code, done.stdout + done.stderr
         return json.loads(done.stdout) if "--json" in arguments else done.stdout + done.stderr
 
