@@ -70,9 +70,8 @@ def main(folder):
     assert "stairs" in asked["answer"] and asked["sources"][0]["checked"], asked
     assert json.loads(sh(f"{appliance} tasks run look --json"))["outcome"] == "passed"
     page = urllib.request.urlopen("http://127.0.0.1:8700/").read().decode()
-    assert [
-        urllib.request.urlopen(f"http://127.0.0.1:8700{path}").status for path in re.findall(r'"(/page/.*?)"', page)
-    ] == [200] * 3
+    parts = re.findall(r'"(/page/.*?)"', page)
+    assert "/page/app.js" in parts and all(urllib.request.urlopen(f"http://127.0.0.1:8700{at}").read() for at in parts)
     if real:
         print(asked["answer"], sh(f"{appliance} index status"))
     else:
