@@ -35,10 +35,15 @@ _MODES = {
 }
 
 
+def has_lasting_folder(settings: Settings) -> bool:
+    """The box's copy of a laptop's folder is none: it is current only while the laptop asks."""
+    return not (settings.scratch or settings.laptop)
+
+
 def rights_of_run(settings: Settings, config: Config) -> JsonObject:
     """As the fields of a task. The model chooses none of them."""
     fields: JsonObject = {"mode": settings.mode}
-    if not settings.scratch:
+    if has_lasting_folder(settings):
         fields["workspace"] = settings.workspace_name or str(settings.workspace)
     # Left out, the model follows the default when the owner changes that.
     if settings.model != (config.default_model or next(iter(config.models), None)):

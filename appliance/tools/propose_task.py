@@ -99,8 +99,8 @@ def _when(call: _Propose, settings: Settings) -> JsonObject:
             raise ToolError(f"That time has passed. It is now {in_words(now.timestamp())}.")
         fields["on_calendar"] = calendar.normal
     if pattern := call.on_change.strip():
-        if settings.scratch:
-            raise ToolError("This run has no lasting folder in which files could arrive. Leave `on_change` out.")
+        if not proposals.has_lasting_folder(settings):
+            raise ToolError("This run has no lasting folder on the box in which files could arrive. Leave `on_change` out.")
         if not is_valid(pattern):
             raise ToolError("`on_change` is a pattern of paths, as in inbox/*.pdf.")
         fields["on_change"] = pattern
