@@ -71,6 +71,15 @@ def asks_to_delete(task: str) -> bool:
     return _holds_in_any("deletions", task[:_MOST_READ])
 
 
+def speaks_of_reminding(task: str) -> bool:
+    return _holds_in_any("reminders", task[:_MOST_READ])
+
+
+def speaks_of_later(task: str) -> bool:
+    """Whether the task may be for another time, as in "every morning"."""
+    return _holds_in_any("later", task[:_MOST_READ])
+
+
 def speaks_of_inside(task: str, name: str) -> bool:
     """Whether the task says "from NAME" or "in NAME", and so is about the text in that file."""
     before = re.split(rf"(?:[\w.-]+/)*{re.escape(name)}", task[:_MOST_READ], maxsplit=1, flags=re.IGNORECASE)

@@ -22,7 +22,7 @@ _WORDS = {
 def as_calendar(spoken: str, now: datetime) -> str:
     """What is not understood is left for systemd to take or refuse. `now` is the box's local time."""
     text = " ".join(spoken.split())
-    if delay := re.fullmatch(rf"(?:in |(?:now ?)?\+ ?)(\d{{1,4}}) ?{_UNIT}", text, re.IGNORECASE):
+    if delay := re.fullmatch(rf"(?:in |(?:now ?)?\+ ?)?(\d{{1,4}}) ?{_UNIT}", text, re.IGNORECASE):
         # In UTC, since the clocks may change meanwhile.
         return f"{now.astimezone(UTC) + timedelta(**{_UNITS[delay[2][0].lower()]: int(delay[1])}):%F %T} UTC"
     if cron := re.fullmatch(" ".join([_CRON_FIELD] * 5), text):

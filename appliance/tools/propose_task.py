@@ -1,6 +1,8 @@
 """`propose_task`: staging a task's file, which a person's yes then installs."""
 
 import asyncio
+import os
+import re
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -9,7 +11,7 @@ from pydantic import Field
 
 from appliance.core.config.home import Home
 from appliance.core.config.schema import Config
-from appliance.core.errors import ApplianceError
+from appliance.core.errors import ApplianceError, UsageError
 from appliance.core.formats.gitignore import is_valid
 from appliance.core.run import Settings
 from appliance.core.tool import Result, Tool, ToolContext, ToolError
@@ -30,12 +32,12 @@ _ALIASES = {
 
 
 class _Propose(Value):
-    """Set up work or a reminder for later, only if asked to."""
+    """Schedule work or a reminder, for later or to repeat."""
 
     name: str = Field(max_length=200)
     prompt: str = Field(min_length=1, max_length=20_000, description="What to do then")
     on_calendar: str = Field("", max_length=200, description=_FORMS)
-    on_change: str = Field("", max_length=200, description="Or when such files arrive")
+    on_change: str = Field("", max_length=200, description="Instead of a time: a glob of files to wait for")
     reminder: bool = Field(False, description="Only send the prompt's text")
     inputs: tuple[str, ...] = ()
 
@@ -50,7 +52,7 @@ def propose_task_tool(home: Home, config: Config, run_id: str, settings: Setting
             )
         fields: JsonObject = {"prompt": call.prompt} | _when(call, settings)
         rights = proposals.rights_of_run(settings, config)
-        if call.reminder:
+        if call.reminder and not call.inputs:  # Only a model can make anything of an input.
             needed = ("person", "workspace") if "on_change" in fields else ("person",)
             fields |= {"reminder": True} | {name: rights[name] for name in needed if name in rights}
         else:
@@ -82,6 +84,8 @@ def propose_task_tool(home: Home, config: Config, run_id: str, settings: Setting
     if usable:
         listed = "; ".join(f"{name}: {each.about}" if each.about else name for name, each in usable.items())
         properties["inputs"] |= {"items": {"enum": list(usable)}, "description": f"Data that it needs. {listed}"}
+        # Left optional, a small model passes it over, and its digest then has nothing to read.
+        propose_task.spec.parameters["required"].append("inputs")
     else:
         del properties["inputs"]
     return replace(propose_task, aliases=("schedule_task", "create_task", "set_reminder"))
@@ -89,18 +93,26 @@ def propose_task_tool(home: Home, config: Config, run_id: str, settings: Setting
 
 def _when(call: _Propose, settings: Settings) -> JsonObject:
     fields: JsonObject = {}
-    if call.on_calendar.strip():
+    schedule, pattern = call.on_calendar.strip(), call.on_change.strip()
+    # Small models put a time here too, or words. Neither would ever match a file.
+    if pattern and not (re.search(r"[*/.]", pattern) or os.path.lexists(settings.workspace / pattern)):
+        if schedule:
+            raise ToolError("`on_change` is a pattern of paths, as in inbox/*.pdf. For a time alone, leave it out.")
+        schedule, pattern = pattern, ""
+    if schedule:
         now = datetime.now().replace(microsecond=0)
         try:
-            calendar = read_calendar(as_calendar(call.on_calendar.replace("\0", ""), now))
-        except ApplianceError as error:
-            raise ToolError(f"{str(error).partition(';')[0]}. Write it as in {_FORMS}.") from None
+            calendar = read_calendar(as_calendar(schedule.replace("\0", ""), now))
+        except UsageError:
+            raise ToolError(f"{schedule!r} is not a schedule. Write `on_calendar` as in {_FORMS}.") from None
         if not calendar.times:
             raise ToolError(f"That time has passed. It is now {in_words(now.timestamp())}.")
         fields["on_calendar"] = calendar.normal
-    if pattern := call.on_change.strip():
+    if pattern:
         if not proposals.has_lasting_folder(settings):
-            raise ToolError("This run has no lasting folder on the box in which files could arrive. Leave `on_change` out.")
+            raise ToolError(
+                "This run has no lasting folder on the box in which files could arrive. Leave `on_change` out."
+            )
         if not is_valid(pattern):
             raise ToolError("`on_change` is a pattern of paths, as in inbox/*.pdf.")
         fields["on_change"] = pattern

@@ -70,6 +70,25 @@ def test_a_run_changes_its_own_proposal_and_never_another_task(box):
     }
 
 
+def test_the_model_is_pointed_to_the_tool_only_when_the_task_speaks_of_another_time(box):
+    tasks = {
+        "Each Friday, add up the receipts.": True,
+        "Erinnere mich an den Zahnarzt.": True,
+        "Add up each row.": False,
+    }
+    for task, pointed in tasks.items():
+        box.run("I cannot.", task=task)
+        assert ("propose_task" in box.model.requests[-1]["messages"][-1]["content"]) == pointed
+
+
+def test_a_time_given_in_place_of_a_pattern_is_taken_for_the_time(box):
+    run = box.run(
+        propose(on_calendar="", on_change="10 minutes"), propose("b", on_calendar="", on_change="in/"), "Done."
+    )
+    trigger, timed = (each.terms[0] for each in box.client.proposals(run.id))
+    assert "files that match in/ " in trigger and timed.startswith("When: once")
+
+
 def test_a_wrong_time_is_explained_to_the_model(box):
     run = box.run(*(propose(on_calendar=each) for each in ("soonish", "2001-01-01 09:00", "")), "I could not.")
     unknown, past, missing = box.model.results()

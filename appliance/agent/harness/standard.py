@@ -2,6 +2,7 @@
 
 from datetime import date
 
+from appliance.agent import language
 from appliance.agent.context.survey import survey
 from appliance.agent.harness.plain import PlainHarness
 from appliance.agent.harness.worked_examples import example_turns
@@ -34,10 +35,11 @@ class StandardHarness(PlainHarness):
         parts += [file_text(path, lines) for path, lines in found.shown.items()]
         told = [entry.message.content for entry in earlier.entries if entry.kind == "task"]
         news = [part for part in parts if not any(part in opening for opening in told)]
+        hints = _scheduling_hints(asked.task) if any(tool.name == "propose_task" for tool in plain.tools) else []
         return plain.model_copy(
             update={
                 "head": (*plain.head, *examples),
-                "opening": "\n\n".join([*news, plain.opening]),
+                "opening": "\n\n".join([*news, plain.opening, *hints]),
                 "listing": found.listing.paths,
                 "shown": found.shown,
                 "seen": found.seen,
@@ -47,3 +49,10 @@ class StandardHarness(PlainHarness):
     def _statement(self, task: str) -> str:
         """Marked, so that it stands out from the files before it."""
         return task if self._context.journal.state.asked.settings.tools == () else phrase("task", task=task)
+
+
+def _scheduling_hints(task: str) -> list[str]:
+    """Left to itself, a small model does at once what was wanted every morning."""
+    if language.speaks_of_reminding(task):
+        return [phrase("may_be_reminder")]
+    return [phrase("may_be_for_later")] if language.speaks_of_later(task) else []
