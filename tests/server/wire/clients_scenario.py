@@ -1,4 +1,4 @@
-"""The real Codex, Claude Code and opencode against a daemon, in namespaces whose only network is loopback.
+"""The real Codex, Claude Code, opencode and `ollama` client against a daemon, with no network but loopback.
 
 Each has an empty home, no telemetry, and a key made for this daemon. The model is a script.
 """
@@ -79,6 +79,20 @@ class Client:
         offline = {"OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1"}
         return self.run("opencode", "run", TASK, **offline)
 
+    def ollama(self):
+        import ollama
+
+        def read(path: str) -> str:
+            """Read a file."""
+            return (self.box.workspace / path).read_text()
+
+        client = ollama.Client(self.url, headers={"Authorization": f"Bearer {self.key}"})
+        turns = [{"role": "user", "content": TASK}]
+        while (message := client.chat("main", turns, tools=[read]).message).tool_calls:
+            results = [read(**each.function.arguments) for each in message.tool_calls]
+            turns += [message, *({"role": "tool", "tool_name": "read", "content": text} for text in results)]
+        return message.content
+
 
 def script(box, *replies):
     """Returns the list that the conversation's requests are put in. One with no tools, as for a title, is not."""
@@ -136,6 +150,8 @@ def main(folder):
             two_turns(box, client.claude, call("Read", file_path=note))
         case "opencode":
             two_turns(box, client.opencode, call("read", filePath=note))
+        case "ollama":
+            two_turns(box, client.ollama, call("read", path="note.txt"))
         case "claude-image":
             claude_reads_an_image(box, client)
         case "claude-pdf":

@@ -13,7 +13,7 @@ from tests.isolated import in_namespaces
 from tests.real_models import CACHE
 
 PACKAGES = ("@openai/codex@0.177.3", "@anthropic-ai/claude-code@2.1.358", "opencode-ai@1.19.5")
-CLIENTS = ("codex", "claude", "opencode")
+CLIENTS = ("codex", "claude", "opencode", "ollama")
 
 pytestmark = pytest.mark.slow
 
