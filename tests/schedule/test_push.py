@@ -38,6 +38,7 @@ def test_a_failed_send_is_shown_and_tried_again_and_the_task_has_not_failed(box,
     assert "github" not in json.dumps(push) and box.client.tasks()[0].undelivered is None
 
 
+@pytest.mark.slow
 def test_a_failure_is_pushed_even_when_no_daemon_can_start(box, phone):
     box.configure(f'[notify]\nurls = "json://{phone.place}/hook"\n[permissions]\ndeny = ["no_such_tool"]')
     task(box)
@@ -66,6 +67,7 @@ def test_nothing_from_inside_a_file_goes_out_unless_the_task_asks(box, more, rep
     assert "4711" not in message.body
 
 
+@pytest.mark.slow
 def test_a_run_that_needs_a_yes_is_told_at_once_if_nobody_follows_it_and_else_when_nobody_answers(box, monkeypatch):
     box.model.says(shell("sleep 0.2; touch a"), "Done.")
     alone = box.client.start("Work.", workspace="files")

@@ -40,6 +40,7 @@ def test_clocks_that_jump_at_midnight_are_made_up_for_too():
     assert shown("daily", "2027-03-13 12:00", 2, ZoneInfo("America/Havana")) == ["14 01:00", "15 00:00"]
 
 
+@pytest.mark.slow
 def test_add_shows_the_made_up_night_in_the_boxes_own_zone(box):
     added = box.cli("tasks", "add", "night", "Hi", "--at", "02:30", env=box.environment | {"TZ": "Europe/Berlin"})
     assert "clocks go forward" in added.stderr and "at 03:30" in added.stderr

@@ -78,6 +78,7 @@ def test_a_run_that_waits_is_superseded_only_by_one_for_its_own_files(box):
     assert tree(box.workspace).keys() == {"bills/b.pdf", "bills/better.pdf"}
 
 
+@pytest.mark.slow
 def test_the_files_of_a_failed_attempt_come_again_with_the_next_even_in_a_folder_made_anew(box):
     watch(box, 'inputs = { ready = "test -e ready" }')
     box.write({"inbox/a.pdf": "a"})

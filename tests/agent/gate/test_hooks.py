@@ -52,7 +52,7 @@ def test_a_hook_can_hand_the_decision_to_a_person(box):
 def test_a_post_hook_sees_the_result_and_speaks_to_the_model(box):
     hook(box, "post_tool", "cat > seen.json; echo mind the style >&2; exit 2", 'matcher = "shell"')
     box.run(shell("echo '$(touch pwned)'"), "Done.")
-    assert "mind the style" in box.model.results()[0]
+    assert "mind the style" in box.model.told()[0]
     assert json.loads((box.home.config / "seen.json").read_text())["tool_response"]["output"] == "$(touch pwned)"
     assert not (box.home.config / "pwned").exists()
 
