@@ -71,7 +71,8 @@ def create(
     manifest = packing.create(home, load_config(home), wanted, target, note)
     emit({"file": str(target)} | manifest) if as_json else say(str(target))
     needs = manifest["target"]
-    note(f"It is for Python {needs['python']} on {needs['machine']} Linux, with {' '.join(needs['cpu']) or 'any CPU'}.")
+    cpus = " ".join(needs["cpu"]) or ("a CPU that suits your engine's wheel" if engine else "any CPU")
+    note(f"It is for Python {needs['python']} on {needs['machine']} Linux, with {cpus}.")
     note(f"The target needs these system packages: {', '.join(manifest['system_packages'])}. There, run:")
     note(f"  tar xf {target.name} install.py && python3 install.py {target.name}")
 

@@ -51,6 +51,10 @@ def exclude_files(git: Path) -> list[Path]:
     return [Path(os.path.expanduser(named)) if named else usual, _data_folders(git)[1] / "info/exclude"]
 
 
+def ignores_case(git: Path) -> bool:
+    return dict(_settings(git)).get("core.ignorecase", "").lower() in ("true", "yes", "on", "1")
+
+
 def tracked(folder: Path) -> set[str]:
     """Git keeps these whatever the ignore files say. Without git there are none."""
     command = ["git", "-C", str(folder), "-c", "core.fsmonitor=false", "ls-files", "-z"]

@@ -9,7 +9,7 @@ import time
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -57,6 +57,8 @@ class _Ignores:
     """The ignore files that hold in a folder, the nearest first. Each has the way from its own folder to this one."""
 
     files: tuple[tuple[Patterns, str], ...] = ()
+    folds: bool = False
+    """Git ignores letter case in this repository, as it does on macOS and Windows."""
 
     def adding(self, file: Path) -> "_Ignores":
         content = b""
@@ -66,15 +68,20 @@ class _Ignores:
         wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
         text = content.decode("utf-16", "replace") if wide else os.fsdecode(content).removeprefix("\ufeff")
         lines = [as_sent(line) for line in re.split("\r?\n", text) if line and line[0] != "#" and is_valid(line)]
-        return _Ignores(((Patterns(lines, as_git=True), ""), *self.files)) if lines else self
+        patterns = Patterns(map(self._spelled, lines), as_git=True)
+        return replace(self, files=((patterns, ""), *self.files)) if lines else self
 
     def entering(self, name: str) -> "_Ignores":
-        return _Ignores(tuple((patterns, f"{way}{name}/") for patterns, way in self.files))
+        return replace(self, files=tuple((patterns, f"{way}{self._spelled(name)}/") for patterns, way in self.files))
 
     def among(self, names: dict[str, bool]) -> set[str]:
         """`names` says of each whether it is a folder."""
-        likely = {name for patterns, way in self.files for name in patterns.candidates(way, names)}
-        return {name for name in likely if self._ignored(name, names[name])}
+        spelled = {name: self._spelled(name) for name in names}
+        likely = {name for patterns, way in self.files for name in patterns.candidates(way, spelled.values())}
+        return {name for name, seen in spelled.items() if seen in likely and self._ignored(seen, names[name])}
+
+    def _spelled(self, text: str) -> str:
+        return text.lower() if self.folds else text
 
     def _ignored(self, name: str, folder: bool) -> bool:
         verdicts = (patterns.verdict(way + name, folder) for patterns, way in self.files)
@@ -82,7 +89,7 @@ class _Ignores:
 
 
 def _of_repository(top: Path) -> _Ignores:
-    ignores = _Ignores()
+    ignores = _Ignores(folds=history.ignores_case(top / ".git"))
     for file in history.exclude_files(top / ".git"):
         ignores = ignores.adding(file)
     return ignores

@@ -41,6 +41,14 @@ def test_an_ignore_file_holds_however_it_was_saved_and_without_git(laptop, saved
     assert files(scan(laptop)) == {".gitignore", "c"}
 
 
+def test_letter_case_counts_in_an_ignore_file_only_where_it_does_for_git(laptop):
+    laptop.write({".gitignore": "/Docs/private\n", "docs/Private/a": ""})
+    git(laptop.folder, "init", "-q")
+    assert "docs/Private/a" in files(scan(laptop))
+    git(laptop.folder, "config", "core.ignorecase", "true")
+    assert files(scan(laptop)) == {".gitignore"}
+
+
 def test_include_adds_ignored_files_and_never_a_secret(laptop):
     laptop.write({".gitignore": "dist\n.env\n", "node_modules/p/i.js": "", "node_modules/p/.env": "", ".env": ""})
     laptop.write({"dist/a/x": "", "dist/b": "", "sub/.ENV.local": "", ".env.example": "", ".ssh/key": "", "k.pem": ""})
