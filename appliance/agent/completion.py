@@ -11,6 +11,7 @@ from appliance.agent.false_claims import is_unfounded
 from appliance.agent.figures import unfounded_figure
 from appliance.agent.gate.hooks import Hooks
 from appliance.agent.gate.truncate import Truncator
+from appliance.agent.language import claims_change
 from appliance.agent.prompts.phrases import phrase
 from appliance.agent.subagents.child_runs import ChildRuns
 from appliance.agent.subagents.verifier import verify
@@ -21,6 +22,7 @@ from appliance.core.run import CheckRecord
 from appliance.core.stage import Command
 
 _MOST_VERIFIED = 8000
+_MOST_WITHDRAWN = 2
 
 
 class CompletionCheck:
@@ -32,9 +34,11 @@ class CompletionCheck:
         text_now: TextNow,
         small: bool,
         aids: bool = False,
+        insists: bool = False,
     ) -> None:
+        """With `insists`, the engine can hold the model to a call."""
         self._children, self._journal, self._stage = children, children.journal, children.stage
-        self._small, self._aids = small, aids
+        self._small, self._aids, self._insists = small, aids, insists
         self._hooks = hooks
         self._truncator = truncator
         self._text_now = text_now
@@ -47,6 +51,9 @@ class CompletionCheck:
         if self._aids and is_unfounded(state, answer):
             results = state.attempt.results
             told = "last_change_failed" if results and results[-1].outcome != "ok" else "nothing_changed"
+            # A small model that is told so only says it again. Without its false reply in view, it calls well.
+            if self._insists and state.attempt.withdrawn < _MOST_WITHDRAWN and claims_change(answer, also_passive=True):
+                return Nudged(cause="malformed", text=phrase(told), withdraws=True)
             return Nudged(cause="malformed", text=phrase(told), unfounded=True)
         if settings.answer_schema is not None:
             options = options_of(settings.answer_schema)

@@ -19,7 +19,8 @@ def is_unfounded(state: RunState, answer: str) -> bool:
     ordered = language.orders_change(task)
     failed_writes = [result for result in results if result.meant_to_write and result.outcome != "ok"]
     ended_on_failure = bool(failed_writes) and failed_writes[-1] is results[-1]
-    claimed = language.claims_change(answer, also_passive=ordered or bool(failed_writes))
+    meant_to_change = ordered or bool(failed_writes) or state.attempt.unfounded_claims + state.attempt.withdrawn > 0
+    claimed = language.claims_change(answer, also_passive=meant_to_change)
     if state.snapshot != state.start.snapshot:
         return claimed and ended_on_failure and not language.has_negation(answer)
     if state.start.snapshot and not ordered:

@@ -96,8 +96,11 @@ def has_negation(reply: str) -> bool:
 def claims_change(reply: str, also_passive: bool) -> bool:
     """Whether the reply says "I have updated" or, with `also_passive`, "it has been updated"."""
     language = language_of(reply)
+    patterns = [*_patterns("claims").values(), *(_patterns("passive").values() if also_passive else ())]
     for sentence in _sentences(reply):
-        claimed = _holds_in_any("claims", sentence) or (also_passive and _holds_in_any("passive", sentence))
-        if claimed and not _holds("negations", sentence, language):
-            return True
+        for found in filter(None, (pattern.search(sentence) for pattern in patterns)):
+            # A negation further on, as in "I marked them as no", is about something else.
+            verb_and_object = sentence[: found.end()] + " " + " ".join(sentence[found.end() :].split()[:1])
+            if not _holds("negations", verb_and_object, language):
+                return True
     return False

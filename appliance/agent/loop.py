@@ -19,6 +19,8 @@ from appliance.core.errors import ContextError, ModelError, UsageError
 from appliance.core.events import Replied
 from appliance.core.run import RunFailure, Spending
 
+_BOOKKEEPING = ("note", "todo")
+
 
 @dataclass(frozen=True)
 class Loop:
@@ -80,11 +82,16 @@ class Loop:
         settings = state.asked.settings
         allowed = min(filter(None, (request.max_tokens, settings.reply_tokens, max(1, tokens_left(self.journal)))))
         sampling = request.sampling.over(self.defaults.sampling)
-        if self.aids and state.attempt.last_nudge == "malformed":
+        turned_back = state.attempt.last_nudge == "malformed" and not state.attempt.owes_call
+        if self.aids and (turned_back or state.spent.repeats > 1):
             sampling = request.sampling  # The model's own is less likely to go the same way again.
         request = request.model_copy(
             update={"max_tokens": allowed, "sampling": settings.sampling.over(sampling), "prepared_for": self.info}
         )
+        if self.aids:
+            request = request.model_copy(update={"distinct_calls": True})
+        if state.attempt.owes_call and any(tool.name not in _BOOKKEEPING for tool in request.tools):
+            request = request.model_copy(update={"tool_choice": "required", "barred_tools": _BOOKKEEPING})
         if request.reasoning_tokens is None:
             request = request.model_copy(update={"reasoning_tokens": self.defaults.reasoning_tokens})
         only_answers = state.attempt.last_nudge == "schema" or settings.tools == ()

@@ -80,6 +80,9 @@ class Attempt:
     results: list[e.ToolFinished] = field(default_factory=list)
     last_nudge: str | None = None
     unfounded_claims: int = 0
+    withdrawn: int = 0
+    owes_call: bool = False
+    """Its last reply told of a change that it had not made, and was taken out of the conversation."""
 
 
 @dataclass
@@ -222,7 +225,12 @@ class RunState:
                 self.spent.checks += event.cause in ("check", "hook")
                 self.spent.verifications += event.cause == "verifier"
                 self.spent.malformed += event.cause in ("malformed", "schema")
-                self._add(Entry(event.seq, "nudge", Message(role="user", content=event.text)))
+                self.attempt.withdrawn += event.withdraws
+                self.attempt.owes_call = event.withdraws
+                if event.withdraws:
+                    self.conversation = replace(self.conversation, entries=self.conversation.entries[:-1])
+                else:
+                    self._add(Entry(event.seq, "nudge", Message(role="user", content=event.text)))
             case e.ToolStarted(aside=False):
                 self.started += 1
             case e.ToolFinished():
@@ -342,6 +350,7 @@ class RunState:
 
     def _replied(self, event: e.Replied) -> None:
         self.steps, self.spending, self.attempt.last_nudge = event.step, event.context, None
+        self.attempt.owes_call = False
         self.spent.steps += 1
         self._count(event.usage)
         self.pending, self.turn = list(event.message.calls), Turn(self.snapshot, event.malformed)

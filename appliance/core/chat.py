@@ -100,7 +100,11 @@ class ChatRequest(Value):
     tool_choice: Literal["auto", "none", "required"] = "auto"
     only_tool: str | None = None
     """With `required`, the one tool that may be called. The others stay in the prompt, so the cache holds."""
+    barred_tools: tuple[str, ...] = ()
+    """For the embedded engine: these stay in the prompt too, and may not be called."""
     parallel_calls: bool = True
+    distinct_calls: bool = False
+    """For the embedded engine: a call that repeats one in the same reply is dropped, and the reply ends there."""
     json_schema: JsonObject | None = None
     """Holds the reply's text to this schema."""
     pattern: str | None = None

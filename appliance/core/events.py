@@ -105,6 +105,8 @@ class Nudged(_Event):
     text: str
     unfounded: Annotated[bool, INTERNAL] = False
     """The reply reported a change that was not made."""
+    withdraws: Annotated[bool, INTERNAL] = False
+    """The same, but the reply leaves the conversation, and the model's next one must be a call."""
 
 
 class ApprovalAsked(_Event):

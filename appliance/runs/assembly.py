@@ -155,7 +155,13 @@ class Services:
             harness = StandardHarness(parts) if aids else PlainHarness(parts)
         context = Context(journal, model, stage, harness.render, info.context, profile.reply_tokens)
         completion = CompletionCheck(
-            children, hooks, truncator, self.toolset.documents.text_now, small=profile.guide is not None, aids=aids
+            children,
+            hooks,
+            truncator,
+            self.toolset.documents.text_now,
+            small=profile.guide is not None,
+            aids=aids,
+            insists=info.patterns,
         )
         defaults = self._request_defaults(state.route.model if state.route else settings.model, info, profile)
         return Loop(journal, model, harness, context, gate, completion, info, aids, defaults)

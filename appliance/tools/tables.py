@@ -40,15 +40,15 @@ async def query_table(call: _Query, context: ToolContext) -> Result:
     content = await file_access.load(path, context)
     if content is None:
         raise await file_access.missing_with_hint(path, context)
-    notes = []
+    notes, sql = [], _with_table_t(call.sql, path)
     if await asyncio.to_thread(_is_document, path, content):
         document = await load_document(path, context)
         notes = notes_on(document)
-        outcome = await _run(call.sql, document.text.encode(errors="replace"), context, is_document=True)
+        outcome = await _run(sql, document.text.encode(errors="replace"), context, is_document=True)
     elif len(content) <= file_access.MAX_BYTES:
-        outcome = await _run(call.sql, content, context)
+        outcome = await _run(sql, content, context)
     else:
-        outcome = await _run_on_disk(call.sql, path, context)
+        outcome = await _run_on_disk(sql, path, context)
     text = outcome.stdout.decode(errors="replace")
     if outcome.limit:
         raise ToolError(f"The query on {path} was stopped at its {outcome.limit} limit. Ask for less at a time.")
@@ -58,6 +58,13 @@ async def query_table(call: _Query, context: ToolContext) -> Result:
         cause = outcome.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
         raise ToolError(f"Cannot read {path} as a table: {cause or 'the reader crashed'}.")
     return Result("\n".join([text, *notes]))
+
+
+def _with_table_t(sql: str, path: str) -> str:
+    """Models often name the file where the table belongs. Text in quotes elsewhere is left alone."""
+    file = "|".join(re.escape(name) for name in (path, path.rpartition("/")[2]))
+    pattern = rf"""(?i)(\b(?:from|join)\s+)(["'`]?)(?:{file})\2(?![\w.])|'[^']*'"""
+    return re.sub(pattern, lambda found: f"{found[1]}t" if found[1] else found[0], sql)
 
 
 def _is_document(path: str, start: bytes) -> bool:

@@ -15,6 +15,7 @@ from appliance.agent.gate.near_misses import understood, with_real_names
 from appliance.agent.gate.permissions import Policy
 from appliance.agent.gate.shell_parser import changes_files
 from appliance.agent.gate.truncate import Truncator
+from appliance.agent.gate.unquoted_names import with_names_quoted
 from appliance.agent.journal import Journal
 from appliance.agent.limits import steps_left
 from appliance.agent.prompts.phrases import phrase
@@ -112,6 +113,10 @@ class Gate:
         """The last result of a reply carries the program's remarks on the whole reply, which so cost no step."""
         state = self._journal.state
         remarks = []
+        command, brief = finished.call.arguments.get("command"), state.conversation.brief
+        failed = self._aids and finished.outcome == "error"
+        if failed and brief and isinstance(command, str) and (quoted := with_names_quoted(command, brief.listing)):
+            remarks.append(phrase("needs_quotes", command=quoted))
         if len(state.pending) == 1:
             if state.turn.dropped:
                 remarks.append(phrase("dropped_call", problem=state.turn.dropped))

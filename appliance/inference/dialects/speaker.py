@@ -174,7 +174,8 @@ def _read(path: Path) -> str:
 def _callable(request: ChatRequest) -> tuple[ToolSpec, ...]:
     if request.tool_choice == "none":
         return ()
-    return tuple(tool for tool in request.tools if request.only_tool in (None, tool.name))
+    allowed = (tool for tool in request.tools if tool.name not in request.barred_tools)
+    return tuple(tool for tool in allowed if request.only_tool in (None, tool.name))
 
 
 def _check(request: ChatRequest) -> None:

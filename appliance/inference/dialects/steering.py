@@ -64,6 +64,9 @@ class SteeredTurn:
         self._reasoning_left = plan.reasoning_tokens
         self._called_in_reasoning = False
         self._matcher: LLMatcher | None = None
+        self._call_ends: list[int] = []
+        """With `distinct_calls`, the reply's length in tokens after each call."""
+        self._repeated = False
         # Compiled now in either case, so that a bad schema is refused before anything is computed.
         self._source = constraints.source(plan.shape) if plan.bound or self._tools else ""
         if plan.in_reasoning:
@@ -160,7 +163,23 @@ class SteeredTurn:
             deltas += self._open_calls()
         elif self._matcher and self._matcher.is_stopped():
             self._end_grammar()
+        if self._plan.request.distinct_calls and transcript.part is Part.CALLS:
+            self._end_if_repeating()
         return deltas
+
+    def _end_if_repeating(self) -> None:
+        form, written = self._transcript.form, self._transcript.pending
+        if form is None or form.last or not written.rstrip().endswith(form.close.strip()):
+            return
+        calls = read_calls(written, 0, form, self._tools).calls
+        if len(calls) <= len(self._call_ends):
+            return
+        *earlier, newest = ((call.name, call.arguments) for call in calls)
+        if newest in earlier and self._call_ends:
+            self.done = self._repeated = True
+            del self._tokens[self._call_ends[-1] :]
+        else:
+            self._call_ends.append(len(self._tokens))
 
     def _reason(self, text: str, *, opened: bool) -> None:
         self._matcher = None
@@ -213,6 +232,8 @@ class SteeredTurn:
     def finish(self) -> tuple[list[TextDelta], Reply]:
         transcript = self._transcript
         outcome = conclude(transcript, self._plan.request, self._tools, self.done)
+        if self._repeated:
+            outcome.calls = outcome.calls[: len(self._call_ends)]
         message = Message(
             role="assistant", content=transcript.answer, reasoning=transcript.reasoning, calls=tuple(outcome.calls)
         )

@@ -64,6 +64,13 @@ def test_a_command_says_that_it_succeeded_and_what_it_changed_beside_the_task(bo
     assert failing.startswith("Error")
 
 
+@pytest.mark.parametrize("command", ["rm in/scan (1).txt 'in/a b'", "rm in/scan (1).txt in/a b"])
+def test_a_command_that_fails_on_an_unquoted_name_is_shown_with_its_quotes(box, command):
+    box.write({"in/scan (1).txt": "1", "in/a b": "2"})
+    box.run(shell(command), "I could not.")
+    assert "rm 'in/scan (1).txt' 'in/a b']" in box.model.told()[0]
+
+
 def test_a_claimed_change_that_was_not_made_is_turned_back(box):
     box.write(CONF)
     edit = call("edit_file", path="app.conf", old="80", new="81")
@@ -77,6 +84,12 @@ def test_a_model_that_never_makes_the_change_fails(box, reply):
     box.model.always(reply)
     run = box.run(task="Set the port to 81 in app.conf")
     assert (run.status, run.reason_code, run.account) == ("failed", "not_done", "No file was changed.")
+
+
+def test_a_claim_that_is_repeated_in_the_passive_still_fails(box):
+    box.write(CONF)
+    run = box.run("I deleted other.txt.", "other.txt has been deleted.", task="That other file can go")
+    assert (run.status, run.reason_code) == ("failed", "not_done")
 
 
 def test_a_claim_that_follows_a_failed_edit_is_turned_back(box):
@@ -110,6 +123,8 @@ def test_a_right_reply_that_changes_nothing_costs_no_step(box, task, reply):
         ("Ich habe die Datei gelöscht.", True),
         ("He movido los archivos.", True),
         ("我已经更新了文件。", True),
+        ("I have marked the second guest as no.", True),
+        ("I have changed nothing.", False),
         ("I have not deleted anything.", False),
         ("No files have been deleted.", False),
         ("Je n'ai pas modifié le fichier.", False),

@@ -51,6 +51,17 @@ def test_an_ordinary_prompt_has_the_tokens_that_llama_cpp_gives_its_text(model):
     assert all(text in model.text(prompt) for text in ("Be brief.", "Write a file.", "result 0", "And then?"))
 
 
+@each("hermes", "qwen-xml", "mistral")
+def test_a_reply_that_repeats_a_call_ends_before_the_repeat_if_asked_to(model):
+    first, second = call(), call(arguments={**ARGUMENTS, "path": "other"}, id="second")
+    endless = as_template_writes(model, first, second, call(id="third"), call(id="fourth"))
+    reply = play(model, ask(tools=TOOLS, distinct_calls=True), endless).reply
+    once = play(model, ask(tools=TOOLS), as_template_writes(model, first, second)).reply
+    assert (made(reply), reply.finish) == (made(once), "calls")
+    assert verbatim.unpack(reply.message.verbatim) == verbatim.unpack(once.message.verbatim)
+    assert len(play(model, ask(tools=TOOLS), endless).reply.message.calls) == 4
+
+
 @each()
 def test_outside_text_never_becomes_a_marker(model):
     def markers(text):
