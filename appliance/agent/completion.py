@@ -7,11 +7,10 @@ import time
 from pydantic_core import from_json
 
 from appliance.agent.citations import Citations, TextNow, holds
-from appliance.agent.false_claims import is_unfounded
+from appliance.agent.false_claims import is_unfounded, may_be_withdrawn
 from appliance.agent.figures import unfounded_figure
 from appliance.agent.gate.hooks import Hooks
 from appliance.agent.gate.truncate import Truncator
-from appliance.agent.language import claims_change
 from appliance.agent.prompts.phrases import phrase
 from appliance.agent.subagents.child_runs import ChildRuns
 from appliance.agent.subagents.verifier import verify
@@ -22,7 +21,6 @@ from appliance.core.run import CheckRecord
 from appliance.core.stage import Command
 
 _MOST_VERIFIED = 8000
-_MOST_WITHDRAWN = 2
 
 
 class CompletionCheck:
@@ -51,8 +49,7 @@ class CompletionCheck:
         if self._aids and is_unfounded(state, answer):
             results = state.attempt.results
             told = "last_change_failed" if results and results[-1].outcome != "ok" else "nothing_changed"
-            # A small model that is told so only says it again. Without its false reply in view, it calls well.
-            if self._insists and state.attempt.withdrawn < _MOST_WITHDRAWN and claims_change(answer, also_passive=True):
+            if self._insists and may_be_withdrawn(state, answer):
                 return Nudged(cause="malformed", text=phrase(told), withdraws=True)
             return Nudged(cause="malformed", text=phrase(told), unfounded=True)
         if settings.answer_schema is not None:

@@ -5,7 +5,9 @@ import re
 from appliance.agent import language
 from appliance.agent.context.word_overlap import names
 from appliance.agent.state import RunState
+from appliance.core.chat import ChatRequest
 
+_MOST_WITHDRAWN = 2
 _FILE_NAME = re.compile(r"[\w-]\.[a-z][a-z0-9]{1,3}(?![a-z0-9])")
 
 
@@ -25,12 +27,30 @@ def is_unfounded(state: RunState, answer: str) -> bool:
         return claimed and ended_on_failure and not language.has_negation(answer)
     if state.start.snapshot and not ordered:
         return False  # It may be telling of what it changed earlier in the conversation.
-    if claimed:
+    if claimed or state.attempt.withdrawn:
         return True
     if ended_on_failure and (language.has_negation(answer) or "```" in answer):
         return True  # It gives up at an error, or hands the work back to the owner.
     # The change was ordered, and the reply only describes it, with no word of why it was not made.
     return ordered and not results and _is_about_files(state) and not language.has_negation(answer)
+
+
+def may_be_withdrawn(state: RunState, answer: str) -> bool:
+    """A small model that is told of its false claim only makes it again. Without that reply in view, it calls well."""
+    task, withdrawn = state.asked.task, state.attempt.withdrawn
+    if withdrawn >= _MOST_WITHDRAWN or (language.is_question(task) and not language.orders_change(task)):
+        return False
+    return withdrawn > 0 or language.claims_change(answer, also_passive=True)
+
+
+def requiring_call(request: ChatRequest, claim: str) -> ChatRequest:
+    """Such a model edits badly with `sed`, so it gets the shell only for what no file tool does."""
+    offered, barred = {tool.name for tool in request.tools}, {"note", "todo"}
+    if "edit_file" in offered and not (language.asks_to_delete(claim) or language.speaks_of_copying(claim)):
+        barred.add("shell")
+    if offered <= barred:
+        return request
+    return request.model_copy(update={"tool_choice": "required", "barred_tools": tuple(sorted(barred))})
 
 
 def _is_about_files(state: RunState) -> bool:

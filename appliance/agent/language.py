@@ -80,6 +80,10 @@ def speaks_of_later(task: str) -> bool:
     return _holds_in_any("later", task[:_MOST_READ])
 
 
+def speaks_of_copying(text: str) -> bool:
+    return _holds_in_any("copies", text[:_MOST_READ])
+
+
 def speaks_of_inside(task: str, name: str) -> bool:
     """Whether the task says "from NAME" or "in NAME", and so is about the text in that file."""
     before = re.split(rf"(?:[\w.-]+/)*{re.escape(name)}", task[:_MOST_READ], maxsplit=1, flags=re.IGNORECASE)

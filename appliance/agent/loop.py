@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from appliance.agent.completion import CompletionCheck
 from appliance.agent.context.budget import Context
+from appliance.agent.false_claims import requiring_call
 from appliance.agent.gate.gate import Gate
 from appliance.agent.harness.protocol import Harness
 from appliance.agent.journal import Journal
@@ -18,8 +19,6 @@ from appliance.core.chat import ChatRequest, Message, Model, ModelInfo
 from appliance.core.errors import ContextError, ModelError, UsageError
 from appliance.core.events import Replied
 from appliance.core.run import RunFailure, Spending
-
-_BOOKKEEPING = ("note", "todo")
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ class Loop:
         settings = state.asked.settings
         allowed = min(filter(None, (request.max_tokens, settings.reply_tokens, max(1, tokens_left(self.journal)))))
         sampling = request.sampling.over(self.defaults.sampling)
-        turned_back = state.attempt.last_nudge == "malformed" and not state.attempt.owes_call
+        turned_back = state.attempt.last_nudge == "malformed" and state.attempt.owed is None
         if self.aids and (turned_back or state.spent.repeats > 1):
             sampling = request.sampling  # The model's own is less likely to go the same way again.
         request = request.model_copy(
@@ -90,8 +89,8 @@ class Loop:
         )
         if self.aids:
             request = request.model_copy(update={"distinct_calls": True})
-        if state.attempt.owes_call and any(tool.name not in _BOOKKEEPING for tool in request.tools):
-            request = request.model_copy(update={"tool_choice": "required", "barred_tools": _BOOKKEEPING})
+        if state.attempt.owed is not None:
+            request = requiring_call(request, state.attempt.owed)
         if request.reasoning_tokens is None:
             request = request.model_copy(update={"reasoning_tokens": self.defaults.reasoning_tokens})
         only_answers = state.attempt.last_nudge == "schema" or settings.tools == ()

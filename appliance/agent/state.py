@@ -81,8 +81,8 @@ class Attempt:
     last_nudge: str | None = None
     unfounded_claims: int = 0
     withdrawn: int = 0
-    owes_call: bool = False
-    """Its last reply told of a change that it had not made, and was taken out of the conversation."""
+    owed: str | None = None
+    """The last reply, if it told of a change that was not made and was taken out of the conversation."""
 
 
 @dataclass
@@ -225,9 +225,9 @@ class RunState:
                 self.spent.checks += event.cause in ("check", "hook")
                 self.spent.verifications += event.cause == "verifier"
                 self.spent.malformed += event.cause in ("malformed", "schema")
-                self.attempt.withdrawn += event.withdraws
-                self.attempt.owes_call = event.withdraws
                 if event.withdraws:
+                    self.attempt.withdrawn += 1
+                    self.attempt.owed = self.conversation.entries[-1].message.content
                     self.conversation = replace(self.conversation, entries=self.conversation.entries[:-1])
                 else:
                     self._add(Entry(event.seq, "nudge", Message(role="user", content=event.text)))
@@ -350,7 +350,7 @@ class RunState:
 
     def _replied(self, event: e.Replied) -> None:
         self.steps, self.spending, self.attempt.last_nudge = event.step, event.context, None
-        self.attempt.owes_call = False
+        self.attempt.owed = None
         self.spent.steps += 1
         self._count(event.usage)
         self.pending, self.turn = list(event.message.calls), Turn(self.snapshot, event.malformed)

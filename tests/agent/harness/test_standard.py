@@ -5,7 +5,10 @@ import pytest
 
 from appliance.agent import language
 from appliance.agent.context.word_overlap import names
+from appliance.agent.false_claims import requiring_call
 from appliance.agent.repetition import repeats_itself
+from appliance.core.chat import ChatRequest, ToolSpec
+from appliance.inference.upstream import Upstream
 from tests.box import tree
 from tests.scripted import Raw, call, delta, shell
 
@@ -84,6 +87,61 @@ def test_a_model_that_never_makes_the_change_fails(box, reply):
     box.model.always(reply)
     run = box.run(task="Set the port to 81 in app.conf")
     assert (run.status, run.reason_code, run.account) == ("failed", "not_done", "No file was changed.")
+
+
+@pytest.fixture
+def held_by_grammar(monkeypatch):
+    """The scripted server says, as the embedded engine does, that it can hold a reply to a grammar."""
+    info = Upstream.info
+
+    async def with_patterns(self):
+        return (await info(self)).model_copy(update={"patterns": True})
+
+    monkeypatch.setattr(Upstream, "info", with_patterns)
+
+
+def test_under_a_grammar_a_false_claim_is_withdrawn_and_a_call_is_required(box, held_by_grammar):
+    box.write(CONF)
+    edit = call("edit_file", path="app.conf", old="80", new="81")
+    run = box.run("I have updated the port.", edit, "I have updated the port.", task="Use port 81")
+    first, second, third = box.model.requests
+    assert (second["messages"], second["tool_choice"]) == (first["messages"], "required")
+    assert third.get("tool_choice") != "required"
+    assert (run.status, run.account) == ("done", "Applied: modified app.conf.")
+
+
+def test_under_a_grammar_a_run_that_goes_back_on_its_claim_fails(box, held_by_grammar):
+    box.write(CONF)
+    box.model.always("Nothing is different.")
+    assert box.run("I have updated the port.", shell("true"), task="Use port 81").status == "failed"
+
+
+def test_under_a_grammar_a_question_is_never_forced_into_a_call(box, held_by_grammar):
+    box.write(CONF)
+    assert box.run("I changed it to 80.", "It is 80.", task="Which port is it?").answer == "It is 80."
+    assert box.model.requests[1].get("tool_choice") != "required"
+
+
+@pytest.mark.parametrize(
+    ("claim", "has_shell"), [("I fixed it.", False), ("I deleted it.", True), ("Ich habe sie kopiert.", True)]
+)
+def test_a_required_call_may_use_the_shell_only_to_delete_or_copy(claim, has_shell):
+    request = ChatRequest(tools=(ToolSpec(name="shell"), ToolSpec(name="edit_file")))
+    assert ("shell" not in requiring_call(request, claim).barred_tools) == has_shell
+
+
+def test_under_a_grammar_a_model_that_only_ever_claims_still_fails(box, held_by_grammar):
+    box.write(CONF)
+    box.model.always("I have updated the port.")
+    assert box.run(task="Use port 81").status == "failed"
+
+
+@pytest.mark.parametrize("table", ["in/pets.csv", "pets.csv", '"pets.csv"', "'in/pets.csv'"])
+def test_a_query_may_name_the_file_in_place_of_the_table(box, table):
+    box.write({"in/pets.csv": "origin,n\nfrom pets.csv,2\nshop,5\n"})
+    sql = f"select sum(n) as n from {table} where origin = 'from pets.csv'"
+    box.run(call("query_table", path="in/pets.csv", sql=sql), "Two.")
+    assert box.model.told()[0].splitlines()[0] == "n = 2"
 
 
 def test_a_claim_that_is_repeated_in_the_passive_still_fails(box):

@@ -62,6 +62,15 @@ def test_a_reply_that_repeats_a_call_ends_before_the_repeat_if_asked_to(model):
     assert len(play(model, ask(tools=TOOLS), endless).reply.message.calls) == 4
 
 
+@each("hermes")
+def test_a_barred_tool_stays_in_the_prompt_and_cannot_be_called(model):
+    tools = (*TOOLS, ToolSpec(name="jot", parameters={"type": "object", "properties": {}}))
+    barred = ask(tools=tools, tool_choice="required", barred_tools=("write",))
+    assert model.speaker.begin(barred, ROOM).prompt == prompt_of(model, tools=tools)
+    with pytest.raises(AssertionError, match="refused"):
+        play(model, barred, as_template_writes(model, call()))
+
+
 @each()
 def test_outside_text_never_becomes_a_marker(model):
     def markers(text):
