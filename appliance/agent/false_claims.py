@@ -38,7 +38,7 @@ def is_unfounded(state: RunState, answer: str) -> bool:
 def may_be_withdrawn(state: RunState, answer: str) -> bool:
     """A small model that is told of its false claim only makes it again. Without that reply in view, it calls well."""
     task, withdrawn = state.asked.task, state.attempt.withdrawn
-    if withdrawn >= _MOST_WITHDRAWN or (language.is_question(task) and not language.orders_change(task)):
+    if withdrawn >= _MOST_WITHDRAWN or language.only_asks(task):
         return False
     return withdrawn > 0 or language.claims_change(answer, also_passive=True)
 

@@ -62,6 +62,10 @@ def orders_change(task: str) -> bool:
     return any(_holds("orders", sentence, language) for sentence in sentences)
 
 
+def only_asks(task: str) -> bool:
+    return is_question(task) and not orders_change(task)
+
+
 def has_exception(task: str) -> bool:
     """Whether the task may leave some things out, as in "all but the last"."""
     return _holds("exceptions", task[:_MOST_READ], language_of(task))

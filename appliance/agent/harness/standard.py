@@ -5,9 +5,11 @@ from datetime import date
 from appliance.agent import language
 from appliance.agent.context.survey import survey
 from appliance.agent.harness.plain import PlainHarness
+from appliance.agent.harness.shown_change import shown_change
 from appliance.agent.harness.worked_examples import example_turns
 from appliance.agent.harness.workspace_text import file_text, listing_text
 from appliance.agent.prompts.phrases import phrase
+from appliance.core.chat import Message, Reply, ToolCall
 from appliance.core.events import Briefed
 
 _MOST_LISTED = 60
@@ -45,6 +47,18 @@ class StandardHarness(PlainHarness):
                 "seen": found.seen,
             }
         )
+
+    def read(self, reply: Reply) -> Message:
+        """Only in a conversation's first reply is the text that was shown sure to be the files' own."""
+        state, message = self._context.journal.state, reply.message
+        brief = state.conversation.brief
+        if not (self._context.shows_examples and brief and state.steps == 0) or message.calls or reply.finish != "stop":
+            return message
+        found = shown_change(message.content, state.asked.task, brief.listing, brief.shown)
+        if found is None or "write_file" not in (tool.name for tool in brief.tools):
+            return message
+        call = ToolCall(id="recovered", name="write_file", arguments={"path": found[0], "content": found[1]})
+        return Message(role="assistant", calls=(call,))
 
     def _statement(self, task: str) -> str:
         """Marked, so that it stands out from the files before it."""
