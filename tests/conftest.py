@@ -4,6 +4,9 @@ import signal
 import pytest
 
 from tests.box import Box
+from tests.shared_validators import share_validators
+
+share_validators()
 
 
 def pytest_addoption(parser):

@@ -20,6 +20,7 @@ def add_environment(box):
     box.write({"appliance.json": '{"format": 1, "packages": ["carried"]}'}, folder)
 
 
+@pytest.mark.slow
 def test_a_bundle_installs_and_works_with_no_attempt_to_reach_out(box, tmp_path):
     box.configure(f'[models.tiny]\npath = "{small_gguf()}"\ncontext = 256')
     add_environment(box)

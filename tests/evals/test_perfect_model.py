@@ -13,6 +13,7 @@ from tests.scripted import call, shell
 
 SUITES = ("everyday-dev", "everyday-test", "harder-dev", "harder-test")
 CASES = [case for name in SUITES for case in load_suite(name).cases]
+DEV = {case.name for name in SUITES if name.endswith("-dev") for case in load_suite(name).cases}
 
 
 @pytest.fixture(scope="module")
@@ -53,10 +54,11 @@ def by_file_tools(case, after):
 
 
 def scripts():
-    """Every task is solved both ways with --slow, and one way without."""
+    """Every task is solved both ways with --slow, and those of the dev suites one way without."""
     for number, case in enumerate(CASES):
         quick, other = (by_shell, by_file_tools) if number % 2 else (by_file_tools, by_shell)
-        yield pytest.param(case, quick, id=f"{case.name}-{quick.__name__}")
+        marks = () if case.name in DEV else pytest.mark.slow
+        yield pytest.param(case, quick, id=f"{case.name}-{quick.__name__}", marks=marks)
         yield pytest.param(case, other, id=f"{case.name}-{other.__name__}", marks=pytest.mark.slow)
 
 

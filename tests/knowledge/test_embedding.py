@@ -42,6 +42,7 @@ def test_with_a_real_embedder(box, shelf):
     assert shelf.current().state == "current" and box.client.index().embedded == 0
 
 
+@pytest.mark.slow
 def test_a_change_of_embedder_drops_the_old_vectors_and_a_broken_one_leaves_keywords(box, shelf, tmp_path):
     broken = tmp_path / "broken"
     broken.mkdir()

@@ -1,7 +1,6 @@
 """An image's pixels, upright and of a size that a model can use."""
 
 import io
-import warnings
 
 import PIL.Image
 from PIL import ImageOps
@@ -15,20 +14,17 @@ _LONGEST_SIDE = 4096
 _LEAST_SIDE = 32
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP")
 
-PIL.Image.MAX_IMAGE_PIXELS = MOST_PIXELS
+PIL.Image.MAX_IMAGE_PIXELS = None  # `read_pixels` holds the limit, and names it.
 
 
 def read_pixels(image: Image) -> tuple[int, int, bytes]:
     """The width, the height, and three bytes for each pixel."""
     try:
-        with (
-            warnings.catch_warnings(action="error", category=PIL.Image.DecompressionBombWarning),
-            PIL.Image.open(io.BytesIO(image.content), formats=_FORMATS) as opened,
-        ):
+        with PIL.Image.open(io.BytesIO(image.content), formats=_FORMATS) as opened:
+            if opened.width * opened.height > MOST_PIXELS:
+                raise TooLargeError(f"an image has more than the limit of {MOST_PIXELS // 10**6} million pixels")
             opened.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
             upright = ImageOps.exif_transpose(opened)
-    except (PIL.Image.DecompressionBombError, PIL.Image.DecompressionBombWarning):
-        raise TooLargeError(f"an image has more than the limit of {MOST_PIXELS // 10**6} million pixels") from None
     except (OSError, ValueError, SyntaxError):
         raise UsageError(f"an image is damaged, or is none of {', '.join(_FORMATS)}") from None
     if upright.mode.startswith("I"):

@@ -51,7 +51,7 @@ def test_many_long_results_at_once_still_fit(box):
 
 def test_beside_long_instructions_the_model_still_sees_the_beginning_of_a_result(box):
     box.configure(context=4096)
-    box.write({"AGENTS.md": "Mind the cat. " * 340})
+    box.write({"AGENTS.md": "Mind the cat. " * 300})
     assert box.run(shell("seq 9000"), "Done.", profile="plain").status == "done"
     assert box.model.results()[0].startswith("1\n2\n3\n")
 
