@@ -1,12 +1,12 @@
 """The state of a run: a fold over its events, which costs the same for the thousandth as for the first."""
 
 import json
-from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from dataclasses import replace
+from typing import Any, Self
 
 from appliance.agent.conversation import Conversation, Entry
+from appliance.agent.progress import Attempt, Mark, Spent, Turn, fingerprint
 from appliance.agent.prompts.phrases import phrase
 from appliance.core import events as e
 from appliance.core.account import account
@@ -26,74 +26,6 @@ from appliance.core.run import (
     Verification,
 )
 from appliance.core.stage import Change
-
-_RECENT_CALLS = 12
-
-
-class Fingerprint(NamedTuple):
-    call: int
-    result: int
-
-
-def fingerprint(call: ToolCall, digest: str, snapshot: int) -> Fingerprint:
-    """Equal for two calls with the same arguments and result, between which no file changed."""
-    return Fingerprint(hash((call.name, json.dumps(call.arguments, sort_keys=True))), hash((digest, snapshot)))
-
-
-@dataclass
-class Spent:
-    """What counts against the limits."""
-
-    steps: int = 0
-    seconds: float = 0
-    tokens: int = 0
-    malformed: int = 0
-    denials: int = 0
-    checks: int = 0
-    verifications: int = 0
-    recent: deque[Fingerprint] = field(default_factory=lambda: deque(maxlen=_RECENT_CALLS))
-
-    @property
-    def repeats(self) -> int:
-        return self.recent.count(self.recent[-1]) if self.recent else 0
-
-    def note_call(self, call: Fingerprint) -> None:
-        """A call that is made again and gives something new shows progress, as polling does, and so ends any loop."""
-        if call not in self.recent and any(earlier.call == call.call for earlier in self.recent):
-            self.recent.clear()
-        self.recent.append(call)
-
-
-@dataclass(frozen=True)
-class Mark:
-    """A place to come back to."""
-
-    conversation: Conversation
-    snapshot: int
-    staged: tuple[Change, ...] = ()
-
-
-@dataclass
-class Attempt:
-    snapshot: int = 0
-    briefed: bool = False
-    results: list[e.ToolFinished] = field(default_factory=list)
-    last_nudge: str | None = None
-    unfounded_claims: int = 0
-    withdrawn: int = 0
-    owed: str | None = None
-    """The last reply, if it told of a change that was not made and was taken out of the conversation."""
-
-
-@dataclass
-class Turn:
-    """One reply, while its calls are carried out."""
-
-    snapshot: int = 0
-    """The stage before them."""
-    dropped: str | None = None
-    """What was wrong with a further call, which could not be read."""
-    finished: list[Fingerprint] = field(default_factory=list)
 
 
 class RunState:

@@ -18,8 +18,8 @@ from appliance.agent.gate.truncate import Truncator
 from appliance.agent.gate.unquoted_names import with_names_quoted
 from appliance.agent.journal import Journal
 from appliance.agent.limits import steps_left
+from appliance.agent.progress import fingerprint
 from appliance.agent.prompts.phrases import phrase
-from appliance.agent.state import fingerprint
 from appliance.core.chat import ToolCall, ToolSpec
 from appliance.core.documents import Reader
 from appliance.core.errors import SandboxError
