@@ -81,7 +81,9 @@ class Loop:
         settings = state.asked.settings
         allowed = min(filter(None, (request.max_tokens, settings.reply_tokens, max(1, tokens_left(self.journal)))))
         sampling = request.sampling.over(self.defaults.sampling)
-        turned_back = state.attempt.last_nudge == "malformed" and state.attempt.owed is None
+        turned_back = state.attempt.last_nudge == "malformed" and not (
+            state.attempt.owed or state.attempt.required_tool
+        )
         if self.aids and (turned_back or state.spent.repeats > 1):
             sampling = request.sampling  # The model's own is less likely to go the same way again.
         request = request.model_copy(
@@ -91,6 +93,8 @@ class Loop:
             request = request.model_copy(update={"distinct_calls": True})
         if state.attempt.owed is not None:
             request = requiring_call(request, state.attempt.owed)
+        elif state.attempt.required_tool:
+            request = request.model_copy(update={"tool_choice": "required", "only_tool": state.attempt.required_tool})
         if request.reasoning_tokens is None:
             request = request.model_copy(update={"reasoning_tokens": self.defaults.reasoning_tokens})
         only_answers = state.attempt.last_nudge == "schema" or settings.tools == ()

@@ -66,6 +66,7 @@ class Attempt:
     withdrawn: int = 0
     owed: str | None = None
     """The last reply, if it told of a change that was not made and was taken out of the conversation."""
+    required_tool: str | None = None
 
 
 @dataclass

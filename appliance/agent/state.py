@@ -160,6 +160,8 @@ class RunState:
                 if event.withdraws:
                     self.attempt.withdrawn += 1
                     self.attempt.owed = self.conversation.entries[-1].message.content
+                self.attempt.required_tool = event.requires
+                if event.withdraws or event.requires:
                     self.conversation = replace(self.conversation, entries=self.conversation.entries[:-1])
                 else:
                     self._add(Entry(event.seq, "nudge", Message(role="user", content=event.text)))
@@ -282,7 +284,7 @@ class RunState:
 
     def _replied(self, event: e.Replied) -> None:
         self.steps, self.spending, self.attempt.last_nudge = event.step, event.context, None
-        self.attempt.owed = None
+        self.attempt.owed = self.attempt.required_tool = None
         self.spent.steps += 1
         self._count(event.usage)
         self.pending, self.turn = list(event.message.calls), Turn(self.snapshot, event.malformed)

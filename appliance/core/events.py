@@ -107,6 +107,8 @@ class Nudged(_Event):
     """The reply reported a change that was not made."""
     withdraws: Annotated[bool, INTERNAL] = False
     """The same, but the reply leaves the conversation, and the model's next one must be a call."""
+    requires: Annotated[str | None, INTERNAL] = None
+    """The reply leaves the conversation, and the model's next one must call this tool."""
 
 
 class ApprovalAsked(_Event):

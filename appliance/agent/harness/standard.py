@@ -4,13 +4,15 @@ from datetime import date
 
 from appliance.agent import language
 from appliance.agent.context.survey import survey
+from appliance.agent.harness.figures import has_new_figure
 from appliance.agent.harness.plain import PlainHarness
 from appliance.agent.harness.shown_change import shown_change
 from appliance.agent.harness.worked_examples import example_turns
 from appliance.agent.harness.workspace_text import file_text, listing_text
+from appliance.agent.language import claims_change
 from appliance.agent.prompts.phrases import phrase
 from appliance.core.chat import Message, Reply, ToolCall
-from appliance.core.events import Briefed
+from appliance.core.events import Briefed, Nudged
 
 _MOST_LISTED = 60
 _MOST_SHOWN_CHARACTERS = 24_000
@@ -59,6 +61,21 @@ class StandardHarness(PlainHarness):
             return message
         call = ToolCall(id="recovered", name="write_file", arguments={"path": found[0], "content": found[1]})
         return Message(role="assistant", calls=(call,))
+
+    async def intervene(self) -> bool:
+        """A small model's sums are mostly wrong, so a figure that it worked out from a table must come from a query."""
+        journal = self._context.journal
+        state, brief = journal.state, journal.state.conversation.brief
+        if not (self._context.shows_examples and state.proposal and brief and state.steps == 1):
+            return False
+        answer = state.proposal.message.content
+        has_table = any(path.lower().endswith((".csv", ".tsv")) for path in brief.shown)
+        if not has_table or "query_table" not in (tool.name for tool in brief.tools):
+            return False
+        if claims_change(answer, also_passive=False) or not has_new_figure(answer, brief.opening):
+            return False
+        await journal.record(Nudged(cause="malformed", text=phrase("use_a_query"), requires="query_table"))
+        return True
 
     def _statement(self, task: str) -> str:
         """Marked, so that it stands out from the files before it."""

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from appliance.agent.harness.guided import doubts, figures, forms
+from appliance.agent.harness import figures
+from appliance.agent.harness.guided import doubts, forms
 from appliance.agent.harness.profile import load_profile
 from appliance.core.events import Briefed
 from appliance.core.io.package_data import MODELS

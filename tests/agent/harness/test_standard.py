@@ -91,11 +91,11 @@ def test_a_model_that_never_makes_the_change_fails(box, reply):
 
 @pytest.fixture
 def held_by_grammar(monkeypatch):
-    """The scripted server says, as the embedded engine does, that it can hold a reply to a grammar."""
+    """The scripted server passes for the embedded engine on a CPU, which can hold a reply to a grammar."""
     info = Upstream.info
 
     async def with_patterns(self):
-        return (await info(self)).model_copy(update={"patterns": True})
+        return (await info(self)).model_copy(update={"patterns": True, "on_cpu": True})
 
     monkeypatch.setattr(Upstream, "info", with_patterns)
 
@@ -108,6 +108,20 @@ def test_under_a_grammar_a_false_claim_is_withdrawn_and_a_call_is_required(box, 
     assert (second["messages"], second["tool_choice"]) == (first["messages"], "required")
     assert third.get("tool_choice") != "required"
     assert (run.status, run.account) == ("done", "Applied: modified app.conf.")
+
+
+def test_on_a_cpu_a_sum_made_in_the_head_must_come_from_a_query(box, held_by_grammar):
+    box.write({"pets.csv": "kind,kg\ncat,4.5\ndog,12\n"})
+    query = call("query_table", path="pets.csv", sql="select sum(kg) from t")
+    assert box.run("They weigh 17.5.", query, "16.5.", task="What do they weigh, in pets.csv?").answer == "16.5."
+    assert box.model.requests[1]["tool_choice"]["function"]["name"] == "query_table"
+    assert box.run("The cat weighs 4.50.", task="What does the cat weigh, in pets.csv?").steps == 1
+
+
+def test_on_a_cpu_a_change_that_is_only_shown_is_written(box, held_by_grammar):
+    box.write(CONF)
+    box.run("I have updated it:\n```\nname = web\nport = 81\n```", "It is 81 now.", task="Use port 81 in app.conf")
+    assert tree(box.workspace)["app.conf"] == b"name = web\nport = 81\n"
 
 
 def test_under_a_grammar_a_run_that_goes_back_on_its_claim_fails(box, held_by_grammar):

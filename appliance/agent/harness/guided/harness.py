@@ -9,9 +9,9 @@ from appliance.agent.context.survey import Survey, elsewhere, show, spell, surve
 from appliance.agent.context.word_overlap import names, stems
 from appliance.agent.conversation import Conversation
 from appliance.agent.harness import grounding
+from appliance.agent.harness.figures import unsupported_figure
 from appliance.agent.harness.guided import choices, destructive, doubts, forms
 from appliance.agent.harness.guided.doubts import Doubt
-from appliance.agent.harness.guided.figures import unsupported_figure
 from appliance.agent.harness.guided.opening import opening, short_listing, worked
 from appliance.agent.harness.guided.routing import route
 from appliance.agent.harness.profile import Aid, Approach, Guide, Verb

@@ -21,6 +21,14 @@ def unsupported_figure(answer: str, sources: Sequence[str]) -> str | None:
     return None
 
 
+def has_new_figure(answer: str, source: str) -> bool:
+    """Whether the answer has a figure that the source does not, in any spelling."""
+    written = _FIGURE.findall(source)
+    parts = [part for figure in written for part in (figure, *figure.split(","))]
+    known = {value for part in parts for value in _readings(part)}
+    return any(figure not in source and known.isdisjoint(_readings(figure)) for figure in _FIGURE.findall(answer))
+
+
 def _readings(figure: str) -> list[float]:
     """1.250 may be a thousand and more, or one and a quarter."""
     readings = []
