@@ -120,6 +120,7 @@ def test_the_task_workflow_and_agent_in_the_docs_run(box, examples, tmp_path, mo
     assert [change.path for change in box.run(workflow="sort").changes] == ["bills/a.txt", "inbox/a.txt"]
 
 
+@pytest.mark.slow
 def test_the_shipped_examples_run_and_their_checks_can_fail(box, examples, tmp_path, monkeypatch):
     monkeypatch.setenv("APPLIANCE_HOME", str(box.home.data))
     box.model.always("Groceries took 129.05.")

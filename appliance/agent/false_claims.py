@@ -40,6 +40,10 @@ def may_be_withdrawn(state: RunState, answer: str) -> bool:
     task, withdrawn = state.asked.task, state.attempt.withdrawn
     if withdrawn >= _MOST_WITHDRAWN or language.only_asks(task):
         return False
+    # Forced to act on these, it makes the change that the task ruled out. It is better that the run fails.
+    deletes = language.asks_to_delete(task) or language.asks_to_delete(answer)
+    if language.has_condition(task) or (deletes and language.has_exception(task)):
+        return False
     return withdrawn > 0 or language.claims_change(answer, also_passive=True)
 
 

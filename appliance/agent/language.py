@@ -71,6 +71,10 @@ def has_exception(task: str) -> bool:
     return _holds("exceptions", task[:_MOST_READ], language_of(task))
 
 
+def has_condition(task: str) -> bool:
+    return _holds("conditions", task[:_MOST_READ], language_of(task))
+
+
 def asks_to_delete(task: str) -> bool:
     return _holds_in_any("deletions", task[:_MOST_READ])
 

@@ -62,7 +62,10 @@ async def query_table(call: _Query, context: ToolContext) -> Result:
 
 def _with_table_t(sql: str, path: str) -> str:
     """Models often name the file where the table belongs. Text in quotes elsewhere is left alone."""
-    file = "|".join(re.escape(name) for name in (path, path.rpartition("/")[2]))
+    name = path.rpartition("/")[2]
+    # In a workbook, the name without its ending could be a sheet's.
+    stem = name[:-4] if extension(path) in (".csv", ".tsv") else name
+    file = "|".join(map(re.escape, (path, name, stem)))
     pattern = rf"""(?i)(\b(?:from|join)\s+)(["'`]?)(?:{file})\2(?![\w.])|'[^']*'"""
     return re.sub(pattern, lambda found: f"{found[1]}t" if found[1] else found[0], sql)
 

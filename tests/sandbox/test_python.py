@@ -40,6 +40,7 @@ def test_a_workspace_cannot_choose_what_is_mounted(box, monkeypatch):
         assert box.see(look) == seen
 
 
+@pytest.mark.slow
 def test_a_named_environment_is_built_listed_and_mounted_read_only(box, monkeypatch, capfd):
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     with zipfile.ZipFile(wheel := box.root / "greeting-1-py3-none-any.whl", "w") as archive:

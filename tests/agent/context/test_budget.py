@@ -1,6 +1,8 @@
 import itertools
 import re
 
+import pytest
+
 from tests.scripted import Raw, call, prompt_tokens, shell
 
 
@@ -9,6 +11,7 @@ def assert_calls_have_results(messages):
     assert calls == [message["tool_call_id"] for message in messages if message["role"] == "tool"]
 
 
+@pytest.mark.slow
 def test_150_steps_at_8k_never_overflow_mostly_extend_and_keep_the_exact_facts(box):
     box.write({"data.txt": "".join(f"row {n} holds the value {n * 37}\n" for n in range(3000))})
     steps = [call("note", text="the meter read 48213"), shell("echo x > made.txt")]

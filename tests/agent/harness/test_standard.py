@@ -130,6 +130,14 @@ def test_under_a_grammar_a_run_that_goes_back_on_its_claim_fails(box, held_by_gr
     assert box.run("I have updated the port.", shell("true"), task="Use port 81").status == "failed"
 
 
+@pytest.mark.parametrize("task", ["Delete the files, all but app.conf", "If the port is 81, delete other.txt"])
+def test_under_a_grammar_a_deletion_with_an_exception_or_a_condition_is_never_forced(box, held_by_grammar, task):
+    box.write(CONF)
+    box.model.always("I deleted other.txt.")
+    assert box.run(task=task).reason_code == "not_done"
+    assert all(request.get("tool_choice") != "required" for request in box.model.requests)
+
+
 def test_under_a_grammar_a_question_is_never_forced_into_a_call(box, held_by_grammar):
     box.write(CONF)
     assert box.run("I changed it to 80.", "It is 80.", task="Which port is it?").answer == "It is 80."
@@ -150,7 +158,7 @@ def test_under_a_grammar_a_model_that_only_ever_claims_still_fails(box, held_by_
     assert box.run(task="Use port 81").status == "failed"
 
 
-@pytest.mark.parametrize("table", ["in/pets.csv", "pets.csv", '"pets.csv"', "'in/pets.csv'"])
+@pytest.mark.parametrize("table", ["in/pets.csv", "pets.csv", "pets", '"pets.csv"', "'in/pets.csv'"])
 def test_a_query_may_name_the_file_in_place_of_the_table(box, table):
     box.write({"in/pets.csv": "origin,n\nfrom pets.csv,2\nshop,5\n"})
     sql = f"select sum(n) as n from {table} where origin = 'from pets.csv'"

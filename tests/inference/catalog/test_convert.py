@@ -38,6 +38,7 @@ def converted(folder, kind="F16"):
     return folder.parent / "out.gguf"
 
 
+@pytest.mark.slow
 def test_a_real_model_matches_its_conversion_by_llama_cpp(tmp_path):
     """reference.json was recorded from convert_hf_to_gguf.py's F16 file, quantised to Q8_0."""
     reference = json.loads(Path(__file__).with_name("reference.json").read_text())

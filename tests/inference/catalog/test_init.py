@@ -33,6 +33,7 @@ def run_init(home, hub, monkeypatch):
     os.sched_setaffinity(0, cores)
 
 
+@pytest.mark.slow
 def test_a_refused_pick_gives_way_to_the_fallback_which_is_tried_and_saved(run_init, home):
     home.config_file.write_text("# mine\n[engine]\ndisk_cache_mb = 0\n")
     result = run_init("--json")

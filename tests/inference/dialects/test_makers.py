@@ -93,6 +93,7 @@ def test_calls_come_back_as_the_template_writes_them_or_the_owner_is_told(name):
         check_calls(model)
 
 
+@pytest.mark.slow
 def test_an_answer_comes_back_without_its_framing(name):
     model = makers.load(name)
     if model.speaker.dialect != "prompted":

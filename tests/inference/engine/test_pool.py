@@ -235,6 +235,7 @@ async def test_a_model_waits_for_memory_until_a_busy_one_has_finished(tiny, tmp_
         assert (one.status().loaded, two.status().loaded, len(workers())) == (False, True, 1)
 
 
+@pytest.mark.slow
 async def test_models_that_fight_for_the_memory_all_get_their_turn(tiny, tmp_path):
     async with pool_of(tmp_path, {"one": tiny["plain"], "two": tiny["plain"]}, memory_mb=400) as pool:
         one, two = pool.model("one"), pool.model("two")
