@@ -114,7 +114,11 @@ def test_on_a_cpu_a_sum_made_in_the_head_must_come_from_a_query(box, held_by_gra
     box.write({"pets.csv": "kind,kg\ncat,4.5\ndog,12\n"})
     query = call("query_table", path="pets.csv", sql="select sum(kg) from t")
     assert box.run("They weigh 17.5.", query, "16.5.", task="What do they weigh, in pets.csv?").answer == "16.5."
-    assert box.model.requests[1]["tool_choice"]["function"]["name"] == "query_table"
+    second = box.model.requests[1]
+    assert (second["tool_choice"], [tool["function"]["name"] for tool in second["tools"]]) == (
+        "required",
+        ["query_table"],
+    )
     assert box.run("The cat weighs 4.50.", task="What does the cat weigh, in pets.csv?").steps == 1
 
 
