@@ -7,7 +7,7 @@ import time
 from pydantic_core import from_json
 
 from appliance.agent.citations import Citations, TextNow, holds
-from appliance.agent.false_claims import is_unfounded, may_be_withdrawn
+from appliance.agent.false_claims import is_unfounded, tools_to_require
 from appliance.agent.figures import unfounded_figure
 from appliance.agent.gate.hooks import Hooks
 from appliance.agent.gate.truncate import Truncator
@@ -49,9 +49,8 @@ class CompletionCheck:
         if self._aids and is_unfounded(state, answer):
             results = state.attempt.results
             told = "last_change_failed" if results and results[-1].outcome != "ok" else "nothing_changed"
-            if self._insists and may_be_withdrawn(state, answer):
-                return Nudged(cause="malformed", text=phrase(told), withdraws=True)
-            return Nudged(cause="malformed", text=phrase(told), unfounded=True)
+            requires = tools_to_require(state, answer) if self._insists else ()
+            return Nudged(cause="malformed", text=phrase(told), unfounded=True, requires=requires)
         if settings.answer_schema is not None:
             options = options_of(settings.answer_schema)
             same = [

@@ -1,14 +1,10 @@
 """Catching a reply that would end a run as done, although the stage does not show the change. Pure."""
 
-import re
-
 from appliance.agent import language
-from appliance.agent.context.word_overlap import names
+from appliance.agent.context.word_overlap import names_a_file
 from appliance.agent.state import RunState
-from appliance.core.chat import ChatRequest
 
 _MOST_WITHDRAWN = 2
-_FILE_NAME = re.compile(r"[\w-]\.[a-z][a-z0-9]{1,3}(?![a-z0-9])")
 
 
 def is_unfounded(state: RunState, answer: str) -> bool:
@@ -35,7 +31,7 @@ def is_unfounded(state: RunState, answer: str) -> bool:
     return ordered and not results and _is_about_files(state) and not language.has_negation(answer)
 
 
-def may_be_withdrawn(state: RunState, answer: str) -> bool:
+def _may_be_withdrawn(state: RunState, answer: str) -> bool:
     """A small model that is told of its false claim only makes it again. Without that reply in view, it calls well."""
     task, withdrawn = state.asked.task, state.attempt.withdrawn
     if withdrawn >= _MOST_WITHDRAWN or language.only_asks(task):
@@ -47,16 +43,17 @@ def may_be_withdrawn(state: RunState, answer: str) -> bool:
     return withdrawn > 0 or language.claims_change(answer, also_passive=True)
 
 
-def requiring_call(request: ChatRequest, claim: str) -> ChatRequest:
-    """Such a model edits badly with `sed`, so it gets the shell only for what no file tool does."""
-    offered, barred = {tool.name for tool in request.tools}, {"note", "todo"}
+def tools_to_require(state: RunState, claim: str) -> tuple[str, ...]:
+    """Empty if no call may be forced. A small model edits badly with `sed`, so it seldom gets the shell."""
+    brief = state.conversation.brief
+    if not brief or not _may_be_withdrawn(state, claim):
+        return ()
+    offered, barred = [tool.name for tool in brief.tools], {"note", "todo"}
     if "edit_file" in offered and not (language.asks_to_delete(claim) or language.speaks_of_copying(claim)):
         barred.add("shell")
-    if offered <= barred:
-        return request
-    return request.model_copy(update={"tool_choice": "required", "barred_tools": tuple(sorted(barred))})
+    return tuple(name for name in offered if name not in barred)
 
 
 def _is_about_files(state: RunState) -> bool:
-    task, brief = state.asked.task, state.conversation.brief
-    return bool(_FILE_NAME.search(task)) or any(names(task, path) for path in (brief.listing if brief else ()))
+    brief = state.conversation.brief
+    return names_a_file(state.asked.task, brief.listing if brief else ())

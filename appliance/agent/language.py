@@ -8,16 +8,22 @@ import tomllib
 from functools import cache
 from importlib.resources import files
 
+from appliance.core.value import JsonObject
+
 _MOST_READ = 4000
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[\n。\uff01\uff1f]")
 
 
 @cache
+def _languages() -> dict[str, JsonObject]:
+    return tomllib.loads((files("appliance.agent.prompts") / "languages.toml").read_text(encoding="utf-8"))
+
+
+@cache
 def _patterns(kind: str) -> dict[str, re.Pattern[str]]:
     """By language."""
-    table = tomllib.loads((files("appliance.agent.prompts") / "languages.toml").read_text(encoding="utf-8"))
     patterns = {}
-    for name, words in table.items():
+    for name, words in _languages().items():
         if kind not in words:
             continue
         pattern = f"(?:{words[kind].replace('{changed}', words['changed'])})"
@@ -39,6 +45,15 @@ def _sentences(text: str) -> list[str]:
 def language_of(text: str) -> str:
     counts = {name: len(pattern.findall(text[:_MOST_READ])) for name, pattern in _patterns("common").items()}
     return max(counts, key=counts.__getitem__)
+
+
+def name_of(text: str) -> str:
+    """The English name of its language."""
+    return str(_languages()[language_of(text)]["name"])
+
+
+def word_for_answer(text: str) -> str:
+    return str(_languages()[language_of(text)]["answer"])
 
 
 def _holds(kind: str, text: str, language: str) -> bool:
@@ -86,6 +101,18 @@ def speaks_of_reminding(task: str) -> bool:
 def speaks_of_later(task: str) -> bool:
     """Whether the task may be for another time, as in "every morning"."""
     return _holds_in_any("later", task[:_MOST_READ])
+
+
+def speaks_of_memory(task: str) -> bool:
+    return _holds_in_any("memory", task[:_MOST_READ])
+
+
+def speaks_of_repair(task: str) -> bool:
+    return _holds_in_any("repairs", task[:_MOST_READ])
+
+
+def speaks_of_moving(task: str) -> bool:
+    return _holds_in_any("moves", task[:_MOST_READ])
 
 
 def speaks_of_copying(text: str) -> bool:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from appliance.agent.completion import CompletionCheck
 from appliance.agent.context.budget import Context
-from appliance.agent.false_claims import requiring_call
 from appliance.agent.gate.gate import Gate
 from appliance.agent.harness.protocol import Harness
 from appliance.agent.journal import Journal
@@ -81,9 +80,7 @@ class Loop:
         settings = state.asked.settings
         allowed = min(filter(None, (request.max_tokens, settings.reply_tokens, max(1, tokens_left(self.journal)))))
         sampling = request.sampling.over(self.defaults.sampling)
-        turned_back = state.attempt.last_nudge == "malformed" and not (
-            state.attempt.owed or state.attempt.required_tool
-        )
+        turned_back = state.attempt.last_nudge == "malformed" and not state.attempt.required
         if self.aids and (turned_back or state.spent.repeats > 1):
             sampling = request.sampling  # The model's own is less likely to go the same way again.
         request = request.model_copy(
@@ -91,10 +88,10 @@ class Loop:
         )
         if self.aids:
             request = request.model_copy(update={"distinct_calls": True})
-        if state.attempt.owed is not None:
-            request = requiring_call(request, state.attempt.owed)
-        elif state.attempt.required_tool:
-            request = request.model_copy(update={"tool_choice": "required", "only_tool": state.attempt.required_tool})
+        if required := state.attempt.required:
+            barred = tuple(tool.name for tool in request.tools if tool.name not in required)
+            only = required[0] if len(required) == 1 else None
+            request = request.model_copy(update={"tool_choice": "required", "only_tool": only, "barred_tools": barred})
         if request.reasoning_tokens is None:
             request = request.model_copy(update={"reasoning_tokens": self.defaults.reasoning_tokens})
         only_answers = state.attempt.last_nudge == "schema" or settings.tools == ()

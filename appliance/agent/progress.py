@@ -64,9 +64,9 @@ class Attempt:
     last_nudge: str | None = None
     unfounded_claims: int = 0
     withdrawn: int = 0
-    owed: str | None = None
-    """The last reply, if it told of a change that was not made and was taken out of the conversation."""
-    required_tool: str | None = None
+    required: tuple[str, ...] = ()
+    """The tools of which the next reply must call one."""
+    planned_answer: str | None = None
 
 
 @dataclass

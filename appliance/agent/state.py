@@ -153,17 +153,16 @@ class RunState:
                 self._count(event.usage)
             case e.Nudged():
                 self.proposal, self.attempt.last_nudge = None, event.cause
-                self.attempt.unfounded_claims += event.unfounded
+                self.attempt.planned_answer = None
+                self.attempt.required = event.requires
                 self.spent.checks += event.cause in ("check", "hook")
                 self.spent.verifications += event.cause == "verifier"
                 self.spent.malformed += event.cause in ("malformed", "schema")
-                if event.withdraws:
-                    self.attempt.withdrawn += 1
-                    self.attempt.owed = self.conversation.entries[-1].message.content
-                self.attempt.required_tool = event.requires
-                if event.withdraws or event.requires:
+                if event.requires:
+                    self.attempt.withdrawn += event.unfounded
                     self.conversation = replace(self.conversation, entries=self.conversation.entries[:-1])
                 else:
+                    self.attempt.unfounded_claims += event.unfounded
                     self._add(Entry(event.seq, "nudge", Message(role="user", content=event.text)))
             case e.ToolStarted(aside=False):
                 self.started += 1
@@ -284,7 +283,7 @@ class RunState:
 
     def _replied(self, event: e.Replied) -> None:
         self.steps, self.spending, self.attempt.last_nudge = event.step, event.context, None
-        self.attempt.owed = self.attempt.required_tool = None
+        self.attempt.required, self.attempt.planned_answer = (), event.then
         self.spent.steps += 1
         self._count(event.usage)
         self.pending, self.turn = list(event.message.calls), Turn(self.snapshot, event.malformed)

@@ -90,6 +90,8 @@ class ModelInfo(Value):
     """The model itself sees images."""
     on_cpu: bool = False
     """It runs in the embedded engine with no GPU, so every token is slow."""
+    parameters: int = 0
+    """How many weights it has, if it runs in the embedded engine."""
 
 
 class ChatRequest(Value):

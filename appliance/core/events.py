@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Annotated, Literal, Protocol
+from typing import Annotated, Any, Literal, Protocol
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field, TypeAdapter, model_validator
 
 from appliance.core.chat import Effort, Image, Message, ToolCall, ToolSpec, Usage
 from appliance.core.config.routes import Choice, Kind
@@ -84,6 +84,8 @@ class Replied(_Event):
     effort: Effort | None = None
     context: Spending | None = None
     seconds: float = 0
+    then: Annotated[str | None, INTERNAL] = None
+    """For a reply that was made from a plan, the answer to give once its calls have succeeded."""
 
 
 class Consulted(_Event):
@@ -105,10 +107,18 @@ class Nudged(_Event):
     text: str
     unfounded: Annotated[bool, INTERNAL] = False
     """The reply reported a change that was not made."""
-    withdraws: Annotated[bool, INTERNAL] = False
-    """The same, but the reply leaves the conversation, and the model's next one must be a call."""
-    requires: Annotated[str | None, INTERNAL] = None
-    """The reply leaves the conversation, and the model's next one must call this tool."""
+    requires: Annotated[tuple[str, ...], INTERNAL] = ()
+    """The reply leaves the conversation, and the model's next one must call one of these tools."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_two_fields(cls, stored: Any) -> Any:
+        """Some logs have a flag `withdraws` for any tool, and one tool's name or null in `requires`."""
+        if isinstance(stored, dict):
+            stored = {key: value for key, value in stored.items() if key != "withdraws"}
+            if isinstance(tool := stored.get("requires"), str | None):
+                stored["requires"] = (tool,) if tool else ()
+        return stored
 
 
 class ApprovalAsked(_Event):

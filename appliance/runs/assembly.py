@@ -41,6 +41,7 @@ from appliance.runs.single_call import OneCall
 from appliance.runs.toolset import Toolset
 from appliance.runs.workflows import WorkflowRun
 
+_MOST_PARAMETERS_OF_SMALL = 3_500_000_000
 _WINDOW_FOR_EXAMPLES = 8192
 """In a smaller one, the worked examples would leave too little room for the work."""
 _WINDOW_FOR_PROPOSALS = 5000
@@ -145,6 +146,7 @@ class Services:
             info.context,
             environment,
             shows_examples,
+            small_on_cpu=info.on_cpu and info.patterns and 0 < info.parameters <= _MOST_PARAMETERS_OF_SMALL,
         )
         harness: Harness
         if settings.ask:

@@ -18,7 +18,10 @@ _MOST_CALLS = 6
 class AnsweringHarness:
     def __init__(self, context: HarnessContext) -> None:
         self._context = context
-        self._small = context.profile.guide.answering if context.profile.guide else None
+        profile = context.profile
+        self._small = profile.guide.answering if profile.guide else None
+        if not profile.guide and context.small_on_cpu and not self._has_fields:
+            self._small = profile.answering
 
     async def brief(self) -> Briefed:
         context, small = self._context, self._small
@@ -90,7 +93,7 @@ class AnsweringHarness:
 
     @property
     def _has_fields(self) -> bool:
-        return any(tool.name == "query_docs" for tool in self._tools)
+        return self._context.gate.allows("query_docs")
 
     @property
     def _instructions(self) -> str:

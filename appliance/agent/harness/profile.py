@@ -26,6 +26,7 @@ Aid = Literal[
     "scope",
     "edits",
     "facts",
+    "planning",
 ]
 """`second_look` and `edits` name aids that are gone. A profile that turns them off is still read."""
 
@@ -161,6 +162,20 @@ class WorkedExample(Value):
         return self
 
 
+class PlanExample(Value):
+    task: str
+    files: dict[str, str]
+    """One with no text is only listed."""
+    reply: str
+
+
+class Planning(Value):
+    """How a small model is asked for the plan of a short task."""
+
+    instructions: str
+    examples: tuple[PlanExample, ...] = ()
+
+
 class Profile(Value):
     extends: str | None = None
     instructions: str = ""
@@ -169,6 +184,9 @@ class Profile(Value):
     """Give that loop the opening, the fuller results and the checks of the `standard` profile."""
     worked_examples: tuple[WorkedExample, ...] = ()
     """Shown to a model that runs on the CPU, which is small and has no time to think."""
+    planning: Planning | None = None
+    answering: Answering | None = None
+    """This and `planning` are for a small model on a CPU."""
     reply_tokens: int | None = Field(None, ge=16)
     guide: Guide | None = None
     without: tuple[Aid, ...] = ()

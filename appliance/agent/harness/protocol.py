@@ -33,6 +33,7 @@ class HarnessContext:
     environment: str = ""
     """A sentence on what the run's Python environment holds."""
     shows_examples: bool = False
+    small_on_cpu: bool = False
 
 
 class Harness(Protocol):

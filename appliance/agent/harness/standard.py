@@ -6,12 +6,12 @@ from appliance.agent import language
 from appliance.agent.context.survey import survey
 from appliance.agent.harness.figures import has_new_figure
 from appliance.agent.harness.plain import PlainHarness
-from appliance.agent.harness.shown_change import shown_change
+from appliance.agent.harness.planning.planner import Planner
+from appliance.agent.harness.planning.problems import show_neighbours
+from appliance.agent.harness.profile import Planning
 from appliance.agent.harness.worked_examples import example_turns
 from appliance.agent.harness.workspace_text import file_text, listing_text
-from appliance.agent.language import claims_change
 from appliance.agent.prompts.phrases import phrase
-from appliance.core.chat import Message, Reply, ToolCall
 from appliance.core.events import Briefed, Nudged
 
 _MOST_LISTED = 60
@@ -29,6 +29,8 @@ class StandardHarness(PlainHarness):
             return plain
         room = min(context.window // 2, _MOST_SHOWN_CHARACTERS)
         found = await survey(asked.task, context.gate.preview, room, search=True, attached=asked.settings.attached)
+        if self._planning and not earlier.entries:
+            await show_neighbours(found, asked.task, context.gate.preview)
         examples = example_turns(context.profile.worked_examples, plain.tools) if context.shows_examples else ()
         parts = [phrase("examples_end")] if examples else []
         parts.append(phrase("today", date=date.today()))
@@ -50,31 +52,37 @@ class StandardHarness(PlainHarness):
             }
         )
 
-    def read(self, reply: Reply) -> Message:
-        """Only in a conversation's first reply is the text that was shown sure to be the files' own."""
-        state, message = self._context.journal.state, reply.message
-        brief = state.conversation.brief
-        if not (self._context.shows_examples and brief and state.steps == 0) or message.calls or reply.finish != "stop":
-            return message
-        found = shown_change(message.content, state.asked.task, brief.listing, brief.shown)
-        if found is None or "write_file" not in (tool.name for tool in brief.tools):
-            return message
-        call = ToolCall(id="recovered", name="write_file", arguments={"path": found[0], "content": found[1]})
-        return Message(role="assistant", calls=(call,))
+    @property
+    def _planning(self) -> Planning | None:
+        """For a run that has the built-in tools and no more, and owes nothing but an answer in words."""
+        context = self._context
+        asked, planning = context.journal.state.asked, context.profile.planning
+        settings = asked.settings
+        if not (planning and context.small_on_cpu) or "planning" in context.profile.without:
+            return None
+        own_terms = settings.tools is not None or settings.mcp or settings.folders or settings.attached or asked.keep
+        return None if own_terms or settings.answer_schema is not None or settings.report else planning
 
     async def intervene(self) -> bool:
+        if self._planning and await Planner(self._context, self._planning).advance():
+            return True
+        return await self._require_query()
+
+    async def _require_query(self) -> bool:
         """A small model's sums are mostly wrong, so a figure that it worked out from a table must come from a query."""
         journal = self._context.journal
         state, brief = journal.state, journal.state.conversation.brief
         if not (self._context.shows_examples and state.proposal and brief and state.steps == 1):
             return False
         answer = state.proposal.message.content
+        if state.proposal.then is not None:
+            return False  # It is a plan's answer, whose sums have been checked.
         has_table = any(path.lower().endswith((".csv", ".tsv")) for path in brief.shown)
         if not has_table or "query_table" not in (tool.name for tool in brief.tools):
             return False
-        if claims_change(answer, also_passive=False) or not has_new_figure(answer, brief.opening):
+        if language.claims_change(answer, also_passive=False) or not has_new_figure(answer, brief.opening):
             return False
-        await journal.record(Nudged(cause="malformed", text=phrase("use_a_query"), requires="query_table"))
+        await journal.record(Nudged(cause="malformed", text=phrase("use_a_query"), requires=("query_table",)))
         return True
 
     def _statement(self, task: str) -> str:

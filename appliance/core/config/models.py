@@ -36,6 +36,10 @@ class ModelConfig(Value):
         "f16", description="How the window is stored. `q8_0` takes about half the memory, and `q4_0` about a quarter."
     )
     expert_cache_mb: int = Field(0, ge=0, description="GPU memory for the most used of the experts that are off it.")
+    repack: bool = Field(
+        True,
+        description="Lay the weights out anew for the CPU. Without it some CPUs read faster, and write more slowly.",
+    )
     dialect: str | None = Field(None, description="The tool-call dialect. By default recognised from the template.")
     reasoning_tokens: int = Field(
         1024, ge=0, description="The most that a reply may spend on reasoning. For a `url`, only if it is set."

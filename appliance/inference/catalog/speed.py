@@ -83,6 +83,8 @@ def worth_trying(settings: ModelConfig, plan: Plan) -> list[JsonObject]:
         changes.append({"mtp": not plan.uses_mtp})
     if plan.gpu_layers:
         changes.append({"batch": 2048})
+    else:
+        changes.append({"repack": False})
     if plan.gpu_layers and not plan.whole:
         changes.append({"cache_type": "q8_0"})
     if plan.cpu_expert_layers and plan.gpu_layers == plan.layers:

@@ -49,7 +49,9 @@ def open_model(setup: Load, gpus: Sequence[Gpu], placement: Placement, *, measur
         layers[list(layers)[-1]] += read_header(setup.path).mtp_layers
     mtp = uses_mtp(setup)
     with ExitStack() as resources:
-        model = _open_weights(setup.path, layers, placement.cpu_expert_layers, mtp=mtp, measuring=measuring)
+        model = _open_weights(
+            setup.path, layers, placement.cpu_expert_layers, mtp=mtp, measuring=measuring, repack=config.repack
+        )
         resources.callback(llama_cpp.llama_model_free, model)
         shape = Shape(
             size=config.context,
@@ -74,7 +76,7 @@ def open_model(setup: Load, gpus: Sequence[Gpu], placement: Placement, *, measur
 
 
 def _open_weights(
-    path: Path, layers: dict[Gpu, int], cpu_expert_layers: int, *, mtp: bool, measuring: bool
+    path: Path, layers: dict[Gpu, int], cpu_expert_layers: int, *, mtp: bool, measuring: bool, repack: bool = True
 ) -> llama_cpp.llama_model_p:
     params = llama_cpp.llama_model_default_params()
     # Both lists end with a null. With an empty list of devices, no card is opened.
@@ -89,6 +91,7 @@ def _open_weights(
         overrides[0] = _Override(rf"blk\.({numbers})\.{EXPERTS}".encode(), cpu_buffer_type())
         params.tensor_buft_overrides = ctypes.addressof(overrides)
     params.load_mtp = mtp
+    params.use_extra_bufts = repack
     if measuring:
         params.no_alloc = True
         params.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE

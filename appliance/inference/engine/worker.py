@@ -49,6 +49,7 @@ class Worker:
             patterns=True,
             vision=bool(loaded.projector),
             on_cpu=not loaded.on_gpu,
+            parameters=loaded.parameters,
         )
         notice = "; ".join(filter(None, (loaded.notice, self._speaker.notice))) or None
         ready = frames.Ready(info=info, device=loaded.device, dialect=self._speaker.dialect, notice=notice)

@@ -5,9 +5,7 @@ import pytest
 
 from appliance.agent import language
 from appliance.agent.context.word_overlap import names
-from appliance.agent.false_claims import requiring_call
 from appliance.agent.repetition import repeats_itself
-from appliance.core.chat import ChatRequest, ToolSpec
 from appliance.inference.upstream import Upstream
 from tests.box import tree
 from tests.scripted import Raw, call, delta, shell
@@ -122,12 +120,6 @@ def test_on_a_cpu_a_sum_made_in_the_head_must_come_from_a_query(box, held_by_gra
     assert box.run("The cat weighs 4.50.", task="What does the cat weigh, in pets.csv?").steps == 1
 
 
-def test_on_a_cpu_a_change_that_is_only_shown_is_written(box, held_by_grammar):
-    box.write(CONF)
-    box.run("I have updated it:\n```\nname = web\nport = 81\n```", "It is 81 now.", task="Use port 81 in app.conf")
-    assert tree(box.workspace)["app.conf"] == b"name = web\nport = 81\n"
-
-
 def test_under_a_grammar_a_run_that_goes_back_on_its_claim_fails(box, held_by_grammar):
     box.write(CONF)
     box.model.always("Nothing is different.")
@@ -151,9 +143,12 @@ def test_under_a_grammar_a_question_is_never_forced_into_a_call(box, held_by_gra
 @pytest.mark.parametrize(
     ("claim", "has_shell"), [("I fixed it.", False), ("I deleted it.", True), ("Ich habe sie kopiert.", True)]
 )
-def test_a_required_call_may_use_the_shell_only_to_delete_or_copy(claim, has_shell):
-    request = ChatRequest(tools=(ToolSpec(name="shell"), ToolSpec(name="edit_file")))
-    assert ("shell" not in requiring_call(request, claim).barred_tools) == has_shell
+def test_a_required_call_may_use_the_shell_only_to_delete_or_copy(box, held_by_grammar, monkeypatch, claim, has_shell):
+    requests, generate = [], Upstream.generate
+    monkeypatch.setattr(Upstream, "generate", lambda self, request: requests.append(request) or generate(self, request))
+    box.write(CONF)
+    box.run(claim, shell("touch app.conf.new"), "Done.", task="See to app.conf")
+    assert (requests[1].tool_choice, "shell" not in requests[1].barred_tools) == ("required", has_shell)
 
 
 def test_under_a_grammar_a_model_that_only_ever_claims_still_fails(box, held_by_grammar):

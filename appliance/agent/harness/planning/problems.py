@@ -1,0 +1,108 @@
+"""Which tasks are short enough for a plan, and which files the model is shown for them."""
+
+import re
+from collections.abc import Sequence
+from posixpath import basename, dirname, splitext
+
+from appliance.agent import language
+from appliance.agent.context.survey import Look, Survey, show, spell
+from appliance.agent.context.word_overlap import names, names_a_file, stems
+from appliance.agent.harness.planning.judging import Problem
+from appliance.agent.harness.planning.plans import Plan
+from appliance.core.events import Briefed
+
+_MOST_FILES = 40
+_MOST_SHOWN = 10
+_LONGEST_TASK = 600
+_LONGEST_FILE = 900
+"""Characters. To change a longer file, the model would spend minutes on writing it out."""
+_MOST_TABLE_LINES = 11
+"""More rows than this are for a query."""
+_ROOM = 1800
+_TEXT_ENDINGS = re.compile(r"(?i)(?:|\.(?:txt|md|[ct]sv|json|ya?ml|toml|ini|conf|cfg|log|py|sh|js|html?|list))")
+_TEST = re.compile(r"(?i)(?:test|check)(?:[_-].*)?\.(?:py|sh)|.*[_-]test\.(?:py|sh)")
+
+
+async def show_neighbours(found: Survey, task: str, look: Look) -> None:
+    """Add the short files that a second step may need. Any other would only mislead a small model."""
+    sizes = found.listing.sizes
+    short = [path for path, size in sizes.items() if 0 < size <= _LONGEST_FILE and path not in found.shown]
+    others = Survey(found.listing)
+    for path in short if len(sizes) <= _MOST_FILES else ():
+        if _TEXT_ENDINGS.fullmatch(splitext(path)[1]):
+            await show(others, task, look, [path], _LONGEST_FILE)
+    asked = _telling(task)
+    led_to = asked | _telling(" ".join(map(spell, found.shown.values())))
+    fitting = [
+        path
+        for path, lines in others.shown.items()
+        if _telling(splitext(path)[0], least=3) & (led_to | stems(task)) or _telling(spell(lines)) & asked
+    ]
+    if not fitting and not found.shown:
+        fitting = list(others.shown)
+    together = [*found.shown, *fitting]
+    if len(together) <= _MOST_SHOWN and sum(sizes.get(path, 0) for path in together) <= _ROOM:
+        found.shown |= {path: others.shown[path] for path in fitting}
+        found.seen |= {path: digest for path, digest in others.seen.items() if path in fitting}
+
+
+def _telling(text: str, least: int = 4) -> set[str]:
+    return {word for word in stems(text) if len(word) >= least or not word.isascii()}
+
+
+def short_problem(task: str, brief: Briefed) -> Problem | None:
+    """None if the task needs more than a look at a few short files."""
+    files = [path for path in brief.listing if not path.endswith("/")]
+    if not 0 < len(files) <= _MOST_FILES or len(task) > _LONGEST_TASK or any("\n" in path for path in files):
+        return None
+    if language.speaks_of_later(task) or language.speaks_of_reminding(task) or language.speaks_of_memory(task):
+        return None
+    texts = {path: "".join(f"{line}\n" for line in lines.values()) for path, lines in brief.shown.items()}
+    for path, lines in brief.shown.items():
+        long_table = _is_table(path) and len(lines) > _MOST_TABLE_LINES
+        if 0 in lines or len(texts[path]) > _LONGEST_FILE or long_table or re.search("(?m)^`", texts[path]):
+            return None
+    is_about_files = bool(_telling(task) & stems(" ".join([*brief.listing, *texts.values()])))
+    is_about_files |= names_a_file(task, brief.listing) or language.asks_to_delete(task)
+    if not is_about_files or sum(map(len, texts.values())) > 2 * _ROOM:
+        return None
+    return Problem(task, brief.listing, texts)
+
+
+def in_dispute(plans: Sequence[Plan], problem: Problem) -> list[str]:
+    """The files or lines that these plans were about. The next plan is made to go over them one by one."""
+    actions = [action for plan in plans for action in plan.actions if problem.has(action.path)]
+    folders = {dirname(action.path) for action in actions if action.verb != "WRITE"}
+    edited = {action.path for action in actions if action.verb == "WRITE"} & problem.texts.keys()
+    tables = [path for path in problem.texts if _is_table(path)] if plans and not actions else []
+    items = [path for path in problem.listing if dirname(path) in folders and not path.endswith("/")]
+    if not items and len(paths := [*edited, *tables]) == 1:
+        items = [line for line in problem.texts[paths[0]].splitlines()[_is_table(paths[0]) :] if line.strip()]
+    return items if len(items) <= _MOST_TABLE_LINES else []
+
+
+def _is_table(path: str) -> bool:
+    return path.lower().endswith((".csv", ".tsv"))
+
+
+def failing_test(problem: Problem) -> tuple[list[str], list[str]] | None:
+    """For a task that asks for a repair against one test: its command, and the files that may be at fault."""
+    tests = [path for path in problem.texts if _TEST.fullmatch(basename(path))]
+    tests = [path for path in tests if names(problem.task, path)] or tests
+    if len(tests) != 1 or not language.speaks_of_repair(problem.task) or language.only_asks(problem.task):
+        return None
+    test, text = tests[0], problem.texts[tests[0]]
+    sources = [path for path in problem.texts if path != test and path.endswith((".py", ".sh"))]
+    sources = [path for path in sources if splitext(basename(path))[0] in text]
+    if not sources:
+        return None
+    if test.endswith(".sh"):
+        return ["bash", "--", test], sources
+    if "unittest" in text:
+        return ["python", "-B", "-m", "unittest", test], sources
+    # Functions that are written for pytest would not be called by running their file.
+    functions = "; ".join(f"names[{name!r}]()" for name in re.findall(r"(?m)^def (test\w*)\(\)", text))
+    if functions:
+        opening = f"import runpy, sys; sys.path.insert(0, {dirname(test)!r}); names = runpy.run_path({test!r})"
+        return ["python", "-B", "-c", f"{opening}; {functions}"], sources
+    return ["python", "-B", "--", test], sources
