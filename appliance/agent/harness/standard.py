@@ -14,6 +14,7 @@ from appliance.agent.harness.workspace_text import file_text, listing_text
 from appliance.agent.prompts.phrases import phrase
 from appliance.core.events import Briefed, Nudged
 
+_WINDOW_FOR_PLANS = 4096
 _MOST_LISTED = 60
 _MOST_SHOWN_CHARACTERS = 24_000
 
@@ -59,6 +60,8 @@ class StandardHarness(PlainHarness):
         asked, planning = context.journal.state.asked, context.profile.planning
         settings = asked.settings
         if not (planning and context.small_on_cpu) or "planning" in context.profile.without:
+            return None
+        if context.window < _WINDOW_FOR_PLANS or context.gate.allows("load_skill"):
             return None
         own_terms = settings.tools is not None or settings.mcp or settings.folders or settings.attached or asked.keep
         return None if own_terms or settings.answer_schema is not None or settings.report else planning

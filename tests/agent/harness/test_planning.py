@@ -87,6 +87,17 @@ def test_the_third_plan_must_go_over_what_is_in_dispute():
     assert not re.fullmatch(pattern, plan())
 
 
+def test_two_summaries_need_not_agree(planned):
+    words = "The file sets up a service named web, which listens for requests on the usual port, {}, and does no more."
+    assert planned("Summarise app.conf", *(plan(answer=words.format(n)) for n in (80, 443))).status == "done"
+
+
+def test_a_request_in_the_form_of_a_question_may_change_files_at_the_third_plan(box, planned):
+    edit = plan(write("app.conf", "name = web\nport = 81\n"), "I changed it.")
+    run = planned("Might app.conf have port 81?", *[plan(answer="I changed it.")] * 2, edit, edit)
+    assert run.account == "Applied: modified app.conf."
+
+
 def test_a_plan_passes_the_gate(box, planned):
     box.configure('[permissions]\ndeny = ["shell(rm *)"]')
     planned("Delete 2024.log", *[plan("DELETE logs/2024.log")] * 2)
@@ -119,6 +130,7 @@ def test_a_repair_counts_only_once_its_test_passes(box, planned):
         (3 * 10**9, "What is the total in kg.csv?", {"kg.csv": "kg\n" + "1\n" * 30}),
         (3 * 10**9, "Remember the port in app.conf", FILES),
         (3 * 10**9, "Say hello", FILES),
+        (3 * 10**9, "What do the invoices come to?", {f"in/{n}.txt": f"Invoice: {n}\n" for n in range(24)}),
     ],
 )
 def test_a_larger_model_or_task_gets_the_models_own_loop(box, sized, parameters, task, files):

@@ -9,6 +9,7 @@ from appliance.agent import language
 from appliance.agent.context.word_overlap import stems
 from appliance.agent.harness.planning.plans import Action, Plan
 
+_WORDS_OF_PROSE = 14
 _FIGURE = re.compile(r"\d+(?:[.,]\d+)?")
 
 
@@ -78,6 +79,9 @@ def fault(plan: Plan, problem: Problem) -> str | None:
 
 def _spares_none(plan: Plan, problem: Problem) -> bool:
     """Whether several files go, and none of their kind stays in their folders."""
+    if any(f"{path}/" in problem.listing for path in plan.deleted):
+        folders = {path for path in problem.listing if path.endswith("/")}
+        return folders == {f"{path}/" for path in plan.deleted}
     kinds = {(dirname(path), splitext(path)[1]) for path in plan.deleted}
     alike = {path for path in problem.listing if (dirname(path), splitext(path)[1]) in kinds}
     return len(plan.deleted) > 1 and len(kinds) == 1 and alike <= plan.deleted
@@ -108,12 +112,22 @@ def _fault(action: Action, plan: Plan, problem: Problem) -> str | None:
 
 def agree(one: Plan, other: Plan, problem: Problem) -> bool:
     """Whether they make the same changes, wording aside. With none, one answer may say more than the other."""
+    if _is_prose(one, problem) and _is_prose(other, problem):
+        return [action.path for action in one.actions] == [action.path for action in other.actions]
     if one.actions or other.actions:
         return {_effect(each, problem) for each in one.actions} == {_effect(each, problem) for each in other.actions}
     first, second = _facts(one.answer, problem), _facts(other.answer, problem)
     if first and second:
         return first <= second or second <= first
     return language.has_negation(one.answer) == language.has_negation(other.answer)
+
+
+def _is_prose(plan: Plan, problem: Problem) -> bool:
+    """Such as a summary or a letter, which can be right in many ways. It changes no file that exists."""
+    if any(action.verb != "WRITE" or problem.has(action.path) for action in plan.actions):
+        return False
+    lines = [line for action in plan.actions for line in action.text.splitlines()] or [plan.answer]
+    return any(len(stems(line) - stems(problem.task)) >= _WORDS_OF_PROSE for line in lines)
 
 
 def _effect(action: Action, problem: Problem) -> tuple[object, ...]:

@@ -24,6 +24,7 @@ from appliance.agent.prompts.phrases import phrase
 from appliance.core.chat import ChatRequest, Message, Sampling, ToolCall
 from appliance.core.errors import NotDoneError
 from appliance.core.events import Replied
+from appliance.core.value import JsonObject
 
 _MOST_PLANS = 4
 _MOST_CORRECTIONS = 2
@@ -85,16 +86,9 @@ class Planner:
     async def _agreed(self, problem: Problem) -> Plan:
         made: list[Plan] = []
         sound: list[Plan] = []
-        changes = self._context.journal.state.asked.settings.mode != "plan" and not language.only_asks(problem.task)
         why = "no two agreed"
-        # The first two are computed side by side, which is quicker than one after the other.
         for wordings in ((0, 1), *((number,) for number in range(2, _MOST_PLANS))):
-            # A plan that "deletes" what is no file has mistaken that form for one that removes lines.
-            mistaken = any(not problem.has(path) for plan in made for path in plan.deleted)
-            form = Form(
-                changes, language.asks_to_delete(problem.task) and not mistaken, items=in_dispute(made[:2], problem)
-            )
-            for plan in filter(None, await asyncio.gather(*(self._ask(problem, each, form) for each in wordings))):
+            for plan in await self._ask_together(problem, wordings, self._form(problem, made[:2])):
                 made.append(plan)
                 plan = judging.with_copies_seen(judging.without_idle_actions(plan, problem), problem)
                 absent = judging.missing(plan, problem)
@@ -109,6 +103,29 @@ class Planner:
                 else:
                     sound.append(plan)
         raise NotDoneError(f"the model is unsure, so nothing was changed. It made {_MOST_PLANS} plans, and {why}")
+
+    def _form(self, problem: Problem, earlier: Sequence[Plan]) -> Form:
+        task = problem.task
+        # What reads as a question, such as "Could you note this?", is a request if both plans took it for one.
+        requested = bool(earlier) and all(language.claims_change(plan.answer, also_passive=False) for plan in earlier)
+        may_change = not language.only_asks(task) or (requested and not language.has_negation(task))
+        # A plan that "deletes" what is no file has mistaken that form for one that removes lines.
+        mistaken = any(not problem.has(path) for plan in earlier for path in plan.deleted)
+        return Form(
+            changes=may_change and self._context.journal.state.asked.settings.mode != "plan",
+            deletions=language.asks_to_delete(task) and not mistaken,
+            items=in_dispute(earlier, problem),
+        )
+
+    async def _ask_together(self, problem: Problem, wordings: Sequence[int], form: Form) -> list[Plan]:
+        """Replies are computed side by side more quickly than one after the other."""
+        asking = [asyncio.create_task(self._ask(problem, wording, form)) for wording in wordings]
+        try:
+            return [plan for plan in await asyncio.gather(*asking) if plan]
+        finally:
+            for task in asking:
+                task.cancel()
+            await asyncio.gather(*asking, return_exceptions=True)
 
     async def _ask(self, problem: Problem, wording: int, form: Form, remark: str = "") -> Plan | None:
         context, form = self._context, replace(form, answer_word=language.word_for_answer(problem.task))
@@ -137,7 +154,7 @@ class Planner:
             form = replace(form, begun=begun)
         return None
 
-    async def _reply(self, plan: Plan, calls: Sequence[tuple[str, dict[str, object]]]) -> None:
+    async def _reply(self, plan: Plan, calls: Sequence[tuple[str, JsonObject]]) -> None:
         journal = self._context.journal
         step = journal.state.steps + 1
         made = tuple(

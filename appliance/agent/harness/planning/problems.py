@@ -1,6 +1,7 @@
 """Which tasks are short enough for a plan, and which files the model is shown for them."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from posixpath import basename, dirname, splitext
 
@@ -66,7 +67,15 @@ def short_problem(task: str, brief: Briefed) -> Problem | None:
     is_about_files |= names_a_file(task, brief.listing) or language.asks_to_delete(task)
     if not is_about_files or sum(map(len, texts.values())) > 2 * _ROOM:
         return None
+    # A question may be about every paper in a folder, and a few of them would give a wrong total.
+    kinds = Counter(_kind(path) for path in texts if dirname(path))
+    if language.only_asks(task) and any(kinds[_kind(path)] > 1 for path in files if path not in texts):
+        return None
     return Problem(task, brief.listing, texts)
+
+
+def _kind(path: str) -> tuple[str, str]:
+    return dirname(path), splitext(path)[1]
 
 
 def in_dispute(plans: Sequence[Plan], problem: Problem) -> list[str]:
