@@ -3,6 +3,7 @@ import signal
 
 import pytest
 
+from appliance.inference.upstream import Upstream
 from tests.box import Box
 from tests.shared_validators import share_validators
 
@@ -31,6 +32,20 @@ def box(tmp_path):
     yield box
     box.stop()
     box.model.close()
+
+
+@pytest.fixture
+def sized(monkeypatch):
+    """Has the scripted server pass for an embedded model of so many parameters, on a CPU."""
+    info = Upstream.info
+
+    def sized(parameters):
+        async def embedded(self):
+            return (await info(self)).model_copy(update={"patterns": True, "on_cpu": True, "parameters": parameters})
+
+        monkeypatch.setattr(Upstream, "info", embedded)
+
+    return sized
 
 
 @pytest.fixture(autouse=True, scope="session")

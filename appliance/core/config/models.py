@@ -36,6 +36,9 @@ class ModelConfig(Value):
         "f16", description="How the window is stored. `q8_0` takes about half the memory, and `q4_0` about a quarter."
     )
     expert_cache_mb: int = Field(0, ge=0, description="GPU memory for the most used of the experts that are off it.")
+    pin_experts: bool = Field(
+        False, description="Keep the experts that are off the GPU in locked memory, from which a card fetches faster."
+    )
     repack: bool = Field(
         True,
         description="Lay the weights out anew for the CPU. Without it some CPUs read faster, and write more slowly.",

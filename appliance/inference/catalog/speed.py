@@ -81,6 +81,8 @@ def worth_trying(settings: ModelConfig, plan: Plan) -> list[JsonObject]:
     changes: list[JsonObject] = []
     if plan.has_mtp and settings.draft and not settings.draft_model:
         changes.append({"mtp": not plan.uses_mtp})
+    if plan.gpu_layers and plan.cpu_expert_layers:
+        changes.append({"pin_experts": True})
     if plan.gpu_layers:
         changes.append({"batch": 2048})
     else:
@@ -88,7 +90,7 @@ def worth_trying(settings: ModelConfig, plan: Plan) -> list[JsonObject]:
     if plan.gpu_layers and not plan.whole:
         changes.append({"cache_type": "q8_0"})
     if plan.cpu_expert_layers and plan.gpu_layers == plan.layers:
-        changes.append({"expert_cache_mb": plan.gpu_bytes // 3 // 2**20})
+        changes.append({"expert_cache_mb": plan.gpu_bytes // 2 // 2**20})
     return [change for change in changes if not change.keys() & settings.model_fields_set]
 
 

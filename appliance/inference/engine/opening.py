@@ -49,8 +49,10 @@ def open_model(setup: Load, gpus: Sequence[Gpu], placement: Placement, *, measur
         layers[list(layers)[-1]] += read_header(setup.path).mtp_layers
     mtp = uses_mtp(setup)
     with ExitStack() as resources:
+        spilled = placement.cpu_expert_layers
+        pinned = config.pin_experts and spilled > 0
         model = _open_weights(
-            setup.path, layers, placement.cpu_expert_layers, mtp=mtp, measuring=measuring, repack=config.repack
+            setup.path, layers, spilled, mtp=mtp, measuring=measuring, repack=config.repack, pinned=pinned
         )
         resources.callback(llama_cpp.llama_model_free, model)
         shape = Shape(
@@ -76,7 +78,14 @@ def open_model(setup: Load, gpus: Sequence[Gpu], placement: Placement, *, measur
 
 
 def _open_weights(
-    path: Path, layers: dict[Gpu, int], cpu_expert_layers: int, *, mtp: bool, measuring: bool, repack: bool = True
+    path: Path,
+    layers: dict[Gpu, int],
+    cpu_expert_layers: int,
+    *,
+    mtp: bool,
+    measuring: bool,
+    repack: bool = True,
+    pinned: bool = False,
 ) -> llama_cpp.llama_model_p:
     params = llama_cpp.llama_model_default_params()
     # Both lists end with a null. With an empty list of devices, no card is opened.
@@ -92,8 +101,9 @@ def _open_weights(
         params.tensor_buft_overrides = ctypes.addressof(overrides)
     params.load_mtp = mtp
     params.use_extra_bufts = repack
-    if measuring:
-        params.no_alloc = True
+    params.no_alloc = measuring
+    if measuring or pinned:
+        # Weights that are read, rather than mapped, go into the card's own kind of host memory, which is locked.
         params.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE
     native_log.take_error()
     model: llama_cpp.llama_model_p | None = llama_cpp.llama_model_load_from_file(os.fsencode(path), params)

@@ -10,7 +10,6 @@ from appliance.agent.harness.planning.judging import Problem
 from appliance.agent.harness.planning.problems import in_dispute
 from appliance.agent.harness.profile import load_profile
 from appliance.core.io.package_data import MODELS
-from appliance.inference.upstream import Upstream
 from tests.box import tree
 
 FILES = {"app.conf": "name = web\nport = 80\n", "logs/2024.log": "old\n", "logs/2025.log": "new\n"}
@@ -23,19 +22,6 @@ def plan(changes="", answer="Done."):
 
 def write(path, text):
     return f"WRITE {path}\n```\n{text}```"
-
-
-@pytest.fixture
-def sized(monkeypatch):
-    info = Upstream.info
-
-    def sized(parameters):
-        async def embedded(self):
-            return (await info(self)).model_copy(update={"patterns": True, "on_cpu": True, "parameters": parameters})
-
-        monkeypatch.setattr(Upstream, "info", embedded)
-
-    return sized
 
 
 @pytest.fixture

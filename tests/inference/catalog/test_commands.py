@@ -137,3 +137,13 @@ def test_tuning_keeps_only_what_measures_faster_and_leaves_the_owners_keys_alone
 
     settings = ModelConfig(path="a.gguf", cache_type="f16")
     assert speed.tune(settings, measured(settings), measured, print)[0] == {"batch": 2048}
+
+
+@pytest.mark.parametrize(
+    ("gpu_layers", "spilled", "keys"),
+    [(0, 0, {"repack"}), (49, 0, {"batch"}), (49, 20, {"pin_experts", "batch", "cache_type", "expert_cache_mb"})],
+)
+def test_tuning_tries_only_what_bears_on_where_the_model_is(gpu_layers, spilled, keys):
+    sizes = {"gpu_bytes": 9 * 2**30, "host_bytes": 0, "whole_bytes": 18 * 2**30}
+    plan = Plan(context=1, layers=49, gpu_layers=gpu_layers, cpu_expert_layers=spilled, devices={}, **sizes)
+    assert {key for change in speed.worth_trying(ModelConfig(path="a.gguf"), plan) for key in change} == keys

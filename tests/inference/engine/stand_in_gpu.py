@@ -10,6 +10,8 @@ from ctypes import c_bool, c_int, c_size_t, c_void_p
 
 from appliance.inference.engine.native_log import LIBRARY
 
+_MAPS_FILES = 52
+"""Where `caps.mmap_support` lies in a device's properties. Cards with memory of their own have it."""
 _DEVICE_SLOTS = ["name", "description", "memory", "type", "props", "init", "buffer_type", "host_buffer_type"]
 _DEVICE_SLOTS += ["from_host", "supports_op", "supports_buffer_type", "offload_op", *[""] * 5]
 _BUFFER_TYPE_SLOTS = ["name", "allocate", "", "", "", "", "", "is_host", "device", ""]
@@ -69,6 +71,7 @@ class Card:
 
     def _properties(self, _, properties):
         (c_void_p * 2).from_address(properties)[:] = [ctypes.addressof(self._name)] * 2
+        c_bool.from_address(properties + _MAPS_FILES).value = True
 
     def _backend(self, *_):
         self.times_opened += 1

@@ -1,5 +1,7 @@
 """Plans against llama.cpp's own reports, on a device that it takes for a GPU."""
 
+from pathlib import Path
+
 import pytest
 
 from appliance.core.config.models import ModelConfig
@@ -72,6 +74,17 @@ def test_on_a_small_card_only_experts_stay_behind(load, experts):
     assert on_gpus(whole)[0].cache == on_gpus(small)[0].cache
     assert small.cards[0].allocated <= room
     assert reply(small) == reply(whole)
+
+
+def test_pinned_experts_are_read_into_memory_and_not_mapped(load, experts):
+    def is_mapped():
+        return str(experts) in Path("/proc/self/maps").read_text()
+
+    pinned = load(experts, ROOMY, cpu_expert_layers=2, pin_experts=True)
+    assert not is_mapped()
+    expected = reply(pinned)
+    assert reply(load(experts, ROOMY, cpu_expert_layers=2)) == expected
+    assert is_mapped()
 
 
 def test_a_plan_made_with_no_gpu_is_the_plan_for_one(load, experts):
