@@ -1,6 +1,7 @@
 """Builds the daemon from its parts, and runs it."""
 
 import asyncio
+import gc
 import logging
 import signal
 from collections.abc import Awaitable, Callable, Iterator, Mapping
@@ -19,6 +20,7 @@ from appliance.core.config.home import Home
 from appliance.core.config.live import LiveConfig
 from appliance.core.config.schema import Config
 from appliance.core.errors import ApplianceError
+from appliance.core.io.heap import keep_trimming
 from appliance.core.knowledge import Passage, Skill
 from appliance.core.rights import Rights
 from appliance.core.run import Settings
@@ -72,6 +74,8 @@ def serve(home: Home, for_the_duration: bool = False) -> None:
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         await run_daemon(home, stop, for_the_duration)
 
+    # Old garbage is collected only once the old objects have grown by a quarter, so the modules must not count.
+    gc.freeze()
     asyncio.run(until_signalled())
 
 
@@ -140,6 +144,7 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
             "following config.toml": watch.keep_watching,
             "deleting old runs": partial(keep_pruning, runs),
             "pruning the cache of documents": reader.keep_pruning,
+            "giving free memory back": keep_trimming,
             "resuming interrupted runs": runs.keep_resuming,
             "following the network's interfaces": listeners.follow,
             "watching the pools of servers": models.watch_pools,
