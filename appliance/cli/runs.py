@@ -53,7 +53,8 @@ def _settle(action: Callable[["Client"], "Run"], done: str, as_json: bool) -> No
     if run.reason_code == "laptop":
         note(f"Run {run.id} waits. {run.reason}", "yellow")
         return
-    note(f"{done} Run {run.id} is {run.status}" + (f", with {len(run.staged)} changes staged." if run.staged else "."))
+    staged = f", with {len(run.staged)} change{'s' if len(run.staged) > 1 else ''} staged" if run.staged else ""
+    note(f"{done} Run {run.id} is {run.status}{staged}.")
 
 
 def _set_going(run_id: str, action: Callable[["Client"], "Run"], detach: bool, as_json: bool) -> None:

@@ -254,7 +254,7 @@ def install(user: User = None, folder: Folder = None, as_json: JsonFlag = False)
         emit(
             {"units": list(wanted), "changed": changed, "removed": [file.name for file in stale], "problems": problems}
         )
-    note(f"{len(wanted) // 2} timers are in {place}.")
+    note(f"Timers in {place}: {len(wanted) // 2}.")
     if problems:
         raise UsageError("; ".join(problems))
 
