@@ -29,10 +29,11 @@ def describe_spending(spent: Spending) -> str:
 
 def _excerpt(text: str, most: int) -> Iterator[Line]:
     lines = text.splitlines()
-    for line in lines[:most]:
+    shown = lines if len(lines) <= most + 1 else lines[:most]
+    for line in shown:
         yield f"    {one_line(line, 140)}", _DIM
-    if len(lines) > most:
-        yield f"    … {len(lines) - most} more lines", _DIM
+    if len(lines) > len(shown):
+        yield f"    … {len(lines) - len(shown)} more lines", _DIM
 
 
 def narrate(event: e.Event, full: bool) -> Iterator[Line]:
@@ -60,7 +61,8 @@ def narrate(event: e.Event, full: bool) -> Iterator[Line]:
         case e.Checked():
             verdict = "passed" if event.result.passed else f"failed with exit code {event.result.exit_code}"
             yield f"  check {verdict} ({event.seconds:.1f} s)", "green" if event.result.passed else "yellow"
-            yield from _excerpt(event.result.output, most if full or not event.result.passed else 0)
+            if full or not event.result.passed:
+                yield from _excerpt(event.result.output, most)
         case e.Nudged() if event.cause not in ("check", "verifier"):
             yield f"  turned back: {one_line(event.text, 140)}", "yellow"
         case e.Abandoned():

@@ -82,7 +82,15 @@ def remove_user_timer(home: Home, name: str) -> None:
 
 
 def systemctl(target: Target, *arguments: str) -> None:
-    _run("systemctl", *([] if target.user else ["--user"]), "--no-ask-password", *arguments)
+    try:
+        _run("systemctl", *([] if target.user else ["--user"]), "--no-ask-password", *arguments)
+    except ApplianceError as error:
+        if target.user or os.environ.get("XDG_RUNTIME_DIR") or not shutil.which("systemctl"):
+            raise
+        raise ApplianceError(
+            f"{error}. This shell has no login session, as after `su` or `sudo`. Log in as this user directly,"
+            " or install system units with sudo and `--system USER`"
+        ) from None
 
 
 def linger() -> None:

@@ -40,6 +40,14 @@ def test_run_starts_a_daemon_for_the_duration_and_prints_only_the_answer(box):
     assert "read_file" in result.stderr and local_url(box.home) is None
 
 
+def test_only_a_long_output_is_cut_and_that_of_a_passed_check_is_left_out(box):
+    box.start()
+    box.model.says(shell("seq 101 200"), "Done.")
+    shown = box.cli("run", "Count.", "--check", "seq 301 400").stderr
+    assert "check passed" in shown and "    101\n" in shown and "    301\n" not in shown
+    assert shown.count("more lines") == 1
+
+
 def test_a_detached_run_keeps_its_daemon_until_it_ends(box):
     box.model.says(shell("sleep 1; touch x"), "Done.")
     assert box.cli("run", "Work.", "--mode", "auto", "--detach").returncode == 0

@@ -10,7 +10,7 @@ import pytest
 from appliance.cli.task_running import run_task
 from appliance.cli.tasks import install
 from appliance.core.config.home import Home
-from appliance.core.errors import UsageError
+from appliance.core.errors import ApplianceError, UsageError
 from appliance.schedule import host, systemd, units
 from appliance.schedule.calendar import read_calendar
 from appliance.schedule.task_file import load_task
@@ -106,6 +106,13 @@ def test_a_slip_in_the_file_is_told_to_its_own_on_failure(box, slip, cause):
     box.write({"t.toml": f'prompt = "x"\non_calendar = "daily"\non_failure = "cat > told"\n{slip}'}, box.home.tasks)
     run_task(box.home, "t")
     assert cause in told(box, "told")[0]["reason"]
+
+
+def test_a_shell_with_no_login_session_is_told_what_to_do(monkeypatch):
+    for name in ("XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"):
+        monkeypatch.delenv(name, raising=False)
+    with pytest.raises(ApplianceError, match=r"no login session.*--system USER"):
+        systemd.systemctl(systemd.find_target(None), "show", "appliance")
 
 
 def test_times_are_right_outside_utc(monkeypatch):
