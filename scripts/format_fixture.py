@@ -2,8 +2,8 @@
 
 import json
 import sqlite3
+import subprocess
 import sys
-import tarfile
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -46,8 +46,8 @@ def main(target: Path) -> None:
         expected = fill(box)
         box.stop()
         back_up(box.home, Path(scratch, "backup"))
-        with tarfile.open(Path(scratch, "backup")) as archive:
-            archive.extractall(out, filter="data")
+        out.mkdir(parents=True, exist_ok=True)
+        subprocess.run(["tar", "xf", Path(scratch, "backup"), "--no-same-owner"], cwd=out, check=True)
         with closing(sqlite3.connect(out / "data/appliance.db")) as db:
             written = {"appliance.sql": "\n".join(db.iterdump()), "expected.json": json.dumps(expected, indent=1)}
         box.write(written | {f"files/{name}": content for name, content in tree(box.workspace).items()}, out)

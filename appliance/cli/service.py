@@ -21,6 +21,8 @@ def install(user: User = None, folder: Folder = None) -> None:
     if user == "root":
         raise UsageError("name an ordinary user: the unit drops the rights that root's sandbox needs")
     place = folder or systemd.unit_folder(target)
+    if not folder:
+        systemd.check_reachable(target)
     systemd.write_units(place, units.daemon_units(target))
     say(str(place / units.DAEMON))
     if folder:

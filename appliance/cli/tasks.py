@@ -243,6 +243,8 @@ def install(user: User = None, folder: Folder = None, as_json: JsonFlag = False)
                 del names[name]
         except UsageError as error:
             problems.append(f"task {name} is left as it was: {error}")
+    if wanted and not folder:
+        systemd.check_reachable(target)
     changed, stale = systemd.write_units(place, wanted), systemd.stale_units(place, names)
     drop_units(target, stale, tell=not folder)
     if not folder and (timers := [name for name in wanted if name.endswith(".timer")]):

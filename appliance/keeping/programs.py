@@ -65,7 +65,9 @@ def unpack(bundle: Path) -> Path:
     """Install it beside the earlier program, with its own installer. Returns its Python."""
     prefix = Path.home() / time.strftime(".local/lib/appliance-%F-%H%M%S")
     with tempfile.TemporaryDirectory() as scratch, tarfile.open(bundle, "r:") as archive:
-        archive.extract("install.py", scratch, filter="data")
+        if not (installer := archive.extractfile("install.py")):
+            raise ApplianceError(f"{bundle} has no installer")
+        Path(scratch, "install.py").write_bytes(installer.read())
         command = [os.path.realpath(sys.executable), "-I", f"{scratch}/install.py", str(bundle), f"--prefix={prefix}"]
         if subprocess.run(command, stdin=subprocess.DEVNULL).returncode:
             raise ApplianceError("the bundle could not be installed, for the reason above")

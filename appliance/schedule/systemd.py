@@ -93,6 +93,11 @@ def systemctl(target: Target, *arguments: str) -> None:
         ) from None
 
 
+def check_reachable(target: Target) -> None:
+    """Units that systemd never took up would stand in the way of later ones, and of an upgrade."""
+    systemctl(target, "show", "--property=Version")
+
+
 def linger() -> None:
     """Without it a user's units run only while that user is logged in."""
     _run("loginctl", "--no-ask-password", "enable-linger")

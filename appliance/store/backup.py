@@ -157,10 +157,25 @@ def _move(source: Path, target: Path) -> None:
         shutil.move(source, target)
 
 
+def _extract(archive: tarfile.TarFile, entry: tarfile.TarInfo, folder: Path) -> None:
+    """A backup holds only files and folders. tarfile's own filter is missing from Debian 12's Python, 3.11.2."""
+    name = Path(entry.name)
+    if name.is_absolute() or ".." in name.parts or not (entry.isfile() or entry.isdir()):
+        raise tarfile.TarError(f"{entry.name} does not belong in a backup")
+    path = folder / name
+    (path if entry.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
+    if content := archive.extractfile(entry):
+        with path.open("wb") as file:
+            shutil.copyfileobj(content, file)
+        path.chmod(entry.mode & 0o755 | 0o600)
+        os.utime(path, (entry.mtime, entry.mtime))
+
+
 def _unpack(source: Path, folder: Path) -> Path:
     try:
         with gzip.open(source) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
-            archive.extractall(folder, filter="data")
+            for entry in archive:
+                _extract(archive, entry, folder)
             while stream.read(2**20):  # To its end, where the checksum is.
                 pass
         if json.loads((folder / _MANIFEST).read_bytes())["format"] > FORMAT:

@@ -37,7 +37,7 @@ def main(folder):
     os.chdir(home)
     os.environ["HOME"] = str(home)
     with tarfile.open(folder / "bundle.tar") as archive:
-        archive.extract("install.py", filter="data")
+        Path("install.py").write_bytes(archive.extractfile("install.py").read())
     sh(f"{TRACE} {os.path.realpath(sys.executable)} -I -S install.py ../bundle.tar")
     appliance, config = f"{TRACE} {home}/.local/bin/appliance", home / ".config/appliance"
     real = (folder / "real").exists()

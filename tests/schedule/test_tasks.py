@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from appliance.cli.service import install as install_service
 from appliance.cli.task_running import run_task
 from appliance.cli.tasks import install
 from appliance.core.config.home import Home
@@ -108,11 +109,16 @@ def test_a_slip_in_the_file_is_told_to_its_own_on_failure(box, slip, cause):
     assert cause in told(box, "told")[0]["reason"]
 
 
-def test_a_shell_with_no_login_session_is_told_what_to_do(monkeypatch):
+@pytest.mark.parametrize("command", [install, install_service])
+def test_a_shell_with_no_login_session_is_told_what_to_do_and_leaves_no_unit(box, tmp_path, monkeypatch, command):
+    box.write({"config.toml": "", "tasks/t.toml": 'prompt = "Look."\non_calendar = "daily"\n'}, box.home.config)
+    monkeypatch.setenv("APPLIANCE_HOME", str(box.home.config))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "user"))
     for name in ("XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"):
         monkeypatch.delenv(name, raising=False)
     with pytest.raises(ApplianceError, match=r"no login session.*--system USER"):
-        systemd.systemctl(systemd.find_target(None), "show", "appliance")
+        command()
+    assert not systemd.user_folder().exists()
 
 
 def test_times_are_right_outside_utc(monkeypatch):

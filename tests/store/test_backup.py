@@ -12,7 +12,7 @@ import pytest
 
 from appliance.bundle import installer
 from appliance.core.config.home import Home
-from appliance.core.errors import ApplianceError
+from appliance.core.errors import ApplianceError, UsageError
 from appliance.store.backup import back_up, restore
 from appliance.store.database import open_database
 from tests.box import tree
@@ -69,6 +69,25 @@ def test_a_damaged_backup_changes_nothing_and_a_forced_one_loses_nothing(tmp_pat
     assert (
         restore(home, file, force=True) / "config.toml"
     ).read_text() == "# new" and home.config_file.read_text() == "# old"
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("../../out", tarfile.REGTYPE), ("{}/out", tarfile.REGTYPE), ("config/out", tarfile.SYMTYPE)]
+)
+def test_a_backup_with_a_link_or_a_path_that_leads_out_is_refused(tmp_path, name, kind):
+    home, file = Home(tmp_path / "config", tmp_path / "data"), tmp_path / "b.tar.gz"
+    home.config.mkdir()
+    home.config_file.write_text("")
+    back_up(home, file)
+    (plain := tmp_path / "b.tar").write_bytes(gzip.decompress(file.read_bytes()))
+    with tarfile.open(plain, "a") as archive:
+        entry = tarfile.TarInfo(name.format(tmp_path))
+        entry.type, entry.linkname = kind, "config.toml"
+        archive.addfile(entry)
+    file.write_bytes(gzip.compress(plain.read_bytes()))
+    with pytest.raises(UsageError, match="damaged"):
+        restore(home, file, force=True)
+    assert not list(tmp_path.rglob("out"))
 
 
 def test_the_owners_folders_are_kept_whatever_their_names(box, tmp_path):

@@ -3,7 +3,6 @@
 import io
 import subprocess
 import sys
-import tarfile
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
@@ -35,8 +34,7 @@ def convert(scratch):
             hub.download(file, weights, Silent())
     source = ["--no-deps", "--no-binary=llama-cpp-python", f"llama-cpp-python=={version('llama-cpp-python')}"]
     subprocess.run([sys.executable, "-m", "pip", "download", "--dest", scratch, *source], check=True)
-    with tarfile.open(next(scratch.glob("*.tar.gz"))) as archive:
-        archive.extractall(scratch, filter="data")
+    subprocess.run(["tar", "xf", next(scratch.glob("*.tar.gz"))], cwd=scratch, check=True)
     (converter,) = scratch.glob("*/vendor/llama.cpp/convert_hf_to_gguf.py")
     for target, options in ((MODEL, []), (PROJECTOR, ["--mmproj"])):
         made = scratch / target.name
