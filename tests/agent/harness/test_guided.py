@@ -190,6 +190,30 @@ def test_a_deletion_with_an_exception_fails_and_is_never_guessed_at(box, run, ta
     assert (box.workspace / "logs/2025.log").exists()
 
 
+@pytest.mark.parametrize(
+    ("task", "reply", "cause"),
+    [
+        (
+            "If mail is on in app.conf, set the port to 25",
+            'change_line("app.conf", "port = 80", "port = 25")',
+            "condition",
+        ),
+        ("Turn everything on in app.conf, except mail", 'shell("sed -i s/no/yes/ app.conf")', "leave some things out"),
+        ("Put the mail part of app.conf in mail.conf", 'move("app.conf", "mail.conf")', "deleted or moved"),
+        ("Write the port from app.conf to port.txt", 'add_line("app.conf", "80")', "port.txt, which was not made"),
+    ],
+)
+def test_a_change_that_a_small_model_cannot_be_trusted_with_fails(box, run, task, reply, cause):
+    result = run(task, "update", *[reply] * 3)
+    assert result.status == "failed" and changed(box) == {}
+    assert cause in " ".join([result.reason, *(event.reason for event in box.events(result, "abandoned"))])
+
+
+def test_a_made_up_form_is_no_answer(box, run):
+    result = run("Add a = 1 to app.conf", "update", 'add_line("app.conf", "a = 1")', 'added_line("app.conf", "a = 1")')
+    assert result.status == "done" and "added_line" not in result.answer
+
+
 @pytest.mark.parametrize("reply", ["No", "Perhaps"])
 def test_a_file_that_the_model_does_not_confirm_when_asked_again_is_not_deleted(box, run, reply):
     result = run("Delete the leftovers", "update", *['delete("notes/car.txt")', reply] * 3)

@@ -33,8 +33,9 @@ async def doubt(
     deleted = [path for path in gone if not arrived & {path, basename(path)}]
     if deleted and not language.asks_to_delete(task):
         return f"{deleted[0]} was deleted, and the task asks for no deletion"
-    if inside := [path for path in gone if language.speaks_of_inside(task, basename(path)) and path in deleted]:
-        return f"the task is about the text in {inside[0]}, and the whole file was deleted"
+    unasked = deleted if language.speaks_of_moving(task) else gone
+    if inside := [path for path in unasked if language.speaks_of_inside(task, basename(path))]:
+        return f"the task is about the text in {inside[0]}, and the whole file was deleted or moved"
     unnamed = [path for path in gone if not names(task, path) and not _has_named_ending(task, path)]
     named = [path for path in listing if not path.endswith("/") and names(task, path)]
     if stray := [path for path in unnamed if named and not (dirname(path) and names(task, dirname(path)))]:

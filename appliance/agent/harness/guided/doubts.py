@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from posixpath import basename, splitext
 
+from appliance.agent import language
 from appliance.agent.context.word_overlap import names, stems
 from appliance.agent.harness.guided.choices import new_files, telling
 from appliance.core.events import Briefed, ToolFinished
@@ -54,6 +55,24 @@ def out_of_scope(task: str, brief: Briefed, changes: Sequence[Change]) -> str | 
 
     stray = next((change for change in changes if not has_reason(change)), None)
     return f"the task gives no reason why {stray.path} should be {stray.kind}" if stray else None
+
+
+def beyond_the_model(task: str, forms: Sequence[str]) -> str | None:
+    """Why no attempt at this change could be trusted. A small model reads past "if" and "except"."""
+    if language.has_condition(task):
+        return "the change depends on a condition, which a small model cannot be trusted to judge"
+    if language.has_exception(task) and (len(forms) > 1 or "shell" in forms):
+        return "the task may leave some things out, and a small model cannot be trusted to tell which"
+    return None
+
+
+def not_made(task: str, brief: Briefed, changes: Sequence[Change], written: str) -> str | None:
+    """A name that no file has is that of a file to make, unless the model wrote it into one, as with an address."""
+    touched = [*brief.listing, *(change.path for change in changes)]
+    for name in new_files(task, brief.listing):
+        if name not in written and not any(names(name, path) for path in touched):
+            return f"the task names {name}, which was not made"
+    return None
 
 
 def _misnamed(task: str, path: str, listing: Sequence[str]) -> bool:

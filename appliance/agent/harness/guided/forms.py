@@ -82,8 +82,9 @@ def read(text: str, verbs: Mapping[str, Verb]) -> Iterator[tuple[str, dict[str, 
 
 
 def begins_with_form(text: str, verbs: Mapping[str, Verb]) -> bool:
-    name, bracket, _ = text.strip("` \n").partition("(")
-    return bool(bracket) and name in verbs
+    """Also one that the model has made up."""
+    name, bracket, rest = text.strip("` \n").partition("(")
+    return bool(bracket) and (name in verbs or (name.isidentifier() and rest.startswith('"')))
 
 
 def calls(text: str, verbs: Mapping[str, Verb], brief: Briefed, task: str, step: int) -> tuple[ToolCall, ...]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from posixpath import basename
 
+from appliance.agent import language
 from appliance.agent.attempts import abandon
 from appliance.agent.context.survey import Survey, elsewhere, show, spell, survey, with_exact_values
 from appliance.agent.context.word_overlap import names, stems
@@ -16,10 +17,9 @@ from appliance.agent.harness.guided.opening import opening, short_listing, worke
 from appliance.agent.harness.guided.routing import route
 from appliance.agent.harness.profile import Aid, Approach, Guide, Verb
 from appliance.agent.harness.protocol import HarnessContext, terms_of_run
-from appliance.agent.language import language_of
 from appliance.agent.prompts.phrases import phrase
 from appliance.core.chat import ChatRequest, Message, Reply, Sampling
-from appliance.core.errors import ApplianceError
+from appliance.core.errors import ApplianceError, RunError
 from appliance.core.events import Briefed, ToolFinished
 from appliance.core.formats.text_encoding import SavedText
 
@@ -59,9 +59,9 @@ class GuidedHarness:
             }
         head = [Message(role="system", content=approach.instructions)]
         # Examples in another language would make the model answer in that one.
-        languages = ("en", language_of(task))
+        languages = ("en", language.language_of(task))
         for example in approach.examples if self._uses("examples") else ():
-            if language_of(example.task) in languages:
+            if language.language_of(example.task) in languages:
                 head += worked(example)
         listing = short_listing(list(found.listing.paths), task) if approach.lists_files or not files else []
         whole_task = "\n".join([task, *terms_of_run(state, briefly=not approach.changes)])
@@ -180,14 +180,19 @@ class GuidedHarness:
         changes = [change for change in changes if change.path[0] != "/" and change.path != report]
         if self._uses("scope") and (stray := doubts.out_of_scope(task, brief, changes)):
             return Doubt(stray)
+        may_empty = language.asks_to_delete(task) and "shell" not in used
         for change in changes:
-            if change.kind == "modified" and change.path in brief.shown and "shell" in used:
+            if change.kind == "modified" and change.path in brief.shown and not may_empty:
                 saved = SavedText.decode(await stage.read(change.path))
                 if loss := doubts.emptied(change.path, brief.shown[change.path], saved.text if saved else ""):
                     return Doubt(loss, avoid=("shell",))
         if not self._uses("scope") or self._confirmed == stage.snapshot:
             return None
         if reason := await destructive.doubt(self._context, task, brief.listing, changes, self._patterns):
+            return Doubt(reason)
+        if changes and (reason := doubts.beyond_the_model(task, used)):
+            raise RunError(f"{reason}; ask for each change by itself, or use a larger model")
+        if changes and not report and (reason := doubts.not_made(task, brief, changes, "\n".join(said))):
             return Doubt(reason)
         self._confirmed = stage.snapshot
         return None
