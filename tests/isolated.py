@@ -9,6 +9,11 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 
 
+def copy_whole(*paths):
+    """`cp -a`. Overlayfs leaves a folder with no permissions, which its owner can read only in a user namespace."""
+    subprocess.run([*(["unshare", "--map-root-user"] if os.geteuid() else []), "cp", "-a", *paths], check=True)
+
+
 def sh(command, **options):
     done = subprocess.run(command, shell=True, capture_output=True, text=True, **options)
     assert done.returncode == 0, f"{command}: {done.stdout}{done.stderr}"

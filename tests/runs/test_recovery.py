@@ -1,11 +1,11 @@
 import sqlite3
-import subprocess
 from contextlib import closing
 
 from appliance.agent.state import RunState
 from appliance.changes.fs import remove
 from appliance.store.log import EventLog
 from tests.box import tree, until
+from tests.isolated import copy_whole
 from tests.scripted import Raw, call, shell
 
 STEPS = [
@@ -29,7 +29,7 @@ def test_a_run_cut_after_any_event_resumes_and_repeats_nothing(box, tmp_path, mo
         await append(log, event, *run)
         cuts.append(tmp_path / f"cut-{event.seq}")
         cuts[-1].mkdir()
-        subprocess.run(["cp", "-a", box.home.data, box.workspace, cuts[-1]], check=True)
+        copy_whole(box.home.data, box.workspace, cuts[-1])
 
     box.model.always(by_position)
     with monkeypatch.context() as patch:

@@ -11,6 +11,7 @@ import pytest
 
 from appliance.changes import fs
 from appliance.core.errors import StorageError
+from tests.isolated import copy_whole
 from tests.sandbox.box import as_git_sees, patched_copy, read_tree
 from tests.sandbox.faults import Crash, injected
 
@@ -68,7 +69,7 @@ def test_random_changes_are_staged_applied_and_undone_exactly(either, seed):
     box, chance = either, random.Random(f"{seed} {either.staging}")
     model = box.root / "model"
     on_host(box.workspace, script(chance, 40))
-    subprocess.run(["cp", "-a", box.workspace, model], check=True)
+    copy_whole(box.workspace, model)
     original = box.open().tree()
     for _ in range(3):
         text = script(chance, 12)
@@ -80,7 +81,7 @@ def test_random_changes_are_staged_applied_and_undone_exactly(either, seed):
     expected = read_tree(model)
 
     patched = box.root / "patched"
-    subprocess.run(["cp", "-a", box.workspace, box.root / "tracked"], check=True)
+    copy_whole(box.workspace, box.root / "tracked")
     on_host(box.root / "tracked", "find . -mindepth 1 -type d -empty -delete")  # Git knows no empty folders.
     assert as_git_sees(patched_copy(box.root / "tracked", patched, box.call("diff", binary=True))) == as_git_sees(
         expected
@@ -99,14 +100,14 @@ def test_a_fault_at_every_single_step_leaves_all_or_nothing(box, kind):
     box.open().do("echo new > file; mv old new; rm swap new/drop; mkdir swap; ln -s x swap/link; chmod 500 mode")
     box.move("x", "t").move("y", "x").move("t", "swap/y")
     for folder in (box.workspace, box.home.data):
-        subprocess.run(["cp", "-a", folder, f"{folder}.saved"], check=True)
+        copy_whole(folder, f"{folder}.saved")
     with injected(kind, 0) as count:
         box.call("apply")
     changed, outcomes = box.tree(), []
     for at in range(1, count.calls + 1):
         for folder in (box.workspace, box.home.data):
             fs.remove(folder)
-            subprocess.run(["cp", "-a", f"{folder}.saved", folder], check=True)
+            copy_whole(f"{folder}.saved", folder)
         outcomes.append(survive(box.open(), "apply", kind, at, original, changed))
     assert [happened for happened, _ in itertools.groupby(outcomes)] == [False, True]
 

@@ -28,7 +28,7 @@ Aid = Literal[
     "facts",
     "planning",
 ]
-"""`second_look` and `edits` name aids that are gone. A profile that turns them off is still read."""
+"""`edits` names an aid that is gone. A profile that turns it off is still read."""
 
 
 class Verb(Value):
@@ -45,7 +45,7 @@ class Example(Value):
     listing: tuple[str, ...] = ()
     files: dict[str, str] = Field(default_factory=dict)
     absent: tuple[str, ...] = ()
-    """Not used. Profiles that have it are still read, as with an approach's `not_found` and `to_find`."""
+    """The task's words that the files lack, as a second look lists them."""
     steps: tuple[tuple[str, str], ...] = ()
     """What the model writes, and the result that it gets."""
     answer: str | None = None
@@ -65,7 +65,9 @@ class Approach(Value):
     otherwise: str | None = None
     """The approach to try next, if this one fails."""
     not_found: str | None = None
+    """A pattern for saying that the files hold no answer, for when the first came from an unrelated line."""
     to_find: dict[str, float] = Field(default_factory=dict)
+    """Leanings away from saying so, for when the first answer overlooked a line."""
     examples: tuple[Example, ...] = ()
 
 

@@ -209,6 +209,14 @@ def test_a_change_that_a_small_model_cannot_be_trusted_with_fails(box, run, task
     assert cause in " ".join([result.reason, *(event.reason for event in box.events(result, "abandoned"))])
 
 
+def test_an_answer_from_an_unrelated_line_gets_a_second_look(box, run):
+    box.write({"codes.txt": "alarm: 4821\nshed: 5560\n"})
+    assert run("What opens the garage? See codes.txt", "find", "5560.", "It is not there.").answer == "It is not there."
+    assert "not in the text: what, opens, garage" in box.model.requests[-1]["messages"][-1]["content"]
+    assert run("Which tyres, notes?", "find", "I could not find it.", "2.3").answer.startswith("2.3")
+    assert run("What opens the shed? See codes.txt", "find", "5560.").answer == "5560."
+
+
 def test_a_made_up_form_is_no_answer(box, run):
     result = run("Add a = 1 to app.conf", "update", 'add_line("app.conf", "a = 1")', 'added_line("app.conf", "a = 1")')
     assert result.status == "done" and "added_line" not in result.answer

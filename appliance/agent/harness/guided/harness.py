@@ -1,5 +1,6 @@
 """Look, route, act, check, and start over if the check fails."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import asdict
 from posixpath import basename
@@ -13,7 +14,7 @@ from appliance.agent.harness import grounding
 from appliance.agent.harness.figures import unsupported_figure
 from appliance.agent.harness.guided import choices, destructive, doubts, forms
 from appliance.agent.harness.guided.doubts import Doubt
-from appliance.agent.harness.guided.opening import opening, short_listing, worked
+from appliance.agent.harness.guided.opening import absent_words, opening, short_listing, worked
 from appliance.agent.harness.guided.routing import route
 from appliance.agent.harness.profile import Aid, Approach, Guide, Verb
 from appliance.agent.harness.protocol import HarnessContext, terms_of_run
@@ -53,6 +54,8 @@ class GuidedHarness:
         approach = guide.approaches[name]
         if not approach.verbs and (better := await elsewhere(task, files, context.gate, state, guide.shown_characters)):
             files, found.shown = better, {}
+        if self._look_again == "overlooked":
+            files = doubts.telling_lines(task, found.shown) or files
         if approach.changes and self._uses("narrowing"):
             files = {
                 path: text for path, text in files.items() if choices.bears_on(task, path, text, found.listing.paths)
@@ -65,12 +68,13 @@ class GuidedHarness:
                 head += worked(example)
         listing = short_listing(list(found.listing.paths), task) if approach.lists_files or not files else []
         whole_task = "\n".join([task, *terms_of_run(state, briefly=not approach.changes)])
+        absent = absent_words(task, files) if self._look_again == "unrelated" else []
         return Briefed(
             profile=context.profile_name,
             head=tuple(head),
             tools=(),
             # The owner's instructions follow the examples, so that one cached head serves every workspace.
-            opening="\n\n".join(filter(None, (context.instructions, opening(whole_task, listing, files)))),
+            opening="\n\n".join(filter(None, (context.instructions, opening(whole_task, listing, files, absent)))),
             task=whole_task,
             approach=name,
             read_only=not approach.changes and self._uses("read_only"),
@@ -96,14 +100,15 @@ class GuidedHarness:
         approach = self._approach(brief)
         acting = self._patterns and self._must_act(approach)
         # The same attempt again would go the same way, so a repeated approach is sampled.
-        repeats = sum(name == brief.approach and not why.avoid for name, why in state.abandoned)
+        repeats = sum(name == brief.approach and not (why.look_again or why.avoid) for name, why in state.abandoned)
         avoided = state.abandoned[-1][1].avoid if state.abandoned else ()
         verbs = {name: verb for name, verb in self._verbs(approach).items() if name not in avoided}
         narrowed_to = state.asked.task[:_MOST_ROUTED] if approach.changes and self._uses("narrowing") else None
         pattern = forms.pattern(verbs, brief, approach.most_calls, narrowed_to) if acting else None
         return ChatRequest(
             messages=tuple(messages),
-            pattern=pattern,
+            pattern=approach.not_found if self._patterns and self._look_again == "unrelated" else pattern,
+            logit_bias=approach.to_find if self._look_again == "overlooked" else {},
             sampling=Sampling(temperature=0.8 if repeats else 0, top_p=1, seed=repeats),
             reasoning_tokens=0,
         )
@@ -167,7 +172,7 @@ class GuidedHarness:
         if approach.changes:
             finished = state.proposal or not self._must_act(approach)
             return await self._doubt_changes(brief, approach) if finished else None
-        return self._doubt_answer(state.proposal.message.content) if state.proposal else None
+        return self._doubt_answer(brief, approach, state.proposal.message.content) if state.proposal else None
 
     async def _doubt_changes(self, brief: Briefed, approach: Approach) -> Doubt | None:
         state, stage, verbs = self._context.journal.state, self._context.stage, self._verbs(approach)
@@ -197,9 +202,16 @@ class GuidedHarness:
         self._confirmed = stage.snapshot
         return None
 
-    def _doubt_answer(self, said: str) -> Doubt | None:
-        entries = self._context.journal.state.conversation.entries
-        sources = [entry.message.content for entry in entries if entry.kind != "reply"]
+    def _doubt_answer(self, brief: Briefed, approach: Approach, said: str) -> Doubt | None:
+        state = self._context.journal.state
+        looked_twice = any(earlier.look_again for _, earlier in state.abandoned)
+        if approach.not_found and not looked_twice and self._uses("second_look"):
+            doubt = doubts.unrelated_line(said, state.asked.task, brief)
+            if (doubt or re.match(approach.not_found, said)) and doubts.telling_lines(state.asked.task, brief.shown):
+                return doubts.OVERLOOKED
+            if doubt:
+                return doubt
+        sources = [entry.message.content for entry in state.conversation.entries if entry.kind != "reply"]
         unsupported = self._uses("facts") and unsupported_figure(said, sources)
         return Doubt(unsupported) if unsupported else None
 
@@ -208,7 +220,9 @@ class GuidedHarness:
         guide, state = self._guide, self._context.journal.state
         files = {path: spell(lines) for path, lines in found.shown.items()}
         failed = state.abandoned[-1][0] if state.abandoned else None
-        if failed in guide.approaches:
+        if failed in guide.approaches and self._look_again:
+            label = guide.approaches[failed].label
+        elif failed in guide.approaches:
             label = guide.approaches[guide.approaches[failed].otherwise or failed].label
         else:
             label = await route(task[:_MOST_ROUTED], guide.router, self._context, self._patterns)
@@ -233,6 +247,10 @@ class GuidedHarness:
             if table and (columns := await self._context.gate.look("query_table", {"path": table})):
                 return name, {table: columns.text}
         return next(iter(guide.approaches)), files
+
+    @property
+    def _look_again(self) -> str | None:
+        return next((why.look_again for _, why in reversed(self._context.journal.state.abandoned)), None)
 
     def _must_act(self, approach: Approach) -> bool:
         """Whether the next reply is forms, rather than the answer."""

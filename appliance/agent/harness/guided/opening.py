@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from appliance.agent.context.word_overlap import stems
+from appliance.agent.context.word_overlap import stems, terms
 from appliance.agent.harness.profile import Example
 from appliance.agent.prompts.phrases import phrase
 from appliance.core.chat import Message
@@ -10,14 +10,15 @@ from appliance.core.chat import Message
 _MOST_LISTED = 30
 
 
-def opening(task: str, listing: Sequence[str], files: Mapping[str, str]) -> str:
+def opening(task: str, listing: Sequence[str], files: Mapping[str, str], absent: Sequence[str]) -> str:
     parts = [phrase("guided_listing", paths=", ".join(listing))] if listing else []
     parts += [phrase("guided_file", path=path, text=text.strip("\n")) for path, text in files.items()]
+    parts += [phrase("guided_absent", words=", ".join(absent))] if absent else []
     return "\n\n".join([*parts, phrase("guided_task", task=task)])
 
 
 def worked(example: Example) -> list[Message]:
-    text = opening(example.task, example.listing, example.files)
+    text = opening(example.task, example.listing, example.files, example.absent)
     messages = [Message(role="user", content=text)]
     for written, result in example.steps:
         messages.append(Message(role="assistant", content=written.strip()))
@@ -34,3 +35,9 @@ def short_listing(listing: list[str], task: str) -> list[str]:
     wanted = stems(task)
     best = set(sorted(paths, key=lambda path: (-len(stems(path) & wanted), path.count("/")))[:_MOST_LISTED])
     return [path for path in paths if path in best] + ["..."] * (len(paths) > _MOST_LISTED)
+
+
+def absent_words(task: str, files: Mapping[str, str]) -> list[str]:
+    text = " ".join([*files, *files.values()])
+    present = stems(text) | stems(text.replace("-", ""))
+    return [term for term in terms(task) if term.isalpha() and not stems(term) <= present]
