@@ -28,7 +28,6 @@ Aid = Literal[
     "facts",
     "planning",
 ]
-"""`edits` names an aid that is gone. A profile that turns it off is still read."""
 
 
 class Verb(Value):

@@ -107,7 +107,7 @@ def test_a_change_needs_a_reason_in_the_task(task, kind, path, stray):
 
 def test_a_model_that_keeps_going_wrong_fails_and_changes_nothing(box, run):
     result = run("Set port 81 in app.conf", "update", *['delete("old.tmp")'] * 3)
-    assert result.status == "failed" and "old.tmp" in result.reason and changed(box) == {}
+    assert result.status == "failed" and "no use of it" in result.reason and changed(box) == {}
 
 
 def test_an_aid_can_be_turned_off_by_a_profile_of_ones_own(box, run):
@@ -200,7 +200,7 @@ def test_a_deletion_with_an_exception_fails_and_is_never_guessed_at(box, run, ta
         ),
         ("Turn everything on in app.conf, except mail", 'shell("sed -i s/no/yes/ app.conf")', "leave some things out"),
         ("Put the mail part of app.conf in mail.conf", 'move("app.conf", "mail.conf")', "deleted or moved"),
-        ("Write the port from app.conf to port.txt", 'add_line("app.conf", "80")', "port.txt, which was not made"),
+        ("Write 8080 to port.txt, as in app.conf", 'add_line("app.conf", "8080")', "port.txt, which was not made"),
     ],
 )
 def test_a_change_that_a_small_model_cannot_be_trusted_with_fails(box, run, task, reply, cause):
@@ -215,6 +215,21 @@ def test_an_answer_from_an_unrelated_line_gets_a_second_look(box, run):
     assert "not in the text: what, opens, garage" in box.model.requests[-1]["messages"][-1]["content"]
     assert run("Which tyres, notes?", "find", "I could not find it.", "2.3").answer.startswith("2.3")
     assert run("What opens the shed? See codes.txt", "find", "5560.").answer == "5560."
+
+
+@pytest.mark.parametrize(
+    ("task", "wrong", "cause"),
+    [
+        ("Set port 81 in app.conf", 'add_line("app.conf", "port = 80")', "already has"),
+        ("Set the port to 81 in app.conf", 'change_line("app.conf", "port = 80", "colour: red")', "little to do"),
+        ("Set port 81 in app.conf", 'change_line("app.conf", "port = 80", "port = 90")', "no use of it"),
+        ("Say loft for cellar in rooms", 'change_line("rooms", "a cellar", "a loft")', "still on other lines"),
+    ],
+)
+def test_an_edit_that_words_show_to_be_wrong_is_thrown_away(box, run, task, wrong, cause):
+    box.write({"rooms": "a cellar\nno cellar\n"})
+    result = run(task, "update", *[wrong] * 3)
+    assert cause in box.events(result, "abandoned")[0].reason and changed(box).keys() == {"rooms"}
 
 
 def test_a_made_up_form_is_no_answer(box, run):

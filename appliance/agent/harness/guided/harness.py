@@ -14,6 +14,7 @@ from appliance.agent.harness import grounding
 from appliance.agent.harness.figures import unsupported_figure
 from appliance.agent.harness.guided import choices, destructive, doubts, forms
 from appliance.agent.harness.guided.doubts import Doubt
+from appliance.agent.harness.guided.edits import wrong_edit
 from appliance.agent.harness.guided.opening import absent_words, opening, short_listing, worked
 from appliance.agent.harness.guided.routing import route
 from appliance.agent.harness.profile import Aid, Approach, Guide, Verb
@@ -178,7 +179,11 @@ class GuidedHarness:
         state, stage, verbs = self._context.journal.state, self._context.stage, self._verbs(approach)
         changes = [change for change in await stage.changes() if change not in state.start.staged]
         said = [e.message.content for e in state.conversation.entries if e.seq > brief.seq and e.message.calls]
-        used = [name for name, _ in forms.read("\n".join(said), verbs)]
+        written = [
+            (name, {str(verbs[name].holes[hole]): text for hole, text in given.items()})
+            for name, given in forms.read("\n".join(said), verbs)
+        ]
+        used = [name for name, _ in written]
         if not changes and stage.snapshot == state.start.snapshot:
             return Doubt("nothing was changed", avoid=tuple(used[:1]) if len(verbs) > 1 else ())
         task, report = state.asked.task, state.asked.settings.report
@@ -186,11 +191,15 @@ class GuidedHarness:
         if self._uses("scope") and (stray := doubts.out_of_scope(task, brief, changes)):
             return Doubt(stray)
         may_empty = language.asks_to_delete(task) and "shell" not in used
-        for change in changes:
-            if change.kind == "modified" and change.path in brief.shown and not may_empty:
-                saved = SavedText.decode(await stage.read(change.path))
-                if loss := doubts.emptied(change.path, brief.shown[change.path], saved.text if saved else ""):
-                    return Doubt(loss, avoid=("shell",))
+        edited = [change.path for change in changes if change.kind == "modified" and change.path in brief.shown]
+        saved = {path: SavedText.decode(await stage.read(path)) for path in edited}
+        after = {path: each.text if each else "" for path, each in saved.items()}
+        for path in () if may_empty else edited:
+            if loss := doubts.emptied(path, brief.shown[path], after[path]):
+                return Doubt(loss, avoid=("shell",))
+        whole = {path: text for path, text in after.items() if 0 not in brief.shown[path]}
+        if changes and self._uses("edits") and (wrong := wrong_edit(task, brief, verbs, written, changes, whole)):
+            return wrong
         if not self._uses("scope") or self._confirmed == stage.snapshot:
             return None
         if reason := await destructive.doubt(self._context, task, brief.listing, changes, self._patterns):
