@@ -105,9 +105,12 @@ def test_a_change_needs_a_reason_in_the_task(task, kind, path, stray):
     assert bool(doubts.out_of_scope(task, given, [Change(path=path, kind=kind)])) == stray
 
 
-def test_a_model_that_keeps_going_wrong_fails_and_changes_nothing(box, run):
-    result = run("Set port 81 in app.conf", "update", *['delete("old.tmp")'] * 3)
-    assert result.status == "failed" and "no use of it" in result.reason and changed(box) == {}
+@pytest.mark.parametrize(
+    ("task", "cause"), [("Change the port in app.conf", "old.tmp"), ("Set port 81 in app.conf", "no use of it")]
+)
+def test_a_model_that_keeps_going_wrong_fails_and_changes_nothing(box, run, task, cause):
+    result = run(task, "update", *['delete("old.tmp")'] * 3)
+    assert result.status == "failed" and cause in result.reason and changed(box) == {}
 
 
 def test_an_aid_can_be_turned_off_by_a_profile_of_ones_own(box, run):
