@@ -102,7 +102,7 @@ def _when(call: _Propose, settings: Settings) -> JsonObject:
     if schedule:
         now = datetime.now().replace(microsecond=0)
         try:
-            calendar = read_calendar(as_calendar(schedule.replace("\0", ""), now))
+            calendar = read_calendar(as_calendar(schedule.replace("\0", ""), now), now.timestamp())
         except UsageError:
             raise ToolError(f"{schedule!r} is not a schedule. Write `on_calendar` as in {_FORMS}.") from None
         if not calendar.times:

@@ -33,7 +33,7 @@ async def _serve_every_time(home: Home, starter: Starter, name: str, task: Task,
     timer = state.Timer.read(home, name)
     # A mark in the future was made while the clock was wrong.
     if timer.schedule != schedule or timer.served > time.time() + 86_400:
-        timer = state.Timer(schedule=schedule, served=await asyncio.to_thread(_first_mark, home, name, schedule))
+        timer = state.Timer(schedule=schedule, served=await asyncio.to_thread(_first_mark, home, name, task, schedule))
         timer.write(home, name)
     while times := (await asyncio.to_thread(read_calendar, schedule, timer.served)).times:
         await _sleep_until(times[0])
@@ -50,9 +50,12 @@ async def _serve_every_time(home: Home, starter: Starter, name: str, task: Task,
         state.forget(home, name)
 
 
-def _first_mark(home: Home, name: str, schedule: str) -> float:
-    """A single time that passed while the task waited for its yes is still owed."""
-    return time.time() if read_calendar(schedule).times else find_task(home, name).stat().st_mtime - 1
+def _first_mark(home: Home, name: str, task: Task, schedule: str) -> float:
+    """A last time that passed before the daemon saw the task is still owed, unless it was past when it was written."""
+    if read_calendar(schedule, now := time.time()).times:
+        return now
+    # Only a time that is yet to come can be proposed, and the file may be written long after, at the person's yes.
+    return 0 if task.proposed_by else find_task(home, name).stat().st_mtime - 1
 
 
 async def _serve_skipped_times(home: Home, starter: Starter, name: str, schedule: str) -> None:

@@ -5,8 +5,11 @@ import pytest
 from appliance.client import Client
 from appliance.core.errors import ConflictError, NotFoundError
 from appliance.core.tasks import TaskStatus
-from appliance.schedule import state
+from appliance.schedule import proposals, state
+from appliance.schedule.calendar import read_calendar
 from appliance.schedule.task_file import load_task, task_files
+from appliance.tools import propose_task
+from appliance.unattended import clock
 from tests.box import until
 from tests.scripted import call, shell
 
@@ -43,6 +46,22 @@ def test_a_yes_is_enough_for_it_to_run_with_an_input_that_the_owner_named(box):
     assert (message.title, message.body) == ("Task morning is done", "A disk failed.")
     assert "disk failed" in box.model.results()[0]
     assert "propose_task" not in str(box.model.requests[-1]["tools"])
+
+
+@pytest.mark.parametrize("module", [propose_task, proposals, clock])
+def test_a_time_that_passes_while_a_busy_box_handles_it_is_still_served(box, monkeypatch, module):
+    def slowly(*arguments, **options):
+        """Each of these modules has a moment at which the wait would lose the time."""
+        time.sleep(0 if module is clock else 2.1)
+        calendar = read_calendar(*arguments, **options)
+        time.sleep(max(calendar.times[0] + 0.1 - time.time(), 0) if module is clock and calendar.times else 0)
+        return calendar
+
+    monkeypatch.setattr(module, "read_calendar", slowly)
+    when = "in 3 s" if module is clock else "in 1 s"
+    run = box.run(propose(prompt="Tea.", on_calendar=when, reminder=True), "Proposed.")
+    box.client.apply(run.id)
+    assert [message.body for message in until(box.client.notifications, 10)] == ["Tea."]
 
 
 def test_it_has_the_rights_of_its_run_and_the_model_can_add_none(box):
