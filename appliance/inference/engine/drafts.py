@@ -13,27 +13,29 @@ MOST_STEP_TOKENS = 24
 
 _MARGIN = 0.03
 """The share of a step that a draft must be expected to save."""
-_SHAPES = np.array([(max(size - 1, 0), -(size // 4)) for size in range(MOST_STEP_TOKENS + 1)], float)
+_SHAPES = np.array([(max(size - 1, 0), -(size // 4), -(size // 16)) for size in range(MOST_STEP_TOKENS + 1)], float)
+_MOST_SAVED = np.array([1, 2, 4])
+"""Each figure's limit, as a multiple of a further token's cost."""
 _NOISE = 0.03
 _LEAST_CHANGE = 0.1
 """Less than this cannot be told from noise."""
-_DRIFT = np.diag([1e-5, 1e-4])
+_DRIFT = np.diag([1e-5, 1e-4, 1e-4])
 
 
 class Costs:
     """The time of a step by its number of tokens, as a multiple of the time for one.
 
-    It is no straight line: CPU kernels take rows in fours, and a GPU does many for the price of one. So two figures
-    are learnt, by a Kalman filter: what a further token costs, and what each whole group of four saves. Times drift
-    with the context's length and the box's load, so only steps that follow one another are compared.
+    It is no straight line: CPU kernels take rows in fours and in sixteens, and a GPU does many for the price of one.
+    So three figures are learnt, by a Kalman filter: what a further token costs, and what a whole group of each size
+    saves. Times drift with the context's length and the box's load, so only steps that follow one another are compared.
 
-    A third figure is the cost of changing the size. llama.cpp then builds its graph anew, which a GPU waits for.
+    A fourth figure is the cost of changing the size. llama.cpp then builds its graph anew, which a GPU waits for.
     """
 
     def __init__(self, slope: float, saving: float = 0) -> None:
-        """The arguments are first guesses at the two figures."""
-        self._figures = np.array([slope, saving])
-        self._doubt = np.diag([0.02, 0.05])
+        """The arguments are first guesses at what a token costs, and at what a group of either size saves."""
+        self._figures = np.array([slope, saving, saving])
+        self._doubt = np.diag([0.02, 0.05, 0.5])
         self._last: tuple[int, float] | None = None
         self._costs: list[float] = (1 + _SHAPES @ self._figures).tolist()
         self.unit_seconds = 0.0
@@ -66,8 +68,8 @@ class Costs:
             effect = _SHAPES[size] / self.of(size) - _SHAPES[before] / self.of(before)
             gain = self._doubt @ effect / (effect @ self._doubt @ effect + _NOISE)
             self._doubt += _DRIFT - np.outer(gain, effect @ self._doubt)
-            slope, saving = self._figures + gain * max(-0.5, min(error, 0.5))
-            self._figures = np.array([max(slope, 0), np.clip(saving, 0, 2 * max(slope, 0))])
+            figures = np.maximum(self._figures + gain * max(-0.5, min(error, 0.5)), 0)
+            self._figures = np.minimum(figures, figures[0] * _MOST_SAVED)
             self._costs = (1 + _SHAPES @ self._figures).tolist()
         self._last = size, seconds
         self.unit_seconds = seconds / self.of(size)

@@ -12,6 +12,8 @@ Evidence = tuple[int, bool]
 """The bit length of the number of tokens that match, and whether every such match goes on in the same way."""
 
 _LONGEST_MATCH = 63
+_RESUMING_CREDIT = 3
+"""A match just past the place where a copy stopped is as good as one so many tokens longer."""
 _HINT_BEGINS, _HINT_GOES_ON = (0, False), (0, True)
 
 
@@ -107,7 +109,9 @@ class Lookup:
         nexts = self._places[self._matched == matched] + 1
         # After an edit a copy most likely resumes a little past where it stopped. Otherwise the latest match is best.
         resumed = nexts[(nexts > self._copying_from) & (nexts <= self._copying_from + 32)]
-        at = int(resumed[0] if self._copying_from and len(resumed) else nexts[-1])
+        at = int(nexts[-1])
+        if self._copying_from and len(resumed):
+            at, matched = int(resumed[0]), matched + _RESUMING_CREDIT
         return at, matched, bool((self._tokens[nexts] == self._tokens[at]).all())
 
     def _note(self, evidence: Evidence, right: bool) -> None:

@@ -32,6 +32,13 @@ def test_step_costs_are_learned_through_noise_and_drift():
     assert [costs.of(size) for size in (1, 3, 4, 7, 16)] == pytest.approx([1, 2.2, 1.6, 3.4, 5.2], rel=0.08)
 
 
+def test_a_kernel_that_takes_sixteen_rows_is_found_and_filled():
+    costs = measured(lambda size: cpu(size) - size // 16)
+    assert [costs.of(size) for size in (4, 12, 16, 20)] == pytest.approx([1.6, 4, 4.2, 5.4], rel=0.08)
+    assert draft_lengths([[0.96] * 23], 1, costs) == [15]
+    assert draft_lengths([[0.96] * 23], 1, measured(cpu)) < [15]
+
+
 def test_drafts_grow_with_confidence_and_fill_the_sizes_that_are_cheap():
     costs = measured(cpu)
     sizes = [1 + draft_lengths([[chance] * 23], 1, costs)[0] for chance in (0.2, 0.7, 0.99)]
@@ -66,6 +73,12 @@ def test_after_an_edit_the_copy_resumes_where_it_stopped():
     newline = 0
     lines = [token for line in range(1, 12) for token in (*range(10 * line, 10 * line + 6), newline)]
     assert following(lines, [*lines[:19], 999, newline]).propose(2)[0] == [40, 41]
+
+
+def test_a_copy_that_resumes_is_trusted_sooner_than_a_match_elsewhere():
+    prompt = list(range(200))
+    resumed, elsewhere = (following(prompt, [*range(20), 999, token]).propose(1)[1][0] for token in (21, 150))
+    assert elsewhere < 0.5 < resumed
 
 
 def test_guesses_that_keep_failing_lose_their_credit_without_being_drafted():
