@@ -1,12 +1,11 @@
 """Time the worker's own work for each token that a GPU would wait for: the part between two steps.
 
-Give it a model with a large vocabulary. Random weights do, and their flat logits are the sampler's worst case.
+Give it a model with a large vocabulary. The flat logits of random weights are the sampler's worst case.
 """
 
 import argparse
 import ctypes
 import itertools
-import random
 import tempfile
 import time
 from collections import defaultdict
@@ -26,6 +25,7 @@ from appliance.inference.engine.disk_cache import DiskCache
 from appliance.inference.engine.drafting import Drafting
 from appliance.inference.engine.drafts import MOST_STEP_TOKENS, Costs
 from appliance.inference.engine.frames import Load
+from appliance.inference.engine.llama_context import Rows
 from appliance.inference.engine.loading import load
 from appliance.inference.engine.runner import Runner
 from scripts.bench.workloads import inventory
@@ -33,12 +33,12 @@ from scripts.bench.workloads import inventory
 _NOTE = {"type": "object", "properties": {"text": {"type": "string", "minLength": 4000}}, "required": ["text"]}
 _REQUESTS: dict[str, dict[str, Any]] = {
     "Text, greedy": {"sampling": Sampling(temperature=0)},
-    "Text, the family's sampling": {},
+    "Text, top-k and top-p": {"sampling": Sampling(temperature=0.7, top_k=20, top_p=0.8, min_p=0)},
     "Text, top-p alone": {"sampling": Sampling(temperature=1, top_k=0, top_p=0.9, min_p=0)},
     "Text, no filter": {"sampling": Sampling(temperature=1, top_k=0, top_p=1, min_p=0)},
     "Schema-bound JSON": {"json_schema": _NOTE},
     "A tool call": {"tools": (ToolSpec(name="note", parameters=_NOTE),), "tool_choice": "required"},
-    "A pattern that needs a mask for each token": {"pattern": "[0-9]{4000}"},
+    "A pattern": {"pattern": "[0-9]{4000}"},
 }
 
 
@@ -48,24 +48,26 @@ class Stopwatch:
     def __init__(self, vocabulary_size: int) -> None:
         self.computing = self.overlapped = self._returned = 0.0
         self.logits_read = False
-        self.skipping = False
-        """Skip the computing, and hand over other logits, as a GPU would with the CPU's caches left as they were."""
-        self._noise = np.random.default_rng(0).normal(size=2 * vocabulary_size).astype(np.float32)
-        self._logits = np.empty((MOST_STEP_TOKENS, vocabulary_size), np.float32)
+        self.recorded: dict[int, Rows] = {}
+        """The logits at each position of the reply."""
+        self.replaying = False
+        """Hand over the recorded logits without computing, as a GPU would with the CPU's caches left as they were."""
+        self._logits = np.zeros((MOST_STEP_TOKENS, vocabulary_size), np.float32)
         self._decode, self._synchronize = llama_cpp.llama_decode, llama_cpp.llama_synchronize
         self._get_logits = llama_cpp.llama_get_logits
-        self._pointer = self._logits.ctypes.data_as(ctypes.POINTER(ctypes.c_float))
+        pointer = self._logits.ctypes.data_as(ctypes.POINTER(ctypes.c_float))
         llama_cpp.llama_decode, llama_cpp.llama_synchronize = self.decode, self.synchronize
-        llama_cpp.llama_get_logits = lambda context: self._pointer if self.skipping else self._get_logits(context)
+        llama_cpp.llama_get_logits = lambda context: pointer
 
     def decode(self, context: Any, batch: Any) -> int:
         started, result = time.thread_time(), 0
-        if self.skipping:
-            for row in self._logits[: batch.n_tokens]:
-                row[:] = self._noise[random.randrange(len(row)) :][: len(row)]
-        else:
-            result = self._decode(context, batch)
-        self.logits_read = bool(batch.logits[batch.n_tokens - 1])
+        wanted = [batch.pos[at] for at in range(batch.n_tokens) if batch.logits[at]]
+        if not self.replaying and (result := self._decode(context, batch)) == 0 and wanted:
+            rows = np.ctypeslib.as_array(self._get_logits(context), (len(wanted), self._logits.shape[1]))
+            self.recorded.update(zip(wanted, rows.copy(), strict=True))
+        for row, position in zip(self._logits, wanted, strict=False):
+            row[:] = self.recorded.get(position, 0)
+        self.logits_read = bool(wanted)
         self._returned = time.thread_time()
         self.computing += self._returned - started
         return int(result)
@@ -75,9 +77,9 @@ class Stopwatch:
         self._synchronize(context)
 
 
-def measure(path: Path, rounds: int, folder: Path) -> dict[tuple[str, bool], list[float]]:
-    """By kind of reply and by whether the computing was skipped, each round's milliseconds for a token."""
-    config = ModelConfig(path=path, threads=1)
+def measure(path: Path, rounds: int, folder: Path) -> dict[str, list[float]]:
+    """By kind of reply, the milliseconds for a token: first as it is computed, and then in each replay."""
+    config = ModelConfig(path=path)
     loaded, replies = load(Load(cache=folder, model=config)), []
     speaker, watch = Speaker(loaded.model, config), Stopwatch(loaded.context.vocabulary_size)
 
@@ -91,23 +93,21 @@ def measure(path: Path, rounds: int, folder: Path) -> dict[tuple[str, bool], lis
     cache = Cache(loaded.context, DiskCache(folder, loaded.fingerprint, 0))
     drafting = Drafting(Costs(slope=0.03), None, hybrid=loaded.context.kind == "hybrid")
     runner = Runner(loaded.context, cache, emit, seats=4, drafting=drafting, flush_on_gpu=lambda: None)
-    messages = (Message(role="user", content=inventory(160, seed=0)),)
-    times: dict[tuple[str, bool], list[float]] = defaultdict(list)
-    for _, name, skipping in itertools.product(range(rounds), _REQUESTS, (False, True)):
+    messages = (Message(role="user", content=f"{inventory(160, seed=0)}\nWrite a long story about these boxes."),)
+    times: dict[str, list[float]] = defaultdict(list)
+    for name, round_ in itertools.product(_REQUESTS, range(1 + rounds)):
         request = ChatRequest(messages=messages, max_tokens=200, reasoning_tokens=0, **_REQUESTS[name])
-        turn = speaker.begin(request, config.context)
-        runner.submit(1, turn, request.sampling.over(speaker.sampling), request.max_tokens, background=False)
+        sampling = request.sampling.over(speaker.sampling).over(Sampling(seed=0))
+        runner.submit(1, speaker.begin(request, config.context), sampling, request.max_tokens, background=False)
         # Only the last step of a prompt asks for logits.
-        watch.logits_read = watch.skipping = False
+        watch.logits_read = watch.replaying = False
         while not watch.logits_read:
             runner.step()
-        started, watch.computing, watch.overlapped, watch.skipping = time.thread_time(), 0.0, 0.0, skipping
+        started, watch.computing, watch.overlapped, watch.replaying = time.thread_time(), 0.0, 0.0, round_ > 0
         while runner.busy:
             runner.step()
         waited_for = time.thread_time() - started - watch.computing - watch.overlapped
-        times[name, skipping].append(1000 * waited_for / replies[-1].usage.completion_tokens)
-        if skipping:
-            cache.evict_all()  # It holds tokens that were never computed.
+        times[name].append(1000 * waited_for / replies[-1].usage.completion_tokens)
     return times
 
 
@@ -119,8 +119,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         times = measure(options.model, options.rounds, Path(folder))
     print("| Reply | After a step on the CPU | With the step skipped |\n|---|---|---|")
-    for name in _REQUESTS:
-        print(f"| {name} | {median(times[name, False]):.2f} ms | {median(times[name, True]):.2f} ms |")
+    for name, (computed, *replayed) in times.items():
+        print(f"| {name} | {computed:.2f} ms | {median(replayed):.2f} ms |")
 
 
 if __name__ == "__main__":

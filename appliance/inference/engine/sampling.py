@@ -57,7 +57,36 @@ class Sampler:
             if len(best) <= _FEW:
                 return int(best[self._draw_from_few(logits[best].tolist(), temperature)])
             return int(best[self._draw(logits[best], temperature)])
-        return self._draw(logits, temperature)
+        token = self._draw_if_peaked(logits, temperature) if len(logits) > _COLUMNS else None
+        return self._draw(logits, temperature) if token is None else token
+
+    def _draw_if_peaked(self, logits: Logits, temperature: float) -> int | None:
+        """One draw before top-p and min-p, at the cost of the likely tokens alone. None if a filter drops it.
+
+        A trained model gives nearly every token a weight below 1/N of the best one's. Those are offered one share of
+        that size each, and one that is picked keeps it only in proportion to its true weight. So the draw is exact.
+        """
+        if not math.isfinite(top := float(logits.max())):
+            return None
+        edge = np.float32(top - temperature * math.log(len(logits)))
+        if np.count_nonzero(is_likely := logits >= edge) > len(logits) // 4:
+            return None
+        likely = is_likely.nonzero()[0]
+        below_top = logits[likely] - np.float32(top)
+        weights = np.exp(below_top / np.float32(temperature))
+        total = float(weights.sum())
+        while (share := self._random.random() * (total + 1)) >= total:
+            token = self._random.randrange(len(logits))
+            if not is_likely[token] and self._random.random() < math.exp((logits[token] - edge) / temperature):
+                break
+        else:
+            token = int(likely[_pick(weights, share / total)])
+        top_p, min_p, own = self._settings.top_p or 1, self._settings.min_p, logits[token] - np.float32(top)
+        if min_p and own < math.log(min_p):
+            return None
+        # The unlikely tokens only widen the nucleus, so they are added up only if the token is not in it without them.
+        passes = top_p == 1 or (is_likely[token] and _in_nucleus(below_top, own, top_p))
+        return token if passes or _in_nucleus(logits - np.float32(top), own, top_p) else None
 
     def _draw_from_few(self, logits: list[float], temperature: float) -> int:
         """As `_draw` does. For so few, each call of NumPy would cost more than the whole of this."""
@@ -93,6 +122,11 @@ class Sampler:
             if float(chances @ likelier.astype(np.float32)) < nucleus:
                 return token
             weights = weights * likelier
+
+
+def _in_nucleus(below_top: Logits, own: np.float32, top_p: float) -> bool:
+    chances = np.exp(below_top)
+    return float(chances @ (below_top > own).astype(np.float32)) < top_p * float(chances.sum())
 
 
 def largest(logits: Logits, count: int) -> NDArray[np.intp]:

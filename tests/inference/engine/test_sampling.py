@@ -68,6 +68,18 @@ def test_the_distribution_is_that_of_llama_cpps_own_samplers(settings, spread):
         assert np.abs(np.cumsum((ours - theirs)[order])).max() < 1.95 / 1000**0.5
 
 
+@pytest.mark.parametrize("top_p", [1, 0.9, 0.6])
+@pytest.mark.parametrize("temperature", [1, 1.5])
+def test_a_long_tail_of_unlikely_tokens_keeps_its_share(temperature, top_p):
+    logits = np.random.default_rng(0).uniform(-0.6, 0, SIZE).astype(np.float32) - temperature * np.log(SIZE)
+    logits[[7, 4000]] = 0, -1
+    settings = Sampling(temperature=temperature, top_p=top_p, seed=0)
+    sampler, theirs = Sampler(settings), llama_cpp_chances(logits := logits.astype(np.float32), settings, [])
+    ours = np.bincount([sampler.choose(logits) for _ in range(3000)], minlength=SIZE) / 3000
+    assert not ours[theirs == 0].any()
+    assert np.abs(np.cumsum((ours - theirs)[np.argsort(logits)])).max() < 1.95 / 3000**0.5
+
+
 @pytest.mark.parametrize("settings", [Sampling(temperature=0), Sampling(top_k=40, top_p=0.99, seed=1)])
 def test_a_mask_leaves_only_its_tokens_however_unlikely(settings):
     logits = np.linspace(0, 200, SIZE, dtype=np.float32)
