@@ -57,36 +57,38 @@ class Sampler:
             if len(best) <= _FEW:
                 return int(best[self._draw_from_few(logits[best].tolist(), temperature)])
             return int(best[self._draw(logits[best], temperature)])
-        token = self._draw_if_peaked(logits, temperature) if len(logits) > _COLUMNS else None
-        return self._draw(logits, temperature) if token is None else token
+        return self._draw_from_all(logits, temperature)
 
-    def _draw_if_peaked(self, logits: Logits, temperature: float) -> int | None:
-        """One draw before top-p and min-p, at the cost of the likely tokens alone. None if a filter drops it.
-
-        A trained model gives nearly every token a weight below 1/N of the best one's. Those are offered one share of
-        that size each, and one that is picked keeps it only in proportion to its true weight. So the draw is exact.
-        """
-        if not math.isfinite(top := float(logits.max())):
-            return None
+    def _draw_from_all(self, logits: Logits, temperature: float) -> int:
+        """As `_draw` does, but mostly at the cost of the few tokens that a trained model finds at all likely."""
+        top = logits.max()
+        if len(logits) <= _COLUMNS or not math.isfinite(top):
+            return self._draw(logits, temperature)
         edge = np.float32(top - temperature * math.log(len(logits)))
         if np.count_nonzero(is_likely := logits >= edge) > len(logits) // 4:
-            return None
+            return self._draw(logits, temperature)
         likely = is_likely.nonzero()[0]
-        below_top = logits[likely] - np.float32(top)
+        below_top = logits[likely] - top
         weights = np.exp(below_top / np.float32(temperature))
         total = float(weights.sum())
+        # Each other token weighs under 1/N of the best. It is offered a share of that size, and keeps its due part.
         while (share := self._random.random() * (total + 1)) >= total:
             token = self._random.randrange(len(logits))
             if not is_likely[token] and self._random.random() < math.exp((logits[token] - edge) / temperature):
                 break
         else:
             token = int(likely[_pick(weights, share / total)])
-        top_p, min_p, own = self._settings.top_p or 1, self._settings.min_p, logits[token] - np.float32(top)
-        if min_p and own < math.log(min_p):
-            return None
-        # The unlikely tokens only widen the nucleus, so they are added up only if the token is not in it without them.
-        passes = top_p == 1 or (is_likely[token] and _in_nucleus(below_top, own, top_p))
-        return token if passes or _in_nucleus(logits - np.float32(top), own, top_p) else None
+
+        top_p, own = self._settings.top_p or 1, logits[token] - top
+        likely_enough = math.exp(own) >= (self._settings.min_p or 0)
+        # The other tokens only widen the nucleus, so they are added up only if it leaves this one out without them.
+        if likely_enough and (top_p == 1 or (is_likely[token] and _in_nucleus(below_top, own, top_p))):
+            return token
+        whole = float(np.exp(logits - top).sum()) if top_p < 1 else None
+        likelier = (logits > logits[token]).nonzero()[0]
+        if likely_enough and whole and float(np.exp(logits[likelier] - top).sum()) < top_p * whole:
+            return token
+        return int(likelier[self._draw(logits[likelier], temperature, whole)])
 
     def _draw_from_few(self, logits: list[float], temperature: float) -> int:
         """As `_draw` does. For so few, each call of NumPy would cost more than the whole of this."""
@@ -103,14 +105,15 @@ class Sampler:
             likelier += chance
         return self._random.choices(range(len(logits)), weights)[0]
 
-    def _draw(self, logits: Logits, temperature: float) -> int:
+    def _draw(self, logits: Logits, temperature: float, whole: float | None = None) -> int:
+        """If these are only the likeliest tokens, `whole` is the chance of all, as a multiple of the best one's."""
         top_p, min_p, top = self._settings.top_p or 1, self._settings.min_p, logits.max()
         if not math.isfinite(top):
             return int(logits.argmax())
         logits = logits - top
         weights = np.exp(logits if temperature == 1 else logits / np.float32(temperature))
         chances = weights if temperature == 1 or top_p == 1 else np.exp(logits)
-        nucleus = top_p * float(chances.sum()) if top_p < 1 else None
+        nucleus = top_p * (whole or float(chances.sum())) if top_p < 1 else None
         if min_p:
             weights = weights * (logits >= np.float32(math.log(min_p)))
         # A token is in the nucleus if the likelier ones do not fill it. If they do, the next draw is among those.
