@@ -76,11 +76,13 @@ def main() -> None:
     parser.add_argument("--results", type=Path, required=True, help="JSON Lines, which are added to")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--context", type=int, default=4096)
+    parser.add_argument("--set", action="append", default=[], help="a line for appliance's model, such as repack=false")
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--cases", type=int, help="only this many cases of each workload, for a quick run")
     options = parser.parse_args()
 
-    setting, scratch = Setting(options.model.resolve(), options.threads, options.context), options.scratch.resolve()
+    setting = Setting(options.model.resolve(), options.threads, options.context, lines=tuple(options.set))
+    scratch = options.scratch.resolve()
     contenders: dict[str, Start] = {OURS: servers.appliance}
     contenders[PEER] = partial(servers.llama_server, options.llama_server, [])
     if options.ollama:
