@@ -132,6 +132,20 @@ class Cache:
             pass
         return True
 
+    def keep_only(self, slot: Slot) -> None:
+        """Move the idle sequences to disk, and this one to the cache's first cells. Not while the disk is behind."""
+        if (
+            self._disk.enabled
+            and not self._disk.problem
+            and not self._disk.writing
+            and self.evict_all()
+            and slot.tokens
+        ):
+            state = self._context.save(slot.id)
+            self._context.cut(slot.id, 0)
+            if not self._context.restore(slot.id, state):
+                self.clear(slot)
+
     def clear(self, slot: Slot) -> None:
         self._context.cut(slot.id, 0)
         slot.tokens, slot.checkpoints, slot.shared, slot.asked = [], {}, set(), 0

@@ -12,8 +12,9 @@ from appliance.inference.engine.drafting import Drafting
 from appliance.inference.engine.job import Job, Viewer
 from appliance.inference.engine.llama_context import Context, Mark, Span
 from appliance.inference.engine.logprobs import Logprobs
+from appliance.inference.engine.packing import Packing
 from appliance.inference.engine.sampling import Sampler
-from appliance.inference.engine.tokens import common_length, past_image
+from appliance.inference.engine.tokens import cells_together, common_length, past_image
 from appliance.inference.turn import Turn
 
 Emit = Callable[[int, Piece | Exception], None]
@@ -42,6 +43,8 @@ class Runner:
         self._seats = seats
         self._drafting = drafting
         self._flush = flush_on_gpu
+        # A CPU passes over the cells of other sequences.
+        self._packing = Packing(cache) if flush_on_gpu else None
         self._waiting: list[Job] = []
         self._seated: list[Job] = []
         self._reseat = False
@@ -84,6 +87,8 @@ class Runner:
         if self._reseat:
             self._reseat = False
             self._seat_waiting()
+        if self._packing and len(self._seated) == 1 and (alone := self._seated[0]).slot:
+            self._packing.before_step(alone.slot, alone.pending)
         if seeing := schedule.next_to_see(self._seated, perf_counter()):
             with self._failing_alone(seeing):
                 self._see(seeing)
@@ -158,7 +163,7 @@ class Runner:
             return not others
         jobs = [*others, job]
         growth = sum(min(one.limit - len(one.tokens), _REPLY_ROOM) for one in jobs)
-        return schedule.cells_needed(jobs) + growth <= self._context.size
+        return cells_together(one.tokens for one in jobs) + growth <= self._context.size
 
     def _follows_another(self, job: Job) -> bool:
         """Whether a seated job is about to compute a head that this one can then share."""
@@ -195,6 +200,8 @@ class Runner:
         """Its tokens stay cached, so it later goes on from where it was."""
         assert job.slot
         self._cache.release(job.slot)
+        if self._packing:
+            self._packing.note_release(job.slot)
         job.slot = None
         self._seated.remove(job)
         self._waiting.append(job)
@@ -268,6 +275,8 @@ class Runner:
             self._token_seconds = seconds / size
         if self._drafting:
             self._drafting.costs.observe(size, seconds)
+        if self._packing:
+            self._packing.note_step(size)
 
     @contextmanager
     def _failing_alone(self, job: Job) -> Iterator[None]:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from appliance.inference.engine.drafts import MOST_STEP_TOKENS
 from appliance.inference.engine.job import Job
-from appliance.inference.engine.tokens import common_length
 
 STARVED_SECONDS = 10.0
 """A job that others keep passing gets a step this often."""
@@ -19,14 +18,6 @@ _LEAST_CHUNK = 16
 def rank(job: Job) -> tuple[bool, int]:
     """People first, then the order of arrival."""
     return job.background, job.id
-
-
-def cells_needed(jobs: Sequence[Job]) -> int:
-    """The cache's cells that these jobs take together, when what they have in common is shared."""
-    return sum(
-        len(job.tokens) - max((common_length(job.tokens, other.tokens) for other in jobs[:index]), default=0)
-        for index, job in enumerate(jobs)
-    )
 
 
 def _starved(job: Job, now: float) -> bool:

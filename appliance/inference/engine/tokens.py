@@ -5,7 +5,7 @@ are made from a hash of the image. So whatever compares or stores prompts tells 
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,3 +65,9 @@ def common_length(one: Tokens, other: Tokens) -> int:
     while 0 < length < len(longer) and longer[length] & _INSIDE:
         length -= 1
     return length
+
+
+def cells_together(sequences: Iterable[list[int]]) -> int:
+    """The cache's cells that these take, when what they have in common is held once."""
+    ordered = sorted(sequences)
+    return sum(map(len, ordered)) - sum(map(common_length, ordered, ordered[1:]))

@@ -1,5 +1,6 @@
 import pytest
 
+from appliance.inference.engine import packing
 from tests.inference.engine.rig import Rig
 from tests.inference.engine.tiny import ARCHITECTURES, write_tiny
 
@@ -13,6 +14,14 @@ def tiny(tmp_path_factory):
 @pytest.fixture(params=ARCHITECTURES)
 def kind(request):
     return request.param
+
+
+@pytest.fixture
+def early_packing(monkeypatch):
+    """At a tenth of its sizes."""
+    monkeypatch.setattr(packing, "_LEAST_CELLS", 200)
+    monkeypatch.setattr(packing, "_READS_PER_COPY", 20)
+    monkeypatch.setattr(packing, "_READS_BETWEEN_LOOKS", 3)
 
 
 @pytest.fixture

@@ -69,7 +69,7 @@ class CheapSteps(Costs):
 
 
 class Rig:
-    def __init__(self, path, folder, *, context=1024, seats=4, draft=True, disk_bytes=2**26, **settings):
+    def __init__(self, path, folder, *, context=1024, seats=4, draft=True, disk_bytes=2**26, as_gpu=False, **settings):
         model = ModelConfig(path=path, context=context, threads=1, **settings)
         self.loaded = loaded = load(Load(cache=folder, model=model, engine=EngineConfig(sequences=seats)))
         self.disk = DiskCache(folder, loaded.fingerprint, disk_bytes)
@@ -81,7 +81,7 @@ class Rig:
             self._receive,
             seats=seats,
             drafting=drafting if draft else None,
-            flush_on_gpu=(lambda: None) if loaded.on_gpu else None,
+            flush_on_gpu=(lambda: None) if as_gpu or loaded.on_gpu else None,
         )
         self.pieces = defaultdict(list)
         self.finished = []

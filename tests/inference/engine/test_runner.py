@@ -147,12 +147,13 @@ def test_a_fault_in_one_reply_spares_the_others(start):
     assert rig.ask(BareTurn(text(30, 1) + text(9, 5))).usage.completion_tokens == 8
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_any_mix_of_branches_drafts_cancellations_and_restarts_agrees_with_cold_runs(start, seed):
+@pytest.mark.parametrize(("seed", "as_gpu"), [(0, False), (1, True)])
+@pytest.mark.usefixtures("early_packing")
+def test_any_mix_of_branches_drafts_cancellations_and_restarts_agrees_with_cold_runs(start, seed, as_gpu):
     choices = random.Random(seed)
     known = [text(length, length) for length in (40, 150, 300)]
     for _ in range(2):
-        rig = start(context=512, seats=3)
+        rig = start(context=512, seats=3, as_gpu=as_gpu)
         turns, cancelled = {}, set()
         for _ in range(25):
             base = choices.choice(known)
