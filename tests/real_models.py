@@ -15,26 +15,39 @@ CACHE = platformdirs.user_cache_path("appliance") / "test-models"
 
 
 def small_checkpoint() -> Path:
-    """The folder of SmolLM2-135M-Instruct's safetensors."""
-    folder = CACHE / "SmolLM2-135M-Instruct"
+    return _checkpoint(REPOSITORY)
+
+
+def small_gguf() -> Path:
+    """Shared between test runs: copy it before changing it."""
+    return _gguf(REPOSITORY, "Q8_0")
+
+
+def larger_gguf() -> Path:
+    """Of the small one's family. It takes minutes to fetch, so it is for slow tests."""
+    return _gguf("HuggingFaceTB/SmolLM2-1.7B-Instruct", "Q4_K_M")
+
+
+def _checkpoint(repository: str) -> Path:
+    """The folder of its safetensors."""
+    folder = CACHE / repository.partition("/")[2]
     if not (folder / "model.safetensors").exists():
         with locked(folder):
             hub = Hub.from_environment()
-            listed = {file.path: file for file in hub.files(REPOSITORY)}
+            listed = {file.path: file for file in hub.files(repository)}
             for name in ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"):
                 hub.download(listed[name], folder, Silent())
     return folder
 
 
-def small_gguf() -> Path:
-    """SmolLM2-135M-Instruct at Q8_0. Shared between test runs: copy it before changing it."""
-    target = CACHE / "SmolLM2-135M-Instruct-Q8_0.gguf"
+def _gguf(repository: str, quantisation: str) -> Path:
+    target = CACHE / f"{repository.partition('/')[2]}-{quantisation}.gguf"
     if not target.exists():
         from appliance.inference.catalog.fetch import from_folder
 
         with locked(CACHE):
             if not target.exists():
-                from_folder(small_checkpoint(), target, "Q8_0", Silent())
+                from_folder(_checkpoint(repository), target, quantisation, Silent())
     return target
 
 

@@ -3,12 +3,15 @@
 import numpy as np
 import pytest
 
+from appliance.core.chat import ChatRequest, Message
+from appliance.core.config.models import ModelConfig
 from appliance.core.errors import ModelError
+from appliance.inference.dialects.speaker import Speaker
 from appliance.inference.engine.drafting import Drafting
 from appliance.inference.engine.drafts import Costs
 from tests.inference.engine.rig import BareTurn, Rig, text
 from tests.inference.engine.tiny import WIDTH, write_tiny
-from tests.real_models import small_gguf
+from tests.real_models import larger_gguf, small_gguf
 
 NEXT = np.roll(np.eye(WIDTH), 1, axis=0)
 
@@ -59,6 +62,22 @@ def test_a_drafter_that_cannot_pay_is_asked_ever_more_rarely(tiny, tmp_path, mon
     rig.ask(BareTurn(text(10, 1)), 130)
     rig.loaded.close()
     assert np.diff(asked).tolist() == [33, 65]
+
+
+@pytest.mark.slow
+def test_with_real_weights_a_small_model_saves_a_larger_one_a_third_of_its_steps(tmp_path):
+    """Steps are priced as on a GPU. Where the two replies part, the tokens must be tied within the rounding."""
+    request = ChatRequest(messages=(Message(role="user", content="How do I bleed a radiator?"),))
+    turns = []
+    for settings in ({"draft": False}, {"draft_model": small_gguf()}):
+        rig = Rig(larger_gguf(), tmp_path, disk_bytes=0, **settings)
+        prompt = Speaker(rig.loaded.model, ModelConfig(path=larger_gguf())).begin(request, 1024).prompt
+        turns.append(BareTurn(list(prompt)))
+        effort = rig.ask(turns[-1], 120).effort
+        rig.loaded.close()
+    print(f"{effort.accepted_tokens} of 120 tokens came from {effort.drafted_tokens} guesses")
+    assert effort.accepted_tokens >= 40
+    assert rig.agrees(turns[1], turns[0])
 
 
 def test_a_draft_model_of_another_family_is_refused(tiny, tmp_path):
