@@ -1,7 +1,7 @@
 """What code can tell is wrong with a small model's work, without understanding the task."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from posixpath import basename, splitext
 from typing import Literal
@@ -19,10 +19,6 @@ class Doubt:
     look_again: Literal["unrelated", "overlooked"] | None = None
     avoid: tuple[str, ...] = ()
     """Forms that the next attempt may not use."""
-
-
-OVERLOOKED = Doubt("the answer passes over a line that has every word of the question", "overlooked")
-UNRELATED = Doubt("the answer comes from a line that has no word of the question", "unrelated")
 
 
 def failed_call(results: Sequence[ToolFinished]) -> str | None:
@@ -96,39 +92,3 @@ def emptied(path: str, before: Mapping[int, str], after: str) -> str | None:
     new = {line.strip() for line in after.splitlines()} - {""}
     lost = len(old - new) - len(new - old)
     return f"{path} lost most of its lines" if lost > 1 and 2 * lost > len(old) else None
-
-
-def unrelated_line(answer: str, task: str, brief: Briefed) -> Doubt | None:
-    """Asked for one code and shown three others, a small model picks one of those."""
-    # With their beginnings, since files abbreviate: temp, pass, addr.
-    wanted = {word[:size] for word in stems(task) for size in range(3, len(word) + 1)}
-    figures = {word for word in stems(answer) - stems(task) if not word.isalpha()}
-    sources = [
-        " ".join(_with_headings(number, lines))
-        for lines in brief.shown.values()
-        for number, line in lines.items()
-        if figures & stems(line)
-    ]
-    labelled = all(any(word.isalpha() for word in stems(source)) for source in sources)
-    return UNRELATED if sources and labelled and not any(wanted & stems(source) for source in sources) else None
-
-
-def telling_lines(task: str, shown: Mapping[str, Mapping[int, str]]) -> dict[str, str]:
-    """By file, the lines that hold every longer word of the question, after the one that opens it."""
-    question = re.split(r"[?.!](?:\s|$)", task.replace("-", ""))[0].partition(" ")[2]
-    asked = {word for word in stems(question) if len(word) > 3}
-    found = {
-        path: "\n".join(line for line in lines.values() if asked <= stems(f"{path} {line}".replace("-", "")))
-        for path, lines in shown.items()
-    }
-    return {path: text for path, text in found.items() if text and len(asked) > 1}
-
-
-def _with_headings(number: int, lines: Mapping[int, str]) -> Iterator[str]:
-    """A line, and those above it that it may belong to: less indented ones, and any with no figure of their own."""
-    depth = len(lines[number]) + 1
-    for above in sorted((at for at in lines if 0 < at <= number), reverse=True):
-        indent = len(lines[above]) - len(lines[above].lstrip())
-        if indent < depth or not re.search(r"\d", lines[above]):
-            depth = min(depth, indent)
-            yield lines[above]

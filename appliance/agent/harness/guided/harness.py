@@ -1,7 +1,6 @@
 """Look, route, act, check, and start over if the check fails."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from posixpath import basename
 
@@ -12,9 +11,9 @@ from appliance.agent.context.word_overlap import names, stems
 from appliance.agent.conversation import Conversation
 from appliance.agent.harness import grounding
 from appliance.agent.harness.figures import unsupported_figure
-from appliance.agent.harness.guided import choices, destructive, doubts, forms
+from appliance.agent.harness.guided import choices, destructive, doubts, forms, second_look
 from appliance.agent.harness.guided.doubts import Doubt
-from appliance.agent.harness.guided.edits import wrong_edit
+from appliance.agent.harness.guided.edits import Written, wrong_edit
 from appliance.agent.harness.guided.opening import absent_words, opening, short_listing, worked
 from appliance.agent.harness.guided.routing import route
 from appliance.agent.harness.profile import Aid, Approach, Guide, Verb
@@ -24,6 +23,7 @@ from appliance.core.chat import ChatRequest, Message, Reply, Sampling
 from appliance.core.errors import ApplianceError, RunError
 from appliance.core.events import Briefed, ToolFinished
 from appliance.core.formats.text_encoding import SavedText
+from appliance.core.stage import Change
 
 _MOST_ROUTED = 600
 _MOST_ROUNDS = 3
@@ -56,7 +56,7 @@ class GuidedHarness:
         if not approach.verbs and (better := await elsewhere(task, files, context.gate, state, guide.shown_characters)):
             files, found.shown = better, {}
         if self._look_again == "overlooked":
-            files = doubts.telling_lines(task, found.shown) or files
+            files = second_look.telling_lines(task, found.shown) or files
         if approach.changes and self._uses("narrowing"):
             files = {
                 path: text for path, text in files.items() if choices.bears_on(task, path, text, found.listing.paths)
@@ -190,15 +190,7 @@ class GuidedHarness:
         changes = [change for change in changes if change.path[0] != "/" and change.path != report]
         if self._uses("scope") and (stray := doubts.out_of_scope(task, brief, changes)):
             return Doubt(stray)
-        may_empty = language.asks_to_delete(task) and "shell" not in used
-        edited = [change.path for change in changes if change.kind == "modified" and change.path in brief.shown]
-        saved = {path: SavedText.decode(await stage.read(path)) for path in edited}
-        after = {path: each.text if each else "" for path, each in saved.items()}
-        for path in () if may_empty else edited:
-            if loss := doubts.emptied(path, brief.shown[path], after[path]):
-                return Doubt(loss, avoid=("shell",))
-        whole = {path: text for path, text in after.items() if 0 not in brief.shown[path]}
-        if changes and self._uses("edits") and (wrong := wrong_edit(task, brief, verbs, written, changes, whole)):
+        if wrong := await self._doubt_edits(brief, verbs, written, changes):
             return wrong
         if not self._uses("scope") or self._confirmed == stage.snapshot:
             return None
@@ -211,15 +203,30 @@ class GuidedHarness:
         self._confirmed = stage.snapshot
         return None
 
+    async def _doubt_edits(
+        self, brief: Briefed, verbs: Mapping[str, Verb], written: Sequence[Written], changes: Sequence[Change]
+    ) -> Doubt | None:
+        task, stage = self._context.journal.state.asked.task, self._context.stage
+        may_empty = language.asks_to_delete(task) and all(name != "shell" for name, _ in written)
+        edited = [change.path for change in changes if change.kind == "modified" and change.path in brief.shown]
+        saved = {path: SavedText.decode(await stage.read(path)) for path in edited}
+        after = {path: each.text if each else "" for path, each in saved.items()}
+        for path in () if may_empty else edited:
+            if loss := doubts.emptied(path, brief.shown[path], after[path]):
+                return Doubt(loss, avoid=("shell",))
+        whole = {path: text for path, text in after.items() if 0 not in brief.shown[path]}
+        return wrong_edit(task, brief, verbs, written, changes, whole) if changes and self._uses("edits") else None
+
     def _doubt_answer(self, brief: Briefed, approach: Approach, said: str) -> Doubt | None:
         state = self._context.journal.state
         looked_twice = any(earlier.look_again for _, earlier in state.abandoned)
-        if approach.not_found and not looked_twice and self._uses("second_look"):
-            doubt = doubts.unrelated_line(said, state.asked.task, brief)
-            if (doubt or re.match(approach.not_found, said)) and doubts.telling_lines(state.asked.task, brief.shown):
-                return doubts.OVERLOOKED
-            if doubt:
-                return doubt
+        may_look = self._uses("second_look") and not looked_twice
+        if (
+            may_look
+            and approach.not_found
+            and (doubt := second_look.doubt(said, state.asked.task, brief, approach.not_found))
+        ):
+            return doubt
         sources = [entry.message.content for entry in state.conversation.entries if entry.kind != "reply"]
         unsupported = self._uses("facts") and unsupported_figure(said, sources)
         return Doubt(unsupported) if unsupported else None
