@@ -76,6 +76,9 @@ def load(name, markers=True):
     if "<|calls|>" in endings:
         # llama.cpp knows Solar's vocabulary by this token.
         others["<|flush|>"] = None
+    if "<|tool_response>" in source:
+        # Gemma 4 ends its calls with this third ending, which llama.cpp knows by name.
+        others["<|tool_response>"] = None
     if name.startswith("LFM2"):
         others["<|tool_call_start|>"] = others["<|tool_call_end|>"] = None
     if _DSML in source and markers:
