@@ -1,6 +1,8 @@
 """Declaring a built-in tool: its arguments are a class, whose docstring is what the model reads."""
 
+import json
 from collections.abc import Awaitable, Callable, Mapping
+from functools import lru_cache
 from typing import TypeVar
 
 from appliance.core.chat import ToolSpec
@@ -27,7 +29,7 @@ def tool(
     aliases: tuple[str, ...] = (),
     argument_aliases: Mapping[str, str | None] | None = None,
 ) -> Callable[[Callable[[A, ToolContext], Awaitable[Result]]], Tool]:
-    schema = arguments.model_json_schema()
+    schema = json.loads(_schema_text(arguments))
     description = schema.pop("description")
     # Titles and defaults cost tokens in every prompt, and tell the model nothing that it needs.
     del schema["title"]
@@ -52,3 +54,9 @@ def tool(
         )
 
     return declare
+
+
+@lru_cache(maxsize=64)
+def _schema_text(arguments: type[Value]) -> str:
+    """Tools are made anew for each run, and a schema takes milliseconds to derive."""
+    return json.dumps(arguments.model_json_schema())
