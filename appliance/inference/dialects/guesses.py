@@ -30,7 +30,9 @@ def look_ahead(matcher: LLMatcher, vocabulary: Vocabulary, written: str, likely:
         if ahead.try_consume_tokens(tokens) < len(tokens):
             break
         text += more
-    # A space belongs to the token after it.
+    # A space belongs to the token after it, but most vocabularies keep it apart from a number.
+    if text.endswith(" ") and ahead.validate_tokens(digit := vocabulary.encode_marked("1")) == len(digit):
+        return vocabulary.encode_marked(text + "1")[:-1]
     return vocabulary.encode_marked(text.removesuffix(" ")) if text else []
 
 

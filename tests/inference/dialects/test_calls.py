@@ -130,6 +130,16 @@ def test_most_of_a_short_call_is_forced_or_guessed(model):
     assert played.forced + played.guessed >= len(played.tokens) * 0.45
 
 
+@each("smollm2")
+@pytest.mark.parametrize(("kind", "guessed"), [("integer", " "), ("boolean", "")])
+def test_the_space_after_a_key_is_guessed_only_where_it_is_a_token_of_its_own(model, kind, guessed):
+    schema = {"type": "object", "properties": {"a": {"type": kind}}, "required": ["a"], "additionalProperties": False}
+    turn = model.speaker.begin(ask(json_schema=schema), ROOM)
+    for token in model.tokenize('{"a":'):
+        turn.accept(token)
+    assert model.text(turn.guess()) == guessed
+
+
 @each("smollm2", "prompted")
 def test_an_empty_list_of_calls_leads_to_an_answer_in_words(model):
     played = play(model, ask(tools=TOOLS), "<tool_call>[]</tool_call>No tool fits.")
