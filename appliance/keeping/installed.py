@@ -83,12 +83,14 @@ class Units:
 
     def show(self, *names: str) -> dict[str, str]:
         command = ["systemctl", *([] if self.user else ["--user"]), "show", f"--property={','.join(names)}", DAEMON]
-        lines = run(command, "systemd could not be asked").splitlines()
+        with systemd.explaining_no_login(system=bool(self.user)):
+            lines = run(command, "systemd could not be asked").splitlines()
         return {name: value for name, _, value in (line.partition("=") for line in lines)}
 
     def systemctl(self, *arguments: str) -> None:
         command = [*self._as_root, "systemctl", *([] if self.user else ["--user"]), *arguments]
-        run(command, f"`systemctl {' '.join(arguments)}` failed")
+        with systemd.explaining_no_login(system=bool(self.user)):
+            run(command, f"`systemctl {' '.join(arguments)}` failed")
 
     def install_with(self, python: Path) -> None:
         """Have that program write them anew. They keep their variables, such as the one that chooses the GPU."""

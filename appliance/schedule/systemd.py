@@ -5,7 +5,8 @@ import pwd
 import shutil
 import subprocess
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
@@ -82,10 +83,17 @@ def remove_user_timer(home: Home, name: str) -> None:
 
 
 def systemctl(target: Target, *arguments: str) -> None:
-    try:
+    with explaining_no_login(system=bool(target.user)):
         _run("systemctl", *([] if target.user else ["--user"]), "--no-ask-password", *arguments)
+
+
+@contextmanager
+def explaining_no_login(system: bool) -> Iterator[None]:
+    """Around a call of systemctl, whose own words for this cause are about a bus."""
+    try:
+        yield
     except ApplianceError as error:
-        if target.user or os.environ.get("XDG_RUNTIME_DIR") or not shutil.which("systemctl"):
+        if system or os.environ.get("XDG_RUNTIME_DIR") or not shutil.which("systemctl"):
             raise
         raise ApplianceError(
             f"{error}. This shell has no login session, as after `su` or `sudo`. Log in as this user directly,"

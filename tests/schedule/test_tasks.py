@@ -12,6 +12,7 @@ from appliance.cli.task_running import run_task
 from appliance.cli.tasks import install
 from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError, UsageError
+from appliance.keeping.installed import Units
 from appliance.schedule import host, systemd, units
 from appliance.schedule.calendar import read_calendar
 from appliance.schedule.task_file import load_task
@@ -119,6 +120,13 @@ def test_a_shell_with_no_login_session_is_told_what_to_do_and_leaves_no_unit(box
     with pytest.raises(ApplianceError, match=r"no login session.*--system USER"):
         command()
     assert not systemd.user_folder().exists()
+
+
+def test_the_services_status_gives_the_same_advice_with_no_login_session(monkeypatch):
+    for name in ("XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"):
+        monkeypatch.delenv(name, raising=False)
+    with pytest.raises(ApplianceError, match="no login session"):
+        Units({}).show("ActiveState")
 
 
 def test_times_are_right_outside_utc(monkeypatch):
