@@ -19,7 +19,7 @@ def is_unfounded(state: RunState, answer: str) -> bool:
     ended_on_failure = bool(failed_writes) and failed_writes[-1] is results[-1]
     meant_to_change = ordered or bool(failed_writes) or state.attempt.unfounded_claims + state.attempt.withdrawn > 0
     claimed = language.claims_change(answer, also_passive=meant_to_change)
-    if state.snapshot != state.start.snapshot:
+    if state.snapshot != state.unchanged_snapshot:
         return claimed and ended_on_failure and not language.has_negation(answer)
     if state.start.snapshot and not ordered:
         return False  # It may be telling of what it changed earlier in the conversation.
@@ -51,6 +51,9 @@ def tools_to_require(state: RunState, claim: str) -> tuple[str, ...]:
     offered, barred = [tool.name for tool in brief.tools], {"note", "todo"}
     if "edit_file" in offered and not (language.asks_to_delete(claim) or language.speaks_of_copying(claim)):
         barred.add("shell")
+    if "write_file" in offered and "```" in claim:
+        # It has shown the new text, so it has nothing left to look up.
+        barred |= set(offered) - {"write_file", "edit_file", "move", "shell"}
     return tuple(name for name in offered if name not in barred)
 
 

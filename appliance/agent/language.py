@@ -5,6 +5,7 @@ In any other language every question here is answered with no, and English stand
 
 import re
 import tomllib
+from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
 
@@ -98,9 +99,16 @@ def speaks_of_reminding(task: str) -> bool:
     return _holds_in_any("reminders", task[:_MOST_READ])
 
 
-def speaks_of_later(task: str) -> bool:
-    """Whether the task may be for another time, as in "every morning"."""
-    return _holds_in_any("later", task[:_MOST_READ])
+def is_for_later(task: str, texts: Iterable[str]) -> bool:
+    """Whether the task may be for another time, as in "every morning". `texts` are the files that it is about.
+
+    Where it orders a change to a file that has such words itself, as a rota does, they are only the new text.
+    """
+    if any(pattern.match(task) for pattern in _patterns("later").values()):
+        return True
+    if not _holds_in_any("later", task[:_MOST_READ]):
+        return False
+    return not (orders_change(task) and any(_holds_in_any("later", text[:_MOST_READ]) for text in texts))
 
 
 def speaks_of_memory(task: str) -> bool:
@@ -113,6 +121,10 @@ def speaks_of_repair(task: str) -> bool:
 
 def speaks_of_moving(task: str) -> bool:
     return _holds_in_any("moves", task[:_MOST_READ])
+
+
+def speaks_of_adding(task: str) -> bool:
+    return _holds_in_any("additions", task[:_MOST_READ])
 
 
 def speaks_of_copying(text: str) -> bool:

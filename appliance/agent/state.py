@@ -250,6 +250,11 @@ class RunState:
         return f"{self.id}-{name}" if self.asked.settings.lineage else name
 
     @property
+    def unchanged_snapshot(self) -> int:
+        """The stage as the task found it. Taking an attempt back gives those same files a new number."""
+        return self.abandoned[-1][1].snapshot if self.abandoned else self.start.snapshot
+
+    @property
     def data(self) -> Any:
         return json.loads(self.answer) if self.answer and self.asked.settings.answer_schema is not None else None
 

@@ -255,7 +255,7 @@ class Abandoned(_Event):
     look_again: Literal["unrelated", "overlooked"] | None = None
     """The question is to be asked again: with what its files lack, or of the line that was passed over."""
     avoid: tuple[str, ...] = ()
-    """Short forms that the next attempt may not use."""
+    """Short forms, or ways of working, that the next attempt is not to use."""
     snapshot: int
 
 

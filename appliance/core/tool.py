@@ -63,6 +63,7 @@ class Match:
 @dataclass(frozen=True)
 class Matches:
     found: tuple[Match, ...]
+    complete: bool = True
 
 
 @dataclass(frozen=True)

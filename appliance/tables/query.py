@@ -13,6 +13,7 @@ from appliance.tables.grid import Grid, TableError, quote
 from appliance.tables.header import SAMPLE_ROWS, sql_name
 from appliance.tables.table import Table
 
+_QUOTING = "A text value needs single quotes."
 MAX_RESULT_ROWS = 10_000
 _SAMPLE_VALUES = 3
 _LISTED_TABLES = 24
@@ -80,7 +81,7 @@ def _result(named: dict[str, Grid], sql: str) -> list[str]:
                 raise TableError("Only a SELECT can be run. To change the file, use another tool.") from None
             shapes = ", ".join(f"{name}({', '.join(columns)})" for name, columns in database.columns.items())
             others = "".join(f" {note}." for note in _other_tables(named, set(tables)))
-            raise TableError(f"{str(error).rstrip('.')}. The table is {shapes}.{others}") from None
+            raise TableError(f"{str(error).rstrip('.')}. The table is {shapes}.{others} {_QUOTING}") from None
     doubts = [doubt for name, table in used.items() for doubt in table_doubts(name, table, sql, database.read[name])]
     return lines + [f"[{doubt}]" for doubt in dict.fromkeys([*doubts, *_other_tables(named, set(used))])]
 

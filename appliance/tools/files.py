@@ -189,7 +189,11 @@ async def edit_file(call: _Edit, context: ToolContext) -> Result:
         meant = _only_near_match(path, saved.text, call)
         edited, count = saved.replacing(meant.old, meant.new)
     if count > 1 and not call.all:
-        raise ToolError(f"`old` occurs {count} times in {path}. Include more of the text around it, or set `all`.")
+        places = "".join(f"\n{place}" for place in near_text.places(saved.text, call.old))
+        raise ToolError(
+            f"`old` occurs {count} times in {path}. Make the call again with the `line` of the one that you mean, "
+            f"or with `all` if the task means every one.{places}"
+        )
     report = f"Edited {path}." if count == 1 else f"Edited {path} in {count} places."
     return await _save(path, saved, edited, context, loaded, report, _knows_all(path, saved, context))
 

@@ -3,11 +3,15 @@
 import difflib
 import re
 from dataclasses import dataclass
+from itertools import islice
 
 _PLAIN = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\u00a0\u202f", "''\"\"--  ")
 _LINE_NUMBER = re.compile(r"^ *\d+(?:\| ?|\t)", re.MULTILINE)
 _MOST_COMPARED = 20_000
 _MOST_SHOWN = 8
+_MOST_PLACES = 12
+_WIDTH = 80
+_HEADING = re.compile(r"\[.+\]\s*$|#{2,} ")
 
 
 @dataclass(frozen=True)
@@ -27,8 +31,8 @@ def forgiving(text: str, old: str, new: str) -> list[Replacement]:
     pattern = r"[ \t]*\n[ \t]*".join(r"[ \t]+".join(map(re.escape, words)) for words in wanted)
     # The spaces around `old` are dropped, so they must not let it match the middle of a word.
     before, after = r"(?<!\S)" if old[0].isspace() else "", r"(?!\S)" if old[-1].isspace() else ""
-    places = re.finditer(before + pattern + after, text.translate(_PLAIN))
-    return [_fitted(text, place.start(), place.end(), old, new) for place in places]
+    found = re.finditer(before + pattern + after, text.translate(_PLAIN))
+    return [_fitted(text, place.start(), place.end(), old, new) for place in found]
 
 
 def _fitted(text: str, start: int, end: int, old: str, new: str) -> Replacement:
@@ -61,6 +65,29 @@ def _reindented(new: str, old: str, found: str) -> str:
             line = real[longest] + line[len(longest) :]
         lines.append(line)
     return "\n".join(lines)
+
+
+def places(text: str, old: str) -> list[str]:
+    """The first few lines on which `old` starts, each with the line that heads its part of the file."""
+    lines = text.split("\n")
+    described = []
+    for found in islice(re.finditer(re.escape(old), text), _MOST_PLACES):
+        at = text.count("\n", 0, found.start() + len(old) - len(old.lstrip("\n")))
+        heading = _heading(lines, at)
+        under = f" (under {heading[:_WIDTH]})" if heading else ""
+        described.append(f"line {at + 1}{under}: {lines[at].strip()[:_WIDTH]}")
+    return described
+
+
+def _heading(lines: list[str], at: int) -> str:
+    """The nearest line above that is less indented, or that looks like a heading, or that opens the paragraph."""
+    for above in range(at - 1, -1, -1):
+        line = lines[above]
+        opens_paragraph = above > 0 and not lines[above - 1].strip()
+        is_outer = len(_indent(line)) < len(_indent(lines[at]))
+        if line.strip() and (is_outer or opens_paragraph or _HEADING.match(line)):
+            return line.strip()
+    return ""
 
 
 def nearest(text: str, old: str) -> tuple[int, str] | None:

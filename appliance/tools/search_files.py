@@ -182,7 +182,7 @@ async def grep(call: _Grep, context: ToolContext) -> Result:
     return Result(
         "\n".join([*(lines or [nothing]), *documents.notes]),
         empty=not lines and not documents.notes,
-        data=Matches(matches),
+        data=Matches(matches, complete=not outcome.limit and not documents.notes),
     )
 
 

@@ -26,7 +26,7 @@ def has_new_figure(answer: str, source: str) -> bool:
     written = _FIGURE.findall(source)
     parts = [part for figure in written for part in (figure, *figure.split(","))]
     known = {value for part in parts for value in _readings(part)}
-    return any(figure not in source and known.isdisjoint(_readings(figure)) for figure in _FIGURE.findall(answer))
+    return any(figure not in parts and known.isdisjoint(_readings(figure)) for figure in _FIGURE.findall(answer))
 
 
 def _readings(figure: str) -> list[float]:

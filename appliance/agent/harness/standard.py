@@ -1,22 +1,28 @@
 """The standard harness: the model's own loop, opened with what it would otherwise spend steps to learn."""
 
+from collections.abc import Mapping
 from datetime import date
+from math import inf
 
 from appliance.agent import language
-from appliance.agent.context.survey import survey
-from appliance.agent.harness.figures import has_new_figure
+from appliance.agent.context.survey import Lines, spell, survey
+from appliance.agent.harness.bad_edits import appending_if_meant, faults_of_earlier_edits, take_back_bad_edit
 from appliance.agent.harness.plain import PlainHarness
 from appliance.agent.harness.planning.planner import Planner
 from appliance.agent.harness.planning.problems import show_neighbours
 from appliance.agent.harness.profile import Planning
+from appliance.agent.harness.required_query import require_query
 from appliance.agent.harness.worked_examples import example_turns
 from appliance.agent.harness.workspace_text import file_text, listing_text
 from appliance.agent.prompts.phrases import phrase
-from appliance.core.events import Briefed, Nudged
+from appliance.core.chat import Message, Reply
+from appliance.core.events import Briefed
 
 _WINDOW_FOR_PLANS = 4096
 _MOST_LISTED = 60
 _MOST_SHOWN_CHARACTERS = 24_000
+_MOST_LINES_FOR_SMALL = 80
+"""It takes a minute to read a longer log, and overlooks the line that matters. It does better with an excerpt."""
 
 
 class StandardHarness(PlainHarness):
@@ -29,7 +35,10 @@ class StandardHarness(PlainHarness):
         if asked.settings.tools == ():
             return plain
         room = min(context.window // 2, _MOST_SHOWN_CHARACTERS)
-        found = await survey(asked.task, context.gate.preview, room, search=True, attached=asked.settings.attached)
+        most_lines = _MOST_LINES_FOR_SMALL if context.small_on_cpu else inf
+        found = await survey(
+            asked.task, context.gate.preview, room, search=True, attached=asked.settings.attached, most_lines=most_lines
+        )
         if self._planning and not earlier.entries:
             await show_neighbours(found, asked.task, context.gate.preview)
         examples = example_turns(context.profile.worked_examples, plain.tools) if context.shows_examples else ()
@@ -39,10 +48,12 @@ class StandardHarness(PlainHarness):
             parts.append(context.environment)
         if found.listing.paths or found.listing.complete:
             parts.append(listing_text(found.listing, asked.task, min(_MOST_LISTED, context.window // 100)))
-        parts += [file_text(path, lines) for path, lines in found.shown.items()]
+        parts += [file_text(path, lines, found.tallies.get(path)) for path, lines in found.shown.items()]
         told = [entry.message.content for entry in earlier.entries if entry.kind == "task"]
         news = [part for part in parts if not any(part in opening for opening in told)]
-        hints = _scheduling_hints(asked.task) if any(tool.name == "propose_task" for tool in plain.tools) else []
+        may_propose = any(tool.name == "propose_task" for tool in plain.tools)
+        hints = _scheduling_hints(asked.task, found.shown) if may_propose else []
+        hints += [phrase("edit_taken_back", reason=fault) for fault in faults_of_earlier_edits(state)]
         return plain.model_copy(
             update={
                 "head": (*plain.head, *examples),
@@ -66,35 +77,25 @@ class StandardHarness(PlainHarness):
         own_terms = settings.tools is not None or settings.mcp or settings.folders or settings.attached or asked.keep
         return None if own_terms or settings.answer_schema is not None or settings.report else planning
 
+    def read(self, reply: Reply) -> Message:
+        state = self._context.journal.state
+        if not (self._context.small_on_cpu and (brief := state.conversation.brief)):
+            return reply.message
+        calls = tuple(appending_if_meant(call, state.asked.task, brief) for call in reply.message.calls)
+        return reply.message.model_copy(update={"calls": calls})
+
     async def intervene(self) -> bool:
         if self._planning and await Planner(self._context, self._planning).advance():
             return True
-        return await self._require_query()
-
-    async def _require_query(self) -> bool:
-        """A small model's sums are mostly wrong, so a figure that it worked out from a table must come from a query."""
-        journal = self._context.journal
-        state, brief = journal.state, journal.state.conversation.brief
-        if not (self._context.shows_examples and state.proposal and brief and state.steps == 1):
-            return False
-        answer = state.proposal.message.content
-        if state.proposal.then is not None:
-            return False  # It is a plan's answer, whose sums have been checked.
-        has_table = any(path.lower().endswith((".csv", ".tsv")) for path in brief.shown)
-        if not has_table or "query_table" not in (tool.name for tool in brief.tools):
-            return False
-        if language.claims_change(answer, also_passive=False) or not has_new_figure(answer, brief.opening):
-            return False
-        await journal.record(Nudged(cause="malformed", text=phrase("use_a_query"), requires=("query_table",)))
-        return True
+        return await require_query(self._context) or await take_back_bad_edit(self._context)
 
     def _statement(self, task: str) -> str:
         """Marked, so that it stands out from the files before it."""
         return task if self._context.journal.state.asked.settings.tools == () else phrase("task", task=task)
 
 
-def _scheduling_hints(task: str) -> list[str]:
+def _scheduling_hints(task: str, shown: Mapping[str, Lines]) -> list[str]:
     """Left to itself, a small model does at once what was wanted every morning."""
     if language.speaks_of_reminding(task):
         return [phrase("may_be_reminder")]
-    return [phrase("may_be_for_later")] if language.speaks_of_later(task) else []
+    return [phrase("may_be_for_later")] if language.is_for_later(task, map(spell, shown.values())) else []

@@ -113,6 +113,12 @@ def test_a_model_that_keeps_going_wrong_fails_and_changes_nothing(box, run, task
     assert result.status == "failed" and cause in result.reason and changed(box) == {}
 
 
+def test_an_attempt_that_changes_nothing_is_no_success_after_one_that_was_taken_back(run):
+    idle = ['shell("touch -c absent")', "Done."]
+    result = run("Change the port in app.conf", "update", 'delete("old.tmp")', *idle * 2)
+    assert (result.status, "nothing was changed" in result.reason) == ("failed", True)
+
+
 def test_an_aid_can_be_turned_off_by_a_profile_of_ones_own(box, run):
     box.write({"profiles/small.toml": 'extends = "small"\nwithout = ["scope", "edits"]'}, box.home.config)
     run("Set port 81 in app.conf", "update", 'delete("old.tmp")', "Done.")

@@ -7,7 +7,7 @@ import pytest
 from appliance.agent import language
 from appliance.agent.harness.planning import arithmetic, judging, plans
 from appliance.agent.harness.planning.judging import Problem
-from appliance.agent.harness.planning.problems import in_dispute
+from appliance.agent.harness.planning.problems import in_dispute, mistaken_verbs
 from appliance.agent.harness.profile import load_profile
 from appliance.core.io.package_data import MODELS
 from tests.box import tree
@@ -73,6 +73,48 @@ def test_the_third_plan_must_go_over_what_is_in_dispute():
     assert not re.fullmatch(pattern, plan())
 
 
+def test_the_first_plans_for_a_question_about_a_table_go_over_its_rows():
+    problem = Problem("Who has not paid?", ["trip.csv"], {"trip.csv": "who,paid\nAl,no\nBo,yes\n"})
+    assert in_dispute((), problem) == ["Al,no", "Bo,yes"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "barred"),
+    [
+        ("DELETE port", {"DELETE"}),
+        ("MOVE logs/2024.log -> logs/2025.log", {"MOVE", "COPY"}),
+        (write("cat.jpeg", "cat.jpg\n"), {"WRITE", "COPY"}),
+        ("MOVE app.conf -> web.conf", set()),
+    ],
+)
+def test_a_form_that_was_taken_for_another_is_ruled_out(changes, barred):
+    assert mistaken_verbs([plans.read(plan(changes), list(FILES))], Problem("", list(FILES), FILES)) == barred
+
+
+def test_a_named_file_is_not_put_in_a_folder_of_the_models_own(planned):
+    run = planned("Write the port of app.conf to port.txt", *[plan(write("house/port.txt", "80\n"))] * 2)
+    assert run.account == "Applied: added port.txt."
+
+
+def test_a_file_without_the_old_line_is_not_given_the_new_one(planned):
+    both = plan(write("a.txt", "Oak Road\nDear bank\n") + "\n" + write("b.txt", "Oak Road\nDear Gran\n"))
+    files = {"a.txt": "Elm Road\nDear bank\n", "b.txt": "Dear Gran\n"}
+    assert planned("Replace Elm with Oak in a.txt and b.txt", both, both, files=files).account.count(".txt") == 1
+
+
+def test_of_two_plans_that_agree_the_one_closer_to_the_file_is_taken(box, planned):
+    sloppy, exact = (plan(write("mounts", f"/dev/a\n# {line}\n")) for line in ("dev/b", "/dev/b"))
+    planned("Comment out b in mounts", sloppy, exact, files={"mounts": "/dev/a\n/dev/b\n"})
+    assert tree(box.workspace) == {"mounts": b"/dev/a\n# /dev/b\n"}
+
+
+def test_a_file_that_says_more_about_a_name_is_shown_too(box, planned):
+    files = {"keys.txt": "The spare is with Mrs Patel\n", "people.txt": "Patel 0142\n", "soup.txt": "leeks\n"}
+    planned("How do I ring whoever has the keys?", *[plan(answer="0142.")] * 2, files=files)
+    question = box.model.requests[0]["messages"][-1]["content"]
+    assert ("0142" in question, "leeks" in question) == (True, False)
+
+
 def test_two_summaries_need_not_agree(planned):
     words = "The file sets up a service named web, which listens for requests on the usual port, {}, and does no more."
     assert planned("Summarise app.conf", *(plan(answer=words.format(n)) for n in (80, 443))).status == "done"
@@ -135,8 +177,8 @@ def test_each_example_is_a_sound_plan_in_the_form(example):
 
 
 def test_the_form_can_rule_out_changes_or_deletions():
-    assert not re.fullmatch(plans.Form(changes=False).pattern, plan("MOVE a -> b"))
-    assert not re.fullmatch(plans.Form(deletions=False).pattern, plan("DELETE a"))
+    assert not re.fullmatch(plans.Form(verbs=()).pattern, plan("MOVE a -> b"))
+    assert not re.fullmatch(plans.Form(verbs=("WRITE", "MOVE")).pattern, plan("DELETE a"))
 
 
 @pytest.mark.parametrize("written", ["old", "old/", "'old/2024.log'"])

@@ -26,6 +26,36 @@ def test_the_opening_has_the_date_the_files_and_the_text_of_those_named(box):
     assert "unrelated words" not in opening(box)
 
 
+def test_a_question_comes_with_a_count_of_the_files_in_its_folder(box):
+    box.write({f"trip/{number}.jpg": "x" for number in range(7)} | {"trip/plan.txt": "x", "other.jpg": "x"})
+    box.run("Seven.", task="How many photos are in trip?")
+    assert "trip/ holds 8 files in all, with these endings: 7 .jpg, 1 .txt." in opening(box)
+
+
+def test_an_excerpt_says_how_many_lines_fit(box):
+    box.write({"auth.log": ("accepted key\n" * 200 + "failed login\n" + "failed update\n") * 30})
+    box.run("30.", task="How many failed logins are in auth.log?")
+    assert "lines with 'failed' and 'logins' is 30" in opening(box)
+
+
+@pytest.mark.parametrize(
+    ("task", "text", "is_for_later"),
+    [
+        ("Change the drops in pills.txt to every evening", "drops: every morning", False),
+        ("Every evening, copy pills.txt to the archive", "drops: every morning", True),
+        ("Copy pills.txt to the archive every evening", "drops: two", True),
+    ],
+)
+def test_a_time_may_be_only_a_files_new_text(task, text, is_for_later):
+    assert language.is_for_later(task, [text]) == is_for_later
+
+
+def test_an_edit_that_fits_several_places_is_told_where_each_is(box):
+    box.write({"heat.ini": "[hall]\nday = 18\nnight = 16\n[attic]\nday = 19\nnight = 16\n"})
+    box.run(call("edit_file", path="heat.ini", old="night = 16", new="night = 17"), "It is unclear.", "I cannot.")
+    assert "line 3 (under [hall]): night = 16\nline 6 (under [attic]): night = 16" in box.model.told()[0]
+
+
 def test_the_head_is_the_same_for_every_task_and_folder(box):
     box.run("Hello.", task="Say hello")
     box.write(CONF)

@@ -1,7 +1,7 @@
 """What code can tell is wrong with a small model's work, without understanding the task."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from posixpath import basename, splitext
 from typing import Literal
@@ -84,11 +84,3 @@ def _misnamed(task: str, path: str, listing: Sequence[str]) -> bool:
     if any(folder not in known and not stems(folder) & stems(task) for folder in folders):
         return True
     return bool(new_files(task, listing)) and name not in known and not names(task, name)
-
-
-def emptied(path: str, before: Mapping[int, str], after: str) -> str | None:
-    """A command that a small model writes freely often replaces a file that it should have added to."""
-    old = {line.strip() for line in before.values()} - {""}
-    new = {line.strip() for line in after.splitlines()} - {""}
-    lost = len(old - new) - len(new - old)
-    return f"{path} lost most of its lines" if lost > 1 and 2 * lost > len(old) else None

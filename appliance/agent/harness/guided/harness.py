@@ -10,6 +10,7 @@ from appliance.agent.context.survey import Survey, elsewhere, show, spell, surve
 from appliance.agent.context.word_overlap import names, stems
 from appliance.agent.conversation import Conversation
 from appliance.agent.harness import grounding
+from appliance.agent.harness.bad_edits import edited_texts, emptied
 from appliance.agent.harness.figures import unsupported_figure
 from appliance.agent.harness.guided import choices, destructive, doubts, forms, second_look
 from appliance.agent.harness.guided.doubts import Doubt
@@ -22,7 +23,6 @@ from appliance.agent.prompts.phrases import phrase
 from appliance.core.chat import ChatRequest, Message, Reply, Sampling
 from appliance.core.errors import ApplianceError, RunError
 from appliance.core.events import Briefed, ToolFinished
-from appliance.core.formats.text_encoding import SavedText
 from appliance.core.stage import Change
 
 _MOST_ROUTED = 600
@@ -184,7 +184,7 @@ class GuidedHarness:
             for name, given in forms.read("\n".join(said), verbs)
         ]
         used = [name for name, _ in written]
-        if not changes and stage.snapshot == state.start.snapshot:
+        if not changes and stage.snapshot == state.unchanged_snapshot:
             return Doubt("nothing was changed", avoid=tuple(used[:1]) if len(verbs) > 1 else ())
         task, report = state.asked.task, state.asked.settings.report
         changes = [change for change in changes if change.path[0] != "/" and change.path != report]
@@ -208,12 +208,9 @@ class GuidedHarness:
     ) -> Doubt | None:
         task, stage = self._context.journal.state.asked.task, self._context.stage
         may_empty = language.asks_to_delete(task) and all(name != "shell" for name, _ in written)
-        edited = [change.path for change in changes if change.kind == "modified" and change.path in brief.shown]
-        saved = {path: SavedText.decode(await stage.read(path)) for path in edited}
-        after = {path: each.text if each else "" for path, each in saved.items()}
-        for path in () if may_empty else edited:
-            if loss := doubts.emptied(path, brief.shown[path], after[path]):
-                return Doubt(loss, avoid=("shell",))
+        after = await edited_texts(stage, brief, changes)
+        if not may_empty and (loss := emptied(brief, after)):
+            return Doubt(loss, avoid=("shell",))
         whole = {path: text for path, text in after.items() if 0 not in brief.shown[path]}
         return wrong_edit(task, brief, verbs, written, changes, whole) if changes and self._uses("edits") else None
 

@@ -1,12 +1,13 @@
 """What code can tell of a plan without understanding the task: whether it is unsound, and whether two agree. Pure."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from posixpath import basename, dirname, splitext
+from posixpath import basename, dirname, split, splitext
 
 from appliance.agent import language
-from appliance.agent.context.word_overlap import stems
+from appliance.agent.context.word_overlap import names, stems
 from appliance.agent.harness.planning.plans import Action, Plan
 
 _WORDS_OF_PROSE = 14
@@ -37,6 +38,37 @@ def without_idle_actions(plan: Plan, problem: Problem) -> Plan:
         return action.verb != "WRITE" or text is None or _lines(text) != _lines(action.text)
 
     return replace(plan, actions=tuple(filter(changes, plan.actions)))
+
+
+def without_stray_additions(plan: Plan, problem: Problem) -> Plan:
+    """Where a plan replaces a line in some files, a file that never had that line is not given the new one."""
+    edits = {}
+    for action in plan.actions:
+        if action.verb == "WRITE" and action.path in problem.texts:
+            old, new = set(_lines(problem.texts[action.path])), set(_lines(action.text))
+            edits[action] = old - new, new - old
+    replacements = {line for lost, gained in edits.values() if lost for line in gained}
+    stray = [action for action, (lost, gained) in edits.items() if gained and not lost and gained <= replacements]
+    return replace(plan, actions=tuple(action for action in plan.actions if action not in stray))
+
+
+def without_invented_folders(plan: Plan, problem: Problem) -> Plan:
+    """A new file that the task names does not go into a new folder that the task does not."""
+
+    def placed(action: Action) -> Action:
+        folder, name = split(action.path)
+        is_invented = folder and not problem.has(folder) and not stems(folder) & stems(problem.task)
+        if action.verb == "WRITE" and is_invented and names(problem.task, name):
+            return replace(action, path=name)
+        return action
+
+    return replace(plan, actions=tuple(map(placed, plan.actions)))
+
+
+def mended(plan: Plan, problem: Problem) -> Plan:
+    for mend in (without_invented_folders, without_idle_actions, without_stray_additions, with_copies_seen):
+        plan = mend(plan, problem)
+    return plan
 
 
 def with_copies_seen(plan: Plan, problem: Problem) -> Plan:
@@ -108,6 +140,16 @@ def _fault(action: Action, plan: Plan, problem: Problem) -> str | None:
         if stems(old) & carried and stems(old) - carried:
             return f"{path} would have been deleted with only part of its text kept"
     return None
+
+
+def closer_to_the_files(one: Plan, other: Plan, problem: Problem) -> Plan:
+    """Of two that agree, the one that drops less of the old text. The first, if they are level."""
+
+    def dropped(plan: Plan) -> int:
+        edits = [(problem.texts.get(each.path, ""), each.text) for each in plan.actions if each.verb == "WRITE"]
+        return sum((Counter(old) - Counter(new)).total() for old, new in edits)
+
+    return min(one, other, key=dropped)
 
 
 def agree(one: Plan, other: Plan, problem: Problem) -> bool:

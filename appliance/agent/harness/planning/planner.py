@@ -14,10 +14,11 @@ from appliance.agent.attempts import abandon
 from appliance.agent.context.word_overlap import names
 from appliance.agent.harness.planning import arithmetic, judging, plans
 from appliance.agent.harness.planning.judging import Problem
-from appliance.agent.harness.planning.plans import Form, Plan
-from appliance.agent.harness.planning.problems import failing_test, in_dispute, short_problem
+from appliance.agent.harness.planning.plans import VERBS, Form, Plan
+from appliance.agent.harness.planning.problems import failing_test, in_dispute, mistaken_verbs, short_problem
 from appliance.agent.harness.profile import Planning
 from appliance.agent.harness.protocol import HarnessContext
+from appliance.agent.harness.workspace_text import file_counts
 from appliance.agent.limits import exceeded
 from appliance.agent.model_calls import consult
 from appliance.agent.prompts.phrases import phrase
@@ -90,7 +91,7 @@ class Planner:
         for wordings in ((0, 1), *((number,) for number in range(2, _MOST_PLANS))):
             for plan in await self._ask_together(problem, wordings, self._form(problem, made[:2])):
                 made.append(plan)
-                plan = judging.with_copies_seen(judging.without_idle_actions(plan, problem), problem)
+                plan = judging.mended(plan, problem)
                 absent = judging.missing(plan, problem)
                 if absent and len(absent) == len(plan.actions) and names(problem.task, absent[0]):
                     plan = Plan(plan.notes, (), phrase("no_such_file", path=absent[0]))
@@ -99,7 +100,7 @@ class Planner:
                 elif any(other.deleted and other.deleted < plan.deleted for other in sound):
                     why = "they differed in what to delete"
                 elif same := next((other for other in sound if judging.agree(other, plan, problem)), None):
-                    return same
+                    return judging.closer_to_the_files(same, plan, problem)
                 else:
                     sound.append(plan)
         raise NotDoneError(f"the model is unsure, so nothing was changed. It made {_MOST_PLANS} plans, and {why}")
@@ -109,13 +110,12 @@ class Planner:
         # What reads as a question, such as "Could you note this?", is a request if both plans took it for one.
         requested = bool(earlier) and all(language.claims_change(plan.answer, also_passive=False) for plan in earlier)
         may_change = not language.only_asks(task) or (requested and not language.has_negation(task))
-        # A plan that "deletes" what is no file has mistaken that form for one that removes lines.
-        mistaken = any(not problem.has(path) for plan in earlier for path in plan.deleted)
-        return Form(
-            changes=may_change and self._context.journal.state.asked.settings.mode != "plan",
-            deletions=language.asks_to_delete(task) and not mistaken,
-            items=in_dispute(earlier, problem),
-        )
+        barred = mistaken_verbs(earlier, problem)
+        if not language.asks_to_delete(task):
+            barred.add("DELETE")
+        if not may_change or self._context.journal.state.asked.settings.mode == "plan":
+            barred = set(VERBS)
+        return Form(verbs=[verb for verb in VERBS if verb not in barred], items=in_dispute(earlier, problem))
 
     async def _ask_together(self, problem: Problem, wordings: Sequence[int], form: Form) -> list[Plan]:
         """Replies are computed side by side more quickly than one after the other."""
@@ -138,6 +138,8 @@ class Planner:
             ]
         known = [context.instructions, *await context.memory_index.parts(problem.task)]
         question = "\n\n".join(filter(None, [*known, _question(problem, wording), remark]))
+        # The same question in the same form would only bring the same plan again.
+        is_new_form = bool(form.items) and form.items != in_dispute((), problem)
         for _ in range(1 + _MOST_CORRECTIONS):
             request = ChatRequest(
                 messages=(*head, Message(role="user", content=question)),
@@ -145,7 +147,7 @@ class Planner:
                 pattern=form.pattern,
                 max_tokens=_MOST_TOKENS,
                 reasoning_tokens=0,
-                sampling=Sampling(temperature=0 if wording < 2 or form.items else 0.6, seed=wording),
+                sampling=Sampling(temperature=0 if wording < 2 or is_new_form else 0.6, seed=wording),
             )
             reply = await consult(context.model, context.journal, "planning", request, logged_from=-1)
             plan = plans.read(reply, problem.listing)
@@ -180,6 +182,7 @@ def _question(problem: Problem, wording: int) -> str:
         f"{path}\n```\n{problem.texts[path]}```" if path in problem.texts else path
         for path in (paths[::-1] if wording % 2 else paths)
     )
+    files = "\n".join([files, *file_counts(problem.listing, problem.task)])
     task = phrase("task", task=problem.task)
     parts = [task] * (wording % 2) + [phrase("planning_files", files=files), task]
     if (name := language.name_of(problem.task)) != "English":

@@ -6,13 +6,17 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from posixpath import basename, normpath, splitext
-from typing import Literal
+from typing import Literal, get_args
 
 from appliance.core.value import JsonObject
+
+Verb = Literal["WRITE", "MOVE", "COPY", "DELETE"]
+VERBS: tuple[Verb, ...] = get_args(Verb)
 
 _MOST_NOTES = 14
 _NOTE = r"[^\n]{1,300}\n"
 _PATH = r"[^\n`]{1,120}"
+_PATHS = f"{_PATH} -> {_PATH}"
 _TEXT = r"```\n(?:(?:[^`\n][^\n]*)?\n)+```"
 _PLAN = re.compile(r"(?s)(.*?)^Changes:(.*)^[^\n:]+: ([^\n]*)\Z", re.MULTILINE)
 _ACTION = re.compile(r"(?ms)^WRITE ([^\n]+)\n```\n(.*?)^```$|^(MOVE|COPY) ([^\n]+?) -> ([^\n]+)|^DELETE ([^\n]+)")
@@ -20,7 +24,7 @@ _ACTION = re.compile(r"(?ms)^WRITE ([^\n]+)\n```\n(.*?)^```$|^(MOVE|COPY) ([^\n]
 
 @dataclass(frozen=True)
 class Action:
-    verb: Literal["WRITE", "MOVE", "COPY", "DELETE"]
+    verb: Verb
     path: str
     destination: str = ""
     text: str = ""
@@ -56,8 +60,7 @@ class Plan:
 class Form:
     """What a reply may be."""
 
-    changes: bool = True
-    deletions: bool = True
+    verbs: Sequence[Verb] = VERBS
     only_writing: Sequence[str] = ()
     """If given, it must rewrite one of these files."""
     items: Sequence[str] = ()
@@ -69,8 +72,9 @@ class Form:
 
     @property
     def pattern(self) -> str:
-        forms = [f"WRITE {_PATH}\n{_TEXT}", f"(?:MOVE|COPY) {_PATH} -> {_PATH}", *[f"DELETE {_PATH}"] * self.deletions]
-        listed = f"(?: none\n|\n(?:(?:{'|'.join(forms)})\n)+)" if self.changes else " none\n"
+        operands = {"WRITE": f"{_PATH}\n{_TEXT}", "MOVE": _PATHS, "COPY": _PATHS, "DELETE": _PATH}
+        forms = [f"{verb} {operands[verb]}" for verb in self.verbs]
+        listed = f"(?: none\n|\n(?:(?:{'|'.join(forms)})\n)+)" if forms else " none\n"
         if self.only_writing:
             listed = f"\nWRITE (?:{'|'.join(map(_literal, self.only_writing))})\n{_TEXT}\n"
         first = _literal(self.begun) or "".join(f"- {_literal(item)}: {_NOTE}" for item in self.items) or f"- {_NOTE}"
@@ -89,7 +93,7 @@ def read(reply: str, listing: Sequence[str]) -> Plan | None:
         elif found[6]:
             actions += [Action("DELETE", path) for path in _matching(found[6], listing)]
         else:
-            verb: Literal["MOVE", "COPY"] = "MOVE" if found[3] == "MOVE" else "COPY"
+            verb: Verb = "MOVE" if found[3] == "MOVE" else "COPY"
             actions += [
                 Action(verb, path, _destination(path, found[5], listing)) for path in _matching(found[4], listing)
             ]
