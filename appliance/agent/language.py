@@ -127,6 +127,10 @@ def speaks_of_adding(task: str) -> bool:
     return _holds_in_any("additions", task[:_MOST_READ])
 
 
+def speaks_of_everywhere(task: str) -> bool:
+    return _holds_in_any("everywhere", task[:_MOST_READ])
+
+
 def speaks_of_copying(text: str) -> bool:
     return _holds_in_any("copies", text[:_MOST_READ])
 

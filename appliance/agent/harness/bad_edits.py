@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 
 from appliance.agent import language
 from appliance.agent.attempts import abandon, take_back_changes
@@ -9,7 +10,7 @@ from appliance.agent.harness.planning.problems import is_table
 from appliance.agent.harness.protocol import HarnessContext
 from appliance.agent.state import RunState
 from appliance.core.chat import ToolCall
-from appliance.core.errors import NotDoneError
+from appliance.core.errors import NotDoneError, TooLargeError
 from appliance.core.events import Briefed
 from appliance.core.formats.text_encoding import SavedText
 from appliance.core.stage import Change, Stage
@@ -60,10 +61,13 @@ def appending_if_meant(call: ToolCall, task: str, brief: Briefed) -> ToolCall:
 
 
 async def edited_texts(stage: Stage, brief: Briefed, changes: Sequence[Change]) -> dict[str, str]:
-    """The present text of each file that the model was shown, and has modified."""
-    edited = [change.path for change in changes if change.kind == "modified" and change.path in brief.shown]
-    saved = {path: SavedText.decode(await stage.read(path)) for path in edited}
-    return {path: each.text if each else "" for path, each in saved.items()}
+    """The present text of each file that the model was shown, and has modified. A huge one is left out."""
+    texts = {}
+    for path in (change.path for change in changes if change.kind == "modified" and change.path in brief.shown):
+        with suppress(TooLargeError):
+            saved = SavedText.decode(await stage.read(path))
+            texts[path] = saved.text if saved else ""
+    return texts
 
 
 def emptied(brief: Briefed, after: Mapping[str, str]) -> str | None:

@@ -102,6 +102,22 @@ def test_a_file_without_the_old_line_is_not_given_the_new_one(planned):
     assert planned("Replace Elm with Oak in a.txt and b.txt", both, both, files=files).account.count(".txt") == 1
 
 
+@pytest.mark.parametrize(
+    ("task", "edited"),
+    [("Sam brought the drill back, cross it off", 1), ("Sam broke the drill, cross it off everywhere", 2)],
+)
+def test_a_file_that_fits_the_task_less_well_loses_no_line(planned, task, edited):
+    both = plan(write("lent_out.txt", "tent: Jo\n") + "\n" + write("tools.txt", "saw\n"))
+    files = {"lent out.txt": "drill: Sam\ntent: Jo\n", "tools.txt": "drill\nsaw\n"}
+    changes = planned(task, both, both, files=files).changes
+    assert [change.path for change in changes] == ["lent out.txt", "tools.txt"][:edited]
+
+
+def test_a_write_with_an_arrow_is_a_move():
+    (action,) = plans.read(plan(write("app.conf -> web.conf", "x\n")), list(FILES)).actions
+    assert action == plans.Action("MOVE", "app.conf", "web.conf")
+
+
 def test_of_two_plans_that_agree_the_one_closer_to_the_file_is_taken(box, planned):
     sloppy, exact = (plan(write("mounts", f"/dev/a\n# {line}\n")) for line in ("dev/b", "/dev/b"))
     planned("Comment out b in mounts", sloppy, exact, files={"mounts": "/dev/a\n/dev/b\n"})

@@ -3,11 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from posixpath import basename, dirname, split, splitext
+from dataclasses import dataclass
+from posixpath import basename, dirname, splitext
 
 from appliance.agent import language
-from appliance.agent.context.word_overlap import names, stems
+from appliance.agent.context.word_overlap import stems
 from appliance.agent.harness.planning.plans import Action, Plan
 
 _WORDS_OF_PROSE = 14
@@ -25,67 +25,6 @@ class Problem:
 
     def has(self, path: str) -> bool:
         return path in self.listing or f"{path}/" in self.listing
-
-
-def without_idle_actions(plan: Plan, problem: Problem) -> Plan:
-    """Such as writing a file as it is, or "deleting" a line beside the write that leaves it out."""
-    edited = {action.path for action in plan.actions if action.verb == "WRITE"} & problem.texts.keys()
-
-    def changes(action: Action) -> bool:
-        if action.verb == "DELETE":
-            return action.path not in edited and (problem.has(action.path) or not edited)
-        text = problem.texts.get(action.path)
-        return action.verb != "WRITE" or text is None or _lines(text) != _lines(action.text)
-
-    return replace(plan, actions=tuple(filter(changes, plan.actions)))
-
-
-def without_stray_additions(plan: Plan, problem: Problem) -> Plan:
-    """Where a plan replaces a line in some files, a file that never had that line is not given the new one."""
-    edits = {}
-    for action in plan.actions:
-        if action.verb == "WRITE" and action.path in problem.texts:
-            old, new = set(_lines(problem.texts[action.path])), set(_lines(action.text))
-            edits[action] = old - new, new - old
-    replacements = {line for lost, gained in edits.values() if lost for line in gained}
-    stray = [action for action, (lost, gained) in edits.items() if gained and not lost and gained <= replacements]
-    return replace(plan, actions=tuple(action for action in plan.actions if action not in stray))
-
-
-def without_invented_folders(plan: Plan, problem: Problem) -> Plan:
-    """A new file that the task names does not go into a new folder that the task does not."""
-
-    def placed(action: Action) -> Action:
-        folder, name = split(action.path)
-        is_invented = folder and not problem.has(folder) and not stems(folder) & stems(problem.task)
-        if action.verb == "WRITE" and is_invented and names(problem.task, name):
-            return replace(action, path=name)
-        return action
-
-    return replace(plan, actions=tuple(map(placed, plan.actions)))
-
-
-def mended(plan: Plan, problem: Problem) -> Plan:
-    for mend in (without_invented_folders, without_idle_actions, without_stray_additions, with_copies_seen):
-        plan = mend(plan, problem)
-    return plan
-
-
-def with_copies_seen(plan: Plan, problem: Problem) -> Plan:
-    """A new file that repeats an old one is a move or a copy of it, which also keeps its bytes exact."""
-    touched = {action.path for action in plan.actions}
-    originals = {text.casefold(): path for path, text in problem.texts.items() if path not in touched}
-    moves = language.speaks_of_moving(problem.task) and not language.speaks_of_copying(problem.task)
-
-    def seen(action: Action) -> Action:
-        original = originals.get(action.text.casefold())
-        if action.verb != "WRITE" or problem.has(action.path) or original is None:
-            return action
-        if moves:
-            return Action("MOVE", original, action.path)
-        return Action("COPY", original, action.path) if problem.texts[original] == action.text else action
-
-    return replace(plan, actions=tuple(map(seen, plan.actions)))
 
 
 def missing(plan: Plan, problem: Problem) -> list[str]:
@@ -175,7 +114,7 @@ def _is_prose(plan: Plan, problem: Problem) -> bool:
 def _effect(action: Action, problem: Problem) -> tuple[object, ...]:
     if action.verb != "WRITE":
         return action.verb, action.path, action.destination
-    old, new = _lines(problem.texts.get(action.path, "")), _lines(action.text)
+    old, new = filled_lines(problem.texts.get(action.path, "")), filled_lines(action.text)
     added = [line for line in new if line not in old]
     kept = tuple(line for line in new if line in old)
     return action.path, kept, len(added) if old else None, _facts("\n".join(added), problem)
@@ -192,7 +131,7 @@ def _figures(text: str) -> set[float]:
     return {float(figure.replace(",", ".")) for figure in _FIGURE.findall(text)}
 
 
-def _lines(text: str) -> list[str]:
+def filled_lines(text: str) -> list[str]:
     return [line.rstrip() for line in text.splitlines() if line.strip()]
 
 

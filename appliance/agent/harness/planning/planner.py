@@ -12,7 +12,7 @@ from dataclasses import replace
 from appliance.agent import language
 from appliance.agent.attempts import abandon
 from appliance.agent.context.word_overlap import names
-from appliance.agent.harness.planning import arithmetic, judging, plans
+from appliance.agent.harness.planning import arithmetic, judging, mending, plans
 from appliance.agent.harness.planning.judging import Problem
 from appliance.agent.harness.planning.plans import VERBS, Form, Plan
 from appliance.agent.harness.planning.problems import failing_test, in_dispute, mistaken_verbs, short_problem
@@ -77,7 +77,7 @@ class Planner:
             raise NotDoneError(f"the test still failed after {len(failures)} repairs, with: {failures[-1]}")
         remark = phrase("repair_failed", output=failures[-1]) if failures else phrase("repair")
         plan = await self._ask(problem, len(failures), Form(only_writing=sources), remark)
-        actions = judging.without_idle_actions(plan, problem).actions if plan else ()
+        actions = mending.without_idle_actions(plan, problem).actions if plan else ()
         if not plan or not actions:
             await abandon(self._context.stage, self._context.journal, failures[-1] if failures else "no change")
             return True
@@ -91,7 +91,7 @@ class Planner:
         for wordings in ((0, 1), *((number,) for number in range(2, _MOST_PLANS))):
             for plan in await self._ask_together(problem, wordings, self._form(problem, made[:2])):
                 made.append(plan)
-                plan = judging.mended(plan, problem)
+                plan = mending.mended(plan, problem)
                 absent = judging.missing(plan, problem)
                 if absent and len(absent) == len(plan.actions) and names(problem.task, absent[0]):
                     plan = Plan(plan.notes, (), phrase("no_such_file", path=absent[0]))

@@ -88,7 +88,11 @@ def read(reply: str, listing: Sequence[str]) -> Plan | None:
         return None
     actions: list[Action] = []
     for found in _ACTION.finditer(parts[2]):
-        if found[1]:
+        source, arrow, destination = (found[1] or "").partition(" -> ")
+        if arrow:  # A move, in the wrong form.
+            source = _meant(source, listing)
+            actions.append(Action("MOVE", source, _destination(source, destination, listing)))
+        elif found[1]:
             actions.append(Action("WRITE", _meant(found[1], listing), text=found[2]))
         elif found[6]:
             actions += [Action("DELETE", path) for path in _matching(found[6], listing)]
@@ -109,9 +113,9 @@ def _path(written: str) -> str:
 
 
 def _meant(written: str, listing: Sequence[str]) -> str:
-    """A name without its folder stands for the one file that has it."""
+    """A name without its folder, or with underscores for its spaces, stands for the one file that has it."""
     path = _path(written)
-    namesakes = [each for each in listing if basename(each) == path]
+    namesakes = [each for each in listing if path in (basename(each), each.replace(" ", "_"))]
     return namesakes[0] if len(namesakes) == 1 else path
 
 
