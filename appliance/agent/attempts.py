@@ -3,7 +3,11 @@
 from appliance.agent.journal import Journal
 from appliance.agent.state import RunState
 from appliance.core.events import Abandoned
-from appliance.core.stage import Stage
+from appliance.core.stage import Change, Stage
+
+
+async def changes_since_asked(stage: Stage, state: RunState) -> list[Change]:
+    return [change for change in await stage.changes() if change not in state.start.staged]
 
 
 async def take_back_changes(stage: Stage, state: RunState) -> None:

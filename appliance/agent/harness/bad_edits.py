@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from appliance.agent import language
-from appliance.agent.attempts import abandon, take_back_changes
+from appliance.agent.attempts import abandon, changes_since_asked, take_back_changes
 from appliance.agent.harness.planning.problems import is_table
 from appliance.agent.harness.protocol import HarnessContext
 from appliance.agent.state import RunState
@@ -24,7 +24,7 @@ async def take_back_bad_edit(context: HarnessContext) -> bool:
     brief, earlier = state.conversation.brief, faults_of_earlier_edits(state)
     if not (context.small_on_cpu and brief and state.proposal and state.proposal.then is None):
         return False
-    changes = [change for change in await stage.changes() if change not in state.start.staged]
+    changes = await changes_since_asked(stage, state)
     after = await edited_texts(stage, brief, changes) if len(changes) == 1 else {}
     loss = None if _may_lose_text(state.asked.task) else emptied(brief, after)
     if loss and earlier:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from posixpath import basename
 
 from appliance.agent import language
-from appliance.agent.attempts import abandon
+from appliance.agent.attempts import abandon, changes_since_asked
 from appliance.agent.context.survey import Survey, elsewhere, show, spell, survey, with_exact_values
 from appliance.agent.context.word_overlap import names, stems
 from appliance.agent.conversation import Conversation
@@ -17,6 +17,7 @@ from appliance.agent.harness.guided.doubts import Doubt
 from appliance.agent.harness.guided.edits import Written, wrong_edit
 from appliance.agent.harness.guided.opening import absent_words, opening, short_listing, worked
 from appliance.agent.harness.guided.routing import route
+from appliance.agent.harness.planning.problems import is_table
 from appliance.agent.harness.profile import Aid, Approach, Guide, Verb
 from appliance.agent.harness.protocol import HarnessContext, terms_of_run
 from appliance.agent.prompts.phrases import phrase
@@ -27,7 +28,6 @@ from appliance.core.stage import Change
 
 _MOST_ROUTED = 600
 _MOST_ROUNDS = 3
-_TABLES = (".csv", ".tsv")
 
 
 class GuidedHarness:
@@ -177,7 +177,7 @@ class GuidedHarness:
 
     async def _doubt_changes(self, brief: Briefed, approach: Approach) -> Doubt | None:
         state, stage, verbs = self._context.journal.state, self._context.stage, self._verbs(approach)
-        changes = [change for change in await stage.changes() if change not in state.start.staged]
+        changes = await changes_since_asked(stage, state)
         said = [e.message.content for e in state.conversation.entries if e.seq > brief.seq and e.message.calls]
         written = [
             (name, {str(verbs[name].holes[hole]): text for hole, text in given.items()})
@@ -296,7 +296,7 @@ class GuidedHarness:
 def _table(task: str, files: Mapping[str, str]) -> str | None:
     """The table that the task is about. Lying in a folder that it names is not enough."""
     wanted = {word for word in stems(task) if len(word) > 3}
-    tables = (path for path in files if path.lower().endswith(_TABLES))
+    tables = (path for path in files if is_table(path))
     return next(
         (p for p in tables if len(files) == 1 or wanted & stems(f"{basename(p)} {files[p]}") or names(task, p)), None
     )
