@@ -88,6 +88,8 @@ class ModelInfo(Value):
     patterns: bool = False
     vision: bool = False
     """The model itself sees images."""
+    tokens_per_second: float | None = None
+    """How fast it writes one reply, as measured on this box. None for a model on a server."""
     on_cpu: bool = False
     """It runs in the embedded engine with no GPU, so every token is slow."""
     parameters: int = 0
@@ -191,6 +193,8 @@ class Reply(Value):
     effort: Effort | None = None
     malformed: str | None = None
     """What was wrong with a call that had to be dropped, in words that the model can act on."""
+    written_call: str | None = None
+    """A declared tool that the answer spells a call to. The call was not made: it may be meant, or an example."""
     stopped_by: str | None = None
     """The stop string that ended it, where that is known."""
     logprobs: tuple[ChosenToken, ...] | None = None
