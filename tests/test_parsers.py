@@ -19,15 +19,15 @@ from appliance.core.config.permission_rule import Rule
 from appliance.core.errors import UsageError
 from appliance.core.events import Briefed
 from appliance.core.formats.text_encoding import SavedText
+from appliance.core.io import host_inputs
 from appliance.evals.calibration import read_cases
 from appliance.knowledge.memory import fact_file
 from appliance.knowledge.skills import read_skills
 from appliance.runs import workflows
 from appliance.runs.attachments import place_of
-from appliance.schedule import host
-from appliance.schedule.task_file import load_task
 from appliance.store.config import load_config
 from appliance.tables.table import read_rows
+from appliance.tasks.task_file import load_task
 from appliance.tools.declared import declared_tool
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -102,7 +102,7 @@ def test_any_text_is_read_or_refused(text):
     with suppress(UsageError):
         assert Path("/up") in place_of(Path("/up"), text).resolve().parents
     lines = text.encode().split(b"\n")
-    assert sum(int(line.split()[0]) for line in host.grouped(lines).split(b"\n")[:-1]) == sum(
+    assert sum(int(line.split()[0]) for line in host_inputs.grouped(lines).split(b"\n")[:-1]) == sum(
         bool(line.strip()) for line in lines
     )
     assert workflows._filled("<{input}>", {"input": text}) == f"<{text}>"

@@ -133,8 +133,8 @@ def remove(
     from appliance.cli.connect import connected_on_box
     from appliance.cli.keys import opened_keys
     from appliance.inference.catalog import config_file
-    from appliance.schedule import state
-    from appliance.schedule.task_file import person_of, task_files
+    from appliance.tasks import state
+    from appliance.tasks.task_file import person_of, task_files
 
     home, config = _box()
     with opened_keys() as keys:

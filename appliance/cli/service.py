@@ -13,8 +13,8 @@ app = typer.Typer(help="Run the daemon under systemd.", no_args_is_help=True)
 @app.command()
 def install(user: User = None, folder: Folder = None) -> None:
     """Install the daemon's unit, and start it now and at every boot."""
-    from appliance.schedule import systemd, units
     from appliance.store.config import load_config
+    from appliance.tasks import systemd, units
 
     target = systemd.find_target(user)
     load_config(target.home)
@@ -65,8 +65,8 @@ def status(as_json: JsonFlag = False) -> None:
 def restart() -> None:
     """Restart the daemon, and wait until it is up. Runs that were working go on."""
     from appliance.keeping.installed import Units
-    from appliance.schedule.units import DAEMON
     from appliance.store.config import load_config
+    from appliance.tasks.units import DAEMON
 
     units = Units.with_daemon(home := Home.find())
     load_config(home)  # With a mistake in that, it would stop and not come back.
@@ -77,7 +77,7 @@ def restart() -> None:
 @app.command()
 def remove(user: User = None) -> None:
     """Stop the daemon, and remove its unit and those of the tasks. No data is touched."""
-    from appliance.schedule import systemd, units
+    from appliance.tasks import systemd, units
 
     target = systemd.find_target(user)
     place = systemd.unit_folder(target)

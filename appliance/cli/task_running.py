@@ -13,15 +13,15 @@ from appliance.client.discovery import local_url
 from appliance.core.config.home import Home
 from appliance.core.config.schema import Config
 from appliance.core.errors import ApplianceError, ConflictError, UnreachableError
+from appliance.core.io.host_inputs import NothingToDo
 from appliance.core.run import Schedule
 from appliance.core.tasks import Task
 from appliance.core.value import JsonObject
-from appliance.schedule import attempt
-from appliance.schedule.host import NothingToDo
-from appliance.schedule.notifications import WithoutRun, attending, result_of, tell
-from appliance.schedule.push.outbox import Outbox
-from appliance.schedule.task_file import find_task, load_task, run_options
 from appliance.store.config import load_config
+from appliance.tasks import attempt
+from appliance.tasks.notifications import WithoutRun, attending, result_of, tell
+from appliance.tasks.push.outbox import Outbox
+from appliance.tasks.task_file import find_task, load_task, run_options
 
 _RESTART_SECONDS = 20
 _MOST_RECONNECTS = 5

@@ -51,8 +51,8 @@ def add(
     """Write a task's file, and show its next three times."""
     from appliance.cli.connect import box_home
     from appliance.runs.workflows import load_workflow
-    from appliance.schedule.calendar import coming, in_words, made_up_times
-    from appliance.schedule.task_file import write_task
+    from appliance.tasks.calendar import coming, in_words, made_up_times
+    from appliance.tasks.task_file import write_task
 
     if on_calendar is None and not on_change:
         raise UsageError("say when it runs, with --at or --on-change")
@@ -156,8 +156,8 @@ def run(
         result = _run_elsewhere(name)
     else:
         from appliance.cli.task_running import run_task
-        from appliance.schedule.state import Pause
-        from appliance.schedule.task_file import find_task
+        from appliance.tasks.state import Pause
+        from appliance.tasks.task_file import find_task
 
         find_task(home := Home.find(), name)
         if Pause.read(home, name).paused and not force:
@@ -224,9 +224,9 @@ def resume(name: str) -> None:
 @app.command()
 def install(user: User = None, folder: Folder = None, as_json: JsonFlag = False) -> None:
     """Make the timers match the task files, and remove those that have none."""
-    from appliance.schedule import systemd, units
-    from appliance.schedule.calendar import coming
-    from appliance.schedule.task_file import load_task, task_files
+    from appliance.tasks import systemd, units
+    from appliance.tasks.calendar import coming
+    from appliance.tasks.task_file import load_task, task_files
 
     target = systemd.find_target(user)
     # As when sudo has dropped APPLIANCE_HOME: with no task files, every timer would count as stale.
@@ -271,9 +271,9 @@ def remove(name: str, user: User = None) -> None:
             left = client.remove_task(name)
         note(f"Removed the task {name}. {left or ''}".strip())
         return
-    from appliance.schedule import state, systemd
-    from appliance.schedule.task_file import find_task
-    from appliance.schedule.units import TASK_PREFIX
+    from appliance.tasks import state, systemd
+    from appliance.tasks.task_file import find_task
+    from appliance.tasks.units import TASK_PREFIX
 
     target = systemd.find_target(user)
     file = find_task(target.home, name)

@@ -10,7 +10,7 @@ from appliance.cli.output import note
 from appliance.core.errors import ApplianceError
 
 if TYPE_CHECKING:
-    from appliance.schedule.units import Target
+    from appliance.tasks.units import Target
 
 User = Annotated[
     str | None,
@@ -20,7 +20,7 @@ Folder = Annotated[Path | None, typer.Option("--dir", help="Only write the units
 
 
 def outlast_logout() -> None:
-    from appliance.schedule import systemd
+    from appliance.tasks import systemd
 
     try:
         systemd.linger()
@@ -29,8 +29,8 @@ def outlast_logout() -> None:
 
 
 def drop_units(target: "Target", files: Sequence[Path], tell: bool) -> None:
-    from appliance.schedule import systemd
-    from appliance.schedule.units import DAEMON
+    from appliance.tasks import systemd
+    from appliance.tasks.units import DAEMON
 
     if enabled := [file.name for file in files if tell and (file.suffix == ".timer" or file.name == DAEMON)]:
         systemd.systemctl(target, "disable", "--now", *enabled)

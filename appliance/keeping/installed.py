@@ -9,8 +9,8 @@ from pathlib import Path
 
 from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError, UsageError
-from appliance.schedule import systemd
-from appliance.schedule.units import DAEMON, HEADER, TASK_PREFIX
+from appliance.tasks import systemd
+from appliance.tasks.units import DAEMON, HEADER, TASK_PREFIX
 
 
 def run(command: Sequence[str | Path], failure: str, given: str = "", **variables: str) -> str:

@@ -20,9 +20,9 @@ from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError, ConflictError, UsageError
 from appliance.keeping import programs
 from appliance.keeping.installed import Units, run
-from appliance.schedule.units import DAEMON
 from appliance.server.home_lock import claim
 from appliance.store import backup
+from appliance.tasks.units import DAEMON
 
 Say = Callable[[str], None]
 

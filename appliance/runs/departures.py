@@ -7,9 +7,6 @@ from appliance.core.config.schema import Config
 from appliance.core.errors import ConflictError
 from appliance.runs import attachments
 from appliance.runs.service import Runs
-from appliance.schedule import state
-from appliance.schedule.push.outbox import Outbox
-from appliance.schedule.task_file import person_of, task_files
 
 
 async def stop_orphans(runs: Runs, config: Config) -> None:
@@ -20,7 +17,7 @@ async def stop_orphans(runs: Runs, config: Config) -> None:
 
 
 async def delete_data(runs: Runs, person: str) -> int:
-    """Their runs, with what those staged and were sent, their tasks and their folder. Returns the count of runs."""
+    """Their runs, with what those staged and were sent, and their folder. Returns the count of runs."""
     services, home = runs.services, runs.services.home
     if person in services.config.people:
         raise ConflictError(f"{person} still uses this box; `appliance people remove {person}` comes first")
@@ -30,11 +27,6 @@ async def delete_data(runs: Runs, person: str) -> int:
         async with runs.at_rest(run.id):
             await services.stages.remove(run.id, [home.scratch / run.id, home.inputs / run.id])
             await runs.log.remove(run.id)
-    for name, file in task_files(home).items():
-        if person_of(home, name) == person:
-            file.unlink()
-            state.forget(home, name)
-    Outbox(home).forget(person)
     for folder in (home.folder_of(person), *attachments.folders_of_person(home, person)):
         if folder.exists():
             await asyncio.to_thread(shutil.rmtree, folder)

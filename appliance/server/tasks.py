@@ -11,12 +11,12 @@ from appliance.core.notifications import Notification
 from appliance.core.tasks import Proposal, TaskDetail, TaskResult, TaskStatus
 from appliance.core.value import JsonObject
 from appliance.runs.service import Runs
-from appliance.schedule.proposals import staged_proposals
-from appliance.schedule.push.outbox import KEPT, urls_of
-from appliance.schedule.task_file import person_of, task_files
 from appliance.server.guard import rights_of
 from appliance.server.runs import visible
-from appliance.unattended.scheduler import Scheduler
+from appliance.tasks.proposals import staged_proposals
+from appliance.tasks.push.outbox import KEPT, urls_of
+from appliance.tasks.scheduler import Scheduler
+from appliance.tasks.task_file import person_of, task_files
 
 _TEST_SECONDS = 70
 

@@ -13,8 +13,8 @@ from appliance.client import ApplianceError
 from appliance.core.config.home import Home
 from appliance.keeping import daemon_log, programs, upgrade
 from appliance.keeping.installed import Units
-from appliance.schedule import systemd, units
 from appliance.store.config import load_config
+from appliance.tasks import systemd, units
 from tests.isolated import in_namespaces
 from tests.scripted import shell
 

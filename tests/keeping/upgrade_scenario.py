@@ -18,8 +18,8 @@ from scripts.setup.environment import Environment
 from tests.box import Box
 from tests.isolated import ROOT, run_scenario, sh
 from tests.sandbox.box import git
-from tests.schedule.systemd_scenario import shown, start_manager
 from tests.scripted import shell
+from tests.tasks.systemd_scenario import shown, start_manager
 
 RELEASED = "4e89617"
 BREAKS_AFTER_MIGRATING = "        await runs.resume_interrupted()\n"

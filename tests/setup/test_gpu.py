@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from appliance.core.config.home import Home
-from appliance.schedule import units
+from appliance.tasks import units
 from scripts.setup import cuda_runtime, engine
 from scripts.setup.backends import Build, builds
 from scripts.setup.console import SetupError

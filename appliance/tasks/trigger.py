@@ -15,11 +15,11 @@ from appliance.core.events import FilesSettled
 from appliance.core.rights import Rights
 from appliance.core.tasks import Task
 from appliance.runs.service import Runs
-from appliance.schedule import state
-from appliance.schedule.arrivals import Matcher, Sighting
-from appliance.schedule.task_file import find_task
-from appliance.unattended.folder_watch import FolderWatch
-from appliance.unattended.starter import Starter
+from appliance.tasks import state
+from appliance.tasks.arrivals import Matcher, Sighting
+from appliance.tasks.folder_watch import FolderWatch
+from appliance.tasks.starter import Starter
+from appliance.tasks.task_file import find_task
 
 T = TypeVar("T")
 

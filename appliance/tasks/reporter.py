@@ -14,11 +14,11 @@ from appliance.core.run import Run
 from appliance.core.tasks import TaskResult
 from appliance.core.value import JsonObject
 from appliance.runs.service import Runs
-from appliance.schedule.attempt import supersedes
-from appliance.schedule.notifications import WithoutRun, attending, result_of, task_if_sound, tell, worth_telling
-from appliance.schedule.push import wording
-from appliance.schedule.push.outbox import Outbox
-from appliance.schedule.task_file import task_files
+from appliance.tasks.attempt import supersedes
+from appliance.tasks.notifications import WithoutRun, attending, result_of, task_if_sound, tell, worth_telling
+from appliance.tasks.push import wording
+from appliance.tasks.push.outbox import Outbox
+from appliance.tasks.task_file import task_files
 
 log = logging.getLogger(__name__)
 

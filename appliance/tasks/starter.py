@@ -9,17 +9,17 @@ from collections.abc import Sequence
 
 from appliance.core.errors import ApplianceError, ConflictError
 from appliance.core.formats.parsing import validate
+from appliance.core.io.host_inputs import NothingToDo
 from appliance.core.keys import SCOPES, Key
 from appliance.core.run import Run, RunRequest, Schedule
 from appliance.core.tasks import Task, TaskResult
 from appliance.runs.attachments import folder_of
 from appliance.runs.service import Runs
-from appliance.schedule import attempt
-from appliance.schedule.host import NothingToDo
-from appliance.schedule.notifications import WithoutRun, attending
-from appliance.schedule.task_file import load_task, run_options
 from appliance.store.keys import OWNER
-from appliance.unattended.reporter import Reporter
+from appliance.tasks import attempt
+from appliance.tasks.notifications import WithoutRun, attending
+from appliance.tasks.reporter import Reporter
+from appliance.tasks.task_file import load_task, run_options
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ import pytest
 
 from appliance.core.config.home import Home
 from appliance.core.tasks import Task
-from appliance.schedule.calendar import read_calendar
-from appliance.schedule.spoken_times import as_calendar
-from appliance.unattended import clock
+from appliance.tasks import clock
+from appliance.tasks.calendar import read_calendar
+from appliance.tasks.spoken_times import as_calendar
 
 BERLIN = ZoneInfo("Europe/Berlin")
 

@@ -9,9 +9,9 @@ from appliance.core.config.home import Home
 from appliance.core.config.schema import Config
 from appliance.core.errors import UsageError
 from appliance.core.events import Event
+from appliance.core.io import host_inputs
 from appliance.core.run import Run
 from appliance.core.tasks import CHANGED_FILE, PREVIOUS_FILE, Input, NamedInput, Task, TaskResult
-from appliance.schedule import host
 
 _FIRST_PERIOD_SECONDS = 86_400
 _MOST_NAMED = 30
@@ -40,8 +40,8 @@ def inputs_read_at(first: Event | None) -> float:
 async def fill_inputs(
     home: Home, config: Config, task: Task, folder: Path, since: float, previous: Run | None, changed: Sequence[str]
 ) -> None:
-    """Raises `host.NothingToDo`."""
-    await host.gather(inputs_of(task, config), since, home.config, folder)
+    """Raises `host_inputs.NothingToDo`."""
+    await host_inputs.gather(inputs_of(task, config), since, home.config, folder)
     # A task of this name may have been someone else's before.
     if previous and previous.person == task.person:
         told = previous.model_dump(mode="json", include={"answer", "data", "changes"})

@@ -42,7 +42,7 @@ class FolderWatch:
         """Until other folders are wanted, or the process has ended."""
         settings, name = json.dumps(folders).encode(), "the watcher of triggers"
         worker = await WorkerProcess.start(
-            "appliance.schedule.watcher", settings, name=name, environment={}, on_status=self._wake
+            "appliance.tasks.watcher", settings, name=name, environment={}, on_status=self._wake
         )
         waits = [asyncio.create_task(self._outdated.wait()), asyncio.create_task(worker.wait())]
         try:

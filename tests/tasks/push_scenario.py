@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from appliance.core.config.home import Home
 from appliance.core.config.schema import Config
 from appliance.core.notifications import Notification
-from appliance.schedule.push.outbox import Outbox
+from appliance.tasks.push.outbox import Outbox
 from tests.isolated import run_scenario, sh
 
 NOT_PRIVATE = "192.0.2.1"

@@ -8,10 +8,10 @@ from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError
 from appliance.core.run import RunSummary
 from appliance.core.tasks import TaskDetail
-from appliance.schedule import state
-from appliance.schedule.calendar import read_calendar
-from appliance.schedule.systemd import installed_timer
-from appliance.schedule.task_file import find_task, load_task, person_of
+from appliance.tasks import state
+from appliance.tasks.calendar import read_calendar
+from appliance.tasks.systemd import installed_timer
+from appliance.tasks.task_file import find_task, load_task, person_of
 
 _GRACE_SECONDS = 900
 """A timer may fire a minute late, and the inputs come before the run."""

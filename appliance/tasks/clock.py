@@ -7,11 +7,11 @@ from contextlib import suppress
 from appliance.core.config.home import Home
 from appliance.core.errors import ConflictError
 from appliance.core.tasks import Task
-from appliance.schedule import state
-from appliance.schedule.calendar import made_up_times, read_calendar
-from appliance.schedule.systemd import installed_timer
-from appliance.schedule.task_file import find_task
-from appliance.unattended.starter import Starter
+from appliance.tasks import state
+from appliance.tasks.calendar import made_up_times, read_calendar
+from appliance.tasks.starter import Starter
+from appliance.tasks.systemd import installed_timer
+from appliance.tasks.task_file import find_task
 
 SPENT_DAYS = 7
 """A proposed task whose last time has passed is listed for this long, and then deleted."""

@@ -5,9 +5,9 @@ import shutil
 import pytest
 
 from appliance.core.errors import UsageError
-from appliance.schedule import state
-from appliance.schedule.arrivals import Matcher
-from appliance.schedule.task_file import load_task
+from appliance.tasks import state
+from appliance.tasks.arrivals import Matcher
+from appliance.tasks.task_file import load_task
 from tests.box import tree, until
 from tests.scripted import call, shell
 

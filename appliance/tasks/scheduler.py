@@ -14,15 +14,15 @@ from appliance.core.errors import ApplianceError
 from appliance.core.io.files import save
 from appliance.core.tasks import TaskDetail
 from appliance.runs.service import Runs
-from appliance.schedule import state, systemd
-from appliance.schedule.notifications import task_if_sound
-from appliance.schedule.status import task_status
-from appliance.schedule.task_file import find_task
-from appliance.unattended.clock import keep_time
-from appliance.unattended.folder_watch import FolderWatch
-from appliance.unattended.reporter import Reporter
-from appliance.unattended.starter import Starter
-from appliance.unattended.trigger import Trigger
+from appliance.tasks import state, systemd
+from appliance.tasks.clock import keep_time
+from appliance.tasks.folder_watch import FolderWatch
+from appliance.tasks.notifications import task_if_sound
+from appliance.tasks.reporter import Reporter
+from appliance.tasks.starter import Starter
+from appliance.tasks.status import task_status
+from appliance.tasks.task_file import find_task
+from appliance.tasks.trigger import Trigger
 
 log = logging.getLogger(__name__)
 

@@ -5,11 +5,10 @@ import pytest
 from appliance.client import Client
 from appliance.core.errors import ConflictError, NotFoundError
 from appliance.core.tasks import TaskStatus
-from appliance.schedule import proposals, state
-from appliance.schedule.calendar import read_calendar
-from appliance.schedule.task_file import load_task, task_files
-from appliance.tools import propose_task
-from appliance.unattended import clock
+from appliance.tasks import clock, proposals, state
+from appliance.tasks import tools as propose_task
+from appliance.tasks.calendar import read_calendar
+from appliance.tasks.task_file import load_task, task_files
 from tests.box import until
 from tests.scripted import call, shell
 

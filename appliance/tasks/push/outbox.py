@@ -135,7 +135,7 @@ class _Round:
     async def _send(self, url: str, message: Notification) -> str | None:
         link = self._box_url and f"{self._box_url}/#{f'run/{message.run}' if message.run else 'tasks'}"
         job = {"url": url, "title": message.title, "body": message.body, "kind": message.kind, "link": link}
-        argv = [sys.executable, "-P", "-m", "appliance.schedule.push.sender"]
+        argv = [sys.executable, "-P", "-m", "appliance.tasks.push.sender"]
         try:
             async with self._turns:
                 finished = await run_on_host(

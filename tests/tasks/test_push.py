@@ -19,7 +19,7 @@ def task(box, more=""):
 
 
 def test_a_failed_send_is_shown_and_tried_again_and_the_task_has_not_failed(box, phone, monkeypatch):
-    monkeypatch.setattr("appliance.schedule.push.outbox._PAUSES", (1,))
+    monkeypatch.setattr("appliance.tasks.push.outbox._PAUSES", (1,))
     box.configure(f'[notify]\nurls = ["ntfy://me:long-password@{phone.place}/box"]')
     task(box, "push_answer = true")
     phone.refusals = 1000
@@ -74,7 +74,7 @@ def test_a_run_that_needs_a_yes_is_told_at_once_if_nobody_follows_it_and_else_wh
     assert [message.run for message in until(box.client.notifications)] == [alone.id]
     box.run(shell("sleep 0.2; touch b"), "Done.", mode="review")
     assert len(box.client.notifications()) == 1
-    monkeypatch.setattr("appliance.unattended.reporter.ANSWER_SECONDS", 0)
+    monkeypatch.setattr("appliance.tasks.reporter.ANSWER_SECONDS", 0)
     left = box.run(shell("sleep 0.2; touch c"), "Done.", mode="review")
     until(lambda: box.client.notifications()[0].run == left.id)
 
@@ -120,4 +120,4 @@ def test_a_url_is_shown_without_its_secrets(url, shown):
 
 
 def test_neither_a_redirect_nor_a_proxy_leads_a_push_to_a_public_address(tmp_path):
-    in_namespaces("tests.schedule.push_scenario", tmp_path)
+    in_namespaces("tests.tasks.push_scenario", tmp_path)

@@ -17,9 +17,9 @@ from appliance.core.formats.parsing import parse_toml, validate
 from appliance.core.run import Settings
 from appliance.core.tasks import Proposal, Task
 from appliance.core.value import JsonObject
-from appliance.schedule.calendar import in_words, read_calendar
-from appliance.schedule.systemd import installed_timer
-from appliance.schedule.task_file import load_task, task_files
+from appliance.tasks.calendar import in_words, read_calendar
+from appliance.tasks.systemd import installed_timer
+from appliance.tasks.task_file import load_task, task_files
 
 MOST_TASKS = 1000
 

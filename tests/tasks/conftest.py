@@ -39,5 +39,5 @@ def phone():
 
 @pytest.fixture(autouse=True)
 def brisk(monkeypatch):
-    monkeypatch.setattr("appliance.unattended.scheduler._LOOK_SECONDS", 0.05)
-    monkeypatch.setattr("appliance.unattended.trigger._BUSY_SECONDS", 0.05)
+    monkeypatch.setattr("appliance.tasks.scheduler._LOOK_SECONDS", 0.05)
+    monkeypatch.setattr("appliance.tasks.trigger._BUSY_SECONDS", 0.05)

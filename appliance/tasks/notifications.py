@@ -9,14 +9,15 @@ from contextlib import contextmanager, suppress
 from appliance.core.config.home import Home
 from appliance.core.config.schema import Config, TasksConfig
 from appliance.core.errors import ApplianceError
+from appliance.core.io import host_inputs
 from appliance.core.notifications import Notification
 from appliance.core.run import Run
 from appliance.core.tasks import Task, TaskResult
 from appliance.core.value import JsonObject
-from appliance.schedule import host, state
-from appliance.schedule.push import wording
-from appliance.schedule.push.outbox import Outbox
-from appliance.schedule.task_file import failure_command, load_task, person_of
+from appliance.tasks import state
+from appliance.tasks.push import wording
+from appliance.tasks.push.outbox import Outbox
+from appliance.tasks.task_file import failure_command, load_task, person_of
 
 _TOLD = {"status", "answer", "data", "changes", "staged", "evidence", "question", "usage", "seconds"}
 
@@ -67,7 +68,7 @@ class WithoutRun:
         return cls(result, wording.about_failure(result, error, task_if_sound(home, name), person_of(home, name)))
 
     @classmethod
-    def skipped(cls, name: str, started: float, cause: host.NothingToDo) -> "WithoutRun":
+    def skipped(cls, name: str, started: float, cause: host_inputs.NothingToDo) -> "WithoutRun":
         return cls(TaskResult(task=name, outcome="skipped", started=started, reason=str(cause)))
 
     @classmethod
@@ -101,7 +102,7 @@ def tell(home: Home, defaults: TasksConfig, result: JsonObject) -> str | None:
     command = own or (getattr(defaults, key) if person_of(home, name) is None else None)
     if command and worth_telling(task, result["outcome"], result["verdict"]):
         try:
-            host.send(command, json.dumps(result).encode() + b"\n", home.config)
+            host_inputs.send(command, json.dumps(result).encode() + b"\n", home.config)
         except (ApplianceError, OSError) as error:
             return f"`{key}` of task {name} failed: {error}"
     return None

@@ -6,10 +6,10 @@ So a run's answer and its reason stay out, as either may quote one, and a failur
 from collections.abc import Sequence
 
 from appliance.core.account import list_changes
+from appliance.core.io.host_inputs import InputError
 from appliance.core.notifications import Notification
 from appliance.core.run import Run
 from appliance.core.tasks import Task, TaskResult
-from appliance.schedule.host import InputError
 
 _MOST_BYTES = 3000
 """ntfy turns a message of over 4,096 bytes into an attachment, and the link is still to come."""

@@ -16,10 +16,10 @@ from appliance.core.formats.gitignore import is_valid
 from appliance.core.run import Settings
 from appliance.core.tool import Result, Tool, ToolContext, ToolError
 from appliance.core.value import JsonObject, Value
-from appliance.schedule import proposals
-from appliance.schedule.attempt import named_inputs
-from appliance.schedule.calendar import in_words, read_calendar
-from appliance.schedule.spoken_times import as_calendar
+from appliance.tasks import proposals
+from appliance.tasks.attempt import named_inputs
+from appliance.tasks.calendar import in_words, read_calendar
+from appliance.tasks.spoken_times import as_calendar
 from appliance.tools.builtin import tool
 
 _MOST_PER_RUN = 20

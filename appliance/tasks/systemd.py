@@ -14,7 +14,7 @@ import platformdirs
 from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError, UsageError
 from appliance.core.io.files import replacing
-from appliance.schedule.units import HEADER, TASK_PREFIX, Target
+from appliance.tasks.units import HEADER, TASK_PREFIX, Target
 
 SYSTEM_FOLDER = Path("/etc/systemd/system")
 

@@ -12,10 +12,11 @@ from appliance.cli.task_running import run_task
 from appliance.cli.tasks import install
 from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError, UsageError
+from appliance.core.io import host_inputs
 from appliance.keeping.installed import Units
-from appliance.schedule import host, systemd, units
-from appliance.schedule.calendar import read_calendar
-from appliance.schedule.task_file import load_task
+from appliance.tasks import systemd, units
+from appliance.tasks.calendar import read_calendar
+from appliance.tasks.task_file import load_task
 from tests.box import tree, until
 from tests.isolated import in_namespaces
 from tests.scripted import shell
@@ -41,13 +42,13 @@ def told(box, name):
 
 
 def test_under_a_real_systemd(tmp_path):
-    in_namespaces("tests.schedule.systemd_scenario", tmp_path)
+    in_namespaces("tests.tasks.systemd_scenario", tmp_path)
 
 
 @pytest.mark.slow
 def test_the_system_unit_reports_ready_to_a_real_system_manager(tmp_path):
     assert os.geteuid() == 0, "only root can give a container a range of users"
-    in_namespaces("tests.schedule.system_manager_scenario", tmp_path)
+    in_namespaces("tests.tasks.system_manager_scenario", tmp_path)
 
 
 def test_add_shows_three_times_and_install_writes_units_with_no_prompt(box, tmp_path):
@@ -216,4 +217,4 @@ def test_lines_that_differ_only_in_numbers_are_grouped():
         b"Jun 10 11:12:13 sda1 error at 0xa0\n",
         b"Jun 10 11:12:14 sda2 error at 0x1\n",
     ]
-    assert host.grouped(lines) == b"2 times: " + lines[1] + b"1 times: " + lines[2]
+    assert host_inputs.grouped(lines) == b"2 times: " + lines[1] + b"1 times: " + lines[2]

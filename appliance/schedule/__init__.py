@@ -1,1 +1,0 @@
-"""Task files, and the systemd units that run them and the daemon."""
