@@ -41,8 +41,6 @@ from appliance.sandbox.mounts import environments
 from appliance.sandbox.process.mcp_server import sandboxed
 from appliance.sandbox.process.own_python import OwnPython
 from appliance.sandbox.stages import StageFolder
-from appliance.schedule.sd_notify import Supervisor
-from appliance.schedule.task_file import host_commands
 from appliance.server.api import build_api
 from appliance.server.health import VERSION
 from appliance.server.home_lock import announce, claim
@@ -56,13 +54,15 @@ from appliance.store.log import EventLog
 from appliance.store.tallies import Tallies
 from appliance.store.writer import Writer
 from appliance.tables.table import read_rows
+from appliance.tasks.reporter import Reporter
+from appliance.tasks.scheduler import Scheduler
+from appliance.tasks.sd_notify import Supervisor
+from appliance.tasks.task_file import host_commands
+from appliance.tasks.tools import propose_task_tool
 from appliance.tools.http_request import http_tools
 from appliance.tools.knowledge import memory_tools, skill_tool
 from appliance.tools.library import library_tools
-from appliance.tools.propose_task import propose_task_tool
 from appliance.tools.toolbox import tool_names, toolbox
-from appliance.unattended.reporter import Reporter
-from appliance.unattended.scheduler import Scheduler
 
 log = logging.getLogger(__name__)
 

@@ -20,11 +20,11 @@ from appliance.knowledge.memory.folder import Memory
 from appliance.knowledge.skills import read_skills
 from appliance.runs.workflows import load_workflow, workflow_files
 from appliance.sandbox.process.probe import probe
-from appliance.schedule.calendar import coming, read_calendar
-from appliance.schedule.task_file import load_task, task_files
 from appliance.server.listeners import Listeners, tls_context
 from appliance.store.config import load_config
 from appliance.store.database import open_database
+from appliance.tasks.calendar import coming, read_calendar
+from appliance.tasks.task_file import load_task, task_files
 from appliance.tools.toolbox import tool_names, toolbox
 
 

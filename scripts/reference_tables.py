@@ -13,6 +13,7 @@ from appliance.core.config.knowledge import FieldConfig
 from appliance.core.config.schema import Config
 from appliance.core.config.services import ServiceConfig
 from appliance.core.formats import parsing
+from appliance.core.io import host_inputs
 from appliance.core.keys import SCOPES
 from appliance.core.tool import Tool
 from appliance.documents import composer, reading
@@ -23,15 +24,15 @@ from appliance.runs import mirrors, service, workflows
 from appliance.sandbox import jobs
 from appliance.sandbox.mounts import masks, plan
 from appliance.sandbox.staging import layer, moving
-from appliance.schedule import arrivals, host, proposals
 from appliance.server import access, bodies, uploads
 from appliance.server.wire import images, parts
 from appliance.tables import grid, query
+from appliance.tasks import arrivals, proposals
+from appliance.tasks.tools import propose_task_tool
 from appliance.tools import file_access, tables
 from appliance.tools.http_request import http_tools
 from appliance.tools.knowledge import memory_tools, skill_tool
 from appliance.tools.library import library_tools
-from appliance.tools.propose_task import propose_task_tool
 from appliance.tools.toolbox import BUILT_IN
 
 NOTICE = "<!-- Written by scripts/reference.py. Change the code, and run it again. -->"
@@ -144,7 +145,7 @@ def limits() -> str:
         "Tasks": {
             "Tasks, beyond which none can be proposed": proposals.MOST_TASKS,
             "Files and folders that one trigger looks through": arrivals.MOST_ENTRIES,
-            "The output of a task's input": f"{host.MOST_INPUT_MB} MB",
+            "The output of a task's input": f"{host_inputs.MOST_INPUT_MB} MB",
         },
         "Documents and tables": {
             "Files in a collection": collection.MOST_FILES,

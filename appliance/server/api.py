@@ -31,7 +31,7 @@ from appliance.server.uploads import upload_routes
 from appliance.server.wire.routes import compatible_routes
 from appliance.store.keys import Keys
 from appliance.store.writer import Writer
-from appliance.unattended.scheduler import Scheduler
+from appliance.tasks.scheduler import Scheduler
 
 
 class _Api(FastAPI):

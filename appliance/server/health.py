@@ -19,10 +19,10 @@ from appliance.core.value import JsonObject
 from appliance.inference.models import ModelSet
 from appliance.runs.service import Runs
 from appliance.runs.workflows import workflow_files
-from appliance.schedule.push.outbox import Outbox
 from appliance.server.guard import caller, rights_of
 from appliance.server.listeners import Listeners
 from appliance.server.runs import may_see
+from appliance.tasks.push.outbox import Outbox
 
 VERSION = version("agent-appliance")
 

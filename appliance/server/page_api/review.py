@@ -14,8 +14,8 @@ from appliance.core.stage import Change, Stage
 from appliance.core.tasks import Proposal
 from appliance.core.value import Value
 from appliance.runs.service import Runs
-from appliance.schedule.proposals import staged_proposals
 from appliance.server.runs import visible
+from appliance.tasks.proposals import staged_proposals
 
 _MOST_DIFF_BYTES = 1_000_000
 _MOST_PREVIEW_CHARACTERS = 50_000
