@@ -72,6 +72,9 @@ class Reader(Protocol):
     async def picture(self, content: bytes) -> bytes:
         """Any photo as an upright JPEG of a size that a model can take. Raises `UnreadableError`."""
 
+    async def times_taken(self, photos: Sequence[bytes]) -> list[str | None]:
+        """When each was taken, as YYYY-MM-DD HH:MM, if it says. This needs no OCR. Raises `UnreadableError`."""
+
     async def run(
         self, module: str, arguments: Sequence[str], stdin: bytes, seconds: float, folder: Path | None = None
     ) -> "Outcome":

@@ -13,6 +13,8 @@ from appliance.documents.extraction import extract
 
 def _read_files(order: dict[str, Any], output: BinaryIO) -> None:
     """A line for each file, until the time is up. Those before a crash are not lost."""
+    if order["background"]:
+        os.nice(10)
     deadline = time.monotonic() + order["seconds"]
     for file in order["files"]:
         content = sys.stdin.buffer.read(file["size"])
@@ -35,6 +37,12 @@ def _shrink_picture(output: BinaryIO) -> None:
         output.write(json.dumps(_failure(error)).encode())
 
 
+def _tell_times_taken(sizes: list[str], output: BinaryIO) -> None:
+    from appliance.documents.formats.pictures import time_taken
+
+    output.write(json.dumps([time_taken(sys.stdin.buffer.read(int(size))) for size in sizes]).encode())
+
+
 def _failure(error: UnreadableError) -> dict[str, Any]:
     return {"cause": error.cause, "detail": error.detail.encode(errors="replace").decode()}
 
@@ -44,11 +52,10 @@ def main() -> None:
         os.dup2(2, 1)  # Whatever a library prints must not land among the answers.
         if sys.argv[1] == "picture":
             _shrink_picture(output)
-            return
-        order = json.loads(sys.stdin.buffer.readline())
-        if order["background"]:
-            os.nice(10)
-        _read_files(order, output)
+        elif sys.argv[1] == "taken":
+            _tell_times_taken(sys.argv[2:], output)
+        else:
+            _read_files(json.loads(sys.stdin.buffer.readline()), output)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from appliance.core.config.knowledge import IndexConfig
 from appliance.core.documents import Cause, Document, UnreadableError
@@ -19,7 +19,7 @@ from appliance.core.value import Value
 from appliance.documents.cache import Cache
 from appliance.documents.kinds import extension, kind_of
 
-VERSION = 1
+VERSION = 2
 """Raise it when the same file would now give another text."""
 _JOBS = "appliance.documents.jobs"
 _SIDE_BY_SIDE = 3
@@ -27,6 +27,7 @@ _PRUNE_SECONDS = 86_400
 _OCR_SHARE = 0.5
 """Of the time for a file, after which no further picture is begun."""
 _JPEG = b"\xff\xd8"
+_TIMES = TypeAdapter(list[str | None])
 
 Sandbox = Callable[[str, Sequence[str], bytes, float, Path | None], Awaitable[Outcome]]
 
@@ -90,6 +91,14 @@ class SandboxedReader:
             return outcome.stdout
         answer = _parsed(outcome.stdout)
         raise UnreadableError(answer.cause, answer.detail) if answer else self._failure(outcome)
+
+    async def times_taken(self, photos: Sequence[bytes]) -> list[str | None]:
+        sizes = [str(len(photo)) for photo in photos]
+        outcome = await self.run(_JOBS, ["taken", *sizes], b"".join(photos), self._config.file_seconds)
+        try:
+            return _TIMES.validate_json(outcome.stdout)
+        except ValidationError:
+            raise self._failure(outcome) from None
 
     async def run(
         self, module: str, arguments: Sequence[str], stdin: bytes, seconds: float, folder: Path | None = None

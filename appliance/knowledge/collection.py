@@ -3,14 +3,15 @@
 import asyncio
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from pathlib import Path
-from posixpath import dirname
+from posixpath import dirname, relpath
 from typing import Any
 
 from appliance.core.config.knowledge import CollectionConfig, IndexConfig
 from appliance.core.documents import Document, Reader
 from appliance.core.errors import ApplianceError, NotFoundError
+from appliance.core.io.watching import WatchError, watch
 from appliance.knowledge import records
 from appliance.knowledge.database import Database
 from appliance.knowledge.pace import Pace
@@ -58,25 +59,26 @@ class Collection:
         self._checking = ContentSource(self._checker, reader, config)
         self._scans: dict[int, int] = {}
         """How far OCR has come in each file that it has not finished."""
-        watched = {"root": selection["root"], "homes": selection["homes"]}
-        self._watcher = Worker("appliance.knowledge.reading.watcher", watched, None)
+        self._homes: list[str] = selection["homes"]
+        self._watching: asyncio.Task[None] | None = None
         self._place: dict[str, Any] = {}
         self._due: set[str] | None = None
         """The paths to look at next. None is all of them."""
-        self._woken, self._seen = asyncio.Event(), asyncio.Event()
+        self._woken = asyncio.Event()
         self._caught_up, self._patient_until = asyncio.Event(), asyncio.get_running_loop().time() + _PATIENCE_SECONDS
         self._tasks: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
         self.id, self._place = await self._db.write(records.enrol, self.name, str(self.root))
-        self._tasks = [asyncio.create_task(work) for work in (self._follow(), self._watch(), self._rescan_often())]
+        self._tasks = [asyncio.create_task(work) for work in (self._follow(), self._rescan_often())]
 
     async def close(self) -> None:
         self.closed = True
-        for task in self._tasks:
+        tasks = [*self._tasks, *filter(None, [self._watching])]
+        for task in tasks:
             task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-        await asyncio.gather(self._reader.close(), self._checker.close(), self._watcher.close())
+        await asyncio.gather(*tasks, return_exceptions=True)
+        await asyncio.gather(self._reader.close(), self._checker.close())
 
     async def first_look(self) -> str | None:
         """Why the folder cannot be indexed, if it cannot."""
@@ -121,9 +123,8 @@ class Collection:
                     await self._woken.wait()
             except ApplianceError as error:
                 self.problem, self.scanning, self._due = str(error), False, None
-                self._seen.clear()
                 self._caught_up.set()
-                self._watcher.kill()
+                await self._stop_watching()
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._woken.wait(), min(_RETRY_SECONDS, self._config.rescan_seconds))
 
@@ -145,8 +146,8 @@ class Collection:
         await self._db.write(records.reconcile, self.id, listed, only, unseen, self._place)
         self.problem, self.unseen = None, (self.unseen if only else {}) | unseen
         if moved:
-            self._watcher.kill()
-        self._seen.set()
+            await self._stop_watching()
+        self._watching = self._watching or asyncio.create_task(self._watch())
 
     async def _list(self, only: list[str] | None) -> tuple[dict[str, Any], dict[str, str], dict[str, Any]]:
         if self._reader.stuck:
@@ -186,20 +187,23 @@ class Collection:
 
     async def _watch(self) -> None:
         pause = 1.0
-        while await self._seen.wait():
-            with suppress(WorkerError):
-                if not self._watcher.stuck:
-                    await self._watcher.ask("changed", None)
-                    self.watched, pause = not self._place["network"], 1.0
-                    # Whatever changed before the watch began raised no event.
-                    self._due = None
-                    while True:
+        while True:
+            with suppress(WatchError):
+                # The index may lie in the folder, and writing it must not count as a change.
+                async with aclosing(watch([str(self.root)], skipped=self._homes)) as changes:
+                    async for paths in changes:
+                        self.watched, pause = not self._place["network"], 1.0
+                        self._notice([relpath(path, self.root) for path in paths])
                         self._woken.set()
-                        self._notice(await self._watcher.ask("changed", None))
             self.watched = False
-            self._watcher.kill()
             await asyncio.sleep(pause)
             pause = min(2 * pause, _WATCHED_RESCAN_SECONDS)
+
+    async def _stop_watching(self) -> None:
+        if self._watching:
+            self._watching.cancel()
+            await asyncio.wait([self._watching])
+        self._watching, self.watched = None, False
 
     def _notice(self, paths: list[str]) -> None:
         affected = {dirname(path) if path.rpartition("/")[2] in IGNORE_FILES else path for path in paths}

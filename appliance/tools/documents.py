@@ -42,9 +42,11 @@ def document_kind(path: str, start: bytes) -> str | None:
 
 async def show(path: str, content: bytes, context: ToolContext) -> Shown:
     """`content` is what `file_access.load` gave, which may be only the start of the file."""
-    kind, images = kind_of(path, content), tuple[Image, ...]()
+    kind, images, taken = kind_of(path, content), tuple[Image, ...](), None
     content = await _whole(path, content, context)
     try:
+        if kind == "picture":
+            (taken,) = await context.reader.times_taken([content])
         if context.vision and kind == "picture":
             images = (Image.of("image/jpeg", await context.reader.picture(content)),)
         document = await context.reader.read(path, content)
@@ -53,8 +55,8 @@ async def show(path: str, content: bytes, context: ToolContext) -> Shown:
             raise ToolError(f"Cannot read {path}: {error}.") from None
         document = Document("")
     notes = notes_on(document)
-    if kind == "picture" and document.day:
-        notes.append(f"[The photo was taken on {document.day}.]")
+    if kind == "picture":
+        notes.append(f"[The photo was taken on {taken}.]" if taken else "[It does not record when it was taken.]")
     if kind == "picture" and not images:
         notes.append("[This is a picture, which you cannot see. You are given only the text that OCR finds in it.]")
     if kind in SAVED_AS_TEXT:

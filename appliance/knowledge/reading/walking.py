@@ -9,8 +9,14 @@ from appliance.core.formats.gitignore import Patterns, is_valid
 from appliance.documents.kinds import is_read
 
 IGNORE_FILES = (".gitignore", ".ignore", ".applianceignore")
-_NEVER = {".git", ".hg", ".svn", "node_modules", "__pycache__", ".venv", ".cache", "@eaDir", "#recycle", "lost+found"}
-_NEVER_BEGINS = ("._", "~$", ".~lock.", ".appliance-", ".Trash", ".DS_Store")
+_NEVER = {
+    *(".git", ".hg", ".svn", "node_modules", "__pycache__", ".venv", ".cache", "lost+found"),
+    # Earlier versions and deleted files, as programs that sync and NAS boxes keep them.
+    *(".stversions", ".stfolder", ".stignore", ".dropbox.cache", ".sync", ".SynologyWorkingDirectory", "@eaDir"),
+    *("#recycle", "#snapshot", "@Recycle", "@Recently-Snapshot", ".@__thumb", ".recycle", ".trash", "$RECYCLE.BIN"),
+    *(".snapshot", ".snapshots", ".zfs", "System Volume Information"),
+}
+_NEVER_BEGINS = ("._", "~$", ".~lock.", ".appliance-", ".Trash", ".trashed-", ".DS_Store", ".syncthing.", "~syncthing~")
 _MOST_IGNORE_BYTES = 2**20
 
 Ignores = tuple[tuple[str, Patterns], ...]
