@@ -78,7 +78,7 @@ def _fetch_ahead(home: Home, config: "Config", gpu_mb: list[int]) -> None:
 
     gpus = tuple(Gpu(name="a GPU", memory=size << 20) for size in gpu_mb if size)
     catalog, hub = shipped_catalog(), Hub.from_environment()
-    name = catalog.pick(Hardware(memory=usable_memory(), cores=default_threads(), gpus=gpus))
+    name = catalog.choices(Hardware(memory=usable_memory(), cores=default_threads(), gpus=gpus))[0]
     entry = catalog.models[name]
     # One that has to be converted needs the engine. A failure is left for `init` itself to meet and explain.
     if entry.file is not None:

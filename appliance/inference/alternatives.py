@@ -60,7 +60,7 @@ class Alternatives:
 
     async def _check_prepared(self, name: str, request: ChatRequest, reason: str) -> None:
         prepared = request.prepared_for
-        if name == self._fallback and prepared is not None and await self._models[name].info() != prepared:
+        if name == self._fallback and prepared is not None and _differ(await self._models[name].info(), prepared):
             self._answering = name
             raise ModelSwitchedError(Choice(route=self._name, model=name, reason=reason or "the fallback"))
 
@@ -103,3 +103,8 @@ class Alternatives:
             raise ModelError(f"{self._name} has no model to use")
         # The caller should wait if any of them is worth waiting for.
         raise next((error for error in failures if isinstance(error, BusyError | ServerUnavailableError)), failures[-1])
+
+
+def _differ(one: ModelInfo, other: ModelInfo) -> bool:
+    """Whether a request must be prepared anew. No two models have quite the same speed."""
+    return one.model_copy(update={"tokens_per_second": other.tokens_per_second}) != other

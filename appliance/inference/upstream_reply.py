@@ -9,7 +9,7 @@ from pydantic_core import from_json
 
 from appliance.core.chat import ChatRequest, ChosenToken, Message, Reply, TextDelta, ToolCall, Usage
 from appliance.core.value import JsonObject
-from appliance.inference.dialects.recovery import BROKEN, may_be_call, openings, recover
+from appliance.inference.dialects.recovery import BROKEN, Recovered, openings, recover, recover_thought
 from appliance.inference.dialects.transcript import watch
 
 _DROPPED = "That call was dropped, with any after it."
@@ -30,7 +30,6 @@ class ReplyReader:
         self._openings = watch(openings(tool.name for tool in request.tools))
         self._shown: list[str] = []
         self._held = ""
-        self._suspect = False
         self._reasoning: list[str] = []
         self._calls: list[_Fragments] = []
         self._tokens: list[ChosenToken] = []
@@ -74,32 +73,28 @@ class ReplyReader:
         shown, reasoning = "".join(self._shown), "".join(self._reasoning)
         text = shown + self._held
         calls, malformed = self._whole_calls()
+        found = Recovered(text)
         if self._may_call and not malformed and self.finish != "length":
-            text, calls, malformed = self._with_written_calls(text, reasoning, calls)
+            found = self._recover(text, "" if calls else reasoning)
+        known = [(call.name, call.arguments) for call in calls]
+        calls += [call for call in found.calls if (call.name, call.arguments) not in known]
         calls, unwanted = self._as_requested(calls)
-        held = _not_yet_shown(text, shown)
+        held = found.text.removeprefix(shown)
         reply = Reply(
-            message=Message(role="assistant", content=text, reasoning=reasoning, calls=tuple(calls)),
+            message=Message(role="assistant", content=found.text, reasoning=reasoning, calls=tuple(calls)),
             finish="length" if self.finish == "length" else "calls" if calls else "stop",
-            malformed=malformed or unwanted,
+            malformed=malformed or (BROKEN if found.broken else unwanted),
+            written_call=found.written,
             stopped_by=self._stopped_by,
             logprobs=tuple(self._tokens) or None,
         )
         return [TextDelta(text=held)] if held else [], reply
 
-    def _with_written_calls(
-        self, text: str, reasoning: str, parsed: list[ToolCall]
-    ) -> tuple[str, list[ToolCall], str | None]:
-        """Adds the calls that the server's parser missed, and says if one was begun that cannot be read."""
+    def _recover(self, text: str, reasoning: str) -> Recovered:
+        """The calls that the server's parser missed."""
         tools = self._request.tools
         quoted = [message.content for message in self._request.messages if message.role in ("user", "tool")]
-        found = recover(text, tools, quoted)
-        written = found.calls
-        if not (parsed or written or text.strip()):
-            written = recover(reasoning, tools, quoted).calls
-        known = [(call.name, call.arguments) for call in parsed]
-        calls = parsed + [call for call in written if (call.name, call.arguments) not in known]
-        return found.text, calls, BROKEN if found.broken else None
+        return recover(text, tools, quoted) if text.strip() else recover_thought(reasoning, tools, quoted)
 
     def _as_requested(self, calls: list[ToolCall]) -> tuple[list[ToolCall], str | None]:
         """Servers pass over these demands in silence, as Ollama does all three."""
@@ -115,19 +110,11 @@ class ReplyReader:
         return calls, None
 
     def _release(self, text: str) -> str:
-        """Hold back what may be a call written as text, until the end shows whether it is one."""
-        if not self._may_call:
-            return text
+        """Hold back a reply that begins as a call written as text does, until the end shows whether it is one."""
         self._held += text
-        if self._suspect:
+        if self._may_call and not self._shown and self._openings.begins(self._held.lstrip()):
             return ""
-        before = "".join(self._shown[-2:])
-        cut = self._openings.safe(self._held)
-        for opening in self._openings.find_all(self._held):
-            if may_be_call(before + self._held[: opening.start()], opening[0]):
-                self._suspect, cut = True, min(cut, opening.start())
-                break
-        released, self._held = self._held[:cut], self._held[cut:]
+        released, self._held = self._held, ""
         return released
 
     def _take_call(self, fragment: JsonObject) -> None:
@@ -156,14 +143,6 @@ class ReplyReader:
                 ToolCall(id=call.id if unique else secrets.token_hex(5)[:9], name=call.name, arguments=arguments)
             )
         return calls, None
-
-
-def _not_yet_shown(text: str, shown: str) -> str:
-    """Recovery trims the text's ends, and may take out a call that has been shown already."""
-    for beginning in (shown, shown.lstrip()):
-        if text.startswith(beginning):
-            return text.removeprefix(beginning)
-    return ""
 
 
 def _from_infill(chunk: JsonObject) -> JsonObject:

@@ -69,9 +69,7 @@ def _tools(request: ChatRequest) -> JsonObject:
 
 
 def _reasoning(request: ChatRequest, config: ModelConfig) -> JsonObject:
-    budget = request.reasoning_tokens
-    if budget is None and "reasoning_tokens" in config.model_fields_set:
-        budget = config.reasoning_tokens
+    budget = config.reasoning_tokens if request.reasoning_tokens is None else request.reasoning_tokens
     if budget == 0 or request.reasoning_effort == "none":
         arguments = request.template_arguments | {"enable_thinking": False}
         return {"chat_template_kwargs": arguments, "reasoning_effort": "none"}

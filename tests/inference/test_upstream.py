@@ -179,10 +179,16 @@ def test_a_call_written_as_prose_is_recovered_and_never_shown(server, prose):
     async def work(upstream):
         return [piece async for piece in upstream.generate(ChatRequest(messages=HI, tools=TOOLS))]
 
-    server.says(f"I will open it.\n{prose}")
+    server.says(prose)
     _, *deltas, got = using(server.url, work)
     assert [(made.name, made.arguments) for made in got.message.calls] == [("door", {"state": "open"})]
-    assert "".join(each.text for each in deltas).strip() == "I will open it."
+    assert not deltas
+
+
+def test_a_call_beside_prose_stays_the_answer_and_is_reported(server):
+    server.says(said := f"I will switch it.\n{WRITTEN}")
+    got = reply(server, tools=TOOLS)
+    assert (got.message.content, got.message.calls, got.written_call) == (said, (), "light")
 
 
 def test_a_tag_in_a_block_of_code_is_no_broken_call(server):

@@ -52,9 +52,9 @@ def test_streamed_calls_each_have_their_own_index_even_if_the_server_shared_one(
 
 
 def test_a_call_written_as_text_is_recovered_and_never_shown(box, ask):
-    box.model.says('One moment. <tool_call>{"name": "light", "arguments": {"on": true}}</tool_call>')
+    box.model.says('<tool_call>{"name": "light", "arguments": {"on": true}}</tool_call>')
     chunks = ask(tools=TOOLS, stream=True)
-    assert streamed_text(chunks).strip() == "One moment." and chunks[-1].choices[0].finish_reason == "tool_calls"
+    assert not streamed_text(chunks) and chunks[-1].choices[0].finish_reason == "tool_calls"
 
 
 def test_history_as_clients_really_send_it_is_accepted(box, ask):

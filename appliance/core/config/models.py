@@ -44,8 +44,8 @@ class ModelConfig(Value):
         description="Lay the weights out anew for the CPU. Without it some CPUs read faster, and write more slowly.",
     )
     dialect: str | None = Field(None, description="The tool-call dialect. By default recognised from the template.")
-    reasoning_tokens: int = Field(
-        1024, ge=0, description="The most that a reply may spend on reasoning. For a `url`, only if it is set."
+    reasoning_tokens: int | None = Field(
+        None, ge=0, description="The most that a reply may spend on reasoning. By default it follows the model's speed."
     )
     draft: bool = Field(True, description="Draft tokens ahead, where that is measured to pay.")
     draft_model: GivenPath | None = Field(None, description="A small GGUF with the same vocabulary, to draft with.")

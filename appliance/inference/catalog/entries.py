@@ -38,7 +38,9 @@ class Entry(Value):
         return self
 
     def path(self, folder: Path) -> Path:
-        return folder / (self.file or f"{self.repository.partition('/')[2]}-{self.quantise}.gguf")
+        """Makers change the case of a file's name, so one that is there counts in any."""
+        name = self.file or f"{self.repository.partition('/')[2]}-{self.quantise}.gguf"
+        return next((path for path in folder.glob("*") if path.name.lower() == name.lower()), folder / name)
 
     def suits(self, hardware: Hardware) -> bool:
         on_gpu = self.gpu_gb is not None and hardware.gpu_memory >= self.gpu_gb * GIB
@@ -52,8 +54,9 @@ class Catalog(Value):
     fallback: str
     models: dict[str, Entry]
 
-    def pick(self, hardware: Hardware) -> str:
-        return next((name for name, entry in self.models.items() if entry.suits(hardware)), self.fallback)
+    def choices(self, hardware: Hardware) -> list[str]:
+        """The entries to try for this hardware, best first."""
+        return [*(name for name, entry in self.models.items() if entry.suits(hardware)), self.fallback]
 
     def find(self, wanted: str) -> str:
         """An entry's name, from that name or from its repository's, in any letter case."""

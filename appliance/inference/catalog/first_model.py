@@ -1,4 +1,4 @@
-"""A new box's first model: the pick for its hardware, or else the catalog's fallback."""
+"""A new box's first model: the best for its hardware that can be had."""
 
 import asyncio
 
@@ -20,21 +20,19 @@ def install_first_model(
     home: Home, catalog: Catalog, wanted: str | None, hardware: Hardware, hub: Hub, progress: Progress
 ) -> tuple[str, Trial]:
     """Return the entry used. config.toml is written only once the model has run, and one asked for is never swapped."""
-    name = catalog.find(wanted) if wanted else catalog.pick(hardware)
-    progress.note(f"This box has {hardware}. Getting {name} (about {catalog.models[name].size_gb:g} GB).")
-    try:
-        model, trial = _get_and_try(home, catalog.models[name], hardware, hub, progress)
-    except ApplianceError as error:
-        if wanted or name == catalog.fallback:
-            raise
-        fallback = catalog.models[catalog.fallback]
-        progress.note(f"{name} cannot be had: {error}")
-        progress.note(
-            f"Using {fallback.repository.partition('/')[2]} instead, a weaker model. "
-            f"To try again later: appliance models pull {name} --default"
-        )
-        name = catalog.fallback
-        model, trial = _get_and_try(home, fallback, hardware, hub, progress)
+    names = [catalog.find(wanted)] if wanted else catalog.choices(hardware)
+    progress.note(f"This box has {hardware}.")
+    for name in names:
+        progress.note(f"Getting {name} (about {catalog.models[name].size_gb:g} GB).")
+        try:
+            model, trial = _get_and_try(home, catalog.models[name], hardware, hub, progress)
+            break
+        except ApplianceError as error:
+            if name == names[-1]:
+                raise
+            progress.note(f"{name} cannot be had: {error}")
+    if name != names[0]:
+        progress.note(f"Using {name} instead, a weaker model. To try again: appliance models pull {names[0]} --default")
     # Two first starts at once both get here, and the second has nothing left to write.
     if NAME not in config_file.load(home).models:
         assert model.path

@@ -14,7 +14,8 @@ from appliance.core.chat import ToolCall, ToolSpec
 from appliance.core.errors import UsageError
 from appliance.core.value import JsonObject
 from appliance.inference.dialects import schemas
-from appliance.inference.dialects.family import ID, NAME, VARYING, Arguments, CallForm
+from appliance.inference.dialects.family import ID, NAME, VARYING, CallForm
+from appliance.inference.dialects.writing import BARE_KEY
 
 SHORT_ID = "[A-Za-z0-9]{9}"
 _DECODER = json.JSONDecoder(strict=False)
@@ -76,6 +77,29 @@ def _spaced(literal: str) -> re.Pattern[str]:
     return re.compile("".join(patterns))
 
 
+@lru_cache(maxsize=256)
+def loose_end(form: CallForm) -> re.Pattern[str]:
+    """A value's closing tag without the line breaks that are due, as Qwen often writes it.
+
+    It counts only before the next argument or the call's end, so a value may still hold such a tag, as XML does.
+    """
+    tags = form.arguments
+    following = "|".join(
+        re.escape(part.split()[0]) if part.strip() else r"\Z" for part in (tags.before_key, form.close)
+    )
+    line_break = r"\n?" if tags.after_value.startswith("\n") else ""
+    return re.compile(rf"{line_break}{re.escape(tags.after_value.strip())}\s*(?={following})")
+
+
+def with_due_line_breaks(text: str, form: CallForm) -> str:
+    """Calls with their values closed as the grammar has it."""
+    tags = form.arguments
+    if tags.after_value.startswith("\n"):
+        before, after, end = map(re.escape, (tags.before_key, tags.after_key, tags.after_value.strip()))
+        text = re.sub(rf"({before}{BARE_KEY}{after})(?={end})", "\\1\n", text)
+    return loose_end(form).sub(lambda _: tags.after_value, text)
+
+
 class Reader:
     """A position in text. Its methods raise ValueError where the text does not fit."""
 
@@ -116,7 +140,7 @@ class Reader:
         self.expect(form.before_name)
         tool = self._tool(form, tools)
         if form.arguments.style == "tagged":
-            arguments = self._tagged(form.arguments, tool.parameters)
+            arguments = self._tagged(form, tool.parameters)
         elif form.arguments.style == "python":
             arguments = self.keywords()
         else:
@@ -147,8 +171,8 @@ class Reader:
                 return tools[name]
         raise ValueError("no such tool")
 
-    def _tagged(self, tags: Arguments, parameters: JsonObject) -> JsonObject:
-        arguments = {}
+    def _tagged(self, form: CallForm, parameters: JsonObject) -> JsonObject:
+        tags, arguments = form.arguments, {}
         while self.take(tags.before_key):
             key = self._until(tags.after_key[0])
             if not any(self.take(after[1:]) for after in (tags.after_key, *dict(tags.after_key_by_type).values())):
@@ -157,15 +181,13 @@ class Reader:
                 self.at += len(tags.around_text[0])
                 arguments[key] = self._until(tags.around_text[1] + tags.after_value)
                 continue
-            # A value on lines of its own ends only at a closing tag on a line of its own.
             if tags.after_key.endswith("\n") and self.text.startswith("\n", self.at):
                 self.at += 1
-                raw = self._until(tags.after_value)
-            elif not tags.after_key.endswith("\n") and self.text.find(tags.after_value, self.at) >= 0:
-                raw = self._until(tags.after_value)
-            else:
-                raw = self._until(tags.after_value.strip("\n"))
-            arguments[key] = _typed(raw, key, parameters)
+            end = re.compile(f"{re.escape(tags.after_value)}|{loose_end(form).pattern}").search(self.text, self.at)
+            if end is None:
+                raise ValueError("expected the end of a value")
+            arguments[key] = _typed(self.text[self.at : end.start()], key, parameters)
+            self.at = end.end()
         return arguments
 
     def keywords(self) -> JsonObject:

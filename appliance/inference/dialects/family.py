@@ -79,6 +79,10 @@ class Speech(Syntax):
     after_answer: str = ""
     silent: tuple[str, ...] = ()
     """Framing that is no part of an answer."""
+    header: tuple[str, ...] = ()
+    """A pair of markers. Whatever stands between them is framing too."""
+    reasons_anywhere: bool = False
+    """Reasoning may also open after some of the answer."""
 
 
 class Prompted(Value):
@@ -91,6 +95,16 @@ class Prompted(Value):
     """How sure of a call the model must be, against answering in words, for a call to be its likeliest choice."""
 
 
+class Size(Value):
+    """What the makers advise for some sizes of a family's models."""
+
+    billions: tuple[float, float]
+    """The least and the most parameters."""
+    sampling: Sampling
+    reasons: bool
+    """If not, it reasons only where its `reasoning_tokens` or a client's effort asks for that."""
+
+
 class Family(Value):
     name: str
     introduction: str | None = None
@@ -101,6 +115,11 @@ class Family(Value):
     text_beside_calls: bool = True
     """False where the template can place such text only as reasoning."""
     prompted: Prompted | None = None
+    sizes: tuple[Size, ...] = ()
+
+    def advice_for(self, parameters: int) -> Size:
+        fitting = (size for size in self.sizes if size.billions[0] <= parameters / 1e9 <= size.billions[1])
+        return next(fitting, Size(billions=(0, 0), sampling=self.sampling, reasons=True))
 
 
 @cache

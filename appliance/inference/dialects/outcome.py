@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 from appliance.core.chat import ChatRequest, TextDelta, ToolCall, ToolSpec
 from appliance.core.value import JsonObject
 from appliance.inference.dialects.calls import read_calls
-from appliance.inference.dialects.recovery import BROKEN, Recovered, recover, repeats
+from appliance.inference.dialects.recovery import BROKEN, Recovered, recover, recover_thought, repeats
 from appliance.inference.dialects.schemas import fault_in
-from appliance.inference.dialects.transcript import Part, Transcript
+from appliance.inference.dialects.transcript import Transcript
 
 _CUT_OFF = "A tool call was cut off before its end, so it was not run. Make it again, with shorter arguments."
 _ONLY_ONE = "Only the first tool call was run, as a reply may hold just one. Make the others again."
-_UNREADABLE = "A tool call was not run, as its arguments hold a value that JSON cannot carry."
+_UNREADABLE = "A tool call was not run, as its arguments could not be read. Make it again."
 
 
 @dataclass
@@ -21,12 +21,13 @@ class Outcome:
     deltas: list[TextDelta] = field(default_factory=list)
     calls: list[ToolCall] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
+    written_call: str | None = None
     as_written: bool = True
     """The tokens say what the message says, in the family's own syntax, so later prompts may reuse them."""
 
 
 def conclude(transcript: Transcript, request: ChatRequest, tools: Mapping[str, ToolSpec], done: bool) -> Outcome:
-    outcome = Outcome(deltas=transcript.flush(), as_written=transcript.part is not Part.REASONING)
+    outcome = Outcome(deltas=transcript.flush(), as_written=not transcript.irregular)
     bound = request.json_schema is not None or request.pattern is not None
     opened = transcript.form is not None
     if transcript.form is not None:
@@ -45,6 +46,7 @@ def conclude(transcript: Transcript, request: ChatRequest, tools: Mapping[str, T
         rest, outcome.calls = recovered.text, recovered.calls + outcome.calls
         outcome.faults += [BROKEN] if recovered.broken else []
         outcome.as_written &= not recovered.calls
+        outcome.written_call = recovered.written
     outcome.deltas += transcript.release(rest.rstrip() if outcome.calls or outcome.faults else rest)
     written, outcome.calls = outcome.calls, []
     if len(written) > 1 and not request.parallel_calls:
@@ -73,11 +75,11 @@ def _recover(transcript: Transcript, request: ChatRequest, tools: Mapping[str, T
     specs, own = list(tools.values()), transcript.spelt_forms
     quoted = [message.content for message in request.messages if message.role in ("user", "tool")]
     if transcript.blank:
-        # A call in the reasoning counts only when nothing follows, since models also draft calls there.
-        return replace(recover(transcript.reasoning if drafts else "", specs, quoted, own), text=transcript.held)
+        return replace(
+            recover_thought(transcript.reasoning if drafts else "", specs, quoted, own), text=transcript.held
+        )
     recovered = recover(transcript.answer + transcript.held, specs, quoted, own)
-    unshown = recovered.text[len(transcript.answer.lstrip()) :] if recovered.calls else transcript.held
-    return replace(recovered, text=unshown)
+    return recovered if recovered.calls else replace(recovered, text=transcript.held)
 
 
 def _answer_faults(answer: str, schema: JsonObject) -> list[str]:

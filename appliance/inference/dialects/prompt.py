@@ -1,7 +1,8 @@
 """From a conversation to a prompt that only grows.
 
-Templates rewrite history: they drop old reasoning, and open a past reply differently from a new one. So a conversation
-is cut at each reply whose tokens were kept, and the template renders only the stretches between those replies.
+Templates rewrite history: they respell calls, and open a past reply differently from a new one. So a conversation is
+cut at each reply whose tokens were kept, and the template renders only the stretches between those replies. But where
+it drops the reasoning of earlier turns, the model was trained without that, so such replies are rendered again.
 """
 
 import hashlib
@@ -21,6 +22,7 @@ from appliance.inference.dialects import history, verbatim
 from appliance.inference.dialects.choice import Dialect
 from appliance.inference.dialects.family import shipped_text
 from appliance.inference.dialects.images import ImageTokens, spell
+from appliance.inference.dialects.probe import ANSWER, THOUGHT
 from appliance.inference.dialects.template import Options, Template
 from appliance.inference.dialects.vocabulary import Vocabulary
 
@@ -46,8 +48,9 @@ class Prompter:
 
     def build(self, messages: Sequence[Message], specs: Sequence[ToolSpec], options: Options) -> Prompt:
         tools = [self._vocabulary.guard({"type": "function", "function": dict(spec)}) for spec in specs]
-        messages = history.arrange([self._guarded(message) for message in messages], self._family)
         options = replace(options, arguments=self._vocabulary.guard(options.arguments))
+        messages = [self._guarded(message) for message in self._without_old_thoughts(messages, options)]
+        messages = history.arrange(messages, self._family)
         gaps = self._gaps
         if tools and not gaps.tools and not self._can_list(tools, messages, options):
             gaps = replace(gaps, tools=True)
@@ -69,6 +72,19 @@ class Prompter:
         assert self._family.prompted is not None
         request = _message("user", shipped_text(self._family.prompted.decline))
         return list(self._stretch(_message("assistant", ""), [request], [], Options()))
+
+    def _without_old_thoughts(self, messages: Sequence[Message], options: Options) -> Sequence[Message]:
+        asked = max((index for index, message in enumerate(messages) if message.role == "user"), default=0)
+        old = {index for index in range(asked) if verbatim.may_hold_thought(messages[index])}
+        if not old or self._keeps_thoughts(options):
+            return messages
+        bare = {"verbatim": None, "reasoning": ""}
+        return [message.model_copy(update=bare) if index in old else message for index, message in enumerate(messages)]
+
+    def _keeps_thoughts(self, options: Options) -> bool:
+        reply = Message(role="assistant", content=ANSWER, reasoning=THOUGHT)
+        question = _message("user", ".")
+        return THOUGHT in self._template.render(history.for_template([question, reply, question]), (), options)
 
     def _can_list(self, tools: list[JsonObject], messages: Sequence[Message], options: Options) -> bool:
         """Some templates fail on valid schemas, as Hermes 3's does on an array without `items`."""

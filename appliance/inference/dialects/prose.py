@@ -8,8 +8,8 @@ from typing import Any
 from appliance.core.chat import ToolCall, ToolSpec
 from appliance.inference.dialects.calls import Reader, make_call
 
-_NAME_KEYS = ("name", "tool", "tool_name", "function", "action")
-_ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "action_input")
+NAME_KEYS = ("name", "tool", "tool_name", "function", "action")
+ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "action_input")
 _CODE_STARTS = ("", "`", "[", "```\n", "```python\n")
 _LABEL = "Action:"
 _NAME = re.compile(r"[\w.:/-]+")
@@ -18,7 +18,7 @@ _FENCE = re.compile(r"```\w*|`|")
 
 def openings(names: Iterable[str]) -> list[str]:
     """How such a call starts."""
-    objects = [f'{start}"{key}"' for start in ("{", "{ ", "{\n  ", "{\n    ", "[{") for key in _NAME_KEYS]
+    objects = [f'{start}"{key}"' for start in ("{", "{ ", "{\n  ", "{\n    ", "[{") for key in NAME_KEYS]
     found = ["```json", "```tool_", '```\n{"', *objects, '[\n  {\n    "name"', '{"type": "function"', "{'name'"]
     for name in names:
         found += [f"{start}{name}(" for start in _CODE_STARTS]
@@ -76,9 +76,9 @@ def _described(entry: dict[str, Any], tools: Mapping[str, ToolSpec]) -> ToolCall
     """An object that holds a tool's name and its arguments."""
     if isinstance(entry.get("function"), dict):
         entry = entry["function"]
-    name = next((entry[key] for key in _NAME_KEYS if key in entry), None)
+    name = next((entry[key] for key in NAME_KEYS if key in entry), None)
     # With a description, it is the tool's own definition.
     if not isinstance(name, str) or name not in tools or "description" in entry:
         raise ValueError("not a call to a declared tool")
-    arguments = next((entry[key] for key in _ARGUMENT_KEYS if key in entry), None)
+    arguments = next((entry[key] for key in ARGUMENT_KEYS if key in entry), None)
     return make_call(name, json.loads(arguments) if isinstance(arguments, str) else arguments)

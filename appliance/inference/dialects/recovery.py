@@ -1,4 +1,4 @@
-"""Finding calls that a model wrote as plain text: in any family's syntax, or as prose."""
+"""Calls that a model wrote as plain text. They are run only if the reply is nothing else, and otherwise reported."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,14 +10,18 @@ from appliance.core.chat import ToolCall, ToolSpec
 from appliance.inference.dialects import prose
 from appliance.inference.dialects.calls import Reader, read_calls
 from appliance.inference.dialects.family import CallForm, families
+from appliance.inference.dialects.written_calls import written_calls
 
 MAX_ATTEMPTS = 256
 """Places tried in one text. A failed attempt may read to the end, so this keeps the work linear."""
 
 BROKEN = "A tool call was not run, as it could not be read or names no declared tool. Make it again."
 _WRAPPERS = {"<tool_call>": "</tool_call>", "[TOOL_CALLS]": "", "<|python_tag|>": ""}
+_CLOSING = re.compile(r"\A\s*</tool_call>")
+"""Models also write this with no opening."""
 _BEGINS_JSON = re.compile(r"\s*(```json)?\s*\[?\s*\{")
 _QUOTED_START = 60
+_MOST_THOUGHT_CALLS = 8
 
 
 @dataclass
@@ -27,6 +31,8 @@ class Recovered:
     calls: list[ToolCall] = field(default_factory=list)
     broken: bool = False
     """Something else was plainly meant as a call, but could not be read. It is left in the text."""
+    written: str | None = None
+    """A tool whose call stands among other text, and so may be only an example."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +40,6 @@ class _Found:
     start: int
     end: int
     calls: list[ToolCall]
-    tagged: bool
-    """A tag shows that a call is meant."""
     whole: bool = True
 
 
@@ -56,17 +60,8 @@ def _with_own(own: Iterable[CallForm]) -> list[CallForm]:
 
 
 def openings(names: Iterable[str] = (), own: Iterable[CallForm] = ()) -> tuple[str, ...]:
-    """A stream that holds back its text from any of these onwards never shows a call that is then recovered."""
+    """A stream that holds back a reply which begins with any of these never shows a call that is then recovered."""
     return tuple(dict.fromkeys([*(form.open for form in _with_own(own)), *_WRAPPERS, *prose.openings(names)]))
-
-
-def may_be_call(before: str, opening: str) -> bool:
-    """Whether one of the `openings` may begin a call after this text. Prose does so only where it stands apart."""
-    return opening.startswith(("<", "[")) or _stands_apart(before)
-
-
-def _stands_apart(before: str) -> bool:
-    return before.rstrip(" ")[-1:] in ("", "\n", ":")
 
 
 def recover(
@@ -76,19 +71,30 @@ def recover(
 
     A call that repeats part of a `quoted` text, such as a file that the model read, stays text.
     """
-    recovered, kept, at = Recovered(text), [], 0
-    for found in _meant(text, _find(text, {tool.name: tool for tool in tools}, own)):
-        written = text[found.start : found.end if found.calls else found.start + _QUOTED_START]
-        if repeats(written, quoted):
-            continue
-        recovered.broken |= not found.whole
-        if found.calls:
-            kept.append(text[at : found.start])
-            recovered.calls += found.calls
-            at = found.end
-    if recovered.calls:
-        recovered.text = "".join([*kept, text[at:]]).strip()
-    return recovered
+    found = [
+        one
+        for one in _find(text, {tool.name: tool for tool in tools}, own)
+        if not repeats(text[one.start : one.end if one.calls else one.start + _QUOTED_START], quoted)
+    ]
+    calls = [call for one in found for call in one.calls]
+    edges = [0, *(edge for one in found for edge in (one.start, one.end)), len(text)]
+    between = [_CLOSING.sub("", text[start:end]) for start, end in zip(edges[::2], edges[1::2], strict=True)]
+    # What follows the start of a broken call is the rest of it.
+    beside = [between[0], *(rest for one, rest in zip(found, between[1:], strict=True) if one.whole)]
+    if found and not "".join(beside).strip():
+        return Recovered("".join(between).strip() if calls else text, calls, not all(one.whole for one in found))
+    spelt = (name for name, line in islice(written_calls(text, tools), MAX_ATTEMPTS) if not repeats(line, quoted))
+    return Recovered(text, written=next(spelt, None))
+
+
+def recover_thought(
+    reasoning: str, tools: Sequence[ToolSpec], quoted: Sequence[str] = (), own: Sequence[CallForm] = ()
+) -> Recovered:
+    """For a reply with no answer: the calls in which its reasoning ends. Any earlier ones are drafts."""
+    for found in _find(reasoning, {tool.name: tool for tool in tools}, own)[-_MOST_THOUGHT_CALLS:]:
+        if (last := recover(reasoning[found.start :], tools, quoted, own)).calls:
+            return last
+    return Recovered("")
 
 
 def repeats(written: str, quoted: Sequence[str]) -> bool:
@@ -109,17 +115,6 @@ def _find(text: str, tools: Mapping[str, ToolSpec], own: Sequence[CallForm]) -> 
     return found
 
 
-def _meant(text: str, candidates: list[_Found]) -> list[_Found]:
-    """With no tag to show intent, calls count only if they stand apart and end the reply. Others are examples."""
-    meant, end = [], len(text)
-    for found in reversed(candidates):
-        at_end = not text[found.end : end].strip()
-        if found.tagged or (at_end and _stands_apart(text[: found.start])):
-            meant.append(found)
-            end = found.start if at_end else end
-    return meant[::-1]
-
-
 def _read(text: str, start: int, tools: Mapping[str, ToolSpec], forms: list[CallForm]) -> _Found | None:
     opened = [form for form in forms if text.startswith(form.open, start)]
     readings = [read_calls(text, start, form, tools) for form in opened]
@@ -127,17 +122,17 @@ def _read(text: str, start: int, tools: Mapping[str, ToolSpec], forms: list[Call
     if best and best.calls:
         # A later call with an opening of its own is tried from there. One that follows a comma has none.
         broken = not best.whole and re.match(r"\s*,\s*\S", text[best.end :]) is not None
-        return _Found(start, best.end, best.calls, tagged=True, whole=not broken)
+        return _Found(start, best.end, best.calls, whole=not broken)
     reader = Reader(text, start)
     wrapper = next((wrapper for wrapper in _WRAPPERS if reader.take(wrapper)), None)
     try:
         calls = prose.read_prose(reader, tools)
     except (ValueError, RecursionError):
         begun = not (best and best.whole) and any(_begins_call(text, start, form, tools) for form in opened)
-        return _Found(start, start, [], tagged=True, whole=False) if begun else None
+        return _Found(start, start, [], whole=False) if begun else None
     if wrapper:
         reader.take(_WRAPPERS[wrapper])
-    return _Found(start, reader.at, calls, tagged=wrapper is not None)
+    return _Found(start, reader.at, calls)
 
 
 def _begins_call(text: str, start: int, form: CallForm, tools: Mapping[str, ToolSpec]) -> bool:

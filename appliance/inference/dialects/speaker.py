@@ -14,7 +14,7 @@ from appliance.inference.dialects.choice import choose
 from appliance.inference.dialects.completion import completion_prompt
 from appliance.inference.dialects.constraints import Constraints, Shape
 from appliance.inference.dialects.dictation import DictatedTurn
-from appliance.inference.dialects.family import Speech, respell, strings_in
+from appliance.inference.dialects.family import Speech, respell, shipped_text, strings_in
 from appliance.inference.dialects.images import ImageTokens, without_projector
 from appliance.inference.dialects.probe import Probe
 from appliance.inference.dialects.prompt import Prompt, Prompter
@@ -29,14 +29,21 @@ MAX_TOOLS = 512
 MAX_TEMPLATE_CHARACTERS = 1_000_000
 MAX_STOPS = 64
 MAX_STOP_LENGTH = 256
+_ROOM_FOR_CUTOFF = 128
+"""In a shorter reply, the sentence that ends a thought would crowd out the answer."""
 _TOOL_NAME = re.compile(r"[\w.:/-]{1,128}")
 _NEUTRAL = Sampling(temperature=1, top_p=1, top_k=0, min_p=0, presence_penalty=0, frequency_penalty=0, repeat_penalty=1)
 
 
 class Speaker:
     def __init__(
-        self, model: llama_cpp.llama_model_p, config: ModelConfig, image_tokens: ImageTokens = without_projector
+        self,
+        model: llama_cpp.llama_model_p,
+        config: ModelConfig,
+        image_tokens: ImageTokens = without_projector,
+        usual_reasoning: int = 1024,
     ) -> None:
+        """`usual_reasoning` is the budget where neither the config nor a request gives one."""
         stored = Stored(model)
         source = _read(config.template) if config.template else stored.template()
         template = Template(source, stored.bos, stored.eos)
@@ -45,8 +52,10 @@ class Speaker:
         vocabulary = self._vocabulary = Vocabulary(model, source, strings_in(family.speech))
         self.dialect, self.profile, self.piece = family.name, family.profile, vocabulary.piece
         self.notice = dialect.notice
-        self.sampling = stored.sampling().over(family.sampling.over(_NEUTRAL))
-        self._reasoning_tokens = config.reasoning_tokens
+        advice = family.advice_for(llama_cpp.llama_model_n_params(model))
+        self.sampling = stored.sampling().over(advice.sampling.over(_NEUTRAL))
+        self._reasons = advice.reasons or config.reasoning_tokens is not None
+        self._reasoning_tokens = usual_reasoning if config.reasoning_tokens is None else config.reasoning_tokens
         self._speech = respell(family.speech, vocabulary.mark)
         self._prompter = Prompter(dialect, template, vocabulary, image_tokens)
         self._constraints = Constraints(self._speech, vocabulary)
@@ -90,7 +99,8 @@ class Speaker:
             in_reasoning=self._opens_reasoning(prompt),
             # Half of the reply is kept for the answer.
             reasoning_tokens=min(self._budget(request), left // 2),
-            banned=self._call_tokens if request.tools and not shape.tools else frozenset(),
+            cutoff=f"\n\n{shipped_text('reasoning-cutoff.txt')}" if thinking and left >= _ROOM_FOR_CUTOFF else "",
+            banned=self._vocabulary.suppressed | (self._call_tokens if request.tools and not shape.tools else set()),
             first_bias=self._reluctance() if shape.may_decline and shape.tools else {},
             bias=self._bias(request),
             declined=self._prompter.declined,
@@ -105,6 +115,7 @@ class Speaker:
             shape=Shape(schema=request.json_schema, pattern=request.pattern, framed=False),
             bound=request.json_schema is not None or request.pattern is not None,
             bias=self._bias(request),
+            banned=self._vocabulary.suppressed,
         )
         return SteeredTurn(plan, Speech(calls=()), self._vocabulary, self._constraints)
 
@@ -125,8 +136,9 @@ class Speaker:
         return {opening: math.log((1 - confidence) / confidence)}
 
     def _budget(self, request: ChatRequest) -> int:
-        switched_off = request.reasoning_effort == "none" or request.template_arguments.get("enable_thinking") is False
-        if self._speech.reasoning is None or switched_off:
+        switch = request.template_arguments.get("enable_thinking")
+        wanted = self._reasons or switch is True or request.reasoning_effort is not None
+        if self._speech.reasoning is None or not wanted or switch is False or request.reasoning_effort == "none":
             return 0
         return self._reasoning_tokens if request.reasoning_tokens is None else request.reasoning_tokens
 

@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 import numpy as np
 from llguidance import LLMatcher
@@ -11,14 +12,16 @@ from numpy.typing import NDArray
 from appliance.core.chat import ChatRequest, Message, Reply, TextDelta, ToolCall
 from appliance.core.errors import ModelError
 from appliance.inference.dialects import guesses
-from appliance.inference.dialects.calls import read_calls, written_id
+from appliance.inference.dialects.calls import loose_end, read_calls, with_due_line_breaks, written_id
 from appliance.inference.dialects.constraints import Constraints, Shape
 from appliance.inference.dialects.family import ID, INDEX, CallForm, Speech, strings_in
 from appliance.inference.dialects.outcome import conclude
 from appliance.inference.dialects.prompt import Prompt
-from appliance.inference.dialects.transcript import Part, Transcript, trigger
+from appliance.inference.dialects.transcript import Part, Transcript
 from appliance.inference.dialects.vocabulary import Vocabulary
 
+_ENDING_CHARACTERS = 80
+"""More than a closing tag and the opening after it take."""
 _WORDS = r"[^\s<\[{](?s:.*)"
 
 
@@ -34,6 +37,8 @@ class Plan:
     bias: Mapping[int, float]
     in_reasoning: bool = False
     reasoning_tokens: int = 0
+    cutoff: str = ""
+    """The sentence that ends a thought whose budget is spent."""
     banned: frozenset[int] = frozenset()
     first_bias: Mapping[int, float] = field(default_factory=dict)
     declined: Callable[[], list[int]] = list
@@ -62,7 +67,8 @@ class SteeredTurn:
         self._queue: list[int] = []
         """Framing that we write ourselves, and that the transcript never sees."""
         self._reasoning_left = plan.reasoning_tokens
-        self._called_in_reasoning = False
+        self._unheld = False
+        """The calls have left what the grammar allows, so they are read and judged at their end."""
         self._matcher: LLMatcher | None = None
         self._call_ends: list[int] = []
         """With `distinct_calls`, the reply's length in tokens after each call."""
@@ -86,9 +92,10 @@ class SteeredTurn:
             same = [token == due for token, due in zip(tokens, self._queue, strict=False)]
             return [*same, False].index(False)
         if self._matcher:
-            return self._matcher.validate_tokens(list(tokens))
+            suppressed = self._vocabulary.suppressed
+            return self._matcher.validate_tokens(list(takewhile(lambda token: token not in suppressed, tokens)))
         if self._transcript.part is Part.REASONING:
-            tokens = tokens[: self._reasoning_left]
+            tokens = tokens[: max(self._reasoning_left, 1)]
         banned, text = self._banned(), ""
         for count, token in enumerate(tokens):
             if token in banned:
@@ -101,8 +108,10 @@ class SteeredTurn:
     def mask(self) -> NDArray[np.uint8] | None:
         size = (self._vocabulary.size + 7) // 8
         if self._matcher and not self._queue:
-            bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)[:size]
+            bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)[:size].copy()
             self._check(self._matcher)
+            for token in self._vocabulary.suppressed:
+                bits[token // 8] &= 255 ^ 1 << token % 8
             return bits
         if not (exceptions := self._queue[:1] or self._banned()):
             return None
@@ -112,8 +121,8 @@ class SteeredTurn:
         return bits
 
     def _banned(self) -> frozenset[int]:
-        # A reply that ends in its reasoning would be empty, unless a call was made there.
-        if self._transcript.part is Part.REASONING and not self._called_in_reasoning:
+        # A reply that ends in its reasoning would be empty.
+        if self._transcript.part is Part.REASONING:
             return self._plan.banned | self._vocabulary.endings
         return self._plan.banned
 
@@ -122,7 +131,7 @@ class SteeredTurn:
 
     def guess(self) -> list[int]:
         transcript, matcher = self._transcript, self._matcher
-        if self.done or self._queue or transcript.part is Part.REASONING:
+        if self.done or self._queue or self._unheld or transcript.part is Part.REASONING:
             return []
         written = (transcript.answer[-guesses.RECENT :] if transcript.form is None else "") + transcript.pending
         if matcher is None:
@@ -156,13 +165,17 @@ class SteeredTurn:
         if transcript.part is Part.STOPPED:
             self.done = True
         elif transcript.part is Part.REASONING:
-            self._reason(text, opened=before is not Part.REASONING)
+            self._matcher = None
+            self._reasoning_left -= before is Part.REASONING
+            self._check_budget()
+        elif transcript.part is Part.CALLS and self._matcher is None:
+            deltas += [] if self._unheld else self._open_calls()
         elif before is Part.REASONING:
             self._leave_reasoning()
-        elif transcript.part is Part.CALLS and self._matcher is None:
-            deltas += self._open_calls()
         elif self._matcher and self._matcher.is_stopped():
             self._end_grammar()
+        elif transcript.form and transcript.form.arguments.style == "tagged":
+            self._follow_loose_end(transcript.form, text)
         if self._plan.request.distinct_calls and transcript.part is Part.CALLS:
             self._end_if_repeating()
         return deltas
@@ -181,18 +194,26 @@ class SteeredTurn:
         else:
             self._call_ends.append(len(self._tokens))
 
-    def _reason(self, text: str, *, opened: bool) -> None:
-        self._matcher = None
-        self._reasoning_left -= not opened
-        if self._tools and not self._plan.bound and any(trigger(form) == text for form in self._speech.calls):
-            self._called_in_reasoning = True
-        self._check_budget()
+    def _follow_loose_end(self, form: CallForm, text: str) -> None:
+        """The grammar takes a loosely closed value for one that goes on, so it is given the calls as they are due."""
+        written, ending = self._transcript.pending, loose_end(form)
+        recent = written[-len(text) - _ENDING_CHARACTERS :]
+        if len(ending.findall(recent)) <= len(ending.findall(recent.removesuffix(text))):
+            return
+        if (due := with_due_line_breaks(written, form)) != written:
+            self._matcher = self._matcher_after(due)
+            self._unheld = self._matcher is None
+
+    def _matcher_after(self, calls: str) -> LLMatcher | None:
+        matcher, tokens = self._constraints.matcher(self._source), self._vocabulary.encode_marked(calls)
+        return matcher if matcher.try_consume_tokens(tokens) == len(tokens) else None
 
     def _check_budget(self) -> None:
-        if self._reasoning_left <= 0 and (reasoning := self._speech.reasoning):
+        # What is pending may be the start of a call, which is let through.
+        if self._reasoning_left <= 0 and not self._transcript.pending and (reasoning := self._speech.reasoning):
             self._decoder.reset()
             self._transcript.end_reasoning()
-            self._queue = self._vocabulary.encode_marked(reasoning.before_close + reasoning.close)
+            self._queue = self._vocabulary.encode_marked(self._plan.cutoff + reasoning.before_close + reasoning.close)
             self._leave_reasoning()
 
     def _leave_reasoning(self) -> None:
@@ -205,13 +226,9 @@ class SteeredTurn:
         self._matcher = self._constraints.matcher(self._constraints.source(shape))
 
     def _open_calls(self) -> list[TextDelta]:
-        matcher = self._constraints.matcher(self._source)
-        opening = self._vocabulary.encode_marked(self._transcript.pending)
-        if matcher.try_consume_tokens(opening) < len(opening):
-            # The token that finished the opening ran on into something else. Recovery may still find a call in it.
-            return self._transcript.as_answer()
-        self._matcher = matcher
-        return []
+        self._matcher = self._matcher_after(self._transcript.pending)
+        # If the token that finished the opening ran on into something else, recovery may still find a call in it.
+        return [] if self._matcher else self._transcript.as_answer()
 
     def _end_grammar(self) -> None:
         transcript = self._transcript
@@ -234,9 +251,8 @@ class SteeredTurn:
         outcome = conclude(transcript, self._plan.request, self._tools, self.done)
         if self._repeated:
             outcome.calls = outcome.calls[: len(self._call_ends)]
-        message = Message(
-            role="assistant", content=transcript.answer, reasoning=transcript.reasoning, calls=tuple(outcome.calls)
-        )
+        reasoning, answer = transcript.sorted_text()
+        message = Message(role="assistant", content=answer, reasoning=reasoning, calls=tuple(outcome.calls))
         reusable = outcome.as_written and not self._queue and _results_will_match(transcript.form, outcome.calls)
         if reusable and self._plan.keep:
             message = self._plan.keep(message, self._tokens_before(transcript.cut))
@@ -244,6 +260,7 @@ class SteeredTurn:
             message=message,
             finish="length" if not self.done else "calls" if outcome.calls else "stop",
             malformed=" ".join(outcome.faults) or None,
+            written_call=outcome.written_call,
             stopped_by=next(filter(transcript.cut.startswith, self._plan.request.stop), None),
         )
         return outcome.deltas, reply

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import Enum, auto
 from functools import lru_cache
 
@@ -31,8 +31,9 @@ class Watch:
     def find(self, text: str) -> re.Match[str] | None:
         return self._any.search(text)
 
-    def find_all(self, text: str) -> Iterator[re.Match[str]]:
-        return self._any.finditer(text)
+    def begins(self, text: str) -> bool:
+        """Whether the text begins with one of the strings, or may yet."""
+        return self._any.match(text) is not None or self.may_grow(text)
 
     def may_grow(self, text: str) -> bool:
         """Whether the text is the start of a longer string."""
@@ -74,14 +75,23 @@ class Transcript:
         """The model's own forms, as they look when it spells their markers."""
         self._suspects = watch(recovery.openings(tools, self.spelt_forms) if calls and not bound else ())
         self._forms = {trigger(form): form for form in speech.calls if calls}
-        framing = () if bound else speech.silent
+        self._in_thought = {
+            form.open + form.first + form.before_name + name: form
+            for form in speech.calls
+            for name in tools
+            if not form.leading
+        }
+        """In reasoning, an opening may only be talked about, so it counts once a tool is named."""
         anywhere = [text for text, form in self._forms.items() if not (form.leading or bound)]
-        opening = (speech.reasoning.open,) if speech.reasoning else ()
-        self._early = watch((*self._forms, *opening, *speech.silent, speech.answer))
+        opening, closing = (speech.reasoning.open, speech.reasoning.close) if speech.reasoning else ("", "")
+        # A closing marker that is only spelt is ordinary text in an answer.
+        silent = (*speech.silent, *speech.header[:1], closing if unmark(closing) != closing else "")
+        self._early = watch((*self._forms, opening, *silent, speech.answer))
         # An answer's opening that is a plain word is ordinary text anywhere else.
         reopening = "" if speech.answer[:1].isalnum() else speech.answer
+        framing = () if bound else (*silent, opening if speech.reasons_anywhere else "")
         self._late = watch((*anywhere, *framing, reopening))
-        self._closing = watch((speech.reasoning.close,) if speech.reasoning else ())
+        self._closing = watch((closing, *self._in_thought))
         self.part = Part.REASONING if in_reasoning else Part.ANSWER
         self.form: CallForm | None = None
         self.reasoning = ""
@@ -94,13 +104,27 @@ class Transcript:
         self.cut = ""
         """The stop string and what followed it."""
         self._spaces = ""
-        self._suspect = False
         self._checked = 0
+        self._in_header = self._irregular = self._cut_short = False
+        self._overrun = 0
+        """How much of the answer was the rest of a thought that had been cut short."""
         self._trim = in_reasoning
 
     @property
     def blank(self) -> bool:
         return not self.answer and not self.held.strip()
+
+    @property
+    def irregular(self) -> bool:
+        """Whether its reasoning was left open, or closed twice."""
+        return self._irregular or self.part is Part.REASONING
+
+    def sorted_text(self) -> tuple[str, str]:
+        """The reasoning and the answer at the end, when it is known what was still a thought."""
+        thought, answer = self.answer[: self._overrun], self.answer[self._overrun :]
+        if not (thought and (answer.strip() or self.form)):
+            return self.reasoning, self.answer
+        return f"{self.reasoning}\n{thought.rstrip()}", answer.lstrip()
 
     def turns_at(self, more: str) -> bool:
         """Whether this further text may begin another part of the reply."""
@@ -115,6 +139,10 @@ class Transcript:
         self.pending += marked
         deltas: list[TextDelta] = []
         while self.pending and self.part in (Part.REASONING, Part.ANSWER):
+            if self._in_header:
+                _, ended, self.pending = self.pending.partition(self._speech.header[1])
+                self._in_header = not ended
+                continue
             watching = self._watch()
             found = watching.find(self.pending)
             safe = found.start() if found else watching.safe(self.pending)
@@ -132,11 +160,19 @@ class Transcript:
         if self.part is Part.ANSWER and found in self._forms:
             self.part, self.form = Part.CALLS, self._forms[found]
             return
-        self.pending = self.pending[len(found) :]
+        if self.part is Part.REASONING and found in self._in_thought:
+            self.part, self.form, self._irregular = Part.CALLS, self._in_thought[found], True
+            return
+        self.pending, reasoning = self.pending[len(found) :], self._speech.reasoning
         if self.part is Part.REASONING:
             self.part, self._trim = Part.ANSWER, True
-        elif self._speech.reasoning and found == self._speech.reasoning.open:
-            self.part, self.held = Part.REASONING, ""
+        elif reasoning and found == reasoning.open:
+            self.part, self._spaces = Part.REASONING, "\n"
+            self.held = "" if self.blank else self.held.rstrip() + "\n\n"
+        elif reasoning and found == reasoning.close and self._cut_short and found not in self._speech.silent:
+            self._overrun, self._cut_short, self._irregular = len(self.answer + self.held), False, True
+        else:
+            self._in_header = found in self._speech.header[:1]
 
     def written_calls(self) -> str:
         return self._unmark(self.pending)
@@ -147,7 +183,7 @@ class Transcript:
         return self._show(text)
 
     def end_reasoning(self) -> None:
-        self.pending, self.part, self._trim = "", Part.ANSWER, True
+        self.pending, self.part, self._trim, self._cut_short = "", Part.ANSWER, True, bool(self.reasoning)
 
     def without_calls(self) -> "Transcript":
         """A fresh start for the answer, after a list of calls that was empty."""
@@ -170,15 +206,10 @@ class Transcript:
             self.held, self.pending = self.held[: self._checked + stop.start()], ""
             return []
         self._checked += self._stops.safe(unchecked)
-        if self._suspect:
+        if not self.answer and self._suspects.begins(self.held.lstrip()):
             return []
-        suspect = next(filter(self._may_be_call, self._suspects.find_all(self.held)), None)
-        self._suspect = suspect is not None
-        shown = self.held[: min(self._checked, suspect.start() if suspect else self._suspects.safe(self.held))]
+        shown = self.held[: self._checked]
         return self.release(shown.rstrip() if self._calls or self._only_spaces(shown) else shown)
-
-    def _may_be_call(self, opening: re.Match[str]) -> bool:
-        return recovery.may_be_call(self.answer[-1:] + self.held[: opening.start()], opening[0])
 
     def _only_spaces(self, shown: str) -> bool:
         """Spaces alone do not start an answer, as reasoning may still open after them."""

@@ -28,6 +28,10 @@ def unpack(record: str) -> tuple[bool, list[int]]:
     return body[0] == "T", list(struct.unpack(f"<{len(data) // 4}i", data))
 
 
+def may_hold_thought(message: Message) -> bool:
+    return message.verbatim is not None and message.verbatim.split(":", 2)[2].startswith("T")
+
+
 class Records:
     """Writes and checks `Message.verbatim`, and remembers recent ones for clients that do not send it back."""
 

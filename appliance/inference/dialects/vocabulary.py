@@ -49,6 +49,10 @@ class Vocabulary:
         self.endings = frozenset(
             token for token in (*self._attributes, self.eos) if llama_cpp.llama_vocab_is_eog(self._vocab, token)
         )
+        count = ctypes.c_int32()
+        listed = llama_cpp.llama_vocab_get_suppress_tokens(self._vocab, ctypes.byref(count))
+        self.suppressed: frozenset[int] = frozenset(listed[index] for index in range(count.value))
+        """The model's file says that these must never be drawn."""
         self.adds_bos: bool = llama_cpp.llama_vocab_get_add_bos(self._vocab)
         roles = (llama_cpp.llama_vocab_fim_pre, llama_cpp.llama_vocab_fim_suf, llama_cpp.llama_vocab_fim_mid)
         filling = tuple(role(self._vocab) for role in roles)

@@ -34,6 +34,8 @@ class Slot:
     """Lengths of prefixes that other conversations will want. They go to disk without waiting for eviction."""
     asked: int = 0
     """The length of the last prompt."""
+    parted: int = 0
+    """The length of the last prompt that did more than extend it. The next turn will drop the thoughts after that."""
     busy: bool = False
     used: int = 0
 
@@ -77,6 +79,8 @@ class Cache:
         continued = continues(source)
         slot = source if continued else self._vacate(sparing=source)
         slot.busy = True
+        if not continued or common[source] < len(source.tokens):
+            slot.parted = len(prompt)
         self._resume(source, slot, in_memory)
         in_memory = len(slot.tokens)
         damaged = not self._extend_from_disk(slot, prompt[:-1])
@@ -262,7 +266,8 @@ class Cache:
 
 
 def _drop_a_checkpoint(slot: Slot) -> None:
-    """The oldest that is not shared, or else the deepest but one, since heads are worth the most."""
+    """The oldest that is neither shared nor at the start of this turn, or else the deepest but one."""
     *earlier, last = sorted(slot.checkpoints)
-    private = [at for at in earlier if at not in slot.shared]
+    turn_start = max((at for at in earlier if at <= slot.parted), default=0)
+    private = [at for at in earlier if at not in slot.shared and at != turn_start]
     del slot.checkpoints[private[0] if private else earlier[-1] if earlier else last]

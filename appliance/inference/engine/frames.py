@@ -28,6 +28,11 @@ class Load(Value):
         assert self.model.path
         return self.model.path
 
+    @property
+    def measured(self) -> Path:
+        """The folder for what has been measured of models on this box."""
+        return self.cache.with_name("tuning")
+
     def with_model(self, **changes: object) -> Self:
         return self.model_copy(update={"model": self.model.model_copy(update=changes)})
 

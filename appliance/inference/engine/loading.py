@@ -16,6 +16,7 @@ from appliance.inference.engine.fitting import fit, projector_gpu, usable_gpus, 
 from appliance.inference.engine.frames import Load
 from appliance.inference.engine.llama_context import Context, Span
 from appliance.inference.engine.opening import open_model, uses_mtp
+from appliance.inference.engine.pace import measure_pace, steadied
 from appliance.inference.engine.placement import Plan
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ class Loaded:
     notice: str | None
     fingerprint: str
     """Changes with anything that could change a computed prompt."""
+    pace: float
+    """Tokens that it writes in a second."""
     resources: ExitStack
 
     @property
@@ -77,7 +80,9 @@ def load(setup: Load, planned: Callable[[Plan], None] = lambda plan: None) -> Lo
         fingerprint = _fingerprint([setup.path, config.projector], config.context, on_gpu, config.cache_type)
         notice = "; ".join(_notices(setup, context, plan, gpus)) or None
         device = _describe(plan, context.threads)
-        return Loaded(context, drafter, projector, plan, device, notice, fingerprint, resources.pop_all())
+        record = setup.measured / f"{_fingerprint([setup.path], device, config.expert_cache_mb, config.repack)}.pace"
+        pace = steadied(measure_pace(context), record)
+        return Loaded(context, drafter, projector, plan, device, notice, fingerprint, pace, resources.pop_all())
 
 
 def _warm_up(context: Context, tokens: int) -> None:

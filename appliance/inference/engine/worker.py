@@ -17,6 +17,7 @@ from appliance.inference.engine.drafting import Drafting
 from appliance.inference.engine.drafts import Costs
 from appliance.inference.engine.loading import Loaded, load
 from appliance.inference.engine.logprobs import Logprobs
+from appliance.inference.engine.pace import thinking_budget
 from appliance.inference.engine.placement import Plan
 from appliance.inference.engine.runner import Runner
 
@@ -31,7 +32,8 @@ class Worker:
         self._config = config = setup.model
         loaded = load(setup, planned=self._tell_plan)
         self._projector = loaded.projector
-        self._speaker = Speaker(loaded.model, config, self._projector.tokens if self._projector else without_projector)
+        image_tokens = self._projector.tokens if self._projector else without_projector
+        self._speaker = Speaker(loaded.model, config, image_tokens, thinking_budget(loaded.pace))
         self._disk = DiskCache(setup.cache, loaded.fingerprint, setup.engine.disk_cache_mb * 2**20)
         self._cache = Cache(loaded.context, self._disk)
         self._runner = Runner(
@@ -48,6 +50,7 @@ class Worker:
             profile=profile,
             patterns=True,
             vision=bool(loaded.projector),
+            tokens_per_second=loaded.pace,
             on_cpu=not loaded.on_gpu,
             parameters=loaded.parameters,
         )

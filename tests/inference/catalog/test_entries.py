@@ -13,7 +13,7 @@ def box(memory, cores=8, *cards):
 @pytest.mark.parametrize(
     ("hardware", "name"),
     [
-        (box(1.8), "smollm2-1.7b"),
+        (box(1.8), "qwen3.5-2b"),
         (box(3.7), "qwen3.5-2b"),
         (box(24, 2), "qwen3.5-2b"),
         (box(7.6, 4), "qwen3.5-4b"),
@@ -31,7 +31,16 @@ def box(memory, cores=8, *cards):
     ids=str,
 )
 def test_the_pick_follows_the_memory_that_hardware_really_reports(hardware, name):
-    assert shipped_catalog().pick(hardware) == name
+    assert shipped_catalog().choices(hardware)[0] == name
+
+
+def test_the_next_choices_are_the_weaker_entries_that_suit_and_never_smollm2():
+    assert shipped_catalog().choices(box(16, 8, 7.6)) == ["qwen3.5-9b", "qwen3.5-4b", "qwen3.5-2b", "smollm3-3b"]
+
+
+def test_a_pulled_file_is_found_in_any_letter_case(tmp_path):
+    (pulled := tmp_path / "gpt-oss-20b-mxfp4.gguf").touch()
+    assert shipped_catalog().models["gpt-oss-20b"].path(tmp_path) == pulled
 
 
 def test_every_pick_fits_where_it_is_picked_and_the_fallback_has_been_run():

@@ -38,7 +38,7 @@ def test_a_refused_pick_gives_way_to_the_fallback_which_is_tried_and_saved(run_i
     home.config_file.write_text("# mine\n[engine]\ndisk_cache_mb = 0\n")
     result = run_init("--json")
     assert "best cannot be had: the hub refused" in result.stderr
-    assert "Using SmolLM2-135M-Instruct instead" in result.stderr
+    assert "Using small instead" in result.stderr
     report = json.loads(result.stdout)
     assert (report["model"], report["entry"], report["context"]) == ("main", "small", 8192)
     assert report["device"]

@@ -107,7 +107,9 @@ def with_template(template, dialect, name="custom", **options):
     return with_markers(template, control, user_defined, name, second_ending=dialect == "glm", **options)
 
 
-def with_markers(template, control, user_defined, name, *, second_ending=False, sampling=None, merges=MERGES):
+def with_markers(
+    template, control, user_defined, name, *, second_ending=False, sampling=None, merges=MERGES, suppressed=""
+):
     """The first control token ends a reply, and so does any that llama.cpp knows for an ending."""
     merges = _merges()[:merges]
     alphabet = [*map(chr, (*range(33, 127), *range(161, 173), *range(174, 324)))]
@@ -125,6 +127,9 @@ def with_markers(template, control, user_defined, name, *, second_ending=False, 
             writer.add_eot_token_id(2)
         for key, value in (sampling or {}).items():
             writer.add_float32(f"general.sampling.{key}", value)
+        if suppressed:
+            first = 1 + len(control) + len(user_defined)
+            writer.add_array("tokenizer.ggml.suppress_tokens", [first + text.index(one) for one in suppressed])
         if template is not None:
             writer.add_chat_template(template)
         _write(writer)

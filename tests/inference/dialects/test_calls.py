@@ -149,9 +149,9 @@ def test_an_empty_list_of_calls_leads_to_an_answer_in_words(model):
 
 @each("qwen-xml", "smollm2", "gemma4")
 def test_a_call_in_another_syntax_is_recovered_and_never_shown(model):
-    text = 'I will.\n```json\n{"name": "write", "arguments": {"path": "a", "text": "b"}}\n```'
+    text = '```json\n{"name": "write", "arguments": {"path": "a", "text": "b"}}\n```'
     played = play(model, ask(tools=TOOLS), text, cut=True)
-    assert (played.shown, made(played.reply)) == ("I will.", [("write", SHORT)])
+    assert (played.shown, made(played.reply)) == ("", [("write", SHORT)])
     assert played.reply.message.verbatim is None
 
 
@@ -162,16 +162,46 @@ def test_a_recovered_call_is_held_to_its_schema(model):
 
 
 @each("hermes")
-def test_a_call_written_as_prose_is_recovered_and_never_shown(model):
-    played = play(model, ask(tools=TOOLS), 'I will run:\n```python\nwrite(path="a", text="b")\n```', cut=True)
-    assert (played.shown, made(played.reply)) == ("I will run:", [("write", SHORT)])
-
-
-@each("hermes")
-def test_a_tools_name_inside_a_sentence_does_not_pause_the_stream(model):
+def test_a_call_beside_prose_is_shown_at_once_and_reported(model):
     turn = model.speaker.begin(ask(tools=TOOLS), ROOM)
-    text = "Use file.write(text) here."
+    text = 'I will run:\n```python\nwrite(path="a", text="b")\n```'
     assert "".join(delta.text for token in model.tokenize(text) for delta in turn.accept(token)) == text
+    turn.accept(model.ending)
+    reply = turn.finish()[1]
+    assert (made(reply), reply.written_call) == ([], "write")
+
+
+@each("qwen-xml")
+@pytest.mark.parametrize("cut", [False, True])
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("oat milk</parameter>\n", "oat milk"),
+        ("oat milk</parameter>", "oat milk"),
+        ("</parameter>\n", ""),
+        ("a\n\n</parameter>\n", "a\n"),
+        ("<parameter>1</parameter>\n</all></parameter>\n", "<parameter>1</parameter>\n</all>"),
+    ],
+)
+def test_a_value_ends_at_a_closing_tag_that_lacks_its_line_break(model, written, value, cut):
+    arguments = f"<parameter=path>\n{written}<parameter=text>\n{written}"
+    text = f"<tool_call>\n<function=write>\n{arguments}</function>\n</tool_call>"
+    reply = play(model, ask(tools=TOOLS), text, cut=cut).reply
+    assert (made(reply), reply.malformed) == ([("write", {"path": value, "text": value})], None)
+
+
+@each("qwen-xml")
+def test_the_grammar_holds_again_after_a_loosely_closed_value(model):
+    turn = model.speaker.begin(ask(tools=TOOLS), ROOM)
+    for token in model.tokenize("<tool_call>\n<function=write>\n<parameter=path>\na</parameter>\n<parameter="):
+        turn.accept(token)
+    assert [turn.allowed(model.tokenize(key)[:1]) for key in ("text", "x")] == [1, 0]
+
+
+@each("qwen-xml")
+def test_a_loosely_closed_call_that_lacks_an_argument_is_dropped_with_the_reason(model):
+    text = "<tool_call>\n<function=write>\n<parameter=path>\na</parameter>\n</function>\n</tool_call>"
+    assert "'text' is a required property" in play(model, ask(tools=TOOLS), text).reply.malformed
 
 
 @each("hermes")

@@ -1,12 +1,14 @@
 """From a conversation to tokens."""
 
+from functools import cache
+
 import pytest
 
 from appliance.core.chat import Message, ToolSpec
 from appliance.core.errors import ModelError, UsageError
 from appliance.inference.dialects import verbatim
 from appliance.inference.dialects.template import Template
-from tests.inference.dialects.models import each, load, sentencepiece, with_template
+from tests.inference.dialects.models import TEMPLATES, each, load, sentencepiece, with_template
 from tests.inference.dialects.playing import (
     ARGUMENTS,
     QUESTION,
@@ -34,6 +36,14 @@ THOUGHTS = {
 
 def prompt_of(model, *messages, speaker=None, **options):
     return list((speaker or model.speaker).begin(ask(*messages, **options), ROOM).prompt)
+
+
+@cache
+def keeping_thoughts():
+    template = (TEMPLATES / "qwen-xml.jinja").read_text()
+    return with_template(
+        template.replace(" and 'user' not in messages[loop.index:] | map(attribute='role')", ""), "qwen-xml"
+    )
 
 
 def answer(model, text):
@@ -119,7 +129,8 @@ def test_each_prompt_extends_the_last_token_for_token(model, thinking, sent_back
     thought = THOUGHTS.get(model.speaker.dialect, "") if thinking else ""
     calls = as_template_writes(model, call(arguments={"text": "a", "path": "b"}))
     messages, before = [SYSTEM, Message(role="user", content=f"Begin {thinking} {sent_back}.")], []
-    for text in (calls, calls, answer(model, "Done."), calls, answer(model, "Done too."), answer(model, "Bye.")):
+    later_turns = () if thinking else (calls, answer(model, "Done too."), answer(model, "Bye."))
+    for text in (calls, calls, answer(model, "Done."), *later_turns):
         # Single bytes are tokens that rendering the reply again would never give.
         played = play(model, ask(*messages, tools=TOOLS, reasoning_tokens=100 * thinking), thought + text, cut=True)
         assert played.prompt[: len(before)] == before
@@ -129,6 +140,24 @@ def test_each_prompt_extends_the_last_token_for_token(model, thinking, sent_back
         if not sent_back:
             reply = reply.model_copy(update={"verbatim": None, "reasoning": ""})
         messages += [reply, *(results_for(reply) or [THANKS])]
+
+
+@each("qwen-xml", "gemma4", "gpt-oss")
+def test_the_thoughts_of_earlier_turns_go_where_the_template_drops_them(model):
+    thought = THOUGHTS[model.speaker.dialect]
+    reply = play(
+        model, ask(tools=TOOLS, reasoning_tokens=50), thought + as_template_writes(model, call())
+    ).reply.message
+    turn = (QUESTION, reply, *results_for(reply))
+    assert "Hm." in model.text(prompt_of(model, *turn, tools=TOOLS, reasoning_tokens=50))
+    assert "Hm." not in model.text(prompt_of(model, *turn, THANKS, tools=TOOLS, reasoning_tokens=50))
+
+
+def test_the_thoughts_of_earlier_turns_stay_where_the_template_keeps_them():
+    model = keeping_thoughts()
+    played = play(model, ask(reasoning_tokens=50), THOUGHTS["qwen-xml"] + "Yes.", cut=True)
+    before = played.prompt + played.tokens
+    assert prompt_of(model, QUESTION, played.reply.message, THANKS, reasoning_tokens=50)[: len(before)] == before
 
 
 @each(but=("gemma4", "mistral-nemo"))
@@ -161,8 +190,8 @@ def test_turning_reasoning_on_changes_a_head_that_holds_the_switch(model):
     assert "<|think|>" in model.text(prompt_of(model, QUESTION, reply, THANKS, reasoning_tokens=9))
 
 
-@each("qwen-xml")
-def test_a_reply_that_ended_at_a_stop_string_is_kept_without_it(model):
+def test_a_reply_that_ended_at_a_stop_string_is_kept_without_it():
+    model = keeping_thoughts()
     reply = play(model, ask(stop=("ing",), reasoning_tokens=50), "Hm.</think>\n\nAll the things").reply.message
     assert "Hm.</think>\n\nAll the th<|im_end|>" in model.text(prompt_of(model, QUESTION, reply, THANKS))
 
@@ -183,7 +212,7 @@ def test_kept_tokens_are_ignored_unless_they_fit_the_message_and_the_vocabulary(
 
 def test_remembered_reasoning_stays_in_its_own_conversation_and_is_bounded(monkeypatch):
     monkeypatch.setattr(verbatim, "REMEMBERED_BYTES", 1000)
-    model, yes = load("qwen-xml"), Message(role="assistant", content="Yes.")
+    model, yes = keeping_thoughts(), Message(role="assistant", content="Yes.")
     speaker = model.fresh()
     play(model, ask(reasoning_tokens=50), "A secret.</think>\n\nYes.", speaker=speaker)
     assert "secret" in model.text(prompt_of(model, QUESTION, yes, THANKS, speaker=speaker))

@@ -22,6 +22,7 @@ WRITTEN = [
     '{\n  "name": "write",\n  "arguments": "{\\"path\\": \\"1\\", \\"mode\\": 2}"\n}',
     '<tool_call>{"arguments": {"path": "1", "mode": 2}, "name": "write"}</tool_call>',
     "<function=write><parameter=path>1</parameter> <parameter=mode>2</parameter></function>",
+    "<function=write>\n<parameter=path>\n1</parameter>\n<parameter=mode>2\n</parameter>\n</function>\n</tool_call>",
     '<function=write>{"path": "1", "mode": 2}</function>',
     "<tool_call>write\n<arg_key>path</arg_key>\n<arg_value>1</arg_value>\n"
     "<arg_key>mode</arg_key>\n<arg_value>2</arg_value>\n</tool_call>",
@@ -43,7 +44,7 @@ def recovered(text, *quoted):
 
 @each(but=("gpt-oss",))
 def test_every_familys_syntax_is_recovered(model):
-    assert recovered(f"Now.\n{as_template_writes(model, call())}") == ("Now.", [("write", ARGUMENTS)])
+    assert recovered(as_template_writes(model, call())) == ("", [("write", ARGUMENTS)])
 
 
 def test_a_harmony_call_is_recovered():
@@ -53,7 +54,7 @@ def test_a_harmony_call_is_recovered():
 
 @pytest.mark.parametrize("written", WRITTEN)
 def test_common_departures_from_a_syntax_are_recovered(written):
-    assert recovered(f"Now.\n{written}\n") == ("Now.", [("write", {"path": "1", "mode": 2})])
+    assert recovered(f"\n{written}\n") == ("", [("write", {"path": "1", "mode": 2})])
     assert written.startswith(openings(["write"]))
 
 
@@ -64,29 +65,51 @@ def test_an_undeclared_tool_half_a_call_and_a_quotation_stay_text(written):
     assert recovered(written, f"A file:\n{written}\nThe end.") == (written, [])
 
 
+UNREADABLE = [
+    "write(path=name)",
+    'write("a.txt", "text")',
+    "functions.write(text='a' + b)",
+    '{"name": "write", "arguments": {"path": "a", "text": ...}}',
+    '{"arguments": {"colour": 1}, "tool": "write"}',
+    "```yaml\ntool: write\nargs:\n  path: a\n```",
+    '<invoke name="write"><parameter name="path">a</parameter></invoke>',
+    "<write>\n<path>a</path>\n</write>",
+    '<write path="a"/>',
+    "call:write{path:a}",
+]
+
+
+@pytest.mark.parametrize("written", WRITTEN + UNREADABLE)
+@pytest.mark.parametrize("around", ["Now:\n{}", "{}\nis how it looks.", "Je lance {} maintenant."])
+def test_a_call_among_other_text_is_reported_and_never_run(written, around):
+    found = recover(text := around.format(written), TOOLS)
+    assert (found.text, found.calls, found.broken, found.written) == (text, [], False, "write")
+
+
+@pytest.mark.parametrize("written", WRITTEN + UNREADABLE)
+def test_a_call_that_is_quoted_from_a_file_is_not_reported(written):
+    assert recover(f"It says:\n{written}", TOOLS, [f"A file:\n{written}\nThe end."]).written is None
+
+
 @pytest.mark.parametrize(
     "text",
     [
-        f"You could send {JSON}",
-        f"{JSON}\nis how it looks.",
+        "I can write (path: any) whatever you like, and write text: poems.",
+        "- `write`: takes a `path` and a `text`.",
         '{"name": "write"}',
-        'file.write(path="1")',
-        "write(path=name)",
-        '```python\nname = 1\nwrite(path="1")\n```',
+        '{"name": "write", "description": "Write a file.", "parameters": {}}',
+        'file.write("a")',
+        'def write(path="a"):',
+        'erase(path="1"), or rewrite(path="1")',
     ],
 )
-def test_a_call_that_is_only_mentioned_stays_text(text):
-    assert recovered(text) == (text, [])
+def test_a_tool_that_is_only_named_is_not_reported(text):
+    assert recover(text, TOOLS).written is None
 
 
-def test_several_calls_are_recovered_with_the_text_between_them():
-    rest, calls = recovered(f"One <tool_call>{JSON}</tool_call>, two <tool_call>{JSON}</tool_call>.")
-    assert (rest, len(calls)) == ("One , two .", 2)
-
-
-def test_every_call_in_a_run_that_ends_the_reply_is_recovered():
-    rest, calls = recovered(f"First these: {JSON}\nwrite_all()\n\n```json\n{JSON}\n```")
-    assert (rest, [name for name, _ in calls]) == ("First these:", ["write", "write_all", "write"])
+def test_every_call_in_a_reply_of_nothing_else_is_recovered():
+    rest, calls = recovered(f"{JSON}\nwrite_all()\n\n```json\n{JSON}\n```")
+    assert (rest, [name for name, _ in calls]) == ("", ["write", "write_all", "write"])
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.inference.dialects.models import DIALECTS, each
+from appliance.inference.dialects.family import named, shipped_text
+from tests.inference.dialects.models import DIALECTS, TEMPLATES, each, with_template
 from tests.inference.dialects.playing import ROOM, TOOLS, as_template_writes, ask, babble, call, made, play
 from tests.inference.dialects.test_prompts import THOUGHTS, answer
 
@@ -25,7 +26,7 @@ def test_text_cut_at_every_byte_comes_through_whole(model, tools):
 def test_text_is_shown_as_soon_as_it_is_known_to_be_text(model):
     turn = model.speaker.begin(ask(tools=TOOLS, stop=("END",)), ROOM)
     shown = ["".join(delta.text for delta in turn.accept(model.single_bytes[bytes([b])])) for b in b"a ENd<b"]
-    assert shown == ["a", "", "", "", " ENd", "", "<b"]
+    assert shown == ["a", "", "", "", " ENd", "<", "b"]
     assert turn.mask() is None and turn.forced() == []
 
 
@@ -68,7 +69,8 @@ def test_reasoning_is_closed_for_the_model_when_its_budget_is_spent(model, limit
     while not turn.forced():
         turn.accept(letter)
     assert turn.allowed([letter]) == 0
-    assert model.text(turn.forced()) == THOUGHTS[model.speaker.dialect].partition("Hm.")[2]
+    sentence = "" if "max_tokens" in limits else "\n\n" + shipped_text("reasoning-cutoff.txt")
+    assert model.text(turn.forced()) == sentence + THOUGHTS[model.speaker.dialect].partition("Hm.")[2]
     for token in turn.forced() + model.tokenize(answer(model, "Yes")):
         turn.accept(token)
     message = turn.finish()[1].message
@@ -89,11 +91,74 @@ def test_a_required_call_may_follow_reasoning(model):
     assert (played.thought, len(made(played.reply))) == ("Hm.", 1)
 
 
-@pytest.mark.parametrize("model", ["qwen-xml"], indirect=True)
-@pytest.mark.parametrize(("after", "calls"), [("", 1), ("\n</think>\n\n", 1), ("\n</think>\n\nNo need.", 0)])
-def test_a_call_in_the_reasoning_counts_unless_an_answer_follows(model, after, calls):
-    text = f"I will write.\n{as_template_writes(model, call())}{after}"
-    assert len(made(play(model, ask(tools=TOOLS, reasoning_tokens=999), text).reply)) == calls
+def opened(model):
+    return THOUGHTS[model.speaker.dialect].partition("Hm.")[0] + "Hm."
+
+
+@reasoners
+def test_a_call_ends_the_reasoning_and_so_outlasts_its_budget(model):
+    played = play(model, ask(tools=TOOLS, reasoning_tokens=40), opened(model) + as_template_writes(model, call()))
+    assert (played.thought, played.shown, len(made(played.reply))) == ("Hm.", "", 1)
+    assert played.forced > 0
+
+
+@each("qwen-xml")
+def test_reasoning_may_talk_about_a_calls_opening(model):
+    played = play(model, ask(tools=TOOLS, reasoning_tokens=99), "No <tool_call> is needed.\n</think>\n\nYes")
+    assert (played.thought, played.shown) == ("No <tool_call> is needed.", "Yes")
+
+
+@each("qwen-xml", "hermes")
+def test_a_second_closing_marker_is_not_shown(model):
+    played = play(model, ask(reasoning_tokens=99), THOUGHTS[model.speaker.dialect] + "Yes.</think>")
+    assert played.shown == "Yes."
+
+
+@each("qwen-xml")
+def test_a_thought_that_runs_on_past_its_budget_is_no_part_of_the_answer(model):
+    turn = model.speaker.begin(ask(reasoning_tokens=1), ROOM)
+    turn.accept(model.single_bytes[b"a"])
+    for token in turn.forced() + model.tokenize("Wait.\n</think>\n\nYes"):
+        turn.accept(token)
+    message = turn.finish()[1].message
+    assert (message.reasoning, message.content) == ("a\nWait.", "Yes")
+
+
+@pytest.mark.parametrize(
+    ("model", "text"),
+    [
+        ("gemma4", "One.<|channel>thought\nHm.\n<channel|>Two."),
+        (
+            "gpt-oss",
+            "<|channel|>commentary<|message|>One.<|end|><|start|>assistant<|channel|>analysis<|message|>Hm.<|end|>"
+            "<|start|>assistant<|channel|>final <|constrain|>json<|message|>Two.",
+        ),
+    ],
+    indirect=["model"],
+)
+@pytest.mark.parametrize("tools", [(), TOOLS], ids=["no tools", "tools"])
+def test_reasoning_after_some_text_leaves_no_marker_in_the_answer(model, text, tools):
+    played = play(model, ask(tools=tools, reasoning_tokens=99), text, cut=True)
+    assert (played.thought, played.shown) == ("Hm.", "One.\n\nTwo.")
+
+
+@pytest.mark.parametrize("bound", [{}, {"json_schema": {"type": "integer"}}], ids=["free", "grammar"])
+def test_a_token_that_the_models_file_suppresses_cannot_be_drawn(model_with_suppressed_seven, bound):
+    model = model_with_suppressed_seven
+    turn, seven, eight = model.speaker.begin(ask(**bound), ROOM), model.single_bytes[b"7"], model.single_bytes[b"8"]
+    assert [turn.allowed([token]) for token in (seven, eight)] == [0, 1]
+    assert [turn.mask()[token // 8] >> token % 8 & 1 for token in (seven, eight)] == [0, 1]
+
+
+@pytest.fixture(scope="module")
+def model_with_suppressed_seven():
+    return with_template((TEMPLATES / "gemma4.jinja").read_text(), "gemma4", suppressed="7")
+
+
+@pytest.mark.parametrize(("billions", "reasons", "penalty"), [(1.9, False, 1.5), (4.2, True, None)])
+def test_qwens_smallest_models_are_run_as_their_makers_advise(billions, reasons, penalty):
+    advice = named("qwen-xml").advice_for(int(billions * 1e9))
+    assert (advice.reasons, advice.sampling.presence_penalty) == (reasons, penalty)
 
 
 @pytest.mark.parametrize("model", ["qwen-xml"], indirect=True)
