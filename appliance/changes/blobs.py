@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -35,6 +35,13 @@ class Blobs:
             os.replace(draft, self.folder / digest)
         if drafts:
             system.flush([self.folder])
+
+    def share(self, other: "Blobs", digests: Iterable[str]) -> None:
+        """A blob never changes, so two stages can hold the same file."""
+        for digest in digests:
+            if not self.has(digest):
+                os.link(other.folder / digest, self.folder / digest)
+        system.flush([self.folder])
 
     def drop_drafts(self) -> None:
         for number in range(len(self._drafts) + 1):

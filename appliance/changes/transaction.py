@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from appliance.changes import install
 from appliance.changes.conflicts import outstanding
-from appliance.changes.edits import Edits, all_ancestors, is_folder
+from appliance.changes.edits import Edits, all_ancestors, is_folder, stored_sizes
 from appliance.changes.fs import Tree
 from appliance.changes.history import combined, reversed_edits
 from appliance.changes.ledger import Ledger
@@ -24,6 +24,13 @@ def rewind(ledger: Ledger, snapshot: int) -> None:
         raise ConflictError("the files cannot be rewound to before they were applied, or dropped for good")
     if (staged := ledger.staged_at(snapshot)) != state.staged:
         ledger.commit(ledger.advanced(staged))
+
+
+def take_over(ledger: Ledger, other: Ledger) -> None:
+    if (staged := other.state.staged) != ledger.state.staged:
+        ledger.create()
+        ledger.blobs.share(other.blobs, stored_sizes(staged))
+        ledger.commit(ledger.advanced(dict(staged)))
 
 
 def apply(ledger: Ledger, edits: Edits) -> list[Change]:

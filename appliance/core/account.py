@@ -1,30 +1,131 @@
 """The program's own account of what changed, which does not rest on the model's words. Pure."""
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import get_args
 
+from appliance.core.review import Item, Kind, Loss, Standing, Summary
 from appliance.core.stage import Change
 
-_MOST_NAMED = 20
+_MOST_OF_A_KIND = 20
+_JOINERS = "\u200c\u200d"
+"""Invisible, but part of ordinary names in Persian and of emoji."""
+
+
+def kinds_of(changes: Sequence[Change]) -> Iterator[tuple[Change, Kind]]:
+    """Each change as a person would name it. The near end of a move is left out, since its far end speaks for it."""
+    sources = {change.moved_from for change in changes}
+    for change in changes:
+        displaces = change.kind != "added" and change.path not in sources
+        if change.moved_from:
+            yield change, "replaced" if displaces else "moved"
+        elif displaces:
+            yield change, change.kind
+        elif change.kind != "deleted":
+            yield change, "added"
+
+
+def summary_of(changes: Sequence[Change]) -> Summary:
+    """From the list alone. A stage's own summary also knows of copies, and of files that lose much of their text."""
+    return summarise(
+        Item(path=c.path, kind=kind, moved_from=c.moved_from, loss=Loss() if kind in ("deleted", "replaced") else None)
+        for c, kind in kinds_of(changes)
+    )
+
+
+def summarise(items: Iterable[Item]) -> Summary:
+    losses, others, counts = [], defaultdict(list), Counter[Kind]()
+    for item in items:
+        counts[item.kind] += item.files
+        (losses if item.loss else others[item.kind]).append(item)
+    return Summary(
+        losses=tuple(losses),
+        counts={kind: counts[kind] for kind in get_args(Kind) if counts[kind]},
+        others=tuple(item for kind in get_args(Kind) for item in _folded(others[kind])),
+    )
+
+
+def _folded(items: list[Item]) -> list[Item]:
+    """Items of one kind by their folders, as deep as leaves few enough. The smallest may have to share the top."""
+    if len(items) <= _MOST_OF_A_KIND:
+        return items
+    folders: dict[str, list[Item]] = defaultdict(list)
+    for item in items:
+        folders[item.path.rpartition("/")[0]].append(item)
+    while len(folders) > _MOST_OF_A_KIND:
+        depth = max(folder.count("/") for folder in folders)
+        deepest = sorted((f for f in folders if f and f.count("/") == depth), key=lambda f: len(folders[f]))
+        for folder in deepest if depth else deepest[: 1 - _MOST_OF_A_KIND]:
+            folders[folder.rpartition("/")[0]] += folders.pop(folder)
+    return [
+        inside[0] if len(inside) == 1 else Item(path=folder or ".", kind=inside[0].kind, folder=True, files=len(inside))
+        for folder, inside in sorted(folders.items())
+    ]
+
+
+def phrases(summary: Summary, room: int | None = None) -> list[str]:
+    """One line each: the losses, then the counts if anything is folded, then the rest.
+
+    `room` is for a push or a prompt, in characters. What does not fit is counted, and losses are the last to go.
+    """
+    counts = f"in all {', '.join(f'{count:,} {kind}' for kind, count in summary.counts.items())}"
+    lines: list[str] = []
+    items = (*summary.losses, *summary.others)
+    for number, item in enumerate(items):
+        line = _phrase(item)
+        if room is not None and (room := room - len(line) - 2) < 0:
+            rest, lost = (sum(each.files for each in part[number:]) for part in (items, summary.losses))
+            return [*lines, f"and {rest:,} more" + (f", of which {lost:,} lose content" if lost else ""), counts]
+        lines.append(line)
+    if len(lines) < summary.total or len(lines) > _MOST_OF_A_KIND:
+        lines.insert(len(summary.losses), counts)
+    return lines
+
+
+def describe(summary: Summary, room: int | None = None) -> str:
+    """As in "deleted a.txt (no copy remains); moved 120 files into Bills/2026"."""
+    return "; ".join(phrases(summary, room))
+
+
+def account(standing: Standing, room: int | None = None, acts: Sequence[str] = ()) -> str:
+    """`acts` are sentences on what was done outside the files."""
+    parts = (("Applied", standing.applied), ("Staged, and not applied", standing.staged))
+    sentences = [f"{label}: {describe(summary, room)}." for label, summary in parts if summary.total]
+    return " ".join([*(sentences or ["No file was changed."]), *acts])
 
 
 def list_changes(changes: Sequence[Change]) -> str:
-    """As in "modified a.txt; moved b.txt to old/b.txt"."""
-    sources = {change.moved_from for change in changes}
-    parts = []
-    for change in changes:
-        if change.moved_from:
-            parts.append(f"moved {change.moved_from} to {change.path}")
-        elif not (change.kind == "deleted" and change.path in sources):
-            parts.append(f"{change.kind} {change.path}")
-    if len(parts) > _MOST_NAMED:
-        parts[_MOST_NAMED:] = [f"and {len(parts) - _MOST_NAMED} more"]
-    return "; ".join(parts)
+    """What one command changed, for the model."""
+    return describe(summary_of(changes), room=1000)
 
 
-def account(applied: Sequence[Change], staged: Sequence[Change]) -> str:
-    sentences = []
-    if applied:
-        sentences.append(f"Applied: {list_changes(applied)}.")
-    if staged:
-        sentences.append(f"Staged, and not applied: {list_changes(staged)}.")
-    return " ".join(sentences) or "No file was changed."
+def printable(name: str) -> str:
+    """A name cannot break its line, or turn the text around it."""
+    if name.isprintable():
+        return name
+    return "".join(letter if letter.isprintable() or letter in _JOINERS else ascii(letter)[1:-1] for letter in name)
+
+
+def _phrase(item: Item) -> str:
+    path, source = printable(item.path), printable(item.moved_from or "")
+    if item.files > 1 and item.loss:
+        return f"deleted the folder {path} with all its {item.files:,} files"
+    if item.files > 1:
+        place = "the workspace" if path == "." else path
+        return f"{item.kind} {item.files:,} files {'into' if item.kind == 'moved' else 'in'} {place}"
+    if item.kind == "moved":
+        text = f"moved {source} to {path}"
+    else:
+        text = f"{item.kind} {path}" + (f" with {source}" if source else "")
+    remarks = _remarks(item.kind, item.loss) if item.loss else []
+    return f"{text} ({', '.join(remarks)})" if remarks else text
+
+
+def _remarks(kind: Kind, loss: Loss) -> list[str]:
+    remarks = [] if kind in ("deleted", "replaced") else [f"it loses {loss.percent}% of its content"]
+    of = "" if kind == "deleted" else " of the old file"
+    if loss.copy_at:
+        remarks.append(f"an identical copy{of} remains at {printable(loss.copy_at)}")
+    elif loss.searched and not remarks:
+        remarks.append(f"no copy{of} remains")
+    return remarks

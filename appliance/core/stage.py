@@ -35,6 +35,10 @@ class Access(Value):
     """A folder, read-only at `INPUTS`."""
     mirror: bool = False
     """The workspace is the box's copy of a laptop's folder."""
+    check: str | None = None
+    """The command that proves the work. A change to what it runs waits for a person."""
+    outputs: tuple[str, ...] = ()
+    """Files that the owner expects. They do not wait merely because git ignores them."""
 
 
 @dataclass(frozen=True)
@@ -115,14 +119,23 @@ class Stage(Protocol):
     async def move(self, source: str, destination: str) -> Moved:
         """Stage a move without reading any data, whole or not at all. Raises `UsageError` with the reason."""
 
+    async def move_all(self, pairs: Sequence[tuple[str, str]]) -> dict[str, str]:
+        """Stage many moves to exact destinations, in one snapshot. Returns why each refused source was refused."""
+
+    async def take_over(self, other: "Stage") -> None:
+        """Stage just what another stage on the same workspace has staged, as a new snapshot."""
+
+    async def digests(self) -> dict[str, str]:
+        """A name for the mode and content of each staged file or link, unless it is only an original that moves."""
+
     async def keep_output(self, name: str, content: bytes) -> str:
         """Save text outside the workspace, and return the path at which later commands can read it."""
 
-    async def revise(self, file: Path, change: Callable[[bytes | None], bytes]) -> None:
-        """Stage new content for a file outside the workspace, which no command sees. It goes by its absolute path."""
+    async def revise(self, file: Path, change: Callable[[bytes | None], bytes | None]) -> None:
+        """Stage new content, or with None a deletion, for a file outside the workspace. No command sees it."""
 
-    async def revisions(self) -> dict[str, bytes]:
-        """What `revise` has staged, by path."""
+    async def revisions(self) -> dict[str, bytes | None]:
+        """What `revise` has staged, by absolute path."""
 
     async def changes(self) -> list[Change]:
         """What `apply` would do."""

@@ -66,12 +66,19 @@ class LaptopClient(Client):
                     self._catch_up(folder, [run.id])
         return super().runs(status, limit, task)
 
-    def apply(self, run_id: str, paths: Sequence[str] = (), snapshot: int | None = None, force: bool = False) -> Run:
-        run = super().apply(run_id, paths, snapshot, force)
+    def apply(
+        self,
+        run_id: str,
+        paths: Sequence[str] = (),
+        snapshot: int | None = None,
+        force: bool = False,
+        skip_conflicts: bool = False,
+    ) -> Run:
+        run = super().apply(run_id, paths, snapshot, force, skip_conflicts)
         return super().get(run.id) if self._carry_out(run) else run
 
-    def undo(self, run_id: str) -> Run:
-        run = super().undo(run_id)
+    def undo(self, run_id: str, paths: Sequence[str] = (), skip_conflicts: bool = False) -> Run:
+        run = super().undo(run_id, paths, skip_conflicts)
         return super().get(run.id) if self._carry_out(run) else run
 
     def resume(self, run_id: str) -> Run:

@@ -21,9 +21,10 @@ from appliance.changes.transfer import Piece
 from appliance.core.config.home import Home
 from appliance.core.config.sandbox import SandboxConfig
 from appliance.core.config.schema import Config
+from appliance.core.documents import Reader
 from appliance.core.errors import ApplianceError, ConflictError, UsageError
 from appliance.core.io import reserve
-from appliance.core.stage import Access, Change, Command, Job, Moved, Outcome
+from appliance.core.stage import Access, Change, Command, Job, Moved, Outcome, Stage
 from appliance.core.value import JsonObject
 from appliance.sandbox import lasting_tmp
 from appliance.sandbox.locks import FolderLocks, StageLock, in_thread
@@ -31,6 +32,7 @@ from appliance.sandbox.mounts.arguments import OUTPUTS
 from appliance.sandbox.mounts.path_policy import usable_folder
 from appliance.sandbox.mounts.plan import MountPlan
 from appliance.sandbox.staging import external_files, on_laptop, pruning, review
+from appliance.sandbox.staging.nodes import label_of
 from appliance.sandbox.views import Views
 
 T = TypeVar("T")
@@ -77,6 +79,20 @@ class LiveStage:
     async def move(self, source: str, destination: str) -> Moved:
         return await self._alone(lambda: self.views.move(source, destination))
 
+    async def move_all(self, pairs: Sequence[tuple[str, str]]) -> dict[str, str]:
+        return await self._alone(lambda: self.views.move_all(pairs))
+
+    async def take_over(self, other: Stage) -> None:
+        assert isinstance(other, LiveStage)
+        await self._alone(_holding(other._contents, lambda: transaction.take_over(self.ledger, other.ledger)))
+
+    async def digests(self) -> dict[str, str]:
+        def digests() -> dict[str, str]:
+            written = ((path, e.after) for path, e in self.ledger.state.staged.items() if e.after and not e.renamed)
+            return {escaped(path): label_of(entry) for path, entry in written if entry.kind != "folder"}
+
+        return await in_thread(digests)
+
     async def keep_output(self, name: str, content: bytes) -> str:
         def keep() -> None:
             folder = self.ledger.folder / "output"
@@ -87,10 +103,10 @@ class LiveStage:
         await in_thread(keep)
         return f"{OUTPUTS}/{name}"
 
-    async def revise(self, file: Path, change: Callable[[bytes | None], bytes]) -> None:
+    async def revise(self, file: Path, change: Callable[[bytes | None], bytes | None]) -> None:
         await self._alone(lambda: external_files.revise(self.ledger, file, change))
 
-    async def revisions(self) -> dict[str, bytes]:
+    async def revisions(self) -> dict[str, bytes | None]:
         return await in_thread(_holding(self._contents, lambda: external_files.contents(self.ledger)))
 
     async def changes(self) -> list[Change]:
@@ -244,10 +260,12 @@ def _holding(lock: threading.Lock, work: Callable[[], T]) -> Callable[[], T]:
 class StageFolder:
     """Implements `Stages`."""
 
-    def __init__(self, home: Home, config: SandboxConfig, host_programs: Iterable[Path | str] = ()) -> None:
+    def __init__(
+        self, home: Home, config: SandboxConfig, host_programs: Iterable[Path | str] = (), reader: Reader | None = None
+    ) -> None:
         """`host_programs` are files and shell commands. It is gone through afresh for each run."""
         self._home, self._config, self._programs = home, config, host_programs
-        self._folder = home.stages.resolve()
+        self._folder, self._reader = home.stages.resolve(), reader
         self._live: weakref.WeakValueDictionary[str, LiveStage] = weakref.WeakValueDictionary()
         self._opening = StageLock()
         self._installing = FolderLocks()

@@ -8,7 +8,7 @@ import secrets
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, fields, replace
 from pathlib import Path
@@ -95,11 +95,19 @@ class Views:
         return self.surroundings.look(self._ledger.state.staged_inside)
 
     def move(self, source: str, destination: str) -> Moved:
+        with self._moving() as move:
+            return move.one(source, destination)
+
+    def move_all(self, pairs: Sequence[tuple[str, str]]) -> dict[str, str]:
+        with self._moving() as move:
+            return move.many(pairs)
+
+    @contextmanager
+    def _moving(self) -> Iterator[Move]:
         self._require_workspace()
         sight = self.look()
-        moved = Move(self._ledger, self.surroundings.rules, sight).stage(source, destination)
+        yield Move(self._ledger, self.surroundings.rules, sight, self._config.staged_mb * _MB)
         self._show_moves(sight)
-        return moved
 
     def run(self, command: Command, cancel: threading.Event) -> Outcome:
         self._require_workspace()

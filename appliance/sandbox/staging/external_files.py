@@ -20,7 +20,7 @@ from appliance.core.errors import UsageError
 _MOST_BYTES = 2**20
 
 
-def revise(ledger: Ledger, file: Path, change: Callable[[bytes | None], bytes]) -> None:
+def revise(ledger: Ledger, file: Path, change: Callable[[bytes | None], bytes | None]) -> None:
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     ledger.create()
     path, blobs, tree = str(file.resolve()), ledger.blobs, Tree(ledger.workspace)
@@ -31,10 +31,11 @@ def revise(ledger: Ledger, file: Path, change: Callable[[bytes | None], bytes]) 
             before = tree.entry(path, blobs.add)
             edit = Edit(before, before)
             blobs.commit(stored_sizes({path: edit}))
-        content = change(blobs.read(edit.after.content) if edit.after else None)
-        digest = blobs.add(io.BytesIO(content))
-        after = Entry("file", edit.after.mode if edit.after else 0o600, digest, len(content), time.time_ns())
-        blobs.commit({after.content})
+        after = None
+        if (content := change(blobs.read(edit.after.content) if edit.after else None)) is not None:
+            digest = blobs.add(io.BytesIO(content))
+            after = Entry("file", edit.after.mode if edit.after else 0o600, digest, len(content), time.time_ns())
+            blobs.commit({digest})
     finally:
         blobs.drop_drafts()
     others = {other: each for other, each in ledger.state.staged.items() if other != path}
@@ -43,9 +44,9 @@ def revise(ledger: Ledger, file: Path, change: Callable[[bytes | None], bytes]) 
         ledger.commit(ledger.advanced(staged))
 
 
-def contents(ledger: Ledger) -> dict[str, bytes]:
+def contents(ledger: Ledger) -> dict[str, bytes | None]:
     edits = outside(ledger.state.staged)
-    return {path: ledger.blobs.read(edit.after.content) for path, edit in edits.items() if edit.after}
+    return {path: ledger.blobs.read(edit.after.content) if edit.after else None for path, edit in edits.items()}
 
 
 def is_task(path: str) -> bool:
@@ -56,6 +57,7 @@ def is_task(path: str) -> bool:
 def as_comments(edits: Edits, read: Read) -> Iterator[bytes]:
     """They are shown in the run's patch, but `git apply` in the workspace must pass them over."""
     for path, edit in sorted(edits.items()):
-        yield comment(f"{'A task' if is_task(path) else 'Remembered'}, in {quoted(path)}:")
+        what = ("A task", "A task removed") if is_task(path) else ("Remembered", "Forgotten")
+        yield comment(f"{what[edit.after is None]}, in {quoted(path)}:")
         old, new = (read(entry.content) if entry else b"" for entry in (edit.before, edit.after))
         yield from commented(hunk for hunk in text_hunks(old, new) if not hunk.startswith(b"@@"))

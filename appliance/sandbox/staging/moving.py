@@ -1,6 +1,7 @@
 """Stages the move of a file or a folder without reading any data."""
 
 import posixpath
+from collections.abc import Sequence
 from dataclasses import replace
 
 from appliance.changes.edits import Edit, Entry, ancestors, buried, child, is_folder, name_of, outside, parent, under
@@ -19,36 +20,69 @@ _NEW_FOLDER = Entry("folder", 0o755)
 
 
 class Move:
-    def __init__(self, ledger: Ledger, rules: Rules, sight: Sight) -> None:
-        self._ledger, self._rules, self._sight = ledger, rules, sight
-        self._workspace, self._edits = Tree(ledger.workspace), dict(sight.staged)
+    def __init__(self, ledger: Ledger, rules: Rules, sight: Sight, most_copied: int) -> None:
+        """`most_copied` is the bytes that may go to another drive, since they pass through the stage."""
+        self._ledger, self._rules, self._sight, self._most_copied = ledger, rules, sight, most_copied
+        self._workspace = Tree(ledger.workspace)
+        self._start()
 
-    def stage(self, source: str, destination: str) -> Moved:
+    def _start(self) -> None:
+        self._edits, self._touched, self._copied = dict(self._sight.staged), set[str](), 0
+        self._followed = {edit.source for edit in self._edits.values()}
+
+    def one(self, source: str, destination: str) -> Moved:
         """Raises `UsageError`, with nothing staged, if any part of it cannot move."""
         into_folder = destination.endswith("/")
         source, destination = _plain(source), _plain(destination)
-        self._check_source(source)
         if into_folder or is_folder(self._shown(destination)):
             destination = child(destination, name_of(source))
+        self._add(source, destination)
+        if refused := self._commit():
+            raise _refusal(min(refused), refused[min(refused)])
+        return Moved(escaped(destination), changes_between(self._sight.staged, self._edits, self._touched))
+
+    def many(self, pairs: Sequence[tuple[str, str]]) -> dict[str, str]:
+        """Returns the sources that could not move, each with its reason. The others do."""
+        reasons: dict[str, str] = {}
+        while True:
+            paths: dict[str, set[str]] = {}
+            for source, destination in (pair for pair in pairs if pair[0] not in reasons):
+                try:
+                    paths[source] = self._add(_plain(source), _plain(destination))
+                except UsageError as error:
+                    reasons[source] = str(error)
+            if not paths or not (refused := self._commit()):
+                return reasons
+            blamed = {source: min(hit) for source, own in paths.items() if (hit := own & refused.keys())}
+            for source, path in (blamed or dict.fromkeys(paths, min(refused))).items():
+                reasons[source] = str(_refusal(path, refused[path]))
+            self._start()
+
+    def _add(self, source: str, destination: str) -> set[str]:
+        """Returns the paths that it touches. It changes nothing if it raises."""
+        self._check_source(source)
         self._check_destination(source, destination)
         paths = {old: destination + old[len(source) :] for old in self._contents(source)}
         self._check_places(paths, parent(destination))
         made = [folder for folder in ancestors(destination) if not self._shown(folder)]
         for folder in made:
             self._put(folder, Edit(None, _NEW_FOLDER))
-        followed = {edit.source for edit in self._edits.values()}
         for old, new in paths.items():
-            self._carry(old, new, has_heir=old in followed)
+            self._carry(old, new)
         touched = {*paths, *paths.values(), *made}
         for path in touched:
             if path in self._edits and not self._edits[path].matters:
                 del self._edits[path]
+        self._touched |= touched
+        return touched
+
+    def _commit(self) -> dict[str, str]:
+        """Unless the rules refuse some paths. Returns those, each with its reason."""
         staged, refused = self._rules.admit(self._edits, self._sight.barred)
-        if refused:
-            raise UsageError(f"{quoted(min(refused))} {refused[min(refused)]}, so nothing was moved")
-        self._ledger.create()
-        self._ledger.commit(self._ledger.advanced({**staged, **outside(self._ledger.state.staged)}))
-        return Moved(escaped(destination), changes_between(self._sight.staged, staged, touched))
+        if not refused:
+            self._ledger.create()
+            self._ledger.commit(self._ledger.advanced({**staged, **outside(self._ledger.state.staged)}))
+        return refused
 
     def _check_source(self, source: str) -> None:
         if not source:
@@ -71,12 +105,12 @@ class Move:
 
     def _check_allowed(self, path: str) -> None:
         if reason := self._rules.forbidden(path, False, self._sight.barred):
-            raise UsageError(f"{quoted(path)} {reason}, so nothing was moved")
+            raise _refusal(path, reason)
 
     def _check_places(self, paths: dict[str, str], target_folder: str) -> None:
         if len(paths) > MOST_FILES:
             raise UsageError(f"one move can take at most {MOST_FILES:,} files")
-        device = self._workspace.device(target_folder)
+        device, copied = self._workspace.device(target_folder), self._copied
         for old, new in paths.items():
             self._check_allowed(old)
             if len(new.encode(errors="surrogateescape")) > MAX_PATH:
@@ -84,9 +118,11 @@ class Move:
             edit = self._edits.get(old)
             original = old if edit is None else edit.source if edit.renamed else None
             if original and self._workspace.device(original) != device:
-                raise UsageError(
-                    f"{quoted(old)} is on another file system than its destination; use `mv`, which copies"
-                )
+                copied += entry.size if (entry := self._shown(old)) else 0
+        if copied > self._most_copied:
+            most = self._most_copied // 2**20
+            raise UsageError(f"a move to another drive is a copy, and may take {most} MB (sandbox.staged_mb)")
+        self._copied = copied
 
     def _shown(self, path: str) -> Entry | None:
         if path in self._edits:
@@ -105,22 +141,28 @@ class Move:
         present = [path for path, _ in self._workspace.walk(source, entered) if path not in self._edits]
         return [source, *present, *(path for path in under([source], self._edits) if self._edits[path].after)]
 
-    def _carry(self, old: str, new: str, *, has_heir: bool) -> None:
+    def _carry(self, old: str, new: str) -> None:
         if (edit := self._edits.get(old)) is None:
             entry = self._workspace.entry(old, None)
             edit = Edit(entry, entry, source=None if is_folder(entry) else old, renamed=not is_folder(entry))
-        elif not (edit.source or has_heir) and edit.before and edit.after:
+        elif not (edit.source or old in self._followed) and edit.before and edit.after:
             edited = edit.before.kind == edit.after.kind != "folder"
             edit = replace(edit, source=old if edited else None)
         self._edits[old] = Edit(edit.before, None, edit.raced)
+        self._followed.add(edit.source)
         self._put(new, edit)
 
     def _put(self, path: str, arriving: Edit) -> None:
         there = self._edits.get(path, Edit(None, None))
         if arriving.source == path:
+            self._followed.discard(path)
             self._edits[path] = Edit(there.before, there.before if arriving.renamed else arriving.after, there.raced)
         else:
             self._edits[path] = Edit(there.before, arriving.after, there.raced, arriving.source, arriving.renamed)
+
+
+def _refusal(path: str, reason: str) -> UsageError:
+    return UsageError(f"{quoted(path)} {reason}, so nothing was moved")
 
 
 def _plain(path: str) -> str:
