@@ -105,7 +105,7 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
             models.check_default(config)
             watch.require(models.check_default)
         live.follow(models.reconfigure)
-        stages = StageFolder(home, config.sandbox, _HostPrograms(home, live))
+        stages = StageFolder(home, config.sandbox, _HostPrograms(home, live), reader)
         live.follow(stages.reconfigure)
         library = Library(home, config, reader, partial(_hidden, live), partial(_computing, models), models.get)
         stack.push_async_callback(library.close)

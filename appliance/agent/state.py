@@ -9,11 +9,12 @@ from appliance.agent.conversation import Conversation, Entry
 from appliance.agent.progress import Attempt, Mark, Spent, Turn, fingerprint
 from appliance.agent.prompts.phrases import phrase
 from appliance.core import events as e
-from appliance.core.account import account
+from appliance.core.account import account, summary_of
 from appliance.core.chat import Message, ToolCall, Usage
 from appliance.core.config.routes import Choice
 from appliance.core.knowledge import Passage, Source
 from appliance.core.laptop import Errand
+from appliance.core.review import Settled, Standing
 from appliance.core.run import (
     CheckRecord,
     CommandRecord,
@@ -81,6 +82,8 @@ class RunState:
         self.check: CheckRecord | None = None
         self.staged: tuple[Change, ...] = ()
         self.applied: tuple[Change, ...] = ()
+        self.standing = Standing()
+        self.settled: list[Settled] = []
         self.applied_snapshot = 0
         self.discarded = False
         self.errands: dict[int, Errand] = {}
@@ -210,6 +213,11 @@ class RunState:
                 if event.action == "applied":
                     self.applied_snapshot = self.snapshot
                 self.staged, self.applied = event.staged, event.applied
+                self.standing = event.standing or Standing(
+                    staged=summary_of(event.staged), applied=summary_of(event.applied)
+                )
+                if event.account:
+                    self.settled.append(Settled(seq=event.seq, at=event.at, account=event.account))
                 self.discarded |= event.action == "discarded"
                 self.errands.pop(event.errand or 0, None)
                 self.undone = event.action == "undone"
@@ -348,6 +356,7 @@ class RunState:
             reason=self.reason,
             reason_code=self.reason_code,
             undone=self.undone,
+            unsettled=self.standing.staged.total,
             task=self.first.task[:200],
             workspace=str(settings.workspace),
             workspace_name=settings.workspace_name,
@@ -382,5 +391,7 @@ class RunState:
             evidence=Evidence(commands=tuple(self.commands), check=self.check, verification=self.verification),
             context=self.spending,
             children=tuple(self.children),
-            account=account(self.applied, self.staged),
+            account=account(self.standing),
+            standing=self.standing,
+            settled=tuple(self.settled),
         )

@@ -26,6 +26,7 @@ from appliance.core.knowledge import (
     SearchRequest,
 )
 from appliance.core.notifications import Notification
+from appliance.core.review import Of, Review, Version
 from appliance.core.run import Run, RunRequest, RunSummary
 from appliance.core.tasks import Proposal, TaskDetail, TaskResult
 
@@ -100,26 +101,41 @@ class Client:
             pass
         return self.get(run_id)
 
-    def diff(self, run_id: str, paths: Sequence[str] = (), binary: bool = False) -> bytes:
+    def review(self, run_id: str, of: Of | None = None) -> Review:
+        """By default of what is staged or, when nothing is, of what was applied."""
+        answer = self._call("GET", _path(run_id, "review"), params={} if of is None else {"of": of})
+        return Review.model_validate_json(answer.content)
+
+    def diff(self, run_id: str, paths: Sequence[str] = (), binary: bool = False, of: Of | None = None) -> bytes:
         """Binary and very large files take one line each, unless `binary`."""
-        return self._call("GET", _path(run_id, "diff"), params={"path": list(paths), "binary": binary}).content
+        query = {"path": list(paths), "binary": binary} | ({} if of is None else {"of": of})
+        return self._call("GET", _path(run_id, "diff"), params=query).content
 
-    def file(self, run_id: str, path: str) -> bytes:
+    def file(self, run_id: str, path: str, version: Version = "after") -> bytes:
         """A file that the run added or changed."""
-        return self._call("GET", _path(run_id, "file"), params={"path": path}).content
+        return self._call("GET", _path(run_id, "file"), params={"path": path, "version": version}).content
 
-    def apply(self, run_id: str, paths: Sequence[str] = (), snapshot: int | None = None, force: bool = False) -> Run:
-        return self._act(run_id, "apply", paths=list(paths) or None, snapshot=snapshot, force=force)
+    def apply(
+        self,
+        run_id: str,
+        paths: Sequence[str] = (),
+        snapshot: int | None = None,
+        force: bool = False,
+        skip_conflicts: bool = False,
+    ) -> Run:
+        return self._act(
+            run_id, "apply", paths=list(paths) or None, snapshot=snapshot, force=force, skip_conflicts=skip_conflicts
+        )
 
     def discard(self, run_id: str, snapshot: int | None = None, purge: bool = False) -> Run:
         return self._act(run_id, "discard", snapshot=snapshot, purge=purge)
 
-    def restore(self, run_id: str) -> Run:
+    def restore(self, run_id: str, set_aside: int | None = None) -> Run:
         """Stage again what was last discarded or undone."""
-        return self._act(run_id, "restore")
+        return self._act(run_id, "restore", set_aside=set_aside)
 
-    def undo(self, run_id: str) -> Run:
-        return self._act(run_id, "undo")
+    def undo(self, run_id: str, paths: Sequence[str] = (), skip_conflicts: bool = False) -> Run:
+        return self._act(run_id, "undo", paths=list(paths) or None, skip_conflicts=skip_conflicts)
 
     def rewind(self, run_id: str, step: int, conversation: bool = True, files: bool = True) -> Run:
         return self._act(run_id, "rewind", step=step, conversation=conversation, files=files)

@@ -10,6 +10,7 @@ from appliance.core.chat import Effort, Image, Message, ToolCall, ToolSpec, Usag
 from appliance.core.config.routes import Choice, Kind
 from appliance.core.knowledge import Passage, Source
 from appliance.core.laptop import Errand
+from appliance.core.review import Standing
 from appliance.core.run import CheckRecord, Run, RunSummary, Settings, Spending, Status, Verification
 from appliance.core.stage import Change
 from appliance.core.value import Value
@@ -277,6 +278,9 @@ class FilesSettled(_Event):
     snapshot: int
     errand: Annotated[int | None, INTERNAL] = None
     """The errand that the laptop has carried out, by its `seq`."""
+    standing: Annotated[Standing | None, INTERNAL] = None
+    account: Annotated[str, INTERNAL] = ""
+    """What this one apply, undo, discard or restore did, as in "Undone: added a.txt."."""
 
 
 class Resumed(_Event):

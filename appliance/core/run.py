@@ -10,6 +10,7 @@ from appliance.core.config.routes import Kind
 from appliance.core.errors import ApplianceError
 from appliance.core.knowledge import Source
 from appliance.core.laptop import LaptopFolder, MirrorName
+from appliance.core.review import Settled, Standing
 from appliance.core.stage import Change
 from appliance.core.value import JsonObject, Value
 from appliance.core.workflow import Workflow
@@ -254,6 +255,8 @@ class RunSummary(Value):
     """Set if it works on a laptop's folder. While that has yet to apply or undo, `reason_code` is `laptop`."""
     undone: bool = False
     """Its changes were undone, and nothing has been asked or changed since."""
+    unsettled: int = 0
+    """How many staged changes it has. A run that failed or was cancelled may have some too."""
 
 
 class Run(RunSummary):
@@ -273,6 +276,9 @@ class Run(RunSummary):
     children: tuple[str, ...] = ()
     account: str = ""
     """What changed, in the program's own words and not the model's."""
+    standing: Standing = Standing()
+    """The same as values."""
+    settled: tuple[Settled, ...] = ()
 
 
 class Answer(Value):
@@ -294,6 +300,21 @@ class ApplyRequest(Value):
     """If given, apply only if the stage is still as it was when reviewed."""
     force: bool = False
     """Apply the work of a run that failed or was cancelled."""
+    skip_conflicts: bool = False
+    """Leave each change that is in conflict staged, with its group, and apply the others."""
+
+
+class UndoRequest(Value):
+    paths: tuple[Line, ...] | None = None
+    snapshot: int | None = None
+    """If given, undo only if the run is still as it was when reviewed."""
+    skip_conflicts: bool = False
+    """Leave each change that is in conflict applied, with its group, and undo the others."""
+
+
+class RestoreRequest(Value):
+    set_aside: int | None = None
+    """One of `standing.set_aside`. By default the last."""
 
 
 class DiscardRequest(Value):

@@ -93,6 +93,8 @@ class Services:
             "skills": {name: skill.folder for name, skill in self._skills(settings).items()},
             "inputs": self.home.inputs / run_id if settings.attached else None,
             "mirror": settings.laptop is not None,
+            "check": settings.check,
+            "outputs": settings.outputs or (),
         }
         return await self.stages.open(run_id, settings.workspace, access.model_copy(update=further))
 

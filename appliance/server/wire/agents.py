@@ -11,7 +11,7 @@ from pathlib import Path
 
 from appliance.agent.prompts.phrases import phrase
 from appliance.agent.subagents.definitions import DEFAULT, agent_files, load_agent
-from appliance.core.account import list_changes
+from appliance.core.account import describe
 from appliance.core.async_tasks import uninterrupted
 from appliance.core.chat import ChatRequest, Image, Message, Piece, Reply, Started, Usage
 from appliance.core.errors import ApplianceError, RunError, UsageError
@@ -28,7 +28,6 @@ PREFIX = "agent:"
 SIDE_TASK_HEADER = "X-Appliance-Task"
 _CONVERSATIONS = 10_000
 _IDLE_SECONDS = 60
-_MOST_CHANGES = 20
 
 
 def is_side_task(headers: Mapping[str, str], request: ChatRequest) -> bool:
@@ -140,10 +139,10 @@ class AgentModels:
 def account(run: Run) -> str:
     """The answer, with what a client that knows nothing of runs could not otherwise show."""
     lines = [f"[{s.number}] {s.place}" if s.checked else f"Unverified: {s.problem}" for s in run.sources]
-    if applied := [change for change in run.changes if change not in run.staged]:
-        lines.append(f"[Applied: {list_changes(applied)}]")
+    if run.standing.applied.total:
+        lines.append(f"[Applied: {describe(run.standing.applied)}]")
     if run.status == "waiting":
-        changes = ", ".join(f"{change.path} ({change.kind})" for change in run.staged[:_MOST_CHANGES])
+        changes = describe(run.standing.staged)
         lines.append(f"[Run {run.id} waits in the inbox: {run.reason}{'. ' + changes if changes else ''}]")
     return "\n\n".join(filter(None, (run.answer, "\n".join(dict.fromkeys(lines)))))
 
