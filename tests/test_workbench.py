@@ -30,6 +30,21 @@ def make(home, name, *packages):
     return folder
 
 
+def test_with_no_set_up_a_script_writes_documents_and_doctext_reads_them(box):
+    script = """python3 - <<'END'
+import docx, PIL.Image, pypdf, reportlab.pdfgen.canvas, openpyxl
+letter, page = docx.Document(), reportlab.pdfgen.canvas.Canvas("a.pdf")
+letter.add_paragraph("Dear Åsa")
+letter.save("a.docx")
+page.drawString(99, 99, "Total 12.50")
+page.save()
+END
+doctext a.docx a.pdf"""
+    box.run(shell(script), shell("doctext gone.pdf"), "Done.")
+    assert box.model.results()[0] == "Dear Åsa\nTotal 12.50"
+    assert "doctext: gone.pdf: No such file or directory\n[Exit code 1]" in box.model.results()[1]
+
+
 def test_a_run_that_names_no_environment_gets_the_workbench(box):
     folder = make(box.home, environments.WORKBENCH)
     box.run(shell("python -c 'import sys; print(sys.prefix)'"), "Done.")
@@ -45,7 +60,7 @@ def test_a_named_environment_and_a_project_s_own_come_before_the_workbench(box):
 
 
 def test_one_line_says_what_python_holds(box):
-    assert "only its standard library" in environments.describe(box.home, None, box.workspace)
+    assert "openpyxl" in environments.describe(box.home, None, box.workspace)
     make(box.home, environments.WORKBENCH, "python-docx", "NumPy>=2", "/wheels/odf_tools-1.0-py3-none-any.whl")
     assert environments.describe(box.home, None, box.workspace) == (
         "`python` has python-docx (import docx), numpy, odf_tools. Nothing can be installed."

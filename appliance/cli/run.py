@@ -33,6 +33,9 @@ def run(
     max_steps: options.MaxSteps = None,
     max_seconds: options.MaxSeconds = None,
     max_tokens: Annotated[int | None, typer.Option(help="The most tokens computed.")] = None,
+    attempts: Annotated[
+        int | None, typer.Option(help="Try up to this many times, and take what two attempts agree on.")
+    ] = None,
     continues: options.Continue = None,
     background: Annotated[
         bool, typer.Option("--background", help="Let requests that people wait for go first.")
@@ -66,6 +69,7 @@ def run(
         max_steps=max_steps,
         max_seconds=max_seconds,
         max_tokens=max_tokens,
+        attempts=attempts,
         continues=continues,
         background=background,
     )

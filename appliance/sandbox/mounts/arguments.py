@@ -8,7 +8,7 @@ from appliance.sandbox.mounts.defaults import Profile
 
 HOME = "/run/appliance/home"
 OUTPUTS = "/run/appliance/output"
-SHIMS = "/run/appliance/bin"
+PROGRAMS = "/run/appliance/bin"
 SCRATCH = ("/tmp", "/var/tmp", "/dev/shm", HOME)
 """In memory, and new for each command, unless the layout has a `tmp`."""
 
@@ -31,8 +31,8 @@ class Layout:
     """What is shown although it lies in a masked folder."""
     path: Sequence[str] = ()
     environment: Mapping[str, str] = field(default_factory=dict)
-    programs: Mapping[str, str] = field(default_factory=dict)
-    """Scripts to put on PATH, by name."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Small files to make, by path. They can be run."""
     tmp: Path | None = None
     """A folder to show as `/tmp`."""
     network: Sequence[str] = ()
@@ -63,8 +63,8 @@ def options(
     for name, template in profile.files.items():
         content = template.format(uid=user[0], gid=user[1], home=HOME)
         words += ["--perms", "0644", "--file", str(hand_over(content.encode())), name]
-    for name, script in layout.programs.items():
-        words += ["--perms", "0755", "--file", str(hand_over(script.encode())), f"{SHIMS}/{name}"]
+    for name, content in layout.files.items():
+        words += ["--perms", "0755", "--file", str(hand_over(content.encode())), name]
     for mount in layout.mounts:
         words += mount
     for path, is_folder in layout.masks.items():
@@ -74,7 +74,7 @@ def options(
         words += mount
     for sealed in (*(path for path, is_folder in layout.masks.items() if is_folder), *ways, "/proc", "/dev", "/"):
         words += ["--remount-ro", str(sealed)]
-    search_path = ":".join([*layout.path, *profile.path, SHIMS])
+    search_path = ":".join([*layout.path, *profile.path, PROGRAMS])
     for name, value in {**profile.environment, **layout.environment, "HOME": HOME, "PATH": search_path}.items():
         words += ["--setenv", name, value]
     return [*words, "--chdir", str(layout.folder)]

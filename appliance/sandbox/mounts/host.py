@@ -2,19 +2,19 @@
 
 import glob
 import os
-import shlex
 import shutil
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
+import appliance
 from appliance.changes.fs import trail
-from appliance.sandbox.mounts.arguments import Mount, read_only
+from appliance.sandbox.mounts.arguments import PROGRAMS, Mount, read_only
 from appliance.sandbox.mounts.defaults import profile
 from appliance.sandbox.mounts.path_policy import expand
 
 _INTERPRETER_PARTS = ("bin", "lib", "lib64", "include")
+_PACKAGES = "/run/appliance/packages"
 _NOT_BORROWED = (Path("/proc"), Path("/dev"), Path("/sys"))
 
 
@@ -36,29 +36,39 @@ def system_mounts() -> list[Mount]:
     return mounts
 
 
-@dataclass
-class Pythons:
-    mounts: list[Mount] = field(default_factory=list)
-    programs: dict[str, str] = field(default_factory=dict)
+def own_interpreter() -> Path:
+    own = Path(os.path.realpath(sys.executable))
+    if own.parent.parent == Path(sys.base_prefix).resolve():
+        return own
+    return Path(sys.base_prefix, "bin", f"python3.{sys.version_info.minor}").resolve()
 
 
-def pythons(environments: Sequence[Path], shown: Sequence[Path]) -> Pythons:
-    """What `python` and these virtual environments need, besides the folders that are shown anyway.
+def own_libraries() -> list[Path]:
+    return [path for path in map(Path, sys.path) if path.name.endswith("-packages") and path.is_dir()]
+
+
+def default_python() -> tuple[list[Mount], dict[str, str]]:
+    """The mounts and the files of a virtual environment that holds the appliance's own libraries, and `doctext`."""
+    own, libraries = own_interpreter(), {f"{_PACKAGES}/{at}": path for at, path in enumerate(own_libraries())}
+    mounts = [read_only(path, place) for place, path in libraries.items()]
+    mounts.append(read_only(Path(appliance.__file__).parent, f"{_PACKAGES}/own/appliance"))
+    mounts += [("--symlink", str(own), f"{PROGRAMS}/{name}") for name in ("python", "python3")]
+    prefix, search_path = Path(PROGRAMS).parent, [f"{_PACKAGES}/own", *libraries]
+    return mounts, {
+        f"{prefix}/pyvenv.cfg": f"home = {own.parent}\ninclude-system-site-packages = false\n",
+        f"{prefix}/lib/python3.{sys.version_info.minor}/site-packages/own.pth": "\n".join(search_path),
+        f"{PROGRAMS}/doctext": f'#!/bin/sh\nexec {PROGRAMS}/python -I -B -m appliance.documents.doctext "$@"\n',
+    }
+
+
+def interpreters(environments: Sequence[Path], shown: Sequence[Path]) -> list[Mount]:
+    """What the default Python and these virtual environments need, besides the folders that are shown anyway.
 
     A workspace decides where its environment's links lead, so they only ever choose among known installations.
     """
-    found = Pythons()
+    mounts, links, own = list[Mount](), dict[Path, str](), own_interpreter()
     visible = [*map(Path, profile().system), Path("/etc"), *shown, *environments]
-    own = Path(os.path.realpath(sys.executable))
-    if own.parent.parent != Path(sys.base_prefix).resolve():
-        own = Path(sys.base_prefix, "bin", f"python3.{sys.version_info.minor}").resolve()
-    system = find_program("python3")
-    if system and not _within(Path(system).resolve(), visible):
-        system = None
-    default = Path(system) if system else own
-    found.programs = dict.fromkeys(("python", "python3"), f'#!/bin/sh\nexec {shlex.quote(str(default))} "$@"\n')
-    links: dict[Path, str] = {}
-    for interpreter in (default, *(environment / "bin/python" for environment in environments)):
+    for interpreter in (own, *(environment / "bin/python" for environment in environments)):
         hops, real = trail(interpreter)
         prefix = real.parent.parent
         if any(_within(link, _NOT_BORROWED) for link in hops):
@@ -67,11 +77,10 @@ def pythons(environments: Sequence[Path], shown: Sequence[Path]) -> Pythons:
             if prefix != own.parent.parent and prefix not in _installations():
                 continue
             parts = [prefix / part for part in _INTERPRETER_PARTS if (prefix / part).is_dir()]
-            found.mounts += map(read_only, parts)
+            mounts += map(read_only, parts)
             visible += parts
         links |= hops
-    found.mounts += [("--symlink", target, str(link)) for link, target in links.items() if not _within(link, visible)]
-    return found
+    return mounts + [("--symlink", target, str(link)) for link, target in links.items() if not _within(link, visible)]
 
 
 def _installations() -> set[Path]:

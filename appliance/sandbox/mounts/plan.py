@@ -10,9 +10,9 @@ from appliance.changes.fs import kind_of, lstat, trail
 from appliance.core.config.home import Home
 from appliance.core.errors import SandboxError, UsageError
 from appliance.core.stage import INPUTS, SKILLS, Access
-from appliance.sandbox.mounts.arguments import OUTPUTS, Layout, Mount, read_only
+from appliance.sandbox.mounts.arguments import OUTPUTS, PROGRAMS, Layout, Mount, read_only
 from appliance.sandbox.mounts.git_files import REPOSITORY_PARTS, obeyed_by_git, repository_of_worktree
-from appliance.sandbox.mounts.host import pythons, system_mounts
+from appliance.sandbox.mounts.host import default_python, interpreters, system_mounts
 from appliance.sandbox.mounts.masks import Findings, Survey
 from appliance.sandbox.mounts.path_policy import HIDDEN, RUN_BY_HOST, Rules, own_folders, usable_folder
 
@@ -130,8 +130,9 @@ class MountPlan:
         folders = [survey.rules.root for survey in self._surveys[1:]]
         named = [self.access.python.resolve()] if self.access.python else []
         environments = [*named, *self._own_environment(sight.staged)]
-        python = pythons(environments, [workspace, *folders])
-        mounts = [*system_mounts(), *python.mounts, *self._repository(), *map(read_only, folders)]
+        python, files = default_python()
+        mounts = [*system_mounts(), *interpreters(environments, [workspace, *folders]), *python]
+        mounts += [*self._repository(), *map(read_only, folders)]
         # A masked folder may hold the workspace, as the appliance's home holds scratch folders.
         holders = [path for path in sight.other_masks if workspace.is_relative_to(path)]
         around = {path: folder for path, folder in sight.other_masks.items() if path not in holders}
@@ -150,9 +151,9 @@ class MountPlan:
             mounts=mounts,
             masks=around | {workspace / path: folder for path, folder in sight.masked.items()},
             above_masks=[read_only(path) for path in named],
-            path=[f"{path}/bin" for path in environments if ":" not in str(path)],
+            path=[*(f"{path}/bin" for path in environments if ":" not in str(path)), PROGRAMS],
             environment=environment,
-            programs=python.programs,
+            files=files,
         )
 
     def _own_environment(self, staged: Edits) -> list[Path]:

@@ -17,7 +17,7 @@ from appliance.core.config.schema import Config
 from appliance.core.errors import ApplianceError, UsageError
 from appliance.core.stage import Access, Command
 from appliance.core.value import Value
-from appliance.sandbox.mounts.arguments import Layout, read_only
+from appliance.sandbox.mounts.arguments import PROGRAMS, Layout, read_only
 from appliance.sandbox.mounts.host import find_program
 from appliance.sandbox.mounts.path_policy import usable_folder
 from appliance.sandbox.mounts.plan import MountPlan
@@ -76,6 +76,7 @@ def _layout(server: McpServer, order: _Order, empty: Path) -> tuple[Layout, list
     return replace(
         layout,
         folder=start or folder,
+        path=[place for place in layout.path if place != PROGRAMS],  # A server keeps the system's Python.
         above_masks=[*layout.above_masks, *own],
         environment={**layout.environment, **server.env},
     ), [found, *server.args]

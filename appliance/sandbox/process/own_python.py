@@ -1,7 +1,6 @@
 """Runs one of the appliance's own modules in a sandbox that holds Python, and none of the owner's files."""
 
 import asyncio
-import sys
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,7 @@ from appliance.core.config.home import Home
 from appliance.core.errors import SandboxError
 from appliance.core.stage import Command, Outcome
 from appliance.sandbox.mounts.arguments import Layout, read_only
-from appliance.sandbox.mounts.host import system_mounts
+from appliance.sandbox.mounts.host import own_interpreter, own_libraries, system_mounts
 from appliance.sandbox.mounts.path_policy import own_folders
 from appliance.sandbox.process.launcher import SetupError, launch
 from appliance.sandbox.process.probe import probe
@@ -46,7 +45,7 @@ class OwnPython:
     def _run(
         self, words: list[str], stdin: bytes, seconds: float, folder: Path | None, cancel: threading.Event
     ) -> Outcome:
-        python = Path(sys.base_prefix, "bin", f"python3.{sys.version_info.minor}").resolve()
+        python = own_interpreter()
         command = Command([str(python), "-S", "-P", "-m", *words], stdin=stdin, merge_output=False)
         limits = Limits(seconds, _OUTPUT_BYTES, self._memory_bytes, _THREADS, self._memory_bytes)
         layout = self._layout(python)
@@ -62,7 +61,7 @@ class OwnPython:
 
     def _layout(self, python: Path) -> Layout:
         package = Path(appliance.__file__).parent
-        libraries = [path for path in map(Path, sys.path) if path.name.endswith("-packages") and path.is_dir()]
+        libraries = own_libraries()
         interpreter = [python, *(python.parent.parent / part for part in ("lib", "lib64"))]
         shown = [path for path in (*interpreter, *libraries, package) if path.exists()]
         homes = [path for path in own_folders(self._home) if path.is_relative_to("/usr") and path.is_dir()]
