@@ -220,11 +220,18 @@ class Routed(_Event):
     scope: Literal["request", "run", "takeover"]
 
 
+class Progress(Value):
+    done: int
+    total: int
+
+
 class Noted(_Event):
     """Something that the owner should know, and that does not stop the run."""
 
     type: Literal["noted"] = "noted"
     text: str
+    progress: Annotated[Progress | None, INTERNAL] = None
+    """Set if the text only tells how far work on many items has come."""
 
 
 class Trimmed(_Event):

@@ -17,6 +17,7 @@ from appliance.core.workflow import Workflow
 
 MOST_FILES = 10_000
 """Sent with one run."""
+MOST_ATTEMPTS = 8
 
 Mode = Literal["plan", "manual", "review", "auto"]
 Status = Literal["running", "waiting", "done", "failed", "cancelled"]
@@ -84,6 +85,8 @@ class Options(Value):
     max_steps: int | None = Field(None, ge=1)
     max_seconds: float | None = Field(None, gt=0, le=1e7)
     max_tokens: int | None = Field(None, ge=1)
+    attempts: int | None = Field(None, ge=1, le=MOST_ATTEMPTS, exclude_if=lambda most: most is None)
+    """The most attempts at the task. Only what two of them agree on is applied by itself."""
 
 
 class Schedule(Value):
@@ -169,6 +172,9 @@ class Settings(Value):
     lineage: tuple[str, ...] = ()
     """The runs above this one, from the top. It works on the stage of the first."""
     depth: int = 0
+    attempts: int = Field(1, exclude_if=lambda most: most == 1)
+    attempt: int = Field(0, exclude_if=lambda number: not number)
+    """For an attempt at the run above, its number. It has a stage of its own."""
     ceiling: tuple[str, ...] | None = None
     """The tools of the run above."""
 

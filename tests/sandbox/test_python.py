@@ -1,4 +1,4 @@
-"""Python in the sandbox: the system's, a project's own, and the owner's named environments."""
+"""Python in the sandbox: the appliance's, a project's own, and the owner's named environments."""
 
 import subprocess
 import sys
@@ -8,13 +8,12 @@ import pytest
 
 from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError, NotFoundError, UsageError
-from appliance.sandbox.mounts import environments, host
+from appliance.sandbox.mounts import environments
 from tests.sandbox.box import write_files
 
 
-def test_python_works_on_a_box_that_has_none(box, monkeypatch):
-    monkeypatch.setattr(host, "find_program", lambda name: None)
-    said = box.open().see("/run/appliance/bin/python -c 'import sqlite3, sys; print(sys.version)'")
+def test_the_default_python_is_the_appliances_own(box):
+    said = box.open().see("python3 -c 'import sqlite3, sys; print(sys.version)'")
     assert said.strip() == sys.version
 
 

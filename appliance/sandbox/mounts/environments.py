@@ -26,6 +26,7 @@ WORKBENCH_PACKAGES = {
     "pillow": "import PIL",
 }
 """Each with what a model needs to know in order to choose it and import it."""
+_BUILT_IN = "openpyxl, docx, pypdf, reportlab and PIL, and `doctext FILE` prints a document's text"
 _MOST_DESCRIBED = 20
 _OWN_ENVIRONMENTS = (".venv", "venv")
 _STANDARD_ERROR = 2
@@ -97,7 +98,7 @@ def describe(home: Home, name: str | None, workspace: Path) -> str:
         for package in dict.fromkeys(filter(None, names))
     ]
     if not packages:
-        return "`python` has only its standard library. Nothing can be installed."
+        return f"`python` has {'only its standard library' if folder else _BUILT_IN}. Nothing can be installed."
     more = " and more" if len(packages) > _MOST_DESCRIBED else ""
     return f"`python` has {', '.join(packages[:_MOST_DESCRIBED])}{more}. Nothing can be installed."
 
