@@ -35,17 +35,17 @@ def box(tmp_path):
 
 
 @pytest.fixture
-def sized(monkeypatch):
-    """Has the scripted server pass for an embedded model of so many parameters, on a CPU."""
+def embedded(monkeypatch):
+    """Has the scripted server pass for an embedded model that writes so many tokens a second."""
     info = Upstream.info
 
-    def sized(parameters):
-        async def embedded(self):
-            return (await info(self)).model_copy(update={"patterns": True, "on_cpu": True, "parameters": parameters})
+    def embedded(speed=None):
+        async def of_embedded(self):
+            return (await info(self)).model_copy(update={"patterns": True, "tokens_per_second": speed})
 
-        monkeypatch.setattr(Upstream, "info", embedded)
+        monkeypatch.setattr(Upstream, "info", of_embedded)
 
-    return sized
+    return embedded
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -1,6 +1,5 @@
 """Whatever bytes a parser of ours is given, it returns a value or a clear refusal. And saving habits change nothing."""
 
-import json
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
@@ -10,14 +9,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from appliance.agent.gate import shell_parser
-from appliance.agent.harness.guided import forms
-from appliance.agent.harness.profile import load_profile
 from appliance.agent.subagents.definitions import load_agent
 from appliance.core.config.home import Home
 from appliance.core.config.network import split_listen
 from appliance.core.config.permission_rule import Rule
 from appliance.core.errors import UsageError
-from appliance.core.events import Briefed
 from appliance.core.formats.text_encoding import SavedText
 from appliance.core.io import host_inputs
 from appliance.evals.calibration import read_cases
@@ -108,9 +104,3 @@ def test_any_text_is_read_or_refused(text):
     assert workflows._filled("<{input}>", {"input": text}) == f"<{text}>"
     saved = SavedText.decode(text.encode())
     assert saved is None or saved.encode() == text.encode()
-    verbs = load_profile("small", Path("/nowhere")).guide.verbs
-    brief = Briefed(
-        profile="small", head=(), tools=(), opening="", listing=("a/", "a/b.txt"), shown={"a/b.txt": {1: text}}
-    )
-    assert forms.pattern(verbs, brief, 2, text)
-    assert list(forms.read(f"shell({json.dumps(text)})", verbs)) == [("shell", {"command": text})]

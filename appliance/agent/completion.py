@@ -1,4 +1,4 @@
-"""Deciding whether the model's last word ends the run. Its own claim to be done proves nothing."""
+"""Deciding whether a reply ends the run: by its schema, the check, the hooks and the verifier, never by its words."""
 
 import json
 import re
@@ -6,8 +6,7 @@ import time
 
 from pydantic_core import from_json
 
-from appliance.agent.citations import Citations, TextNow, holds
-from appliance.agent.false_claims import is_unfounded, tools_to_require
+from appliance.agent.citations import Citations, TextNow
 from appliance.agent.figures import unfounded_figure
 from appliance.agent.gate.hooks import Hooks
 from appliance.agent.gate.truncate import Truncator
@@ -24,19 +23,8 @@ _MOST_VERIFIED = 8000
 
 
 class CompletionCheck:
-    def __init__(
-        self,
-        children: ChildRuns,
-        hooks: Hooks,
-        truncator: Truncator,
-        text_now: TextNow,
-        small: bool,
-        aids: bool = False,
-        insists: bool = False,
-    ) -> None:
-        """With `insists`, the engine can hold the model to a call."""
+    def __init__(self, children: ChildRuns, hooks: Hooks, truncator: Truncator, text_now: TextNow) -> None:
         self._children, self._journal, self._stage = children, children.journal, children.stage
-        self._small, self._aids, self._insists = small, aids, insists
         self._hooks = hooks
         self._truncator = truncator
         self._text_now = text_now
@@ -46,11 +34,6 @@ class CompletionCheck:
         settings, answer = state.asked.settings, proposal.message.content.strip()
         if problem := _unusable(proposal):
             return Nudged(cause="malformed", text=phrase("malformed", problem=problem))
-        if self._aids and is_unfounded(state, answer):
-            results = state.attempt.results
-            told = "last_change_failed" if results and results[-1].outcome != "ok" else "nothing_changed"
-            requires = tools_to_require(state, answer) if self._insists else ()
-            return Nudged(cause="malformed", text=phrase(told), unfounded=True, requires=requires)
         if settings.answer_schema is not None:
             options = options_of(settings.answer_schema)
             same = [
@@ -73,7 +56,7 @@ class CompletionCheck:
             return Nudged(cause="hook", text=phrase("stop_blocked", reason=reason[: self._truncator.tokens]))
         if settings.verify:
             room = min(2 * self._truncator.tokens // 3, _MOST_VERIFIED)
-            found = await verify(self._children, f"verify {proposal.seq}", answered.answer, room, self._small)
+            found = await verify(self._children, f"verify {proposal.seq}", answered.answer, room)
             await self._journal.record(Verified(result=found))
             if found.verdict == "unsupported":
                 return Nudged(cause="verifier", text=phrase("unsupported", problems="\n".join(found.problems)))
@@ -93,8 +76,8 @@ class CompletionCheck:
         settings = state.asked.settings
         others = (result for result in state.attempt.results if result.retrieved is None)
         own_words = [state.asked.task, *(f"{result.call.arguments}\n{result.output}" for result in others)]
-        if brief := state.conversation.brief:
-            own_words += [line for lines in brief.shown.values() for line in lines.values()]
+        if (brief := state.conversation.brief) and not settings.ask:
+            own_words.append(brief.opening)
         citations = Citations(state.retrieved, self._text_now, "\n".join(own_words))
         if settings.answer_schema is not None:
             # A mark could break the schema, so only the sources tell.
@@ -109,7 +92,7 @@ class CompletionCheck:
                 marked += " " + phrase("unverified", problem=f"{figure} is not in what the query gave")
             notes = [f"({note}.)" for note in queries[-1].caveats or ()]
             return Answered(answer="\n".join([marked, *notes]), sources=sources)
-        if settings.ask and not sources and not holds(answer[:40], phrase("not_found")):
+        if settings.ask and not sources and answer.rstrip(".") != phrase("not_found").rstrip("."):
             marked += " " + phrase("unverified", problem="no source is cited")
         return Answered(answer=marked, sources=sources)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
-from appliance.core.chat import Message
+from appliance.core.chat import ChatRequest, Message
 from appliance.core.events import Briefed, Trimmed
 from appliance.core.run import Mode
 
@@ -14,7 +14,7 @@ class Entry:
     kind: Literal["task", "reply", "result", "cleared", "nudge", "recap"]
     message: Message
     task: str = ""
-    """For an opening, the part of it that states the task."""
+    """For an opening, the person's own words."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,17 @@ class Conversation:
     todo: tuple[str, ...] = ()
     mode: Mode | None = None
     """The mode in which the model was last briefed."""
+    news: tuple[str, ...] = ()
+    """What has become of the run's changes, which the model has yet to be told."""
+
+    def request(self) -> ChatRequest:
+        assert self.brief is not None
+        messages = (*self.brief.head, *(entry.message for entry in self.entries))
+        return ChatRequest(messages=messages, tools=self.brief.tools)
+
+    def has_told(self, text: str) -> bool:
+        """Whether an opening that the model can still see holds this text."""
+        return any(text in entry.message.content for entry in self.entries if entry.kind == "task")
 
     def adding(self, entry: Entry) -> Self:
         return replace(self, entries=(*self.entries, entry))

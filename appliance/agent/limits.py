@@ -34,15 +34,14 @@ def _stuck(state: RunState) -> RunFailure | None:
         return _reached(
             "max_verifications", f"the verifier found the work unsupported {spent.verifications} times. {found}"
         )
-    if state.attempt.unfounded_claims > 1:
-        replies = [entry.message.content for entry in state.conversation.entries if entry.kind == "reply"]
-        return _reached("not_done", f"the model stopped without making the change. It said: {replies[-1][:400]}")
     if spent.malformed >= limits.max_malformed:
         last = state.conversation.entries[-1].message.content[:200]
         return _reached("max_malformed", f"{spent.malformed} malformed replies in a row. The last got: {last}")
     if spent.repeats >= limits.max_repeats:
         denied = ", each time denied" if state.attempt.results[-1].outcome == "denied" else ""
         return _reached("max_repeats", f"the same call was repeated {spent.repeats} times with the same result{denied}")
+    if spent.idle >= limits.max_idle_steps:
+        return _reached("max_idle_steps", f"{spent.idle} steps in a row changed nothing and found nothing new")
     return None
 
 

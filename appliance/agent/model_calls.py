@@ -7,8 +7,8 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from appliance.agent.journal import Journal
-from appliance.agent.repetition import cutting_repeats
-from appliance.core.chat import ChatRequest, Model, Piece, Reply, TextDelta
+from appliance.agent.prompts.phrases import phrase
+from appliance.core.chat import ChatRequest, Message, Model, Piece, Reply, TextDelta, Usage
 from appliance.core.config.routes import Choice
 from appliance.core.errors import ApplianceError, BusyError, ModelError
 from appliance.core.events import Consulted, Noted, Resumed, Routed
@@ -18,11 +18,14 @@ from appliance.core.model_errors import (
     ServerUnavailableError,
     ServerUnreachableError,
 )
+from appliance.core.repetition import repeats_itself
 
 _QUICK_PAUSES = (0.2, 1.0)
 _FIRST_WAIT = 0.5
 _LONGEST_WAIT = 30.0
 _QUEUE_WAIT = 1.0
+_CHECKED_EVERY = 200
+_CHARACTERS_PER_TOKEN = 4
 _UNREACHABLE_SECONDS = 30.0
 """How long a person is kept waiting for a server that takes no connection, since its address may simply be wrong."""
 
@@ -56,9 +59,7 @@ class Backoff:
         return wait if elapsed + wait < patience else None
 
 
-async def ask(
-    model: Model, journal: Journal, request: ChatRequest, live: bool = True, cut_repeats: bool = False
-) -> Reply:
+async def ask(model: Model, journal: Journal, request: ChatRequest, live: bool = True) -> Reply:
     """Asking has no side effect, so it is always safe to ask again."""
     background, route = journal.state.asked.settings.background, journal.state.route
     request = request.model_copy(update={"background": background})
@@ -66,8 +67,7 @@ async def ask(
     began, told_of_waiting = time.monotonic(), False
     while True:
         try:
-            pieces = model.generate(request)
-            return await _read_reply(cutting_repeats(pieces) if cut_repeats else pieces, journal, live)
+            return await _read_reply(model.generate(request), journal, live)
         except ModelSwitchedError as switch:
             await journal.record(Routed(choice=_taken_over(route, switch.choice), scope="run"))
             raise
@@ -94,14 +94,27 @@ async def consult(model: Model, journal: Journal, purpose: str, request: ChatReq
 
 
 async def _read_reply(pieces: AsyncGenerator[Piece, None], journal: Journal, live: bool) -> Reply:
+    """A reply that goes round in a circle is cut, as a malformed one. Its text is dropped, or it would be copied."""
+    written, checked = "", 0
     async with aclosing(pieces):
         async for piece in pieces:
             if isinstance(piece, Reply):
                 for choice in piece.routed:
                     await journal.record(Routed(choice=choice, scope="request"))
                 return piece
-            if isinstance(piece, TextDelta) and live:
+            if not isinstance(piece, TextDelta):
+                continue
+            if live:
                 journal.stream(piece.text, piece.reasoning)
+            written += piece.text
+            if len(written) < checked + _CHECKED_EVERY:
+                continue
+            checked = len(written)
+            if repeats_itself(written):
+                usage = Usage(completion_tokens=checked // _CHARACTERS_PER_TOKEN)
+                return Reply(
+                    message=Message(role="assistant"), finish="stop", usage=usage, malformed=phrase("repeating")
+                )
     raise ModelError("the model ended without a reply")
 
 

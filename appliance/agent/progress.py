@@ -34,11 +34,22 @@ class Spent:
     denials: int = 0
     checks: int = 0
     verifications: int = 0
+    idle: int = 0
+    """Replies since one of them made progress."""
+    known: set[int] = field(default_factory=set)
     recent: deque[Fingerprint] = field(default_factory=lambda: deque(maxlen=_RECENT_CALLS))
 
     @property
     def repeats(self) -> int:
         return self.recent.count(self.recent[-1]) if self.recent else 0
+
+    def note_result(self, result: e.ToolFinished, changed_files: bool) -> None:
+        """Progress is a change or a finding that is new. A failure that changes nothing is neither, nor is silence."""
+        if changed_files or (result.outcome == "ok" and not result.empty):
+            seen = hash((result.call.name, json.dumps(result.call.arguments, sort_keys=True), result.output))
+            if seen not in self.known:
+                self.known.add(seen)
+                self.idle = 0
 
     def note_call(self, call: Fingerprint) -> None:
         """A call that is made again and gives something new shows progress, as polling does, and so ends any loop."""
@@ -58,23 +69,15 @@ class Mark:
 
 @dataclass
 class Attempt:
-    snapshot: int = 0
     briefed: bool = False
     results: list[e.ToolFinished] = field(default_factory=list)
     last_nudge: str | None = None
-    unfounded_claims: int = 0
-    withdrawn: int = 0
-    required: tuple[str, ...] = ()
-    """The tools of which the next reply must call one."""
-    planned_answer: str | None = None
 
 
 @dataclass
 class Turn:
     """One reply, while its calls are carried out."""
 
-    snapshot: int = 0
-    """The stage before them."""
     dropped: str | None = None
     """What was wrong with a further call, which could not be read."""
     finished: list[Fingerprint] = field(default_factory=list)

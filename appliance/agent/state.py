@@ -28,6 +28,8 @@ from appliance.core.run import (
 )
 from appliance.core.stage import Change
 
+_LONGEST_NEWS = 1500
+
 
 class RunState:
     def __init__(self, run_id: str, first: e.Asked) -> None:
@@ -57,8 +59,6 @@ class RunState:
         self.follows_stop = False
         """The owner stopped the work on the message before this one."""
         self.attempt = Attempt()
-        self.abandoned: list[tuple[str | None, e.Abandoned]] = []
-        """The approach of each attempt thrown away since the last thing asked, and why."""
 
         self.turn = Turn()
         self.pending: list[ToolCall] = []
@@ -85,6 +85,8 @@ class RunState:
         self.standing = Standing()
         self.settled: list[Settled] = []
         self.applied_snapshot = 0
+        self.installed: dict[str, float] = {}
+        """For each path that was ever applied, when the run last applied or undid anything."""
         self.discarded = False
         self.errands: dict[int, Errand] = {}
         """Those that a laptop may still report on, by their `seq`."""
@@ -139,15 +141,14 @@ class RunState:
                 self.asked, self.start = event, Mark(self.conversation, self.snapshot, self.staged)
                 self.starts[event.seq] = self.start
                 self.kept += event.keep
-                self.spent, self.abandoned, self.check = Spent(), [], None
+                self.spent, self.check = Spent(), None
                 self._new_attempt()
             case e.Briefed():
-                self.attempt.briefed, self.attempt.snapshot = True, self.snapshot
-                self.conversation = replace(self.conversation, brief=event, mode=self.asked.settings.mode)
-                whole = {path: len(lines) for path, lines in event.shown.items() if 0 not in lines}
-                self._learn(event.seen, whole)
+                self.attempt.briefed = True
+                self.conversation = replace(self.conversation, brief=event, mode=self.asked.settings.mode, news=())
+                self._learn(event.seen, event.lines_known)
                 opening = Message(role="user", content=event.opening)
-                self._add(Entry(event.seq, "task", opening, event.task or self.asked.task))
+                self._add(Entry(event.seq, "task", opening, self.asked.task))
                 if self.steps == 0:
                     self.marks[0] = Mark(self.conversation, self.snapshot)
             case e.Replied():
@@ -156,17 +157,10 @@ class RunState:
                 self._count(event.usage)
             case e.Nudged():
                 self.proposal, self.attempt.last_nudge = None, event.cause
-                self.attempt.planned_answer = None
-                self.attempt.required = event.requires
                 self.spent.checks += event.cause in ("check", "hook")
                 self.spent.verifications += event.cause == "verifier"
                 self.spent.malformed += event.cause in ("malformed", "schema")
-                if event.requires:
-                    self.attempt.withdrawn += event.unfounded
-                    self.conversation = replace(self.conversation, entries=self.conversation.entries[:-1])
-                else:
-                    self.attempt.unfounded_claims += event.unfounded
-                    self._add(Entry(event.seq, "nudge", Message(role="user", content=event.text)))
+                self._add(Entry(event.seq, "nudge", Message(role="user", content=event.text)))
             case e.ToolStarted(aside=False):
                 self.started += 1
             case e.ToolFinished():
@@ -179,11 +173,14 @@ class RunState:
                 self._new_attempt()
                 self.attempt.briefed = self.conversation.brief is not None
             case e.Abandoned():
-                brief = self.conversation.brief
-                self.abandoned.append((brief.approach if brief else None, event))
                 self.conversation = self.start.conversation
                 self.spent.recent.clear()
                 self._new_attempt()
+            case e.FilesSettled():
+                self._note_settled(event)
+            case e.Resumed() if self.conversation.news and self.attempt.briefed and not (self.pending or self.answer):
+                self._add(Entry(event.seq, "nudge", Message(role="user", content="\n".join(self.conversation.news))))
+                self.conversation = replace(self.conversation, news=())
 
     def _follow_status(self, event: e.Event) -> None:
         match event:
@@ -237,7 +234,7 @@ class RunState:
                 self.epoch, self.verification = event.seq, None
                 self.route = None if isinstance(event, e.Asked) else self.route
             case e.Called():
-                self.pending, self.turn = [event.call], Turn(self.snapshot)
+                self.pending, self.turn = [event.call], Turn()
             case e.Delegated() if event.run not in self.children:
                 self.children.append(event.run)
             case e.Charged():
@@ -250,17 +247,12 @@ class RunState:
             case e.Routed(scope="run"):
                 self.route = event.choice
             case e.Routed(scope="takeover"):
-                self.route, self.abandoned, self.check = event.choice, [], None
+                self.route, self.check = event.choice, None
                 self.spent = Spent(seconds=self.spent.seconds, tokens=self.spent.tokens, denials=self.spent.denials)
 
     def own(self, name: str) -> str:
         """The name of a saved output, apart from those of other runs on the same stage."""
         return f"{self.id}-{name}" if self.asked.settings.lineage else name
-
-    @property
-    def unchanged_snapshot(self) -> int:
-        """The stage as the task found it. Taking an attempt back gives those same files a new number."""
-        return self.abandoned[-1][1].snapshot if self.abandoned else self.start.snapshot
 
     @property
     def data(self) -> Any:
@@ -283,6 +275,13 @@ class RunState:
             text = f"{self.unfinished}\n\n{phrase(f'{self.status}_reply')}".strip()
             self._add(Entry(event.seq, "reply", Message(role="assistant", content=text)))
 
+    def _note_settled(self, event: e.FilesSettled) -> None:
+        if event.action in ("applied", "undone"):
+            self.installed |= dict.fromkeys((change.path for change in (*self.applied, *event.applied)), event.at)
+        if event.account:
+            line = phrase(f"news_{event.action}", account=event.account[:_LONGEST_NEWS])
+            self.conversation = replace(self.conversation, news=(*self.conversation.news, line))
+
     def _new_attempt(self) -> None:
         self.attempt, self.pending, self.started = Attempt(), [], 0
         self.proposal = self.answer = self.decision = None
@@ -296,10 +295,10 @@ class RunState:
 
     def _replied(self, event: e.Replied) -> None:
         self.steps, self.spending, self.attempt.last_nudge = event.step, event.context, None
-        self.attempt.required, self.attempt.planned_answer = (), event.then
         self.spent.steps += 1
+        self.spent.idle += bool(event.message.calls)
         self._count(event.usage)
-        self.pending, self.turn = list(event.message.calls), Turn(self.snapshot, event.malformed)
+        self.pending, self.turn = list(event.message.calls), Turn(event.malformed)
         self.proposal = None if self.pending else event
         if self.pending or event.message.content:
             self._add(Entry(event.seq, "reply", event.message))
@@ -338,6 +337,7 @@ class RunState:
     def _count_call(self, event: e.ToolFinished) -> None:
         """A reply counts once as malformed or as a repeat, however many calls it has."""
         self.spent.denials += event.outcome == "denied"
+        self.spent.note_result(event, changed_files=event.snapshot != self.snapshot)
         if event.outcome != "invalid":
             self.spent.malformed = 0
         elif not self.turn.finished:

@@ -5,7 +5,7 @@ import secrets
 import string
 from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 from appliance.client.discovery import find_daemon
@@ -29,6 +29,9 @@ from appliance.core.notifications import Notification
 from appliance.core.review import Of, Review, Version
 from appliance.core.run import Run, RunRequest, RunSummary
 from appliance.core.tasks import Proposal, TaskDetail, TaskResult
+from appliance.core.value import Value
+
+Shape = TypeVar("Shape", bound=Value)
 
 
 class Client:
@@ -67,7 +70,7 @@ class Client:
         request = validate(RunRequest, {"task": task, **options}, "the run").model_dump(exclude_none=True)
         request |= {"upload": self.upload(files)} if files else {}
         headers = {"Idempotency-Key": quote(idempotency_key or secrets.token_hex(16), safe=string.punctuation)}
-        return Run.model_validate(self._call("POST", "/v1/runs", json=request, headers=headers).json())
+        return _read(Run, self._call("POST", "/v1/runs", json=request, headers=headers).json())
 
     def upload(self, paths: Sequence[str | PathLike[str]]) -> str:
         """Send these, but for secrets, and return the name by which a run's `upload` or `inputs` claims them."""
@@ -83,13 +86,13 @@ class Client:
         return name
 
     def get(self, run_id: str) -> Run:
-        return Run.model_validate(self._call("GET", _path(run_id)).json())
+        return _read(Run, self._call("GET", _path(run_id)).json())
 
     def runs(self, status: str | None = None, limit: int = 50, task: str | None = None) -> list[RunSummary]:
         """The newest first. `task` is a task file's name."""
         given = {"status": status, "task": task}
         response = self._call("GET", "/v1/runs", params={"limit": limit} | {k: v for k, v in given.items() if v})
-        return [RunSummary.model_validate(row) for row in response.json()["runs"]]
+        return [_read(RunSummary, row) for row in response.json()["runs"]]
 
     def events(self, run_id: str, after: int = 0, follow: bool = True) -> Iterator[Event]:
         """The events after `after`, until the run ends or waits. A dropped connection is picked up where it broke."""
@@ -104,7 +107,7 @@ class Client:
     def review(self, run_id: str, of: Of | None = None) -> Review:
         """By default of what is staged or, when nothing is, of what was applied."""
         answer = self._call("GET", _path(run_id, "review"), params={} if of is None else {"of": of})
-        return Review.model_validate_json(answer.content)
+        return _read(Review, answer.json())
 
     def diff(self, run_id: str, paths: Sequence[str] = (), binary: bool = False, of: Of | None = None) -> bytes:
         """Binary and very large files take one line each, unless `binary`."""
@@ -175,7 +178,7 @@ class Client:
         given = {"query": query, "k": k, "collections": collections or None, "method": method, "runs": runs}
         given |= {"path": path, "since": since, "until": until, "offset": offset}
         body = validate(SearchRequest, given | {"query": query.encode(errors="replace").decode()}, "the search")
-        return Found.model_validate(self._call("POST", "/v1/search", json=body.model_dump()).json())
+        return _read(Found, self._call("POST", "/v1/search", json=body.model_dump()).json())
 
     def index(self, collections: Sequence[str] = (), wait: float = 0) -> IndexStatus:
         """The index's status, once it is current or after `wait` seconds."""
@@ -196,7 +199,7 @@ class Client:
     def query(self, sql: str) -> QueryResult:
         """SQL over the collections' fields. Its `notes` say how many documents lack a value."""
         body = validate(QueryRequest, {"sql": sql.encode(errors="replace").decode()}, "the query").model_dump()
-        return QueryResult.model_validate(self._call("POST", "/v1/index/query", json=body).json())
+        return _read(QueryResult, self._call("POST", "/v1/index/query", json=body).json())
 
     def fields(self, collection: str, source: str | None = None) -> list[FieldValue]:
         """Each value with its place, for one document or for all."""
@@ -209,47 +212,45 @@ class Client:
 
     def _fields(self, method: str, collection: str, **arguments: Any) -> list[FieldValue]:
         path = f"/v1/index/{quote(collection, safe='', errors='replace') or '-'}/fields"
-        return [FieldValue.model_validate(row) for row in self._call(method, path, **arguments).json()["values"]]
+        return [_read(FieldValue, row) for row in self._call(method, path, **arguments).json()["values"]]
 
     def _index(self, method: str, path: str, **arguments: Any) -> IndexStatus:
-        return IndexStatus.model_validate(self._call(method, f"/v1/index{path}", **arguments).json())
+        return _read(IndexStatus, self._call(method, f"/v1/index{path}", **arguments).json())
 
     def facts(self) -> Facts:
-        return Facts.model_validate(self._call("GET", "/v1/memory").json())
+        return _read(Facts, self._call("GET", "/v1/memory").json())
 
     def remember(self, name: str, text: str, source: str | None = None, expires: str | None = None) -> Fact:
         body = {"name": name, "text": text, "source": source, "expires": expires}
-        return Fact.model_validate(self._call("POST", "/v1/memory", json=body).json())
+        return _read(Fact, self._call("POST", "/v1/memory", json=body).json())
 
     def forget(self, name: str) -> None:
         self._call("DELETE", "/v1/memory", params={"name": name})
 
     def audit(self, days: int = 180) -> list[Finding]:
         found = self._call("GET", "/v1/memory/audit", params={"days": days}).json()["findings"]
-        return [Finding.model_validate(row) for row in found]
+        return [_read(Finding, row) for row in found]
 
     def skills(self) -> dict[str, Any]:
         return dict(self._call("GET", "/v1/skills").json())
 
     def tasks(self) -> list[TaskDetail]:
         found = self._call("GET", "/v1/tasks", params={"detail": True}).json()["tasks"]
-        return [TaskDetail.model_validate(row) for row in found]
+        return [_read(TaskDetail, row) for row in found]
 
     def proposals(self, run_id: str) -> list[Proposal]:
         """The tasks that applying the run would install."""
-        return [
-            Proposal.model_validate(row) for row in self._call("GET", _path(run_id, "proposals")).json()["proposals"]
-        ]
+        return [_read(Proposal, row) for row in self._call("GET", _path(run_id, "proposals")).json()["proposals"]]
 
     def run_task(self, name: str) -> TaskResult:
         """Returns once the task's run has begun, or it has ended without one."""
-        return TaskResult.model_validate(self._call("POST", _task_path(name, "run")).json())
+        return _read(TaskResult, self._call("POST", _task_path(name, "run")).json())
 
     def pause_task(self, name: str) -> TaskDetail:
-        return TaskDetail.model_validate(self._call("POST", _task_path(name, "pause")).json())
+        return _read(TaskDetail, self._call("POST", _task_path(name, "pause")).json())
 
     def resume_task(self, name: str) -> TaskDetail:
-        return TaskDetail.model_validate(self._call("POST", _task_path(name, "resume")).json())
+        return _read(TaskDetail, self._call("POST", _task_path(name, "resume")).json())
 
     def remove_task(self, name: str) -> str | None:
         """Its runs stay. Returns a note on what else is left, if anything is."""
@@ -259,11 +260,11 @@ class Client:
     def notifications(self, limit: int = 50) -> list[Notification]:
         """The newest first, each with how its sending has gone."""
         found = self._call("GET", "/v1/notifications", params={"limit": limit}).json()["notifications"]
-        return [Notification.model_validate(row) for row in found]
+        return [_read(Notification, row) for row in found]
 
     def test_notifications(self) -> Notification:
         """Push a message to the caller's own URLs, and return once each has been tried."""
-        return Notification.model_validate(self._call("POST", "/v1/notifications/test").json())
+        return _read(Notification, self._call("POST", "/v1/notifications/test").json())
 
     def judge(
         self,
@@ -276,7 +277,7 @@ class Client:
         """A probability for each option. With `refer`, an unsure answer is put to the larger model."""
         given = {"question": question, "options": options, "model": model, "threshold": threshold, "refer": refer}
         body = validate(JudgeRequest, given, "the question").model_dump()
-        return Judgement.model_validate(self._call("POST", "/v1/judge", json=body).json())
+        return _read(Judgement, self._call("POST", "/v1/judge", json=body).json())
 
     def status(self) -> dict[str, Any]:
         return dict(self._call("GET", "/v1/status").json())
@@ -290,11 +291,16 @@ class Client:
         self._call("POST", "/v1/models/unload")
 
     def _act(self, run_id: str, action: str, **body: object) -> Run:
-        return Run.model_validate(self._call("POST", _path(run_id, action), json=body).json())
+        return _read(Run, self._call("POST", _path(run_id, action), json=body).json())
 
 
 def _task_path(name: str, *rest: str) -> str:
     return "/".join(("/v1/tasks", quote(name, safe="", errors="replace") or "-", *rest))
+
+
+def _read(kind: type[Shape], sent: object) -> Shape:
+    """A newer daemon may send fields that this client does not know."""
+    return kind.model_validate(sent, extra="ignore")
 
 
 def _path(run_id: str, *rest: str) -> str:

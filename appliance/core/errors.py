@@ -48,13 +48,6 @@ class ConflictError(ApplianceError):
     http_status = 409
 
 
-class NotDoneError(ApplianceError):
-    """The model could not do the task."""
-
-    code = "not_done"
-    http_status = 422
-
-
 class RunError(ApplianceError):
     """A run that a request waited for has failed."""
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Annotated, Any, Literal, Protocol
+from typing import Annotated, Literal, Protocol
 
-from pydantic import Field, TypeAdapter, model_validator
+from pydantic import Field, TypeAdapter
 
 from appliance.core.chat import Effort, Image, Message, ToolCall, ToolSpec, Usage
 from appliance.core.config.routes import Choice, Kind
@@ -15,18 +15,10 @@ from appliance.core.run import CheckRecord, Run, RunSummary, Settings, Spending,
 from appliance.core.stage import Change
 from appliance.core.value import Value
 
-INTERNAL = "internal"
-"""Marks a field that only the run's own state needs. It is stored, and never sent to clients."""
-
 
 class _Event(Value):
     seq: int = 0
     at: float = 0
-
-    def for_clients(self) -> str:
-        """As JSON. Released clients refuse an event with a field that they do not know."""
-        fields = type(self).model_fields
-        return self.model_dump_json(exclude={name for name, field in fields.items() if INTERNAL in field.metadata})
 
 
 class Receipt(Value):
@@ -46,12 +38,12 @@ class Asked(_Event):
     keep: tuple[str, ...] = ()
     handed: tuple[int, tuple[Change, ...]] | None = None
     """For a run under another, the stage's snapshot and changes as it found them."""
-    receipt: Annotated[Receipt | None, INTERNAL] = None
-    files: Annotated[tuple[str, ...], INTERNAL] = ()
+    receipt: Receipt | None = None
+    files: tuple[str, ...] = ()
     """The names of the files that were sent with it."""
-    sent_again: Annotated[tuple[str, ...], INTERNAL] = ()
+    sent_again: tuple[str, ...] = ()
     """Those of them that took the place of an earlier version."""
-    replaces: Annotated[int | None, INTERNAL] = None
+    replaces: int | None = None
     """An earlier message, by its `seq`. It leaves the conversation, with all that followed it."""
 
 
@@ -63,16 +55,10 @@ class Briefed(_Event):
     head: tuple[Message, ...]
     tools: tuple[ToolSpec, ...]
     opening: str
-    approach: str | None = None
-    """Which of the profile's approaches is being tried."""
     read_only: bool = False
-    listing: tuple[str, ...] = ()
-    shown: dict[str, dict[int, str]] = Field(default_factory=dict)
-    """The lines of each file that the opening shows, by number."""
-    task: Annotated[str | None, INTERNAL] = None
-    """The part of the opening that states the task, for a harness that repeats it later."""
-    seen: Annotated[dict[str, str], INTERNAL] = Field(default_factory=dict)
+    seen: dict[str, str] = Field(default_factory=dict)
     """A digest for each file that the opening shows."""
+    lines_known: dict[str, int] = Field(default_factory=dict)
 
 
 class Replied(_Event):
@@ -85,8 +71,6 @@ class Replied(_Event):
     effort: Effort | None = None
     context: Spending | None = None
     seconds: float = 0
-    then: Annotated[str | None, INTERNAL] = None
-    """For a reply that was made from a plan, the answer to give once its calls have succeeded."""
 
 
 class Consulted(_Event):
@@ -106,20 +90,6 @@ class Nudged(_Event):
     type: Literal["nudged"] = "nudged"
     cause: Literal["malformed", "schema", "check", "hook", "verifier"]
     text: str
-    unfounded: Annotated[bool, INTERNAL] = False
-    """The reply reported a change that was not made."""
-    requires: Annotated[tuple[str, ...], INTERNAL] = ()
-    """The reply leaves the conversation, and the model's next one must call one of these tools."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_two_fields(cls, stored: Any) -> Any:
-        """Some logs have a flag `withdraws` for any tool, and one tool's name or null in `requires`."""
-        if isinstance(stored, dict):
-            stored = {key: value for key, value in stored.items() if key != "withdraws"}
-            if isinstance(tool := stored.get("requires"), str | None):
-                stored["requires"] = (tool,) if tool else ()
-        return stored
 
 
 class ApprovalAsked(_Event):
@@ -161,16 +131,15 @@ class ToolFinished(_Event):
     noted: str | None = None
     retrieved: dict[int, Passage] | None = None
     """For a search, the passages that the model was given, by number."""
-    empty: Annotated[bool, INTERNAL] = False
+    empty: bool = False
     """The tool had nothing to give, and `output` only says so."""
-    digest: Annotated[str | None, INTERNAL] = None
+    digest: str | None = None
     """Of the tool's own text, before the gate cut it or added remarks."""
-    lines_known: Annotated[dict[str, int], INTERNAL] = Field(default_factory=dict)
-    todo: Annotated[tuple[str, ...] | None, INTERNAL] = None
-    images: Annotated[tuple[Image, ...], INTERNAL] = ()
-    caveats: Annotated[tuple[str, ...] | None, INTERNAL] = None
-    meant_to_write: Annotated[bool, INTERNAL] = False
-    acted_outside: Annotated[bool, INTERNAL] = False
+    lines_known: dict[str, int] = Field(default_factory=dict)
+    todo: tuple[str, ...] | None = None
+    images: tuple[Image, ...] = ()
+    caveats: tuple[str, ...] | None = None
+    acted_outside: bool = False
     """It may have changed something that the stage does not hold."""
     snapshot: int
     seconds: float = 0
@@ -256,14 +225,10 @@ class Rewound(_Event):
 
 
 class Abandoned(_Event):
-    """The harness threw this attempt away, files and conversation, to make another."""
+    """This attempt was thrown away, files and conversation, for another model to start afresh."""
 
     type: Literal["abandoned"] = "abandoned"
     reason: str
-    look_again: Literal["unrelated", "overlooked"] | None = None
-    """The question is to be asked again: with what its files lack, or of the line that was passed over."""
-    avoid: tuple[str, ...] = ()
-    """Short forms, or ways of working, that the next attempt is not to use."""
     snapshot: int
 
 
@@ -283,10 +248,10 @@ class FilesSettled(_Event):
     staged: tuple[Change, ...]
     applied: tuple[Change, ...]
     snapshot: int
-    errand: Annotated[int | None, INTERNAL] = None
+    errand: int | None = None
     """The errand that the laptop has carried out, by its `seq`."""
-    standing: Annotated[Standing | None, INTERNAL] = None
-    account: Annotated[str, INTERNAL] = ""
+    standing: Standing | None = None
+    account: str = ""
     """What this one apply, undo, discard or restore did, as in "Undone: added a.txt."."""
 
 
@@ -300,10 +265,10 @@ class StatusChanged(_Event):
     type: Literal["status"] = "status"
     status: Status
     reason: str | None = None
-    code: Annotated[str | None, INTERNAL] = None
-    unfinished: Annotated[str, INTERNAL] = ""
+    code: str | None = None
+    unfinished: str = ""
     """What the model had written of its reply when it was stopped."""
-    errand: Annotated[Errand | None, INTERNAL] = None
+    errand: Errand | None = None
 
 
 class Delta(_Event):
@@ -348,7 +313,8 @@ def _reader() -> TypeAdapter[Event]:
 
 
 def read_event(text: str) -> Event:
-    return _reader().validate_json(text)
+    """Fields that only an earlier or a later release knows are passed over."""
+    return _reader().validate_json(text, extra="ignore")
 
 
 class Log(Protocol):

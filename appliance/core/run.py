@@ -47,7 +47,8 @@ class RunFailure(Value):
 
 
 class Limits(Value):
-    max_steps: int = Field(50, ge=1, description="Replies from the model, for each thing asked.")
+    max_steps: int = Field(500, ge=1, description="Replies from the model, for each thing asked.")
+    max_idle_steps: int = Field(12, ge=1, description="Replies in a row whose calls changed and found nothing new.")
     max_seconds: float = Field(3600, gt=0, le=1e7, description="Working time. Waiting for a person is not counted.")
     max_tokens: int = Field(2_000_000, ge=1, description="Tokens computed: the uncached prompts, and the replies.")
     max_repeats: int = Field(5, ge=2, le=12, description="The same call with the same result, among the last 12.")

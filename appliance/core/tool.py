@@ -8,6 +8,7 @@ from typing import Protocol
 
 from appliance.core.chat import Image, ToolSpec
 from appliance.core.documents import Reader
+from appliance.core.folder_map import Listing
 from appliance.core.knowledge import Passage
 from appliance.core.stage import Stage
 from appliance.core.value import JsonObject
@@ -28,7 +29,7 @@ class ToolContext:
     """When the work began. What the model knows of a file may be as old as this."""
     call_id: str = ""
     aids: bool = False
-    """Results say more, and no unread file is overwritten. Off for the baseline, and where a program reads them."""
+    """A model makes the call, and not a program. So results say more, and no unread file is overwritten."""
     lines_known: Mapping[str, int] = field(default_factory=dict)
     """For each file in `seen`, how many lines the model has been shown, from the first and without a gap."""
     is_output: Callable[[str], bool] = lambda path: False
@@ -37,18 +38,14 @@ class ToolContext:
 
 
 @dataclass(frozen=True)
-class Listing:
-    paths: tuple[str, ...]
-    """A folder's ends with a slash."""
-    complete: bool
-    sizes: Mapping[str, int] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
 class FilePage:
     lines: tuple[str, ...]
     more: bool
     """Whether the file goes on after these lines."""
+    total: int | None
+    """How many lines it has, unless it is too large to count them."""
+    notes: tuple[str, ...] = ()
+    """What the reader says of a document."""
 
 
 @dataclass(frozen=True)

@@ -14,17 +14,15 @@ from appliance.agent.gate.hooks import Hooks
 from appliance.agent.gate.permissions import Policy
 from appliance.agent.gate.truncate import Truncator
 from appliance.agent.harness.ask import AnsweringHarness
-from appliance.agent.harness.guided.harness import GuidedHarness
-from appliance.agent.harness.plain import PlainHarness
-from appliance.agent.harness.profile import Profile, load_profile
+from appliance.agent.harness.general import GeneralHarness
+from appliance.agent.harness.profile import load_profile
 from appliance.agent.harness.protocol import Harness, HarnessContext
-from appliance.agent.harness.standard import StandardHarness
 from appliance.agent.journal import Journal
 from appliance.agent.loop import Loop
 from appliance.agent.subagents import delegation
 from appliance.agent.subagents.child_runs import ChildRuns, Think
 from appliance.agent.subagents.definitions import DEFAULT, load_agent, usable_agents
-from appliance.core.chat import ChatRequest, ModelInfo, Models, Sampling
+from appliance.core.chat import ModelInfo, Models
 from appliance.core.config.home import Home
 from appliance.core.config.live import LiveConfig
 from appliance.core.config.schema import Config
@@ -41,11 +39,8 @@ from appliance.runs.single_call import OneCall
 from appliance.runs.toolset import Toolset
 from appliance.runs.workflows import WorkflowRun
 
-_MOST_PARAMETERS_OF_SMALL = 3_500_000_000
-_WINDOW_FOR_EXAMPLES = 8192
-"""In a smaller one, the worked examples would leave too little room for the work."""
 _WINDOW_FOR_PROPOSALS = 5000
-"""Likewise for the description of `propose_task`."""
+"""In a smaller one, the description of `propose_task` would leave too little room for the work."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +101,7 @@ class Services:
         children, gate, hooks = await self._equip(journal, stage, think, truncator)
         if settings.call:
             return OneCall(journal, gate)
-        completion = CompletionCheck(children, hooks, truncator, self.toolset.documents.text_now, small=False)
+        completion = CompletionCheck(children, hooks, truncator, self.toolset.documents.text_now)
         return WorkflowRun(children, completion, self.toolset.read_rows)
 
     async def loop(self, journal: Journal, stage: Stage, think: Think) -> Loop:
@@ -118,12 +113,8 @@ class Services:
         profile_name = brief.profile if brief else settings.profile or info.profile
         profile = load_profile(profile_name, self.home.profiles)
 
-        # The guide's forms stand for the built-in tools, so a run with tools of its own choosing goes without.
-        guide = profile.guide if settings.tools is None and not settings.mcp else None
-        aids = profile.aids and not guide and not settings.ask
-
         truncator = Truncator(model, stage, info.context)
-        children, gate, hooks = await self._equip(journal, stage, think, truncator, aids, info.vision, info.context)
+        children, gate, hooks = await self._equip(journal, stage, think, truncator, info, profile.tools)
         owners = (
             instructions.from_home(self.home.folder_of(settings.person)),
             settings.instructions,
@@ -134,48 +125,17 @@ class Services:
         facts_room, skills_room = min(self.config.memory_tokens, info.context // 10), min(info.context // 6, 4000)
         memory_index = MemoryIndex(model, memory, facts_room, skills, skills_room)
         standing = "\n\n".join(filter(None, owners))
-        environment = await asyncio.to_thread(self.describe_env, settings.env, settings.workspace) if aids else ""
-        shows_examples = info.on_cpu and info.context >= _WINDOW_FOR_EXAMPLES
-        parts = HarnessContext(
-            journal,
-            model,
-            gate,
-            stage,
-            profile,
-            profile_name,
-            standing,
-            memory_index,
-            info.context,
-            environment,
-            shows_examples,
-            small_on_cpu=info.on_cpu and info.patterns and 0 < info.parameters <= _MOST_PARAMETERS_OF_SMALL,
-        )
-        harness: Harness
-        if settings.ask:
-            harness = AnsweringHarness(parts)
-        elif guide:
-            harness = GuidedHarness(parts, guide, info.patterns)
-        else:
-            harness = StandardHarness(parts) if aids else PlainHarness(parts)
+        environment = await asyncio.to_thread(self.describe_env, settings.env, settings.workspace)
+        parts = HarnessContext(journal, gate, profile, profile_name, standing, memory_index, info.context, environment)
+        harness: Harness = AnsweringHarness(parts) if settings.ask else GeneralHarness(parts)
         context = Context(journal, model, stage, harness.render, info.context, profile.reply_tokens)
-        completion = CompletionCheck(
-            children,
-            hooks,
-            truncator,
-            self.toolset.documents.text_now,
-            small=profile.guide is not None,
-            aids=aids,
-            insists=info.patterns,
-        )
-        defaults = self._request_defaults(state.route.model if state.route else settings.model, info, profile)
-        return Loop(journal, model, harness, context, gate, completion, info, aids, defaults)
-
-    def _request_defaults(self, model: str, info: ModelInfo, profile: Profile) -> ChatRequest:
-        """On a CPU, thinking would take minutes of every task. What the owner has set for the model still holds."""
-        config = self.config.models.get(model)
-        if not (profile.aids and info.on_cpu and config) or "reasoning_tokens" in config.model_fields_set:
-            return ChatRequest(messages=())
-        return ChatRequest(messages=(), reasoning_tokens=0, sampling=config.sampling.over(Sampling(temperature=0)))
+        completion = CompletionCheck(children, hooks, truncator, self.toolset.documents.text_now)
+        # What the run and the owner have set for the model comes before the profile.
+        config = self.config.models.get(state.route.model if state.route else settings.model)
+        sampling = settings.sampling.over(config.sampling.over(profile.sampling) if config else profile.sampling)
+        owner_chose = config is not None and "reasoning_tokens" in config.model_fields_set
+        thinking = None if owner_chose else profile.thinking_tokens(info.tokens_per_second)
+        return Loop(journal, model, harness, context, gate, completion, info, sampling, thinking)
 
     def _skills(self, settings: Settings) -> Mapping[str, Skill]:
         # The stage of a removed person's run is still opened, for the owner to review.
@@ -190,13 +150,14 @@ class Services:
         stage: Stage,
         think: Think,
         truncator: Truncator,
-        aids: bool = False,
-        vision: bool = False,
-        window: int | None = None,
+        info: ModelInfo | None = None,
+        usual_tools: tuple[str, ...] | None = None,
     ) -> tuple[ChildRuns, Gate, Hooks]:
         state, further = journal.state, dict[str, Tool]()
         settings, tools = state.asked.settings, dict[str, Tool]()
-        for name in self.toolset.servers(settings):
+        names_none = settings.tools is None and not settings.ask
+        wanting = settings.model_copy(update={"tools": usual_tools}) if names_none else settings
+        for name in self.toolset.servers(wanting):
             try:
                 further |= await self.toolset.connectors[name].tools()
             except ApplianceError as error:
@@ -204,14 +165,12 @@ class Services:
         children = ChildRuns(journal, stage, self.home, think, tools, self.rights(settings))
         if settings.depth < settings.limits.max_depth and (agents := usable_agents(self.home.agents, children.rights)):
             further[delegation.NAME] = delegation.delegate_tool(children, agents)
-        tools |= self.toolset.tools(state.id, settings, state.retrieved, further)
-        if not aids and settings.tools is None:
-            tools.pop("todo", None)
-        if window and window < _WINDOW_FOR_PROPOSALS and settings.tools is None:
+        tools |= self.toolset.tools(state.id, wanting, state.retrieved, further)
+        if info and info.context < _WINDOW_FOR_PROPOSALS and names_none:
             tools.pop("propose_task", None)
         hooks = Hooks(self.config.hooks, self.home.config, journal)
         # `plan` asks about no command, so a reader must not be a way round a `manual` run above it.
         manual = not settings.call and any(each.state.asked.settings.mode == "manual" for each in journal.lineage)
         policy = Policy(self.config.permissions, settings.model_copy(update={"mode": "manual"}) if manual else settings)
         reader = self.toolset.documents.reader
-        return children, Gate(journal, stage, tools, policy, hooks, truncator, reader, aids, vision), hooks
+        return children, Gate(journal, stage, tools, policy, hooks, truncator, reader, info), hooks

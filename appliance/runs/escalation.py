@@ -3,11 +3,11 @@
 import asyncio
 from functools import partial
 
-from appliance.agent.attempts import abandon
 from appliance.agent.gate.hooks import HookHaltError
 from appliance.agent.journal import Journal
 from appliance.agent.limits import out_of_time
 from appliance.agent.subagents.child_runs import Parked
+from appliance.agent.taking_back import abandon
 from appliance.core.config.routes import Work
 from appliance.core.errors import ApplianceError, StorageError
 from appliance.core.events import Routed

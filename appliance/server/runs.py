@@ -161,7 +161,7 @@ async def _events(request: Request, runs: Runs, run_id: str, after: int, follow:
                     yield ": waiting\n\n"
                 else:
                     position = "" if isinstance(event, Delta) else f"id: {event.seq}\n"
-                    yield f"{position}event: {event.type}\ndata: {event.for_clients()}\n\n"
+                    yield f"{position}event: {event.type}\ndata: {event.model_dump_json()}\n\n"
         # Without this a client cannot tell the end of the run from a broken link, or a daemon that is stopping.
         if not runs.subscribers.dismissed:
             yield "event: end\n\n"

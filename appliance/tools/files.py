@@ -56,7 +56,7 @@ async def read_file(call: _Read, context: ToolContext) -> Result:
         seen={path: digest},
         lines_known={path: max(known, last)} if first <= known + 1 else {},
         empty=not content,
-        data=FilePage(tuple(page), more),
+        data=FilePage(tuple(page), more, total, tuple(document.notes) if document else ()),
         images=document.images if document else (),
     )
 

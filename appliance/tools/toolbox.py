@@ -10,9 +10,10 @@ from appliance.core.tool import Tool
 from appliance.tools import knowledge
 from appliance.tools.declared import declared_tool
 from appliance.tools.files import edit_file, read_file, write_file
+from appliance.tools.list_files import list_files
 from appliance.tools.move import move
 from appliance.tools.notes import note, todo
-from appliance.tools.search_files import grep, list_files
+from appliance.tools.search_files import grep
 from appliance.tools.shell import shell
 from appliance.tools.tables import query_table
 

@@ -93,7 +93,7 @@ def test_chat_keeps_rewinds_and_clears_its_history(box):
     box.model.says("First.", "Second.", "Third.", "Fourth.")
     result = box.cli("chat", given="one\ntwo\n/rewind\nthree\n/context\n/clear\nfour\n")
     said = [
-        [message["content"].rpartition("Task: ")[2] for message in request["messages"][1:]]
+        [message["content"].rpartition("Message: ")[2] for message in request["messages"][1:]]
         for request in box.model.requests
     ]
     assert said == [["one"], ["one", "First.", "two"], ["one", "First.", "three"], ["four"]]

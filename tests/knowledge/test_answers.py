@@ -69,24 +69,6 @@ def test_with_nothing_retrieved_the_answer_is_not_found_and_no_model_is_asked(bo
     assert (run.status, run.answer, run.sources, box.model.requests) == ("done", "Not found.", (), [])
 
 
-def test_for_a_small_model_code_finds_the_citation_or_refuses_the_answer(box, shelf):
-    shelf.sync(FILES)
-    run = ask(box, "every October", profile="small")
-    assert [(source.quote, source.checked) for source in run.sources] == [
-        ("The boiler is serviced every October.", True)
-    ]
-    assert ask(box, "in 1999", profile="small").answer == "Not found."
-
-
-@pytest.mark.parametrize(("billions", "small"), [(3, True), (9, False)])
-def test_on_a_cpu_only_a_small_model_is_asked_with_sentences_and_no_tools(box, shelf, sized, billions, small):
-    sized(billions * 10**9)
-    shelf.sync(FILES)
-    run = ask(box, "every October")
-    assert bool(box.model.requests[0].get("tools")) is not small
-    assert [source.quote for source in run.sources] == ["The boiler is serviced every October."] * small
-
-
 def test_an_agent_is_limited_to_its_collections(box, shelf, tmp_path):
     box.write({"pay.txt": "boiler salary"}, tmp_path / "private")
     shelf.configure(f"[collections.private]\npath = {json.dumps(str(tmp_path / 'private'))}")

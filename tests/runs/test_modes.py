@@ -137,7 +137,7 @@ def test_workspace_instructions_cannot_be_a_link_to_a_file_outside(box):
 
 @pytest.mark.parametrize(
     ("change", "edited"),
-    [(shell("echo model > a"), "a"), (call("write_file", path="a", content="model"), "a"), (shell("rm -r d"), "d/new")],
+    [(shell("echo model > a"), "a"), (shell("rm -r d"), "d/new")],
 )
 def test_an_edit_by_the_owner_between_two_calls_is_not_overwritten(box, change, edited):
     def meanwhile(_):
@@ -145,7 +145,7 @@ def test_an_edit_by_the_owner_between_two_calls_is_not_overwritten(box, change, 
         return change
 
     box.write({"a": "old", "d/x": "old"})
-    run = box.run(shell("cat a; ls d"), meanwhile, "Done.", profile="plain")
+    run = box.run(shell("cat a; ls d"), meanwhile, "Done.")
     assert run.status == "waiting" and f"{edited} was changed" in run.reason
     assert tree(box.workspace).items() >= {"a": b"old", "d/x": b"old", edited: b"mine"}.items()
 

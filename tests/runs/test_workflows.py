@@ -80,7 +80,7 @@ def test_an_orchestrator_hands_out_work_which_parks_and_is_not_done_twice(box, f
     """
 
     def model(prompt, _):
-        word, *rest = prompt.split("\n\nTask: ")[-1].splitlines()[0].split()
+        word, *rest = prompt.split("\n\nMessage: ")[-1].splitlines()[0].split()
         return json.dumps(rest) if word == "Split" else shell(f"echo {rest[0]} >> log") if word == "Do" else "Done."
 
     run = flow(text, model)

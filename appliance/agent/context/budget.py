@@ -145,7 +145,7 @@ class Context:
 
     async def _note(self, room: int) -> str:
         state = self._journal.state
-        sections = facts(state, [*state.applied, *await self._stage.changes()])
+        sections = facts(state, await self._stage.changes())
         path = await self._stage.keep_output(state.own("record.txt"), write_note(sections).encode())
         return write_note(sections, room, path)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from appliance.agent.state import RunState
+from appliance.core.account import phrases, summary_of
 from appliance.core.stage import Change
 
 
@@ -14,7 +15,7 @@ class Section:
     always_whole: bool = False
 
 
-def facts(state: RunState, changes: Sequence[Change]) -> list[Section]:
+def facts(state: RunState, staged: Sequence[Change]) -> list[Section]:
     """The most valuable first."""
     kept = [text for text in state.kept if text not in state.asked.keep]
     commands = [f"{' '.join(run.command.split())[:120]} -> exit {run.exit_code}" for run in state.commands]
@@ -23,7 +24,8 @@ def facts(state: RunState, changes: Sequence[Change]) -> list[Section]:
         Section("Your to-do list", list(state.conversation.todo), always_whole=True),
         Section("You noted", list(state.conversation.notes)),
         Section("Decisions", state.decisions),
-        Section("Files changed", [f"{change.path} ({change.kind})" for change in changes]),
+        Section("Changes that were applied", phrases(summary_of(state.applied))),
+        Section("Changes that are staged", phrases(summary_of(staged))),
         Section("Commands run", commands),
     ]
     return [replace(section, lines=list(dict.fromkeys(section.lines))) for section in sections if section.lines]

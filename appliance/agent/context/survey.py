@@ -1,224 +1,168 @@
-"""Finding what a task is about, before the model is asked. Every read passes the gate like any other call."""
+"""The files in an opening: those that the message names are shown, and others are at most pointed to.
+
+Every read passes the gate like any other call. Words only rank what is shown.
+"""
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from math import inf
-from posixpath import basename, dirname, splitext
-from typing import TypeVar
+from math import log
+from posixpath import basename
 
-from appliance.agent.context.word_overlap import expression, names, stems, terms, weights
-from appliance.agent.gate.gate import Gate
-from appliance.agent.harness.grounding import pick
-from appliance.agent.state import RunState
-from appliance.core.tool import FilePage, Listing, Match, Matches, Result
+from appliance.agent.context.word_overlap import expression, names, terms
+from appliance.agent.conversation import Conversation
+from appliance.agent.prompts.phrases import phrase
+from appliance.core.folder_map import Listing, quoted
+from appliance.core.tool import FilePage, Match, Matches, Result
 from appliance.core.value import JsonObject
 
-Data = TypeVar("Data")
 Look = Callable[[str, JsonObject], Awaitable[Result | None]]
 """A read through the gate, by a tool's name and arguments."""
-Lines = dict[int, str]
-"""Part of a file, by line number."""
-LinesByTerm = dict[str, list[Match]]
-"""For each word of the task, the lines that hold it."""
 
 _MOST_SHOWN = 4
-_SEARCH_SECONDS = 5
-_CLOSE_ENOUGH = 0.75
+_MOST_POINTED = 4
+_LINES_POINTED = 2
+_LINES_IN_EXCERPT = 10
 _FIRST_LINES = 3
-_MATCHING_LINES = 8
-_LINE_WIDTH = 400
-_LONGEST_QUERY = 2000
-
-
-@dataclass(frozen=True)
-class Tally:
-    """How many of a file's lines hold all of these words of the task."""
-
-    words: tuple[str, ...]
-    lines: int
+_LONGEST_SEARCHED = 4000
+_LINE_WIDTH = 240
+_CLOSE_ENOUGH = 0.6
+_SEARCH_SECONDS = 3
+_TABLES = (".csv", ".tsv", ".xlsx", ".xls", ".ods")
+_LINES_FOR_HEADER = 30
 
 
 @dataclass
 class Survey:
-    listing: Listing
-    shown: dict[str, Lines] = field(default_factory=dict)
+    parts: list[str] = field(default_factory=list)
     seen: dict[str, str] = field(default_factory=dict)
-    """A digest of each file that was read."""
-    tallies: dict[str, Tally] = field(default_factory=dict)
-    """For a file that is shown in part."""
+    """A digest of each file that is shown."""
+    lines_known: dict[str, int] = field(default_factory=dict)
+    """The length of each that is shown whole."""
 
 
-async def survey(
-    task: str,
-    look: Look,
-    room: int,
-    search: bool,
-    attached: Sequence[str],
-    otherwise: Sequence[str] = (),
-    most_lines: float = inf,
+async def show_named(
+    task: str, look: Look, listing: Listing, attached: Sequence[str], room: int, conversation: Conversation
 ) -> Survey:
-    """Show the files that the task names, or else those that share its words, or else those in `otherwise`."""
-    listing = await _data(look, Listing, "list_files") or Listing((), complete=False)
-    files = [path for path in listing.paths if not path.endswith("/")]
-    chosen = sorted((path for path in files if names(task, path)), key=lambda path: (path not in task, path.count("/")))
-    if not listing.complete:
-        # What looks like a path may lie in the part that was not listed.
-        chosen += [word for word in re.findall(r"[\w./-]+\.[A-Za-z]\w*", task) if word not in chosen][:_MOST_SHOWN]
-    chosen += [path for path in attached if names(task, path)] or ([] if chosen else attached)
-    if search and not chosen:
-        chosen = await _best_matches(task, look, files, by_content=listing.complete)
-    found = Survey(listing)
-    await show(found, task, look, list(dict.fromkeys(chosen or otherwise)), room, most_lines)
-    return found
-
-
-async def show(found: Survey, task: str, look: Look, paths: Sequence[str], room: int, most_lines: float = inf) -> None:
-    """Add these files to the survey. Small ones go first, and leave the rest of their share to the others.
-
-    A log of more than `most_lines` is shown in part even if there is room for it.
-    """
-    paths = paths[:_MOST_SHOWN]
-    shown = {}
-    for done, path in enumerate(sorted(paths, key=lambda path: found.listing.sizes.get(path, room))):
+    """Small files go first, and leave the rest of their share of the room to the others."""
+    paths = _named(task, listing, attached) or list(attached if not conversation.entries else ())
+    paths, survey = sorted(paths[:_MOST_SHOWN], key=lambda path: listing.sizes.get(path, room)), Survey()
+    for done, path in enumerate(paths):
         share = room // (len(paths) - done)
         result = await look("read_file", {"path": path, "limit": share})
-        if result and isinstance(page := result.data, FilePage):
-            shown[path] = dict(enumerate(page.lines, 1))
-            if page.more or _repeats_too_much(page.lines, most_lines) or len("\n".join(page.lines)) > share:
-                by_term, complete = await _lines_by_term(task, look, path)
-                shown[path] = _excerpt(shown[path], by_term)
-                if complete and (tally := _tally(by_term)):
-                    found.tallies[path] = tally
-            found.seen |= result.seen
-            room -= min(share, len(spell(shown[path])))
-    found.shown |= {path: shown[path] for path in paths if path in shown}
+        if not (result and isinstance(page := result.data, FilePage)):
+            continue
+        if page.more or len(text := "\n".join(page.lines)) > share:
+            part = await _excerpt(task, look, path, page)
+        else:
+            part, survey.lines_known[path] = file_text(path, text), len(page.lines)
+        part = "\n".join([part, *page.notes])
+        survey.seen |= result.seen
+        if not (result.seen.items() <= conversation.seen.items() and conversation.has_told(part)):
+            survey.parts.append(part)
+            room -= min(share, len(part))
+    return survey
 
 
-def with_exact_values(task: str, shown: Mapping[str, Lines]) -> dict[str, Lines]:
-    """An exact value, such as an address, tells the files that are meant from those that only share a word."""
-    values = [expression(term) for term in terms(task) if len(term) > 3 and any(map(str.isdigit, term))]
-    exact = [path for path, lines in shown.items() if any(re.search(v, spell(lines).lower()) for v in values)]
-    return {path: lines for path, lines in shown.items() if not exact or path in exact or names(task, path)}
+async def pointers(task: str, look: Look, listing: Listing) -> list[str]:
+    """The few files whose names and lines share the message's rarest words."""
+    if not listing.sizes:
+        return []
+    patterns = [re.compile(expression(term), re.IGNORECASE) for term in terms(task)]
+    lines = defaultdict[str, list[Match]](list)
+    for match in await _search(task, look, "."):
+        lines[match.path].append(match)
+    texts = {path: "\n".join([path, *(match.text for match in lines.get(path, ()))]) for path in listing.sizes}
+    worth = {pattern: _rarity(pattern, list(texts.values())) for pattern in patterns}
 
+    def score(text: str) -> float:
+        return sum(each for pattern, each in worth.items() if each and pattern.search(text))
 
-async def elsewhere(task: str, files: Mapping[str, str], gate: Gate, state: RunState, room: int) -> dict[str, str]:
-    """What the memory or the indexed documents say to a question, if that fits it better than the files do."""
-    if any(names(task, path) for path in files):
-        return {}
-    rivals: list[dict[str, str]] = [dict(files)]
-    query = {"query": task[:_LONGEST_QUERY]}
-    if gate.allows("recall") and (facts := await gate.look("recall", query)) and not facts.empty:
-        rivals.append({"memory": facts.text[:room]})
-    if gate.allows("search_docs") and await gate.look("search_docs", query):
-        rivals.append({})
-        for sentence in pick(task, state.last_retrieved, room // 2):
-            source = state.last_retrieved[sentence.number].source
-            rivals[-1][source] = f"{rivals[-1].get(source, '')}\n{sentence.text}".strip()
-    fits = weights(task, [" ".join([*rival, *rival.values()]) for rival in rivals])
-    return rivals[best] if (best := fits.index(max(fits))) else {}
-
-
-async def _data(look: Look, kind: type[Data], tool: str, /, **arguments: object) -> Data | None:
-    result = await look(tool, arguments)
-    return result.data if result and isinstance(result.data, kind) else None
-
-
-async def _lines_by_term(task: str, look: Look, path: str) -> tuple[LinesByTerm, bool]:
-    """Also whether the search was complete. One that is slow, as of many scans, is given up."""
-    patterns = {term: expression(term) for term in terms(task)}
-    if not patterns:
-        return {}, True
-    matches: Matches | None = None
-    with suppress(TimeoutError):
-        async with asyncio.timeout(_SEARCH_SECONDS):
-            matches = await _data(look, Matches, "grep", pattern="|".join(patterns.values()), path=path)
-    found = matches.found if matches else ()
-    by_term = {
-        term: [match for match in found if re.search(pattern, match.text, re.IGNORECASE)]
-        for term, pattern in patterns.items()
+    for found in lines.values():
+        found.sort(key=lambda match: -score(match.text))
+    # Words count for most where they stand together: in a file's name, and in its best line.
+    scores = {
+        path: score(text) + score(path) + sum(score(match.text) for match in lines.get(path, ())[:1])
+        for path, text in texts.items()
     }
-    return by_term, bool(matches and matches.complete)
+    least = _CLOSE_ENOUGH * max(scores.values())
+    shown = []
+    for path in sorted((path for path in scores if scores[path] > least), key=lambda p: -scores[p])[:_MOST_POINTED]:
+        picked = {match.line: match.text for match in lines[path][:_LINES_POINTED]}
+        if picked and path.lower().endswith(_TABLES):
+            result = await look("read_file", {"path": path, "limit": _LINES_FOR_HEADER})
+            if result and isinstance(page := result.data, FilePage):
+                picked[_header(page.lines) + 1] = page.lines[_header(page.lines)]
+        shown += [quoted(path), *_numbered(picked)]
+    return [phrase("pointers", text=_fenced("\n".join(shown)))] if shown else []
 
 
-async def _best_matches(task: str, look: Look, files: list[str], by_content: bool) -> list[str]:
-    """A word counts for more the fewer files hold it, and double in a file's own name."""
-    scores = dict.fromkeys(files, 0.0)
-    for weight, parts in (
-        (2.0, {path: stems(splitext(basename(path))[0]) for path in files}),
-        (1.0, {path: stems(dirname(path)) for path in files}),
-    ):
-        for wanted in stems(task):
-            holders = [path for path in files if len(wanted) > 2 and wanted in parts[path]]
-            for path in holders:
-                scores[path] += weight / len(holders) ** 0.5
-    by_term, _ = await _lines_by_term(task, look, ".") if by_content and files else ({}, False)
-    for term, matches in by_term.items():
-        holding = {match.path for match in matches} & scores.keys()
-        for path in holding:
-            scores[path] += min(len(term), 8) / 6 / len(holding) ** 0.5
-    ranked = sorted((path for path in files if scores[path]), key=lambda path: -scores[path])
-    return [path for path in ranked if scores[path] >= _CLOSE_ENOUGH * scores[ranked[0]]][:3]
+def file_text(path: str, text: str) -> str:
+    return phrase("shown_file", path=quoted(path), text=_fenced(text))
 
 
-def _shape(line: str) -> str:
-    return re.sub(r"\d+", "0", line)
+def _named(task: str, listing: Listing, attached: Sequence[str]) -> list[str]:
+    """A name that several files have stands for the one whose whole path is given, and otherwise for none."""
+    named = [path for path in (*listing.sizes, *attached) if "." in basename(path) or path in task]
+    named = [path for path in named if names(task, path)]
+    alike = Counter(basename(path).lower() for path in named)
+    named = [path for path in named if alike[basename(path).lower()] == 1 or path in task]
+    # What looks like a path may lie in a part that was not listed.
+    words = re.findall(r"(?<![\w.:/-])[\w./-]+\.[A-Za-z]\w*", task[:_LONGEST_SEARCHED])
+    unlisted = [word for word in words if not listing.would_hold(word)]
+    return list(dict.fromkeys([*named, *unlisted]))
 
 
-def _repeats_too_much(lines: Sequence[str], most: float) -> bool:
-    """Whether there are more than so many, and most differ from an earlier one only in their figures, as in a log."""
-    return len(lines) > most and 2 * len(set(map(_shape, lines))) < len(lines)
+async def _excerpt(task: str, look: Look, path: str, page: FilePage) -> str:
+    """A long file's first lines, with a table's header, and the lines that share the message's rarest words."""
+    first = _FIRST_LINES + (_header(page.lines) if path.lower().endswith(_TABLES) else 0)
+    matches = await _search(task.replace(path, " ").replace(basename(path), " "), look, path)
+    scores = dict.fromkeys(matches, 0.0)
+    for pattern in (re.compile(expression(term), re.IGNORECASE) for term in terms(task)):
+        holders = [match for match in matches if pattern.search(match.text)]
+        for match in holders:
+            scores[match] += len(holders) ** -0.5
+    least = _CLOSE_ENOUGH * max(scores.values(), default=0)
+    best = sorted((match for match in matches if scores[match] >= least), key=lambda match: -scores[match])
+    picked = dict(enumerate(page.lines[:first], 1)) | {match.line: match.text for match in best[:_LINES_IN_EXCERPT]}
+    return phrase(
+        "shown_part", path=quoted(path), count=page.total or "many", text=_fenced("\n".join(_numbered(picked)))
+    )
 
 
-def _unusual(lines: Lines) -> Lines:
-    """The first line of each shape, the rarest shapes first."""
-    by_shape: dict[str, list[int]] = {}
-    for number, line in lines.items():
-        by_shape.setdefault(_shape(line), []).append(number)
-    return {numbers[0]: lines[numbers[0]] for numbers in sorted(by_shape.values(), key=len)[:_MATCHING_LINES]}
+async def _search(task: str, look: Look, path: str) -> tuple[Match, ...]:
+    """The lines with any of the message's words. A search that is slow, as of many scans, is given up."""
+    if pattern := "|".join(map(expression, terms(task))):
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SEARCH_SECONDS):
+                result = await look("grep", {"pattern": pattern, "path": path})
+                if result and isinstance(result.data, Matches):
+                    return result.data.found
+    return ()
 
 
-def _scores(by_term: LinesByTerm) -> dict[int, float]:
-    """By line. A word counts for more the fewer lines hold it."""
-    scores: dict[int, float] = {}
-    for matches in by_term.values():
-        for match in matches:
-            scores[match.line] = scores.get(match.line, 0) + 1 / len(matches) ** 0.5
-    return scores
+def _rarity(pattern: re.Pattern[str], texts: Sequence[str]) -> float:
+    holders = sum(1 for text in texts if pattern.search(text))
+    return log((len(texts) + 1) / holders) if holders else 0
 
 
-def _tally(by_term: LinesByTerm) -> Tally | None:
-    """For the words of the line that fits the task best. Without it, a model counts only the lines that it sees."""
-    if not (scores := _scores(by_term)):
-        return None
-    best = max(scores, key=scores.__getitem__)
-    numbers = {term: {match.line for match in matches} for term, matches in by_term.items()}
-    words = tuple(term for term in numbers if best in numbers[term])
-    return Tally(words, len(set.intersection(*(numbers[term] for term in words))))
+def _header(lines: Sequence[str]) -> int:
+    """The first line with as many cells as most have. A title above it has fewer."""
+    lines = lines[:_LINES_FOR_HEADER]
+    separator = max("\t;|,", key=lambda mark: sum(mark in line for line in lines))
+    counts = [line.count(separator) for line in lines]
+    usual = Counter(counts).most_common(1)[0][0]
+    return next(at for at, count in enumerate(counts) if count >= usual)
 
 
-def _excerpt(lines: Lines, by_term: LinesByTerm) -> Lines:
-    """A large file's first lines, and those that share the task's rarest words. If none does, its unusual ones."""
-    candidates = {match.line: match.text for matches in by_term.values() for match in matches}
-    scores = _scores(by_term)
-    threshold = 0.6 * max(scores.values(), default=0)
-    best = [number for number in sorted(scores) if scores[number] >= threshold]
-    if len(best) > _MATCHING_LINES:
-        best = best[: _MATCHING_LINES // 2] + best[-_MATCHING_LINES // 2 :]
-    picked = dict(list(lines.items())[:_FIRST_LINES])
-    picked |= {number: candidates[number] for number in best} or _unusual(lines)
-    # Line 0 marks the excerpt as partial, even where the lines in it happen to follow one another.
-    return {number: line[:_LINE_WIDTH] for number, line in sorted(picked.items())} | {0: ""}
+def _numbered(lines: dict[int, str]) -> list[str]:
+    return [f"{n}| {line[:_LINE_WIDTH]}{'...' * (len(line) > _LINE_WIDTH)}" for n, line in sorted(lines.items())]
 
 
-def spell(lines: Lines) -> str:
-    spelt, last = [], 0
-    for number, line in lines.items():
-        if number != last + 1:
-            spelt.append("...")
-        if number:
-            spelt.append(line)
-        last = number
-    return "\n".join(spelt)
+def _fenced(text: str) -> str:
+    """The fence is longer than any in the text, so that the text cannot pose as the message."""
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
+    return f"{fence}\n{text}\n{fence}"

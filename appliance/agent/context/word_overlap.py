@@ -12,7 +12,6 @@ _UNSPACED = "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\u1100-\u11ff]
 _NAME_START = re.compile(rf"(?<![\w.-])|(?<={_UNSPACED})")
 _NAME_END = re.compile(rf"(?![\w-]|\.\w)|(?={_UNSPACED})")
 _AFTER_FOLDER = re.compile(r"(?<=\w/)")
-_FILE_NAME = re.compile(r"[\w-]\.[a-z][a-z0-9]{1,3}(?![a-z0-9])")
 _STEM = 5
 _MOST_TERMS = 24
 _MOST_WEIGHED = 2000
@@ -72,11 +71,6 @@ def names(task: str, path: str) -> bool:
                 return True
         start = text.find(name, start + 1)
     return False
-
-
-def names_a_file(task: str, listing: Sequence[str]) -> bool:
-    """One of these, or anything that looks like a file's name."""
-    return bool(_FILE_NAME.search(task)) or any(names(task, path) for path in listing)
 
 
 @lru_cache(maxsize=8)

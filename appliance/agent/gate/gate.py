@@ -13,14 +13,12 @@ from pydantic import ValidationError
 from appliance.agent.gate.hooks import Hooks
 from appliance.agent.gate.near_misses import understood, with_real_names
 from appliance.agent.gate.permissions import Policy
-from appliance.agent.gate.shell_parser import changes_files
 from appliance.agent.gate.truncate import Truncator
-from appliance.agent.gate.unquoted_names import with_names_quoted
 from appliance.agent.journal import Journal
 from appliance.agent.limits import steps_left
 from appliance.agent.progress import fingerprint
 from appliance.agent.prompts.phrases import phrase
-from appliance.core.chat import ToolCall, ToolSpec
+from appliance.core.chat import ModelInfo, ToolCall, ToolSpec
 from appliance.core.documents import Reader
 from appliance.core.errors import SandboxError
 from appliance.core.events import ApprovalAnswered, ApprovalAsked, ToolFinished, ToolOutcome, ToolStarted
@@ -30,8 +28,6 @@ from appliance.core.tool import Result, Tool, ToolContext, ToolError
 from appliance.core.value import JsonObject
 
 _SIDE_BY_SIDE = 8
-_LONGEST_REPEATED = 600
-"""Characters of a task. A longer one would fill the window if it followed every change."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +50,9 @@ class Gate:
         hooks: Hooks,
         truncator: Truncator,
         reader: Reader,
-        aids: bool = False,
-        vision: bool = False,
+        info: ModelInfo | None,
     ) -> None:
+        """`info` is of the model that reads the results. None where a program makes the calls."""
         self._journal = journal
         self._stage = stage
         self._reader = reader
@@ -64,7 +60,7 @@ class Gate:
         self._policy = policy
         self._hooks = hooks
         self._truncator = truncator
-        self._aids, self._vision = aids, vision
+        self._info = info
 
     def allows(self, name: str) -> bool:
         """Whether the run has this tool, and no rule denies it outright."""
@@ -113,16 +109,10 @@ class Gate:
         """The last result of a reply carries the program's remarks on the whole reply, which so cost no step."""
         state = self._journal.state
         remarks = []
-        command, brief = finished.call.arguments.get("command"), state.conversation.brief
-        failed = self._aids and finished.outcome == "error"
-        if failed and brief and isinstance(command, str) and (quoted := with_names_quoted(command, brief.listing)):
-            remarks.append(phrase("needs_quotes", command=quoted))
         if len(state.pending) == 1:
             if state.turn.dropped:
                 remarks.append(phrase("dropped_call", problem=state.turn.dropped))
-            if self._aids and finished.snapshot != state.turn.snapshot and len(state.asked.task) <= _LONGEST_REPEATED:
-                remarks.append(phrase("compare_with_task", task=state.asked.task))
-            if self._aids and steps_left(self._journal) == 1:
+            if self._info and steps_left(self._journal) == 1:
                 remarks.append(phrase("last_step"))
         await self._journal.record(finished.model_copy(update={"output": "\n".join([finished.output, *remarks])}))
 
@@ -237,10 +227,10 @@ class Gate:
             page=2 * self._truncator.tokens,
             since=self._journal.lineage[-1].state.since,
             call_id=call.id,
-            aids=self._aids,
+            aids=self._info is not None,
             lines_known=state.conversation.lines_known,
             is_output=self._policy.is_output,
-            vision=self._vision,
+            vision=bool(self._info and self._info.vision),
         )
         try:
             if any("\0" in str(value) for key, value in call.arguments.items() if key != "content"):
@@ -279,7 +269,6 @@ class Gate:
             todo=result.todo,
             images=result.images,
             caveats=result.caveats,
-            meant_to_write=tool.only_writes or (call.name == "shell" and changes_files(call.arguments["command"])),
             acted_outside=result.ok and tool.outward and not tool.call_is_read(call.arguments),
             snapshot=self._stage.snapshot,
             seconds=time.monotonic() - began,

@@ -18,7 +18,6 @@ _WRAPPERS = {
 _TAKE_AN_OPERAND = {"timeout", "flock", "taskset", "chrt", "coproc"}
 _RUN_THEIR_TEXT = {"eval", "trap", "watch"}
 _FIND_ACTIONS = {"-exec", "-execdir", "-ok", "-okdir"}
-_FILE_CHANGERS = {"rm", "rmdir", "mv", "cp", "mkdir", "tee"}
 _MOST_NESTING = 6
 _MOST_WRAPPED_WORDS = 64
 
@@ -70,15 +69,6 @@ def parse(source: str, nesting: int = 0) -> Script:
         elif node.type in ("word", "regex") and re.search(r"(?<!\\)(\\\\)*(`|\$\()", _text(node)):
             commands.append(_UNKNOWN)  # And substitutions in `${name:-…}` and its kin.
     return Script(tuple(commands), side_doors)
-
-
-def changes_files(source: str) -> bool:
-    """Whether the line is plainly meant to change files. Many that can, such as scripts, are not recognised."""
-    commands = parse(source).commands
-    return any(
-        command.program in _FILE_CHANGERS or (command.program == "sed" and "-i" in command.arguments)
-        for command in commands
-    )
 
 
 def _words(command: Node) -> list[Node]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from appliance.agent.attempts import take_back_changes
 from appliance.agent.prompts.phrases import phrase
 from appliance.agent.state import RunState
 from appliance.agent.subagents.child_runs import ChildRuns
 from appliance.agent.subagents.definitions import Agent
+from appliance.agent.taking_back import take_back_changes
 from appliance.core.chat import ToolSpec
 from appliance.core.config.mcp_servers import server_of, stands_for
 from appliance.core.errors import UsageError

@@ -1,8 +1,6 @@
 """A second agent, with a fresh context and a read-only view, tests a result against its sources."""
 
-from appliance.agent.context.survey import spell
 from appliance.agent.prompts.phrases import phrase
-from appliance.agent.state import RunState
 from appliance.agent.subagents.child_runs import ChildRuns
 from appliance.agent.subagents.definitions import Agent
 from appliance.core.errors import ApplianceError
@@ -19,41 +17,25 @@ _SCHEMA = {
 }
 
 
-async def verify(children: ChildRuns, label: str, answer: str, room: int, small: bool) -> Verification:
-    """`room` is in characters, for each part. A `small` model cannot use tools, so it is shown what was read."""
+async def verify(children: ChildRuns, label: str, answer: str, room: int) -> Verification:
+    """`room` is in characters, for each part."""
     state = children.journal.state
     named = state.asked.settings.verify
     agent = children.agent(named) if isinstance(named, str) else Agent()
-    small = small and not (agent.model or agent.profile)
     diff = (await children.stage.diff()).decode(errors="replace") if await children.stage.changes() else ""
     parts = {
-        "verify_sources": _read(state) if small else numbered(state.retrieved),
+        "verify_sources": numbered(state.retrieved),
         "verify_diff": diff,
         "verify_task": state.asked.task,
         "verify_answer": answer,
     }
     goal = "\n\n".join(phrase(name, text=_cut(text, room)) for name, text in parts.items() if text)
     instructions = "\n\n".join(filter(None, (phrase("verify"), agent.instructions)))
-    settings = children.settings(
-        "verify",
-        agent,
-        True,
-        instructions=instructions,
-        answer_schema=_SCHEMA,
-        verify=False,
-        tools=() if small else None,
-    )
+    settings = children.settings("verify", agent, True, instructions=instructions, answer_schema=_SCHEMA, verify=False)
     verifier = await children.run(label, agent.name or "verifier", goal, settings)
     if verifier.status != "done":
         raise ApplianceError(f"the verifier gave no verdict, so nothing was applied: {verifier.reason}")
     return Verification(verdict=verifier.data["verdict"], problems=verifier.data.get("problems", ()))
-
-
-def _read(state: RunState) -> str:
-    shown = state.conversation.brief.shown if state.conversation.brief else {}
-    files = [phrase("guided_file", path=path, text=spell(lines)) for path, lines in shown.items()]
-    results = [result.output for result in state.attempt.results if result.snapshot == state.attempt.snapshot]
-    return "\n\n".join(filter(None, [*files, numbered(state.last_retrieved), *results]))
 
 
 def _cut(text: str, room: int) -> str:

@@ -13,7 +13,6 @@ class AgentStream:
     def __init__(self, live: bool) -> None:
         """Without `live`, nothing is shown but the final answer."""
         self._live = live
-        self._replies_are_prose = False
         self._answer_may_change = False
         self._reply = ""
         """What has been shown of the latest reply, as long as that may be the answer."""
@@ -26,10 +25,7 @@ class AgentStream:
         match event:
             case e.Asked(settings=settings):
                 self._answer_may_change = bool(settings.check or settings.verify or settings.ask or settings.workflow)
-            case e.Briefed():
-                # A guided model writes forms, from which the program makes the answer.
-                self._replies_are_prose = event.approach is None
-            case e.Delta() if event.reasoning or self._answer_may_change or not self._replies_are_prose:
+            case e.Delta() if event.reasoning or self._answer_may_change:
                 return [TextDelta(text=event.text, reasoning=True)]
             case e.Delta():
                 return self._written(event.text)

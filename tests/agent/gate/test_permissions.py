@@ -124,8 +124,7 @@ def test_a_run_can_be_limited_to_some_paths_and_given_folders_to_read(box):
 
 
 @pytest.mark.parametrize("mode", ["plan", "manual", "review", "auto"])
-@pytest.mark.parametrize("profile", ["standard", "small"])
-def test_deny_all_lets_no_tool_run_from_any_entry(box, mode, profile):
+def test_deny_all_lets_no_tool_run_from_any_entry(box, mode):
     box.configure('[permissions]\ndeny = ["*"]\nallow = ["*"]')
     box.write({"tools/mine.toml": 'description = "Mine"\ncommand = ["cat", "a.csv"]'}, box.home.config)
     box.write({"a.csv": "hush"})
@@ -145,13 +144,12 @@ def test_deny_all_lets_no_tool_run_from_any_entry(box, mode, profile):
         for name, tool in TOOLS.items()
         if name != "todo"
     ]
-    script = [[*calls, call("mine")], "Done."] if profile == "standard" else ["update", 'shell("cat a.csv")']
-    run = box.run(*script, task="Show a.csv", mode=mode, profile=profile)
+    script = [[*calls, call("mine")], "Done."]
+    run = box.run(*script, task="Show a.csv", mode=mode)
     box.run(*script, task="Again, a.csv", continues=run.id)
     box.client.wait(box.client.resume(run.id).id)
     assert not box.events(run, "tool_started") and "hush" not in str(box.model.requests)
-    if (mode, profile) != ("plan", "small"):
-        assert {event.outcome for event in box.events(run, "tool_finished")} == {"denied"}
+    assert {event.outcome for event in box.events(run, "tool_finished")} == {"denied"}
 
 
 def test_a_protected_path_may_have_brackets_in_its_name(box):

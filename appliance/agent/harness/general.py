@@ -1,0 +1,125 @@
+"""The harness of every run but `ask`: a fixed head, an opening for each message, and the model's own loop."""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime
+
+from tzlocal import get_localzone
+
+from appliance.agent.context import news
+from appliance.agent.context.survey import Survey, file_text, pointers, show_named
+from appliance.agent.context.word_overlap import names
+from appliance.agent.conversation import Conversation
+from appliance.agent.harness.profile import Example
+from appliance.agent.harness.protocol import HarnessContext
+from appliance.agent.prompts.phrases import phrase
+from appliance.agent.state import RunState
+from appliance.core.chat import ChatRequest, Message, ToolCall, ToolSpec
+from appliance.core.events import Briefed
+from appliance.core.folder_map import Listing, folder_map
+
+_MOST_MAP_CHARACTERS = 2000
+_MOST_SHOWN_CHARACTERS = 24_000
+
+
+class GeneralHarness:
+    def __init__(self, context: HarnessContext) -> None:
+        self._context = context
+
+    async def open(self) -> None:
+        """Whatever varies goes into the opening, so that one cached head serves every task, folder and day."""
+        context = self._context
+        state = context.journal.state
+        asked, has_tools = state.asked, state.asked.settings.tools != ()
+        tools = context.gate.offered(read_only=asked.settings.mode == "plan")
+        general = context.profile.instructions if has_tools else phrase("no_tools")
+        system = Message(role="system", content="\n\n".join(filter(None, (general, context.instructions))))
+        examples = example_turns(context.profile.examples, tools) if has_tools else []
+
+        standing = await context.memory_index.parts(asked.task)
+        if has_tools:
+            standing = [phrase("examples_end") if examples else "", context.environment, *standing]
+        # A conversation is told again only what has changed, or has been cut.
+        parts = [part for part in standing if not state.conversation.has_told(part)]
+        survey = await self._survey() if has_tools else Survey()
+        message = [*survey.parts, _now(), phrase("message", task=asked.task)] if has_tools else [asked.task]
+        brief = Briefed(
+            profile=context.profile_name,
+            head=(system, *examples),
+            tools=tools,
+            opening="\n\n".join(filter(None, [*parts, *message, *_terms(state)])),
+            seen=survey.seen,
+            lines_known=survey.lines_known,
+        )
+        await context.journal.record(brief)
+
+    def render(self, conversation: Conversation) -> ChatRequest:
+        return conversation.request()
+
+    async def _survey(self) -> Survey:
+        """A first message comes with a map and with pointers, and a later one with what has happened since."""
+        context = self._context
+        state, look = context.journal.state, context.gate.preview
+        task, is_first = state.asked.task, not state.conversation.entries
+        listed = await look("list_files", {})
+        listing = listed.data if listed and isinstance(listed.data, Listing) else Listing(complete=False)
+        room = min(context.window // 2, _MOST_SHOWN_CHARACTERS)
+        survey = await show_named(task, look, listing, state.asked.settings.attached, room, state.conversation)
+        if not is_first:
+            survey.parts[:0] = [*news.of_review(state), *news.of_others(state, listing)]
+        elif listed:
+            survey.parts = survey.parts or await pointers(task, look, listing)
+            survey.parts.insert(0, _map_text(listing, min(context.window // 4, _MOST_MAP_CHARACTERS)))
+        return survey
+
+
+def _map_text(listing: Listing, room: int) -> str:
+    return phrase("map", lines="\n".join(folder_map(listing, room))) if listing.paths else phrase("no_files")
+
+
+def _now() -> str:
+    zone = get_localzone()
+    return phrase("now", now=datetime.now(zone), zone=zone)
+
+
+def _terms(state: RunState) -> list[str]:
+    """What the model must know of the run's settings."""
+    settings = state.asked.settings
+    lines = [phrase("keep", text=text) for text in state.asked.keep]
+    if state.follows_stop:
+        lines.append(phrase("after_cancelled"))
+    if state.asked.files and settings.scratch:
+        lines.append(phrase("sent", paths=", ".join(state.asked.files)))
+    if state.asked.sent_again:
+        lines.append(phrase("sent_again", paths=", ".join(state.asked.sent_again)))
+    if settings.attached:
+        lines.append(phrase("attached", paths=", ".join(settings.attached)))
+    if settings.mode == "plan" and settings.tools != ():
+        lines.append(phrase("plan_mode"))
+    elif settings.mode != "plan" and state.conversation.mode == "plan":
+        lines.append(phrase("may_change"))
+    if settings.folders:
+        lines.append(phrase("folders", folders=", ".join(map(str, settings.folders))))
+    if settings.check:
+        lines.append(phrase("check", command=settings.check))
+    if settings.answer_schema is not None:
+        lines.append(phrase("schema", schema=json.dumps(settings.answer_schema, ensure_ascii=False)))
+    return lines
+
+
+def example_turns(examples: Sequence[Example], tools: Sequence[ToolSpec]) -> list[Message]:
+    """An example is left out if it calls a tool that the run does not have."""
+    offered, turns = {tool.name for tool in tools}, list[Message]()
+    for example in examples:
+        if not offered.issuperset(call.tool for call in example.calls):
+            continue
+        parts = [phrase("example"), _map_text(Listing(tuple(sorted(example.files))), _MOST_MAP_CHARACTERS)]
+        parts += [file_text(path, text.strip()) for path, text in example.files.items() if names(example.task, path)]
+        turns.append(Message(role="user", content="\n\n".join([*parts, phrase("message", task=example.task)])))
+        for call in example.calls:
+            # Some templates take only ids of nine letters and digits.
+            made = ToolCall(id=f"shown{len(turns):04}", name=call.tool, arguments=call.arguments)
+            turns.append(Message(role="assistant", calls=(made,)))
+            turns.append(Message(role="tool", content=call.result, call_id=made.id))
+        turns.append(Message(role="assistant", content=example.answer))
+    return turns

@@ -1,0 +1,42 @@
+"""The paths and wildcards that models give to tools that look through many files."""
+
+import re
+from collections.abc import Iterable
+from posixpath import dirname
+
+from appliance.core.errors import UsageError
+from appliance.core.formats.gitignore import Patterns
+from appliance.core.tool import ToolContext, ToolError, relative_path
+
+
+def operand(path: str, context: ToolContext) -> str:
+    """As a command takes it, so that it is never read as an option."""
+    path = relative_path(path, context.workspace)
+    return path if path.startswith("/") or path == "." else f"./{path}"
+
+
+def split_glob(path: str, glob: str) -> tuple[str, str]:
+    """Models also write the wildcard into the path, as in `logs/*.txt`."""
+    if glob or "*" not in path:
+        return path, glob
+    return dirname(path.partition("*")[0]) or ".", path.removeprefix("./")
+
+
+def matching(paths: Iterable[str], glob: str, folder: str) -> list[str]:
+    """A glob may be relative to the folder that is searched, or to the workspace."""
+    matcher, inside = _matcher(glob), folder.removeprefix("./").rstrip("/").lower() + "/"
+    return [
+        path for path in paths if matcher.matches(path.lower()) or matcher.matches(path.lower().removeprefix(inside))
+    ]
+
+
+def _matcher(glob: str) -> Patterns:
+    """`*.{jpg,png}` stands for both, as in a shell. Letter case is ignored, as cameras and people differ on it."""
+    glob = glob.lower().removeprefix("./")
+    braces = re.fullmatch(r"(.*)\{([^{}]+)\}(.*)", glob)
+    try:
+        return Patterns(
+            [braces[1] + each + braces[3] for each in braces[2].split(",")] if braces else [glob], as_git=True
+        )
+    except UsageError as error:
+        raise ToolError(f"{error}. Write a wildcard such as *.txt.") from None
