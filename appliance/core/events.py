@@ -199,7 +199,7 @@ class Noted(_Event):
 
     type: Literal["noted"] = "noted"
     text: str
-    progress: Annotated[Progress | None, INTERNAL] = None
+    progress: Progress | None = None
     """Set if the text only tells how far work on many items has come."""
 
 
