@@ -1,6 +1,7 @@
 """`appliance eval`."""
 
 import signal
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,8 +13,8 @@ if TYPE_CHECKING:
     from appliance.evals.results import Attempt, Conditions, Result
 
 _SUITE_HELP = (
-    "`everyday-dev`, `everyday-test`, `harder-dev`, `harder-test`, `household` or its half `dev` or `test`, "
-    "a folder, or one task file."
+    "`household`, its half `dev` or `test`, their parts `everyday-dev`, `harder-dev`, `everyday-test` "
+    "and `harder-test`, a folder, or one task file."
 )
 
 
@@ -25,6 +26,8 @@ def evaluate(
     only: Annotated[
         list[str] | None, typer.Option(metavar="GLOB", help="Only tasks so named. Repeat it, or use commas.")
     ] = None,
+    kind: Annotated[list[str] | None, typer.Option(help="Only tasks of this kind. Repeat it, or use commas.")] = None,
+    jobs: Annotated[int, typer.Option(min=1, max=16, help="How many tasks to run at once.")] = 1,
     max_seconds: Annotated[float, typer.Option(help="The time that each task may take.")] = 300,
     out: Annotated[Path | None, typer.Option(help="Write the result here too, after each task.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Skip the tasks that are already in --out.")] = False,
@@ -37,13 +40,13 @@ def evaluate(
     from appliance.core.errors import UsageError
     from appliance.core.formats.parsing import validate
     from appliance.evals.results import Conditions, History, begin, read_result, write_result
-    from appliance.evals.runner import attempt
+    from appliance.evals.runner import attempts
     from appliance.evals.suite import load_suite
 
     if not on_box():
         raise UsageError("an evaluation makes its workspaces beside the daemon; run it on the box")
     home = Home.find()
-    loaded = load_suite(suite, only or ())
+    loaded = load_suite(suite, only or (), kind or ())
     conditions = validate(
         Conditions, {"model": model, "profile": profile, "max_seconds": max_seconds, "verify": verify}, "the options"
     )
@@ -57,9 +60,8 @@ def evaluate(
     interrupted = False
     try:
         if pending:
-            with connected() as client:
-                for number, case in enumerate(pending, len(loaded.cases) - len(pending) + 1):
-                    done = attempt(client, case, conditions)
+            with connected() as client, closing(attempts(client, pending, conditions, jobs)) as ended:
+                for number, done in enumerate(ended, len(loaded.cases) - len(pending) + 1):
                     _progress(f"{number}/{len(loaded.cases)}", done)
                     result = result.adding(done)
                     history.keep(result)

@@ -10,12 +10,13 @@ from pathlib import Path, PurePosixPath
 from appliance.core.errors import NotFoundError, TooLargeError, UsageError
 from appliance.core.formats.parsing import MAX_BYTES, parse_toml
 from appliance.evals.bulk import generate
-from appliance.evals.task import Task
+from appliance.evals.folders import folder_files
+from appliance.evals.task import Folder, Task
 
 BUILT_IN = {
-    "household": ("dev", "test"),
-    "dev": ("dev",),
-    "test": ("test",),
+    "household": ("everyday-dev", "harder-dev", "everyday-test", "harder-test"),
+    "dev": ("everyday-dev", "harder-dev"),
+    "test": ("everyday-test", "harder-test"),
     "everyday-dev": ("everyday-dev",),
     "everyday-test": ("everyday-test",),
     "harder-dev": ("harder-dev",),
@@ -58,6 +59,8 @@ class Case:
         return {path: bytes(content) for path, content in files.items()}
 
     def _pieces(self) -> Iterator[tuple[str, bytes, bool]]:
+        if self.task.folder:
+            yield from ((path, content, True) for path, content in self._generated(self.task.folder).items())
         folder = self.path.with_suffix("")
         for file in folder.rglob("*"):
             # A suite may come from someone else, and must not be able to hand the owner's files to a run.
@@ -72,10 +75,21 @@ class Case:
             for index, line in enumerate(generate(path, bulk)):
                 yield path, line.encode(), index == 0
 
+    def _generated(self, folder: Folder) -> dict[str, bytes]:
+        files = dict(folder_files(folder.name, folder.seed))
+        for path, replacements in folder.replace.items():
+            for old, new in replacements.items():
+                if not old or old.encode() not in files.get(path, b""):
+                    raise UsageError(f"{self.path}: `folder.replace` looks for {old!r}, which {path} does not hold")
+                files[path] = files[path].replace(old.encode(), new.encode())
+        return files
+
     @cached_property
     def fingerprint(self) -> str:
         """Changes when the task does, so that results of different tasks are never set side by side."""
         digest = hashlib.sha256(self.task.model_dump_json(include={"task", "check"}, exclude_defaults=True).encode())
+        for turn in self.task.then:
+            digest.update(turn.model_dump_json(include={"task"}).encode())
         for path, content in sorted(self.starting_files().items()):
             digest.update(path.encode(errors="surrogateescape") + hashlib.sha256(content).digest())
         return digest.hexdigest()[:16]
@@ -88,7 +102,7 @@ class Suite:
     cases: tuple[Case, ...]
 
 
-def load_suite(name: str, only: Sequence[str] = ()) -> Suite:
+def load_suite(name: str, only: Sequence[str] = (), kinds: Sequence[str] = ()) -> Suite:
     """Load a built-in suite, a folder of task files or one task file. Any fault shows now, not an hour into a run."""
     try:
         if name in BUILT_IN:
@@ -100,7 +114,7 @@ def load_suite(name: str, only: Sequence[str] = ()) -> Suite:
             name, paths = str(place), _task_files(place) if place.is_dir() else [place]
         if not paths:
             raise NotFoundError(f"{name} holds no task files (NAME.toml)")
-        return Suite(name, tuple(map(_load_case, _chosen(paths, only))))
+        return Suite(name, _of_kinds(tuple(map(_load_case, _chosen(paths, only))), kinds))
     except OSError as error:
         raise UsageError(f"cannot read {error.filename}: {error.strerror}") from None
 
@@ -118,6 +132,14 @@ def _chosen(paths: list[Path], only: Sequence[str]) -> list[Path]:
         if not any(fnmatchcase(path.stem, pattern) for path in paths):
             raise NotFoundError(f"no task's name matches {pattern!r}; names look like {paths[0].stem!r}")
     return [path for path in paths if not only or any(fnmatchcase(path.stem, pattern) for pattern in only)]
+
+
+def _of_kinds(cases: tuple[Case, ...], kinds: Sequence[str]) -> tuple[Case, ...]:
+    known = {case.task.kind for case in cases}
+    wanted = {kind.strip() for given in kinds for kind in ([given] if given in known else given.split(","))}
+    if unknown := wanted - known:
+        raise NotFoundError(f"no task is of the kind {min(unknown)!r}; the kinds are {', '.join(sorted(known))}")
+    return tuple(case for case in cases if not wanted or case.task.kind in wanted)
 
 
 def _patterns(given: str, paths: list[Path]) -> list[str]:

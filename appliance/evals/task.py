@@ -151,11 +151,32 @@ class Reference(Value):
     answer: str = "Done."
 
 
-class Task(Value):
-    version: Literal[1] = 1
+class Turn(Value):
+    """One message from the person."""
+
     task: Annotated[str, AfterValidator(_not_blank)]
+    reference: Reference | None = None
+
+
+class Folder(Value):
+    """A generated folder to start from."""
+
+    name: Literal["household", "project"]
+    seed: int = 0
+    replace: dict[RelativePath, dict[str, str]] = Field(default_factory=dict)
+    """Replacements in its files, such as one that plants a bug."""
+
+
+class Task(Turn):
+    version: Literal[1] = 1
     kind: str = Field("other", min_length=1, max_length=40)
+    then: tuple[Turn, ...] = Field((), max_length=50)
+    """Later messages of the same conversation. The check is of the last answer, and of the files at the end."""
+    folder: Folder | None = None
     files: dict[RelativePath, Annotated[str, BeforeValidator(_quoted)]] = Field(default_factory=dict)
     generate: dict[RelativePath, Bulk] = Field(default_factory=dict)
     check: Check
-    reference: Reference | None = None
+
+    @property
+    def turns(self) -> tuple[Turn, ...]:
+        return (self, *self.then)

@@ -1,6 +1,7 @@
 """`appliance eval`, against a real daemon and sandbox."""
 
 import json
+import threading
 
 import pytest
 from typer.testing import CliRunner
@@ -67,6 +68,25 @@ def test_a_run_that_fails_or_waits_fails_its_task_and_the_suite_goes_on(box, eva
     assert waited["faults"][0].startswith("the run ended waiting")
     assert box.client.get(waited["run"]).status == "cancelled"
     assert idle["faults"] == ["the check command exited with 1"]
+
+
+def test_jobs_run_tasks_at_once(box, evaluate):
+    both_asked = threading.Barrier(2, timeout=60)
+
+    def answer_together(_):
+        both_asked.wait()
+        return "4410"
+
+    box.write({"ask-again.toml": ASK})
+    box.model.always(answer_together)
+    assert "2 of 2 passed" in evaluate("--kind", "question", "--jobs", 2).stdout
+
+
+def test_a_conversation_is_one_run_that_is_judged_by_its_last_answer(box, evaluate):
+    box.write({"ask.toml": ASK + 'then = [{ task = "Are you sure?" }]'})
+    box.model.says("It is 4410.", "No, it is 1234.")
+    (task,) = json.loads(evaluate("--only", "ask", "--json").stdout)["tasks"]
+    assert (task["faults"], task["steps"], len(box.client.runs())) == (["the answer lacks 4410"], 2, 1)
 
 
 @pytest.mark.parametrize("option", ["--model", "--profile"])

@@ -1,79 +1,77 @@
-"""No aid costs a strong model a step: one that makes no mistake is asked exactly once for each of its replies."""
-
-import subprocess
+"""A model that makes no mistake passes every built-in task, and is asked exactly once for each of its replies."""
 
 import pytest
 
 from appliance.evals.results import Conditions
-from appliance.evals.runner import attempt
-from appliance.evals.suite import load_suite
+from appliance.evals.runner import attempts
 from appliance.evals.workspace import lay_out
 from tests.box import Box, tree
+from tests.evals.solutions import CASES, first_of_each_kind, solve
 from tests.scripted import call, shell
-
-SUITES = ("everyday-dev", "everyday-test", "harder-dev", "harder-test")
-CASES = [case for name in SUITES for case in load_suite(name).cases]
-DEV = {case.name for name in SUITES if name.endswith("-dev") for case in load_suite(name).cases}
 
 
 @pytest.fixture(scope="module")
 def shared_box(tmp_path_factory):
     box = Box(tmp_path_factory.mktemp("perfect"))
+    box.configure(context=32768)
     yield box
     box.stop()
     box.model.close()
 
 
-def solve(case, folder):
-    """The files that the reference solution leaves, and its answer."""
+def by_shell(command, before, after):
+    return [shell(command)] if command else []
+
+
+def by_file_tools(command, before, after):
+    """Reads what it will change and then changes it. Looking things up and moving them are left to the command."""
+    if before == after or before.keys() - after.keys():
+        return by_shell(command, before, after)
+    calls = []
+    for path in after:
+        if path not in before:
+            calls.append(call("write_file", path=path, content=after[path].decode()))
+        elif before[path] != after[path]:
+            calls += [call("read_file", path=path), edit(path, before[path].decode(), after[path].decode())]
+    return calls
+
+
+def edit(path, before, after):
+    """Of the lines that differ, with the three before them."""
+    old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
+    while len(old) > 1 and len(new) > 1 and old[-1] == new[-1]:
+        del old[-1], new[-1]
+    while len(old) > 3 and old[:4] == new[:4]:
+        del old[0], new[0]
+    return call("edit_file", path=path, old="".join(old), new="".join(new))
+
+
+def script(case, way, folder):
     lay_out(folder, case.starting_files())
-    reference = case.task.reference
-    output = subprocess.check_output(["bash", "-ec", reference.shell], cwd=folder, text=True)
-    return tree(folder), reference.answer.replace("{output}", output.strip())
+    for turn in case.task.turns:
+        before, answer = tree(folder), solve(turn, folder)
+        yield from way(turn.reference.shell, before, tree(folder))
+        yield answer
 
 
-def by_shell(case, after):
-    return [shell(case.task.reference.shell)]
+def solutions():
+    quick = first_of_each_kind()
+    for case in CASES:
+        yield pytest.param(case, by_file_tools, id=case.name, marks=() if case.name in quick else pytest.mark.slow)
+        if case.task.check.files or case.task.check.command:
+            yield pytest.param(case, by_shell, id=f"{case.name}-by-shell", marks=pytest.mark.slow)
 
 
-def by_file_tools(case, after):
-    """Reads what it will change and then changes it. What only a command can do is left to one."""
-    before = case.starting_files()
-    changed = {path: content.decode() for path, content in after.items() if before.get(path) != content}
-    copies = any(after[path] in before.values() for path in changed)
-    if not changed or copies or before.keys() - after.keys():
-        return by_shell(case, after)
-    reads = [call("read_file", path=path) for path in changed if path in before]
-    writes = [
-        call("edit_file", path=path, old=before[path].decode(), new=text)
-        if path in before
-        else call("write_file", path=path, content=text)
-        for path, text in changed.items()
-    ]
-    return [*reads, *writes]
-
-
-def scripts():
-    """Every task is solved both ways with --slow, and those of the dev suites one way without."""
-    for number, case in enumerate(CASES):
-        quick, other = (by_shell, by_file_tools) if number % 2 else (by_file_tools, by_shell)
-        marks = () if case.name in DEV else pytest.mark.slow
-        yield pytest.param(case, quick, id=f"{case.name}-{quick.__name__}", marks=marks)
-        yield pytest.param(case, other, id=f"{case.name}-{other.__name__}", marks=pytest.mark.slow)
-
-
-@pytest.mark.parametrize(("case", "way"), list(scripts()))
+@pytest.mark.parametrize(("case", "way"), list(solutions()))
 def test_a_perfect_model_passes_in_as_many_requests_as_it_has_replies(shared_box, tmp_path, case, way):
-    after, answer = solve(case, tmp_path / "files")
-    replies = [*way(case, after), answer]
+    replies = list(script(case, way, tmp_path / "files"))
     model = shared_box.model
     model.requests.clear()
     model.side_requests.clear()
     model.says(*replies)
 
-    passed = attempt(shared_box.client, case, Conditions()).passed
+    (passed,) = (attempt.passed for attempt in attempts(shared_box.client, [case], Conditions()))
 
     # Only counts are compared, so that a failure does not print a held-out task.
     extra_requests = len(model.requests) + len(model.side_requests) - len(replies)
-    assert extra_requests == 0
-    assert passed
+    assert (passed, extra_requests) == (True, 0)

@@ -71,6 +71,20 @@ def test_only_picks_tasks_by_name():
         load_suite("dev", ["move-*", "logs-*"])
 
 
+def test_kinds_pick_tasks():
+    assert {case.task.kind for case in load_suite("dev", kinds=["plain, scan"]).cases} == {"plain", "scan"}
+
+
+def test_an_unknown_kind_is_refused_with_those_that_there_are():
+    with pytest.raises(UsageError, match="kind 'plane'; the kinds are code, conversation"):
+        load_suite("dev", kinds=["plane"])
+
+
+def test_a_later_message_is_part_of_the_fingerprint(tmp_path):
+    first, second = (only_case(tmp_path, ASK + CHECK + f"then = [{{task = '{then}'}}]").fingerprint for then in "ab")
+    assert first != second
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -93,6 +107,7 @@ def test_only_picks_tasks_by_name():
         (ASK + CHECK + "files.a = ''\ngenerate.a = {lines = 1, line = ''}", "given twice"),
         (ASK + CHECK + "generate.a = {lines = 1, line = '', put = {2 = ''}}", "line 2"),
         (ASK + CHECK + f"generate.a = {{lines = 200000, line = '{'x' * 1000}'}}", "limited to 64 MB"),
+        (ASK + CHECK + "folder = {name = 'project', replace.a = {y = 'z'}}", "which a does not hold"),
         (ASK + "check.files.a.same_as = 'b'", "b, which is not a starting file"),
         (ASK + "check.files.a.adds = 1", "a is not a starting file"),
         (ASK + "files.a = 'x'\ncheck.files.a.replace = {y = 'z'}", "which a does not hold"),
@@ -126,4 +141,4 @@ def test_the_examples_in_the_manual_are_valid_tasks(tmp_path):
     manual = (Path(__file__).parents[2] / "docs/internals/evals.md").read_text()
     for number, example in enumerate(re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)):
         (tmp_path / f"{number}.toml").write_text(example)
-    assert len(load_suite(str(tmp_path)).cases) == 4
+    assert len(load_suite(str(tmp_path)).cases) == 3
