@@ -110,6 +110,7 @@ class Upstream:
             notice = f"its server has a window of {window} tokens, and its `context` is {self._config.context}"
         return ModelStatus(
             name=self._name,
+            title=self._remote_name,
             kind="url",
             loaded=self._failure is None,
             context=self._config.context,
@@ -129,15 +130,16 @@ class Upstream:
         try:
             with self._failures_named():
                 async with aclosing(await self._accepted(request)) as response:
+                    self._failure = self._notice = None
                     yield Started()
                     async with aclosing(self._read(response, reader, request)) as deltas:
                         async for delta in deltas:
                             yield delta
         finally:
             self._requests -= 1
-        self._failure = self._notice = None
         held, reply = reader.end()
-        if request.top_logprobs is not None and reply.logprobs is None and reply.message.content:
+        needs_logprobs = request.top_logprobs is not None and not request.cheap_logprobs
+        if needs_logprobs and reply.logprobs is None and reply.message.content:
             raise UsageError(f"the server of model {self._name} gives no log probabilities")
         usage = self._account(request, reader, reply, began)
         for delta in held:
@@ -171,6 +173,8 @@ class Upstream:
                 body["max_tokens"] = room
             elif field := refusal.unwanted_field(body):
                 del body[field]
+            elif request.cheap_logprobs and "logprobs" in body and refusal.blames_request:
+                del body["logprobs"], body["top_logprobs"]
             else:
                 raise self._error_for(refusal, request)
 
@@ -254,7 +258,7 @@ class Upstream:
 
     def _error_for(self, refusal: Refusal, request: ChatRequest) -> ApplianceError:
         status = refusal.status
-        said = f"it answered {status}: {' '.join(refusal.text.split())[:300]}{_REMEDIES.get(status, '')}"
+        said = f"it answered {status}: {refusal.message}{_REMEDIES.get(status, '')}"
         if refusal.is_overflow:
             message = f"the prompt is too long for model {self._name}: {said}"
             return CountedContextError(message, *refusal.counts) if refusal.counts else ContextError(message)

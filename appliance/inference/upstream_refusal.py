@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 
+from pydantic_core import from_json
+
 from appliance.core.value import JsonObject
 from appliance.inference.upstream_request import BUDGET_FIELDS
 
@@ -32,8 +34,22 @@ class Refusal:
     retry_after_header: str = ""
 
     @property
+    def blames_request(self) -> bool:
+        return self.status in _REQUEST_AT_FAULT
+
+    @property
+    def message(self) -> str:
+        """For a person: the sentence in the server's JSON, or else the start of whatever it sent."""
+        said: object = self.text
+        with suppress(ValueError):
+            said = from_json(self.text)
+        while isinstance(said, dict):
+            said = next((said[key] for key in ("error", "message", "detail") if said.get(key)), self.text)
+        return " ".join(str(said).split())[:300]
+
+    @property
     def is_overflow(self) -> bool:
-        return self.status in _REQUEST_AT_FAULT and _OVERFLOW.search(self.text) is not None
+        return self.blames_request and _OVERFLOW.search(self.text) is not None
 
     @property
     def counts(self) -> tuple[int, int] | None:
@@ -43,7 +59,7 @@ class Refusal:
 
     @property
     def is_about_images(self) -> bool:
-        return self.status in _REQUEST_AT_FAULT and _NO_VISION.search(self.text) is not None
+        return self.blames_request and _NO_VISION.search(self.text) is not None
 
     @property
     def retry_after(self) -> float | None:
@@ -57,7 +73,7 @@ class Refusal:
 
     def unwanted_field(self, body: JsonObject) -> str | None:
         """A field that is there for another kind of server, if this one has objected to it."""
-        if self.status not in _REQUEST_AT_FAULT:
+        if not self.blames_request:
             return None
         for name in _SECOND_NAMES:
             if name in body and name in self.text:

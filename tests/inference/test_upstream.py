@@ -191,6 +191,16 @@ def test_a_call_beside_prose_stays_the_answer_and_is_reported(server):
     assert (got.message.content, got.message.calls, got.written_call) == (said, (), "light")
 
 
+def test_cheap_probabilities_are_not_demanded_of_a_server(server):
+    server.says("Yes")
+    assert reply(server, top_logprobs=0, cheap_logprobs=True).message.content == "Yes"
+
+
+@pytest.mark.parametrize("body", ['{"error": {"message": "No such\\nmodel", "code": 404}}', "No such model\n"])
+def test_a_refusal_is_told_in_the_servers_sentence(body):
+    assert Refusal(404, body).message == "No such model"
+
+
 def test_a_tag_in_a_block_of_code_is_no_broken_call(server):
     server.says("It looks like this:\n```\n<tool_call>...\n```\nThat is all.")
     assert reply(server, tools=TOOLS).malformed is None

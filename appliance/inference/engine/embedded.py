@@ -4,11 +4,13 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager
+from pathlib import Path
 from time import monotonic
 
 from appliance.core.chat import ChatRequest, Effort, ModelInfo, ModelStatus, Piece, Reply, Usage
 from appliance.core.errors import ApplianceError, BusyError, ModelError
 from appliance.inference.engine import frames
+from appliance.inference.engine.header import SPLIT
 from appliance.inference.engine.placement import Plan
 from appliance.inference.engine.process import ModelWorker
 
@@ -90,6 +92,7 @@ class EmbeddedModel:
         notices = (self._load_error, self._worker and self._worker.notice, ready and ready.notice)
         return ModelStatus(
             name=self.name,
+            title=Path(SPLIT.sub(".gguf", self._setup.path.name)).stem,
             kind="embedded",
             loaded=self.loaded,
             context=self._setup.model.context,

@@ -82,12 +82,13 @@ class Job:
 
     def take_forced(self) -> None:
         """Add the tokens that the grammar leaves no choice about. They are computed later, in one batch."""
-        # A token's probability needs the logits before it, so then even these are chosen one by one.
-        while not self.ended and not self.chances and (forced := self.turn.forced()):
+        while not self.ended and not (self.chances and self.chances.of_forced) and (forced := self.turn.forced()):
             for token in forced:
                 if not self.ended:
                     self._add(token, chosen=False)
                     self.forced += 1
+                    if self.chances:
+                        self.chances.note_certain(token)
 
     def propose(self, most: int) -> tuple[list[int], list[float]]:
         assert self.lookup

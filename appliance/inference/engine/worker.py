@@ -94,9 +94,7 @@ class Worker:
             case frames.Generate(request=request):
                 sampling = request.sampling.over(self._config.sampling.over(self._speaker.sampling))
                 turn = self._speaker.begin(request, self._config.context)
-                logprobs = None
-                if request.top_logprobs is not None:
-                    logprobs = Logprobs(request.top_logprobs, self._speaker.piece, request.dictated is not None)
+                logprobs = None if request.top_logprobs is None else Logprobs(request, self._speaker.piece)
                 images = [image for message in request.messages for image in message.images]
                 viewer = self._projector.viewer(images) if self._projector else None
                 self._runner.submit(id_, turn, sampling, request.max_tokens, request.background, logprobs, viewer)

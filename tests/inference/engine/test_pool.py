@@ -92,6 +92,14 @@ async def test_a_real_model_streams_counts_and_keeps_to_schemas(tmp_path):
         assert status.tokens_per_second > 0 < status.prompt_tokens_per_second
 
 
+async def test_cheap_probabilities_count_forced_tokens_as_certain(tiny, tmp_path):
+    request = asking("Hi", json_schema={"enum": ["the cat", "the dog"]}, top_logprobs=2, cheap_logprobs=True)
+    async with pool_of(tmp_path, {"main": tiny["plain"]}) as pool:
+        reply = await reply_to(pool.model("main"), request)
+    assert "".join(token.token for token in reply.logprobs) == reply.message.content
+    assert [token.token for token in reply.logprobs if token.logprob < 0] in (["c"], ["d"])
+
+
 async def test_a_hybrid_model_makes_a_valid_call_and_starts_warm_after_a_clean_stop(tiny, tmp_path):
     light = {"type": "object", "properties": {"on": {"type": "boolean"}}, "required": ["on"]}
     tool = ToolSpec(name="light", parameters=light | {"additionalProperties": False})
