@@ -117,6 +117,8 @@ class ChatRequest(Value):
     """Added to the logit of each text's first token, by the embedded engine."""
     top_logprobs: int | None = None
     """If given, the reply has each token's log probability, with this many of the likeliest."""
+    cheap_logprobs: bool = False
+    """Only where they cost nothing: a token that a grammar forces counts as certain, and a server may give none."""
     dictated: str | None = None
     """For the embedded engine: the reply is this text, so that its log probabilities can be read."""
     max_tokens: int | None = None
@@ -212,8 +214,21 @@ async def whole_reply(pieces: AsyncGenerator[Piece, None]) -> Reply:
     raise ModelError("the model ended without a reply")
 
 
+class Tuning(Value):
+    """The settings that the engine chose for a model on this box. Those that the owner has set are not among them."""
+
+    state: Literal["guessed", "running", "measured"]
+    settings: dict[str, bool | int]
+    """By their keys in config.toml."""
+    reading_gain: float | None = None
+    """How many times as fast it reads with them as without, once measured."""
+    writing_gain: float | None = None
+
+
 class ModelStatus(Value):
     name: str
+    title: str | None = None
+    """What the model is: its file's name, or its name on its server."""
     kind: Literal["embedded", "url", "route"]
     loaded: bool
     context: int | None = None
@@ -222,6 +237,7 @@ class ModelStatus(Value):
     dialect: str | None = None
     prompt_tokens_per_second: float | None = None
     tokens_per_second: float | None = None
+    tuning: Tuning | None = None
     cache_hit_rate: float | None = None
     requests: int = 0
     """Running or queued now."""
