@@ -15,8 +15,10 @@ from appliance.core.events import (
     Consulted,
     Delta,
     Event,
+    FilesSettled,
     Log,
     Replied,
+    Resumed,
     Rewound,
     StatusChanged,
     ToolFinished,
@@ -127,6 +129,8 @@ class Journal:
             await self._stop_those_below()
         async with self._writing:
             event = event.model_copy(update={"seq": self.state.seq + 1, "at": time.time()})
+            if isinstance(event, StatusChanged | Resumed) and self.draft.text:
+                event = event.model_copy(update={"unfinished": self.draft.text})
             self.state.take(event)
             try:
                 resting = None if self.state.status == "running" else self.state.view()
@@ -136,7 +140,8 @@ class Journal:
                 if stored := self._log.events(self.state.id):
                     self.state = RunState.fold(self.state.id, stored)
                 raise
-            self.draft = Draft()
+            if not isinstance(event, FilesSettled):  # That comes between a broken reply and the run's failure.
+                self.draft = Draft()
         self._subscribers.tell(self.state.id)
         if self._above and (charge := _charge(self.state.id, event)):
             await self._above.record(charge)

@@ -147,7 +147,7 @@ class RunState:
                 self.attempt.briefed = True
                 self.conversation = replace(self.conversation, brief=event, mode=self.asked.settings.mode, news=())
                 self._learn(event.seen, event.lines_known)
-                opening = Message(role="user", content=event.opening)
+                opening = Message(role="user", content=event.opening, images=event.images)
                 self._add(Entry(event.seq, "task", opening, self.asked.task))
                 if self.steps == 0:
                     self.marks[0] = Mark(self.conversation, self.snapshot)

@@ -59,6 +59,8 @@ class Briefed(_Event):
     seen: dict[str, str] = Field(default_factory=dict)
     """A digest for each file that the opening shows."""
     lines_known: dict[str, int] = Field(default_factory=dict)
+    images: tuple[Image, ...] = ()
+    """The pictures among those files, for a model that sees."""
 
 
 class Replied(_Event):
@@ -259,6 +261,8 @@ class Resumed(_Event):
     type: Literal["resumed"] = "resumed"
     cause: str
     fresh_limits: bool = False
+    unfinished: str = ""
+    """What the model had written of a reply that broke off."""
 
 
 class StatusChanged(_Event):
@@ -325,6 +329,8 @@ class Log(Protocol):
         """The run as it came to rest. None if it is running, or if the release that stored it kept no such record."""
 
     def last_asked(self, run_id: str) -> Asked: ...
+
+    def receipt(self, run_id: str, name: str) -> Receipt | None: ...
 
     def events(self, run_id: str, after: int = 0, limit: int = -1) -> list[Event]: ...
 

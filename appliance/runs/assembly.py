@@ -60,6 +60,9 @@ class Services:
         """As config.toml stands now. Do not keep it."""
         return self.live.current
 
+    def model_name(self, settings: Settings) -> str:
+        return self.config.model_or_default(settings.model)
+
     def rights(self, settings: Settings) -> Rights:
         return self.toolset.rights(settings.person)
 
@@ -107,7 +110,7 @@ class Services:
     async def loop(self, journal: Journal, stage: Stage, think: Think) -> Loop:
         state = journal.state
         settings = state.asked.settings
-        model = self.models.get(settings.model, state.route.model if state.route else None)
+        model = self.models.get(self.model_name(settings), state.route.model if state.route else None)
         info = await model.info()
         brief = state.conversation.brief if state.attempt.briefed else None
         profile_name = brief.profile if brief else settings.profile or info.profile
@@ -131,7 +134,7 @@ class Services:
         context = Context(journal, model, stage, harness.render, info.context, profile.reply_tokens)
         completion = CompletionCheck(children, hooks, truncator, self.toolset.documents.text_now)
         # What the run and the owner have set for the model comes before the profile.
-        config = self.config.models.get(state.route.model if state.route else settings.model)
+        config = self.config.models.get(state.route.model if state.route else self.model_name(settings))
         sampling = settings.sampling.over(config.sampling.over(profile.sampling) if config else profile.sampling)
         owner_chose = config is not None and "reasoning_tokens" in config.model_fields_set
         thinking = None if owner_chose else profile.thinking_tokens(info.tokens_per_second)

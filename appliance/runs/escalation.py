@@ -43,7 +43,7 @@ async def _attempt(services: Services, stage: Stage, journal: Journal) -> RunFai
             services.toolset.check(asked.settings)
         if journal.state.route is None and not (asked.settings.call or asked.settings.workflow):
             work = Work(kind=asked.settings.kind, text=asked.task, tokens=len(asked.task) // _CHARACTERS_PER_TOKEN)
-            if choice := await services.models.choose(asked.settings.model, work):
+            if choice := await services.models.choose(services.model_name(asked.settings), work):
                 await journal.record(Routed(choice=choice, scope="run"))
         return await (await services.worker(journal, stage, partial(think, services, stage))).run()
     except ModelSwitchedError as switch:
@@ -58,7 +58,7 @@ async def _attempt(services: Services, stage: Stage, journal: Journal) -> RunFai
 async def _fit_to_fallback(services: Services, stage: Stage, journal: Journal, fallback: str) -> None:
     """The conversation goes on in the fallback's own window. One that was put in another profile's way starts over."""
     settings, brief = journal.state.asked.settings, journal.state.conversation.brief
-    info = await services.models.get(settings.model, fallback).info()
+    info = await services.models.get(services.model_name(settings), fallback).info()
     if brief and brief.profile != (settings.profile or info.profile):
         await abandon(stage, journal, f"{fallback} takes over, with the profile {info.profile}")
 

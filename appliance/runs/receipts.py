@@ -7,7 +7,7 @@ import hashlib
 import json
 
 from appliance.core.errors import UsageError
-from appliance.core.events import Asked, Log, Receipt
+from appliance.core.events import Log, Receipt
 from appliance.core.keys import Key
 from appliance.core.run import RunRequest
 
@@ -26,14 +26,10 @@ def run_id_of(receipt: Receipt) -> str:
 
 
 def is_repeat(log: Log, run_id: str, receipt: Receipt | None) -> bool:
-    if receipt is None:
-        return False
-    for event in log.events(run_id):
-        if isinstance(event, Asked) and event.receipt and event.receipt.name == receipt.name:
-            if event.receipt != receipt:
-                raise UsageError(f"this Idempotency-Key was used for another request, in run {run_id}; make a new one")
-            return True
-    return False
+    earlier = log.receipt(run_id, receipt.name) if receipt else None
+    if earlier and earlier != receipt:
+        raise UsageError(f"this Idempotency-Key was used for another request, in run {run_id}; make a new one")
+    return earlier is not None
 
 
 def _digest(value: object) -> str:

@@ -8,6 +8,8 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from weakref import WeakValueDictionary
 
+from cachetools import TTLCache
+
 from appliance.agent.gate.gate import close_pending
 from appliance.agent.journal import Draft, Journal, Subscribers
 from appliance.agent.state import RunState
@@ -29,6 +31,7 @@ log = logging.getLogger(__name__)
 
 MOST_RUNNING = 256
 _PAGE = 200
+_MOST_RECENT, _RECENT_SECONDS = 8, 3600
 _RESUME_SECONDS = 10
 
 
@@ -41,6 +44,7 @@ class Runs:
         self.subscribers = Subscribers()
         self._working: dict[str, tuple[Journal, asyncio.Task[None]]] = {}
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._recent = TTLCache[str, Journal](_MOST_RECENT, _RECENT_SECONDS)
         self._unresumed: dict[str, str] = {}
         """Why each interrupted run could not be resumed, so that the log says it once."""
 
@@ -65,7 +69,13 @@ class Runs:
                 if journal.state.status == "running":
                     raise ConflictError(f"run {run_id} is still running; wait for it, or cancel it")
                 await asyncio.wait([task])
-            yield self.journal(run_id)
+            # To fold a long conversation anew for each of its turns would make each slower than the last.
+            if kept := self._recent.get(run_id):
+                for event in self.log.events(run_id, kept.state.seq):
+                    kept.state.take(event)
+            journal = Journal(kept.state, self.log, self.subscribers) if kept else self.journal(run_id)
+            self._recent[run_id] = journal
+            yield journal
 
     async def view(self, run_id: str) -> Run:
         if run_id in self._working:
@@ -91,6 +101,7 @@ class Runs:
                 return await self.view(run_id)
             asked = self._asked(request, key, run_id, None, call).model_copy(update={"receipt": receipt})
             await self.services.stage(run_id, asked.settings)
+            self._recent.pop(run_id, None)  # A deleted run's id comes again with the same `Idempotency-Key`.
             state = RunState(run_id, asked.model_copy(update={"at": time.time()}))
             return await self._set_going(Journal(state, self.log, self.subscribers), asked)
 

@@ -26,14 +26,17 @@ def resolve(
     indexed: Sequence[str],
 ) -> Settings:
     """`indexed` names every collection."""
-    if not request.task.strip():
+    if not (request.task.strip() or request.upload):
         raise UsageError("the task is empty")
+    if request.ask and request.upload:
+        raise UsageError("`ask` answers from the collections alone; send the files with an ordinary message")
     if request.folders:
         key.require("admin", "naming a folder by its path")
     if request.schedule:
         key.require("admin", "running a scheduled task")
     rights = Rights.of(config, _person(request, key, earlier))
     chosen: dict[str, Any] = earlier.model_dump() if earlier else _defaults(config)
+    chosen["model"] = config.model_or_default(chosen["model"])
     agent = load_agent(home.agents, request.agent, rights) if request.agent else None
     if request.workspace and request.mirror:
         raise UsageError("a run has one workspace: give `workspace` or `mirror`, and not both")
@@ -113,7 +116,7 @@ def _narrowed(chosen: dict[str, Any], request: RunRequest, rights: Rights, index
 def _defaults(config: Config) -> dict[str, Any]:
     if not config.models:
         raise UsageError("config.toml has no model; run `appliance init`")
-    return {"model": config.default_model or next(iter(config.models)), "limits": config.limits.model_dump()}
+    return {"model": config.model_or_default(None), "limits": config.limits.model_dump()}
 
 
 def _workspace(named: str | None, key: Key, config: Config, home: Home, run_id: str) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import get_args
 from sqlite_utils import Database
 
 from appliance.core.errors import NotFoundError, UsageError
-from appliance.core.events import Asked, Event, read_event
+from appliance.core.events import Asked, Event, Receipt, read_event
 from appliance.core.run import Run, RunSummary, Status
 from appliance.store.database import transaction
 from appliance.store.writer import Writer
@@ -30,6 +30,11 @@ class EventLog:
     def last_asked(self, run_id: str) -> Asked:
         query = "SELECT data FROM events WHERE run = ? AND type = 'asked' ORDER BY seq DESC LIMIT 1"
         return Asked.model_validate_json(self._db.execute(query, (run_id,)).fetchone()[0])
+
+    def receipt(self, run_id: str, name: str) -> Receipt | None:
+        query = "SELECT data FROM events WHERE run = ? AND type = 'asked' AND json_extract(data, '$.receipt.name') = ?"
+        rows = self._db.execute(query, (run_id, name)).fetchall()
+        return Asked.model_validate_json(rows[0][0]).receipt if rows else None
 
     def events(self, run_id: str, after: int = 0, limit: int = -1) -> list[Event]:
         rows = self._db.execute(

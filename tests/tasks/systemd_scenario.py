@@ -50,7 +50,7 @@ def main(folder):
     held, killed = threading.Event(), threading.Event()
 
     def model(body):
-        name, steps = body["messages"][1]["content"].split("Task: ")[-1].split()[0], len(body["messages"]) // 2
+        name, steps = body["messages"][1]["content"].split("Message: ")[-1].split()[0], len(body["messages"]) // 2
         if name == "long" and steps == 2 and not held.is_set():
             held.set()
             killed.wait()

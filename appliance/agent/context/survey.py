@@ -15,6 +15,7 @@ from posixpath import basename
 from appliance.agent.context.word_overlap import expression, names, terms
 from appliance.agent.conversation import Conversation
 from appliance.agent.prompts.phrases import phrase
+from appliance.core.chat import Image
 from appliance.core.folder_map import Listing, quoted
 from appliance.core.tool import FilePage, Match, Matches, Result
 from appliance.core.value import JsonObject
@@ -42,14 +43,26 @@ class Survey:
     """A digest of each file that is shown."""
     lines_known: dict[str, int] = field(default_factory=dict)
     """The length of each that is shown whole."""
+    images: list[Image] = field(default_factory=list)
 
 
-async def show_named(
-    task: str, look: Look, listing: Listing, attached: Sequence[str], room: int, conversation: Conversation
+def named_files(task: str, listing: Listing, attached: Sequence[str]) -> list[str]:
+    """A name that several files have stands for the one whose whole path is given, and otherwise for none."""
+    named = [path for path in (*listing.sizes, *attached) if "." in basename(path) or path in task]
+    named = [path for path in named if names(task, path)]
+    alike = Counter(basename(path).lower() for path in named)
+    named = [path for path in named if alike[basename(path).lower()] == 1 or path in task]
+    # What looks like a path may lie in a part that was not listed.
+    words = re.findall(r"(?<![\w.:/-])[\w./-]+\.[A-Za-z]\w*", task[:_LONGEST_SEARCHED])
+    return [*named, *(word for word in words if not listing.would_hold(word))]
+
+
+async def show(
+    paths: Sequence[str], task: str, look: Look, listing: Listing, room: int, conversation: Conversation
 ) -> Survey:
     """Small files go first, and leave the rest of their share of the room to the others."""
-    paths = _named(task, listing, attached) or list(attached if not conversation.entries else ())
-    paths, survey = sorted(paths[:_MOST_SHOWN], key=lambda path: listing.sizes.get(path, room)), Survey()
+    paths = sorted([*dict.fromkeys(paths)][:_MOST_SHOWN], key=lambda path: listing.sizes.get(path, room))
+    survey = Survey()
     for done, path in enumerate(paths):
         share = room // (len(paths) - done)
         result = await look("read_file", {"path": path, "limit": share})
@@ -63,6 +76,7 @@ async def show_named(
         survey.seen |= result.seen
         if not (result.seen.items() <= conversation.seen.items() and conversation.has_told(part)):
             survey.parts.append(part)
+            survey.images += result.images
             room -= min(share, len(part))
     return survey
 
@@ -102,18 +116,6 @@ async def pointers(task: str, look: Look, listing: Listing) -> list[str]:
 
 def file_text(path: str, text: str) -> str:
     return phrase("shown_file", path=quoted(path), text=_fenced(text))
-
-
-def _named(task: str, listing: Listing, attached: Sequence[str]) -> list[str]:
-    """A name that several files have stands for the one whose whole path is given, and otherwise for none."""
-    named = [path for path in (*listing.sizes, *attached) if "." in basename(path) or path in task]
-    named = [path for path in named if names(task, path)]
-    alike = Counter(basename(path).lower() for path in named)
-    named = [path for path in named if alike[basename(path).lower()] == 1 or path in task]
-    # What looks like a path may lie in a part that was not listed.
-    words = re.findall(r"(?<![\w.:/-])[\w./-]+\.[A-Za-z]\w*", task[:_LONGEST_SEARCHED])
-    unlisted = [word for word in words if not listing.would_hold(word)]
-    return list(dict.fromkeys([*named, *unlisted]))
 
 
 async def _excerpt(task: str, look: Look, path: str, page: FilePage) -> str:

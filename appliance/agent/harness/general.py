@@ -7,7 +7,7 @@ from datetime import datetime
 from tzlocal import get_localzone
 
 from appliance.agent.context import news
-from appliance.agent.context.survey import Survey, file_text, pointers, show_named
+from appliance.agent.context.survey import Survey, file_text, named_files, pointers, show
 from appliance.agent.context.word_overlap import names
 from appliance.agent.conversation import Conversation
 from appliance.agent.harness.profile import Example
@@ -17,6 +17,7 @@ from appliance.agent.state import RunState
 from appliance.core.chat import ChatRequest, Message, ToolCall, ToolSpec
 from appliance.core.events import Briefed
 from appliance.core.folder_map import Listing, folder_map
+from appliance.core.stage import INPUTS
 
 _MOST_MAP_CHARACTERS = 2000
 _MOST_SHOWN_CHARACTERS = 24_000
@@ -42,7 +43,11 @@ class GeneralHarness:
         # A conversation is told again only what has changed, or has been cut.
         parts = [part for part in standing if not state.conversation.has_told(part)]
         survey = await self._survey() if has_tools else Survey()
-        message = [*survey.parts, _now(), phrase("message", task=asked.task)] if has_tools else [asked.task]
+        message = (
+            [*survey.parts, _now(), phrase("message", task=asked.task.strip() or phrase("no_words"))]
+            if has_tools
+            else [asked.task]
+        )
         brief = Briefed(
             profile=context.profile_name,
             head=(system, *examples),
@@ -50,6 +55,7 @@ class GeneralHarness:
             opening="\n\n".join(filter(None, [*parts, *message, *_terms(state)])),
             seen=survey.seen,
             lines_known=survey.lines_known,
+            images=tuple(survey.images),
         )
         await context.journal.record(brief)
 
@@ -64,7 +70,10 @@ class GeneralHarness:
         listed = await look("list_files", {})
         listing = listed.data if listed and isinstance(listed.data, Listing) else Listing(complete=False)
         room = min(context.window // 2, _MOST_SHOWN_CHARACTERS)
-        survey = await show_named(task, look, listing, state.asked.settings.attached, room, state.conversation)
+        attached = state.asked.settings.attached
+        sent = [name if state.asked.settings.scratch else f"{INPUTS}/{name}" for name in state.asked.files]
+        paths = [*named_files(task, listing, attached), *sent] or [*attached] * is_first
+        survey = await show(paths, task, look, listing, room, state.conversation)
         if not is_first:
             survey.parts[:0] = [*news.of_review(state), *news.of_others(state, listing)]
         elif listed:

@@ -121,6 +121,12 @@ class Config(Value):
     memory_tokens: int = Field(600, ge=0, description="Of the memory's index, how much a prompt may hold.")
     workspaces: dict[str, GivenPath] = Field(default_factory=dict, description="Folders that any `run` key may name.")
 
+    def model_or_default(self, name: str | None) -> str:
+        """A conversation whose model has been renamed or removed goes on with the default one."""
+        if name is not None and (name in self.models or name in self.routes or not self.models):
+            return name
+        return self.default_model or next(iter(self.models))
+
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
         if "default_model" in self.workspaces:

@@ -205,3 +205,16 @@ def test_after_a_cut_a_move_is_recalled_as_a_move(box):
     recap = box.events(run, "trimmed")[0].recap
     assert "moved other.txt to old/other.txt" in recap
     assert "deleted" not in recap
+
+
+def test_what_was_written_of_a_reply_that_broke_off_is_kept(box):
+    run = box.run(Raw(delta(content="Half a sen"), done=False), "A whole one.")
+    assert [event.unfinished for event in box.events(run, "resumed")] == ["Half a sen"]
+
+
+def test_a_conversation_goes_on_after_its_model_is_renamed(box):
+    run = box.run("Hello.")
+    box.stop()
+    box.home.config_file.write_text(box.home.config_file.read_text().replace("models.main", "models.renamed"))
+    run = box.run("Again.", continues=run.id)
+    assert (run.answer, run.model) == ("Again.", "renamed")

@@ -1,6 +1,7 @@
 from datetime import date
 
 import pytest
+from PIL import Image
 
 from appliance.agent.context.word_overlap import names
 from appliance.core.folder_map import Listing, folder_map
@@ -148,3 +149,10 @@ def test_a_runs_own_changes_are_never_taken_for_someone_elses(box):
     for number in (2, 3):
         box.run(shell(f"echo {number} >> app.conf"), "Added.", task="Again", continues=run.id)
     assert "Someone else" not in str(box.model.requests[-1])
+
+
+def test_a_photo_that_is_sent_alone_goes_straight_to_a_model_that_sees(box, tmp_path):
+    box.configure("vision = true")
+    Image.new("RGB", (40, 30), "red").save(tmp_path / "wall.png")
+    box.run("A red wall.", task="", upload=box.client.upload([tmp_path / "wall.png"]))
+    assert "image_url" in [part["type"] for part in opening(box)]
