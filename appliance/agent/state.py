@@ -379,6 +379,7 @@ class RunState:
         changes = {change.path: change for change in (*self.applied, *self.staged)}
         return Run(
             **self.summary().model_dump() | {"task": self.first.task},
+            seq=self.seq,
             answer=self.answer,
             data=self.data,
             model=self.route.model if self.route else settings.model,

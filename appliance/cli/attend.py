@@ -60,7 +60,8 @@ class _Screen:
 
 
 def last_seq(client: Client, run_id: str) -> int:
-    return max((event.seq for event in client.events(run_id, follow=False)), default=0)
+    known = client.get(run_id).seq
+    return max((event.seq for event in client.events(run_id, known, follow=False)), default=known)
 
 
 def attend(client: Client, run_id: str, seen: int, as_json: bool = False) -> Run:

@@ -100,7 +100,7 @@ class Client:
 
     def wait(self, run_id: str) -> Run:
         """Block until the run ends or waits for a person."""
-        for _ in self.events(run_id):
+        for _ in self.events(run_id, after=self.get(run_id).seq):
             pass
         return self.get(run_id)
 

@@ -267,6 +267,8 @@ class RunSummary(Value):
 
 
 class Run(RunSummary):
+    seq: int = 0
+    """Of its latest event."""
     answer: str | None
     data: Any = None
     """The answer as JSON, if the run had a schema."""
