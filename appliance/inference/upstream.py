@@ -201,6 +201,8 @@ class Upstream:
                 raise self._failed(f"its reply ran past {_MOST_STREAMED >> 20} MB")
             for delta in reader.take(chunk):
                 yield delta
+            if reader.circling:
+                break
         # vLLM ends a reply that it could not finish with one of the last two.
         if reader.finish in (None, "abort", "error"):
             raise self._failed("its stream broke off before the reply was complete")

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from pydantic_core import from_json
 
 from appliance.core.chat import ChatRequest, ChosenToken, Message, Reply, TextDelta, ToolCall, Usage
+from appliance.core.repetition import repeats_itself
 from appliance.core.value import JsonObject
 from appliance.inference.dialects.recovery import BROKEN, Recovered, openings, recover, recover_thought
+from appliance.inference.dialects.repeats import CIRCLING, LOOK_EVERY
 from appliance.inference.dialects.transcript import watch
 
 _DROPPED = "That call was dropped, with any after it."
@@ -21,6 +23,7 @@ class _Fragments:
     id: str
     name: str = ""
     arguments: str = ""
+    pieces: int = 0
 
 
 class ReplyReader:
@@ -34,6 +37,8 @@ class ReplyReader:
         self._calls: list[_Fragments] = []
         self._tokens: list[ChosenToken] = []
         self._stopped_by: str | None = None
+        self.circling = False
+        """A call's arguments go round in a circle, so the rest of the stream is not wanted."""
         self.finish: str | None = None
         self.usage: Usage | None = None
         self.first_token_at: float | None = None
@@ -127,6 +132,9 @@ class ReplyReader:
         call.name = function.get("name") or call.name
         arguments = function.get("arguments") or ""
         call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
+        call.pieces += 1
+        if self._request.distinct_calls and call.pieces % LOOK_EVERY == 0 and repeats_itself(call.arguments):
+            self.circling, self.finish = True, "stop"
 
     def _whole_calls(self) -> tuple[list[ToolCall], str | None]:
         """Those before the first that is not whole, since a later call may depend on the one that was lost."""
@@ -135,6 +143,8 @@ class ReplyReader:
             try:
                 arguments = from_json(call.arguments.strip() or "{}", allow_inf_nan=False)
             except ValueError as error:
+                if self.circling:
+                    return calls, CIRCLING
                 return calls, f"the arguments of {call.name[:80]} were not valid JSON ({error}). {_DROPPED}"
             if not isinstance(arguments, dict):
                 return calls, f"the arguments of {call.name[:80]} must be a JSON object. {_DROPPED}"

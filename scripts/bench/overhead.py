@@ -38,7 +38,6 @@ _REQUESTS: dict[str, dict[str, Any]] = {
     "Text, no filter": {"sampling": Sampling(temperature=1, top_k=0, top_p=1, min_p=0)},
     "Schema-bound JSON": {"json_schema": _NOTE},
     "A tool call": {"tools": (ToolSpec(name="note", parameters=_NOTE),), "tool_choice": "required"},
-    "A pattern": {"pattern": "[0-9]{4000}"},
 }
 
 

@@ -201,6 +201,12 @@ def test_a_refusal_is_told_in_the_servers_sentence(body):
     assert Refusal(404, body).message == "No such model"
 
 
+def test_a_call_whose_arguments_go_round_in_a_circle_is_cut_off_if_asked_to(server):
+    opening = delta(tool_calls=[{"function": {"name": "door", "arguments": '{"state": "'}}])
+    server.says(Raw(opening, *[delta(tool_calls=[{"function": {"arguments": "open and shut " * 5}}])] * 70, done=False))
+    assert "kept repeating" in reply(server, tools=TOOLS, distinct_calls=True).malformed
+
+
 def test_a_tag_in_a_block_of_code_is_no_broken_call(server):
     server.says("It looks like this:\n```\n<tool_call>...\n```\nThat is all.")
     assert reply(server, tools=TOOLS).malformed is None

@@ -36,7 +36,9 @@ def test_with_a_real_embedder(box, shelf):
         dog, puppy, tax = (np.array(each.embedding) for each in reply.data)
         assert len(dog) == 384 and dog @ puppy > dog @ tax + 0.3 and reply.usage.prompt_tokens == 12
         with pytest.raises(openai.BadRequestError, match="takes 256"):
-            client.embeddings.create(model="any", input="word " * 300)
+            client.embeddings.create(model="any", input="word " * 3000)
+        (long,) = client.embeddings.create(model="any", input="tax law " * 130 + "a dog " * 130).data
+        assert min(dog @ long.embedding, tax @ long.embedding) > 0.3
 
     box.stop()
     assert shelf.current().state == "current" and box.client.index().embedded == 0

@@ -19,6 +19,7 @@ from appliance.inference.dialects.vocabulary import Vocabulary
 
 CACHED_GRAMMARS = 16
 MAX_FORCED_BYTES = 32_768
+_WORDS = r"[^\s<\[{](?s:.*)"
 _LIMITS = LLParserLimits(precompute_large_lexemes=False, verbose_errors=False, max_items_in_row=20_000)
 
 
@@ -31,7 +32,8 @@ class Shape:
     may_decline: bool = False
     """The list of calls may be empty."""
     schema: JsonObject | None = None
-    pattern: str | None = None
+    words: bool = False
+    """Any text that does not begin as markup or JSON does."""
     may_reason: bool = False
     """The opening of reasoning is an alternative too."""
     framed: bool = True
@@ -97,8 +99,6 @@ class Constraints:
         source = self._write(shape, set())
         if not _fault(source):
             return source
-        if shape.pattern is not None and (fault := _fault(self._write(Shape(pattern=shape.pattern), set()))):
-            raise UsageError(f"the pattern cannot be used: {fault}")
         # One schema that llguidance cannot take must not cost the others their limits.
         alone: dict[str | None, Shape] = {tool.name: Shape(tools=(tool,)) for tool in shape.tools}
         if shape.schema is not None:
@@ -112,8 +112,8 @@ class Constraints:
         rules, speech = Rules(self._vocabulary.symbols), self._speech
         answer = rules.literal(speech.answer if shape.framed else "")
         options = [self._calls(rules, form, shape, loose) for form in speech.calls if shape.tools]
-        if shape.pattern is not None:
-            options.append(f"{answer} {regex(shape.pattern)}")
+        if shape.words:
+            options.append(f"{answer} {regex(_WORDS)}")
         if shape.schema is not None:
             value = Values(rules, shape.schema, loose=None in loose, ordered=True).value(shape.schema)
             options.append(f"{answer} {value}")

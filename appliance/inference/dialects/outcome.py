@@ -28,7 +28,7 @@ class Outcome:
 
 def conclude(transcript: Transcript, request: ChatRequest, tools: Mapping[str, ToolSpec], done: bool) -> Outcome:
     outcome = Outcome(deltas=transcript.flush(), as_written=not transcript.irregular)
-    bound = request.json_schema is not None or request.pattern is not None
+    bound = request.json_schema is not None
     opened = transcript.form is not None
     if transcript.form is not None:
         reading = read_calls(transcript.pending, 0, transcript.form, tools)

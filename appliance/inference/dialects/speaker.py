@@ -81,13 +81,12 @@ class Speaker:
         if request.dictated is not None:
             return DictatedTurn(prompt, *self._dictation(prompt, request.dictated), self._vocabulary)
         required = request.tool_choice == "required"
-        bound = required or request.json_schema is not None or request.pattern is not None
+        bound = required or request.json_schema is not None
         shape = Shape(
             tools=_callable(request),
             parallel=request.parallel_calls,
             may_decline=self._family.prompted is not None and not bound,
             schema=None if required else request.json_schema,
-            pattern=None if required else request.pattern,
         )
         left = min(room - len(prompt.tokens), request.max_tokens or room)
         thinking = self._budget(request) > 0
@@ -102,7 +101,6 @@ class Speaker:
             cutoff=f"\n\n{shipped_text('reasoning-cutoff.txt')}" if thinking and left >= _ROOM_FOR_CUTOFF else "",
             banned=self._vocabulary.suppressed | (self._call_tokens if request.tools and not shape.tools else set()),
             first_bias=self._reluctance() if shape.may_decline and shape.tools else {},
-            bias=self._bias(request),
             declined=self._prompter.declined,
             keep=lambda message, tokens: self._records.keep(history, message, thinking, tokens),
         )
@@ -112,15 +110,11 @@ class Speaker:
         plan = Plan(
             request=request,
             prompt=completion_prompt(completion, self._vocabulary),
-            shape=Shape(schema=request.json_schema, pattern=request.pattern, framed=False),
-            bound=request.json_schema is not None or request.pattern is not None,
-            bias=self._bias(request),
+            shape=Shape(schema=request.json_schema, framed=False),
+            bound=request.json_schema is not None,
             banned=self._vocabulary.suppressed,
         )
         return SteeredTurn(plan, Speech(calls=()), self._vocabulary, self._constraints)
-
-    def _bias(self, request: ChatRequest) -> dict[int, float]:
-        return {self._vocabulary.encode_text(text, continuing=True)[0]: by for text, by in request.logit_bias.items()}
 
     def _dictation(self, prompt: Prompt, text: str) -> tuple[list[int], list[int]]:
         """What closes reasoning that the template has opened, and the text."""
@@ -186,8 +180,7 @@ def _read(path: Path) -> str:
 def _callable(request: ChatRequest) -> tuple[ToolSpec, ...]:
     if request.tool_choice == "none":
         return ()
-    allowed = (tool for tool in request.tools if tool.name not in request.barred_tools)
-    return tuple(tool for tool in allowed if request.only_tool in (None, tool.name))
+    return tuple(tool for tool in request.tools if request.only_tool in (None, tool.name))
 
 
 def _check(request: ChatRequest) -> None:
@@ -210,6 +203,4 @@ def _check(request: ChatRequest) -> None:
     if len(request.stop) > MAX_STOPS or any(len(stop) > MAX_STOP_LENGTH for stop in request.stop):
         raise UsageError(f"the limit is {MAX_STOPS} stop strings of {MAX_STOP_LENGTH} characters each")
     if request.json_schema is not None:
-        if request.pattern is not None:
-            raise UsageError("a reply can be held to a JSON schema or to a pattern, but not to both")
         check_schema(request.json_schema, "the reply's schema", lenient=True)

@@ -17,12 +17,12 @@ from appliance.inference.dialects.constraints import Constraints, Shape
 from appliance.inference.dialects.family import ID, INDEX, CallForm, Speech, strings_in
 from appliance.inference.dialects.outcome import conclude
 from appliance.inference.dialects.prompt import Prompt
+from appliance.inference.dialects.repeats import CIRCLING, Repeats
 from appliance.inference.dialects.transcript import Part, Transcript
 from appliance.inference.dialects.vocabulary import Vocabulary
 
 _ENDING_CHARACTERS = 80
 """More than a closing tag and the opening after it take."""
-_WORDS = r"[^\s<\[{](?s:.*)"
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,6 @@ class Plan:
     shape: Shape
     bound: bool
     """The grammar holds the whole answer, instead of starting when a call opens."""
-    bias: Mapping[int, float]
     in_reasoning: bool = False
     reasoning_tokens: int = 0
     cutoff: str = ""
@@ -70,9 +69,7 @@ class SteeredTurn:
         self._unheld = False
         """The calls have left what the grammar allows, so they are read and judged at their end."""
         self._matcher: LLMatcher | None = None
-        self._call_ends: list[int] = []
-        """With `distinct_calls`, the reply's length in tokens after each call."""
-        self._repeated = False
+        self._repeats = Repeats(self._tools)
         # Compiled now in either case, so that a bad schema is refused before anything is computed.
         self._source = constraints.source(plan.shape) if plan.bound or self._tools else ""
         if plan.in_reasoning:
@@ -127,7 +124,7 @@ class SteeredTurn:
         return self._plan.banned
 
     def bias(self) -> Mapping[int, float]:
-        return self._plan.bias if self._tokens else {**self._plan.bias, **self._plan.first_bias}
+        return {} if self._tokens else self._plan.first_bias
 
     def guess(self) -> list[int]:
         transcript, matcher = self._transcript, self._matcher
@@ -176,23 +173,9 @@ class SteeredTurn:
             self._end_grammar()
         elif transcript.form and transcript.form.arguments.style == "tagged":
             self._follow_loose_end(transcript.form, text)
-        if self._plan.request.distinct_calls and transcript.part is Part.CALLS:
-            self._end_if_repeating()
+        if self._plan.request.distinct_calls and transcript.form:
+            self.done |= self._repeats.note(transcript.pending, transcript.form, len(self._tokens))
         return deltas
-
-    def _end_if_repeating(self) -> None:
-        form, written = self._transcript.form, self._transcript.pending
-        if form is None or form.last or not written.rstrip().endswith(form.close.strip()):
-            return
-        calls = read_calls(written, 0, form, self._tools).calls
-        if len(calls) <= len(self._call_ends):
-            return
-        *earlier, newest = ((call.name, call.arguments) for call in calls)
-        if newest in earlier and self._call_ends:
-            self.done = self._repeated = True
-            del self._tokens[self._call_ends[-1] :]
-        else:
-            self._call_ends.append(len(self._tokens))
 
     def _follow_loose_end(self, form: CallForm, text: str) -> None:
         """The grammar takes a loosely closed value for one that goes on, so it is given the calls as they are due."""
@@ -238,7 +221,7 @@ class SteeredTurn:
                 self._tools = {}
                 self._transcript = transcript.without_calls()
                 self._queue = self._plan.declined()
-                self._start(Shape(pattern=_WORDS))
+                self._start(Shape(words=True))
                 return
         self.done = True
 
@@ -249,8 +232,11 @@ class SteeredTurn:
     def finish(self) -> tuple[list[TextDelta], Reply]:
         transcript = self._transcript
         outcome = conclude(transcript, self._plan.request, self._tools, self.done)
-        if self._repeated:
-            outcome.calls = outcome.calls[: len(self._call_ends)]
+        if self._repeats.circling:
+            outcome.faults = [CIRCLING]
+        elif self._repeats.repeated:
+            outcome.calls = outcome.calls[: len(self._repeats.call_ends)]
+            del self._tokens[self._repeats.call_ends[-1] :]
         reasoning, answer = transcript.sorted_text()
         message = Message(role="assistant", content=answer, reasoning=reasoning, calls=tuple(outcome.calls))
         reusable = outcome.as_written and not self._queue and _results_will_match(transcript.form, outcome.calls)

@@ -42,10 +42,6 @@ class Loaded:
         return self.context.model
 
     @property
-    def parameters(self) -> int:
-        return int(llama_cpp.llama_model_n_params(self.model))
-
-    @property
     def on_gpu(self) -> bool:
         return self.plan.gpu_layers > 0
 

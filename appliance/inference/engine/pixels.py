@@ -10,7 +10,8 @@ from appliance.core.errors import TooLargeError, UsageError
 
 MOST_PIXELS = 250_000_000
 """Above the largest photo that a phone takes."""
-_LONGEST_SIDE = 4096
+_LONGEST_SIDE = 1536
+"""As for a photo that a tool shows. An image is computed in one go, and every other request waits for it."""
 _LEAST_SIDE = 32
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP")
 

@@ -52,7 +52,6 @@ class Worker:
             vision=bool(loaded.projector),
             tokens_per_second=loaded.pace,
             on_cpu=not loaded.on_gpu,
-            parameters=loaded.parameters,
         )
         notice = "; ".join(filter(None, (loaded.notice, self._speaker.notice))) or None
         ready = frames.Ready(info=info, device=loaded.device, dialect=self._speaker.dialect, notice=notice)

@@ -1,6 +1,7 @@
 """`/v1/embeddings` in OpenAI's format, and `/v1/rerank` in the one that Cohere, Jina and llama-server share."""
 
 import base64
+import math
 from array import array
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal
@@ -16,6 +17,7 @@ from appliance.server.wire.ignored import IgnoredFields
 from appliance.server.wire.parts import Options, Texts
 
 _MOST_TEXTS = 2048
+_PIECES = (2, 4, 8)
 _MOST_DOCUMENTS = 1000
 _RERANKED_TOGETHER = 16
 """Searches share the worker, and wait for the batch in hand."""
@@ -30,7 +32,7 @@ class EmbeddingOptions(Options):
     model: str | None = None
     dimensions: int | None = None
     input_type: Literal["query", "passage"] = "passage"
-    truncate: bool = False
+    truncate: bool | None = None
 
 
 class EmbeddingRequest(EmbeddingOptions):
@@ -68,14 +70,31 @@ async def embed(embedder: Embedder, body: EmbeddingOptions) -> Embedded:
         raise ModelError(embedder.shortfall)
     prefix = encoder.query_prefix if body.input_type == "query" else encoder.passage_prefix
     vectors, tokens = await embedder.embed([prefix + text for text in body.input])
-    if not body.truncate and (most := max(tokens)) > encoder.window:
-        raise ContextError(
-            f"input {tokens.index(most)} has at least {most} tokens, and {encoder.name} takes {encoder.window}; "
-            "split it, or send `truncate: true`"
-        )
+    for index, count in enumerate(tokens):
+        if count <= encoder.window or body.truncate:
+            tokens[index] = min(count, encoder.window)
+        elif body.truncate is None and (whole := await _in_pieces(embedder, prefix, body.input[index], encoder.window)):
+            vectors[index], tokens[index] = whole
+        else:
+            raise ContextError(
+                f"input {index} has at least {count} tokens, and {encoder.name} takes {encoder.window}; "
+                "split it, or send `truncate: true`"
+            )
     if body.dimensions not in (None, size := len(array("f", vectors[0]))):
         raise UsageError(f"`dimensions`: {encoder.name} gives {size}, and no other number")
-    return Embedded(encoder.name, vectors, sum(min(count, encoder.window) for count in tokens))
+    return Embedded(encoder.name, vectors, sum(tokens))
+
+
+async def _in_pieces(embedder: Embedder, prefix: str, text: str, window: int) -> tuple[bytes, int] | None:
+    """The mean of its pieces' vectors, and their tokens. None if even the smallest pieces are too long."""
+    for count in _PIECES:
+        size = math.ceil(len(text) / count)
+        vectors, tokens = await embedder.embed([prefix + text[at : at + size] for at in range(0, len(text), size)])
+        if max(tokens) <= window:
+            summed = [sum(column) for column in zip(*(array("f", vector) for vector in vectors), strict=True)]
+            length = math.hypot(*summed) or 1
+            return array("f", (value / length for value in summed)).tobytes(), sum(tokens)
+    return None
 
 
 def embedding_routes(embedder: Embedder, ignored: IgnoredFields) -> APIRouter:

@@ -268,8 +268,6 @@ def test_harmony_takes_a_preamble_and_the_recipient_after_the_channel(model):
         ({"json_schema": {"type": "string", "minLength": "two"}}, "minLength"),
         ({"json_schema": {"anyOf": [{"$ref": "#"}, {"$ref": "#"}]}}, "only to itself"),
         ({"json_schema": {"properties": {"a": {"$ref": "#"}}, "required": ["a"]}}, "without end"),
-        ({"json_schema": {}, "pattern": "a"}, "not to both"),
-        ({"pattern": "(a"}, "pattern"),
         ({"stop": ("a",) * 65}, "64 stop strings"),
     ],
 )

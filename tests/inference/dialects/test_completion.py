@@ -26,14 +26,17 @@ def test_a_completion_is_all_text_up_to_a_stop_string(model):
 
 
 @each("gpt-oss")
-def test_a_pattern_holds_a_completion_without_the_familys_framing(model):
-    played = babble(model, complete("Once", pattern="[ab]{3}"), seed=1)
+def test_a_schema_holds_a_completion_without_the_familys_framing(model):
+    played = babble(model, complete("Once", json_schema={"enum": ["a", "b"]}), seed=1)
     assert model.text(played.tokens) == played.shown and len(played.shown) == 3
 
 
-def test_a_suffix_is_placed_between_the_tokens_for_filling_in():
+@pytest.mark.parametrize(
+    "given", [("a<|im_end|>", "b"), ("<fim_prefix>a<|im_end|><fim_suffix>b<fim_middle>",)], ids=["suffix", "Continue"]
+)
+def test_a_suffix_is_placed_between_the_tokens_for_filling_in(given):
     model = with_markers(None, ["<|im_end|>", "<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>"], [], "coder")
-    prompt = model.speaker.begin(complete("a<|im_end|>", "b"), ROOM).prompt
+    prompt = model.speaker.begin(complete(*given), ROOM).prompt
     assert model.text(prompt) == "<|fim_prefix|>a<|im_end|><|fim_suffix|>b<|fim_middle|>"
     assert sum(map(model.is_marker, prompt)) == 3
 

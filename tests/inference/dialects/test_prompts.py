@@ -7,6 +7,7 @@ import pytest
 from appliance.core.chat import Message, ToolSpec
 from appliance.core.errors import ModelError, UsageError
 from appliance.inference.dialects import verbatim
+from appliance.inference.dialects.repeats import CIRCLING
 from appliance.inference.dialects.template import Template
 from tests.inference.dialects.models import TEMPLATES, each, load, sentencepiece, with_template
 from tests.inference.dialects.playing import (
@@ -73,12 +74,11 @@ def test_a_reply_that_repeats_a_call_ends_before_the_repeat_if_asked_to(model):
 
 
 @each("hermes")
-def test_a_barred_tool_stays_in_the_prompt_and_cannot_be_called(model):
-    tools = (*TOOLS, ToolSpec(name="jot", parameters={"type": "object", "properties": {}}))
-    barred = ask(tools=tools, tool_choice="required", barred_tools=("write",))
-    assert model.speaker.begin(barred, ROOM).prompt == prompt_of(model, tools=tools)
-    with pytest.raises(AssertionError, match="refused"):
-        play(model, barred, as_template_writes(model, call()))
+def test_a_call_whose_arguments_go_round_in_a_circle_is_cut_off_if_asked_to(model):
+    text = as_template_writes(model, call("write_all", {}), call(arguments={"path": "a", "text": "the same " * 1000}))
+    played = play(model, ask(tools=TOOLS, distinct_calls=True), text)
+    assert (made(played.reply), played.reply.malformed) == ([("write_all", {})], CIRCLING)
+    assert len(played.tokens) < 0.6 * len(model.tokenize(text))
 
 
 @each()

@@ -4,7 +4,7 @@ import pytest
 
 from appliance.inference.dialects.family import named, shipped_text
 from tests.inference.dialects.models import DIALECTS, TEMPLATES, each, with_template
-from tests.inference.dialects.playing import ROOM, TOOLS, as_template_writes, ask, babble, call, made, play
+from tests.inference.dialects.playing import ROOM, TOOLS, as_template_writes, ask, call, made, play
 from tests.inference.dialects.test_prompts import THOUGHTS, answer
 
 reasoners = pytest.mark.parametrize(
@@ -50,11 +50,11 @@ def test_a_reply_that_is_cut_short_gives_up_what_it_held(model):
 
 
 @reasoners
-@pytest.mark.parametrize("bound", [{}, {"pattern": "Yes|No"}], ids=["free", "pattern"])
+@pytest.mark.parametrize("bound", [{}, {"json_schema": {"enum": [12, 34]}}], ids=["free", "schema"])
 def test_reasoning_is_kept_apart(model, bound):
-    text = THOUGHTS[model.speaker.dialect] + answer(model, "Yes")
+    text = THOUGHTS[model.speaker.dialect] + answer(model, "12")
     played = play(model, ask(reasoning_tokens=50, **bound), text, cut=True)
-    assert (played.thought, played.shown, played.reply.finish) == ("Hm.", "Yes", "stop")
+    assert (played.thought, played.shown, played.reply.finish) == ("Hm.", "12", "stop")
 
 
 @reasoners
@@ -167,13 +167,6 @@ def test_a_spelt_marker_does_not_close_reasoning(model):
     for byte in b"a</think>b":
         turn.accept(model.single_bytes[bytes([byte])])
     assert turn.finish()[1].message.reasoning == "a</think>b"
-
-
-@each("hermes", "smollm2")
-def test_a_pattern_holds_the_text(model):
-    played = babble(model, ask(pattern="```sh\n[a-c/]{3}é\n```"), seed=1)
-    assert played.shown.startswith("```sh\n") and played.shown.endswith("é\n```") and len(played.shown) == 14
-    assert played.reply.finish == "stop"
 
 
 @each("smollm2")

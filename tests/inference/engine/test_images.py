@@ -13,7 +13,7 @@ from appliance.inference.dialects.speaker import Speaker
 from appliance.inference.engine.pixels import read_pixels
 from appliance.inference.engine.tokens import IMAGE, common_length, image_starts, image_tokens, position_after
 from tests.inference.engine.rig import BareTurn, Rig, text
-from tests.inference.engine.tiny import write_projector
+from tests.inference.engine.tiny import letters, write_projector
 
 
 def encoded(picture, format="PNG", **options):
@@ -41,7 +41,7 @@ class Seeing(Rig):
         self.speaker = Speaker(self.loaded.model, ModelConfig(path=path), self.loaded.projector.tokens)
 
     def begin(self, *messages):
-        request = ChatRequest(messages=messages, pattern="[a-z]{6}", sampling=Sampling(temperature=0))
+        request = ChatRequest(messages=messages, json_schema=letters(4), sampling=Sampling(temperature=0))
         viewer = self.loaded.projector.viewer([image for message in messages for image in message.images])
         return self.submit(self.speaker.begin(request, 1024), viewer=viewer)
 
@@ -161,3 +161,8 @@ def test_too_many_pixels_are_refused_from_the_header():
     header[18:26] = (20_000).to_bytes(4, "little") * 2
     with pytest.raises(TooLargeError, match="250 million pixels"):
         read_pixels(Image.of("image/bmp", bytes(header)))
+
+
+def test_a_phones_photo_is_made_as_small_as_a_tool_would_show_it():
+    PIL.Image.new("RGB", (4032, 3024)).save(photo := io.BytesIO(), "JPEG")
+    assert read_pixels(Image.of("image/jpeg", photo.getvalue()))[:2] == (1536, 1152)

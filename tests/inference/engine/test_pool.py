@@ -20,10 +20,11 @@ from appliance.core.config.schema import Config
 from appliance.core.errors import BusyError, ContextError, ModelError, UsageError
 from appliance.inference.engine.placement import MARGIN
 from appliance.inference.engine.pool import Pool
+from tests.inference.engine.tiny import letters
 from tests.real_models import small_gguf
 
 pytestmark = pytest.mark.anyio
-ENDLESS = {"pattern": "[a-z]{20000}"}
+ENDLESS = {"json_schema": letters(20_000)}
 
 
 @pytest.fixture
@@ -120,7 +121,7 @@ async def test_the_request_overrides_the_config_which_overrides_the_family(tiny,
         model = pool.model("main")
 
         async def distinct(*samplings):
-            requests = [asking("Hi", pattern="[a-z]{30}", sampling=sampling) for sampling in samplings]
+            requests = [asking("Hi", json_schema=letters(30), sampling=sampling) for sampling in samplings]
             return len({(await reply_to(model, request)).message.content for request in requests})
 
         assert (await model.info()).profile == "mine"
@@ -136,7 +137,7 @@ async def test_refusals_come_before_the_start_and_a_client_that_leaves_frees_its
         deep = {}
         for _ in range(230):
             deep = {"items": deep}
-        for bad in (asking("Hi", pattern="("), asking("Hi", json_schema=deep)):
+        for bad in (asking("Hi", json_schema={"$ref": "#"}), asking("Hi", json_schema=deep)):
             with pytest.raises(UsageError):
                 await anext(model.generate(bad))
 

@@ -12,6 +12,11 @@ TEMPLATE = (
 )
 
 
+def letters(count):
+    """A schema that makes such a model write so many tokens."""
+    return {"type": "string", "pattern": f"^[a-z]{{{count}}}$"}
+
+
 def write_tiny(path, kind, seed=0, *, experts=0, mtp=False, change=lambda name, values: values):
     """The vocabulary is the 256 bytes, one pair, and ChatML's two markers. Experts go with a plain model."""
     writer = gguf.GGUFWriter(path, ARCHITECTURES[kind])
