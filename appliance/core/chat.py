@@ -86,14 +86,13 @@ class ModelInfo(Value):
     profile: str = "plain"
     """The harness profile, from the config or else the model's family."""
     patterns: bool = False
+    """It runs in the embedded engine, so a grammar can hold its reply."""
     vision: bool = False
     """The model itself sees images."""
     tokens_per_second: float | None = None
     """How fast it writes one reply, as measured on this box. None for a model on a server."""
     on_cpu: bool = False
     """It runs in the embedded engine with no GPU, so every token is slow."""
-    parameters: int = 0
-    """How many weights it has, if it runs in the embedded engine."""
 
 
 class ChatRequest(Value):
@@ -104,17 +103,11 @@ class ChatRequest(Value):
     tool_choice: Literal["auto", "none", "required"] = "auto"
     only_tool: str | None = None
     """With `required`, the one tool that may be called. The others stay in the prompt, so the cache holds."""
-    barred_tools: tuple[str, ...] = ()
-    """For the embedded engine: these stay in the prompt too, and may not be called."""
     parallel_calls: bool = True
     distinct_calls: bool = False
-    """For the embedded engine: a call that repeats one in the same reply is dropped, and the reply ends there."""
+    """A reply ends at a call whose arguments go round in a circle, or that repeats another in the embedded engine."""
     json_schema: JsonObject | None = None
     """Holds the reply's text to this schema."""
-    pattern: str | None = None
-    """Holds the reply's text to this regular expression, where `ModelInfo.patterns` is true."""
-    logit_bias: dict[str, float] = Field(default_factory=dict)
-    """Added to the logit of each text's first token, by the embedded engine."""
     top_logprobs: int | None = None
     """If given, the reply has each token's log probability, with this many of the likeliest."""
     cheap_logprobs: bool = False
