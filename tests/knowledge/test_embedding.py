@@ -37,8 +37,9 @@ def test_with_a_real_embedder(box, shelf):
         assert len(dog) == 384 and dog @ puppy > dog @ tax + 0.3 and reply.usage.prompt_tokens == 12
         with pytest.raises(openai.BadRequestError, match="takes 256"):
             client.embeddings.create(model="any", input="word " * 3000)
-        (long,) = client.embeddings.create(model="any", input="tax law " * 130 + "a dog " * 130).data
-        assert min(dog @ long.embedding, tax @ long.embedding) > 0.3
+        long = {"model": "any", "input": "The tax is due in May. " * 40 + "My dog barks at night. " * 40}
+        whole, start = (client.embeddings.create(**long, extra_body=cut).data[0] for cut in ({}, {"truncate": True}))
+        assert dog @ whole.embedding > dog @ start.embedding + 0.1
 
     box.stop()
     assert shelf.current().state == "current" and box.client.index().embedded == 0
