@@ -77,16 +77,13 @@ def test_one_command_lets_a_run_write_spreadsheets_word_files_pdfs_and_charts(bo
 
 def test_the_example_files_an_inbox_and_overwrites_nothing(box):
     box.write({"workflows/inbox.toml": (EXAMPLES / "workflows/inbox.toml").read_text()}, box.home.config)
-    box.write({"inbox/a.txt": "Pay.", "inbox/b.txt": "Blurred.", "papers/bill/2026-02-12 Valley Water.txt": "Older."})
-
-    def reply(body):
-        date = "2026-02-12" if "Pay." in json.dumps(body["messages"]) else ""
-        return json.dumps({"sender": "../Valley Water", "date": date, "kind": "bill"})
-
-    box.model.always(reply)
+    older = "papers/bill/2026-02-12 Valley Water - c.txt"
+    box.write({"inbox/a.txt": "12 Feb 2026", "inbox/b.txt": "Blurred.", "inbox/c.txt": "2026-02-12", older: "Older."})
+    box.model.always(json.dumps({"sender": "../Valley Water", "date": "2026-02-12", "kind": "bill"}))
     box.run(workflow="inbox")
     assert tree(box.workspace) == {
+        "papers/bill/2026-02-12 Valley Water - a.txt": b"12 Feb 2026",
         "inbox/b.txt": b"Blurred.",
-        "papers/bill/2026-02-12 Valley Water.txt": b"Older.",
-        "papers/bill/2026-02-12 Valley Water (2).txt": b"Pay.",
+        "inbox/c.txt": b"2026-02-12",
+        older: b"Older.",
     }

@@ -78,7 +78,8 @@ def _show(values: Sequence["FieldValue"], as_json: bool) -> None:
 def _origin(value: "FieldValue") -> str:
     if value.corrected:
         return "corrected"
-    if value.lack:
-        return value.lack + (f"; the model said {value.written}" if value.written else "")
+    lapsed = "" if value.outdated is None else f" (the file has changed since it was corrected to {value.outdated!r})"
+    if value.lack and not value.context:
+        return value.lack + (f"; the model said {value.written}" if value.written else "") + lapsed
     place = f"page {value.page}: " if value.page else f"line {value.line}: " if value.line else ""
-    return f"{place}{value.context}" + (f" ({value.doubt})" if value.doubt else "")
+    return place + (value.context or "the model's choice") + (f" ({value.doubt})" if value.doubt else "") + lapsed

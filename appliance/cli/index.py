@@ -29,6 +29,9 @@ def add(
     folder: Path,
     include: Annotated[list[str] | None, typer.Option(help="Only files that match this pattern. Repeatable.")] = None,
     exclude: Annotated[list[str] | None, typer.Option(help="Not files that match this pattern. Repeatable.")] = None,
+    papers: Annotated[
+        bool, typer.Option("--papers", help="Have the model read each one's sender, kind, date, total and due date.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Add a folder under a name. While the daemon runs, the index follows it."""
@@ -36,7 +39,7 @@ def add(
 
     with connected() as client:
         path = str(folder.expanduser().resolve() if on_box() else folder)
-        status = client.add_collection(name, path, include or (), exclude or ())
+        status = client.add_collection(name, path, include or (), exclude or (), papers)
     if as_json:
         emit(status.model_dump(mode="json"))
     if status.notice:

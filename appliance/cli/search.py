@@ -35,6 +35,8 @@ def search(
         say(f"{one_line(f'{passage.collection}: {passage.place}', 300)}\n    {one_line(passage.text, 300)}")
     if not found.results:
         note("Nothing was found.")
+    elif found.matching:
+        note(f"These are from {found.coverage(found.results)}.")
 
 
 def ask(

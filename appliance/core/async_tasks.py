@@ -1,8 +1,8 @@
-"""Two guarantees that asyncio does not give: a step that outlasts cancellation, and a chore that outlasts a failure."""
+"""What asyncio lacks: a step that outlasts cancellation, a few jobs at a time, and a chore that outlasts failure."""
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from typing import TypeVar
 
@@ -20,6 +20,25 @@ async def uninterrupted(step: Awaitable[T]) -> T:
             with suppress(asyncio.CancelledError):
                 await asyncio.wait([task])
         raise
+
+
+async def side_by_side(jobs: Collection[Callable[[], Awaitable[T]]], most: int) -> list[T]:
+    """The first to raise stops the rest."""
+    results: dict[int, T] = {}
+    waiting = enumerate(jobs)
+
+    async def work() -> None:
+        for at, job in waiting:
+            results[at] = await job()
+
+    workers = [asyncio.create_task(work()) for _ in range(min(most, len(jobs)))]
+    try:
+        await asyncio.gather(*workers)
+    finally:
+        for worker in workers:
+            worker.cancel()
+        await asyncio.gather(*workers, return_exceptions=True)
+    return [results[at] for at in range(len(jobs))]
 
 
 async def supervised(name: str, chore: Callable[[], Awaitable[None]], pause: float = 10) -> None:

@@ -1,11 +1,11 @@
 """What the appliance knows: the owner's documents, the facts in its memory, and its skills."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date as Day
 from operator import not_
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, Protocol
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Protocol
 
 from pydantic import AfterValidator, Field
 
@@ -16,7 +16,10 @@ if TYPE_CHECKING:  # The config imports this module.
     from appliance.core.config.knowledge import FieldConfig
 
 MOST_QUERY_CHARACTERS = 100_000
+MOST_COUNTED = 1000
 DOCUMENT_TOOLS = ("search_docs", "read_doc", "query_docs")
+EACH_TOOLS = ("ask_each", "query_table")
+"""With these, a question covers every document of a collection that lacks the fields for it."""
 
 
 class _Located(Value):
@@ -86,6 +89,8 @@ class SearchRequest(Value):
     until: Period | None = Field(None, exclude_if=not_)
     offset: int = Field(0, ge=0, le=1000, exclude_if=not_)
     """How many of the best to pass over."""
+    count: bool = Field(False, exclude_if=not_)
+    """Also tell how many documents match."""
 
     @property
     def is_filtered(self) -> bool:
@@ -96,11 +101,17 @@ class Found(Value):
     results: tuple[Passage, ...]
     notice: str | None = None
     """Why the results may be poorer than usual."""
+    matching: int | None = Field(None, exclude_if=lambda count: count is None)
+    """How many documents hold a word of the query, and at least those of the results. It stops at `MOST_COUNTED`."""
     weak: bool = Field(False, exclude=True)
     """Nothing matches well, and the results are only the nearest."""
 
+    def coverage(self, shown: Iterable[Passage]) -> str:
+        count, more = len({(each.collection, each.source) for each in shown}), self.matching == MOST_COUNTED
+        return f"{count} of the {self.matching}{' or more' * more} documents that match"
 
-Lack = Literal["not read yet", "unreadable", "not found", "not in the text", "none"]
+
+Lack = Literal["not read yet", "unreadable", "not found", "not in the text", "two readings", "none"]
 
 
 class FieldValue(Value):
@@ -121,6 +132,8 @@ class FieldValue(Value):
     unit: str | None = None
     doubt: str | None = None
     corrected: bool = False
+    outdated: str | None = Field(None, exclude_if=lambda value: value is None)
+    """The owner's correction, if it is no longer used because the file has changed."""
 
 
 class QueryRequest(Value):
@@ -187,6 +200,14 @@ class IndexStatus(Value):
     collections: tuple[CollectionStatus, ...]
 
 
+class Listed(NamedTuple):
+    collection: str
+    source: str
+    digest: str | None
+    day: str | None
+    failed: bool
+
+
 class Documents(Protocol):
     @property
     def reader(self) -> Reader: ...
@@ -201,6 +222,12 @@ class Documents(Protocol):
         """The fields of each of these collections that declares any."""
 
     async def query(self, sql: str, collections: Sequence[str] | None) -> QueryResult: ...
+
+    async def listed(self, collections: Sequence[str]) -> list[Listed]:
+        """Every document of these collections, also those that could not be read."""
+
+    async def document(self, collection: str, source: str) -> tuple[Document, str]:
+        """An indexed file as it is now, and the digest of its content."""
 
     async def open(self, source: str, collections: Sequence[str] | None) -> tuple[str, str, Document]:
         """An indexed file as it is now, after its collection and its path."""

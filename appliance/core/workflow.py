@@ -23,6 +23,8 @@ class Step(Value):
     options: tuple[str, ...] | None = Field(None, min_length=2, description="Or the words that it may be.")
     votes: int = Field(1, ge=1, le=15, description="Ask this many times, and take the most frequent result.")
     each: str | None = Field(None, description="Once for each `{item}` of `files:PATTERN`, `rows:FILE` or a result.")
+    fields: JsonObject | None = Field(None, description="With `files:`, in place of a prompt: as for `ask_each`.")
+    move_to: str | None = Field(None, description="With `fields`: move each file there, as `move_each` does.")
     flatten: bool = Field(False, description="With `each`: join the results, which are lists, into one.")
     when: dict[str, str | bool | int] = Field(default_factory=dict, description="Only if these results are so.")
     review: str | None = Field(None, description="What a second call tests the result for. Its objections go back.")
@@ -32,14 +34,26 @@ class Step(Value):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if (self.prompt is None) == (self.command is None):
-            raise ValueError("give either `prompt` or `command`")
+        if [self.prompt, self.command, self.fields].count(None) != 2:
+            raise ValueError("give either `prompt`, `command` or `fields`")
+        if self.fields is not None or self.move_to:
+            return self._only_for_files()
         if self.command and (self.agent or self.model or self.options or self.review or self.votes > 1):
             raise ValueError("`agent`, `model`, `options`, `review` and `votes` go with `prompt`, not with `command`")
         if self.options and self.answer_schema is not None:
             raise ValueError("give either `options` or `schema`")
         if self.agent and self.votes > 1:
             raise ValueError("an agent acts, so it cannot vote; leave out `agent`")
+        return self
+
+    def _only_for_files(self) -> Self:
+        if self.fields is None or not (self.each or "").startswith("files:"):
+            raise ValueError('`move_to` needs `fields`, and `fields` needs `each = "files:PATTERN"`')
+        others = self.agent or self.options or self.review or self.answer_schema or self.flatten or self.votes > 1
+        if others or any(name.split(".")[0] == "item" for name in self.when):
+            raise ValueError(
+                "`fields` goes only with `each`, `move_to`, `model`, `check`, `write` and a `when` on a step"
+            )
         return self
 
     @property

@@ -1,38 +1,13 @@
 """Text as FTS5 should see it. Nothing that a person types is ever read as FTS5's syntax."""
 
 import re
-import unicodedata
+
+from appliance.core.formats.folding import plain
 
 TOKENIZER = "porter unicode61 remove_diacritics 2"
 
-_JOINED = str.maketrans(
-    {
-        "\u2019": "'",
-        "\u02bc": "'",
-        "œ": "oe",
-        "æ": "ae",
-        "ø": "o",
-        "ł": "l",
-        "đ": "d",
-        "\N{LATIN SMALL LETTER DOTLESS I}": "i",
-    }
-)
-_ACCENTS = re.compile("[\u0300-\u036f\u00ad\u200b-\u200d\u2060\ufeff]")
-_UNSPACED = re.compile("[\u0e01-\u0e2e\u3040-\u30ff\u3400-\u9fff]")
-_JAMO = re.compile("[\u1100-\u11ff]+")
 _HANGUL = re.compile("[\uac00-\ud7a3]+")
-_ELISION = re.compile("(?<!\\w)(?:[cdjlmnst]|qu|dell|nell|all|un)'(?=\\w)")
 _HYPHENATED = re.compile(r"(?<![^\W\d_])([^\W\d_]{1,30})-\n?([^\W\d_]{1,30})")
-
-
-def plain(text: str) -> str:
-    """Without case, accents, ligatures or elided articles. Scripts that have no spaces are split by character."""
-    text = text.lower()
-    if not text.isascii():
-        text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold()).translate(_JOINED)
-        text = _JAMO.sub(lambda found: unicodedata.normalize("NFC", found[0]), text)
-        text = _UNSPACED.sub(r" \g<0> ", text)
-    return (_ELISION.sub("", text) if "'" in text else text).replace("\0", " ")
 
 
 def indexed(text: str) -> str:

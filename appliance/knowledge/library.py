@@ -20,10 +20,12 @@ from appliance.core.knowledge import (
     FieldValue,
     Found,
     IndexStatus,
+    Listed,
     QueryResult,
     SearchRequest,
 )
 from appliance.core.run import RunSummary
+from appliance.fields.querying import run_query
 from appliance.knowledge import records
 from appliance.knowledge.collection import Collection
 from appliance.knowledge.database import Database
@@ -31,12 +33,12 @@ from appliance.knowledge.embedding.embedder import Embedder
 from appliance.knowledge.fields import records as field_records
 from appliance.knowledge.fields.corrections import Correction, Corrections, read_value
 from appliance.knowledge.fields.filler import Filler
-from appliance.knowledge.fields.querying import run_query
-from appliance.knowledge.fields.table import DIGEST_LENGTH, FieldTable
+from appliance.knowledge.fields.table import DIGEST_LENGTH, FieldTable, query_result
 from appliance.knowledge.filters import passing
 from appliance.knowledge.past_runs import catch_up, search_runs
 from appliance.knowledge.search import Search
 from appliance.tables.header import sql_name
+from appliance.tables.numbers import parse_number
 
 _SECRET_FILES = ("*.pem", "*.key", "*.p12", "*.pfx", "*.kdbx", "*.env", ".htpasswd", ".npmrc", ".kube/", ".docker/")
 _SELECTION = {"path", "include", "exclude"}
@@ -70,6 +72,9 @@ class Library:
     @property
     def names(self) -> list[str]:
         return list(self._collections)
+
+    def collection(self, name: str) -> Collection:
+        return self._named([name])[0]
 
     async def start(self) -> None:
         if self._config.collections or self._home.index.exists():
@@ -183,12 +188,29 @@ class Library:
         await asyncio.gather(*(collection.started_up() for collection in named))
         unseen = [f"{each.name} may be out of date: {each.problem}" for each in named if each.problem]
         unseen += [f"{each.name} is being scanned, so documents may be missing" for each in named if each.scanning]
-        result = await run_query(self.reader, [await self._table(each) for each in named], sql)
+        tables = {each.name: await self.table(each.name) for each in named}
+        rows = await asyncio.to_thread(lambda: {name: table.for_sql() for name, table in tables.items()})
+        result = await asyncio.to_thread(query_result, tables, await run_query(self.reader, rows, sql))
         return result.model_copy(update={"notes": (*result.notes, *unseen)})
+
+    async def table(self, name: str) -> FieldTable:
+        collection = self.collection(name)
+        wanted = collection.wanted
+        files = await self._db.read(field_records.files, collection.id, wanted.fields)
+        return await asyncio.to_thread(lambda: FieldTable(name, wanted, files, self._corrections.of(name)))
+
+    async def listed(self, collections: Sequence[str]) -> list[Listed]:
+        await asyncio.gather(*(collection.started_up() for collection in self._named(collections)))
+        return [
+            Listed(each.name, file.source, file.digest, file.day, file.state not in ("indexed", "pending"))
+            for each in self._named(collections)
+            for file in await self._db.read(field_records.files, each.id, {})
+            if file.state != "unread"
+        ]
 
     async def values(self, collection: str, source: str | None = None) -> list[FieldValue]:
         """Of one document, or of all."""
-        table = await self._table(self._with_fields([collection])[0])
+        table = await self.table(self._with_fields([collection])[0].name)
         rows = [row for row in table.rows if source in (None, row.file.source)]
         if source is not None and not rows:
             raise NotFoundError(f"{source[:200]!r} is not a document of {collection}")
@@ -212,6 +234,7 @@ class Library:
             source=file.source,
             field=wanted.field,
             value="" if value is None else value,
+            unit=number.unit if field.type == "number" and (number := parse_number(wanted.value or "")) else "",
             digest=(file.digest or "")[:DIGEST_LENGTH],
         )
         await asyncio.to_thread(self._corrections.put, correction, wanted.value is not None)
@@ -241,11 +264,14 @@ class Library:
 
     async def unread(self, collection: str, most: int) -> list[str]:
         """The first of the files that are only counted."""
-        return await self._db.read(records.paths, self._named([collection])[0].id, most, "unread")
+        return await self._db.read(records.paths, self.collection(collection).id, most, "unread")
+
+    async def document(self, collection: str, source: str) -> tuple[Document, str]:
+        return await self.collection(collection).document(source)
 
     async def text_now(self, collection: str, source: str) -> str | None:
         with suppress(ApplianceError):
-            return (await self._named([collection])[0].document(source))[0].text or None
+            return (await self.document(collection, source))[0].text or None
         return None
 
     def _collection(self, name: str, wanted: CollectionConfig) -> Collection:
@@ -271,18 +297,13 @@ class Library:
         name = names[0] if names else "NAME"
         raise UsageError(f"no fields are declared; add some under [collections.{name}.fields] in config.toml")
 
-    async def _table(self, collection: Collection) -> FieldTable:
-        name, wanted = collection.name, collection.wanted
-        files = await self._db.read(field_records.files, collection.id, wanted.fields)
-        return await asyncio.to_thread(lambda: FieldTable(name, wanted, files, self._corrections.of(name)))
-
     async def _passing(self, request: SearchRequest, collections: Sequence[Collection]) -> set[int]:
         files, dates = list[field_records.File](), dict[int, str]()
         for collection in collections:
             files += await self._db.read(field_records.files, collection.id, {})
             dated = [name for name, field in collection.wanted.fields.items() if field.type == "date"]
             if dated and (request.since or request.until):
-                rows = (await self._table(collection)).rows
+                rows = (await self.table(collection.name)).rows
                 dates |= {row.file.id: str(day) for row in rows if (day := row.values[dated[0]].value)}
         return await asyncio.to_thread(set, passing(request, files, dates))
 

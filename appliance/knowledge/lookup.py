@@ -8,8 +8,9 @@ from math import log
 from sqlite3 import Connection
 from typing import Literal, NamedTuple
 
-from appliance.core.knowledge import Passage
-from appliance.knowledge.keywords import any_of, plain
+from appliance.core.formats.folding import plain
+from appliance.core.knowledge import MOST_COUNTED, Passage
+from appliance.knowledge.keywords import any_of
 from appliance.knowledge.records import spelt
 
 _MOST_SCORED = 6000
@@ -62,6 +63,14 @@ class Keywords:
             if rows > _MOST_SCORED:
                 self._common[word] = rows
         return rows
+
+
+def matching_files(db: Connection, words: list[str], within: Scope | None) -> int:
+    """How many files hold one of the words."""
+    limited = f"AND {within.column} {_IN}" if within is not None else ""
+    query = f"SELECT DISTINCT file FROM words JOIN chunks ON id = words.rowid WHERE words MATCH ? {limited} LIMIT ?"
+    scope = [json.dumps(list(within.ids))] if within is not None else []
+    return len(db.execute(query, (any_of(words[:_MOST_WORDS]), *scope, MOST_COUNTED)).fetchall()) if words else 0
 
 
 def _scored(db: Connection, match: str, within: Scope | None, count: int) -> dict[int, float]:

@@ -54,7 +54,12 @@ class Search:
             notice = f"the results are not reranked: {error}"
         if weak := request.method == "fused" and relevance.is_weak(request.query, found[:_RERANKED], alike):
             found, notice = found[:_NEAREST], _joined("nothing matches well, and these are only the nearest", notice)
-        return Found(results=tuple(found[request.offset : wanted]), notice=notice, weak=weak)
+        matching = None
+        if request.count:
+            telling = [] if weak else relevance.telling(request.query)
+            shown = {(passage.collection, passage.source) for passage in found[:wanted]}
+            matching = max(len(shown), await self._db.read(lookup.matching_files, telling, scope))
+        return Found(results=tuple(found[request.offset : wanted]), notice=notice, matching=matching, weak=weak)
 
     async def _has_words(self, request: SearchRequest, keywords: dict[int, float], scope: lookup.Scope | None) -> bool:
         telling = relevance.telling(request.query)

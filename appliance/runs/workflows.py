@@ -7,25 +7,30 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from appliance.agent.completion import CompletionCheck
 from appliance.agent.prompts.phrases import phrase
 from appliance.agent.state import RunState
-from appliance.agent.subagents.child_runs import ChildRuns, side_by_side
+from appliance.agent.subagents.child_runs import ChildRuns
 from appliance.agent.subagents.definitions import Agent
+from appliance.core.async_tasks import side_by_side
 from appliance.core.chat import Message, Sampling
 from appliance.core.errors import ApplianceError, NotFoundError
 from appliance.core.events import Nudged, Replied
 from appliance.core.formats.gitignore import Patterns
 from appliance.core.formats.json_schema import check_schema, violation
-from appliance.core.formats.parsing import MAX_BYTES, parse_toml
+from appliance.core.formats.parsing import MAX_BYTES, parse_toml, validate
 from appliance.core.io.files import read_small
 from appliance.core.run import RunFailure
 from appliance.core.value import JsonObject
 from appliance.core.workflow import HOLE, Step, Workflow
 from appliance.documents.kinds import kind_by_name
+from appliance.runs.side_calls import ProgressNotes
+from appliance.tools.each.ask_each import AskEach
+from appliance.tools.each.table import from_csv
 
 MOST_ITEMS = 1000
 _SIDE_BY_SIDE = 4
@@ -45,6 +50,7 @@ def load_workflow(folder: Path, name: str) -> Workflow:
         raise NotFoundError(f"there is no workflow {name!r}; write one as {folder / 'NAME.toml'}")
     workflow = parse_toml(Workflow, read_small(file), str(file))
     for step in workflow.steps:
+        validate(AskEach, {"files": "*", "fields": step.fields or {}}, f"{file}: the step {step.name}")
         check_schema(step.answer_schema or {}, f"{file}: the schema of {step.name}")
     return workflow
 
@@ -85,15 +91,22 @@ class WorkflowRun:
                 raise ApplianceError(f"its check failed: {checked.reason}")
         return result
 
-    async def _each(self, step: Step, results: Mapping[str, Any]) -> list[Any] | None:
+    async def _each(self, step: Step, results: Mapping[str, Any]) -> list[Any] | str | None:
         if not _holds({name: wanted for name, wanted in step.when.items() if name.split(".")[0] != "item"}, results):
             return None
         items = await self._items(step, results)
+        if step.fields is not None:
+            return await self._table(step, items) if items else []
         if len(items) > MOST_ITEMS:
             raise ApplianceError(f"`each` gives {len(items)} items, and the limit is {MOST_ITEMS}")
-        jobs = [
-            partial(self._once, step, f"{step.name} {at}", {**results, "item": item}) for at, item in enumerate(items)
-        ]
+        notes, finished = ProgressNotes(self.children.journal), count(1)
+
+        async def one(at: int, item: Any) -> Any:
+            result = await self._once(step, f"{step.name} {at}", {**results, "item": item})
+            await notes.progress(step.name, next(finished), len(items))
+            return result
+
+        jobs = [partial(one, at, item) for at, item in enumerate(items)]
         # Writers share one stage, and an agent that starts over takes back all that was written since it began.
         writes = step.command or (step.agent and self.children.agent(step.agent).mode != "plan")
         found = await side_by_side(jobs, 1 if writes else _SIDE_BY_SIDE)
@@ -101,6 +114,17 @@ class WorkflowRun:
         if step.flatten:
             return [part for _, result in done for part in (result if isinstance(result, list) else [result])]
         return [{"item": item, "result": result} for item, result in done]
+
+    async def _table(self, step: Step, paths: list[str]) -> list[Any] | str:
+        """The rows or, where the step moves the files, the account of that."""
+        table = f"/tmp/{step.name}.csv"
+        asked = {"save": table, "files": paths, "fields": step.fields}
+        _answer(await self.children.call(f"{step.name} ask", "ask_each", asked, model=step.model))
+        if step.move_to:
+            moving = {"table": table, "destination": step.move_to}
+            return _answer(await self.children.call(f"{step.name} move", "move_each", moving))
+        columns = from_csv((await self._read(f"{step.name} table", table)).encode()) or {}
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
     async def _items(self, step: Step, results: Mapping[str, Any]) -> list[Any]:
         kind, _, named = (step.each or "").partition(":")
@@ -169,6 +193,7 @@ class WorkflowRun:
             model=step.model,
             answer_schema=schema,
             tools=None if agent.name else (),
+            background=True if step.each else None,
             sampling=None if agent.name else Sampling(temperature=0.8 if vote else 0, seed=vote),
         )
         state = await self.children.run(label, step.name, prompt, settings)

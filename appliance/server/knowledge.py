@@ -22,6 +22,7 @@ from appliance.core.knowledge import (
     SearchRequest,
 )
 from appliance.core.value import Value
+from appliance.fields.asking import paper_fields
 from appliance.inference.catalog import config_file
 from appliance.knowledge.library import Library
 from appliance.server.bodies import read_body, takes
@@ -31,6 +32,8 @@ from appliance.server.runs import may_see
 
 class NewCollection(CollectionConfig):
     name: str
+    papers: bool = False
+    """Add the usual fields of bills and letters."""
 
 
 class SyncRequest(Value):
@@ -92,7 +95,10 @@ def knowledge_routes(home: Home, library: Library, log: Log) -> APIRouter:
         body = await read_body(request, NewCollection)
         if not Path(body.path).is_absolute():
             raise UsageError(f"give the folder's full path on the box, not {body.path}")
-        wanted = CollectionConfig(**body.model_dump(exclude={"name"}))
+        wanted = CollectionConfig(**body.model_dump(exclude={"name", "papers"}))
+        if body.papers:
+            own = library.collection(body.name).wanted.fields if body.name in library.names else {}
+            wanted = wanted.model_copy(update={"fields": paper_fields() | own | wanted.fields})
         await library.check(wanted)
         await asyncio.to_thread(config_file.add_collection, home, body.name, wanted)
         await library.add(body.name, (await asyncio.to_thread(config_file.load, home)).collections[body.name])

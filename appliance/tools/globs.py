@@ -1,11 +1,11 @@
 """The paths and wildcards that models give to tools that look through many files."""
 
-import re
 from collections.abc import Iterable
 from posixpath import dirname
 
 from appliance.core.errors import UsageError
 from appliance.core.formats.gitignore import Patterns
+from appliance.core.formats.globs import alternatives
 from appliance.core.tool import ToolContext, ToolError, relative_path
 
 
@@ -32,11 +32,7 @@ def matching(paths: Iterable[str], glob: str, folder: str) -> list[str]:
 
 def _matcher(glob: str) -> Patterns:
     """`*.{jpg,png}` stands for both, as in a shell. Letter case is ignored, as cameras and people differ on it."""
-    glob = glob.lower().removeprefix("./")
-    braces = re.fullmatch(r"(.*)\{([^{}]+)\}(.*)", glob)
     try:
-        return Patterns(
-            [braces[1] + each + braces[3] for each in braces[2].split(",")] if braces else [glob], as_git=True
-        )
+        return Patterns(alternatives(glob.lower().removeprefix("./")), as_git=True)
     except UsageError as error:
         raise ToolError(f"{error}. Write a wildcard such as *.txt.") from None

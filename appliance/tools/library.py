@@ -68,7 +68,9 @@ def library_tools(
     """`collections` are those that the run may use, or None for all."""
     numbers = _Numbers(earlier)
     open_to_it = [name for name in documents.names if collections is None or name in collections]
-    tools = [_search_tool(documents, collections, numbers)]
+    tools = [
+        _search_tool(documents, collections, numbers, "query_docs" if documents.tables(open_to_it) else "ask_each")
+    ]
     if open_to_it:
         tools.append(_read_tool(documents, open_to_it, numbers))
     if tables := documents.tables(open_to_it):
@@ -84,7 +86,10 @@ def _telling() -> Iterator[None]:
         raise ToolError(str(error)) from None
 
 
-def _search_tool(documents: Documents, collections: Sequence[str] | None, numbers: _Numbers) -> Tool:
+def _search_tool(documents: Documents, collections: Sequence[str] | None, numbers: _Numbers, over_all: str) -> Tool:
+    """`over_all` is the tool that covers every document."""
+    shown_for: dict[_Search, list[Passage]] = {}
+
     @tool(
         _Search, reads_only=True, argument_aliases={"after": "since", "before": "until", "from": "since", "to": "until"}
     )
@@ -95,7 +100,7 @@ def _search_tool(documents: Documents, collections: Sequence[str] | None, number
         wanted = {name: value for name in ("path", "since", "until") if (value := getattr(call, name))}
         wanted |= {"collections": [call.collection] if call.collection else collections, "query": call.query}
         with _telling():
-            paging = {"k": _PASSAGES + 1, "offset": _PASSAGES * (max(call.page, 1) - 1)}
+            paging = {"count": True, "k": _PASSAGES + 1, "offset": _PASSAGES * (max(call.page, 1) - 1)}
             found = await documents.search(validate(SearchRequest, wanted | paging, "the search"))
         shown: dict[int, Passage] = {}
         for passage in found.results[:_PASSAGES]:
@@ -105,9 +110,21 @@ def _search_tool(documents: Documents, collections: Sequence[str] | None, number
         if not shown:
             why = f" ({found.notice})" if found.notice else ""
             return Result(f"Nothing was found{why}. Try other words, or say so.", retrieved={})
-        more = f"(There are more: ask for page {max(call.page, 1) + 1}.)" if len(found.results) > _PASSAGES else ""
-        weak = "(Nothing matches well. These are only the nearest.)" if found.weak else ""
-        return Result(numbered(shown), retrieved=shown, remark=more or weak)
+        remarks = ["Nothing matches well. These are only the nearest."] if found.weak else []
+        seen = shown_for.setdefault(call.model_copy(update={"page": 1}), [])
+        seen += shown.values()
+        caveats: tuple[str, ...] = ()
+        if len({(each.collection, each.source) for each in seen}) < (found.matching or 0):
+            caveats = (f"The search has shown only {found.coverage(seen)}, so a total from it may be incomplete",)
+            remarks.append(f"{caveats[0]}. To cover them all, call {over_all}.")
+        if len(found.results) > _PASSAGES:
+            remarks.append(f"There are more: ask for page {max(call.page, 1) + 1}.")
+        return Result(
+            numbered(shown),
+            retrieved=shown,
+            remark=f"({' '.join(remarks)})" if remarks else "",
+            caveats=caveats,
+        )
 
     return search_docs
 
@@ -173,7 +190,8 @@ def _query_tool(documents: Documents, tables: Mapping[str, Mapping[str, FieldCon
 
 def _described(name: str, fields: Mapping[str, FieldConfig]) -> str:
     columns = [
-        f"{column} {field.type}" + (f": {field.about}" if field.about else "") for column, field in fields.items()
+        f"{column} {'|'.join(field.options) or field.type}" + (f": {field.about}" if field.about else "")
+        for column, field in fields.items()
     ]
     return f"{sql_name(name)}({'; '.join(['source text: its path', *columns])})"
 

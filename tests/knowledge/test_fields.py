@@ -4,8 +4,8 @@ import tarfile
 import pytest
 
 from appliance.core.errors import UsageError
-from appliance.knowledge.fields.asking import excerpt
-from appliance.knowledge.fields.locating import Line, Locator
+from appliance.fields.asking import excerpt
+from appliance.fields.locating import Line, Locator
 from appliance.store.backup import back_up
 from appliance.tables.grid import TableError
 from appliance.tables.typed_query import answer
@@ -106,7 +106,7 @@ def test_a_result_says_what_would_make_its_figure_wrong(box, shelf, filled):
         "1 of 5 documents in docs lacks `total`: 1 unreadable (bad.pdf)",
         "`total` mixes EUR, USD",
         "03/04/2025 is taken as 2025-04-03",
-        "each is counted: bread.txt, copy.txt",
+        "these copies are left out: bread.txt",
         "corrections are not used: bread.txt",
         "no known file or field: typo.txt",
     ):

@@ -1,8 +1,9 @@
 """`[embedding]`, `[index]` and `[collections.NAME]`. The descriptions are the config reference."""
 
-from typing import Literal
+from collections.abc import Collection
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from appliance.core.config.paths import GivenPath
 from appliance.core.run import Lines
@@ -22,8 +23,36 @@ class EmbeddingConfig(Value):
 
 
 class FieldConfig(Value):
-    type: FieldType = Field(description="`number`, `date` or `text`.")
+    type: FieldType = Field("text", description="`number`, `date` or `text`.")
     about: str = Field("", max_length=500, description="What to look for, in words for the model.")
+    options: tuple[Annotated[str, Field(min_length=1, max_length=200)], ...] = Field(
+        (), max_length=200, description="A closed list that the model chooses from, for a text field."
+    )
+
+    @model_validator(mode="after")
+    def _options_are_text(self) -> Self:
+        if self.options and self.type != "text":
+            raise ValueError("`options` go with a text field; leave out `type`")
+        return self
+
+
+def _can_be_columns(fields: dict[str, Any], taken: Collection[str] = ("source",)) -> dict[str, Any]:
+    names = set(taken)
+    for name in fields:
+        if not name.isidentifier() or len(name) > 64:
+            raise ValueError(f"{name[:80]!r} cannot name a field; use letters, digits and _, as in `due_date`")
+        if name.lower() in names:
+            raise ValueError(f"there is already a column named {name.lower()}; give the field another name")
+        names.add(name.lower())
+    return fields
+
+
+EachFields = Annotated[
+    dict[str, FieldConfig | Annotated[str, Field(max_length=500)]],
+    Field(max_length=MOST_FIELDS),
+    AfterValidator(lambda fields: _can_be_columns(fields, ("path", "copy_of", "problem"))),
+]
+"""The fields of `ask_each`, where a description alone will do."""
 
 
 class CollectionConfig(Value):
@@ -38,15 +67,8 @@ class CollectionConfig(Value):
 
     @field_validator("fields")
     @classmethod
-    def _can_be_columns(cls, fields: dict[str, FieldConfig]) -> dict[str, FieldConfig]:
-        taken = {"source"}
-        for name in fields:
-            if not name.isidentifier() or len(name) > 64:
-                raise ValueError(f"{name[:80]!r} cannot name a field; use letters, digits and _, as in `due_date`")
-            if name.lower() in taken:
-                raise ValueError(f"there is already a column named {name.lower()}; give the field another name")
-            taken.add(name.lower())
-        return fields
+    def _columns(cls, fields: dict[str, FieldConfig]) -> dict[str, FieldConfig]:
+        return _can_be_columns(fields)
 
 
 class IndexConfig(Value):

@@ -2,9 +2,11 @@
 
 import threading
 from datetime import date
+from operator import not_
 from pathlib import Path
 
 import tomlkit
+from pydantic import Field
 
 from appliance.core.config.knowledge import FieldType
 from appliance.core.errors import StorageError, UsageError
@@ -21,6 +23,8 @@ class Correction(Value):
     field: str
     value: str | int | float | date
     """Empty where the document has none."""
+    unit: str = Field("", exclude_if=not_)
+    """Its currency, if the owner gave one."""
     digest: str = ""
     """The start of the SHA-256 of the file that was corrected. Without it, the correction goes by the path."""
 
@@ -80,6 +84,8 @@ def read_value(kind: FieldType, given: str | int | float | date) -> str | float 
     if kind == "number" and isinstance(given, int | float):
         return float(given)
     readings = {*map(float, number_readings(text))} if kind == "number" else {*map(str, date_readings(text))}
+    if kind == "number" and text in map(str, readings):
+        return float(text)  # 1.469 is how that very value is shown, and there is no other way to type it.
     if len(readings) != 1:
         problem = f"could be {' or '.join(sorted(map(str, readings)))}" if readings else f"is not a {kind}"
         raise UsageError(f"{text[:40]!r} {problem}; write it as {'1234.50' if kind == 'number' else '2027-03-31'}")

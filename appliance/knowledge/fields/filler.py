@@ -4,20 +4,24 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
-from appliance.core.chat import Model
+from appliance.core.chat import ChatRequest, Model, Reply, whole_reply
 from appliance.core.errors import ApplianceError
+from appliance.fields.asking import NoFormError, find_fields, most_at_once
+from appliance.fields.locating import Finding
 from appliance.knowledge.collection import Collection
 from appliance.knowledge.database import Database
 from appliance.knowledge.fields import records
-from appliance.knowledge.fields.asking import find_fields
-from appliance.knowledge.fields.locating import Finding
 from appliance.knowledge.pace import Pace
 
 _RETRY_SECONDS = 30
 _MOST_FAILURES = 5
 """In a row. So one document that a server chokes on holds up no other, and a server that is down is left alone."""
-_SIDE_BY_SIDE = 3
+
+
+async def _ask(model: Model, request: ChatRequest) -> Reply:
+    return await whole_reply(model.generate(request))
 
 
 class Filler:
@@ -65,7 +69,7 @@ class Filler:
                     self.wanted.set()
                     break
                 model, began = self._model(collection.wanted.model), time.monotonic()
-                count = 1 if (await model.info()).on_cpu else _SIDE_BY_SIDE
+                count = most_at_once(await model.info())
                 batch = [waiting.pop() for _ in waiting[-count:]]
                 failed = [*filter(None, await asyncio.gather(*(self._one(model, each, fields) for each in batch)))]
                 errors += failed
@@ -78,7 +82,11 @@ class Filler:
     async def _one(self, model: Model, digest: str, fields: records.Fields) -> ApplianceError | None:
         try:
             lacking, lines = await self._db.read(records.to_ask, digest, fields)
-            found = await find_fields(model, lacking, lines) if lacking and lines else dict.fromkeys(lacking, Finding())
+            questions = {name: records.question(field) for name, field in lacking.items()}
+            found = dict.fromkeys(lacking, Finding())
+            if lacking and lines:
+                with suppress(NoFormError):
+                    found = await find_fields(partial(_ask, model), await model.info(), questions, lines)
             await self._db.write(records.save, digest, fields, found)
         except ApplianceError as error:
             self._failed[digest] = time.monotonic()

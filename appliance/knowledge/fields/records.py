@@ -1,21 +1,19 @@
 """What the index records about fields. A finding belongs to a file's content, so a moved file keeps it."""
 
-import hashlib
 import json
-import textwrap
 from collections.abc import Mapping
 from dataclasses import asdict
 from sqlite3 import Connection
 from typing import NamedTuple
 
 from appliance.core.config.knowledge import FieldConfig
-from appliance.knowledge.fields.locating import Finding, Line
+from appliance.fields.asking import Question, question_key
+from appliance.fields.locating import Finding, Line, lines_of
 from appliance.knowledge.records import spelt
 
 Fields = Mapping[str, FieldConfig]
 
 _FIRST_CHUNKS, _LAST_CHUNKS = 1000, 50
-_LONGEST_LINE = 500
 _UNFILLED = """
     FROM files WHERE collection = :collection AND state = 'indexed' AND EXISTS (
         SELECT 1 FROM json_each(:keys)
@@ -35,9 +33,12 @@ class File(NamedTuple):
     """A field that the model has not been asked for is absent."""
 
 
+def question(field: FieldConfig) -> Question:
+    return Question(field.type, field.about, field.options)
+
+
 def _key(name: str, field: FieldConfig) -> str:
-    """A field that is described anew is asked for again."""
-    return hashlib.sha256(json.dumps([name, field.type, field.about]).encode()).hexdigest()[:16]
+    return question_key(name, question(field))
 
 
 def _about(collection: int, fields: Fields) -> dict[str, object]:
@@ -70,9 +71,7 @@ def to_ask(db: Connection, digest: str, fields: Fields) -> tuple[Fields, list[Li
         if lead and lead != seen and not any(lead in line.text for line in lines[:5]):
             lines.append(Line(lead, page))
         seen = lead
-        for at, line in enumerate(text.split("\n")):
-            parts = textwrap.wrap(line, _LONGEST_LINE, break_on_hyphens=False)
-            lines += [Line(part, page, number and number + at) for part in parts]
+        lines += lines_of(text, page, number)
     return {name: field for name, field in fields.items() if _key(name, field) not in known}, lines
 
 

@@ -1,6 +1,7 @@
 """Finding what a model said in the document itself. A value that does not stand there is not accepted. Pure."""
 
 import re
+import textwrap
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,12 +10,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from appliance.core.config.knowledge import FieldType
-from appliance.knowledge.keywords import plain
+from appliance.core.formats.folding import plain
 from appliance.tables.dates import DAY_FIRST, MONTH_FIRST, YEAR_FIRST, parse_date
 from appliance.tables.numbers import COMMA, DEBIT, POINT, currency, parse_number
 
 LONGEST_VALUE = 200
-_LONGEST_LINE = 300
+_LONGEST_LINE, _LONGEST_CONTEXT = 500, 300
 _DIGITS = re.compile(r"\d+(?:[.,'\u2019]\d+)*")
 _SPACED_DIGITS = re.compile(r"(?<![\d.,])\d{1,3}(?:[ \u00a0\u202f]\d{3})+(?:[.,]\d+)?(?!\d)")
 _TIME_OR_CODE = re.compile(r"\d[:/-]\0|\0[:/-]\d")
@@ -44,7 +45,13 @@ class Line(NamedTuple):
     number: int | None = None
 
 
-@dataclass(frozen=True)
+def lines_of(text: str, page: int | None = None, first: int | None = None) -> Iterator[Line]:
+    for at, line in enumerate(text.split("\n")):
+        for part in textwrap.wrap(line, _LONGEST_LINE, break_on_hyphens=False):
+            yield Line(part, page, first and first + at)
+
+
+@dataclass(frozen=True, slots=True)
 class Finding:
     """What came of looking for one field in one document. With no readings, it has no value."""
 
@@ -57,6 +64,8 @@ class Finding:
     unit: str = ""
     style: str = ""
     """One that the document is seen to use."""
+    rival: str = ""
+    """Another value that the model nearly gave."""
 
 
 class _Figure(NamedTuple):
@@ -93,6 +102,17 @@ class Locator:
         readings = {style: best.readings[style]} if style in best.readings else best.readings
         unit = next((figure.unit for figure in (best, *same) if figure.unit), _only_unit(figures))
         return Finding(readings, best.written, _around(best.line, best.start), *best.line[1:], unit, style)
+
+    def others(self, kind: FieldType, found: Finding) -> dict[str, str]:
+        """The document's other numbers or dates as they are written, by each way to spell them."""
+        own = set(map(_unsigned, found.readings.values()))
+        figures = self._numbers if kind == "number" else self._dates
+        return {
+            spelling: figure.written
+            for figure in figures
+            if own.isdisjoint(map(_unsigned, figure.readings.values()))
+            for spelling in (figure.written, *figure.readings.values())
+        }
 
     def _text(self, said: str) -> Finding:
         """Case, accents, punctuation and line breaks may differ. The value is the document's own spelling."""
@@ -175,5 +195,5 @@ def _only_unit(figures: Sequence[_Figure]) -> str:
 
 
 def _around(line: Line, start: int) -> str:
-    first = max(0, start - _LONGEST_LINE // 2) if len(line.text) > _LONGEST_LINE else 0
-    return line.text[first : first + _LONGEST_LINE].strip()
+    first = max(0, start - _LONGEST_CONTEXT // 2) if len(line.text) > _LONGEST_CONTEXT else 0
+    return line.text[first : first + _LONGEST_CONTEXT].strip()

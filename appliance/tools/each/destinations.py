@@ -1,0 +1,74 @@
+"""A template such as `Bills/{sender}/{date} {name}`, filled in from a row. Pure."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from datetime import datetime
+from posixpath import basename, splitext
+
+from appliance.core.tool import ToolError
+from appliance.tables.dates import parse_date
+
+_HOLE = re.compile(r"\{([^{}:]*)(?::([^{}]*))?\}")
+_OF_THE_FILE = ("name", "stem", "ext")
+_UNSAFE = re.compile(r'[/\\:*?"<>|]')
+_MOST_BYTES = 100
+"""Of one value, so that a name has room for several."""
+
+
+class LackingError(Exception):
+    """The row has no usable value in the column that this names."""
+
+
+class Template:
+    def __init__(self, text: str, columns: Mapping[str, list[str]]) -> None:
+        """One that ends with a slash is a folder, in which each file keeps its name."""
+        self._columns = {_key(name): cells for name, cells in columns.items()}
+        text = f"{text}{{name}}" if text.endswith("/") else text
+        self._text = text if "name" in self._columns else re.sub(r"\{name\}(?=\.?\{ext\})", "{stem}", text)
+        self.holes = [_key(found[1]) for found in _HOLE.finditer(self._text)]
+        known = [*columns, *(name for name in _OF_THE_FILE if name not in self._columns)]
+        if re.search("[{}]", _HOLE.sub("", text)) or not {*self.holes} <= {*map(_key, known)}:
+            raise ToolError(f"`destination` can use only: {', '.join(f'{{{name}}}' for name in known)}.")
+        if not re.search(r"\{(name|stem|ext)\}[^/]*$|\}[^/]*\.\w+$", text, re.IGNORECASE):
+            raise ToolError("End `destination` with /{name} to keep each file's name, or with a new name and {ext}.")
+        self._dated = {name for name in self.holes if self._holds_dates(name)}
+
+    def _holds_dates(self, name: str) -> bool:
+        cells = {*self._columns.get(name, ())} - {""}
+        return bool(cells) and all(not cell.isdigit() and parse_date(cell) for cell in cells)
+
+    def destination(self, path: str, row: int) -> str:
+        """Raises `LackingError`."""
+        stem, ext = splitext(basename(path))
+        own = {"name": basename(path), "stem": stem, "ext": ext}
+
+        def filled(found: re.Match[str]) -> str:
+            name, form = _key(found[2]), found[3]
+            if name not in self._columns:
+                return own[name] if name == "ext" else found[1] + own[name]
+            cell = self._columns[name][row]
+            value = _date(cell, form or "%Y-%m-%d") if form or name in self._dated else _safe(cell)
+            if not value:
+                raise LackingError(name)
+            return found[1] + value
+
+        # `{ext}` brings its own dot, so `{stem}.{ext}` and `{stem}{ext}` are the same.
+        return re.sub(r"(\.?)" + _HOLE.pattern, filled, self._text)
+
+
+def _key(name: str) -> str:
+    """The reader of tables gives a column such as `To` the name `to_`, which SQL can use."""
+    return name.strip().lower().rstrip("_")
+
+
+def _date(cell: str, form: str) -> str:
+    readings = {*parse_date(cell).values()}
+    return format(datetime.fromisoformat(readings.pop()), form) if len(readings) == 1 else ""
+
+
+def _safe(value: str) -> str:
+    """One visible name, that every system can hold."""
+    printable = "".join(" " if unicodedata.category(letter).startswith("C") else letter for letter in value)
+    words = " ".join(_UNSAFE.sub(" ", printable).split()).strip(". ")
+    return words.encode()[:_MOST_BYTES].decode(errors="ignore").rstrip(". ")
