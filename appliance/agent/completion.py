@@ -6,6 +6,7 @@ import time
 
 from pydantic_core import from_json
 
+from appliance.agent import caveats
 from appliance.agent.citations import Citations, TextNow
 from appliance.agent.figures import unfounded_figure
 from appliance.agent.gate.hooks import Hooks
@@ -48,6 +49,8 @@ class CompletionCheck:
                 return Nudged(cause="schema", text=phrase("not_schema", problem=problem))
             answer = json.dumps(data, ensure_ascii=False)
         answered = await self._with_sources(answer) if state.searched else Answered(answer=answer)
+        if settings.answer_schema is None:
+            answered = caveats.with_caveats(answered, state)
         if settings.report:
             await self._save(settings.report, answered.answer, f"report {proposal.seq}")
         if settings.check and not (result := await self._check(settings.check, answer)).passed:
@@ -83,16 +86,14 @@ class CompletionCheck:
             # A mark could break the schema, so only the sources tell.
             return Answered(answer=answer, sources=(await citations.check("\n\n".join(_texts(json.loads(answer)))))[1])
         marked, sources = await citations.check(answer)
-        queries = [result for result in state.attempt.results if result.caveats is not None]
+        queries = caveats.queries(state)
         if settings.ask and queries:
             # Every row behind the figure is a source, whichever of them the model thought to cite.
             sources = tuple(dict.fromkeys((*sources, *await citations.of(queries[-1].retrieved or {}))))
             given = [*own_words, *(f"{each.call.arguments}\n{each.output}" for each in queries)]
             if figure := unfounded_figure(answer, "\n".join([*given, *(s.quote or "" for s in sources if s.checked)])):
                 marked += " " + phrase("unverified", problem=f"{figure} is not in what the query gave")
-            notes = [f"({note}.)" for note in queries[-1].caveats or ()]
-            return Answered(answer="\n".join([marked, *notes]), sources=sources)
-        if settings.ask and not sources and answer.rstrip(".") != phrase("not_found").rstrip("."):
+        elif settings.ask and not sources and answer.rstrip(".") != phrase("not_found").rstrip("."):
             marked += " " + phrase("unverified", problem="no source is cited")
         return Answered(answer=marked, sources=sources)
 

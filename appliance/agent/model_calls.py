@@ -62,7 +62,7 @@ class Backoff:
 async def ask(model: Model, journal: Journal, request: ChatRequest, live: bool = True) -> Reply:
     """Asking has no side effect, so it is always safe to ask again."""
     background, route = journal.state.asked.settings.background, journal.state.route
-    request = request.model_copy(update={"background": background})
+    request = request.model_copy(update={"background": background or request.background})
     backoff = Backoff(_seconds_left(journal), background, has_successor=bool(route and route.then))
     began, told_of_waiting = time.monotonic(), False
     while True:

@@ -71,6 +71,8 @@ class Mark:
 class Attempt:
     briefed: bool = False
     results: list[e.ToolFinished] = field(default_factory=list)
+    unsearched: tuple[str, ...] = ()
+    """What the latest search says of the matching documents that it did not show."""
     last_nudge: str | None = None
 
 

@@ -320,6 +320,8 @@ class RunState:
         if event.retrieved is not None:
             self.retrieved |= event.retrieved
             self.last_retrieved, self.searched = event.retrieved, True
+        if event.call.name == "search_docs" and event.caveats is not None:
+            self.attempt.unsearched = event.caveats
         if event.aside:
             return
         self.pending.pop(0)

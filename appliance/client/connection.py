@@ -176,7 +176,7 @@ class Client:
     ) -> Found:
         """Passages of the indexed documents or, with `runs`, past runs. Dates are as 2025, 2025-03 or 2025-03-31."""
         given = {"query": query, "k": k, "collections": collections or None, "method": method, "runs": runs}
-        given |= {"path": path, "since": since, "until": until, "offset": offset}
+        given |= {"path": path, "since": since, "until": until, "offset": offset, "count": not runs}
         body = validate(SearchRequest, given | {"query": query.encode(errors="replace").decode()}, "the search")
         return _read(Found, self._call("POST", "/v1/search", json=body.model_dump()).json())
 
@@ -189,9 +189,11 @@ class Client:
         return self._index("POST", "/sync", json={"collections": list(collections) or None})
 
     def add_collection(
-        self, name: str, path: str, include: Sequence[str] = (), exclude: Sequence[str] = ()
+        self, name: str, path: str, include: Sequence[str] = (), exclude: Sequence[str] = (), papers: bool = False
     ) -> IndexStatus:
-        return self._index("POST", "", json={"name": name, "path": path, "include": include, "exclude": exclude})
+        """With `papers`, it gets the usual fields of bills and letters."""
+        body = {"name": name, "path": path, "include": include, "exclude": exclude}
+        return self._index("POST", "", json=body | ({"papers": True} if papers else {}))
 
     def remove_collection(self, name: str) -> IndexStatus:
         return self._index("DELETE", f"/{quote(name, safe='', errors='replace') or '-'}")

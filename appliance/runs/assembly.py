@@ -35,6 +35,7 @@ from appliance.core.rights import Rights
 from appliance.core.run import Settings
 from appliance.core.stage import Stage, Stages
 from appliance.core.tool import Tool
+from appliance.runs.side_calls import ask_each_for
 from appliance.runs.single_call import OneCall
 from appliance.runs.toolset import Toolset
 from appliance.runs.workflows import WorkflowRun
@@ -168,6 +169,7 @@ class Services:
         children = ChildRuns(journal, stage, self.home, think, tools, self.rights(settings))
         if settings.depth < settings.limits.max_depth and (agents := usable_agents(self.home.agents, children.rights)):
             further[delegation.NAME] = delegation.delegate_tool(children, agents)
+        further["ask_each"] = ask_each_for(children, self.models, self.config, self.toolset.documents)
         tools |= self.toolset.tools(state.id, wanting, state.retrieved, further)
         if info and info.context < _WINDOW_FOR_PROPOSALS and names_none:
             tools.pop("propose_task", None)

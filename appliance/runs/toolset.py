@@ -9,7 +9,7 @@ from typing import Protocol
 from appliance.agent.subagents import delegation
 from appliance.core.config.mcp_servers import PREFIX, server_of, stands_for
 from appliance.core.errors import ApplianceError, NotFoundError, UsageError
-from appliance.core.knowledge import DOCUMENT_TOOLS, Documents, Memories, Passage, Skill
+from appliance.core.knowledge import DOCUMENT_TOOLS, EACH_TOOLS, Documents, Memories, Passage, Skill
 from appliance.core.rights import Rights
 from appliance.core.run import Settings
 from appliance.core.tool import Tool
@@ -42,7 +42,7 @@ class Toolset:
             await asyncio.to_thread(self.memory(settings.person).listing)
 
     def check(self, settings: Settings) -> None:
-        tools = [*self.toolbox("", settings, {}), delegation.NAME]
+        tools = [*self.toolbox("", settings, {}), delegation.NAME, "ask_each"]
         connectors = self.rights(settings.person).only("mcp", self.connectors)
         for name in settings.tools or ():
             if name not in tools and server_of(name) not in connectors:
@@ -72,9 +72,14 @@ class Toolset:
         self, run_id: str, settings: Settings, retrieved: Mapping[int, Passage], further: Mapping[str, Tool]
     ) -> dict[str, Tool]:
         """A tool with nothing to work on is left out, since each costs tokens in every prompt."""
-        tools = {**self.toolbox(run_id, settings, retrieved), **further}
+        tools = dict(self.toolbox(run_id, settings, retrieved))
+        tools |= {name: tool for name, tool in further.items() if name not in tools}
+        has_documents = bool(self.documents.names) and settings.collections != ()
+        has_files = not settings.scratch or any(settings.workspace.glob("*")) or settings.tools is not None
         usable = {
-            "search_docs": bool(self.documents.names) and settings.collections != (),
+            "search_docs": has_documents,
+            "ask_each": has_files or has_documents or bool(settings.attached or settings.folders),
+            "move_each": has_files,
             "load_skill": bool(self.skills(self.rights(settings.person))),
             "recall": settings.memory,
             # A run that may change only some paths may not change the memory either.
@@ -92,6 +97,6 @@ class Toolset:
             for pattern in (*wanted, *whole)
             for name, tool in tools.items()
             if stands_for(pattern, name)
-            if name in DOCUMENT_TOOLS or not settings.ask
+            if name in (*DOCUMENT_TOOLS, *EACH_TOOLS) or not settings.ask
             if usable.get(name, True) and (settings.ceiling is None or name in settings.ceiling)
         }

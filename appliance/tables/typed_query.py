@@ -18,6 +18,7 @@ from appliance.tables.header import sql_name
 from appliance.tables.query import MAX_RESULT_ROWS, spell, with_plain_names
 
 _NOT_CODE = re.compile(r"""'(?:[^']|'')*'|"[^"]*"|`[^`]*`|\[[^]]*]|--.*|/\*(?s:.*?)\*/""")
+_SUMMARY = re.compile(r"\b(?:sum|total|avg|count|min|max|group_concat)\s*\(|\bgroup\b|\bdistinct\b", re.I)
 _CLAUSE = re.compile(r"[();]|\b(?:from|group|having|order|limit|window|union|intersect|except|join|with)\b", re.I)
 
 
@@ -42,7 +43,7 @@ def answer(tables: Mapping[str, Any], sql: str) -> dict[str, Any]:
             rows = list(islice(cursor, MAX_RESULT_ROWS + 1))
         except (sqlite3.Error, sqlite3.Warning, ValueError) as error:
             if database.tried_to_write:
-                raise TableError("only a SELECT can be run; `appliance index correct` changes a value") from None
+                raise TableError("only a SELECT can be run") from None
             shapes = "; ".join(f"{sql_name(name)}({', '.join(table['columns'])})" for name, table in tables.items())
             raise TableError(f"{str(error).rstrip('.')}. The tables are: {shapes}") from None
         names = _distinct([column[0] for column in cursor.description or ()])
@@ -51,6 +52,7 @@ def answer(tables: Mapping[str, Any], sql: str) -> dict[str, Any]:
             "rows": [dict(zip(names, map(_plain, row), strict=True)) for row in rows[:MAX_RESULT_ROWS]],
             "notes": [cut] if len(rows) > MAX_RESULT_ROWS else [],
             "read": read,
+            "summary": bool(_SUMMARY.search(_NOT_CODE.sub(" ", sql))),
             "matching": _matching(database, sql, tables[next(iter(read))]) if len(read) == 1 else None,
         }
 
@@ -77,10 +79,10 @@ def _matching(database: Database, sql: str, table: Mapping[str, Any]) -> list[in
     if words[:1] != ["from"] or {"union", "intersect", "except", "join"} & set(words):
         return None
     start, end = clauses[0][1], clauses[1][1] if len(clauses) > 1 else len(sql)
-    is_summary = re.search(r"\b(?:sum|total|avg|count|min|max|group_concat)\s*\(|\bgroup\b|\bdistinct\b", code, re.I)
+    key = next(iter(table["columns"]))
     places = {row[0]: at for at, row in enumerate(table["rows"])}
     # Where each row is shown by itself, ORDER BY and LIMIT also decide which they are.
-    probe = f"SELECT source {sql[start:end]}" if is_summary else f"{sql[:start]}\n, source {sql[start:]}"
+    probe = f"SELECT {key} {sql[start:end]}" if _SUMMARY.search(code) else f"{sql[:start]}\n, {key} {sql[start:]}"
     with suppress(sqlite3.Error, KeyError):
         return list(dict.fromkeys(places[row[-1]] for row in database.execute(probe)))
     return None

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 
 from appliance.core.documents import Document, UnreadableError
-from appliance.core.stage import Command
+from appliance.core.stage import Command, Stage
 from appliance.core.tool import Match, ToolContext
 from appliance.documents.kinds import DOCUMENTS, extension, kind_by_name
 from appliance.tools.documents import document_kind
@@ -98,9 +98,7 @@ class DocumentSearch:
 
     async def _fetch(self, paths: list[str], size: int) -> list[tuple[str, bytes]]:
         """Only those that really are documents. Plain grep has searched the others."""
-        names = b"\0".join(map(os.fsencode, paths))
-        outcome = await self._context.stage.run(Command(_TAR, names, output_bytes=size + 2**20, merge_output=False))
-        contents = {} if outcome.limit else await asyncio.to_thread(_unpacked, outcome.stdout)
+        contents = await fetch(self._context.stage, paths, size)
         for path in paths:
             if path not in contents:
                 self._gaps["Not searched (unreadable)"].append(_shown(path))
@@ -136,6 +134,13 @@ def _batches(sizes: dict[str, int]) -> Iterator[list[str]]:
         batch.append(path)
     if batch:
         yield batch
+
+
+async def fetch(stage: Stage, paths: Sequence[str], size: int) -> dict[str, bytes]:
+    """The contents of those files that can be read, in one command. `size` is what they were listed as, together."""
+    names = b"\0".join(map(os.fsencode, paths))
+    outcome = await stage.run(Command(_TAR, names, output_bytes=size + 2**20, merge_output=False))
+    return {} if outcome.limit else await asyncio.to_thread(_unpacked, outcome.stdout)
 
 
 def _unpacked(packed: bytes) -> dict[str, bytes]:

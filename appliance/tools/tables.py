@@ -16,6 +16,7 @@ from appliance.tables.job import REFUSED
 from appliance.tools import file_access
 from appliance.tools.builtin import tool
 from appliance.tools.documents import document_kind, load_document, notes_on
+from appliance.tools.each import table as each
 
 MAX_MB = 500
 _MB = 2**20
@@ -41,6 +42,8 @@ async def query_table(call: _Query, context: ToolContext) -> Result:
     if content is None:
         raise await file_access.missing_with_hint(path, context)
     notes, sql = [], _with_table_t(call.sql, path)
+    if sql and len(content) <= file_access.MAX_BYTES and (table := await asyncio.to_thread(each.from_csv, content)):
+        return await each.query(context.reader, table, sql)
     if await asyncio.to_thread(_is_document, path, content):
         document = await load_document(path, context)
         notes = notes_on(document)

@@ -9,6 +9,7 @@ from appliance.core.rights import OWNERS, Rights
 from appliance.core.tool import Tool
 from appliance.tools import knowledge
 from appliance.tools.declared import declared_tool
+from appliance.tools.each.move_each import move_each
 from appliance.tools.files import edit_file, read_file, write_file
 from appliance.tools.list_files import list_files
 from appliance.tools.move import move
@@ -17,14 +18,14 @@ from appliance.tools.search_files import grep
 from appliance.tools.shell import shell
 from appliance.tools.tables import query_table
 
-BUILT_IN = (shell, read_file, write_file, edit_file, move, list_files, grep, query_table, note, todo)
-_REPLACEABLE = ("move", "todo", "read_doc", "query_docs", "http_request", "propose_task")
+BUILT_IN = (shell, read_file, write_file, edit_file, move, move_each, list_files, grep, query_table, note, todo)
+_REPLACEABLE = ("move", "ask_each", "move_each", "todo", "read_doc", "query_docs", "http_request", "propose_task")
 """Owners could give these names to their own tools before they were built in, so theirs take the place of ours."""
 
 
 def tool_names(tools: Mapping[str, Tool]) -> list[str]:
     """With those that are made for each run."""
-    return [*tools, *DOCUMENT_TOOLS, *knowledge.NAMES, "delegate", "http_request", "propose_task"]
+    return [*tools, *DOCUMENT_TOOLS, *knowledge.NAMES, "ask_each", "delegate", "http_request", "propose_task"]
 
 
 def toolbox(declarations: Path, rights: Rights = OWNERS) -> dict[str, Tool]:

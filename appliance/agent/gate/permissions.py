@@ -20,8 +20,8 @@ from appliance.core.run import Settings
 from appliance.core.stage import Access
 from appliance.core.tool import CallRules, Tool, relative_path
 
-_READERS = ("read_file", "grep", "query_table")
-_WRITERS = ("write_file", "edit_file", "move")
+_READERS = ("read_file", "grep", "query_table", "ask_each")
+_WRITERS = ("write_file", "edit_file", "move", "move_each")
 
 
 @dataclass(frozen=True)
@@ -115,6 +115,8 @@ class Policy:
             source, *targets = _ends(call)
             allowed = [any(self._path_matches(rule, end) for rule in rules) for end in (source, *targets)]
             return [] if allowed[0] and any(allowed[1:]) else [call.name]
+        if call.name == "move_each":
+            return [] if any(rule.pattern in (None, "*", "**") for rule in rules) else [call.name]
         if script is None:
             return [] if any(self._matches(rule, call, None) for rule in rules) else [call.name]
         if any(rule.pattern in (None, "*") for rule in rules):
@@ -128,6 +130,9 @@ class Policy:
         ]
 
     def _matches(self, rule: Rule, call: ToolCall, script: Script | None) -> bool:
+        if call.name == "move_each" and (rule.covers("move") or (rule.pattern and any(map(rule.covers, _WRITERS)))):
+            # Its paths are not known yet. The mounts hold those that are denied, and any other rule may be meant.
+            return rule not in self._deny or rule.pattern in (None, "*", "**")
         if call.name == "move" and (rule.covers("move") or (rule.pattern and any(map(rule.covers, _WRITERS)))):
             return any(self._path_matches(rule, end) for end in _ends(call))
         if not rule.covers(call.name):

@@ -6,7 +6,7 @@ from appliance.agent.prompts.phrases import phrase
 from appliance.core.chat import ChatRequest, Message
 from appliance.core.errors import ApplianceError
 from appliance.core.events import Answered, Briefed
-from appliance.core.knowledge import DOCUMENT_TOOLS, Passage, numbered
+from appliance.core.knowledge import Passage, numbered
 
 _LONGEST_QUERY = 10_000
 _MOST_CALLS = 6
@@ -24,11 +24,13 @@ class AnsweringHarness:
             phrase("ask", not_found=phrase("not_found")),
             phrase("ask_fields" if has_fields else "ask_search"),
         ]
-        opening = phrase("question", text=numbered(await self._new_passages()), question=question)
+        passages = numbered(await self._new_passages())
+        text = "\n\n".join([passages, *(f"({note}.)" for note in journal.state.attempt.unsearched)])
+        opening = phrase("question", text=text, question=question)
         brief = Briefed(
             profile=context.profile_name,
             head=(Message(role="system", content="\n".join(instructions)),),
-            tools=tuple(tool for tool in gate.offered(True) if tool.name in DOCUMENT_TOOLS and gate.allows(tool.name)),
+            tools=tuple(tool for tool in gate.offered(True) if gate.allows(tool.name)),
             opening="\n\n".join(filter(None, (context.instructions, opening))),
             read_only=True,
         )

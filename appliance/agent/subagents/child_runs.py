@@ -1,9 +1,8 @@
 """Runs under a run. Each has its own log and context, and the stage and budget of the one above."""
 
-import asyncio
 import hashlib
 import time
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -130,25 +129,6 @@ class ChildRuns:
                 await below.record(above.relayed)
         elif state.status in ("running", "cancelled") or (state.status == "failed" and state.updated < above.renewed):
             await below.record(Resumed(cause="the run above went on", fresh_limits=state.updated < above.renewed))
-
-
-async def side_by_side(jobs: Collection[Callable[[], Awaitable[Any]]], most: int) -> list[Any]:
-    """The first to fail or park stops the rest."""
-    results: dict[int, Any] = {}
-    waiting = enumerate(jobs)
-
-    async def work() -> None:
-        for at, job in waiting:
-            results[at] = await job()
-
-    workers = [asyncio.create_task(work()) for _ in range(min(most, len(jobs)))]
-    try:
-        await asyncio.gather(*workers)
-    finally:
-        for worker in workers:
-            worker.cancel()
-        await asyncio.gather(*workers, return_exceptions=True)
-    return [results[at] for at in range(len(jobs))]
 
 
 def _common(own: tuple[str, ...] | None, asked: tuple[str, ...] | None) -> tuple[str, ...] | None:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from datetime import date
 from itertools import combinations
 
+from appliance.core.formats.folding import plain
 from appliance.core.knowledge import Fact, Finding
-from appliance.knowledge.keywords import plain
 
 _MOST_SHARERS = 50
 """Pairs are only looked for through words that few facts share, so that the work does not grow with the square."""
