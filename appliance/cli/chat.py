@@ -1,5 +1,9 @@
 """`appliance chat`."""
 
+from typing import Annotated
+
+import typer
+
 from appliance.cli import options
 
 
@@ -19,6 +23,7 @@ def chat(
     folders: options.Folders = None,
     env: options.Env = None,
     continues: options.Continue = None,
+    private: Annotated[bool, typer.Option("--private", help="Read no memory, and leave nothing to recall.")] = False,
 ) -> None:
     """Work with the agent in a conversation. /help lists its commands."""
     from appliance.cli.connect import connected
@@ -37,6 +42,7 @@ def chat(
         writable=writable,
         env=env,
         continues=continues,
+        memory=False if private else None,
     )
     request = options.with_place(request, here, include, files)
     with connected() as client:

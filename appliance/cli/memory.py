@@ -11,6 +11,7 @@ from appliance.core.config.home import Home
 
 if TYPE_CHECKING:
     from appliance.client import Client
+    from appliance.core.knowledge import Fact
 
 app = typer.Typer(help="The facts that runs remember.", no_args_is_help=True)
 
@@ -22,8 +23,12 @@ class _Files:
         from appliance.knowledge.memory.folder import Memory
 
         self._home, self._memory = home, Memory(home.memory)
-        self.facts, self.audit = self._memory.facts, self._memory.audit
-        self.remember, self.forget = self._memory.add, self._memory.forget
+        self.facts, self.audit, self.forget = self._memory.facts, self._memory.audit, self._memory.forget
+
+    def remember(self, name: str, text: str, source: str, expires: str | None, preference: bool | None) -> "Fact":
+        from appliance.core.memory import Statement
+
+        return self._memory.add(Statement(name, text, source, expires, preference))
 
     def skills(self) -> dict[str, Any]:
         from appliance.knowledge.skills import list_skills
@@ -50,8 +55,11 @@ def list_facts(as_json: JsonFlag = False) -> None:
         emit({"facts": rows, "problems": problems})
     else:
         ends = [f"{fact.expires} (expired)" if fact.expired(today) else fact.expires for fact in facts]
-        rows_ = [[fact.name, fact.date, end, one_line(fact.text)] for fact, end in zip(facts, ends, strict=True)]
-        table(["NAME", "DATE", "EXPIRES", "TEXT"], rows_)
+        rows_ = [
+            [fact.name, "preference" if fact.preference else "fact", fact.date, end, one_line(fact.text)]
+            for fact, end in zip(facts, ends, strict=True)
+        ]
+        table(["NAME", "KIND", "DATE", "EXPIRES", "TEXT"], rows_)
     for problem in problems:
         note(f"malformed: {one_line(problem, 300)}", "yellow")
 
@@ -62,11 +70,14 @@ def add(
     text: str,
     source: Annotated[str, typer.Option(help="Where the fact comes from.")] = "the owner",
     expires: Annotated[str | None, typer.Option(help="The last day on which it holds, such as 2027-03-31.")] = None,
+    preference: Annotated[
+        bool | None, typer.Option("--preference/--fact", help="Runs follow a preference, and only know a fact.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Add a fact, or update one and keep what it said before."""
     with _memory() as memory:
-        fact = memory.remember(name, text, source, expires)
+        fact = memory.remember(name, text, source, expires, preference)
     if as_json:
         emit(fact.model_dump(mode="json"))
     note(f"Remembered as {fact.name}." + (" What it said before is kept as its history." if fact.history else ""))

@@ -29,7 +29,7 @@ SECTIONS = {
 }
 ON_THE_BOX = (
     *("init", "serve", "doctor", "bench", "eval", "pair", "logs", "upgrade", "uninstall", "backup", "restore"),
-    *("service", "people", "keys", "workspaces", "env", "bundle", "tasks add", "tasks install"),
+    *("service", "people", "keys", "workspaces", "env workbench", "bundle", "tasks add", "tasks install"),
     *("models pull", "models import", "models use", "models remove", "models fit"),
 )
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.completion import WordCompleter
-from prompt_toolkit.history import FileHistory
+from prompt_toolkit.history import FileHistory, InMemoryHistory
 
 from appliance.cli.attend import attend, last_seq, report
 from appliance.cli.connect import on_box
@@ -80,7 +80,8 @@ class Session:
         history.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         history.touch(mode=0o600)
         completer = WordCompleter([*self._commands, "/exit"], sentence=True)
-        prompt: PromptSession[str] = PromptSession(history=FileHistory(history), completer=completer)
+        typed = InMemoryHistory() if self._options.get("memory") is False else FileHistory(history)
+        prompt: PromptSession[str] = PromptSession(history=typed, completer=completer)
         note("Say what you need. /help lists commands, and Ctrl-D leaves.")
         while True:
             try:

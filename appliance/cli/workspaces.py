@@ -1,12 +1,19 @@
 """`appliance workspaces` and `appliance env`: the folders and Python environments that runs can name."""
 
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from appliance.cli.output import JsonFlag, emit, note, table
 from appliance.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from appliance.core.config.home import Home
+    from appliance.laptop.environments import RemoteEnvironments
 
 workspaces = typer.Typer(help="Name folders, so that keys without the admin scope can use them.", no_args_is_help=True)
 envs = typer.Typer(help="Build Python environments for the sandbox.", no_args_is_help=True)
@@ -49,13 +56,34 @@ def list_workspaces(as_json: JsonFlag = False) -> None:
 
 
 @envs.command("add")
-def add_env(name: str, packages: Annotated[list[str] | None, typer.Argument()] = None) -> None:
-    """Build an environment with pip, which needs its package index. Runs name it with --env."""
-    from appliance.core.config.home import Home
-    from appliance.sandbox.mounts import environments
+def add_env(
+    name: str,
+    packages: Annotated[list[str] | None, typer.Argument()] = None,
+    files: Annotated[
+        list[Path] | None, typer.Option("--requirements", "-r", help="A requirements file. Repeatable.")
+    ] = None,
+    here: Annotated[
+        bool, typer.Option("--here", help="For this folder. With nothing else named, take its project's packages.")
+    ] = False,
+) -> None:
+    """Build an environment with pip. With --here or -r, runs in this folder use it; others name it with --env."""
+    from appliance.client.requirements import Requirements
 
-    environments.add(Home.find(), name, packages or [])
-    note(f"Use it with `appliance run --env {name}`.")
+    wanted = Requirements(dict.fromkeys(packages or ()))
+    for file in files or ():
+        wanted.add_file(file)
+    if here and not (packages or files):
+        wanted.add_project(Path.cwd())
+        if not wanted.packages:
+            raise UsageError(
+                "no pyproject.toml or requirements*.txt here names a package; name them, or a file with -r"
+            )
+    if wanted.hashes_dropped:
+        note("The hashes in the requirements are not checked.", "yellow")
+    project = Path.cwd() if here or files else None
+    with _environments() as box:
+        box.add(name, list(wanted.packages), project)
+    note(f"Runs in {project} now use it." if project else f"Use it with `appliance run --env {name}`.")
 
 
 @envs.command("workbench")
@@ -73,21 +101,41 @@ def add_workbench(
 @envs.command("remove")
 def remove_env(name: str) -> None:
     """Delete an environment. The workbench is one too."""
-    from appliance.core.config.home import Home
-    from appliance.sandbox.mounts import environments
-
-    environments.remove(Home.find(), name)
+    with _environments() as box:
+        box.remove(name)
     note(f"Removed {name}.")
 
 
 @envs.command("list")
 def list_envs(as_json: JsonFlag = False) -> None:
     """Show the environments and what was installed in each."""
-    from appliance.core.config.home import Home
-    from appliance.sandbox.mounts import environments
-
-    found = environments.available(Home.find())
+    with _environments() as box:
+        found = box.available()
     if as_json:
         emit(found)
     else:
         table(["NAME", "PACKAGES"], [[name, " ".join(packages)] for name, packages in found.items()])
+
+
+class _OnBox:
+    """The box's own environments, with the daemon up or down."""
+
+    def __init__(self, home: "Home") -> None:
+        from appliance.sandbox.mounts import environments
+
+        self.add, self.remove = partial(environments.add, home), partial(environments.remove, home)
+        self.available = partial(environments.available, home)
+
+
+@contextmanager
+def _environments() -> Iterator["_OnBox | RemoteEnvironments"]:
+    from appliance.cli.connect import on_box
+    from appliance.core.config.home import Home
+
+    if on_box():
+        yield _OnBox(Home.find())
+        return
+    from appliance.laptop.environments import RemoteEnvironments
+
+    with closing(RemoteEnvironments(Home.find(), note)) as remote:
+        yield remote

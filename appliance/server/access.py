@@ -37,6 +37,9 @@ RULES = {
     "POST /v1/pair": _everyone("exchanging a pairing code for a key", *SCOPES),
     "POST /v1/models/unload": _owner("unloading the models", "admin"),
     "DELETE /v1/people/{name}/data": _owner("deleting the data of a removed person", "admin"),
+    "GET /v1/envs": _owner("listing the Python environments", "admin"),
+    "POST /v1/envs": _owner("building a Python environment", "admin"),
+    "DELETE /v1/envs/{name}": _owner("deleting a Python environment", "admin"),
     # Runs
     "POST /v1/runs": _everyone("starting or continuing a run", "run"),
     "GET /v1/runs": _everyone("listing runs", "run", "approve"),

@@ -1,12 +1,14 @@
 """`/v1/memory` and `/v1/skills`."""
 
 import asyncio
+from datetime import date
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
 from appliance.core.config.home import Home
 from appliance.core.knowledge import Fact, Facts, Finding
+from appliance.core.memory import Statement
 from appliance.core.run import Line, Prose
 from appliance.core.value import JsonObject, Value
 from appliance.knowledge.memory.folder import Memory
@@ -14,6 +16,11 @@ from appliance.knowledge.memory.household import HouseholdMemory
 from appliance.knowledge.skills import list_skills
 from appliance.server.bodies import read_body, takes
 from appliance.server.guard import caller, rights_of
+
+
+class FactAsRead(Value):
+    text: Prose
+    expires: date | None = None
 
 
 class NewFact(Value):
@@ -24,6 +31,10 @@ class NewFact(Value):
     """Left out, a fact keeps the expiry that it has. `never` takes it away."""
     replace: bool = True
     """If false, a name that is taken is refused with a 409."""
+    preference: bool | None = None
+    """Left out, it stays as it is."""
+    was: FactAsRead | None = None
+    """If the fact no longer says this, the request is refused with a 409."""
 
 
 def memory_routes(home: Home, household: HouseholdMemory) -> APIRouter:
@@ -46,8 +57,9 @@ def memory_routes(home: Home, household: HouseholdMemory) -> APIRouter:
     async def add(request: Request) -> Fact:
         key = caller(request)
         body = await read_body(request, NewFact)
-        source = body.source or key.name
-        return await asyncio.to_thread(memory(request).add, body.name, body.text, source, body.expires, body.replace)
+        statement = Statement(body.name, body.text, body.source or key.name, body.expires, body.preference)
+        was = (body.was.text, body.was.expires) if body.was else None
+        return await asyncio.to_thread(memory(request).add, statement, body.replace, was)
 
     @router.delete("/memory")
     async def forget(request: Request, name: str) -> JsonObject:

@@ -87,6 +87,10 @@ class Keys:
     def all(self) -> list[Key]:
         return [_key(row) for row in self._db.query("SELECT * FROM keys ORDER BY created")]
 
+    def named(self, name: str) -> Key | None:
+        """None if it has been revoked."""
+        return next((key for key in self.all() if key.name == name and not key.revoked), None)
+
     def revoke(self, name: str) -> None:
         if not self._revoke(name):
             raise NotFoundError(f"there is no key named {name!r}; `appliance keys list` shows them")

@@ -63,6 +63,9 @@ class EventLog:
             summaries = (RunSummary.model_validate_json(summary) for (summary,) in rows)
             return list(islice(filter(wanted, summaries), limit))
 
+    def stamps(self) -> dict[str, float]:
+        return dict(self._db.execute("SELECT id, updated FROM runs WHERE +parent IS NULL").fetchall())
+
     def counts(self) -> dict[Status, int]:
         rows = self._db.execute("SELECT status, count(*) FROM runs WHERE parent IS NULL GROUP BY status")
         return dict.fromkeys(get_args(Status), 0) | dict(rows)

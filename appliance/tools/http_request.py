@@ -4,7 +4,7 @@ import asyncio
 import json
 import ssl
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
 
@@ -18,6 +18,7 @@ from appliance.core.io.files import read_small
 from appliance.core.io.private_http import PrivateTransport
 from appliance.core.tool import Result, Tool, ToolContext, ToolError
 from appliance.core.value import JsonObject
+from appliance.tools.long_json import with_long_json_saved
 from appliance.tools.service_paths import METHODS, ServiceRules, address, is_within, method_of
 
 NAME = "http_request"
@@ -38,17 +39,21 @@ def http_tools(services: Mapping[str, ServiceConfig], folder: Path) -> dict[str,
     """The tool for these services, or none if there are none. Their files are relative to `folder`."""
     if not services:
         return {}
+    rules = ServiceRules(services)
 
-    async def run(arguments: JsonObject, _: ToolContext) -> Result:
+    async def run(arguments: JsonObject, context: ToolContext) -> Result:
         name, method = arguments["service"], method_of(arguments)
         if method not in METHODS:
             raise ToolError(f"`method` must be one of {', '.join(METHODS)}.")
-        return await _call(name, services[name], folder, method, arguments["path"], arguments.get("body", ""))
+        result = await _call(name, services[name], folder, method, arguments["path"], arguments.get("body", ""))
+        if result.ok and not rules.only_reads(arguments):
+            result = replace(result, acted=f"Sent {method} {rules.path(arguments)[:200]} to {name}.")
+        return await with_long_json_saved(result, context)
 
     listing = "; ".join(f"{name} ({each.about})" if each.about else name for name, each in services.items())
     properties = {
         "service": {"type": "string", "enum": list(services)},
-        "path": {"type": "string", "description": "With any query, as in /api/items?day=1"},
+        "path": {"type": "string", "description": "Below the service's URL, with any query"},
         "method": {"type": "string", "description": "GET by default"},
         "body": {"type": "string", "contentMediaType": "application/json"},
     }
@@ -63,7 +68,7 @@ def http_tools(services: Mapping[str, ServiceConfig], folder: Path) -> dict[str,
         },
     )
     aliases: dict[str, str | None] = {"url": "path", "endpoint": "path", "data": "body", "json": "body"}
-    return {NAME: Tool(spec, run, outward=True, argument_aliases=aliases, call_rules=ServiceRules(services))}
+    return {NAME: Tool(spec, run, outward=True, argument_aliases=aliases, call_rules=rules)}
 
 
 async def _call(name: str, service: ServiceConfig, folder: Path, method: str, path: str, body: str) -> Result:

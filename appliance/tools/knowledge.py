@@ -1,68 +1,17 @@
-"""The tools that reach the memory and the skills."""
+"""The tool that loads a skill."""
 
-import asyncio
 import difflib
 import os
 from collections.abc import Callable, Mapping
-from datetime import date
 from itertools import islice
 
-from pydantic import Field
-
-from appliance.core.errors import ApplianceError
-from appliance.core.knowledge import Fact, Memories, Skill
+from appliance.core.knowledge import Skill
 from appliance.core.stage import SKILLS
 from appliance.core.tool import Result, Tool, ToolContext, ToolError
 from appliance.core.value import Value
 from appliance.tools.builtin import tool
 
 _MOST_LISTED = 30
-
-
-class _Remember(Value):
-    """Keep a lasting fact for later runs. The same name updates it."""
-
-    name: str
-    text: str
-    source: str = ""
-    expires: str = Field("", description="YYYY-MM-DD")
-
-
-class _Recall(Value):
-    """Look up remembered facts."""
-
-    query: str = Field(max_length=10_000)
-
-
-def memory_tools(memory: Memories, run_id: str) -> tuple[Tool, Tool]:
-    @tool(_Remember, only_writes=True)
-    async def remember(call: _Remember, context: ToolContext) -> Result:
-        try:
-            file = memory.file_of(call.name)
-            source, known = call.source or f"run {run_id}", file.exists()
-            await context.stage.revise(
-                file, lambda old: memory.revised(old, file.stem, call.text, source, call.expires)
-            )
-        except ApplianceError as error:
-            raise ToolError(str(error)) from None
-        return Result(f"Remembered as {file.stem}" + (", in place of what that fact said before." if known else "."))
-
-    @tool(_Recall, reads_only=True)
-    async def recall(call: _Recall, context: ToolContext) -> Result:
-        try:
-            facts = await asyncio.to_thread(memory.recall, call.query, await context.stage.revisions())
-        except ApplianceError as error:
-            raise ToolError(str(error)) from None
-        return Result("\n".join(map(_recalled, facts)) or "(nothing is remembered about that)", empty=not facts)
-
-    return remember, recall
-
-
-def _recalled(fact: Fact) -> str:
-    if fact.expired(date.today()):
-        return f"{fact.name}: expired on {fact.expires}, and no longer known."
-    about = [str(fact.date), fact.source and f"source: {fact.source}", fact.expires and f"until {fact.expires}"]
-    return f"{fact.name} ({'; '.join(part for part in about if part)}): {fact.text}"
 
 
 class _Load(Value):
@@ -88,4 +37,5 @@ def skill_tool(read: Callable[[], Mapping[str, Skill]]) -> Tool:
     return load_skill
 
 
-NAMES = ("remember", "recall", "load_skill")
+REPLACEABLE = ("forget", "agenda", "inspect_box", "run_action")
+NAMES = ("remember", "recall", "load_skill", *REPLACEABLE)

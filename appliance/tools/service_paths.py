@@ -20,7 +20,7 @@ def address(base: str, path: str) -> httpx2.URL:
     path = _relative(base, path)
     if len(path) > _MOST_CHARACTERS:
         raise ToolError(f"`path` is limited to {_MOST_CHARACTERS} characters.")
-    refusal = "`path` must lie within the service, as in /api/states: no other address, no `..` and no backslash."
+    refusal = "`path` must lie within the service: no other address, no `..` and no backslash."
     if re.match(r"//|[A-Za-z][A-Za-z0-9+.-]*://", path) or not _is_plain(path):
         raise ToolError(refusal)
     try:
@@ -82,17 +82,17 @@ class ServiceRules:
         return all(self._word_matches(word, arguments) for word in pattern.split())
 
     def ground(self, arguments: JsonObject) -> str:
-        return f"{arguments.get('service')} {method_of(arguments)} {self._path(arguments)}"
+        return f"{arguments.get('service')} {method_of(arguments)} {self.path(arguments)}"
 
     def _word_matches(self, word: str, arguments: JsonObject) -> bool:
         if "/" in word:
             wanted = "/" + word.strip("/") if not word.startswith("*") else word
-            return any(fnmatchcase(self._path(arguments).lower() + end, wanted.lower()) for end in ("", "/"))
+            return any(fnmatchcase(self.path(arguments).lower() + end, wanted.lower()) for end in ("", "/"))
         if word.upper() in METHODS:
             return word.upper() == method_of(arguments)
         return fnmatchcase(arguments.get("service", "").lower(), word.lower())
 
-    def _path(self, arguments: JsonObject) -> str:
+    def path(self, arguments: JsonObject) -> str:
         """One spelling of the path, so that no other gets past a rule."""
         service, path = self._services.get(arguments.get("service", "")), arguments.get("path", "")
         path = _relative(service.url, path) if service else path

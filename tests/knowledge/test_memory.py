@@ -5,6 +5,7 @@ from datetime import date
 import pytest
 
 from appliance.core.errors import ConflictError, UsageError
+from appliance.core.memory import Statement
 from appliance.knowledge.memory import fact_file
 from appliance.knowledge.memory.audit import audit
 from appliance.knowledge.memory.folder import Memory
@@ -108,11 +109,11 @@ def test_a_date_that_is_unclear_is_refused(written):
 
 def test_text_cannot_pose_as_fields_or_history_or_name_another_folder(tmp_path):
     memory, text = Memory(tmp_path / "memory"), "---\nexpires: 2000-01-01\n---\n## History\nmore"
-    fact = memory.add("../../x", text, "a\n---\nexpires: 2000-01-01", None)
+    fact = memory.add(Statement("../../x", text, "a\n---\nexpires: 2000-01-01"))
     assert (fact.expires, fact.history, fact.text.replace("\\", "")) == (None, "", text)
     assert sorted(tree(tmp_path)) == ["memory/INDEX.md", "memory/x.md"]
     with pytest.raises(UsageError):
-        memory.add("index", "text", None, None)
+        memory.add(Statement("index", "text"))
 
 
 @pytest.mark.parametrize(
@@ -144,35 +145,63 @@ def test_the_commands_add_audit_and_forget(box):
 def test_front_matter_below_a_title_is_reported_and_its_text_withheld(tmp_path):
     (tmp_path / "parking.md").write_text("# Parking\n\n---\ndate: 2025-01-04\nexpires: 2025-06-30\n---\n\nCode 4417.")
     (tmp_path / "ruled.md").write_text("Parking\n\n---\nNote: level 2\n---\n")
-    assert [fact.name for fact in Memory(tmp_path).recall("parking code", {})] == ["ruled"]
+    assert [fact.name for fact in Memory(tmp_path).read()[0]] == ["ruled"]
     assert "parking.md: the front matter must come first" in Memory(tmp_path).read()[1][0]
 
 
-def test_a_korean_noun_is_recalled_without_its_particle(tmp_path):
-    (tmp_path / "house.md").write_text("보일러는 매년 시월에 점검을 받습니다.")
-    assert [fact.name for fact in Memory(tmp_path).recall("보일러", {})] == ["house"]
+def test_a_korean_noun_is_recalled_without_its_particle(box):
+    box.write({"house.md": "보일러는 매년 시월에 점검을 받습니다."}, box.home.memory)
+    box.run(call("recall", query="보일러"), "Done.")
+    assert box.model.results()[0].startswith("house")
 
 
 @pytest.mark.parametrize("names", [("A+ blood", "A- blood", "A blood"), ("दिन", "दान"), ("C", "C#", "C++")], ids=str)
 def test_names_that_differ_in_a_sign_are_different_facts(tmp_path, names):
     memory = Memory(tmp_path)
-    stored = [memory.add(name, f"About {name}.", None, None).name for name in names]
+    stored = [memory.add(Statement(name, f"About {name}.")).name for name in names]
     assert sorted(fact.text for fact in memory.read()[0]) == sorted(f"About {name}." for name in names)
     assert [memory.file_of(name).stem for name in stored] == stored
 
 
 def test_a_name_that_is_taken_can_be_refused(tmp_path):
     memory = Memory(tmp_path)
-    memory.add("Car", "It is red.", None, None)
+    memory.add(Statement("Car", "It is red."))
     with pytest.raises(ConflictError, match="It is red"):
-        memory.add("car", "It is blue.", None, None, replace=False)
+        memory.add(Statement("car", "It is blue."), replace=False)
 
 
 @pytest.mark.parametrize(
     ("before", "given", "after"),
-    [("2999-01-01", None, date(2999, 1, 1)), ("2999-01-01", "never", None), ("2001-01-01", "", None)],
+    [
+        ("2999-01-01", None, date(2999, 1, 1)),
+        ("2999-01-01", "never", None),
+        ("2001-01-01", "", None),
+        ("2001-01-01", "2001-01-01", None),
+    ],
 )
 def test_a_correction_keeps_an_expiry_that_is_still_to_come(tmp_path, before, given, after):
     memory = Memory(tmp_path)
-    memory.add("gate", "1234", None, before)
-    assert memory.add("gate", "5678", None, given).expires == after
+    memory.add(Statement("gate", "1234", expires=before))
+    assert memory.add(Statement("gate", "5678", expires=given)).expires == after
+
+
+@pytest.mark.parametrize(
+    ("typed", "title"), [("Wi-Fi password", "Wi-Fi password"), ("NHS number", "NHS number"), ("Bin day", None)]
+)
+def test_a_name_keeps_its_spelling_through_a_correction(tmp_path, typed, title):
+    memory = Memory(tmp_path)
+    name = memory.add(Statement(typed, "one")).name
+    assert memory.add(Statement(name, "two")).title == title
+
+
+def test_a_form_that_was_left_open_cannot_overwrite_a_newer_fact(box):
+    def save(text, was):
+        return box.http("POST", "/v1/memory", json={"name": "gate", "text": text, "was": {"text": was}})
+
+    box.client.remember("gate", "1234")
+    assert save("5678", was="1234").status_code == 200
+    stale = save("9999", was="1234")
+    assert (stale.status_code, facts(box)) == (409, {"gate": "5678"})
+    assert "now says: 5678" in stale.text
+    box.client.forget("gate")
+    assert (save("9999", was="5678").status_code, facts(box)) == (409, {})

@@ -56,7 +56,6 @@ def test_each_has_their_own_memory_instructions_and_history(household):
     box.write({"AGENTS.md": "Answer in rhyme."}, box.home.folder_of("guest"))
     owners, before = household.owners_run(), tree(box.home.memory)
     run = household.run(call("remember", name="gift", text="A wombat for the owner."), "Noted.")
-    household.guest.apply(run.id)
     assert "gift" in [fact.name for fact in household.guest.facts().facts] and tree(box.home.memory) == before
     household.prompts()
     household.run("Done.")

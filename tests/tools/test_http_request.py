@@ -5,6 +5,7 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -36,6 +37,9 @@ class _Handler(BaseHTTPRequestHandler):
                 self.wfile.write(b"x" * 1000)
             if path.endswith("silent"):
                 self.rfile.read()
+            if path.endswith("states.json"):
+                self.wfile.write(json.dumps([{"id": n, "state": "x" * 100} for n in range(20_000)]).encode())
+                return
             self.wfile.write(str(self.headers).encode() if path.endswith("echo") else b"21.5")
         except ConnectionError:
             pass
@@ -62,7 +66,7 @@ def ask(house, tmp_path):
     def ask(path, config=(), **arguments):
         service = ServiceConfig(**{"url": house.url, "token_file": "token", **dict(config)})
         tool = http_tools({"heating": service}, tmp_path)["http_request"]
-        return asyncio.run(tool.run({"service": "heating", "path": path, **arguments}, None))
+        return asyncio.run(tool.run({"service": "heating", "path": path, **arguments}, SimpleNamespace(page=10_000)))
 
     return ask
 
@@ -184,6 +188,21 @@ def test_a_post_waits_for_a_yes_and_the_token_stays_unseen(box, house, heating):
     assert box.client.wait(box.client.approve(run.id).id).status == "done"
     assert house.seen[0][:3] == ("POST", "/api/set", b'{"to": 20}')
     assert TOKEN not in json.dumps(box.model.requests)
+
+
+def test_the_account_tells_of_a_post(box, heating):
+    run = box.client.wait(box.client.approve(box.run(heating, "Set.").id).id)
+    assert run.account == "No file was changed. Sent POST /set to heating."
+
+
+def test_a_long_json_reply_is_saved_whole_for_scripts(box, heating):
+    def count(request):
+        path = request["messages"][-1]["content"].split()[-2]
+        return shell(f"python -c \"import json; print(json.load(open('{path}'))[-1]['id'])\"")
+
+    box.run(call("http_request", service="heating", path="/states.json"), count, "Done.")
+    shape, last = box.model.results()
+    assert "19999 more" in shape and last == "19999"
 
 
 def test_a_plan_sends_nothing_but_reads(box, house, heating):

@@ -23,7 +23,7 @@ class ServiceConfig(Value):
     )
     ca: GivenPath | None = Field(None, description="With HTTPS: certificates to trust, in place of the system's.")
     seconds: float = Field(30, gt=0, le=3600, description="How long one request may take, with its whole reply.")
-    reply_kb: int = Field(1024, ge=1, le=16_384, description="How much of a reply is read.")
+    reply_kb: int = Field(32_768, ge=1, le=131_072, description="How much of a reply is read.")
 
     @field_validator("url")
     @classmethod

@@ -57,6 +57,10 @@ class Embedder:
     def encoder(self) -> Encoder | None:
         return self._choice[0]
 
+    def is_present(self) -> bool:
+        """Unlike `encoder`, this does not settle on a no, so a model that is pulled later is still found."""
+        return bool(self.encoder if "_choice" in vars(self) else find_encoder(self._home, self._config)[0])
+
     @property
     def reranks(self) -> bool:
         return self._reranker is not None
@@ -105,12 +109,15 @@ class Embedder:
             tokens += answer["tokens"]
         return vectors, tokens
 
+    async def give_way(self) -> None:
+        """A model's threads wait for one another, so sharing their cores would slow it several times over."""
+        while self._busy():
+            await asyncio.sleep(1)
+
     async def catch_up(self) -> None:
         """Each batch is committed, so after a restart the work goes on from there."""
         while self.encoder:
-            # A model's threads wait for one another, so sharing their cores would slow it several times over.
-            while self._busy():
-                await asyncio.sleep(1)
+            await self.give_way()
             self.wanted.clear()
             try:
                 if not await self._embed_some(self.encoder.passage_prefix):

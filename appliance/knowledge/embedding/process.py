@@ -3,6 +3,7 @@
 import base64
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
+from cachetools import LRUCache
 
 from appliance.knowledge.embedding.vectors import Floats, Vectors
 from appliance.knowledge.worker import serve
@@ -27,6 +29,7 @@ class Searcher:
     def __init__(self, embedder: str | None, reranker: str | None, database: str, device: str | None) -> None:
         self._folders, self._database, self._wanted_device = (embedder, reranker), database, device
         self._unrelated: Floats | None = None
+        self._kept = LRUCache[str, Floats](5000)
 
     def embed(self, texts: list[str]) -> dict[str, Any]:
         vectors = self._encode(texts)
@@ -46,8 +49,12 @@ class Searcher:
         like: str,
         files: list[int] | None,
         unrelated: list[str],
+        texts: Sequence[str] = (),
     ) -> dict[str, Any]:
-        """`like` is a sample of the text that the query is about. With `files`, only their chunks count."""
+        """`like` is a sample of the text that the query is about. With `files`, only their chunks count.
+
+        `texts` are not in the index, and are compared with the query as well.
+        """
         (vector,) = self._encode([query])
         if self._unrelated is None:
             self._unrelated = self._encode(unrelated)
@@ -58,6 +65,7 @@ class Searcher:
         return asdict(found) | {
             "similarities": list(found.similarities.items()),
             "unrelated": float((self._unrelated @ vector).mean()),
+            "texts": [float(each @ vector) for each in self._kept_vectors(texts)],
             "pieces": len(tokens) / len(words) if words and not multilingual else 1,
             "device": self._device,
         }
@@ -67,6 +75,13 @@ class Searcher:
 
         pairs = [(query[:2000], text) for text in texts]
         return list(self._reranker.predict(pairs, activation_fn=torch.nn.Sigmoid(), batch_size=8).tolist())
+
+    def _kept_vectors(self, texts: Sequence[str]) -> list[Floats]:
+        vectors = {text: self._kept[text] for text in texts if text in self._kept}
+        if new := list(set(texts) - vectors.keys()):
+            vectors |= zip(new, self._encode(new), strict=True)
+            self._kept.update(vectors)
+        return [vectors[text] for text in texts]
 
     def _encode(self, texts: list[str]) -> Floats:
         batch = 8 if self._device == "cpu" else 64

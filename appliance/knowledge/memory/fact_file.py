@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import date
 from typing import Any
 
@@ -12,8 +11,10 @@ from dateutil import parser
 from appliance.core.errors import UsageError
 from appliance.core.formats import front_matter
 from appliance.core.knowledge import Fact
+from appliance.core.memory import Statement
 
 MOST_CHARACTERS = 10_000
+_PREFERENCE = "preference"
 _HISTORY = re.compile(r"^#+ *History:? *$", re.MULTILINE | re.IGNORECASE)
 _MISPLACED = re.compile(r"(?m)^--- *\n\n*((?:[\w-]+ *:.*\n(?:[ -] .*\n|\n)*)+)---")
 """Below a title, it would pass for text, and the fact would never expire."""
@@ -33,21 +34,25 @@ def read(name: str, content: bytes, saved: date) -> Fact:
         source=(", ".join(map(str, source)) if isinstance(source, list) else str(source or "")).strip() or None,
         expires=read_date(fields.get("expires"), f"{name}.md: `expires`"),
         history=history,
+        title=str(fields.get("title") or "").strip() or (name if " " in name else None),
+        preference=str(fields.get("kind")).strip().lower() == _PREFERENCE,
     )
 
 
-def revised(
-    earlier: bytes | None, name: str, text: str, source: str | None, expires: date | None, today: date
-) -> bytes:
-    """Fields that the owner added stay."""
-    text, source = "\n".join(text.splitlines()).strip(), " ".join((source or "").split())
+def revised(earlier: bytes | None, name: str, statement: Statement, today: date) -> bytes:
+    """`name` is the file's. Fields that the owner added stay."""
+    text, source = "\n".join(statement.text.splitlines()).strip(), " ".join((statement.source or "").split())
     if not text or len(text) + len(source) > MOST_CHARACTERS:
         raise UsageError(f"a fact needs a text, of at most {MOST_CHARACTERS:,} characters with its source")
     fields, before, history = _parts(name, earlier or b"")
     if before and (before, fields.get("source") or "") != (text, source):
         dated = ", ".join(f"{key}: {fields[key]}" for key in ("date", "source", "expires") if fields.get(key))
         history = f"- {before}".replace("\n", "\n  ") + (f" ({dated})" if dated else "") + f"\n{history}"
-    ours = {"date": today, "source": source or None, "expires": expires}
+    ours = {"date": today, "source": source or None, "expires": _expiry(fields, statement.expires, today)}
+    if title := _title(statement.name, name):
+        ours["title"] = title
+    if statement.preference or (statement.preference is False and str(fields.get("kind")).lower() == _PREFERENCE):
+        ours["kind"] = _PREFERENCE if statement.preference else None
     kept = {key: value for key, value in (fields | ours).items() if value is not None}
     head = yaml.safe_dump(kept, allow_unicode=True, sort_keys=False, width=MOST_CHARACTERS)
     # A text with such a heading of its own would otherwise be read back as history.
@@ -55,12 +60,20 @@ def revised(
     return f"---\n{head}---\n\n{body}\n".encode(errors="replace")
 
 
-def expiry_in_force(name: str, content: bytes, today: date) -> date | None:
-    """What a correction keeps. An expiry that has passed would hide the new text, and so is dropped."""
-    with suppress(UsageError):
-        last_day = read_date(_parts(name, content)[0].get("expires"), name)
-        return last_day if last_day and last_day >= today else None
-    return None
+def _expiry(fields: Mapping[str, Any], given: str | None, today: date) -> date | None:
+    """The earlier expiry, if it has passed, would hide the new text. So it goes, even if a form sends it back."""
+    try:
+        earlier = read_date(fields.get("expires"), "")
+    except UsageError:
+        earlier = None
+    last_day = read_date(given, "the expiry") if (given or "").strip() else earlier
+    return None if last_day and last_day == earlier and last_day < today else last_day
+
+
+def _title(typed: str, name: str) -> str | None:
+    """None if the file's name, read with spaces for its dashes, says the same."""
+    typed = " ".join(typed.removesuffix(".md").replace("_", " ").split())[:200]
+    return None if typed == name or typed[:1].lower() + typed[1:] == name.replace("-", " ") else typed
 
 
 def read_date(written: object, what: str) -> date | None:

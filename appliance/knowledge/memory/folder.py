@@ -2,11 +2,10 @@
 
 import os
 import re
-import sqlite3
 import threading
 import unicodedata
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from appliance.core.errors import ConflictError, NotFoundError, TooLargeError, U
 from appliance.core.formats.parsing import decode
 from appliance.core.io.files import read_small, save
 from appliance.core.knowledge import Fact, Facts, Finding
-from appliance.knowledge import keywords
+from appliance.core.memory import Statement
 from appliance.knowledge.memory import fact_file
 from appliance.knowledge.memory.audit import audit
 
@@ -22,7 +21,6 @@ INDEX = "INDEX.md"
 MOST_FACTS = 20_000
 _MARK = b"<!-- The lines below are rewritten from the facts. Your own notes go above. -->"
 _LINE_WIDTH = 160
-_RECALLED = 5
 _MINUS = "\N{MINUS SIGN}"
 
 
@@ -50,9 +48,9 @@ class Memory:
 
     def listing(self) -> list[str]:
         """Also brings INDEX.md up to date."""
-        today, index = date.today(), self.folder / INDEX
+        index = self.folder / INDEX
         with self._writing:
-            lines = [_line(fact) for fact in self.read()[0] if not fact.expired(today)]
+            lines = [_line(fact, _LINE_WIDTH) for fact in self._current() if not fact.preference]
             before = index.read_bytes() if index.is_file() else b""
             own = before.partition(_MARK)[0]
             after = own + b"\n" * (own[-1:] not in (b"", b"\n")) + b"\n".join([_MARK, *map(str.encode, lines), b""])
@@ -61,17 +59,22 @@ class Memory:
                     save(index, after)
         return [*filter(str.strip, decode(own, str(index)).splitlines()), *lines]
 
-    def recall(self, query: str, staged: Mapping[str, bytes]) -> list[Fact]:
-        facts = {fact.name: fact for fact in self.read()[0]}
-        facts |= {Path(path).stem: fact_file.read(Path(path).stem, text, date.today()) for path, text in staged.items()}
-        if not (terms := keywords.words(query)[:64]):
-            return []
-        with closing(sqlite3.connect(":memory:")) as db:
-            db.execute(f"CREATE VIRTUAL TABLE facts USING fts5 (id UNINDEXED, text, tokenize = '{keywords.TOKENIZER}')")
-            rows = ((name, keywords.indexed(f"{name} {fact.text}")) for name, fact in facts.items())
-            db.executemany("INSERT INTO facts VALUES (?, ?)", rows)
-            best = "SELECT id FROM facts WHERE facts MATCH ? ORDER BY rank LIMIT ?"
-            return [facts[name] for (name,) in db.execute(best, (keywords.any_of(terms), _RECALLED))]
+    def preferences(self) -> list[str]:
+        return [_line(fact, fact_file.MOST_CHARACTERS) for fact in self._current() if fact.preference]
+
+    def has_facts(self) -> bool:
+        return bool(self._files())
+
+    def as_staged(self, staged: Mapping[str, bytes | None]) -> list[Fact]:
+        """The facts, newest first, once these files were written or deleted. Paths elsewhere are passed over."""
+        own = {name: content for path, content in staged.items() if (name := self._name_at(path))}
+        written = [fact_file.read(name, content, date.today()) for name, content in own.items() if content]
+        return written + [fact for fact in self.read()[0] if fact.name not in own]
+
+    def changes_preference(self, path: str, content: bytes | None) -> bool:
+        name = self._name_at(path)
+        both = (*self.as_staged({path: content}), *self.read()[0]) if name else ()
+        return any(fact.preference for fact in both if fact.name == name)
 
     def file_of(self, name: str) -> Path:
         """The fact's file, in whatever spelling it already has."""
@@ -82,19 +85,24 @@ class Memory:
         exact = [file for file in same if file.stem == name.removesuffix(".md")]
         return (exact or same or [self.folder / f"{wanted}.md"])[0]
 
-    def revised(self, earlier: bytes | None, name: str, text: str, source: str | None, expires: str | None) -> bytes:
-        last_day = fact_file.read_date(expires, "the expiry")
-        if earlier and not (expires or "").strip():
-            last_day = fact_file.expiry_in_force(name, earlier, date.today())
-        return fact_file.revised(earlier, name, text, source, last_day, date.today())
+    def revised(self, earlier: bytes | None, statement: Statement) -> bytes:
+        return fact_file.revised(earlier, self.file_of(statement.name).stem, statement, date.today())
 
-    def add(self, name: str, text: str, source: str | None, expires: str | None, replace: bool = True) -> Fact:
-        file = self.file_of(name)
+    def add(self, statement: Statement, replace: bool = True, was: tuple[str, date | None] | None = None) -> Fact:
+        """With `was`, only if the fact still has that text and that expiry."""
+        file = self.file_of(statement.name)
         with self._writing:
-            if file.exists() and not replace:
-                earlier = fact_file.read(file.stem, read_small(file), date.today())
-                raise ConflictError(f"there is already a fact named {file.stem}, which says: {earlier.text[:300]}")
-            content = self.revised(read_small(file) if file.exists() else None, file.stem, text, source, expires)
+            earlier = read_small(file) if file.exists() else None
+            if was and earlier is None:
+                raise ConflictError(f"the fact {file.stem} was forgotten after you opened it")
+            if earlier is not None and (was or not replace):
+                now = fact_file.read(file.stem, earlier, date.today())
+                says = now.text[:300] + (f" (until {now.expires})" if now.expires else "")
+                if not replace:
+                    raise ConflictError(f"there is already a fact named {file.stem}, which says: {says}")
+                if was != (now.text, now.expires):
+                    raise ConflictError(f"the fact {file.stem} was changed after you opened it, and now says: {says}")
+            content = self.revised(earlier, statement)
             save(file, content)
         self.listing()
         return fact_file.read(file.stem, content, date.today())
@@ -105,6 +113,15 @@ class Memory:
         except FileNotFoundError:
             raise NotFoundError(f"there is no fact {name!r}; `appliance memory list` shows them") from None
         self.listing()
+
+    def _current(self) -> list[Fact]:
+        return [fact for fact in self.read()[0] if not fact.expired(date.today())]
+
+    def _name_at(self, path: str) -> str | None:
+        """A stage names a file by its real path, and a fact's file may be a link to another folder."""
+        if Path(path).parent == self.folder.resolve():
+            return Path(path).stem
+        return next((file.stem for file in self._files() if file.is_symlink() and str(file.resolve()) == path), None)
 
     def _files(self) -> list[Path]:
         files = sorted(file for file in self.folder.glob("[!.]*.[Mm][Dd]") if file.name.lower() != INDEX.lower())
@@ -139,7 +156,7 @@ def _tells_apart(letter: str) -> bool:
     return letter in f"+#%{_MINUS}" or unicodedata.category(letter).startswith(("L", "M", "N", "Sc", "So"))
 
 
-def _line(fact: Fact) -> str:
+def _line(fact: Fact, width: int) -> str:
     text = " ".join(fact.text.split())
-    text = text if len(text) <= _LINE_WIDTH else text[: _LINE_WIDTH - 1] + "…"
+    text = text if len(text) <= width else text[: width - 1] + "…"
     return f"- {' '.join(fact.name.split())}: {text}" + (f" (until {fact.expires})" if fact.expires else "")

@@ -1,12 +1,14 @@
 """Python environments that the owner builds for the sandbox, where they are mounted read-only."""
 
-import fcntl
 import os
 import re
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from pathlib import Path
+
+from filelock import FileLock
 
 from appliance.changes import fs
 from appliance.core.config.home import Home
@@ -29,19 +31,19 @@ WORKBENCH_PACKAGES = {
 _BUILT_IN = "openpyxl, docx, pypdf, reportlab and PIL, and `doctext FILE` prints a document's text"
 _MOST_DESCRIBED = 20
 _OWN_ENVIRONMENTS = (".venv", "venv")
-_STANDARD_ERROR = 2
+_CHOSEN = ".projects.json"
+"""The name of the environment for each folder that has been given one."""
 
 
-def add(home: Home, name: str, packages: Sequence[str]) -> Path:
-    """Build the environment, or add packages to it. pip's output goes to standard error."""
+def add(home: Home, name: str, packages: Sequence[str], project: Path | None = None) -> Path:
+    """Build the environment, or add packages to it. Runs in `project` then use it. pip prints to standard error."""
     folder = _folder(home, name)
     if option := next((package for package in packages if package.startswith("-") or not package.strip()), None):
         raise UsageError(
             f"{option!r} is not a package; set pip's options with its own variables, such as PIP_FIND_LINKS"
         )
     home.envs.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with (home.envs / f".{name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with FileLock(home.envs / f".{name}.lock"):
         record = fs.load(folder / RECORD)
         try:
             if record is None:
@@ -54,11 +56,14 @@ def add(home: Home, name: str, packages: Sequence[str]) -> Path:
             raise
         earlier = record["packages"] if record else []
         fs.save(folder / RECORD, {"packages": list(dict.fromkeys([*earlier, *packages]))})
+    if project:
+        _choose(home, lambda chosen: chosen | {str(project.resolve()): name})
     return folder
 
 
 def remove(home: Home, name: str) -> None:
     folder = locate(home, name)
+    _choose(home, lambda chosen: {project: each for project, each in chosen.items() if each != name})
     (folder / RECORD).unlink()
     fs.remove(folder)
 
@@ -77,8 +82,8 @@ def locate(home: Home, name: str) -> Path:
 
 
 def for_run(home: Home, name: str | None, workspace: Path) -> Path | None:
-    """The named environment, or else the workbench. A project that has an environment of its own keeps to that."""
-    if name:
+    """The named environment, or the one chosen for the folder, or else the workbench, unless the folder has its own."""
+    if name := name or _chosen_for(home, workspace):
         return locate(home, name)
     workbench = _folder(home, WORKBENCH)
     return workbench if (workbench / RECORD).is_file() and not _own_environment(workspace) else None
@@ -103,6 +108,31 @@ def describe(home: Home, name: str | None, workspace: Path) -> str:
     return f"`python` has {', '.join(packages[:_MOST_DESCRIBED])}{more}. Nothing can be installed."
 
 
+def lack(home: Home, name: str | None, workspace: Path) -> str | None:
+    """What to tell the person whose Python project would be run without its packages."""
+    if name or not any(any(workspace.glob(pattern)) for pattern in ("pyproject.toml", "requirements*.txt")):
+        return None
+    if _chosen_for(home, workspace) or _own_environment(workspace):
+        return None
+    return "this project has no Python environment on the box; `appliance env add NAME --here` builds one"
+
+
+def _chosen(home: Home) -> dict[str, str]:
+    return dict((fs.load(home.envs / _CHOSEN) or {}).get("projects", {}))
+
+
+def _chosen_for(home: Home, workspace: Path) -> str | None:
+    """For that folder, or else the nearest above it."""
+    chosen, real = _chosen(home), workspace.resolve()
+    names = (chosen.get(str(folder)) for folder in (real, *real.parents))
+    return next((name for name in names if name and (_folder(home, name) / RECORD).is_file()), None)
+
+
+def _choose(home: Home, change: Callable[[dict[str, str]], dict[str, str]]) -> None:
+    with FileLock(home.envs / f"{_CHOSEN}.lock"):
+        fs.save(home.envs / _CHOSEN, {"projects": change(_chosen(home))})
+
+
 def _own_environment(workspace: Path) -> str | None:
     return next((name for name in _OWN_ENVIRONMENTS if os.path.isfile(workspace / name / "pyvenv.cfg")), None)
 
@@ -115,5 +145,14 @@ def _folder(home: Home, name: str) -> Path:
 
 def _python(interpreter: str, module: str, *arguments: str) -> None:
     # -I keeps a `pip.py` or `venv.py` in the current folder from being run.
-    if code := subprocess.run([interpreter, "-I", "-m", module, *arguments], stdout=_STANDARD_ERROR).returncode:
-        raise ApplianceError(f"the environment was not built: {module} ended with {code}, for the reason printed above")
+    argv, last = [interpreter, "-I", "-m", module, *arguments], deque[str](maxlen=3)
+    with subprocess.Popen(
+        argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
+    ) as process:
+        for line in process.stdout or ():
+            sys.stderr.write(line)
+            last.append(line.strip()[:300])
+    if process.returncode:
+        raise ApplianceError(
+            f"the environment was not built: {module} ended with {process.returncode}: {' '.join(last)}"
+        )

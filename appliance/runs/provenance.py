@@ -1,0 +1,33 @@
+"""Whose words a conversation holds. Text that someone else wrote may have told the model what to remember."""
+
+from collections.abc import Callable, Iterable
+from typing import Literal
+
+from appliance.core import events as e
+from appliance.core.keys import Key
+from appliance.core.memory import CHANGING_TOOLS
+
+
+def others_words(
+    events: Iterable[e.Event], key_named: Callable[[str], Key | None]
+) -> Literal["nothing", "names", "text"]:
+    """What the model has seen beside its memory and the messages of someone who may approve.
+
+    The whole conversation counts, since the results of an earlier turn are still in the prompt.
+    """
+    saw_names = False
+    for event in events:
+        match event:
+            case e.Asked(settings=settings):
+                key = key_named(event.key)
+                from_a_program = settings.schedule or settings.call or settings.workflow
+                if from_a_program or event.files or settings.attached or not (key and "approve" in key.scopes):
+                    return "text"
+            case e.Briefed(shows="names"):
+                saw_names = True
+            case e.ToolFinished(outcome="ok" | "error", call=call):
+                if not (call.name in CHANGING_TOOLS or (call.name == "recall" and event.empty)):
+                    return "text"
+            case e.Briefed(shows="text") | e.Nudged(cause="check" | "hook" | "verifier") | e.Delegated():
+                return "text"
+    return "names" if saw_names else "nothing"
