@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import shlex
 import signal
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, closing
@@ -30,8 +31,10 @@ from appliance.documents.reader import SandboxedReader
 from appliance.inference.models import ModelSet
 from appliance.knowledge.library import Library
 from appliance.knowledge.memory.household import HouseholdMemory
+from appliance.knowledge.memory.recall import Recall
 from appliance.knowledge.skills import read_skills
 from appliance.runs.assembly import Services
+from appliance.runs.assistant import Assistant
 from appliance.runs.departures import stop_orphans
 from appliance.runs.retention import keep_pruning
 from appliance.runs.review import recover
@@ -60,7 +63,7 @@ from appliance.tasks.sd_notify import Supervisor
 from appliance.tasks.task_file import host_commands
 from appliance.tasks.tools import propose_task_tool
 from appliance.tools.http_request import http_tools
-from appliance.tools.knowledge import memory_tools, skill_tool
+from appliance.tools.knowledge import skill_tool
 from appliance.tools.library import library_tools
 from appliance.tools.toolbox import tool_names, toolbox
 
@@ -114,13 +117,26 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         memory, connectors = HouseholdMemory(home), ConfiguredConnectors(config, partial(_mcp_command, home, live))
         stack.push_async_callback(connectors.close)
         live.follow(connectors.reconfigure)
+        events = EventLog(db, writer)
+        recall = Recall(library.database, library.embedder, events, memory)
+        assistant = Assistant(home, live, events, keys.named, memory.of, recall.find, library.calendars)
         toolset, find_env = (
-            _toolset(home, live, library, memory, connectors.by_name),
+            _toolset(home, live, library, assistant, connectors.by_name),
             partial(environments.for_run, home),
         )
         runs = Runs(
-            Services(home, live, models, stages, toolset, find_env, partial(environments.describe, home)),
-            EventLog(db, writer),
+            Services(
+                home,
+                live,
+                models,
+                stages,
+                toolset,
+                find_env,
+                partial(environments.describe, home),
+                partial(environments.lack, home),
+                assistant,
+            ),
+            events,
             lambda state: reporter.rested(state),
         )
         reporter: Reporter = Reporter(runs, (lambda: None) if users else partial(_box_url, listeners))
@@ -144,6 +160,7 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
             "following config.toml": watch.keep_watching,
             "deleting old runs": partial(keep_pruning, runs),
             "pruning the cache of documents": reader.keep_pruning,
+            "indexing past runs": recall.keep_up,
             "giving free memory back": keep_trimming,
             "resuming interrupted runs": runs.keep_resuming,
             "following the network's interfaces": listeners.follow,
@@ -178,6 +195,7 @@ class _HostPrograms:
         commands = [hook.command for hook in (*hooks.pre_tool, *hooks.post_tool, *hooks.stop)]
         commands += [*filter(None, (tasks.on_failure, tasks.on_result)), *host_commands(self.home)]
         commands += [each.command for each in tasks.inputs.values()]
+        commands += [shlex.join(action.command) for action in self.live.current.actions.values()]
         return iter([*host_programs(commands, self.home.config), *commands])
 
 
@@ -195,7 +213,7 @@ def _mcp_command(home: Home, live: LiveConfig, folder: Path | None) -> list[str]
 
 
 def _toolset(
-    home: Home, live: LiveConfig, library: Library, memory: HouseholdMemory, connectors: Mapping[str, Connector]
+    home: Home, live: LiveConfig, library: Library, assistant: Assistant, connectors: Mapping[str, Connector]
 ) -> Toolset:
     def rights_of(person: str | None) -> Rights:
         return Rights.of(live.current, person)
@@ -208,16 +226,17 @@ def _toolset(
         search, *further = library_tools(library, settings.collections, retrieved)
         if holds_back(live.current.permissions, "search_docs"):
             further = []  # They would be a way round the rule.
-        made = (search, *memory_tools(memory.of(settings.person), run_id), skill_tool(partial(skills, rights)))
+        made = (search, skill_tool(partial(skills, rights)))
         services = rights.only("services", live.current.services)
         if settings.services is not None:
             services = {name: service for name, service in services.items() if name in settings.services}
         own = toolbox(home.tools, rights) | {tool.spec.name: tool for tool in made}
         replaceable = {tool.spec.name: tool for tool in further} | http_tools(services, home.config)
         replaceable["propose_task"] = propose_task_tool(home, live.current, run_id, settings)
+        replaceable |= assistant.tools(run_id, settings)
         return own | {name: tool for name, tool in replaceable.items() if name not in own}
 
-    return Toolset(tools, library, memory.of, skills, connectors, read_rows, rights_of)
+    return Toolset(tools, library, assistant.memory, skills, connectors, read_rows, rights_of)
 
 
 def _box_url(listeners: Listeners) -> str | None:

@@ -13,6 +13,7 @@ from pydantic_core import to_jsonable_python
 from appliance.cli.main import app
 from appliance.core.chat import Sampling
 from appliance.core.config import schema
+from appliance.core.config.actions import ActionConfig
 from appliance.core.config.knowledge import CollectionConfig, EmbeddingConfig, FieldConfig, IndexConfig
 from appliance.core.config.live import NEEDS_RESTART
 from appliance.core.config.mcp_servers import McpServer
@@ -51,6 +52,7 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "`[judge]`": JudgeConfig,
     "`[mcpServers.NAME]`": McpServer,
     "`[services.NAME]`": ServiceConfig,
+    "`[actions.NAME]`": ActionConfig,
     "`[people.NAME]`": PersonConfig,
     "`[tasks]`": schema.TasksConfig,
     "`[tasks.inputs.NAME]`": NamedInput,

@@ -8,6 +8,7 @@ from appliance.agent.subagents.definitions import Agent
 from appliance.agent.subagents.delegation import delegate_tool
 from appliance.changes import patch
 from appliance.core import knowledge, laptop, run
+from appliance.core.config.actions import ActionConfig
 from appliance.core.config.home import Home
 from appliance.core.config.knowledge import FieldConfig
 from appliance.core.config.schema import Config
@@ -30,9 +31,13 @@ from appliance.tables import grid, query
 from appliance.tasks import arrivals, proposals
 from appliance.tasks.tools import propose_task_tool
 from appliance.tools import file_access, tables
+from appliance.tools.agenda import agenda_tool
 from appliance.tools.http_request import http_tools
-from appliance.tools.knowledge import memory_tools, skill_tool
+from appliance.tools.inspect_box import inspect_box_tool
+from appliance.tools.knowledge import skill_tool
 from appliance.tools.library import library_tools
+from appliance.tools.memory import memory_tools
+from appliance.tools.run_action import action_tools
 from appliance.tools.toolbox import BUILT_IN
 
 NOTICE = "<!-- Written by scripts/reference.py. Change the code, and run it again. -->"
@@ -68,7 +73,10 @@ def described_tools() -> list[Tool]:
     return [
         *BUILT_IN,
         *library_tools(documents, None, {}),
-        *memory_tools(_UNUSED, ""),
+        *memory_tools(_UNUSED, _UNUSED, ""),
+        agenda_tool(_UNUSED, _UNUSED),
+        inspect_box_tool({}, Path()),
+        *action_tools({"NAME": ActionConfig(command=("PROGRAM",), about="ABOUT")}, Path()).values(),
         skill_tool(dict),
         *http_tools(services, Path()).values(),
         propose_task_tool(Home(Path(), Path()), Config(), "", run.Settings(workspace=Path(), model="")),

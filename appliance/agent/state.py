@@ -79,6 +79,8 @@ class RunState:
         self.kept: list[str] = []
         self.decisions: list[str] = []
         self.commands: list[CommandRecord] = []
+        self.acts: list[str] = []
+        """What was done outside the stage."""
         self.check: CheckRecord | None = None
         self.staged: tuple[Change, ...] = ()
         self.applied: tuple[Change, ...] = ()
@@ -334,6 +336,8 @@ class RunState:
             command = call.arguments.get("command") if call.name == "shell" else None
             command = str(command or f"{call.name} {json.dumps(call.arguments)}")
             self.commands.append(CommandRecord(command=command, exit_code=event.exit_code))
+        if event.acted:
+            self.acts.append(event.acted)
         self._count_call(event)
 
     def _count_call(self, event: e.ToolFinished) -> None:
@@ -394,7 +398,7 @@ class RunState:
             evidence=Evidence(commands=tuple(self.commands), check=self.check, verification=self.verification),
             context=self.spending,
             children=tuple(self.children),
-            account=account(self.standing),
+            account=account(self.standing, acts=self.acts),
             standing=self.standing,
             settled=tuple(self.settled),
         )

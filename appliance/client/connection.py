@@ -222,8 +222,15 @@ class Client:
     def facts(self) -> Facts:
         return _read(Facts, self._call("GET", "/v1/memory").json())
 
-    def remember(self, name: str, text: str, source: str | None = None, expires: str | None = None) -> Fact:
-        body = {"name": name, "text": text, "source": source, "expires": expires}
+    def remember(
+        self,
+        name: str,
+        text: str,
+        source: str | None = None,
+        expires: str | None = None,
+        preference: bool | None = None,
+    ) -> Fact:
+        body = {"name": name, "text": text, "source": source, "expires": expires, "preference": preference}
         return _read(Fact, self._call("POST", "/v1/memory", json=body).json())
 
     def forget(self, name: str) -> None:

@@ -58,6 +58,8 @@ class Briefed(_Event):
     read_only: bool = False
     seen: dict[str, str] = Field(default_factory=dict)
     """A digest for each file that the opening shows."""
+    shows: Literal["nothing", "names", "text"] = "text"
+    """Of files. It decides whether what the model remembers needs a yes."""
     lines_known: dict[str, int] = Field(default_factory=dict)
     images: tuple[Image, ...] = ()
     """The pictures among those files, for a model that sees."""
@@ -143,6 +145,8 @@ class ToolFinished(_Event):
     caveats: tuple[str, ...] | None = None
     acted_outside: bool = False
     """It may have changed something that the stage does not hold."""
+    acted: str | None = None
+    """A sentence on that, for the run's account."""
     snapshot: int
     seconds: float = 0
 
@@ -341,6 +345,9 @@ class Log(Protocol):
         self, status: Status | None = None, limit: int | None = None, wanted: Callable[[RunSummary], bool] | None = None
     ) -> list[RunSummary]:
         """Newest first, without those under another."""
+
+    def stamps(self) -> dict[str, float]:
+        """When each run that is under no other had its latest event."""
 
     def counts(self) -> dict[Status, int]: ...
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Protocol
 from pydantic import AfterValidator, Field
 
 from appliance.core.documents import Document, Reader
+from appliance.core.memory import Statement
 from appliance.core.value import JsonObject, Value
 
 if TYPE_CHECKING:  # The config imports this module.
@@ -244,6 +245,10 @@ class Fact(Value):
     expires: Day | None = None
     """The last day on which it holds."""
     history: str = ""
+    title: str | None = Field(None, exclude_if=not_)
+    """The name as it was typed, where `name` has lost some of that."""
+    preference: bool = Field(False, exclude_if=not_)
+    """It says how the person wants things done, and runs follow it."""
 
     def expired(self, today: Day) -> bool:
         return self.expires is not None and self.expires < today
@@ -260,13 +265,18 @@ class Memories(Protocol):
     def listing(self) -> list[str]:
         """The lines of INDEX.md: the owner's own, then one for each current fact, newest first."""
 
-    def recall(self, query: str, staged: Mapping[str, bytes]) -> list[Fact]:
-        """The best matches, expired ones too. `staged` holds files, by path, that stand in for the folder's."""
+    def preferences(self) -> list[str]:
+        """A line for each current one, newest first. `listing` leaves them out."""
+
+    def has_facts(self) -> bool: ...
 
     def file_of(self, name: str) -> Path: ...
 
-    def revised(self, earlier: bytes | None, name: str, text: str, source: str | None, expires: str | None) -> bytes:
+    def revised(self, earlier: bytes | None, statement: Statement) -> bytes:
         """A fact's file with new text, and what it said before kept beneath."""
+
+    def changes_preference(self, path: str, content: bytes | None) -> bool:
+        """Whether to put this at the path would make, alter or remove a preference."""
 
 
 class Skill(Value):

@@ -80,6 +80,8 @@ class Result:
     images: tuple[Image, ...] = ()
     caveats: tuple[str, ...] | None = None
     """For a figure over many documents, what an answer that gives it must also say."""
+    acted: str | None = None
+    """A sentence for the run's account, on what was done outside the stage."""
     preface: str = ""
     remark: str = ""
     """These go before and after the text. They are never cut, and hooks do not see them."""
@@ -105,6 +107,15 @@ class CallRules(Protocol):
 
 
 @dataclass(frozen=True)
+class Asking:
+    """Why a call needs a person's yes, in every mode."""
+
+    reason: str
+    ground: str | None = None
+    """What "allow for this run" would stop asking about. With None, neither that nor a rule stops the question."""
+
+
+@dataclass(frozen=True)
 class Tool:
     spec: ToolSpec
     run: Callable[[JsonObject, ToolContext], Awaitable[Result]]
@@ -123,6 +134,10 @@ class Tool:
     takes_paths: bool = False
     """Its `path`, `source` and `destination` name files in the sandbox."""
     call_rules: CallRules | None = None
+    asking: Callable[[JsonObject], Asking | None] | None = None
+    """It says itself which calls are asked about."""
+    has_work: Callable[[], Awaitable[bool]] | None = None
+    """If this says no, it is not offered."""
 
     def call_is_read(self, arguments: JsonObject) -> bool:
         """Whether its `call_rules` say that this call only reads."""

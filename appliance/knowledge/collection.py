@@ -102,12 +102,19 @@ class Collection:
 
     async def document(self, source: str) -> tuple[Document, str]:
         """An indexed file as it is now, and the digest of its content. Raises `ApplianceError`."""
+        return await self._checking.document(await self._reachable(source))
+
+    async def content(self, source: str) -> bytes:
+        """Likewise its bytes. Plain text comes as UTF-8."""
+        return await self._checking.content(await self._reachable(source))
+
+    async def _reachable(self, source: str) -> str:
         path = await self._db.read(records.path_of, self.id, source)
         if path is None:
             raise NotFoundError(f"{source[:200]!r} is not indexed in {self.name}")
         if self.problem or self._checker.stuck:
             raise WorkerError(self.problem or f"{self.root} does not answer; its mount may be hung")
-        return await self._checking.document(path)
+        return path
 
     async def _follow(self) -> None:
         while True:

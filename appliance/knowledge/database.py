@@ -62,6 +62,26 @@ _MIGRATIONS = (
     DELETE FROM runs;
     DELETE FROM run_words;
     """,
+    # Past runs, by each message with its answer. `shelf` is whose it is to recall, and the collection of its vector.
+    """
+    DROP TABLE runs;
+    DELETE FROM run_words;
+    CREATE TABLE runs (id INTEGER PRIMARY KEY, run TEXT UNIQUE, updated REAL, summary TEXT);
+    CREATE INDEX run_stamps ON runs (run, updated);
+    CREATE VIRTUAL TABLE run_spellings USING fts5 (text);
+    CREATE TABLE exchanges (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, run TEXT, at REAL, shelf INTEGER, vector INTEGER, text TEXT
+    );
+    CREATE INDEX exchanges_by_run ON exchanges (run);
+    CREATE INDEX exchanges_by_vector ON exchanges (vector) WHERE shelf IS NOT NULL;
+    CREATE TRIGGER exchange_dropped AFTER DELETE ON exchanges BEGIN
+        DELETE FROM run_words WHERE rowid = old.id;
+        DELETE FROM vectors WHERE id = old.vector;
+    END;
+    CREATE TRIGGER exchange_vector_dropped AFTER DELETE ON vectors WHEN old.collection < 0 BEGIN
+        UPDATE exchanges SET vector = NULL WHERE vector = old.id AND shelf IS NOT NULL;
+    END;
+    """,
 )
 """Add one when the schema, the chunks or the keywords change."""
 VERSION = len(_MIGRATIONS)

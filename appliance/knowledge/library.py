@@ -27,6 +27,7 @@ from appliance.core.knowledge import (
 from appliance.core.run import RunSummary
 from appliance.fields.querying import run_query
 from appliance.knowledge import records
+from appliance.knowledge.calendars import IndexedCalendars
 from appliance.knowledge.collection import Collection
 from appliance.knowledge.database import Database
 from appliance.knowledge.embedding.embedder import Embedder
@@ -75,6 +76,13 @@ class Library:
 
     def collection(self, name: str) -> Collection:
         return self._named([name])[0]
+
+    @property
+    def database(self) -> Database:
+        return self._db
+
+    def calendars(self, names: Sequence[str] | None) -> IndexedCalendars:
+        return IndexedCalendars(self._db, lambda: self._named(names))
 
     async def start(self) -> None:
         if self._config.collections or self._home.index.exists():

@@ -35,13 +35,14 @@ from appliance.core.rights import Rights
 from appliance.core.run import Settings
 from appliance.core.stage import Stage, Stages
 from appliance.core.tool import Tool
+from appliance.runs.assistant import Assistant
 from appliance.runs.side_calls import ask_each_for
 from appliance.runs.single_call import OneCall
 from appliance.runs.toolset import Toolset
 from appliance.runs.workflows import WorkflowRun
 
 _WINDOW_FOR_PROPOSALS = 5000
-"""In a smaller one, the description of `propose_task` would leave too little room for the work."""
+"""In a smaller one, `propose_task` and `inspect_box` would leave too little room for the work."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Services:
     toolset: Toolset
     find_env: Callable[[str | None, Path], Path | None]
     describe_env: Callable[[str | None, Path], str]
+    lack_of_env: Callable[[str | None, Path], str | None]
+    assistant: Assistant
 
     @property
     def config(self) -> Config:
@@ -99,6 +102,11 @@ class Services:
 
     async def worker(self, journal: Journal, stage: Stage, think: Think) -> Loop | OneCall | WorkflowRun:
         settings = journal.state.asked.settings
+        is_new_in_own_folder = journal.state.seq == 1 and not (settings.lineage or settings.workspace_name)
+        if is_new_in_own_folder and (
+            lack := await asyncio.to_thread(self.lack_of_env, settings.env, settings.workspace)
+        ):
+            await journal.record(Noted(text=lack))
         if not (settings.call or settings.workflow):
             return await self.loop(journal, stage, think)
         truncator = Truncator(None, stage, MAX_BYTES)
@@ -122,7 +130,7 @@ class Services:
         owners = (
             instructions.from_home(self.home.folder_of(settings.person)),
             settings.instructions,
-            await instructions.from_workspace(stage),
+            own := await instructions.from_workspace(stage),
         )
         memory = self.toolset.memory(settings.person) if gate.allows("recall") else None
         skills = self._skills(settings) if gate.allows("load_skill") else {}
@@ -130,7 +138,9 @@ class Services:
         memory_index = MemoryIndex(model, memory, facts_room, skills, skills_room)
         standing = "\n\n".join(filter(None, owners))
         environment = await asyncio.to_thread(self.describe_env, settings.env, settings.workspace)
-        parts = HarnessContext(journal, gate, profile, profile_name, standing, memory_index, info.context, environment)
+        parts = HarnessContext(
+            journal, gate, profile, profile_name, standing, memory_index, info.context, environment, bool(own)
+        )
         harness: Harness = AnsweringHarness(parts) if settings.ask else GeneralHarness(parts)
         context = Context(journal, model, stage, harness.render, info.context, profile.reply_tokens)
         completion = CompletionCheck(children, hooks, truncator, self.toolset.documents.text_now)
@@ -170,9 +180,12 @@ class Services:
         if settings.depth < settings.limits.max_depth and (agents := usable_agents(self.home.agents, children.rights)):
             further[delegation.NAME] = delegation.delegate_tool(children, agents)
         further["ask_each"] = ask_each_for(children, self.models, self.config, self.toolset.documents)
-        tools |= self.toolset.tools(state.id, wanting, state.retrieved, further)
+        for name, tool in self.toolset.tools(state.id, wanting, state.retrieved, further).items():
+            if tool.has_work is None or await tool.has_work():
+                tools[name] = tool
         if info and info.context < _WINDOW_FOR_PROPOSALS and names_none:
             tools.pop("propose_task", None)
+            tools.pop("inspect_box", None)
         hooks = Hooks(self.config.hooks, self.home.config, journal)
         # `plan` asks about no command, so a reader must not be a way round a `manual` run above it.
         manual = not settings.call and any(each.state.asked.settings.mode == "manual" for each in journal.lineage)

@@ -50,11 +50,12 @@ async def _deliver(services: Services, journal: Journal, stage: Stage) -> None:
     settings = journal.state.asked.settings
     action: Literal["staged", "applied"] = "staged"
     code, reason = "review", "the changes wait for a yes"
-    paths = [change.path for change in await stage.changes()] if settings.applies_itself else []
+    at_once, memory_holds = await services.assistant.judge_memory(journal.state.id, settings, stage)
+    paths = [change.path for change in await stage.changes()] if settings.applies_itself or at_once else []
     if settings.outputs is not None:
         paths = await stage.confined(list(filter(Policy(services.config.permissions, settings).is_output, paths)))
         reason = "changes outside the outputs wait for a yes"
-    if holds := await stage.holds():
+    if holds := [*await stage.holds(), *memory_holds]:
         reason = f"the changes wait for a yes, because {'; and '.join(holds)}"
         if settings.outputs is None or await stage.holds(paths):
             paths = []

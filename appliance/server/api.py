@@ -13,6 +13,7 @@ from appliance.server import web
 from appliance.server.access import check_route
 from appliance.server.bodies import body_schemas, read_body, takes
 from appliance.server.deletion import deletion_routes
+from appliance.server.environments import environment_routes
 from appliance.server.failures import answer_errors
 from appliance.server.guard import Guard
 from appliance.server.health import VERSION, Timed, health_routes
@@ -69,6 +70,7 @@ def build_api(
         upload_routes(home, config.upload_mb),
         knowledge_routes(home, library, runs.log),
         memory_routes(home, memory),
+        environment_routes(home),
         people_routes(runs, library),
         health_routes(models, runs, listeners, registry),
         *page_routes(keys, writer, runs, library, diagnose),

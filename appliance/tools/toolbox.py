@@ -33,7 +33,7 @@ def toolbox(declarations: Path, rights: Rights = OWNERS) -> dict[str, Tool]:
     for file in sorted(declarations.glob("[!.]*.[Tt][Oo][Mm][Ll]")):
         if not rights.has("tools", file.stem):
             continue
-        if file.stem in tool_names(tools) and file.stem not in _REPLACEABLE:
+        if file.stem in tool_names(tools) and file.stem not in (*_REPLACEABLE, *knowledge.REPLACEABLE):
             raise UsageError(f"{file}: there is already a tool named {file.stem}; rename the file")
         tools[file.stem] = declared_tool(file)
     return tools

@@ -1,7 +1,7 @@
 """What a run is told of the memory and the skills, each within its share of the window."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from appliance.agent.context.word_overlap import weights
@@ -22,15 +22,17 @@ class MemoryIndex:
 
     async def parts(self, task: str) -> list[str]:
         """While everything fits, this does not depend on the task, so it stays in the cache."""
-        return [part for part in (await self._facts(task), await self._skills(task)) if part]
+        facts = await self._remembered("memory", self.memory.listing, task) if self.memory else ""
+        preferences = await self._remembered("preferences", self.memory.preferences, task) if self.memory else ""
+        return [part for part in (facts, await self._skills(task), preferences) if part]
 
-    async def _facts(self, task: str) -> str:
-        lines = await asyncio.to_thread(self.memory.listing) if self.memory else []
+    async def _remembered(self, heading: str, read: Callable[[], list[str]], task: str) -> str:
+        lines = await asyncio.to_thread(read)
         kept = await self._fitting(lines, task, self.memory_tokens)
         shown = [lines[at] for at in kept]
         if len(kept) < len(lines):
             shown.append(phrase("more_facts", count=len(lines) - len(kept)))
-        return phrase("memory", lines="\n".join(shown)) if lines else ""
+        return phrase(heading, lines="\n".join(shown)) if lines else ""
 
     async def _skills(self, task: str) -> str:
         names = list(self.skills)

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from math import log
 from posixpath import basename
+from typing import Literal
 
 from appliance.agent.context.word_overlap import expression, names, terms
 from appliance.agent.conversation import Conversation
@@ -44,6 +45,7 @@ class Survey:
     lines_known: dict[str, int] = field(default_factory=dict)
     """The length of each that is shown whole."""
     images: list[Image] = field(default_factory=list)
+    shows: Literal["nothing", "names", "text"] = "nothing"
 
 
 def named_files(task: str, listing: Listing, attached: Sequence[str]) -> list[str]:

@@ -208,7 +208,8 @@ class Gate:
             decision = None  # A yes holds only for the call that the person saw.
         grounds = (*verdict.grounds, *([f"hook: {hooked.asks}"] if hooked.asks else []))
         granted = {ground for journal in self._journal.lineage for ground in journal.state.granted}
-        if decision is None and not granted.issuperset(grounds):
+        each_time = verdict.action == "ask" and not verdict.grounds
+        if decision is None and (each_time or not granted.issuperset(grounds)):
             return ApprovalAsked(call=call, reason=verdict.reason or grounds[0], grounds=grounds)
         return _Cleared(call, tool, remarks)
 
@@ -269,6 +270,7 @@ class Gate:
             todo=result.todo,
             images=result.images,
             caveats=result.caveats,
+            acted=result.acted,
             acted_outside=result.ok and tool.outward and not tool.call_is_read(call.arguments),
             snapshot=self._stage.snapshot,
             seconds=time.monotonic() - began,

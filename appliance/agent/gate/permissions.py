@@ -89,7 +89,12 @@ class Policy:
         grounds = {rule.text: f"the rule ask {rule.text}" for rule in self._ask if self._matches(rule, call, script)}
         if script and any(_may_match(rule, script) for rule in self._deny + self._ask if rule.text not in grounds):
             grounds[f"shell({call.arguments['command']})"] = "the command cannot be checked against the rules"
-        if tool.outward:
+        if tool.asking:
+            if (asking := tool.asking(call.arguments)) and asking.ground is None:
+                return Verdict("ask", asking.reason)
+            if asking and asking.ground and self._unallowed(call, script):
+                grounds[asking.ground] = asking.reason
+        elif tool.outward:
             grounds |= dict.fromkeys(self._unallowed(call, script), "it can act outside the box")
         elif self._settings.mode == "manual" and not (tool.reads_only or tool.hands_over):
             grounds |= dict.fromkeys(self._unallowed(call, script), "manual mode")

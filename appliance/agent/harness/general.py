@@ -54,6 +54,7 @@ class GeneralHarness:
             tools=tools,
             opening="\n\n".join(filter(None, [*parts, *message, *_terms(state)])),
             seen=survey.seen,
+            shows="text" if context.quotes_workspace else survey.shows,
             lines_known=survey.lines_known,
             images=tuple(survey.images),
         )
@@ -74,10 +75,12 @@ class GeneralHarness:
         sent = [name if state.asked.settings.scratch else f"{INPUTS}/{name}" for name in state.asked.files]
         paths = [*named_files(task, listing, attached), *sent] or [*attached] * is_first
         survey = await show(paths, task, look, listing, room, state.conversation)
+        if is_first and listed:
+            survey.parts = survey.parts or await pointers(task, look, listing)
+        survey.shows = "text" if survey.parts else "names" if listing.paths else "nothing"
         if not is_first:
             survey.parts[:0] = [*news.of_review(state), *news.of_others(state, listing)]
         elif listed:
-            survey.parts = survey.parts or await pointers(task, look, listing)
             survey.parts.insert(0, _map_text(listing, min(context.window // 4, _MOST_MAP_CHARACTERS)))
         return survey
 

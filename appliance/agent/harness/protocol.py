@@ -23,6 +23,8 @@ class HarnessContext:
     window: int
     environment: str
     """A sentence on what the run's Python environment holds."""
+    quotes_workspace: bool
+    """Some of the instructions are from the workspace's AGENTS.md."""
 
 
 class Harness(Protocol):

@@ -6,6 +6,7 @@ from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
+from appliance.core.config.actions import ActionConfig, ActionName
 from appliance.core.config.knowledge import CollectionConfig, EmbeddingConfig, IndexConfig
 from appliance.core.config.mcp_servers import McpServer, ServerName
 from appliance.core.config.models import EngineConfig, ModelConfig
@@ -106,6 +107,7 @@ class Config(Value):
     judge: JudgeConfig = JudgeConfig()
     mcp_servers: dict[ServerName, McpServer] = Field(default_factory=dict, alias="mcpServers")
     services: dict[ServiceName, ServiceConfig] = Field(default_factory=dict)
+    actions: dict[ActionName, ActionConfig] = Field(default_factory=dict)
     people: dict[PersonName, PersonConfig] = Field(default_factory=dict)
     tasks: TasksConfig = TasksConfig()
     notify: NotifyConfig = NotifyConfig()

@@ -70,6 +70,10 @@ class ContentSource:
         await asyncio.to_thread(refuse_private_key, document.text)
         return document, fetched["digest"]
 
+    async def content(self, path: str) -> bytes:
+        fetched = await self._worker.ask("text", self._config.file_seconds, path=path)
+        return base64.b64decode(fetched["content"]) if "content" in fetched else str(fetched["text"]).encode()
+
     async def _chunked(self, path: str, result: Document | UnreadableError, digest: str, day: str) -> Contents:
         if isinstance(result, UnreadableError):
             is_photo = result.cause == "no text" and kind_by_name(path) == "picture"
