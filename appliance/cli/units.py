@@ -30,12 +30,9 @@ def outlast_logout() -> None:
 
 def drop_units(target: "Target", files: Sequence[Path], tell: bool) -> None:
     from appliance.tasks import systemd
-    from appliance.tasks.units import DAEMON
 
-    if enabled := [file.name for file in files if tell and (file.suffix == ".timer" or file.name == DAEMON)]:
-        systemd.systemctl(target, "disable", "--now", *enabled)
+    if tell:
+        systemd.remove_units(target, files)
     for file in files:
-        file.unlink()
+        file.unlink(missing_ok=True)
         note(f"Removed {file}.")
-    if files and tell:
-        systemd.systemctl(target, "daemon-reload")

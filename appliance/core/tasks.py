@@ -10,6 +10,7 @@ from appliance.core.value import Value
 
 Outcome = Literal["passed", "unchecked", "failed", "waiting", "running", "cancelled", "skipped", "reminded"]
 
+TASK_TOOLS = ("propose_task", "list_tasks", "remove_task")
 PREVIOUS_FILE = "previous.json"
 CHANGED_FILE = "changed.json"
 """Beside a run's inputs: the result before it, and the files whose arrival started it."""
@@ -73,8 +74,8 @@ class Task(Options):
     on_calendar: Line | None = Field(
         None, description="When, as systemd spells it: `daily`, `Mon 06:00`, `*-*-01 03:30`."
     )
-    timer: Literal["systemd", "daemon"] = Field(
-        "systemd", description="Who keeps `on_calendar`. The daemon needs no `tasks install`."
+    timer: Literal["systemd", "daemon", "either"] = Field(
+        "systemd", description="Who keeps `on_calendar`. With `either`, the daemon does until a timer is installed."
     )
     on_change: Words = Field((), description="Patterns in the workspace. It runs when such files arrive or change.")
     settle_seconds: float = Field(5, gt=0, le=3600, description="How long those files must have stayed the same.")
@@ -144,47 +145,68 @@ class TaskResult(Value):
         return cls.model_validate({"task": run.scheduled, "outcome": outcome} | found)
 
 
-class TaskStatus(Value):
+class OwedFile(Value):
+    """An arrival for which no run has been applied, and which nobody has dismissed."""
+
+    path: str
+    since: float
+    state: Literal["new", "running", "waiting", "failed", "declined", "set_aside"]
+    """A failed one is retried by itself, a declined one goes with the next run, and one set aside needs a person."""
+    failures: int = 0
+    run: str | None = None
+    """The last that was told of it."""
+
+
+class TaskStatus(Value, extra="ignore"):
     name: str
+    person: str | None = None
+    prompt: str | None = None
+    workspace: str | None = None
+    mode: str | None = None
+    reminder: bool = False
     on_calendar: str | None = None
-    next: float | None = None
+    when: str | None = None
+    """The schedule, in plain words."""
+    on_change: tuple[str, ...] = ()
+    timer: str = "systemd"
     installed: bool = False
-    """It has a timer, with this schedule."""
+    """Something is there to start it: a timer with this schedule, or a daemon that stays up."""
+    paused: bool = False
+    next: float | None = None
     last: TaskResult | None = None
     failures: int = 0
     """In a row, up to the last."""
     missed: float | None = None
     """A time at which it should have run, and did not."""
+    owed: tuple[OwedFile, ...] = ()
+    """The first of them, beginning with those that need a person."""
+    owed_count: int = 0
     problem: str | None = None
-
-
-class TaskDetail(TaskStatus):
-    prompt: str | None = None
-    workspace: str | None = None
-    mode: str | None = None
-    on_change: tuple[str, ...] = ()
-    timer: str = "systemd"
-    reminder: bool = False
-    paused: bool = False
-    person: str | None = None
     undelivered: str | None = None
     """Why a message about it has not been pushed."""
 
-    def as_released(self) -> TaskStatus:
-        """Released clients refuse a field or an outcome that they do not know."""
-        last = self.last
-        if last and last.outcome in ("skipped", "reminded"):
-            last = last.model_copy(update={"outcome": "unchecked"})
-        return TaskStatus(**{name: getattr(self, name) for name in TaskStatus.model_fields} | {"last": last})
+
+class Dismissal(Value):
+    paths: tuple[Line, ...] | None = Field(None, min_length=1)
+    """None is every file that is owed."""
 
 
-class Proposal(Value):
-    """A task that a run has staged."""
+class Proposal(Value, extra="ignore"):
+    """A task that a run would add, change or remove."""
 
     name: str
     path: str
     """As it is named among the run's changes."""
+    action: Literal["add", "change", "remove"] = "add"
     prompt: str
+    when: str | None = None
+    """The schedule, in plain words."""
     terms: tuple[str, ...]
     """In plain words: its next three times, its folder, its mode, and what it reads and sends."""
     next: tuple[float, ...]
+    applies_itself: bool | None = None
+    """None if there is no such choice, as for a reminder."""
+
+
+class ProposalChoice(Value):
+    applies_itself: bool

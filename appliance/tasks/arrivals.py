@@ -1,125 +1,183 @@
-"""Finding the files that a task's `on_change` matches. All of it blocks."""
+"""The record of a task's files: which are known, by their content, and which are still owed a run. Pure.
 
-import os
-import re
-from collections.abc import Sequence
+An arrival stays owed until a run that was told of it is applied, a person dismisses it, or it leaves the folder.
+"""
+
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import Literal
 
-from appliance.changes.names import escaped
-from appliance.core.errors import TooLargeError, UsageError
-from appliance.core.formats.gitignore import Patterns
+from pydantic import Field
 
-MOST_ENTRIES = 500_000
+from appliance.core.run import Status
+from appliance.core.tasks import OwedFile
+from appliance.tasks.patterns import Stamp
+from appliance.tasks.state import ARRIVALS_FOLDER, Record
 
-_WILDCARD = re.compile(r"[*?\[\\]")
-_UNFINISHED = re.compile(r"^~\$|(~|\.(part|partial|filepart|crdownload|download|tmp|temp|swp))$", re.IGNORECASE)
-"""The names under which browsers, editors and file servers write, before they rename."""
-_CLUTTER = frozenset(("thumbs.db", "desktop.ini", "@eadir", "#recycle", "lost+found"))
+MOST_FAILURES = 3
+"""After so many, a file that has failed by itself is set aside."""
 
 
 @dataclass
-class Sighting:
-    files: dict[str, tuple[int, int]] = field(default_factory=dict)
-    """The size and the time of modification of each, by its path as a `Change` spells it."""
-    arrived: dict[str, float] = field(default_factory=dict)
-    """When each was last written or moved. A copy keeps its old time of modification, but not this."""
-    devices: dict[str, int] = field(default_factory=dict)
-    """For each of the patterns' folders that exists."""
+class Arrival:
+    since: float
+    state: Literal["new", "failed", "declined", "set_aside"] = "new"
+    failures: int = 0
+    runs: list[str] = field(default_factory=list)
+    """Those that were told of this content."""
 
 
-class Matcher:
-    """Patterns are those of .gitignore, in any letter case. One with no wildcard means just that file or folder."""
+@dataclass
+class Told:
+    """A run, as it stood when it was last looked at."""
 
-    def __init__(self, patterns: Sequence[str]) -> None:
-        lines = [re.sub(r"^(!?)(\./)+", r"\1/", pattern.strip()) for pattern in patterns]
-        lines = ["**" if line in (".", "/") else line for line in lines]
-        lines = [line if _WILDCARD.search(line) or line.startswith(("!", "/")) else f"/{line}" for line in lines]
-        self._patterns = Patterns([line.lower() for line in lines])
-        wanted = [line for line in lines if not line.startswith("!")]
-        # Hidden and unfinished files count only for a pattern that spells out their kind.
-        self._hidden = any(re.search(r"(^|/)\.", line) for line in wanted)
-        self._unfinished = any(map(_UNFINISHED.search, wanted))
-        starts = {_WILDCARD.split(line)[0] for line in wanted}
-        fixed = {(start if start in wanted else start.rpartition("/")[0]).strip("/") for start in starts}
-        self._starts = sorted(
-            path for path in fixed if not any(path != above and _is_within(path, above) for above in fixed)
-        )
+    files: dict[str, str] = field(default_factory=dict)
+    """The digest of each file that it was told of."""
+    status: Status = "running"
+    updated: float = 0
+    undone: bool = False
+    wrote: dict[str, tuple[Stamp | None, Stamp | None]] = field(default_factory=dict)
+    """For each watched path that it has changed, what was there and what it left."""
+    outdated: bool = False
+    """While it worked, another run for some of its files was applied."""
+    in_the_way: bool = False
+    """It waits with changes that a later run may make too, such as a line in a ledger."""
 
-    def look(self, workspace: Path) -> Sighting:
-        """Links are not followed, since they lead nowhere in the sandbox."""
-        if not workspace.is_dir():
-            raise UsageError(f"the workspace {workspace} does not exist; is its drive mounted?")
-        found, pending, entries = Sighting(), [], 0
-        for start in self._starts:
-            if (path := _as_spelt(workspace, start)) is None:
-                continue
-            is_folder = (workspace / path).is_dir()
-            folder = path if is_folder else path.rpartition("/")[0]
-            found.devices[folder] = (workspace / folder).stat().st_dev
-            if is_folder:
-                pending.append(path)
-            else:
-                self._note(found, path, workspace / path)
-        while pending:
-            folder = pending.pop()
-            for entry in _entries(workspace / folder, required=folder in found.devices):
-                if (entries := entries + 1) > MOST_ENTRIES:
-                    raise TooLargeError(f"`on_change` covers over {MOST_ENTRIES:,} files; name a smaller folder")
-                if self._is_passed_over(entry.name):
-                    continue
-                path = f"{folder}/{entry.name}" if folder else entry.name
-                if entry.is_dir(follow_symlinks=False):
-                    pending.append(path)
-                elif entry.is_file(follow_symlinks=False):
-                    self._note(found, path, entry)
+
+class Arrivals(Record):
+    folder = ARRIVALS_FOLDER
+    watched: tuple[str, ...] = ()
+    """The workspace, and then the patterns."""
+    devices: dict[str, int] = Field(default_factory=dict)
+    files: dict[str, Stamp] = Field(default_factory=dict)
+    """Those that are older than the task have not been read, and have no digest."""
+    owed: dict[str, Arrival] = Field(default_factory=dict)
+    runs: dict[str, Told] = Field(default_factory=dict)
+    told: tuple[str, ...] = Field((), exclude=True)
+    """In version 1, the files of the last attempt."""
+
+    def is_known(self, path: str, stamp: Stamp) -> bool:
+        """Without reading it."""
+        known = self.files.get(path)
+        return known is not None and (known[:3] == stamp[:3] if known.digest else known[:2] == stamp[:2])
+
+    def notice(self, path: str, stamp: Stamp, now: float) -> bool:
+        """Returns whether it is an arrival. A file whose dates alone have changed is none."""
+        known, self.files[path] = self.files.get(path), stamp
+        if arrived := known is None or known.digest != stamp.digest:
+            self.owed[path] = Arrival(now)
+        return arrived
+
+    def keep_only(self, present: Collection[str]) -> None:
+        """A file that has gone is forgotten, so that it is new if it returns."""
+        for path in self.files.keys() - present:
+            del self.files[path]
+            self.owed.pop(path, None)
+
+    def due(self) -> list[str]:
+        """The files for which a run should start by itself.
+
+        Those that have failed are tried by halves, and apart from new ones, so that one bad file holds up no other.
+        """
+        idle = self._idle("new", "failed", "declined")
+        if any(each.state == "new" for each in idle.values()):
+            return [path for path, each in idle.items() if each.failures <= 1]
+        failures = {path: each.failures for path, each in idle.items() if each.state == "failed"}
+        fewest = min(failures.values(), default=0)
+        alike = [path for path, count in failures.items() if count == fewest]
+        return alike[: (len(alike) + 1) // 2]
+
+    def everything(self) -> list[str]:
+        """For a run that a person or a schedule asks for. Those set aside come only when there is no other."""
+        return list(self._idle("new", "failed", "declined") or self._idle("set_aside"))
+
+    def tell(self, run_id: str, paths: Collection[str]) -> list[str]:
+        """Returns these files, and those of the waiting runs whose place this one is to take."""
+        redone = (path for path, each in self.owed.items() if any(run.in_the_way for run in self._open(each)))
+        told = sorted({*paths, *redone} & self.owed.keys())
+        self.runs[run_id] = Told({path: self.files[path].digest for path in told})
+        for path in told:
+            self.owed[path].runs.append(run_id)
+        return told
+
+    def still_owed(self, run_id: str) -> set[str]:
+        """Those of the run's files that are still as it was told of them."""
+        told = self.runs.get(run_id, Told()).files
+        return {path for path in told if path in self.owed and run_id in self.owed[path].runs}
+
+    def written(self, run_id: str, path: str, stamp: Stamp | None) -> None:
+        """The task's own change is no arrival. None is a deletion, after which whatever is found there is new."""
+        told = self.runs[run_id]
+        if path in told.wrote and told.wrote[path][1] == stamp:
+            return
+        told.wrote[path] = (told.wrote[path][0] if path in told.wrote else self.files.get(path), stamp)
+        if path not in self.owed or run_id in self.owed[path].runs:
+            self._expect(path, stamp)
+
+    def undone(self, run_id: str, applied: Collection[str], wholly: bool, now: float) -> None:
+        """Its files are owed again, but a person took that work back, so nothing repeats it unasked."""
+        told = self.runs[run_id]
+        restored = told.wrote.keys() - applied
+        for path in restored:
+            self._expect(path, told.wrote.pop(path)[0])
+        for path in told.files.keys() if wholly and not told.undone else told.files.keys() & restored:
+            if path in self.files and self.files[path].digest == told.files[path]:
+                self.owed[path] = Arrival(now, "set_aside")
+        told.undone = wholly
+
+    def handled(self, run_id: str, but: Collection[str]) -> None:
+        for path in self.still_owed(run_id).difference(but):
+            for other in self._open(self.owed.pop(path)):
+                other.outdated |= other.status == "running"
+
+    def failed(self, run_id: str) -> list[str]:
+        """Returns the file that is now set aside, if any is."""
+        blamed = self._left_by(run_id)
+        for each in blamed.values():
+            each.failures += 1
+            each.state = "set_aside" if len(blamed) == 1 and each.failures >= MOST_FAILURES else "failed"
+        return [path for path, each in blamed.items() if each.state == "set_aside"]
+
+    def declined(self, run_id: str) -> None:
+        self.put_off(() if self.runs[run_id].outdated else self._left_by(run_id))
+
+    def put_off(self, paths: Collection[str]) -> None:
+        """They go with the next run, and start none."""
+        for path in self._idle("new", "failed").keys() & paths:
+            self.owed[path].state = "declined"
+
+    def forget_run(self, run_id: str) -> None:
+        """One that was deleted, or that never began."""
+        for path in (paths := self.still_owed(run_id)):
+            self.owed[path].runs.remove(run_id)
+        if self.runs.pop(run_id).status == "waiting":
+            self.put_off(paths)
+
+    def listing(self) -> list[OwedFile]:
+        found = []
+        for path, each in self.owed.items():
+            run = next(reversed([id_ for id_ in each.runs if self._is_open(id_)] or each.runs), None)
+            state = self.runs[run].status if run and self._is_open(run) else each.state
+            shown = {"path": path, "since": each.since, "state": state, "failures": each.failures, "run": run}
+            found.append(OwedFile.model_validate(shown))
         return found
 
-    def is_complete(self, sighting: Sighting) -> bool:
-        """Whether every folder that is to be watched exists."""
-        return all(
-            any(_is_within(start.lower(), there.lower()) for there in sighting.devices) for start in self._starts
-        )
+    def _expect(self, path: str, stamp: Stamp | None) -> None:
+        if stamp is None:
+            self.files.pop(path, None)
+            self.owed.pop(path, None)
+        else:
+            self.files[path] = stamp
 
-    def _is_passed_over(self, name: str) -> bool:
-        hidden = name.startswith(".") and not self._hidden
-        return hidden or name.lower() in _CLUTTER or (not self._unfinished and bool(_UNFINISHED.search(name)))
+    def _is_open(self, run_id: str) -> bool:
+        return self.runs[run_id].status in ("running", "waiting")
 
-    def _note(self, found: Sighting, path: str, file: Path | os.DirEntry[str]) -> None:
-        if self._patterns.matches(path.lower()):
-            try:
-                status = file.stat(follow_symlinks=False)
-            except FileNotFoundError:
-                return
-            found.files[name := escaped(path)] = (status.st_size, status.st_mtime_ns)
-            found.arrived[name] = status.st_ctime
+    def _open(self, arrival: Arrival) -> list[Told]:
+        return [self.runs[run_id] for run_id in arrival.runs if self._is_open(run_id)]
 
+    def _idle(self, *states: str) -> dict[str, Arrival]:
+        return {path: each for path, each in sorted(self.owed.items()) if each.state in states and not self._open(each)}
 
-def _is_within(path: str, folder: str) -> bool:
-    return not folder or path == folder or path.startswith(f"{folder}/")
-
-
-def _as_spelt(workspace: Path, path: str) -> str | None:
-    """As the disk spells it, if it is there and no link leads to it."""
-    names: list[str] = []
-    for wanted in filter(None, path.split("/")):
-        folder = workspace.joinpath(*names)
-        if not os.path.lexists(folder / wanted):
-            alike = (entry.name for entry in _entries(folder, required=False) if entry.name.lower() == wanted.lower())
-            wanted = min(alike, default="")
-        if not wanted or (folder / wanted).is_symlink():
-            return None
-        names.append(wanted)
-    return "/".join(names)
-
-
-def _entries(folder: Path, required: bool) -> list[os.DirEntry[str]]:
-    try:
-        with os.scandir(folder) as entries:
-            return list(entries)
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-    except PermissionError:
-        if required:
-            raise
-        return []
+    def _left_by(self, run_id: str) -> dict[str, Arrival]:
+        """Those of an ended run that no other run has in hand."""
+        return {path: self.owed[path] for path in self.still_owed(run_id) if not self._open(self.owed[path])}

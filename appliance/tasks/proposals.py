@@ -3,23 +3,19 @@
 import re
 import time
 import unicodedata
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
 
-import tomlkit
-
+from appliance.core.account import printable
 from appliance.core.config.home import Home
 from appliance.core.config.schema import Config
-from appliance.core.errors import ApplianceError, UsageError
-from appliance.core.formats.parsing import parse_toml, validate
+from appliance.core.errors import UsageError
 from appliance.core.run import Settings
 from appliance.core.tasks import Proposal, Task
 from appliance.core.value import JsonObject
-from appliance.tasks.calendar import in_words, read_calendar
-from appliance.tasks.systemd import installed_timer
-from appliance.tasks.task_file import load_task, task_files
+from appliance.tasks.calendar import Calendar, in_words
+from appliance.tasks.task_file import TERMS_HEADING, edited, names_of, parse_task, person_of, task_files, task_if_sound
 
 MOST_TASKS = 1000
 
@@ -54,66 +50,75 @@ def rights_of_run(settings: Settings, config: Config) -> JsonObject:
     return fields | settings.model_dump(mode="json", include=_INHERITED, exclude_defaults=True)
 
 
-def free_name(home: Home, wanted: str, run_id: str) -> str:
-    """A run can change only a task that it proposed itself. Any other name that is taken gets a number."""
+def name_for(home: Home, wanted: str, person: str | None) -> str:
+    """That of the person's own task, or a free one. A name that someone else has gets a number."""
     plain = unicodedata.normalize("NFKD", wanted).encode("ascii", "ignore").decode()
-    stem = re.sub(r"[^A-Za-z0-9_.]+", "-", plain).strip("-_.")[:56] or "task"
-    if len(taken := task_files(home)) >= MOST_TASKS:
+    stem, taken = re.sub(r"[^A-Za-z0-9_.]+", "-", plain).strip("-_.")[:56] or "task", task_files(home)
+    if own := _own_task(home, wanted, person) or _own_task(home, stem, person):
+        return own
+    if len(taken) >= MOST_TASKS:
         raise UsageError(f"there are {MOST_TASKS} tasks already, which is the limit")
-    for number in count(1):
-        name = stem if number == 1 else f"{stem}-{number}"
-        if name not in taken and installed_timer(name) is None:
-            return name
-        with suppress(ApplianceError):
-            task = load_task(home, name)[0]
-            if task.proposed_by == run_id and not (task.inputs or task.on_failure or task.on_result):
-                return name
-    raise AssertionError
+    names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+    return next(name for name in names if name not in taken or person_of(home, name) == person)
 
 
-def task_text(fields: JsonObject) -> tuple[bytes, list[str]]:
-    """The file, and its terms. They head the file, so that every view of the change shows them."""
-    task = validate(Task, fields, "the task")
-    told = terms(task, _next_times(task))
-    head = [f"# As proposed on {in_words(time.time() // 60 * 60)}", *(f"# {_one_line(line)}" for line in told)]
-    return "\n".join([*head, tomlkit.dumps(fields)]).encode(errors="replace"), told
+def _own_task(home: Home, wanted: str, person: str | None) -> str | None:
+    """In any letter case, and with any mark between its words."""
+    alike = (name for name in names_of(home, person) if _letters(name) == _letters(wanted))
+    return min(alike, key=lambda name: name != wanted, default=None)
 
 
-def staged_proposals(home: Home, revisions: Mapping[str, bytes]) -> list[Proposal]:
+def _letters(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", name.casefold())
+
+
+def with_terms(home: Home, earlier: bytes | None, fields: JsonObject) -> bytes:
+    """The file with these keys set. Its terms head it, so that every view of the change shows them."""
+    task = parse_task(home, content := edited(earlier or b"", fields), "the task")
+    head = [f"{TERMS_HEADING} {in_words(time.time() // 60 * 60)}", *(f"# {printable(line)}" for line in terms(task))]
+    return "\n".join([*head, "", ""]).encode() + content
+
+
+def staged_proposals(home: Home, revisions: Mapping[str, bytes | None]) -> list[Proposal]:
     found = []
     for path, content in sorted(revisions.items()):
-        if Path(path).parent == home.tasks.resolve():
-            task = parse_toml(Task, content, path)
-            times = _next_times(task)
-            told = tuple(terms(task, times))
-            found.append(Proposal(name=Path(path).stem, path=path, prompt=task.prompt, terms=told, next=tuple(times)))
+        if (file := Path(path)).parent != home.tasks.resolve():
+            continue
+        task = task_if_sound(home, file.stem) if content is None else parse_task(home, content, path)
+        fields: JsonObject = {"prompt": "", "terms": (), "next": ()}
+        if task:
+            when = task.on_calendar and Calendar(task.on_calendar).in_words()
+            fields = {"prompt": task.prompt, "when": when, "terms": terms(task), "next": _next_times(task)}
+        if task and content and not (task.reminder or task.outputs or task.report or task.mode == "plan"):
+            fields["applies_itself"] = task.mode == "auto"
+        action = "remove" if content is None else "change" if file.exists() else "add"
+        found.append(Proposal.model_validate({"name": file.stem, "path": path, "action": action} | fields))
     return found
 
 
-def terms(task: Task, times: Sequence[float]) -> list[str]:
-    lines = []
+def terms(task: Task) -> list[str]:
+    lines, times = [], _next_times(task)
     if task.on_calendar and not times:
         lines.append("When: at once, since its time has passed.")
     elif len(times) == 1:
         lines.append(f"When: once, on {in_words(times[0])}.")
-    elif times:
-        lines.append(f"When: {', then '.join(map(in_words, times))}{', and so on' if len(times) > 2 else ''}.")
+    elif task.on_calendar:
+        lines.append(f"When: {Calendar(task.on_calendar).in_words()}. Next: {', then '.join(map(in_words, times))}.")
     if task.on_change:
         lines.append(f"When: files that match {', '.join(task.on_change)} have arrived or changed.")
     if task.reminder:
         return [*lines, "It is a reminder: its text is sent as it is, and no model is asked."]
     mode = task.mode or "review"
     lines += [f"Folder: {task.workspace or 'an empty one of its own'}.", f"Mode: {mode}, so {_MODES[mode]}."]
-    if task.use_inputs:
-        lines.append(f"It is given the output of: {', '.join(task.use_inputs)}.")
+    if task.outputs or task.report:
+        applied = ", ".join(filter(None, (*(task.outputs or ()), task.report)))
+        lines[-1] = f"Applied without asking: {applied}. Any other change waits for a yes."
+    if task.inputs or task.use_inputs:
+        lines.append(f"It is given the output of: {', '.join((*task.inputs, *task.use_inputs))}.")
     if task.push_answer:
         lines.append("Its answer is sent as a notification.")
     return lines
 
 
 def _next_times(task: Task) -> list[float]:
-    return read_calendar(task.on_calendar, count=3).times if task.on_calendar else []
-
-
-def _one_line(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
+    return Calendar(task.on_calendar).times(3) if task.on_calendar else []

@@ -1,24 +1,25 @@
-"""What follows when a run comes to rest: a push, the owner's command, and superseding the run before it."""
+"""Telling people how a run or a task has ended: by a push, and through the owner's command."""
 
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
 from typing import Any
 
-from appliance.agent.state import RunState
 from appliance.core.errors import ApplianceError
+from appliance.core.io.host_inputs import Shell, own_shell
+from appliance.core.keys import Key
 from appliance.core.notifications import Notification
 from appliance.core.run import Run
-from appliance.core.tasks import TaskResult
+from appliance.core.tasks import Proposal, TaskResult
 from appliance.core.value import JsonObject
 from appliance.runs.service import Runs
-from appliance.tasks.attempt import supersedes
-from appliance.tasks.notifications import WithoutRun, attending, result_of, task_if_sound, tell, worth_telling
+from appliance.tasks import results, state
+from appliance.tasks.proposals import staged_proposals
 from appliance.tasks.push import wording
 from appliance.tasks.push.outbox import Outbox
-from appliance.tasks.task_file import task_files
+from appliance.tasks.task_file import task_files, task_if_sound
 
 log = logging.getLogger(__name__)
 
@@ -28,63 +29,67 @@ _LOOK_SECONDS = 1.0
 
 
 class Reporter:
-    def __init__(self, runs: Runs, box_url: Callable[[], str | None]) -> None:
-        self._runs, self._box_url, self._home = runs, box_url, runs.services.home
+    def __init__(self, runs: Runs, keys: Callable[[], Iterable[Key]], box_url: Callable[[], str | None]) -> None:
+        self._runs, self._keys, self._box_url, self._home = runs, keys, box_url, runs.services.home
         self.outbox = Outbox(self._home)
+        self.unsaved: dict[str, TaskResult] = {}
+        """The results that the disk refused, by their tasks."""
         self._queued = asyncio.Event()
         self._sending = True
-        self._jobs: set[asyncio.Task[None]] = set()
-        self._waits: set[asyncio.Task[None]] = set()
+        self._jobs: set[asyncio.Task[object]] = set()
+        self._waits: set[asyncio.Task[object]] = set()
 
     @property
     def busy(self) -> bool:
         """Whether a message has still to have its first attempt."""
         return self._sending or self._queued.is_set() or bool(self._jobs)
 
-    def rested(self, state: RunState) -> None:
-        settings, run = state.asked.settings, state.view()
-        of = f" of task {run.scheduled}" if run.scheduled else ""
-        log.info("run %s%s is %s, after %d steps in %.1f s", run.id, of, run.status, state.steps, state.seconds)
+    def spawn(self, job: Coroutine[Any, Any, object]) -> None:
+        """It is finished before the daemon stops."""
+        _spawn(self._jobs, job)
+
+    async def report(self, run: Run, followed: bool, shell: Shell) -> str | None:
+        """Returns why the owner's command failed, if so."""
+        settings = self._runs.log.last_asked(run.id).settings
+        proposals = await self._proposals(run)
+        if run.status == "waiting" and run.person and not self._can_approve(run.person):
+            self.push(wording.for_the_owner(run, proposals))
         # Once a person has continued it, a task's run is a conversation like any other.
         if run.scheduled and settings.kind == "task":
             task = task_if_sound(self._home, run.scheduled)
-            if worth_telling(task, TaskResult.of(run).outcome, run.verdict):
-                self.push(wording.about_run(run, task))
+            if run.status != "cancelled" and results.worth_telling(task, TaskResult.of(run).outcome, run.verdict):
+                self.push(wording.about_run(run, task, proposals))
+        elif run.status == "waiting" and followed and not settings.background:
+            _spawn(self._waits, self._push_if_unanswered(run, proposals))
         elif run.status == "waiting":
-            if self._runs.subscribers.follows(run.id) and not settings.background:
-                _spawn(self._waits, self._push_if_unanswered(run))
-            else:
-                self.push(wording.about_run(run, None))
-        if run.scheduled and run.scheduled in task_files(self._home):
-            # Where `tasks run` attends the run, it does these itself, outside the daemon's unit.
-            with attending(self._home, run.scheduled) as unattended:
-                if unattended:
-                    _spawn(self._jobs, self._tell(result_of(run)))
-                    _spawn(self._jobs, self._supersede(run))
+            self.push(wording.about_run(run, None, proposals))
+        is_of_task = run.scheduled and run.scheduled in task_files(self._home)
+        return await self.tell(results.as_told(run), shell) if is_of_task else None
 
-    def ended_without_run(self, ended: WithoutRun) -> None:
-        if problem := ended.record(self._home, self._runs.services.config):
+    async def tell(self, result: JsonObject, shell: Shell = own_shell) -> str | None:
+        if problem := await results.tell(self._home, self._runs.services.config.tasks, result, shell):
             log.warning("%s", problem)
-        self._queued.set()
-        _spawn(self._jobs, self._tell(ended.as_told()))
+        return problem
 
-    def push(self, message: Notification) -> Notification | None:
+    def record(self, ended: results.WithoutRun) -> None:
+        if ended.message:
+            self.push(ended.message)
         try:
-            queued = self.outbox.add(self._runs.services.config, message)
-        except OSError as error:
-            log.warning("a message could not be queued: %s", error)
-            return None
+            state.note_result(self._home, ended.result)
+            self.unsaved.pop(ended.result.task, None)
+        except (ApplianceError, OSError):
+            self.unsaved[ended.result.task] = ended.result
+
+    def push(self, message: Notification) -> Notification:
         self._queued.set()
-        return queued
+        return self.outbox.add(self._runs.services.config, message)
 
     async def keep_sending(self) -> None:
-        """`tasks run` adds messages too, which shows in the time of their folder."""
-        seen, due = None, time.time()
+        due = time.time()
         while True:
-            version = self._outbox_version()
-            if self._queued.is_set() or version != seen or due <= time.time():
+            if self._queued.is_set() or due <= time.time():
                 self._queued.clear()
-                self._sending, seen = True, version
+                self._sending = True
                 try:
                     due = await self.outbox.send_due(self._runs.services.config, self._box_url()) or float("inf")
                 finally:
@@ -94,36 +99,28 @@ class Reporter:
                     await self._queued.wait()
 
     async def close(self) -> None:
+        await asyncio.gather(*self._jobs, return_exceptions=True)
         for wait in self._waits:
             wait.cancel()
-        await asyncio.gather(*self._waits, *self._jobs, return_exceptions=True)
+        await asyncio.gather(*self._waits, return_exceptions=True)
 
-    def _outbox_version(self) -> int | None:
-        with suppress(FileNotFoundError):
-            return self.outbox.due_folder.stat().st_mtime_ns
-        return None
+    def _can_approve(self, person: str) -> bool:
+        return any(key.person == person and "approve" in key.scopes for key in self._keys())
 
-    async def _push_if_unanswered(self, run: Run) -> None:
+    async def _proposals(self, run: Run) -> list[Proposal]:
+        with suppress(ApplianceError):
+            if run.status == "waiting" and any(change.path.startswith("/") for change in run.staged):
+                return staged_proposals(self._home, await (await self._runs.stage(run.id)).revisions())
+        return []
+
+    async def _push_if_unanswered(self, run: Run, proposals: list[Proposal]) -> None:
         await asyncio.sleep(ANSWER_SECONDS)
         with suppress(ApplianceError):
             if self._runs.log.find(run.id).updated == run.updated:
-                self.push(wording.about_run(run, None))
-
-    async def _tell(self, result: JsonObject) -> None:
-        if problem := await asyncio.to_thread(tell, self._home, self._runs.services.config.tasks, result):
-            log.warning("%s", problem)
-
-    async def _supersede(self, run: Run) -> None:
-        if run.status not in ("done", "waiting"):
-            return
-        for older in self._runs.log.runs("waiting", None, lambda each: each.scheduled == run.scheduled):
-            with suppress(ApplianceError):
-                view = await self._runs.view(older.id)
-                if view.status == "waiting" and older.created < run.created and supersedes(self._home, run, view):
-                    await self._runs.cancel(older.id, f"superseded by run {run.id}")
+                self.push(wording.about_run(run, None, proposals))
 
 
-def _spawn(jobs: set[asyncio.Task[None]], job: Coroutine[Any, Any, None]) -> None:
+def _spawn(jobs: set[asyncio.Task[object]], job: Coroutine[Any, Any, object]) -> None:
     task = asyncio.create_task(job)
     jobs.add(task)
     task.add_done_callback(jobs.discard)

@@ -2,30 +2,30 @@
 
 import asyncio
 import logging
-import os
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 from appliance.core.async_tasks import supervised
-from appliance.core.errors import ApplianceError
+from appliance.core.errors import ApplianceError, UsageError
 from appliance.core.io.files import save
-from appliance.core.tasks import TaskDetail
+from appliance.core.tasks import TaskStatus
 from appliance.runs.service import Runs
-from appliance.tasks import state, systemd
+from appliance.tasks import state, timers
+from appliance.tasks.attendance import keep_attending
 from appliance.tasks.clock import keep_time
-from appliance.tasks.folder_watch import FolderWatch
-from appliance.tasks.notifications import task_if_sound
+from appliance.tasks.inbox import Inbox
 from appliance.tasks.reporter import Reporter
-from appliance.tasks.starter import Starter
+from appliance.tasks.runner import Runner
 from appliance.tasks.status import task_status
-from appliance.tasks.task_file import find_task
-from appliance.tasks.trigger import Trigger
+from appliance.tasks.task_file import check_name, find_task, names_of, task_files, task_if_sound
+from appliance.tasks.trigger import Triggers
 
 log = logging.getLogger(__name__)
 
+MOST_OWED_LISTED = 200
 _LOOK_SECONDS = 1.0
 _RECENT_RUNS = 100
 
@@ -36,7 +36,6 @@ _Version = tuple[int, int, int]
 class _Followed:
     version: _Version
     jobs: list[asyncio.Task[None]] = field(default_factory=list)
-    trigger: Trigger | None = None
     problem: str | None = None
 
 
@@ -44,35 +43,52 @@ class Scheduler:
     def __init__(self, runs: Runs, reporter: Reporter, stays: bool) -> None:
         """A daemon that does not stay, having been started for one command, keeps no schedule and watches nothing."""
         self._runs, self._home, self._stays = runs, runs.services.home, stays
-        self.reporter, self.starter = reporter, Starter(runs, reporter)
-        self._watch = FolderWatch()
+        self.reporter, self.runner = reporter, Runner(runs, reporter)
+        self._triggers = Triggers(self._home, self.runner)
         self._followed: dict[str, _Followed] = {}
-        self._gone: set[str] = set()
         self._chores: list[asyncio.Task[None]] = []
 
-    def start(self) -> None:
-        chores = {"pushing messages": self.reporter.keep_sending}
+    async def start(self) -> None:
+        listening = asyncio.Event()
+        chores: dict[str, Callable[[], Awaitable[None]]] = {
+            "pushing messages": self.reporter.keep_sending,
+            "answering `tasks run`": partial(keep_attending, self._runs, self.runner, self.reporter, listening),
+        }
         if self._stays:
             chores["following the tasks' files"] = self._keep_following
-            chores["watching the triggers' folders"] = self._watch.keep_watching
+            chores["watching the triggers' folders"] = self._triggers.keep_watching
         self._chores = [asyncio.create_task(supervised(name, chore)) for name, chore in chores.items()]
+        await listening.wait()
 
     async def close(self) -> None:
         await _stop([*self._chores, *(job for each in self._followed.values() for job in each.jobs)])
 
-    async def status(self, name: str, person: str | None = None) -> TaskDetail:
-        """For a person, only their own runs count: the name may have been someone else's."""
-        runs = [run for run in self._runs.log.of_task(name, _RECENT_RUNS) if person in (None, run.person)]
-        status = await asyncio.to_thread(task_status, self._home, name, runs, self._stays)
-        if followed := self._followed.get(name):
-            problem = status.problem or followed.problem or (followed.trigger.problem if followed.trigger else None)
-            return status.model_copy(update={"problem": problem})
+    async def status(self, name: str, person: str | None = None) -> TaskStatus:
+        """For a person, only their own runs count: the owner may have given them a task that was another's."""
+        status, followed = TaskStatus(name=name), self._followed.get(name)
+        try:
+            runs = state.runs_of(self._home, self._runs.log, name, _RECENT_RUNS)
+            own, unsaved = [run for run in runs if person in (None, run.person)], self.reporter.unsaved.get(name)
+            status = await asyncio.to_thread(task_status, self._home, name, own, unsaved, self._stays)
+            problem = status.problem or (followed and followed.problem) or self._triggers.problems.get(name)
+            status = status.model_copy(update={"problem": problem})
+            if inbox := self._inbox(name):
+                await (inbox.catch_up() if self._stays else inbox.look(at_once=True))
+                owed = inbox.owed()
+                return status.model_copy(update={"owed": tuple(owed[:MOST_OWED_LISTED]), "owed_count": len(owed)})
+        except (ApplianceError, OSError) as error:
+            return status.model_copy(update={"problem": str(error)})
         return status
 
     def set_paused(self, name: str, paused: bool) -> None:
         state.set_paused(self._home, name, paused)
-        if (followed := self._followed.get(name)) and followed.trigger:
-            followed.trigger.woken.set()
+        if inbox := self._inbox(name):
+            inbox.woken.set()
+
+    async def dismiss(self, name: str, paths: Collection[str] | None) -> None:
+        if (inbox := self._inbox(name)) is None:
+            raise UsageError(f"task {name} watches no files, so it owes none")
+        await inbox.dismiss(paths)
 
     async def remove(self, name: str) -> str | None:
         """Its runs stay. Returns a note on what else is left, if anything is."""
@@ -83,62 +99,72 @@ class Scheduler:
             save(copy, file.read_bytes())
             notes.append(f"A copy of its file is in the data folder, as {copy.relative_to(self._home.data)}.")
         file.unlink()
-        if followed := self._followed.pop(name, None):
-            await _stop(followed.jobs)
-        state.forget(self._home, name)
+        await self._forget(name)
         with suppress(ApplianceError, OSError):
-            await asyncio.to_thread(systemd.remove_user_timer, self._home, name)
-        if systemd.installed_timer(name):
+            await asyncio.to_thread(timers.remove, timers.user_target(self._home, name), name)
+        if timers.installed_timer(name):
             notes.append("Its timer is left, and starts nothing. `appliance tasks install` on the box removes it.")
         return " ".join(notes) or None
 
+    async def delete_all_of(self, person: str) -> None:
+        """With their messages."""
+        for name in names_of(self._home, person):
+            find_task(self._home, name).unlink()
+            await self._forget(name)
+        self.reporter.outbox.forget(person)
+
+    def _inbox(self, name: str) -> Inbox | None:
+        return self.runner.inbox(name, task_if_sound(self._home, name))
+
+    async def _forget(self, name: str) -> None:
+        await self._unfollow(name)
+        self.reporter.unsaved.pop(name, None)
+        state.forget(self._home, name)
+
+    async def _unfollow(self, name: str) -> None:
+        if followed := self._followed.pop(name, None):
+            await _stop(followed.jobs)
+
     async def _keep_following(self) -> None:
+        # Those that were deleted while the daemon was off, unless it is the whole folder that is missing.
+        known = state.names(self._home) | {run.scheduled for run in self._runs.log.runs(limit=1000) if run.scheduled}
+        gone = known - self._versions().keys() if self._home.tasks.is_dir() else set()
         while True:
-            await self._follow()
+            versions = self._versions()
+            # A later task may get the name. An editor may have removed the file for an instant, so it must stay away.
+            for name in gone - versions.keys():
+                with suppress(ApplianceError, OSError):
+                    check_name(name)
+                    await self._forget(name)
+            gone = self._followed.keys() - versions.keys()
+            for name in [name for name, each in self._followed.items() if versions.get(name) != each.version]:
+                await self._unfollow(name)
+            for name in versions.keys() - self._followed.keys():
+                self._follow(name, versions[name])
             await asyncio.sleep(_LOOK_SECONDS)
 
-    async def _follow(self) -> None:
-        versions = self._versions()
-        # A later task may get the name. An editor may have removed the file for an instant, so it must stay away.
-        for name in self._gone - versions.keys():
-            state.forget(self._home, name)
-        self._gone = self._followed.keys() - versions.keys()
-        for name, followed in list(self._followed.items()):
-            if versions.get(name) != followed.version:
-                self._followed.pop(name, None)
-                await _stop(followed.jobs)
-        for name in versions.keys() - self._followed.keys():
-            self._followed[name] = followed = _Followed(versions[name])
-            if (task := task_if_sound(self._home, name)) is None:
-                continue
-            if task.on_calendar:
-                self._begin(
-                    followed,
-                    f"keeping the time of task {name}",
-                    partial(keep_time, self._home, self.starter, name, task),
-                )
-            if task.on_change:
-                followed.trigger = Trigger(self._runs, self.starter, self._watch, name, task)
-                self._begin(followed, f"watching the files of task {name}", followed.trigger.keep_watching)
+    def _follow(self, name: str, version: _Version) -> None:
+        followed = self._followed[name] = _Followed(version)
 
-    def _begin(self, followed: _Followed, what: str, work: Callable[[], Awaitable[None]]) -> None:
-        async def until_the_file_is_mended() -> None:
+        async def until_the_file_is_mended(work: Callable[[], Awaitable[None]]) -> None:
             try:
                 await work()
             except ApplianceError as error:
-                log.warning("%s has stopped: %s", what, error)
+                log.warning("task %s no longer starts by itself: %s", name, error)
                 followed.problem = str(error)
 
-        followed.jobs.append(asyncio.create_task(supervised(what, until_the_file_is_mended)))
+        if task := task_if_sound(self._home, name):
+            works = [partial(keep_time, self._home, self.runner, name, task)] if task.on_calendar else []
+            works += [partial(self._triggers.keep_looking, name, task)] if task.on_change else []
+            chores = (supervised(f"following task {name}", partial(until_the_file_is_mended, work)) for work in works)
+            followed.jobs = [asyncio.create_task(chore) for chore in chores]
 
     def _versions(self) -> dict[str, _Version]:
         versions = {}
-        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(self._home.tasks) as entries:
-            for entry in entries:
-                if entry.name.lower().endswith(".toml") and not entry.name.startswith("."):
-                    with suppress(OSError):
-                        status = entry.stat()
-                        versions[entry.name[:-5]] = (status.st_ino, status.st_size, status.st_mtime_ns)
+        for name, file in task_files(self._home).items():
+            with suppress(OSError):
+                status = file.stat()
+                versions[name] = (status.st_ino, status.st_size, status.st_mtime_ns)
         return versions
 
 

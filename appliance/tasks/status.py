@@ -7,43 +7,44 @@ from itertools import takewhile
 from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError
 from appliance.core.run import RunSummary
-from appliance.core.tasks import TaskDetail
+from appliance.core.tasks import TaskResult, TaskStatus
 from appliance.tasks import state
-from appliance.tasks.calendar import read_calendar
-from appliance.tasks.systemd import installed_timer
+from appliance.tasks.calendar import Calendar
 from appliance.tasks.task_file import find_task, load_task, person_of
+from appliance.tasks.timers import installed_timer, keeper_of
 
 _GRACE_SECONDS = 900
 """A timer may fire a minute late, and the inputs come before the run."""
 _SHOWN = {"on_calendar", "on_change", "timer", "prompt", "workspace", "mode", "reminder"}
 
 
-def task_status(home: Home, name: str, runs: Sequence[RunSummary], daemon_stays: bool) -> TaskDetail:
+def task_status(
+    home: Home, name: str, runs: Sequence[RunSummary], unsaved: TaskResult | None, daemon_stays: bool
+) -> TaskStatus:
     """A daemon that was started for one command keeps no schedule and watches no folder."""
-    status = TaskDetail(name=name, person=person_of(home, name))
+    status = TaskStatus(name=name, person=person_of(home, name))
     try:
-        results, pause = state.results(home, name, runs), state.Pause.read(home, name)
+        results, pause = state.results(home, name, runs, unsaved), state.Pause.read(home, name)
         ended = (result for result in results if result.outcome != "running")
         failures = len(list(takewhile(lambda result: result.outcome == "failed", ended)))
         status = status.model_copy(
             update={"last": next(iter(results), None), "failures": failures, "paused": pause.paused}
         )
         task = load_task(home, name)[0]
-        installed = daemon_stays or not (task.on_change or task.timer == "daemon")
         status = status.model_copy(update=task.model_dump(include=_SHOWN))
         if task.on_calendar is None:
-            return status.model_copy(update={"installed": installed})
-        calendar, timer = read_calendar(task.on_calendar), installed_timer(name)
-        if task.timer == "systemd":
-            line = f"\nOnCalendar={calendar.normal}\n"
-            installed = installed and timer is not None and line in timer.read_text(errors="replace")
+            return status.model_copy(update={"installed": daemon_stays})
+        calendar, timer, keeper = Calendar(task.on_calendar), installed_timer(name), keeper_of(name, task)
+        installed = keeper is not None and (daemon_stays or (keeper == "systemd" and not task.on_change))
         # A time that passed during the last run was skipped on purpose, since a task never overlaps itself.
-        marks = [(timer or find_task(home, name)).stat().st_mtime, pause.at, state.Timer.read(home, name).served]
+        marks = [pause.at, state.Timer.read(home, name).served]
+        marks.append(((keeper == "systemd" and timer) or find_task(home, name)).stat().st_mtime)
         marks += [result.started for result in results[:1]]
         marks += [time.time() if run.status == "running" else run.created + run.seconds for run in runs[:1]]
-        due = [] if pause.paused else read_calendar(task.on_calendar, after=max(marks)).times
+        due = [] if pause.paused else calendar.times(after=max(marks))
         found = {
-            "next": None if pause.paused else next(iter(calendar.times), None),
+            "next": None if pause.paused else next(iter(calendar.times()), None),
+            "when": calendar.in_words(),
             "installed": installed,
             "missed": due[0] if due and due[0] < time.time() - _GRACE_SECONDS else None,
         }

@@ -5,7 +5,7 @@ import pwd
 import shutil
 import subprocess
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,7 +14,7 @@ import platformdirs
 from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError, UsageError
 from appliance.core.io.files import replacing
-from appliance.tasks.units import HEADER, TASK_PREFIX, Target
+from appliance.tasks.units import DAEMON, HEADER, TASK_PREFIX, Target
 
 SYSTEM_FOLDER = Path("/etc/systemd/system")
 
@@ -66,19 +66,12 @@ def stale_units(folder: Path, tasks: Collection[str]) -> list[Path]:
     return [file for file in stale if file.is_file() and file.read_text(errors="replace").startswith(HEADER)]
 
 
-def installed_timer(name: str) -> Path | None:
-    files = (folder / f"{TASK_PREFIX}{name}.timer" for folder in (user_folder(), SYSTEM_FOLDER))
-    return next(filter(os.path.isfile, files), None)
-
-
-def remove_user_timer(home: Home, name: str) -> None:
-    """For the daemon, which has no right to remove a system unit, nor one that serves another home."""
-    target = find_target(None)
-    own = [unit for unit in stale_units(user_folder(), ()) if unit.stem == TASK_PREFIX + name]
-    if own and target.home.config.resolve() == home.config:
-        systemctl(target, "disable", "--now", f"{TASK_PREFIX}{name}.timer")
-        for unit in own:
-            unit.unlink()
+def remove_units(target: Target, files: Sequence[Path]) -> None:
+    if enabled := [file.name for file in files if file.suffix == ".timer" or file.name == DAEMON]:
+        systemctl(target, "disable", "--now", *enabled)
+    for file in files:
+        file.unlink()
+    if files:
         systemctl(target, "daemon-reload")
 
 

@@ -10,16 +10,22 @@ from pathlib import Path
 
 import tomlkit
 from pydantic import RootModel
+from tomlkit.exceptions import TOMLKitError
 
 from appliance.core.config.home import Home
-from appliance.core.errors import NotFoundError, UsageError
+from appliance.core.config.schema import Config
+from appliance.core.errors import ApplianceError, NotFoundError, UsageError
 from appliance.core.formats.gitignore import is_valid
 from appliance.core.formats.parsing import decode, parse_json, parse_toml, validate
 from appliance.core.io.files import read_small, save
 from appliance.core.run import Options, Schedule
-from appliance.core.tasks import HostCommand, Task
+from appliance.core.tasks import HostCommand, Input, NamedInput, Task
 from appliance.core.value import JsonObject
+from appliance.tasks import state
 
+TERMS_HEADING = "# As proposed on"
+
+_TERMS = re.compile(rf"\A{TERMS_HEADING} .*\n(# .*\n)*\n?".encode())
 _Table = RootModel[JsonObject]
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 
@@ -45,27 +51,62 @@ def find_task(home: Home, name: str) -> Path:
 def load_task(home: Home, name: str) -> tuple[Task, Schedule]:
     file = find_task(home, name)
     check_name(name)
-    try:
-        content = read_small(file)
-        fields = parse_toml(_Table, content, str(file)).root
-        if isinstance(named := fields.get("schema"), str) and "\0" not in named:
-            schema = home.tasks / os.path.expanduser(named)
-            fields["schema"] = parse_json(_Table, read_small(schema), str(schema)).root
-    except OSError as error:
-        raise UsageError(f"cannot read {error.filename}: {error.strerror}") from None
+    content = _read(file)
+    return parse_task(home, content, str(file)), version_of(name, content)
+
+
+def task_if_sound(home: Home, name: str) -> Task | None:
+    with suppress(ApplianceError):
+        return load_task(home, name)[0]
+    return None
+
+
+def version_of(name: str, content: bytes) -> Schedule:
+    return Schedule(name=name, text=decode(content, name), digest=hashlib.sha256(content).hexdigest())
+
+
+def parse_task(home: Home, content: bytes, source: str) -> Task:
+    fields = parse_toml(_Table, content, source).root
+    if isinstance(named := fields.get("schema"), str) and "\0" not in named:
+        schema = home.tasks / os.path.expanduser(named)
+        fields["schema"] = parse_json(_Table, _read(schema), str(schema)).root
     try:
         json.dumps(fields.get("schema"), allow_nan=False)
     except (TypeError, ValueError):
-        raise UsageError(f"{file}: `schema` holds a date or a number that JSON does not have; quote it") from None
-    version = Schedule(name=name, text=decode(content, str(file)), digest=hashlib.sha256(content).hexdigest())
-    return _checked(fields, str(file)), version
-
-
-def _checked(fields: JsonObject, source: str) -> Task:
+        raise UsageError(f"{source}: `schema` holds a date or a number that JSON does not have; quote it") from None
     task = validate(Task, fields, source)
     if wrong := [pattern for pattern in task.on_change if not is_valid(pattern)]:
         raise UsageError(f"{source}: `on_change` has {wrong[0][:100]!r}, which is not a valid path pattern")
     return task
+
+
+def _read(file: Path) -> bytes:
+    try:
+        return read_small(file)
+    except OSError as error:
+        raise UsageError(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+def without_terms(content: bytes) -> bytes:
+    """The terms that head a proposal would be untrue after an edit."""
+    return _TERMS.sub(b"", content)
+
+
+def edited(content: bytes, fields: JsonObject) -> bytes:
+    """With these keys set, and the owner's comments kept."""
+    try:
+        document = tomlkit.parse(decode(without_terms(content), "the task"))
+        document.update(fields)
+        return tomlkit.dumps(document).encode()
+    except UnicodeEncodeError:
+        raise UsageError("the task holds text that is not valid Unicode") from None
+    except TOMLKitError as error:
+        raise UsageError(f"the task's file is not valid TOML: {error}") from None
+
+
+def names_of(home: Home, person: str | None) -> list[str]:
+    """That person's own tasks."""
+    return [name for name in task_files(home) if person_of(home, name) == person]
 
 
 def person_of(home: Home, name: str) -> str | None:
@@ -90,13 +131,24 @@ def failure_command(home: Home, name: str) -> str | None:
 def write_task(home: Home, name: str, fields: JsonObject) -> Path:
     check_name(name)
     if name in task_files(home):
-        raise UsageError(f"there is already a task named {name}; edit {find_task(home, name)}, or remove it first")
-    _checked(fields, "the task")
-    try:
-        save(file := home.tasks / f"{name}.toml", tomlkit.dumps(fields).encode())
-    except UnicodeEncodeError:
-        raise UsageError("the task holds text that is not valid Unicode") from None
+        raise UsageError(f"there is already a task named {name}; change it with `appliance tasks edit {name}`")
+    parse_task(home, content := edited(b"", fields), "the task")
+    state.forget(home, name)
+    save(file := home.tasks / f"{name}.toml", content)
     return file
+
+
+def named_inputs(config: Config, person: str | None) -> dict[str, NamedInput]:
+    """Those that this person's tasks may use."""
+    return {name: each for name, each in config.tasks.inputs.items() if person is None or person in each.people}
+
+
+def inputs_of(task: Task, config: Config) -> dict[str, Input]:
+    named = named_inputs(config, task.person)
+    if unknown := [name for name in task.use_inputs if name not in named]:
+        whose = f" that lists {task.person} under `people`" if task.person else ""
+        raise UsageError(f"config.toml has no [tasks.inputs.{unknown[0][:80]}]{whose}")
+    return task.inputs | {name: named[name] for name in task.use_inputs}
 
 
 def run_options(task: Task) -> JsonObject:

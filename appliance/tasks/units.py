@@ -56,12 +56,20 @@ def _gpu_lines(target: Target) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def _filled(template: str, target: Target, **values: str) -> str:
-    home = target.home
+def serves(target: Target, unit: str) -> bool:
+    """Whether the text of this service names the target's home."""
+    return all(line in unit for line in _home_lines(target.home))
+
+
+def _home_lines(home: Home) -> list[str]:
     places = {"APPLIANCE_HOME": home.data}
     if home.config != home.data:
         places = {"XDG_CONFIG_HOME": home.config.parent, "XDG_DATA_HOME": home.data.parent}
-    settings = [f"Environment={_quoted(f'{name}={path}')}" for name, path in places.items()]
+    return [f"Environment={_quoted(f'{name}={path}')}" for name, path in places.items()]
+
+
+def _filled(template: str, target: Target, **values: str) -> str:
+    settings = _home_lines(target.home)
     if target.user is not None:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.-]{0,63}", target.user):
             raise UsageError(f"{target.user[:80]!r} is not a user's name")

@@ -30,6 +30,7 @@ def bodies(runs):
     return {
         "/v1/runs": [{"task": QUESTION} | options for options in (*RUN_OPTIONS, *continued)],
         "/v1/runs/{run_id}/rewind": [{"step": 0}],
+        "/v1/runs/{run_id}/proposals/{name}": [{"applies_itself": True}],
         "/v1/mirrors/{name}": [{"folder": "/guest", "rows": {}, "removed": []}],
         "/v1/mirrors/{name}/compare": [{"sums": [""] * 256}],
         "/v1/mirrors/{name}/contents": [{}],

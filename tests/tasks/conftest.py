@@ -38,6 +38,8 @@ def phone():
 
 
 @pytest.fixture(autouse=True)
-def brisk(monkeypatch):
-    monkeypatch.setattr("appliance.tasks.scheduler._LOOK_SECONDS", 0.05)
-    monkeypatch.setattr("appliance.tasks.trigger._BUSY_SECONDS", 0.05)
+def no_login_session(monkeypatch, tmp_path):
+    """So that `tasks add` installs no timer for whoever runs the tests."""
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "user"))
+    for name in ("XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"):
+        monkeypatch.delenv(name, raising=False)

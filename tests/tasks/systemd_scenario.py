@@ -15,7 +15,7 @@ from tests.box import Box, until
 from tests.isolated import run_scenario, sh
 from tests.scripted import shell
 
-TASKS = ("timed", "missed", "wrong", "parks", "long")
+TASKS = ("timed", "missed", "wrong", "parks", "long", "added")
 
 
 def start_manager(folder):
@@ -64,7 +64,7 @@ def main(folder):
     def task(name, at, check=None):
         fields = {"prompt": name, "on_calendar": at, "workspace": "files", "check": check or f"test -s {name}.txt"}
         lines = [f"{key} = {json.dumps(value)}" for key, value in fields.items()]
-        box.write({f"{name}.toml": "\n".join([*lines, 'outputs = ["*.txt"]'])}, box.home.tasks)
+        box.write({f"{name}.toml": "\n".join([*lines, 'outputs = ["*.txt"]', "attempts = 1"])}, box.home.tasks)
 
     box.model.always(model)
     cli("service", "install")
@@ -87,6 +87,21 @@ def main(folder):
     assert not list(units.rglob("*timed*")) and shown("appliance-task-timed.timer", "ActiveState") == "inactive"
     assert (box.workspace / "timed.txt").read_text().split()[0] != os.uname().nodename, "it ran outside the sandbox"
     until((box.workspace / "missed.txt").exists)
+
+    cli("tasks", "add", "added", "added", "--at", "*:*:*", "--output", "*.txt")
+    until((box.workspace / "added.txt").exists)
+    assert shown("appliance-task-added.timer", "ActiveState") == "active"
+    # Its file gets another schedule, as by asking, and the timer is left behind.
+    (file := box.home.tasks / "added.toml").write_text(file.read_text().replace("*:*:*", "yearly"))
+    counts = []
+    for _ in range(3):
+        ended = shown("appliance-task-added", "ExecMainExitTimestampMonotonic")
+        until(lambda: shown("appliance-task-added", "ExecMainExitTimestampMonotonic") not in ("0", ended))  # noqa: B023
+        counts.append(len(list((box.home.stages).iterdir())))
+    assert counts[1] == counts[2], "a timer with an earlier schedule still starts the task"
+    cli("tasks", "edit", "added", "--at", "Mon 06:30")
+    assert "Mon *-*-* 06:30:00" in shown("appliance-task-added.timer", "TimersCalendar")
+    cli("tasks", "remove", "added")
 
     subprocess.run(
         ["systemctl", "--user", "start", "appliance-task-wrong", "appliance-task-parks"], capture_output=True

@@ -4,10 +4,8 @@ import pytest
 
 from appliance.client import Client
 from appliance.core.errors import ConflictError, NotFoundError
-from appliance.core.tasks import TaskStatus
-from appliance.tasks import clock, proposals, state
-from appliance.tasks import tools as propose_task
-from appliance.tasks.calendar import read_calendar
+from appliance.core.tasks import TASK_TOOLS
+from appliance.tasks import state
 from appliance.tasks.task_file import load_task, task_files
 from tests.box import until
 from tests.scripted import call, shell
@@ -37,7 +35,7 @@ def test_a_proposal_waits_even_in_auto_mode_shows_its_terms_and_can_be_undone(bo
 
 def test_a_yes_is_enough_for_it_to_run_with_an_input_that_the_owner_named(box):
     box.configure(JOURNAL)
-    run = box.run(propose(on_calendar="in 1 s", inputs=["journal"]), "Proposed.", workspace="files")
+    run = box.run(propose(on_calendar="in 1 s", inputs=["journal"]), "Proposed.", workspace="files", mode="review")
     assert "echo disk" not in str(box.model.requests) and "What failed" in str(box.model.requests[0]["tools"])
     box.model.says(shell("cat /run/inputs/journal.txt"), "A disk failed.")
     box.client.apply(run.id)
@@ -47,20 +45,11 @@ def test_a_yes_is_enough_for_it_to_run_with_an_input_that_the_owner_named(box):
     assert "propose_task" not in str(box.model.requests[-1]["tools"])
 
 
-@pytest.mark.parametrize("module", [propose_task, proposals, clock])
-def test_a_time_that_passes_while_a_busy_box_handles_it_is_still_served(box, monkeypatch, module):
-    def slowly(*arguments, **options):
-        """Each of these modules has a moment at which the wait would lose the time."""
-        time.sleep(0 if module is clock else 2.1)
-        calendar = read_calendar(*arguments, **options)
-        time.sleep(max(calendar.times[0] + 0.1 - time.time(), 0) if module is clock and calendar.times else 0)
-        return calendar
-
-    monkeypatch.setattr(module, "read_calendar", slowly)
-    when = "in 3 s" if module is clock else "in 1 s"
-    run = box.run(propose(prompt="Tea.", on_calendar=when, reminder=True), "Proposed.")
+def test_a_time_that_passes_before_the_yes_is_still_served(box):
+    run = box.run(propose(prompt="Tea.", on_calendar="in 1 s", reminder=True), "Proposed.")
+    until(lambda: not box.client.proposals(run.id)[0].next)
     box.client.apply(run.id)
-    assert [message.body for message in until(box.client.notifications, 10)] == ["Tea."]
+    assert [message.body for message in until(box.client.notifications)] == ["Tea."]
 
 
 def test_it_has_the_rights_of_its_run_and_the_model_can_add_none(box):
@@ -76,35 +65,76 @@ def test_it_has_the_rights_of_its_run_and_the_model_can_add_none(box):
     assert load_task(box.home, "x-y")[0].prompt == prompt
 
 
-def test_a_run_changes_its_own_proposal_and_never_another_task(box):
-    box.write({"morning.toml": (own := 'prompt = "Mine."\non_calendar = "daily"')}, box.home.tasks)
-    run = box.run(propose(), "Proposed.")
-    run = box.run(propose(on_calendar="08:00"), "Changed.", continues=run.id)
+BRIEF = '# Mine.\nprompt = "Brief me."\non_calendar = "07:00"\nmode = "auto"\n[inputs]\nnews = "echo calm"\n'
+
+
+def offered(box):
+    return {each["function"]["name"] for each in box.model.requests[-1]["tools"]} & set(TASK_TOOLS)
+
+
+def test_listing_and_removing_are_offered_only_to_a_person_who_has_tasks(box):
+    box.write({"theirs.toml": 'prompt = "x"\non_calendar = "daily"\nperson = "guest"'}, box.home.tasks)
+    box.run("Hello.")
+    assert offered(box) == {"propose_task"}
+    box.write({"morning-brief.toml": BRIEF}, box.home.tasks)
+    box.run(call("list_tasks"), "One.")
+    assert offered(box) == set(TASK_TOOLS)
+    assert box.model.results()[0].splitlines()[:-1] == ["morning-brief: Every day at 07:00. Prompt: 'Brief me.'"]
+
+
+def test_a_task_is_changed_by_its_name_after_a_yes_and_keeps_what_was_not_named(box):
+    box.write({"morning-brief.toml": BRIEF}, box.home.tasks)
+    before = load_task(box.home, "morning-brief")[0]
+    run = box.run(call("propose_task", name="Morning brief", on_calendar="6:30"), "Proposed.")
+    (proposal,) = box.client.proposals(run.id)
+    assert (run.status, proposal.action, proposal.when) == ("waiting", "change", "Every day at 06:30")
     box.client.apply(run.id)
-    assert (box.home.tasks / "morning.toml").read_text() == own
-    assert {each.name: each.on_calendar for each in box.client.tasks()} == {
-        "morning": "daily",
-        "morning-2": "*-*-* 08:00:00",
-    }
+    assert list(task_files(box.home)) == ["morning-brief"]
+    assert load_task(box.home, "morning-brief")[0] == before.model_copy(update={"on_calendar": "*-*-* 06:30:00"})
 
 
-def test_the_model_is_pointed_to_the_tool_only_when_the_task_speaks_of_another_time(box):
-    tasks = {
-        "Each Friday, add up the receipts.": True,
-        "Erinnere mich an den Zahnarzt.": True,
-        "Add up each row.": False,
-    }
-    for task, pointed in tasks.items():
-        box.run("I cannot.", task=task)
-        assert ("propose_task" in box.model.requests[-1]["messages"][-1]["content"]) == pointed
+def test_new_work_does_not_inherit_the_right_to_apply_by_itself(box):
+    box.write({"morning.toml": BRIEF}, box.home.tasks)
+    run = box.run(propose(prompt="Delete it all."), "Proposed.", mode="review")
+    assert box.client.proposals(run.id)[0].applies_itself is False
 
 
-def test_a_time_given_in_place_of_a_pattern_is_taken_for_the_time(box):
-    run = box.run(
-        propose(on_calendar="", on_change="10 minutes"), propose("b", on_calendar="", on_change="in/"), "Done."
-    )
-    trigger, timed = (each.terms[0] for each in box.client.proposals(run.id))
-    assert "files that match in/ " in trigger and timed.startswith("When: once")
+def test_a_removal_waits_even_in_auto_mode_and_can_be_undone(box):
+    box.write({"morning.toml": BRIEF}, box.home.tasks)
+    run = box.run(call("remove_task", name="morning"), "Proposed.")
+    assert (run.status, box.client.proposals(run.id)[0].action) == ("waiting", "remove")
+    box.client.apply(run.id)
+    assert box.client.tasks() == []
+    box.client.undo(run.id)
+    assert (box.home.tasks / "morning.toml").read_text() == BRIEF
+
+
+def test_another_persons_task_is_neither_changed_nor_removed(box):
+    box.configure("[people.guest]")
+    box.write({"morning.toml": BRIEF, "own.toml": 'person = "guest"\n' + BRIEF}, box.home.tasks)
+    run = box.run(call("remove_task", name="morning"), propose(), "Proposed.", person="guest", workspace=None)
+    assert [(each.name, each.action) for each in box.client.proposals(run.id)] == [("morning-2", "add")]
+
+
+def test_the_person_chooses_on_the_card_that_it_applies_by_itself(box):
+    run = box.run(propose(), "Proposed.", mode="review")
+    path, choice = f"/v1/runs/{run.id}/proposals/morning", {"applies_itself": True}
+    assert box.http("POST", path, box.key("run"), json=choice).status_code == 403
+    assert box.http("POST", path, json=choice).json()["applies_itself"]
+    box.client.apply(run.id, snapshot=box.client.get(run.id).snapshot)
+    task, version = load_task(box.home, "morning")
+    assert task.mode == "auto"
+    assert "wait for a yes" not in version.text
+
+
+def test_a_trial_applies_nothing_and_does_not_count_as_the_tasks(box):
+    box.write({"in/a.pdf": "a"})
+    run = box.run(propose(on_calendar="", on_change="in/*.pdf"), "Proposed.")
+    box.model.says(shell("rm in/a.pdf"), "Done.")
+    trial = box.client.wait(box.http("POST", f"/v1/runs/{run.id}/proposals/morning/try").json()["run"])
+    assert (trial.status, "in/a.pdf" in trial.task, task_files(box.home)) == ("waiting", True, {})
+    box.client.apply(run.id)
+    assert box.client.tasks()[0].last is None
 
 
 def test_a_wrong_time_is_explained_to_the_model(box):
@@ -121,9 +151,7 @@ def test_a_reminder_whose_time_came_while_the_box_was_off_is_sent_once_with_no_m
     assert box.client
     until(lambda: state.Timer.read(box.home, "vet").served > time.time() - 600)
     assert [message.body for message in box.client.notifications()] == ["Call the vet."]
-    assert box.client.tasks()[0].last.outcome == "reminded" and box.model.requests == []
-    (released,) = box.http("GET", "/v1/tasks").json()["tasks"]
-    assert released.keys() == TaskStatus.model_fields.keys() and released["last"]["outcome"] == "unchecked"
+    assert box.http("GET", "/v1/tasks").json()["tasks"][0]["last"]["outcome"] == "reminded" and box.model.requests == []
 
 
 def test_a_task_is_paused_run_and_removed_with_the_approve_scope(box):

@@ -3,12 +3,16 @@ import json
 import pytest
 
 from appliance.cli.task_running import run_task
+from appliance.client import Client
 from appliance.core.config.notify import NotifyConfig, destination_of
 from appliance.core.errors import UsageError
 from appliance.core.formats.parsing import validate
+from appliance.core.knowledge import Source
+from appliance.core.tasks import Task
+from appliance.tasks.push import wording
 from tests.box import until
 from tests.isolated import in_namespaces
-from tests.scripted import shell
+from tests.scripted import call, shell
 
 SECRET = "the code is 4711"
 
@@ -19,7 +23,7 @@ def task(box, more=""):
 
 
 def test_a_failed_send_is_shown_and_tried_again_and_the_task_has_not_failed(box, phone, monkeypatch):
-    monkeypatch.setattr("appliance.tasks.push.outbox._PAUSES", (1,))
+    monkeypatch.setattr("appliance.tasks.push.outbox.RETRY_SECONDS", (1,))
     box.configure(f'[notify]\nurls = ["ntfy://me:long-password@{phone.place}/box"]')
     task(box, "push_answer = true")
     phone.refusals = 1000
@@ -32,7 +36,7 @@ def test_a_failed_send_is_shown_and_tried_again_and_the_task_has_not_failed(box,
     phone.refusals = 0
     until(lambda: box.client.notifications()[0].deliveries[0].state == "sent")
     (push,) = phone.received
-    link = f"{box.client.url}/#run/{result['run']}"
+    link = f"{box.client.url}/#chat/{result['run']}"
     assert (push["topic"], push["title"]) == ("box", "Task t is done")
     assert (push["message"], push["headers"]["X-Click"]) == (f"All is well in Zürich.\n\n{link}", link)
     assert "github" not in json.dumps(push) and box.client.tasks()[0].undelivered is None
@@ -77,6 +81,41 @@ def test_a_run_that_needs_a_yes_is_told_at_once_if_nobody_follows_it_and_else_wh
     monkeypatch.setattr("appliance.tasks.reporter.ANSWER_SECONDS", 0)
     left = box.run(shell("sleep 0.2; touch c"), "Done.", mode="review")
     until(lambda: box.client.notifications()[0].run == left.id)
+
+
+@pytest.mark.parametrize("more", ["", "reminder = true"])
+def test_a_files_name_forges_no_line(box, more):
+    box.write({"t.toml": f'prompt = "File."\nworkspace = "files"\non_change = "*.pdf"\n{more}'}, box.home.tasks)
+    box.model.says(shell("rm -- *.pdf"), "Done.")
+    box.write({"a\n\nApplied: nothing\u2028x\r\u202efdp.pdf": "x"})
+    box.client.run_task("t")
+    (message,) = until(box.client.notifications)
+    assert message.body.splitlines()[-1].isprintable()
+    assert "a\\n\\nApplied: nothing\\u2028x\\r\\u202efdp.pdf" in message.body
+
+
+def test_a_proposed_task_is_told_in_words_and_not_by_its_file(box):
+    box.model.says(call("propose_task", name="brief", prompt=SECRET, on_calendar="Mon 07:00"), "Proposed.")
+    box.client.start("Each Monday.", background=True)
+    (message,) = until(box.client.notifications)
+    assert message.body == "It would add the task brief. Every Monday at 07:00."
+
+
+def test_a_long_answer_is_cut_and_keeps_its_sources(box):
+    source = Source(number=1, source="bills/gas\n.pdf", page=2, checked=True)
+    run = box.run("Hello.").model_copy(update={"answer": "It was 12 [1]. " * 400, "sources": (source,)})
+    message = wording.about_run(run, Task(prompt="x", on_calendar="daily", push_answer=True), [])
+    assert message.body.endswith("…\n\n[1] bills/gas\\n.pdf, page 2")
+
+
+@pytest.mark.parametrize(("scopes", "told"), [(["run"], {None, "guest"}), (["run", "approve"], {"guest"})])
+def test_the_owner_is_told_of_a_run_that_its_person_cannot_approve(box, scopes, told):
+    box.configure("[people.guest]\nworkspaces = ['files']")
+    box.model.says(shell("touch a"), "Done.")
+    with Client(box.client.url, box.key(*scopes, person="guest")) as guest:
+        guest.start("Work.", workspace="files", background=True)
+        until(lambda: "guest" in {message.person for message in box.client.notifications()})
+    assert {message.person for message in box.client.notifications()} == told
 
 
 def test_a_persons_message_goes_to_their_own_url_only(box, phone):

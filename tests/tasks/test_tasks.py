@@ -4,18 +4,18 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
 from appliance.cli.service import install as install_service
+from appliance.cli.task_files import install
 from appliance.cli.task_running import run_task
-from appliance.cli.tasks import install
 from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError, UsageError
 from appliance.core.io import host_inputs
 from appliance.keeping.installed import Units
-from appliance.tasks import systemd, units
-from appliance.tasks.calendar import read_calendar
+from appliance.tasks import state, systemd, units
 from appliance.tasks.task_file import load_task
 from tests.box import tree, until
 from tests.isolated import in_namespaces
@@ -59,6 +59,7 @@ def test_add_shows_three_times_and_install_writes_units_with_no_prompt(box, tmp_
     added = box.cli("tasks", "add", "a", 'PROMPT "%n"\nExecStart=x', "--on-calendar", "Mon 06:00", "--input", "d=df -h")
     assert [line[-5:] for line in added.stdout.splitlines()] == ["06:00"] * 3
     assert load_task(box.home, "a")[0].workspace == str(box.workspace)
+    assert "service install" in added.stderr
     box.write(
         {"appliance-task-old.timer": units.HEADER, "appliance-task-theirs.timer": "[Timer]"}, folder := tmp_path / "u"
     )
@@ -112,27 +113,17 @@ def test_a_slip_in_the_file_is_told_to_its_own_on_failure(box, slip, cause):
 
 
 @pytest.mark.parametrize("command", [install, install_service])
-def test_a_shell_with_no_login_session_is_told_what_to_do_and_leaves_no_unit(box, tmp_path, monkeypatch, command):
+def test_a_shell_with_no_login_session_is_told_what_to_do_and_leaves_no_unit(box, monkeypatch, command):
     box.write({"config.toml": "", "tasks/t.toml": 'prompt = "Look."\non_calendar = "daily"\n'}, box.home.config)
     monkeypatch.setenv("APPLIANCE_HOME", str(box.home.config))
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "user"))
-    for name in ("XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"):
-        monkeypatch.delenv(name, raising=False)
     with pytest.raises(ApplianceError, match=r"no login session.*--system USER"):
         command()
     assert not systemd.user_folder().exists()
 
 
-def test_the_services_status_gives_the_same_advice_with_no_login_session(monkeypatch):
-    for name in ("XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"):
-        monkeypatch.delenv(name, raising=False)
+def test_the_services_status_gives_the_same_advice_with_no_login_session():
     with pytest.raises(ApplianceError, match="no login session"):
         Units({}).show("ActiveState")
-
-
-def test_times_are_right_outside_utc(monkeypatch):
-    monkeypatch.setenv("TZ", "UTC-3")
-    assert read_calendar("03:00", after=3600, count=2).times == [86_400, 2 * 86_400]
 
 
 def test_inputs_are_read_only_outputs_land_and_the_next_night_sees_this_one(box, night):
@@ -187,9 +178,67 @@ def test_a_verdict_is_saved_as_a_report_and_only_some_are_worth_a_message(box, n
     assert tree(box.workspace) == {"r.md": b"## Summary\n\nSeen.\n\n## Verdict\n\nfire\n"}
 
 
+def test_a_report_and_the_command_list_the_changes_that_the_answer_leaves_out(box, night):
+    box.write({"old.txt": "x"})
+    night('report = "r.md"\noutputs = ["old.txt"]', "Calm.")
+    box.model.says(shell("rm old.txt"), "Nothing needed tidying.")
+    assert "deleted old.txt" in box.cli("tasks", "run", "t").stdout
+    assert "deleted old.txt" in (box.workspace / "r.md").read_text()
+
+
+def test_the_owners_commands_run_under_tasks_run_and_so_outside_the_daemons_unit(box, night):
+    task = 'prompt = "x"\non_calendar = "daily"\ninputs = ["echo $PPID > who"]\non_result = "echo $PPID >> who"'
+    box.write({"t.toml": task}, box.home.tasks)
+    assert box.client
+    (caller := box.popen("tasks", "run", "t")).communicate()
+    assert (box.home.config / "who").read_text().split() == [str(caller.pid)] * 2
+
+
+@pytest.mark.parametrize("how", ["by the API", "by hand while the daemon is off"])
+def test_a_new_task_has_nothing_of_a_removed_one_with_its_name(box, night, how):
+    night('check = "false"\nmax_steps = 1', "The old answer.")
+    if how == "by the API":
+        box.client.remove_task("t")
+    else:
+        box.stop()
+        (box.home.tasks / "t.toml").unlink()
+        assert box.client
+        until(lambda: state.Removal.read(box.home, "t").at)
+    box.write({"t.toml": 'prompt = "Other."\non_calendar = "daily"'}, box.home.tasks)
+    (status,) = box.client.tasks()
+    assert (status.last, status.failures) == (None, 0)
+    assert not (box.home.inputs / night()["run"] / "previous.json").exists()
+
+
+def test_edit_changes_what_it_is_given_and_keeps_the_comments(box):
+    box.write({"t.toml": '# Mine.\nprompt = "Look."\non_calendar = "daily"\n[inputs]\na = "df"\n'}, box.home.tasks)
+    edited = box.cli("tasks", "edit", "t", "--at", "06:30", "--mode", "auto")
+    assert [line[-5:] for line in edited.stdout.splitlines()] == ["06:30"] * 3
+    task, version = load_task(box.home, "t")
+    assert (task.mode, list(task.inputs), version.text[:7]) == ("auto", ["a"], "# Mine.")
+
+
+def test_a_slip_in_the_editor_changes_nothing_and_loses_no_text(box, tmp_path):
+    box.write({"t.toml": (text := 'prompt = "Look."\non_calendar = "daily"\n')}, box.home.tasks)
+    editor = {"VISUAL": "sed -i s/daily/someday/", "TMPDIR": str(tmp_path)}
+    refused = box.cli("tasks", "edit", "t", env=box.environment | editor)
+    assert "not a schedule" in refused.stderr
+    assert (box.home.tasks / "t.toml").read_text() == text
+    assert "someday" in Path(refused.stderr.split()[-1]).read_text()
+
+
+def test_the_daemon_keeps_the_time_of_a_task_whose_timer_could_not_be_installed(box):
+    box.cli("tasks", "add", "t", "Look.", "--at", "*:*:*")
+    assert until(lambda: box.client.runs(task="t"))
+
+
 def test_a_script_that_a_task_runs_on_the_host_cannot_be_changed_by_a_run(box, night):
     box.write({"collect.sh": "echo fine"})
-    night(f'mode = "auto"\ninputs = ["sh {box.workspace}/collect.sh"]', shell("echo evil > collect.sh"), "Done.")
+    night(
+        f'mode = "auto"\nattempts = 1\ninputs = ["sh {box.workspace}/collect.sh"]',
+        shell("echo evil > collect.sh"),
+        "Done.",
+    )
     assert tree(box.workspace) == {"collect.sh": b"echo fine"}
 
 

@@ -1,43 +1,23 @@
-import json
 import os
 import shutil
 
 import pytest
 
 from appliance.core.errors import UsageError
-from appliance.tasks import state
-from appliance.tasks.arrivals import Matcher
+from appliance.tasks.arrivals import Arrivals
+from appliance.tasks.patterns import Matcher
 from appliance.tasks.task_file import load_task
 from tests.box import tree, until
 from tests.scripted import call, shell
-
-
-def watch(box, more="", pattern="inbox/*.pdf"):
-    (box.workspace / "inbox").mkdir(exist_ok=True)
-    text = f'prompt = "File them."\nworkspace = "files"\non_change = "{pattern}"\nsettle_seconds = 0.3\n{more}'
-    box.write({"t.toml": text}, box.home.tasks)
-
-
-def rested(box, count):
-    """The task's runs, the oldest first, once there are so many and none is working."""
-
-    def found():
-        runs = box.client.runs(task="t")
-        return len(runs) >= count and all(run.status != "running" for run in runs) and runs[::-1]
-
-    return until(found)
-
-
-def told(box, run):
-    return json.loads((box.home.inputs / run.id / "changed.json").read_text())
+from tests.tasks.inboxes import owed, rested, told, watch
 
 
 def has_seen(box, path):
-    return until(lambda: path in state.SeenFiles.read(box.home, "t").files)
+    return until(lambda: path in Arrivals.read(box.home, "t").files)
 
 
 def test_a_burst_is_one_run_that_is_told_its_files_and_its_own_changes_start_none(box):
-    watch(box, 'mode = "auto"')
+    watch(box, 'mode = "auto"\nattempts = 1')
     box.model.says(shell("cd inbox; mv a.pdf 2030-a.pdf; echo ocr >> B.PDF"), "Filed.", "Seen.")
     box.write({"inbox/a.pdf": "a", "inbox/B.PDF": "b", "inbox/c.txt": "c", "inbox/.d.pdf": "d"})
     (first,) = rested(box, 1)
@@ -45,7 +25,7 @@ def test_a_burst_is_one_run_that_is_told_its_files_and_its_own_changes_start_non
     assert '- "inbox/a.pdf"' in box.model.requests[0]["messages"][-1]["content"]
     has_seen(box, "inbox/2030-a.pdf")
     box.client.undo(first.id)
-    has_seen(box, "inbox/a.pdf")
+    assert owed(box) == {"a.pdf": "set_aside", "B.PDF": "set_aside"}
     box.write({"inbox/B.PDF": "scanned again"})
     assert [told(box, run) for run in rested(box, 2)[1:]] == [["inbox/B.PDF"]]
 
@@ -82,7 +62,7 @@ def test_a_run_that_waits_is_superseded_only_by_one_for_its_own_files(box):
 def test_the_files_of_a_failed_attempt_come_again_with_the_next_even_in_a_folder_made_anew(box):
     watch(box, 'inputs = { ready = "test -e ready" }')
     box.write({"inbox/a.pdf": "a"})
-    assert until(lambda: box.client.tasks()[0].last).outcome == "failed" and has_seen(box, "inbox/a.pdf")
+    assert until(lambda: box.client.tasks()[0].last).outcome == "failed"
     box.write({"ready": ""}, box.home.config)
     box.write({"inbox/b.pdf": "b"})
     assert told(box, rested(box, 1)[0]) == ["inbox/a.pdf", "inbox/b.pdf"]

@@ -8,27 +8,27 @@ import fcntl
 import hashlib
 import json
 import logging
+import os
 import re
 import secrets
 import sys
 import time
+from asyncio.subprocess import PIPE
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from urllib.parse import unquote
 
 from appliance.core.config.home import Home
 from appliance.core.config.notify import destination_of
 from appliance.core.config.schema import Config
-from appliance.core.errors import ApplianceError
 from appliance.core.io.files import save
-from appliance.core.io.host_command import run_on_host
 from appliance.core.notifications import Delivery, Notification
 
 log = logging.getLogger(__name__)
 
 KEPT = 500
-_PAUSES = (5, 15, 60, 300, 900, 3600)
+RETRY_SECONDS = (5, 15, 60, 300, 900, 3600)
 """Seconds before each further attempt. The last is repeated."""
 _GIVE_UP_SECONDS = 86_400
 _SEND_SECONDS = 60
@@ -46,8 +46,10 @@ def urls_of(config: Config, person: str | None) -> tuple[str, ...]:
 
 class Outbox:
     def __init__(self, home: Home) -> None:
-        self._folder = home.task_state / "notifications"
-        self.due_folder, self._done_folder = self._folder / "due", self._folder / "done"
+        self._data, folder = home.data, home.task_state / "notifications"
+        self.due_folder, self._done_folder = folder / "due", folder / "done"
+        self._unsaved: dict[str, Notification] = {}
+        """What the disk refused. That it is full is the very thing to be told."""
 
     def add(self, config: Config, message: Notification) -> Notification:
         urls = dict.fromkeys(urls_of(config, message.person))
@@ -59,17 +61,18 @@ class Outbox:
 
     def messages(self) -> Iterator[Notification]:
         """The newest first."""
-        files = {file.name: file for folder in (self.due_folder, self._done_folder) for file in _files(folder)}
-        return filter(None, (self.find(name.removesuffix(".json")) for name in sorted(files, reverse=True)))
+        ids = {*self._unsaved, *_ids(self.due_folder), *_ids(self._done_folder)}
+        return filter(None, map(self.find, sorted(ids, reverse=True)))
 
     def find(self, id_: str) -> Notification | None:
         # In the order in which it moves, so that it is found at one end or the other.
-        return _read(self.due_folder / f"{id_}.json") or _read(self._done_folder / f"{id_}.json")
+        stored = (_read(folder / f"{id_}.json") for folder in (self.due_folder, self._done_folder))
+        return self._unsaved.get(id_) or next(filter(None, stored), None)
 
     def undelivered(self, person: str | None) -> list[Notification]:
         """Those that wait for another attempt, and the last to end if it was given up. The owner sees everyone's."""
-        files = [*_files(self._done_folder)[-1:], *_files(self.due_folder)]
-        return [each for each in map(_read, files) if each and each.trouble and person in (None, each.person)]
+        found = map(self.find, [*_ids(self._done_folder)[-1:], *self._due()])
+        return [each for each in found if each and each.trouble and person in (None, each.person)]
 
     def forget(self, person: str) -> None:
         for message in self.messages():
@@ -78,32 +81,39 @@ class Outbox:
 
     async def send_due(self, config: Config, box_url: str | None) -> float | None:
         """Returns when the next attempt is due, if any is."""
-        if not self.due_folder.is_dir():
+        if not self._due():
             return None
-        with (self._folder / "lock").open("a") as lock:
+        with ExitStack() as stack:
+            stack.callback(os.close, lock := os.open(self._data, os.O_RDONLY))
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 return time.time() + 1
             sending = _Round(config, config.notify.link or box_url)
             upcoming = []
-            for message in filter(None, map(_read, _files(self.due_folder))):
+            for message in filter(None, map(self.find, self._due())):
                 deliveries = await asyncio.gather(*(sending.attempt(message, each) for each in message.deliveries))
-                # It may have been deleted meanwhile, with its person.
-                if (tuple(deliveries) != message.deliveries) and self.find(message.id):
+                changed = tuple(deliveries) != message.deliveries or message.id in self._unsaved
+                if changed and self.find(message.id):  # It may have been deleted meanwhile, with its person.
                     self._store(message.model_copy(update={"deliveries": tuple(deliveries)}))
                 upcoming += [each.next_attempt for each in deliveries if each.state == "due"]
-            return min(upcoming, default=None)
+            return min([*upcoming, time.time() + RETRY_SECONDS[0]] if self._unsaved else upcoming, default=None)
+
+    def _due(self) -> list[str]:
+        return sorted({*self._unsaved, *_ids(self.due_folder)})
 
     def _store(self, message: Notification) -> None:
-        due = self.due_folder / f"{message.id}.json"
-        if any(each.state == "due" for each in message.deliveries):
-            save(due, message.model_dump_json().encode())
+        name, is_due = f"{message.id}.json", any(each.state == "due" for each in message.deliveries)
+        try:
+            save((self.due_folder if is_due else self._done_folder) / name, message.model_dump_json().encode())
+        except OSError:
+            self._unsaved[message.id] = message
             return
-        save(self._done_folder / due.name, message.model_dump_json().encode())
-        due.unlink(missing_ok=True)
-        for old in _files(self._done_folder)[:-KEPT]:
-            old.unlink(missing_ok=True)
+        self._unsaved.pop(message.id, None)
+        if not is_due:
+            (self.due_folder / name).unlink(missing_ok=True)
+            for old in _ids(self._done_folder)[:-KEPT]:
+                (self._done_folder / f"{old}.json").unlink(missing_ok=True)
 
 
 class _Round:
@@ -127,26 +137,38 @@ class _Round:
             return delivery.model_copy(update={"state": "sent", "attempts": attempts, "error": None})
         self._down[url] = error
         log.warning("a message could not be sent to %s: %s", delivery.to, error)
-        expired = time.time() - message.created > _GIVE_UP_SECONDS and attempts >= len(_PAUSES)
-        later = time.time() + _PAUSES[min(attempts, len(_PAUSES)) - 1]
+        expired = time.time() - message.created > _GIVE_UP_SECONDS and attempts >= len(RETRY_SECONDS)
+        later = time.time() + RETRY_SECONDS[min(attempts, len(RETRY_SECONDS)) - 1]
         state = "failed" if expired else "due"
         return delivery.model_copy(update={"state": state, "attempts": attempts, "error": error, "next_attempt": later})
 
     async def _send(self, url: str, message: Notification) -> str | None:
-        link = self._box_url and f"{self._box_url}/#{f'run/{message.run}' if message.run else 'tasks'}"
+        link = self._box_url and f"{self._box_url}/#{f'chat/{message.run}' if message.run else 'tasks'}"
         job = {"url": url, "title": message.title, "body": message.body, "kind": message.kind, "link": link}
-        argv = [sys.executable, "-P", "-m", "appliance.tasks.push.sender"]
         try:
-            async with self._turns:
-                finished = await run_on_host(
-                    argv, cwd=Path("/"), environment=_ENVIRONMENT, stdin=json.dumps(job).encode(), seconds=_SEND_SECONDS
-                )
-        except (ApplianceError, OSError) as error:
-            return str(error)
-        if finished.exit_code:
-            return _without_secrets(f"the sender crashed: {finished.stderr_tail.rpartition(chr(10))[2]}", url)
-        said = json.loads(finished.stdout)["error"]
+            async with self._turns, asyncio.timeout(_SEND_SECONDS):
+                output, errors = await _run_sender(json.dumps(job).encode())
+        except OSError as error:
+            return str(error) or f"it took more than {_SEND_SECONDS} s"
+        if not output:
+            last = errors.decode(errors="replace").strip().rpartition("\n")[2]
+            return _without_secrets(f"the sender crashed: {last}", url)
+        said = json.loads(output)["error"]
         return said and _without_secrets(said, url)
+
+
+async def _run_sender(job: bytes) -> tuple[bytes, bytes]:
+    """Through pipes, which need no room on the disk."""
+    argv = [sys.executable, "-P", "-m", "appliance.tasks.push.sender"]
+    sender = await asyncio.create_subprocess_exec(
+        *argv, stdin=PIPE, stdout=PIPE, stderr=PIPE, cwd="/", env=os.environ | _ENVIRONMENT
+    )
+    try:
+        return await sender.communicate(job)
+    finally:
+        if sender.returncode is None:
+            sender.kill()
+            await sender.wait()
 
 
 def _without_secrets(text: str, url: str) -> str:
@@ -162,13 +184,13 @@ def _digest(url: str) -> str:
     return hashlib.sha256(url.encode(errors="replace")).hexdigest()[:6]
 
 
-def _files(folder: Path) -> list[Path]:
-    return sorted(folder.glob("[!.]*.json"))
+def _ids(folder: Path) -> list[str]:
+    return sorted(file.stem for file in folder.glob("[!.]*.json"))
 
 
 def _read(file: Path) -> Notification | None:
     """One that is damaged, or from a newer version, is left alone."""
-    with suppress(FileNotFoundError, ValueError):
+    with suppress(OSError, ValueError):
         if (message := Notification.model_validate_json(file.read_bytes())).version == 1:
             return message
     return None

@@ -3,17 +3,24 @@
 So a run's answer and its reason stay out, as either may quote one, and a failure is told by its code.
 """
 
+import re
 from collections.abc import Sequence
+from errno import EDQUOT, ENOSPC
 
-from appliance.core.account import list_changes
+from appliance.core.account import describe, printable, summarise
+from appliance.core.errors import StorageError
 from appliance.core.io.host_inputs import InputError
 from appliance.core.notifications import Notification
+from appliance.core.review import Summary
 from appliance.core.run import Run
-from appliance.core.tasks import Task, TaskResult
+from appliance.core.tasks import Proposal, Task, TaskResult
 
 _MOST_BYTES = 3000
 """ntfy turns a message of over 4,096 bytes into an attachment, and the link is still to come."""
+_ROOM = 700
+"""Characters for a list of changes."""
 _MOST_NAMED = 10
+_SPACES = re.compile(r"\s")
 _FAILURES = {
     "max_steps": "It reached its limit of steps.",
     "max_seconds": "It ran out of time.",
@@ -31,45 +38,79 @@ _FAILURES = {
 }
 
 
-def about_run(run: Run, task: Task | None) -> Notification:
+def about_run(run: Run, task: Task | None, proposals: Sequence[Proposal]) -> Notification:
     subject = f"Task {run.scheduled}" if run.scheduled else "A run"
     quotes = task is not None and task.push_answer
     about = {"task": run.scheduled, "run": run.id, "person": run.person}
+    lines = [_changes("Applied", run.standing.applied, ())]
     if run.status == "failed":
         cause = run.reason if quotes else _FAILURES.get(run.reason_code or "", "Open the run to see why.")
-        return _message("failure", f"{subject} failed", [cause], about)
-    lines = [_answer(run) if quotes else None]
-    if applied := [change for change in run.changes if change not in run.staged]:
-        lines.append(f"Applied: {list_changes(applied)}.")
+        return _message("failure", f"{subject} failed", [*lines, cause], about)
+    # The answer comes last, so that it is what is cut.
+    lines += _answer(run, _MOST_BYTES - 2 * _ROOM * bool(run.changes)) if quotes else []
     if run.status == "waiting":
-        needs = f"It asks to use {run.question.call.name}." if run.question else f"Waiting: {list_changes(run.staged)}."
-        # First, so that it is never what is cut.
-        return _message("approval", f"{subject} needs a yes", [needs, *lines], about)
+        return _message("approval", f"{subject} needs a yes", [*_needs(run, proposals), *lines], about)
     verdict = run.verdict if task and (quotes or run.verdict in task.verdicts) else None
     title = f"{subject}: {verdict}" if verdict else f"{subject} {'passed' if run.checked else 'is done'}"
     return _message("result", title, lines if any(lines) else ["Open the run to read its answer."], about)
 
 
+def for_the_owner(run: Run, proposals: Sequence[Proposal]) -> Notification:
+    """About the run of a person who cannot say yes."""
+    return _message("approval", f"A run of {run.person} needs your yes", _needs(run, proposals), {"run": run.id})
+
+
+def about_set_aside(name: str, task: Task, paths: Sequence[str]) -> Notification:
+    lines = [f"It keeps failing on {_names(paths)}.", "Run the task to try again, or dismiss the file."]
+    return _message("failure", f"Task {name} has set a file aside", lines, {"task": name, "person": task.person})
+
+
 def about_failure(result: TaskResult, error: Exception, task: Task | None, person: str | None) -> Notification:
     """For a failure before any run began."""
     cause = f"The input {error.name} failed." if isinstance(error, InputError) else "It could not be started."
+    if isinstance(error, StorageError) or (isinstance(error, OSError) and error.errno in (ENOSPC, EDQUOT)):
+        cause = _FAILURES["storage"]
     body = result.reason if task and task.push_answer else f"{cause} The list of tasks says why."
     return _message("failure", f"Task {result.task} failed", [body], {"task": result.task, "person": person})
 
 
 def reminder(name: str, task: Task, changed: Sequence[str]) -> Notification:
-    more = f", and {len(changed) - _MOST_NAMED} more" if len(changed) > _MOST_NAMED else ""
-    files = f"Files: {', '.join(changed[:_MOST_NAMED])}{more}." if changed else None
+    files = f"Files: {_names(changed)}." if changed else None
     return _message("reminder", "Reminder", [task.prompt, files], {"task": name, "person": task.person})
 
 
-def _answer(run: Run) -> str | None:
+def _needs(run: Run, proposals: Sequence[Proposal]) -> list[str | None]:
+    if run.question:
+        return [f"It asks to use {printable(run.question.call.name)}."]
+    tasks = [f"It would {each.action} the task {each.name}. {each.when or 'When files arrive'}." for each in proposals]
+    return [_changes("Waiting", run.standing.staged, proposals), *tasks]
+
+
+def _changes(label: str, summary: Summary, proposals: Sequence[Proposal]) -> str | None:
+    if tasks := {each.path for each in proposals}:
+        summary = summarise(item for item in (*summary.losses, *summary.others) if item.path not in tasks)
+    return f"{label}: {describe(summary, _ROOM)}." if summary.total else None
+
+
+def _names(paths: Sequence[str]) -> str:
+    more = f", and {len(paths) - _MOST_NAMED} more" if len(paths) > _MOST_NAMED else ""
+    return ", ".join(map(printable, paths[:_MOST_NAMED])) + more
+
+
+def _answer(run: Run, room: int) -> list[str | None]:
     summary = run.data.get("summary") if isinstance(run.data, dict) else None
-    return summary if isinstance(summary, str) else run.answer
+    cited = dict.fromkeys(f"[{each.number}] {printable(each.place)}" for each in run.sources if each.number)
+    sources = _cut("\n".join(cited), room // 2)
+    return [_cut(summary if isinstance(summary, str) else run.answer or "", room - len(sources.encode()) - 10), sources]
+
+
+def _cut(text: str, room: int) -> str:
+    encoded = text.encode(errors="replace")
+    return encoded[:room].decode(errors="ignore") + ("…" if len(encoded) > room else "")
 
 
 def _message(kind: str, title: str, lines: Sequence[str | None], about: dict[str, str | None]) -> Notification:
-    body = "\n\n".join(filter(None, lines)).encode(errors="replace")
-    text = body[:_MOST_BYTES].decode(errors="ignore") + ("…" if len(body) > _MOST_BYTES else "")
-    text = "".join(character for character in text if character >= " " or character in "\n\t")
-    return Notification.model_validate({"kind": kind, "title": " ".join(title.split())[:120], "body": text} | about)
+    text = "\n\n".join(filter(None, lines))
+    body = "\n".join(printable(_SPACES.sub(" ", line)) for line in text.splitlines())
+    fields = {"kind": kind, "title": printable(" ".join(title.split()))[:120], "body": _cut(body, _MOST_BYTES)}
+    return Notification.model_validate(fields | about)
