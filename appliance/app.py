@@ -61,7 +61,7 @@ from appliance.tasks.reporter import Reporter
 from appliance.tasks.scheduler import Scheduler
 from appliance.tasks.sd_notify import Supervisor
 from appliance.tasks.task_file import host_commands
-from appliance.tasks.tools import propose_task_tool
+from appliance.tasks.tools import task_tools
 from appliance.tools.http_request import http_tools
 from appliance.tools.knowledge import skill_tool
 from appliance.tools.library import library_tools
@@ -137,10 +137,10 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
                 assistant,
             ),
             events,
-            lambda state: reporter.rested(state),
+            lambda state: scheduler.runner.rested(state),
         )
-        reporter: Reporter = Reporter(runs, (lambda: None) if users else partial(_box_url, listeners))
-        scheduler = Scheduler(runs, reporter, stays=not for_the_duration)
+        reporter = Reporter(runs, keys.all, (lambda: None) if users else partial(_box_url, listeners))
+        scheduler: Scheduler = Scheduler(runs, reporter, stays=not for_the_duration)
         stack.push_async_callback(reporter.close)
         stack.push_async_callback(runs.close)
         live.follow(partial(stop_orphans, runs))
@@ -154,8 +154,8 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         stack.callback(runs.subscribers.dismiss)
         api = build_api(keys, writer, models, runs, library, memory, listeners, mcp, scheduler, partial(diagnose, home))
         listeners.serve(watch.before(api))
-        scheduler.start()
         stack.push_async_callback(scheduler.close)
+        await scheduler.start()
         chores: dict[str, Callable[[], Awaitable[None]]] = {
             "following config.toml": watch.keep_watching,
             "deleting old runs": partial(keep_pruning, runs),
@@ -232,7 +232,7 @@ def _toolset(
             services = {name: service for name, service in services.items() if name in settings.services}
         own = toolbox(home.tools, rights) | {tool.spec.name: tool for tool in made}
         replaceable = {tool.spec.name: tool for tool in further} | http_tools(services, home.config)
-        replaceable["propose_task"] = propose_task_tool(home, live.current, run_id, settings)
+        replaceable |= task_tools(home, live.current, run_id, settings)
         replaceable |= assistant.tools(run_id, settings)
         return own | {name: tool for name, tool in replaceable.items() if name not in own}
 

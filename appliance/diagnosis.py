@@ -23,7 +23,7 @@ from appliance.sandbox.process.probe import probe
 from appliance.server.listeners import Listeners, tls_context
 from appliance.store.config import load_config
 from appliance.store.database import open_database
-from appliance.tasks.calendar import coming, read_calendar
+from appliance.tasks.calendar import Calendar
 from appliance.tasks.task_file import load_task, task_files
 from appliance.tools.toolbox import tool_names, toolbox
 
@@ -138,7 +138,10 @@ def _task(home: Home, name: str) -> str:
     causes = [f"on {pattern}" for pattern in task.on_change]
     if task.on_calendar:
         # The daemon deletes a proposed task by itself, some days after its last time.
-        causes.insert(0, (read_calendar if task.proposed_by else coming)(task.on_calendar).normal)
+        calendar = Calendar(task.on_calendar)
+        if not task.proposed_by:
+            calendar.coming()
+        causes.insert(0, calendar.in_words())
     return ", ".join(causes)
 
 

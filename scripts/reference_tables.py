@@ -28,8 +28,8 @@ from appliance.sandbox.staging import layer, moving
 from appliance.server import access, bodies, uploads
 from appliance.server.wire import images, parts
 from appliance.tables import grid, query
-from appliance.tasks import arrivals, proposals
-from appliance.tasks.tools import propose_task_tool
+from appliance.tasks import patterns, proposals
+from appliance.tasks.tools import task_tools
 from appliance.tools import file_access, tables
 from appliance.tools.agenda import agenda_tool
 from appliance.tools.http_request import http_tools
@@ -57,7 +57,10 @@ _REMARKS = {
     "remember": "The fact is staged with the run's other changes. See [memory](memory.md).",
     "load_skill": "It is offered if there is a [skill](memory.md).",
     "http_request": "It is offered if there is a [service](services.md).",
-    "propose_task": "The [task](../guides/unattended.md) is staged, and waits for a yes in every mode.",
+    "propose_task": "The [task](../guides/unattended.md) is staged, and waits for a yes in every mode. "
+    "The name of one of the person's own tasks changes that task, and `prompt` may then be left out.",
+    "list_tasks": "The person's own. It is offered only to one who has some.",
+    "remove_task": "Likewise. The removal is staged, and waits for a yes in every mode.",
     "delegate": "It is offered if there is an [agent file](agents.md#sub-agents).",
 }
 
@@ -79,7 +82,9 @@ def described_tools() -> list[Tool]:
         *action_tools({"NAME": ActionConfig(command=("PROGRAM",), about="ABOUT")}, Path()).values(),
         skill_tool(dict),
         *http_tools(services, Path()).values(),
-        propose_task_tool(Home(Path(), Path()), Config(), "", run.Settings(workspace=Path(), model="")),
+        *task_tools(
+            Home(Path(), Path()), Config(), "", run.Settings(workspace=Path(), model="", tools=("list_tasks",))
+        ).values(),
         delegate_tool(_UNUSED, {"NAME": Agent(description="DESCRIPTION")}),
     ]
 
@@ -152,7 +157,7 @@ def limits() -> str:
         },
         "Tasks": {
             "Tasks, beyond which none can be proposed": proposals.MOST_TASKS,
-            "Files and folders that one trigger looks through": arrivals.MOST_ENTRIES,
+            "Files and folders that one trigger looks through": patterns.MOST_ENTRIES,
             "The output of a task's input": f"{host_inputs.MOST_INPUT_MB} MB",
         },
         "Documents and tables": {

@@ -1,6 +1,7 @@
 """Deciding whether a reply ends the run: by its schema, the check, the hooks and the verifier, never by its words."""
 
 import json
+import posixpath
 import re
 import time
 
@@ -14,6 +15,7 @@ from appliance.agent.gate.truncate import Truncator
 from appliance.agent.prompts.phrases import phrase
 from appliance.agent.subagents.child_runs import ChildRuns
 from appliance.agent.subagents.verifier import verify
+from appliance.core.account import phrases, summary_of
 from appliance.core.errors import ApplianceError
 from appliance.core.events import Answered, Checked, Nudged, Replied, Verified
 from appliance.core.formats.json_schema import options_of, violation
@@ -69,6 +71,9 @@ class CompletionCheck:
         structured = self._journal.state.asked.settings.answer_schema is not None
         if structured and not path.lower().endswith(".json") and isinstance(data := json.loads(answer), dict):
             answer = "\n\n".join(f"## {name.capitalize()}\n\n{_spelt(value)}" for name, value in data.items())
+        changes = [change for change in await self._stage.changes() if change.path != posixpath.normpath(path)]
+        if changes and not path.lower().endswith(".json"):  # The model's word on what it changed proves nothing.
+            answer += "\n\n## Changes in this run\n\n" + "\n".join(f"- {line}" for line in phrases(summary_of(changes)))
         arguments = {"path": path, "content": f"{answer}\n"}
         saved = await self._children.call(label, "write_file", arguments, ceiling=("write_file",))
         if saved.status != "done":

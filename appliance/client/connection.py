@@ -28,7 +28,7 @@ from appliance.core.knowledge import (
 from appliance.core.notifications import Notification
 from appliance.core.review import Of, Review, Version
 from appliance.core.run import Run, RunRequest, RunSummary
-from appliance.core.tasks import Proposal, TaskDetail, TaskResult
+from appliance.core.tasks import Proposal, TaskResult, TaskStatus
 from appliance.core.value import Value
 
 Shape = TypeVar("Shape", bound=Value)
@@ -243,9 +243,9 @@ class Client:
     def skills(self) -> dict[str, Any]:
         return dict(self._call("GET", "/v1/skills").json())
 
-    def tasks(self) -> list[TaskDetail]:
-        found = self._call("GET", "/v1/tasks", params={"detail": True}).json()["tasks"]
-        return [_read(TaskDetail, row) for row in found]
+    def tasks(self) -> list[TaskStatus]:
+        found = self._call("GET", "/v1/tasks").json()["tasks"]
+        return [_read(TaskStatus, row) for row in found]
 
     def proposals(self, run_id: str) -> list[Proposal]:
         """The tasks that applying the run would install."""
@@ -255,11 +255,15 @@ class Client:
         """Returns once the task's run has begun, or it has ended without one."""
         return _read(TaskResult, self._call("POST", _task_path(name, "run")).json())
 
-    def pause_task(self, name: str) -> TaskDetail:
-        return _read(TaskDetail, self._call("POST", _task_path(name, "pause")).json())
+    def pause_task(self, name: str) -> TaskStatus:
+        return _read(TaskStatus, self._call("POST", _task_path(name, "pause")).json())
 
-    def resume_task(self, name: str) -> TaskDetail:
-        return _read(TaskDetail, self._call("POST", _task_path(name, "resume")).json())
+    def resume_task(self, name: str) -> TaskStatus:
+        return _read(TaskStatus, self._call("POST", _task_path(name, "resume")).json())
+
+    def dismiss_files(self, name: str, paths: Sequence[str] | None = None) -> TaskStatus:
+        """These arrivals, or all, are no longer owed a run."""
+        return _read(TaskStatus, self._call("POST", _task_path(name, "dismiss"), json={"paths": paths}).json())
 
     def remove_task(self, name: str) -> str | None:
         """Its runs stay. Returns a note on what else is left, if anything is."""

@@ -34,6 +34,7 @@ from appliance.core.knowledge import Skill
 from appliance.core.rights import Rights
 from appliance.core.run import Settings
 from appliance.core.stage import Stage, Stages
+from appliance.core.tasks import TASK_TOOLS
 from appliance.core.tool import Tool
 from appliance.runs.assistant import Assistant
 from appliance.runs.side_calls import ask_each_for
@@ -184,8 +185,8 @@ class Services:
             if tool.has_work is None or await tool.has_work():
                 tools[name] = tool
         if info and info.context < _WINDOW_FOR_PROPOSALS and names_none:
-            tools.pop("propose_task", None)
-            tools.pop("inspect_box", None)
+            for name in (*TASK_TOOLS, "inspect_box"):
+                tools.pop(name, None)
         hooks = Hooks(self.config.hooks, self.home.config, journal)
         # `plan` asks about no command, so a reader must not be a way round a `manual` run above it.
         manual = not settings.call and any(each.state.asked.settings.mode == "manual" for each in journal.lineage)

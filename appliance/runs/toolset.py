@@ -12,6 +12,7 @@ from appliance.core.errors import ApplianceError, NotFoundError, UsageError
 from appliance.core.knowledge import DOCUMENT_TOOLS, EACH_TOOLS, Documents, Memories, Passage, Skill
 from appliance.core.rights import Rights
 from appliance.core.run import Settings
+from appliance.core.tasks import TASK_TOOLS
 from appliance.core.tool import Tool
 from appliance.core.value import JsonObject
 
@@ -85,8 +86,9 @@ class Toolset:
             # A run that may change only some paths may not change the memory either.
             "remember": settings.memory and settings.writable is None,
             # Only where a person has asked, and where a task can be given just the run's rights.
-            "propose_task": not (
-                settings.schedule or settings.lineage or settings.outputs or settings.services is not None
+            **dict.fromkeys(
+                TASK_TOOLS,
+                not (settings.schedule or settings.lineage or settings.outputs or settings.services is not None),
             ),
         }
         wanted = ("*",) if settings.tools is None else settings.tools

@@ -88,8 +88,11 @@ RULES = {
     "POST /v1/tasks/{name}/run": _everyone("running a task now", "approve"),
     "POST /v1/tasks/{name}/pause": _everyone("pausing a task", "approve"),
     "POST /v1/tasks/{name}/resume": _everyone("ending a task's pause", "approve"),
+    "POST /v1/tasks/{name}/dismiss": _everyone("dismissing files that a task owes", "approve"),
     "DELETE /v1/tasks/{name}": _everyone("removing a task", "approve"),
     "GET /v1/runs/{run_id}/proposals": _everyone("reading the tasks that a run proposes", "run", "approve"),
+    "POST /v1/runs/{run_id}/proposals/{name}": _everyone("letting a proposed task apply by itself", "approve"),
+    "POST /v1/runs/{run_id}/proposals/{name}/try": _everyone("trying a proposed task once", "approve"),
     "GET /v1/notifications": _everyone("listing notifications", "approve", "admin"),
     "POST /v1/notifications/test": _everyone("pushing a test message", "approve", "admin"),
     # Documents, memory and skills

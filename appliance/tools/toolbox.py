@@ -6,6 +6,7 @@ from pathlib import Path
 from appliance.core.errors import UsageError
 from appliance.core.knowledge import DOCUMENT_TOOLS
 from appliance.core.rights import OWNERS, Rights
+from appliance.core.tasks import TASK_TOOLS
 from appliance.core.tool import Tool
 from appliance.tools import knowledge
 from appliance.tools.declared import declared_tool
@@ -19,13 +20,13 @@ from appliance.tools.shell import shell
 from appliance.tools.tables import query_table
 
 BUILT_IN = (shell, read_file, write_file, edit_file, move, move_each, list_files, grep, query_table, note, todo)
-_REPLACEABLE = ("move", "ask_each", "move_each", "todo", "read_doc", "query_docs", "http_request", "propose_task")
+_REPLACEABLE = ("move", "ask_each", "move_each", "todo", "read_doc", "query_docs", "http_request", *TASK_TOOLS)
 """Owners could give these names to their own tools before they were built in, so theirs take the place of ours."""
 
 
 def tool_names(tools: Mapping[str, Tool]) -> list[str]:
     """With those that are made for each run."""
-    return [*tools, *DOCUMENT_TOOLS, *knowledge.NAMES, "ask_each", "delegate", "http_request", "propose_task"]
+    return [*tools, *DOCUMENT_TOOLS, *knowledge.NAMES, "ask_each", "delegate", "http_request", *TASK_TOOLS]
 
 
 def toolbox(declarations: Path, rights: Rights = OWNERS) -> dict[str, Tool]:
