@@ -82,7 +82,8 @@ class Connector:
             outward, hinted = self._config.url is not None, listed.annotations and listed.annotations.read_only_hint
             # Mounts say what a stdio server can change. Of any other there is only its word, and so it still asks.
             harmless = bool(hinted) if outward else self._config.write is None
-            return Tool(spec, partial(self._call, listed.name), harmless and bool(hinted), not harmless, outward)
+            run = partial(self._call, listed.name)
+            return Tool(spec, run, harmless and bool(hinted), not harmless, outward, unstaged=not harmless)
         return None
 
     async def _call(self, name: str, arguments: JsonObject, _: ToolContext) -> Result:

@@ -6,6 +6,7 @@ import time
 
 from appliance.core.errors import ConflictError
 from appliance.runs import attachments, mirrors
+from appliance.runs.attempts.trying import remove_stages
 from appliance.runs.service import Runs
 
 log = logging.getLogger(__name__)
@@ -49,5 +50,6 @@ async def _remove(runs: Runs, run_id: str, before: float) -> None:
 
 async def _erase(runs: Runs, run_id: str) -> None:
     home = runs.services.home
+    await remove_stages(runs.services.stages, run_id)
     await runs.services.stages.remove(run_id, [home.scratch / run_id, home.inputs / run_id])
     await runs.log.remove(run_id)
