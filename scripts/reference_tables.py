@@ -32,6 +32,7 @@ from appliance.tasks import patterns, proposals
 from appliance.tasks.tools import task_tools
 from appliance.tools import file_access, tables
 from appliance.tools.agenda import agenda_tool
+from appliance.tools.each.ask_each import ask_each_tool
 from appliance.tools.http_request import http_tools
 from appliance.tools.inspect_box import inspect_box_tool
 from appliance.tools.knowledge import skill_tool
@@ -75,6 +76,7 @@ def described_tools() -> list[Tool]:
     documents: Any = SimpleNamespace(names=list(fields), tables=lambda _: fields)
     return [
         *BUILT_IN,
+        ask_each_tool(_UNUSED, _UNUSED, _UNUSED, _UNUSED),
         *library_tools(documents, None, {}),
         *memory_tools(_UNUSED, _UNUSED, ""),
         agenda_tool(_UNUSED, _UNUSED),

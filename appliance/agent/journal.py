@@ -167,4 +167,6 @@ def _charge(run_id: str, event: Event) -> Charged | None:
             return Charged(run=run_id, usage=event.usage)
         case ToolFinished(outcome="denied", aside=False):
             return Charged(run=run_id, denials=1)
+        case ToolFinished(acted=str(acted)):
+            return Charged(run=run_id, acted=acted)
     return event if isinstance(event, Charged) else None

@@ -10,6 +10,7 @@ from appliance.agent.progress import Attempt, Mark, Spent, Turn, fingerprint
 from appliance.agent.prompts.phrases import phrase
 from appliance.core import events as e
 from appliance.core.account import account, summary_of
+from appliance.core.attempts import Candidate
 from appliance.core.chat import Message, ToolCall, Usage
 from appliance.core.config.routes import Choice
 from appliance.core.knowledge import Passage, Source
@@ -99,6 +100,9 @@ class RunState:
 
         self.route: Choice | None = None
         self.children: list[str] = []
+        self.candidates: tuple[Candidate, ...] = ()
+        self.outside: list[e.ToolFinished] = []
+        """The results of calls that act outside the stage."""
         self.lent_steps = 0
         self.epoch = 0
         """The event at which the work last began afresh. Runs below from before it are not taken up again."""
@@ -233,8 +237,10 @@ class RunState:
     def _follow_others(self, event: e.Event) -> None:
         match event:
             case e.Asked() | e.Rewound() | e.Abandoned():
-                self.epoch, self.verification = event.seq, None
+                self.epoch, self.verification, self.candidates = event.seq, None, ()
                 self.route = None if isinstance(event, e.Asked) else self.route
+            case e.FilesSettled() if event.action != "staged":
+                self.candidates = ()
             case e.Called():
                 self.pending, self.turn = [event.call], Turn()
             case e.Delegated() if event.run not in self.children:
@@ -244,6 +250,11 @@ class RunState:
                 self.lent_steps += event.steps
                 self.spent.steps += event.steps
                 self.spent.denials += event.denials
+                self.acts += filter(None, [event.acted])
+            case e.ToolFinished(acted_outside=True):
+                self.outside.append(event)
+            case e.Answered() if self.asked.settings.attempts > 1 and not self.attempt.briefed:
+                self._take_from_attempt(event)
             case e.Verified():
                 self.verification = event.result
             case e.Routed(scope="run"):
@@ -263,6 +274,14 @@ class RunState:
     def _become(self, status: Status, reason: str | None = None, code: str | None = None) -> None:
         self.status, self.reason, self.reason_code = status, reason, code
         self.question, self.errand = None, 0
+
+    def _take_from_attempt(self, event: e.Answered) -> None:
+        """The work was done in another conversation. A further message finds the task and its answer in this one."""
+        task, answer = Message(role="user", content=self.asked.task), Message(role="assistant", content=event.answer)
+        self.conversation = replace(self.start.conversation, news=())
+        self._add(Entry(self.asked.seq, "task", task, self.asked.task))
+        self._add(Entry(event.seq, "reply", answer))
+        self.candidates, self.commands = event.candidates, list(event.commands)
 
     def _leave_last_message(self, event: e.Asked) -> None:
         """Work that was broken off is closed with a reply, or the model would read two messages as one."""
@@ -398,6 +417,7 @@ class RunState:
             evidence=Evidence(commands=tuple(self.commands), check=self.check, verification=self.verification),
             context=self.spending,
             children=tuple(self.children),
+            candidates=self.candidates if self.status == "waiting" else (),
             account=account(self.standing, acts=self.acts),
             standing=self.standing,
             settled=tuple(self.settled),

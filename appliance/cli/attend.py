@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
+from appliance.cli.candidates import candidate_lines
 from appliance.cli.narration import describe_call, narrate
 from appliance.cli.output import emit, interactive, note, one_line, safe, say
 from appliance.client import Client
@@ -182,6 +183,8 @@ def report(run: Run) -> None:
     elif run.status == "waiting":
         note(f"Run {run.id} waits. {run.reason}", "yellow")
         list_changes(run.staged)
+        for line in candidate_lines(run):
+            note(line)
         if run.staged and run.reason_code != "laptop":
             note(f"See `appliance runs diff {run.id}`, then `runs apply` or `runs discard` it.")
     elif run.status in ("failed", "cancelled"):

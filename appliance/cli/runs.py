@@ -255,6 +255,12 @@ def rewind(
 
 
 @app.command()
+def choose(run_id: RunId, attempt: int, as_json: JsonFlag = False) -> None:
+    """Stage another attempt's changes, where no two agreed."""
+    _settle(lambda client: client.choose(run_id, attempt), f"Attempt {attempt} is chosen.", as_json)
+
+
+@app.command()
 def cancel(run_id: RunId, as_json: JsonFlag = False) -> None:
     """Stop a run. The workspace stays as it was."""
     _settle(lambda client: client.cancel(run_id), "Stopped.", as_json)

@@ -143,6 +143,10 @@ class Client:
     def rewind(self, run_id: str, step: int, conversation: bool = True, files: bool = True) -> Run:
         return self._act(run_id, "rewind", step=step, conversation=conversation, files=files)
 
+    def choose(self, run_id: str, attempt: int) -> Run:
+        """Stage another of the run's `candidates`."""
+        return self._act(run_id, "choose", attempt=attempt)
+
     def compact(self, run_id: str) -> Run:
         return self._act(run_id, "compact")
 

@@ -6,12 +6,13 @@ from typing import Annotated, Literal, Protocol
 
 from pydantic import Field, TypeAdapter
 
+from appliance.core.attempts import Candidate
 from appliance.core.chat import Effort, Image, Message, ToolCall, ToolSpec, Usage
 from appliance.core.config.routes import Choice, Kind
 from appliance.core.knowledge import Passage, Source
 from appliance.core.laptop import Errand
 from appliance.core.review import Standing
-from appliance.core.run import CheckRecord, Run, RunSummary, Settings, Spending, Status, Verification
+from appliance.core.run import CheckRecord, CommandRecord, Run, RunSummary, Settings, Spending, Status, Verification
 from appliance.core.stage import Change
 from appliance.core.value import Value
 
@@ -179,6 +180,7 @@ class Charged(_Event):
 
     type: Literal["charged"] = "charged"
     run: str
+    acted: str | None = None
     steps: int = 0
     denials: int = 0
     usage: Usage = Usage()
@@ -244,6 +246,10 @@ class Answered(_Event):
     type: Literal["answered"] = "answered"
     answer: str
     sources: tuple[Source, ...] = ()
+    commands: tuple[CommandRecord, ...] = ()
+    """Those of the attempt whose answer this is."""
+    candidates: tuple[Candidate, ...] = ()
+    """Set if no two attempts agreed, so that a person must choose."""
 
 
 class FilesSettled(_Event):

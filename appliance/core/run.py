@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field
 
+from appliance.core.attempts import Candidate
 from appliance.core.chat import Sampling, ToolCall, Usage
 from appliance.core.config.routes import Kind
 from appliance.core.errors import ApplianceError
@@ -283,6 +284,8 @@ class Run(RunSummary):
     evidence: Evidence
     context: Spending | None
     children: tuple[str, ...] = ()
+    candidates: tuple[Candidate, ...] = ()
+    """The results of its attempts, while it waits because no two agreed."""
     account: str = ""
     """What changed, in the program's own words and not the model's."""
     standing: Standing = Standing()

@@ -125,6 +125,8 @@ class Tool:
     """Of no use on a read-only view, so not offered there."""
     outward: bool = False
     """It can act outside the box, so it is asked about unless a rule allows it."""
+    unstaged: bool = False
+    """It can change files on the box that the stage does not hold."""
     hands_over: Callable[[JsonObject], bool] | None = None
     """Its work is a run with a log of its own, so it can be taken up again. Tells whether a call will only read."""
     aliases: tuple[str, ...] = ()
@@ -138,6 +140,10 @@ class Tool:
     """It says itself which calls are asked about."""
     has_work: Callable[[], Awaitable[bool]] | None = None
     """If this says no, it is not offered."""
+
+    def acts_outside(self, arguments: JsonObject) -> bool:
+        """Whether this call could do something that discarding the stage would not take back."""
+        return (self.outward or self.unstaged) and not (self.reads_only or self.call_is_read(arguments))
 
     def call_is_read(self, arguments: JsonObject) -> bool:
         """Whether its `call_rules` say that this call only reads."""

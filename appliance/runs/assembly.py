@@ -37,13 +37,14 @@ from appliance.core.stage import Stage, Stages
 from appliance.core.tasks import TASK_TOOLS
 from appliance.core.tool import Tool
 from appliance.runs.assistant import Assistant
+from appliance.runs.attempts.outside import stand_in
 from appliance.runs.side_calls import ask_each_for
 from appliance.runs.single_call import OneCall
 from appliance.runs.toolset import Toolset
 from appliance.runs.workflows import WorkflowRun
 
 _WINDOW_FOR_PROPOSALS = 5000
-"""In a smaller one, `propose_task` and `inspect_box` would leave too little room for the work."""
+"""In a smaller one, the tools for tasks, the box and many files would leave too little room for the work."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,8 @@ class Services:
             self.models.get(step.model)
             load_agent(self.home.agents, step.agent or DEFAULT, self.rights(settings))
 
-    async def stage(self, run_id: str, settings: Settings) -> Stage:
+    async def stage(self, run_id: str, settings: Settings, attempt: int = 0) -> Stage:
+        """The run's own stage, or that of one of its attempts."""
         if settings.scratch:
             settings.workspace.mkdir(mode=0o700, parents=True, exist_ok=True)
         python = self.find_env(settings.env, settings.workspace)
@@ -99,7 +101,8 @@ class Services:
             "check": settings.check,
             "outputs": settings.outputs or (),
         }
-        return await self.stages.open(run_id, settings.workspace, access.model_copy(update=further))
+        name = f"{run_id}.{attempt}" if attempt else run_id
+        return await self.stages.open(name, settings.workspace, access.model_copy(update=further))
 
     async def worker(self, journal: Journal, stage: Stage, think: Think) -> Loop | OneCall | WorkflowRun:
         settings = journal.state.asked.settings
@@ -171,7 +174,9 @@ class Services:
         state, further = journal.state, dict[str, Tool]()
         settings, tools = state.asked.settings, dict[str, Tool]()
         names_none = settings.tools is None and not settings.ask
-        wanting = settings.model_copy(update={"tools": usual_tools}) if names_none else settings
+        # An attempt has the tools of the run that it stands for.
+        owner = journal.lineage[-1].state if settings.attempt else state
+        wanting = owner.asked.settings.model_copy(update={"tools": usual_tools} if names_none else {})
         for name in self.toolset.servers(wanting):
             try:
                 further |= await self.toolset.connectors[name].tools()
@@ -181,15 +186,15 @@ class Services:
         if settings.depth < settings.limits.max_depth and (agents := usable_agents(self.home.agents, children.rights)):
             further[delegation.NAME] = delegation.delegate_tool(children, agents)
         further["ask_each"] = ask_each_for(children, self.models, self.config, self.toolset.documents)
-        for name, tool in self.toolset.tools(state.id, wanting, state.retrieved, further).items():
+        for name, tool in self.toolset.tools(owner.id, wanting, state.retrieved, further).items():
             if tool.has_work is None or await tool.has_work():
                 tools[name] = tool
         if info and info.context < _WINDOW_FOR_PROPOSALS and names_none:
-            for name in (*TASK_TOOLS, "inspect_box"):
+            for name in (*TASK_TOOLS, "inspect_box", "ask_each", "move_each"):
                 tools.pop(name, None)
         hooks = Hooks(self.config.hooks, self.home.config, journal)
         # `plan` asks about no command, so a reader must not be a way round a `manual` run above it.
         manual = not settings.call and any(each.state.asked.settings.mode == "manual" for each in journal.lineage)
         policy = Policy(self.config.permissions, settings.model_copy(update={"mode": "manual"}) if manual else settings)
         reader = self.toolset.documents.reader
-        return children, Gate(journal, stage, tools, policy, hooks, truncator, reader, info), hooks
+        return children, Gate(journal, stage, tools, policy, hooks, truncator, reader, info, stand_in(journal)), hooks

@@ -12,6 +12,7 @@ from appliance.core.run import RunFailure
 from appliance.core.stage import Stage
 from appliance.runs import errands
 from appliance.runs.assembly import Services
+from appliance.runs.attempts.trying import takes_attempts, try_several
 from appliance.runs.escalation import think
 
 log = logging.getLogger(__name__)
@@ -24,7 +25,7 @@ async def work(services: Services, journal: Journal) -> None:
         settings = journal.state.asked.settings
         services.rights(settings).check_run(settings)
         stage = await services.stage(journal.state.id, settings)
-        failure = await think(services, stage, journal)
+        failure = await (try_several if takes_attempts(settings) else think)(services, stage, journal)
         if failure is None and journal.state.answer is not None:
             await uninterrupted(_deliver(services, journal, stage))
             return
@@ -61,6 +62,8 @@ async def _deliver(services: Services, journal: Journal, stage: Stage) -> None:
             paths = []
     if paths and settings.mode == "auto" and (agent := _reviewed_writer(journal, journal.state.applied_snapshot)):
         paths, reason = [], f"the agent {agent} has that mode, so the changes wait for a yes"
+    if journal.state.candidates:
+        paths, reason = [], "no two attempts agree, so the changes wait for a yes"
     if paths and settings.laptop:
         await settle(journal, stage, "staged")
         waits = StatusChanged(status="waiting", reason=f"{code}: {reason}", code=code)
@@ -86,9 +89,10 @@ def _reviewed_writer(journal: Journal, applied: int) -> str | None:
     """An agent below, in `review` mode, that has written since that snapshot."""
     for below in filter(None, map(journal.below, journal.state.children)):
         state, settings = below.state, below.state.asked.settings
-        if state.snapshot == state.start.snapshot or state.snapshot <= applied:
+        since = 0 if settings.attempt else applied  # An attempt's stage counts its own snapshots.
+        if state.snapshot == state.start.snapshot or state.snapshot <= since:
             continue
-        if agent := settings.agent if settings.mode == "review" else _reviewed_writer(below, applied):
+        if agent := settings.agent if settings.mode == "review" else _reviewed_writer(below, since):
             return agent
     return None
 

@@ -15,6 +15,8 @@ from appliance.core.run import Limits, Options, RunRequest, Settings
 from appliance.runs.mirrors import workspace_of
 from appliance.runs.workflows import load_workflow
 
+_UNWATCHED_ATTEMPTS = 3
+
 
 def resolve(
     request: RunRequest,
@@ -65,6 +67,8 @@ def resolve(
     )
     kind = "ask" if request.ask else "task" if request.schedule else "run"
     chosen |= {"background": request.background, "ask": request.ask, "kind": kind}
+    if request.schedule and chosen.get("mode") == "auto":
+        chosen.setdefault("attempts", _UNWATCHED_ATTEMPTS)
     if rights.person is not None:
         chosen |= _narrowed(chosen, request, rights, indexed)
     settings = Settings.model_validate(chosen | ({"mode": "plan"} if request.ask else {}))

@@ -53,6 +53,7 @@ RULES = {
     "POST /v1/runs/{run_id}/deny": _everyone("refusing a call", "approve"),
     "POST /v1/runs/{run_id}/discard": _everyone("discarding staged changes", "run", "approve"),
     "POST /v1/runs/{run_id}/restore": _everyone("staging discarded or undone changes again", "run", "approve"),
+    "POST /v1/runs/{run_id}/choose": _everyone("choosing among a run's attempts", "run", "approve"),
     "POST /v1/runs/{run_id}/rewind": _everyone("rewinding a run", "run", "approve"),
     "POST /v1/runs/{run_id}/compact": _everyone("summarising a run's conversation", "run", "approve"),
     "POST /v1/runs/{run_id}/cancel": _everyone("cancelling a run", "run", "approve"),

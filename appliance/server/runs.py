@@ -8,6 +8,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
+from appliance.core.attempts import ChooseRequest
 from appliance.core.errors import AuthError, ConflictError
 from appliance.core.events import Delta
 from appliance.core.run import (
@@ -22,6 +23,7 @@ from appliance.core.run import (
     Status,
 )
 from appliance.runs import review
+from appliance.runs.attempts import choosing
 from appliance.runs.receipts import receipt_for
 from appliance.runs.service import Runs
 from appliance.server.bodies import read_body, takes
@@ -135,6 +137,11 @@ def run_routes(runs: Runs) -> APIRouter:
     @router.post("/{run_id}/rewind", openapi_extra=takes(RewindRequest))
     async def rewind(request: Request, run_id: str) -> Run:
         return await review.rewind(runs, to_steer(request, run_id), await read_body(request, RewindRequest))
+
+    @router.post("/{run_id}/choose", openapi_extra=takes(ChooseRequest))
+    async def choose(request: Request, run_id: str) -> Run:
+        """Stage another candidate of a run whose attempts did not agree."""
+        return await choosing.choose(runs, to_steer(request, run_id), await read_body(request, ChooseRequest))
 
     @router.post("/{run_id}/compact")
     async def compact(request: Request, run_id: str) -> Run:

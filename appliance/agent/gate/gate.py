@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
@@ -29,6 +29,9 @@ from appliance.core.value import JsonObject
 
 _SIDE_BY_SIDE = 8
 
+StandIn = Callable[[ToolCall], tuple[ToolOutcome, str]]
+"""Gives the result of a call that would act outside the stage, for a run that must not make it."""
+
 
 @dataclass(frozen=True)
 class _Cleared:
@@ -51,6 +54,7 @@ class Gate:
         truncator: Truncator,
         reader: Reader,
         info: ModelInfo | None,
+        stand_in: StandIn | None,
     ) -> None:
         """`info` is of the model that reads the results. None where a program makes the calls."""
         self._journal = journal
@@ -61,6 +65,7 @@ class Gate:
         self._hooks = hooks
         self._truncator = truncator
         self._info = info
+        self._stand_in = stand_in
 
     def allows(self, name: str) -> bool:
         """Whether the run has this tool, and no rule denies it outright."""
@@ -153,7 +158,7 @@ class Gate:
         """A call that began and did not end is never made again, unless its own log says how far it got."""
         if (tool := self._tools.get(call.name)) and tool.hands_over:
             return await self._execute(_Cleared(call, tool), self._output_name())
-        return self._ended(call, "unknown", phrase("unknown_outcome"))
+        return self._ended(call, "unknown", phrase("unknown_outcome"), bool(tool and tool.acts_outside(call.arguments)))
 
     def _hands_over_reading(self, call: ToolCall) -> bool:
         only_reads = self._tools[call.name].hands_over if call.name in self._tools else None
@@ -190,6 +195,8 @@ class Gate:
         verdict = self._policy.judge(call, tool)
         if verdict.action == "deny":
             return self._ended(call, "denied", phrase("denied", reason=verdict.reason))
+        if self._stand_in and tool.acts_outside(call.arguments):
+            return self._ended(call, *self._stand_in(call), outside=True)
         if decision and not decision.allowed:
             return self._ended(call, "denied", phrase("refused", reason=decision.reason or "").strip())
         hooked = await self._hooks.before(call, tool.spec.parameters)
@@ -271,13 +278,15 @@ class Gate:
             images=result.images,
             caveats=result.caveats,
             acted=result.acted,
-            acted_outside=result.ok and tool.outward and not tool.call_is_read(call.arguments),
+            acted_outside=tool.acts_outside(call.arguments),
             snapshot=self._stage.snapshot,
             seconds=time.monotonic() - began,
         )
 
-    def _ended(self, call: ToolCall, outcome: ToolOutcome, text: str) -> ToolFinished:
-        return ToolFinished(call=call, outcome=outcome, output=text, snapshot=self._stage.snapshot)
+    def _ended(self, call: ToolCall, outcome: ToolOutcome, text: str, outside: bool = False) -> ToolFinished:
+        return ToolFinished(
+            call=call, outcome=outcome, output=text, acted_outside=outside, snapshot=self._stage.snapshot
+        )
 
 
 def _shortened(spec: ToolSpec) -> ToolSpec:

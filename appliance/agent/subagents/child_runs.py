@@ -101,10 +101,12 @@ class ChildRuns:
     async def run(self, label: str, name: str, goal: str, settings: Settings) -> RunState:
         """The same label leads to the same run, so after a crash or an approval its work goes on where it was."""
         above = self.journal.state
-        run_id = hashlib.sha256(f"{above.id} {above.epoch} {label}".encode()).hexdigest()[:12]
+        run_id = id_under(above, label)
         if (below := self.journal.below(run_id)) is None:
             handed = (self.stage.snapshot, tuple(await self.stage.changes()))
             asked = Asked(task=goal, settings=settings, key=above.asked.key, handed=handed, at=time.time())
+            if settings.attempt:
+                asked = asked.model_copy(update={"keep": tuple(above.kept), "files": above.asked.files})
             below = self.journal.begin(RunState(run_id, asked))
             await below.record(asked)
         else:
@@ -129,6 +131,10 @@ class ChildRuns:
                 await below.record(above.relayed)
         elif state.status in ("running", "cancelled") or (state.status == "failed" and state.updated < above.renewed):
             await below.record(Resumed(cause="the run above went on", fresh_limits=state.updated < above.renewed))
+
+
+def id_under(above: RunState, label: str) -> str:
+    return hashlib.sha256(f"{above.id} {above.epoch} {label}".encode()).hexdigest()[:12]
 
 
 def _common(own: tuple[str, ...] | None, asked: tuple[str, ...] | None) -> tuple[str, ...] | None:

@@ -137,6 +137,7 @@ def test_deny_all_lets_no_tool_run_from_any_entry(box, mode):
         "pattern": ".",
         "text": "x",
         "source": "a.csv",
+        "table": "a.csv",
         "destination": "b.csv",
     }
     calls = [
