@@ -5,18 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from appliance.cli.output import JsonFlag, emit, note, say
+from appliance.cli.tuning import described, tune_now
 from appliance.core.errors import NotFoundError, UsageError
 
 if TYPE_CHECKING:
-    from appliance.core.config.models import ModelConfig
     from appliance.core.config.schema import Config
-    from appliance.inference.catalog.speed import Speeds
 
 
 def bench(
     model: Annotated[str | None, typer.Argument(help="A configured model. By default the default one.")] = None,
     tune: Annotated[
-        bool, typer.Option("--tune", help="Also try the settings that may be faster here, and save those that are.")
+        bool, typer.Option("--tune", help="First tune the model again, without waiting for an idle time.")
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -25,7 +24,9 @@ def bench(
 
     from appliance.cli.connect import box_home, own_client
     from appliance.client.discovery import local_url
-    from appliance.inference.catalog import config_file, speed
+    from appliance.inference.catalog import config_file
+    from appliance.inference.engine.setups import check_files, setup_for
+    from appliance.inference.engine.speeds import limit_of, measure
 
     home = box_home()
     config = config_file.load(home)
@@ -35,32 +36,25 @@ def bench(
         with own_client(home) as client:
             client.unload_models()
 
-    def measured(settings: "ModelConfig") -> "Speeds":
-        return asyncio.run(speed.measure(home, config, settings, rounds=3 if tune else 1))
-
+    setup = setup_for(home, config, config.models[name])
+    check_files(setup)
     note(f"Measuring {name}. Other work on the box will lower the figures.")
-    settings = config.models[name]
-    kept: dict[str, object] = {}
-    speeds = measured(settings)
-    if tune:
-        note(f"As it is: reads {speeds.reading:.0f}, writes {speeds.writing:.1f}")
-        kept, speeds = speed.tune(settings, speeds, measured, note)
-        config_file.adjust(home, name, kept)
-        note(f"Saved {', '.join(kept)} in {home.config_file}." if kept else "No other setting is faster here.")
-    limit = speed.limit_of(speeds.plan)
+    saved = tune_now(setup).settings if tune else {}
+    speeds = asyncio.run(measure(setup, together=True))
+    limit = limit_of(speeds.plan)
     if as_json:
-        return emit({"model": name, **speeds.model_dump(), "limit": limit, "saved": kept})
+        return emit({"model": name, **speeds.model_dump(), "limit": limit, "saved": saved})
     say(f"Model:         {name}, with a context of {speeds.plan.context} tokens")
     say(f"Device:        {speeds.device}")
+    if speeds.plan.tuning:
+        say(f"Settings:      {described(speeds.plan.tuning.model_dump())}")
     say(f"Loading:       {speeds.load_seconds:.1f} s")
     say(f"Reading:       {speeds.reading:.0f} tokens/s")
     say(f"Writing:       {speeds.writing:.1f} tokens/s")
-    say(f"Four clients:  {speeds.together:.1f} tokens/s together")
+    say(f"Four clients:  {speeds.together or 0:.1f} tokens/s together")
     say(f"Limit:         {limit}")
     if speeds.notice:
         note(speeds.notice, "yellow")
-    if not tune and (changes := speed.worth_trying(settings, speeds.plan)):
-        note(f"`appliance bench --tune` would try {', '.join(key for change in changes for key in change)}.")
     return None
 
 

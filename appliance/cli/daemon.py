@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from appliance.cli.output import JsonFlag, emit, note, safe, say, table
+from appliance.cli.tuning import described
 from appliance.core.errors import ApplianceError
 
 
@@ -68,6 +69,8 @@ def status(as_json: JsonFlag = False) -> None:
         ],
     )
     for model in report["models"]:
+        if model.get("tuning"):
+            say(f"{model['name']}: {described(model['tuning'])}")
         if model["notice"]:
             note(f"{model['name']}: {model['notice']}", "yellow")
     for trouble in report.get("undelivered", ()):

@@ -8,10 +8,12 @@ import typer
 
 from appliance.cli.output import JsonFlag, emit, note, one_line, say
 from appliance.cli.progress_bars import Bars
+from appliance.cli.tuning import described, tune_now
 from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError, ModelError, UsageError
 
 if TYPE_CHECKING:
+    from appliance.core.chat import Tuning
     from appliance.core.config.schema import Config
     from appliance.inference.catalog.trial import Trial
 
@@ -60,12 +62,26 @@ def init(
         trial = asyncio.run(try_model(home, config, name))
 
     _get_embedder(home, config)
-    _report(home, name, entry, trial, as_json)
+    tuning = _tune_new(home, name) if entry and config.engine.tune else None
+    _report(home, name, entry, trial, tuning or trial.status.tuning, as_json)
     if trial.call is None:
         raise ModelError(
             f"{name} runs, but did not make the tool call (it said: {one_line(trial.said, 80)}); "
             "tasks need a more capable model from `appliance models list`"
         )
+
+
+def _tune_new(home: Home, name: str) -> "Tuning | None":
+    """A failure here stops nothing, and the daemon tries again when it is idle."""
+    from appliance.inference.catalog import config_file
+    from appliance.inference.engine.setups import setup_for
+
+    config = config_file.load(home)
+    try:
+        return tune_now(setup_for(home, config, config.models[name]))
+    except (ApplianceError, OSError) as error:
+        note(f"{name} could not be tuned: {error}")
+        return None
 
 
 def _fetch_ahead(home: Home, config: "Config", gpu_mb: list[int]) -> None:
@@ -108,7 +124,7 @@ def _get_embedder(home: Home, config: "Config") -> None:
     note("With no embedder, documents are searched by keywords only.")
 
 
-def _report(home: Home, name: str, entry: str | None, trial: "Trial", as_json: bool) -> None:
+def _report(home: Home, name: str, entry: str | None, trial: "Trial", tuning: "Tuning | None", as_json: bool) -> None:
     status, call = trial.status, trial.call
     if status.notice:
         note(status.notice, "yellow")
@@ -122,4 +138,6 @@ def _report(home: Home, name: str, entry: str | None, trial: "Trial", as_json: b
     say(f"Config:     {home.config_file}")
     say(f"Device:     {status.device}")
     say("Speed:      " + ", ".join(f"{verb} {rate:.1f} tokens/s" for verb, rate in rates.items() if rate))
+    if tuning:
+        say(f"Settings:   {described(tuning.model_dump())}")
     say(f"Tool call:  {f'{call.name}({json.dumps(call.arguments)})' if call else 'not made'}")

@@ -81,6 +81,9 @@ class ModelSet:
                 pool.down = {name for name, up in zip(members, answers, strict=True) if not up}
             await asyncio.sleep(_HEALTH_SECONDS)
 
+    async def keep_tuning(self) -> None:
+        await self._embedded.idle_tuning.keep_tuning()
+
     async def probe(self) -> None:
         """Bring the status of every `url` model up to date."""
         await asyncio.gather(*(upstream.probe(_STATUS_PROBE_SECONDS) for upstream in self._upstreams.values()))

@@ -34,6 +34,9 @@ class Turn(Protocol):
     def bias(self) -> Mapping[int, float]:
         """What to add to these tokens' logits before choosing the next token. Nearly always empty."""
 
+    def is_plain(self, token: int) -> bool:
+        """Whether it is allowed, and accepting it can neither end the reply nor force or forbid any token."""
+
     def allowed(self, tokens: Sequence[int]) -> int:
         """How many of these could come next. Cheap, so test a sampled token before asking for a mask."""
 

@@ -16,8 +16,8 @@ from typing import Any
 import llama_cpp
 import numpy as np
 
-from appliance.core.chat import ChatRequest, Message, Piece, Reply, Sampling, ToolSpec
-from appliance.core.config.models import ModelConfig
+from appliance.core.chat import ChatRequest, Message, Piece, Sampling, ToolSpec
+from appliance.core.config.models import EngineConfig, ModelConfig
 from appliance.inference.dialects.speaker import Speaker
 from appliance.inference.engine import frames
 from appliance.inference.engine.cache import Cache
@@ -46,12 +46,11 @@ class Stopwatch:
 
     def __init__(self, vocabulary_size: int) -> None:
         self.computing = self.overlapped = self._returned = 0.0
-        self.logits_read = False
         self.recorded: dict[int, Rows] = {}
         """The logits at each position of the reply."""
         self.replaying = False
         """Hand over the recorded logits without computing, as a GPU would with the CPU's caches left as they were."""
-        self._logits = np.zeros((MOST_STEP_TOKENS, vocabulary_size), np.float32)
+        self._logits = np.zeros((MOST_STEP_TOKENS + 64, vocabulary_size), np.float32)
         self._decode, self._synchronize = llama_cpp.llama_decode, llama_cpp.llama_synchronize
         self._get_logits = llama_cpp.llama_get_logits
         pointer = self._logits.ctypes.data_as(ctypes.POINTER(ctypes.c_float))
@@ -66,7 +65,6 @@ class Stopwatch:
             self.recorded.update(zip(wanted, rows.copy(), strict=True))
         for row, position in zip(self._logits, wanted, strict=False):
             row[:] = self.recorded.get(position, 0)
-        self.logits_read = bool(wanted)
         self._returned = time.thread_time()
         self.computing += self._returned - started
         return int(result)
@@ -76,37 +74,36 @@ class Stopwatch:
         self._synchronize(context)
 
 
-def measure(path: Path, rounds: int, folder: Path) -> dict[str, list[float]]:
+def measure(path: Path, rounds: int, sequences: int, tokens: int, folder: Path) -> dict[str, list[float]]:
     """By kind of reply, the milliseconds for a token: first as it is computed, and then in each replay."""
-    config = ModelConfig(path=path)
-    loaded, replies = load(Load(cache=folder, model=config)), []
+    config = ModelConfig(path=path, context=16384)
+    loaded = load(Load(cache=folder / "cache", model=config, engine=EngineConfig(sequences=sequences)))
     speaker, watch = Speaker(loaded.model, config), Stopwatch(loaded.context.vocabulary_size)
 
     def emit(id_: int, piece: Piece | Exception) -> None:
         if isinstance(piece, Exception):
             raise piece
         frames.encode(piece)
-        if isinstance(piece, Reply):
-            replies.append(piece)
 
     cache = Cache(loaded.context, DiskCache(folder, loaded.fingerprint, 0))
-    drafting = Drafting(Costs(slope=0.03), None, hybrid=loaded.context.kind == "hybrid")
-    runner = Runner(loaded.context, cache, emit, seats=4, drafting=drafting, flush_on_gpu=lambda: None)
+    drafting = Drafting(Costs.on_gpu(), None, hybrid=loaded.context.kind == "hybrid")
+    runner = Runner(loaded.context, cache, emit, seats=sequences, drafting=drafting, flush_on_gpu=lambda: None)
     messages = (Message(role="user", content=f"{inventory(160, seed=0)}\nWrite a long story about these boxes."),)
     times: dict[str, list[float]] = defaultdict(list)
     for name, round_ in itertools.product(_REQUESTS, range(1 + rounds)):
-        request = ChatRequest(messages=messages, max_tokens=200, reasoning_tokens=0, **_REQUESTS[name])
+        request = ChatRequest(messages=messages, max_tokens=tokens, reasoning_tokens=0, **_REQUESTS[name])
         sampling = request.sampling.over(speaker.sampling).over(Sampling(seed=0))
-        runner.submit(1, speaker.begin(request, config.context), sampling, request.max_tokens, background=False)
-        # Only the last step of a prompt asks for logits.
-        watch.logits_read = watch.replaying = False
-        while not watch.logits_read:
+        turns = [speaker.begin(request, config.context) for _ in range(sequences)]
+        jobs = [runner.submit(id(turn), turn, sampling, request.max_tokens, background=False) for turn in turns]
+        watch.replaying = False
+        while any(job.prompted_at is None for job in jobs):
             runner.step()
+        written = sum(len(job.tokens) for job in jobs)
         started, watch.computing, watch.overlapped, watch.replaying = time.thread_time(), 0.0, 0.0, round_ > 0
         while runner.busy:
             runner.step()
         waited_for = time.thread_time() - started - watch.computing - watch.overlapped
-        times[name].append(1000 * waited_for / replies[-1].usage.completion_tokens)
+        times[name].append(1000 * waited_for / (sum(len(job.tokens) for job in jobs) - written))
     return times
 
 
@@ -114,9 +111,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--sequences", type=int, default=1, help="replies that are written together")
+    parser.add_argument("--tokens", type=int, default=200, help="of each reply")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        times = measure(options.model, options.rounds, Path(folder))
+        times = measure(options.model, options.rounds, options.sequences, options.tokens, Path(folder))
     print("| Reply | After a step on the CPU | With the step skipped |\n|---|---|---|")
     for name, (computed, *replayed) in times.items():
         print(f"| {name} | {computed:.2f} ms | {median(replayed):.2f} ms |")

@@ -31,17 +31,20 @@ class ModelConfig(Value):
     devices: tuple[str, ...] | None = Field(
         None, max_length=16, description='The GPUs that it may use, best first, such as `["CUDA1"]`. By default all.'
     )
-    batch: int = Field(512, ge=32, le=16384, description="Tokens of a prompt that are computed at once.")
+    batch: int | None = Field(
+        None, ge=32, le=16384, description="Tokens of a prompt computed at once. By default tuned."
+    )
     cache_type: Literal["f16", "q8_0", "q4_0"] = Field(
         "f16", description="How the window is stored. `q8_0` takes about half the memory, and `q4_0` about a quarter."
     )
-    expert_cache_mb: int = Field(0, ge=0, description="GPU memory for the most used of the experts that are off it.")
-    pin_experts: bool = Field(
-        False, description="Keep the experts that are off the GPU in locked memory, from which a card fetches faster."
+    expert_cache_mb: int | None = Field(
+        None, ge=0, description="GPU memory for the most used of the experts that are off it. By default tuned."
     )
-    repack: bool = Field(
-        True,
-        description="Lay the weights out anew for the CPU. Without it some CPUs read faster, and write more slowly.",
+    pin_experts: bool | None = Field(
+        None, description="Keep the experts that are off the GPU in locked memory, which is faster. By default tuned."
+    )
+    repack: bool | None = Field(
+        None, description="Lay the weights out anew for the CPU, which most CPUs write faster with. By default tuned."
     )
     dialect: str | None = Field(None, description="The tool-call dialect. By default recognised from the template.")
     reasoning_tokens: int | None = Field(
@@ -49,9 +52,7 @@ class ModelConfig(Value):
     )
     draft: bool = Field(True, description="Draft tokens ahead, where that is measured to pay.")
     draft_model: GivenPath | None = Field(None, description="A small GGUF with the same vocabulary, to draft with.")
-    mtp: bool | None = Field(
-        None, description="Draft with the model's own MTP layer. By default, when both fit whole on the GPU."
-    )
+    mtp: bool | None = Field(None, description="Draft with the model's own MTP layer. By default tuned.")
 
     @field_validator("cache_type", mode="before")
     @classmethod
@@ -82,6 +83,12 @@ class ModelConfig(Value):
 class EngineConfig(Value):
     memory_mb: int | None = Field(None, ge=1, description="For all loaded models. By default 80% of the memory.")
     idle_seconds: float = Field(1800, ge=0, description="Unload a model after this long unused; 0 is never.")
-    sequences: int = Field(4, ge=1, le=64, description="Requests that one model computes together.")
+    sequences: int | None = Field(
+        None,
+        ge=1,
+        le=64,
+        description="Requests that one model computes together. By default 4 to 32, as memory allows.",
+    )
+    tune: bool = Field(True, description="Measure each model's fastest settings, at the first start or when idle.")
     queue: int = Field(32, ge=0, description="Requests that may wait for one model; more get a 429.")
     disk_cache_mb: int = Field(8192, ge=0, description="Computed prompts kept on disk; 0 keeps none.")

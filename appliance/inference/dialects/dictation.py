@@ -26,6 +26,9 @@ class DictatedTurn:
     def bias(self) -> Mapping[int, float]:
         return {}
 
+    def is_plain(self, token: int) -> bool:
+        return False
+
     def allowed(self, tokens: Sequence[int]) -> int:
         return [*(token == due for token, due in zip(tokens, self._left, strict=False)), False].index(False)
 

@@ -82,6 +82,18 @@ class SteeredTurn:
             return []
         return list(self._queue) or (self._matcher.compute_ff_tokens() if self._matcher else [])
 
+    def is_plain(self, token: int) -> bool:
+        transcript = self._transcript
+        if self._matcher or self._queue or transcript.pending or self._plan.request.stop or token in self._banned():
+            return False
+        if token in self._vocabulary.endings or (transcript.part is Part.REASONING and self._reasoning_left <= 1):
+            return False
+        return not transcript.turns_at(self._as_text(token))
+
+    def _as_text(self, token: int) -> str:
+        """Good enough to find a marker in, though it may be part of a character."""
+        return piece if isinstance(piece := self._vocabulary.written(token), str) else piece.decode("latin-1")
+
     def allowed(self, tokens: Sequence[int]) -> int:
         if self.done:
             return 0
@@ -97,7 +109,7 @@ class SteeredTurn:
         for count, token in enumerate(tokens):
             if token in banned:
                 return count
-            text += piece if isinstance(piece := self._vocabulary.written(token), str) else piece.decode("latin-1")
+            text += self._as_text(token)
             if token in self._vocabulary.endings or self._transcript.turns_at(text):
                 return count + 1
         return len(tokens)

@@ -3,8 +3,10 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from time import perf_counter
 from typing import Literal
 
+from appliance.inference.engine.copy_prices import CopyPrices
 from appliance.inference.engine.disk_cache import DiskCache
 from appliance.inference.engine.llama_context import Context, State
 from appliance.inference.engine.tokens import common_length, past_image, position_after
@@ -36,6 +38,7 @@ class Slot:
     """The length of the last prompt."""
     parted: int = 0
     """The length of the last prompt that did more than extend it. The next turn will drop the thoughts after that."""
+    continued: bool = False
     busy: bool = False
     used: int = 0
 
@@ -52,7 +55,9 @@ class Reuse:
 
 
 class Cache:
-    def __init__(self, context: Context, disk: DiskCache) -> None:
+    def __init__(self, context: Context, disk: DiskCache, prices: CopyPrices | None = None) -> None:
+        """Without `prices`, whatever leaves memory is written to disk."""
+        self._prices = prices
         self._context = context
         self._disk = disk
         self._plain = context.kind == "plain"
@@ -78,7 +83,7 @@ class Cache:
         in_memory = self._resumable(source, common[source], prompt)
         continued = continues(source)
         slot = source if continued else self._vacate(sparing=source)
-        slot.busy = True
+        slot.busy, slot.continued = True, continued
         if not continued or common[source] < len(source.tokens):
             slot.parted = len(prompt)
         self._resume(source, slot, in_memory)
@@ -106,6 +111,10 @@ class Cache:
         if slot.shared and self._disk.enabled and slot not in self._unsaved:
             self._unsaved.append(slot)
 
+    def note_reading(self, tokens: int, seconds: float) -> None:
+        if self._prices:
+            self._prices.note_reading(tokens, seconds)
+
     def checkpoint(self, slot: Slot) -> None:
         """Make the slot resumable at its present length."""
         if self._plain:
@@ -124,7 +133,8 @@ class Cache:
         if not idle:
             return None
         slot = min(idle, key=lambda slot: slot.used)
-        self._store(slot, _WORTH_EVICTING)
+        tail_pays = slot.continued or self._prices is None or self._prices.copying_pays
+        self._store(slot, _WORTH_EVICTING if tail_pays else None)
         self.clear(slot)
         return slot
 
@@ -251,10 +261,13 @@ class Cache:
         written, at = 0, start
         while at < end:
             stop = min(past_image(slot.tokens, at + stride), end)
+            started = perf_counter()
             state = self._context.save(self._carrier) if self._project(slot, self._carrier, at, stop) else None
             self._context.cut(self._carrier, 0)
             if state is None:
                 return
+            if self._prices:
+                self._prices.note_copying(stop - at, perf_counter() - started)
             written += len(state)
             if not self._disk.fits(written):
                 return

@@ -21,6 +21,7 @@ _count = _bound("dev_count", ctypes.c_size_t)
 _device_at = _bound("dev_get", ctypes.c_void_p, ctypes.c_size_t)
 _kind = _bound("dev_type", ctypes.c_int, ctypes.c_void_p)
 _name = _bound("dev_name", ctypes.c_char_p, ctypes.c_void_p)
+_description = _bound("dev_description", ctypes.c_char_p, ctypes.c_void_p)
 _memory = _bound("dev_memory", None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 _is_host = _bound("buft_is_host", ctypes.c_bool, ctypes.c_void_p)
 _device_of = _bound("buft_get_device", ctypes.c_void_p, ctypes.c_void_p)
@@ -35,6 +36,7 @@ class Gpu:
     integrated: bool = False
     handle: int = 0
     """llama.cpp's pointer to the device."""
+    description: str = ""
 
 
 def find_gpus(wanted: Sequence[str] | None = None) -> list[Gpu]:
@@ -54,7 +56,8 @@ def find_gpus(wanted: Sequence[str] | None = None) -> list[Gpu]:
         name = known[given.lower()]
         free, total = ctypes.c_size_t(), ctypes.c_size_t()
         _memory(by_name[name], ctypes.byref(free), ctypes.byref(total))
-        gpus.append(Gpu(name, free.value, total.value, _kind(by_name[name]) == _INTEGRATED_GPU, by_name[name]))
+        integrated, description = _kind(by_name[name]) == _INTEGRATED_GPU, _description(by_name[name])
+        gpus.append(Gpu(name, free.value, total.value, integrated, by_name[name], description.decode(errors="replace")))
     return gpus
 
 

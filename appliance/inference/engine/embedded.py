@@ -7,7 +7,7 @@ from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 from time import monotonic
 
-from appliance.core.chat import ChatRequest, Effort, ModelInfo, ModelStatus, Piece, Reply, Usage
+from appliance.core.chat import ChatRequest, Effort, ModelInfo, ModelStatus, Piece, Reply, Tuning, Usage
 from appliance.core.errors import ApplianceError, BusyError, ModelError
 from appliance.inference.engine import frames
 from appliance.inference.engine.header import SPLIT
@@ -21,7 +21,8 @@ class EmbeddedModel:
     def __init__(self, name: str, setup: frames.Load, start: Callable[[frames.Load], Awaitable[ModelWorker]]):
         self.name = name
         self.last_used = monotonic()
-        self._setup = self._loaded_with = setup
+        self.setup = self._loaded_with = setup
+        self.tuning: Tuning | None = None
         self._start = start
         self._worker: ModelWorker | None = None
         self._load_error: str | None = None
@@ -48,13 +49,18 @@ class EmbeddedModel:
         return self._worker.plan if self._worker and self.loaded else None
 
     @property
+    def last_plan(self) -> Plan | None:
+        """If it has been loaded with its present settings."""
+        return self._worker.plan if self._worker and self._loaded_with == self.setup else None
+
+    @property
     def busy(self) -> bool:
         return self._users > 0
 
     def change(self, setup: frames.Load) -> None:
         """Requests under way finish as they began. Later ones get a worker with these settings."""
-        if setup != self._setup:
-            self._setup, self._load_error = setup, None
+        if setup != self.setup:
+            self.setup, self._load_error = setup, None
             self._replacing = asyncio.create_task(self._stop_if_outdated())
 
     async def info(self) -> ModelInfo:
@@ -68,7 +74,8 @@ class EmbeddedModel:
         return await self._counts(frames.CountTexts(texts=texts))
 
     async def generate(self, request: ChatRequest) -> AsyncGenerator[Piece, None]:
-        if self._requests >= self._setup.engine.sequences + self._setup.engine.queue:
+        engine, plan = self.setup.engine, self.last_plan
+        if self._requests >= (engine.sequences or (plan.sequences if plan else frames.LEAST_SEQUENCES)) + engine.queue:
             raise BusyError(f"model `{self.name}` already has {self._requests} requests; try again shortly")
         self._requests += 1
         try:
@@ -92,10 +99,10 @@ class EmbeddedModel:
         notices = (self._load_error, self._worker and self._worker.notice, ready and ready.notice)
         return ModelStatus(
             name=self.name,
-            title=Path(SPLIT.sub(".gguf", self._setup.path.name)).stem,
+            title=Path(SPLIT.sub(".gguf", self.setup.path.name)).stem,
             kind="embedded",
             loaded=self.loaded,
-            context=self._setup.model.context,
+            context=self.setup.model.context,
             device=ready.device if ready and self.loaded else None,
             dialect=ready.dialect if ready else None,
             prompt_tokens_per_second=_ratio(
@@ -106,6 +113,7 @@ class EmbeddedModel:
                 sum(usage.completion_tokens - 1 for usage, effort in self._recent if effort.generation_seconds),
                 sum(effort.generation_seconds for _, effort in self._recent),
             ),
+            tuning=self.tuning,
             cache_hit_rate=_ratio(usage.cached_tokens, usage.prompt_tokens),
             requests=self._requests,
             usage=self._usage,
@@ -131,7 +139,7 @@ class EmbeddedModel:
 
     async def _stop_if_outdated(self) -> None:
         async with self._gate:
-            if self._loaded_with != self._setup:
+            if self._loaded_with != self.setup:
                 await self._stop_worker()
 
     async def _stop_worker(self) -> None:
@@ -172,13 +180,13 @@ class EmbeddedModel:
                 self._unused.set()
 
     async def _load(self) -> None:
-        self._loaded_with = self._setup
+        self._loaded_with = self.setup
         try:
-            self._worker = await self._start(self._setup)
+            self._worker = await self._start(self.setup)
         except ApplianceError as error:
             self._load_error = str(error)
             raise
-        self._load_error = None
+        self._load_error, self.tuning = None, self._worker.plan.tuning
         self.last_used = monotonic()
         if self._idling:
             self._idling.cancel()

@@ -42,20 +42,9 @@ def projector_gpu(gpus: Sequence[Gpu], placement: Placement) -> Gpu | None:
     return gpus[0] if placement.gpu_layers and not placement.projector_on_cpu else None
 
 
-def with_mtp_decided(setup: Load, gpus: Sequence[Gpu]) -> Load:
-    """Unless the owner has chosen, the MTP layer drafts where it pushes nothing off the GPU."""
-    config = setup.model
-    if config.mtp is not None or config.draft_model or not (config.draft and gpus):
-        return setup
-    if not read_header(setup.path).mtp_layers:
-        return setup
-    drafting = setup.with_model(mtp=True)
-    plan = fit(drafting, gpus)[1]
-    return drafting if plan.whole and plan.fits else setup
-
-
 def fit(setup: Load, gpus: Sequence[Gpu]) -> tuple[Placement, Plan]:
-    """A GPU with no handle is only imagined: the sizes are then measured on the CPU."""
+    """A GPU with no handle is only imagined: the sizes are then measured on the CPU. Open keys count as plain."""
+    setup = setup.plainly()
     config, header = setup.model, read_header(setup.path)
     real = [gpu for gpu in gpus if gpu.handle]
     whole = Placement((header.layers + 1,))
@@ -84,6 +73,7 @@ def fit(setup: Load, gpus: Sequence[Gpu]) -> tuple[Placement, Plan]:
     on_host = max(_total(measured.every) - on_gpus, 0) + _WORKER_BYTES
     if measured.checkpoints:
         on_host += min(header.size // 2, _CHECKPOINT_BYTES)
+    kept = sizes.layers[max(len(sizes.layers) - placement.gpu_layers, placement.cpu_expert_layers) :]
     plan = Plan(
         context=config.context,
         layers=len(sizes.layers),
@@ -98,6 +88,8 @@ def fit(setup: Load, gpus: Sequence[Gpu]) -> tuple[Placement, Plan]:
         has_experts=any(layer.experts for layer in sizes.layers),
         has_mtp=header.mtp_layers > 0,
         uses_mtp=uses_mtp(setup),
+        expert_bytes=sum(layer.experts for layer in kept) + (sizes.expert_cache if placement.cpu_expert_layers else 0),
+        sequences=setup.engine.sequences,
     )
     return placement, plan
 
@@ -144,7 +136,7 @@ def _sizes(setup: Load, header: Header, measured: _Measured, device: int | None)
         working=sum(use.working for use in main),
         beside=_total(on_device(measured.drafter)),
         projector=_total(on_device(measured.projector)),
-        expert_cache=setup.model.expert_cache_mb * 2**20,
+        expert_cache=(setup.model.expert_cache_mb or 0) * 2**20,
     )
 
 

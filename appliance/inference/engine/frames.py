@@ -12,6 +12,12 @@ from appliance.core.errors import ModelError, UsageError
 from appliance.core.value import Value
 from appliance.inference.engine.placement import Plan
 
+Settings = dict[str, bool | int]
+"""Some of a model's keys, and perhaps the engine's `sequences`."""
+PLAIN: Settings = {"expert_cache_mb": 0, "pin_experts": False, "batch": 512, "repack": True, "mtp": False}
+"""The keys that are tuned, with the values that work everywhere."""
+LEAST_SEQUENCES = 4
+
 
 class Load(Value):
     """A worker's settings."""
@@ -35,6 +41,15 @@ class Load(Value):
 
     def with_model(self, **changes: object) -> Self:
         return self.model_copy(update={"model": self.model.model_copy(update=changes)})
+
+    def filled(self, settings: Settings) -> Self:
+        """With these values for the keys that are still open. What the owner has set always stays."""
+        open_keys = {key: value for key, value in settings.items() if key in PLAIN and getattr(self.model, key) is None}
+        engine = self.engine.model_copy(update={"sequences": self.engine.sequences or settings.get("sequences")})
+        return self.with_model(**open_keys).model_copy(update={"engine": engine})
+
+    def plainly(self) -> Self:
+        return self.filled(PLAIN | {"sequences": LEAST_SEQUENCES})
 
 
 class Fit(Value):

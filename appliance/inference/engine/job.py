@@ -42,10 +42,20 @@ class Job:
     stops: list[int] = field(default_factory=list)
     """Lengths at which a step must end, for a checkpoint."""
     crowded_out: bool = False
-    """It lost its slot to a full cache, and waits for another job to end."""
+    """It lost its slot to a full cache, and waits for another job to end or to yield."""
+    promoted: bool = False
+    """It was background work, and has waited so long that it counts as a person's."""
+    deferred: bool = False
+    """Its last token is drawn, but not yet parsed."""
     unsent: list[TextDelta] = field(default_factory=list)
 
+    queued_at: float = 0
     seated_at: float = 0
+    """For the first time."""
+    took_seat_at: float = 0
+    length_when_seated: int = 0
+    writing_since: float | None = None
+    """In its present seat."""
     stepped_at: float = 0
     prompted_at: float | None = None
     """When the prompt's last token was computed."""
@@ -77,6 +87,10 @@ class Job:
         return len(self.tokens) - self.computed
 
     @property
+    def written_in_seat(self) -> int:
+        return len(self.tokens) - self.length_when_seated
+
+    @property
     def ended(self) -> bool:
         return self.turn.done or len(self.tokens) >= self.limit
 
@@ -94,15 +108,22 @@ class Job:
         assert self.lookup
         return self.lookup.propose(min(most, self.room_to_draft), self.turn.guess(), _LEAST_CHANCE)
 
-    def advance(self, rows: NDArray[np.float32], draft: Sequence[int]) -> int:
+    def advance(self, rows: NDArray[np.float32], draft: Sequence[int], *, may_defer: bool = False) -> int:
         """Extend the reply from the logits before and after each drafted token, and return how many were right.
 
         Every token is drawn just as it would be with no draft. A draft only means that the next logits are already
-        there, so it cannot change the distribution.
+        there, so it cannot change the distribution. With `may_defer`, a token that is plain text is only drawn, and
+        `catch_up` does the rest once the next step is under way.
         """
+        self.catch_up()
         start, right = len(self.tokens), 0
         while not self.ended:
-            self._add(token := self._choose(rows[right]), chosen=True)
+            token = self._draw(rows[right])
+            if may_defer and not draft and self._can_defer(token):
+                self.tokens.append(token)
+                self.deferred = True
+                break
+            self._add(token := self._legal(token, rows[right]), chosen=True)
             if self.chances:
                 self.chances.note(token, rows[right])
             self.take_forced()
@@ -112,6 +133,16 @@ class Job:
         self.drafted += len(draft)
         self.accepted += right
         return right
+
+    def catch_up(self) -> None:
+        if self.deferred:
+            self.deferred = False
+            self._add(self.tokens.pop(), chosen=True)
+
+    def _can_defer(self, token: int) -> bool:
+        """A token that goes on with a match in the text may be worth a draft, which must see it first."""
+        copying = self.lookup is not None and self.lookup.expects(token)
+        return not (copying or self.chances) and self.room_to_draft > 0 and self.turn.is_plain(token)
 
     def finish(self, now: float) -> list[TextDelta | Reply]:
         assert self.reuse and self.prompted_at is not None
@@ -134,14 +165,16 @@ class Job:
         update = {"usage": usage, "effort": effort, "logprobs": logprobs}
         return [*self.unsent, *held_back, reply.model_copy(update=update)]
 
-    def _choose(self, logits: NDArray[np.float32]) -> int:
+    def _draw(self, logits: NDArray[np.float32], mask: NDArray[np.uint8] | None = None) -> int:
         if bias := self.turn.bias():
             logits = logits.copy()
             logits[list(bias)] += list(bias.values())
-        # A mask costs far more than a test, and the model's own choice is usually legal.
-        token = self.sampler.choose(logits)
+        return self.sampler.choose(logits, mask)
+
+    def _legal(self, token: int, logits: NDArray[np.float32]) -> int:
+        """This token, or another. A mask costs far more than a test, and the model's own choice is usually legal."""
         if not self.turn.allowed([token]):
-            token = self.sampler.choose(logits, self.turn.mask())
+            token = self._draw(logits, self.turn.mask())
             if not self.turn.allowed([token]):
                 raise ModelError("the model gave no token that the reply's grammar allows")
         return token

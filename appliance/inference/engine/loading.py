@@ -12,12 +12,13 @@ import llama_cpp
 from appliance.inference.engine import native_log
 from appliance.inference.engine.devices import Gpu, idle_gpu
 from appliance.inference.engine.drafters import Drafter, ModelDrafter, MtpDrafter
-from appliance.inference.engine.fitting import fit, projector_gpu, usable_gpus, with_mtp_decided
+from appliance.inference.engine.fitting import projector_gpu, usable_gpus
 from appliance.inference.engine.frames import Load
 from appliance.inference.engine.llama_context import Context, Span
 from appliance.inference.engine.opening import open_model, uses_mtp
 from appliance.inference.engine.pace import measure_pace, steadied
 from appliance.inference.engine.placement import Plan
+from appliance.inference.engine.settling import settle
 
 if TYPE_CHECKING:
     from appliance.inference.engine.projector import Projector
@@ -53,9 +54,8 @@ def load(setup: Load, planned: Callable[[Plan], None] = lambda plan: None) -> Lo
     """`planned` is called before anything is allocated, since running out of GPU memory can abort the process."""
     native_log.start()
     gpus = usable_gpus(setup)
-    setup = with_mtp_decided(setup, gpus)
-    config = setup.model
-    placement, plan = fit(setup, gpus)
+    settled = settle(setup, gpus)
+    setup, placement, plan, config = settled.setup, settled.placement, settled.plan, settled.setup.model
     planned(plan)
     opened, on_gpu = open_model(setup, gpus, placement), plan.gpu_layers > 0
     context = opened.context

@@ -77,6 +77,9 @@ class Lookup:
         self._length += 1
         self._guess = self._best_guess()
 
+    def expects(self, token: int) -> bool:
+        return self._guess is not None and bool(self._tokens[self._guess[0]] == token)
+
     def propose(self, most: int, hint: Sequence[int] = (), least: float = 0) -> tuple[list[int], list[float]]:
         """Tokens that may come next, each with the chance that it is right if those before it are.
 

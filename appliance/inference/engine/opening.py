@@ -43,6 +43,7 @@ def uses_mtp(setup: Load) -> bool:
 
 def open_model(setup: Load, gpus: Sequence[Gpu], placement: Placement, *, measuring: bool = False) -> Opened:
     config, seats = setup.model, setup.engine.sequences
+    assert seats and config.batch and config.expert_cache_mb is not None, "its settings have been settled"
     layers = {gpu: count for gpu, count in zip(gpus, placement.split, strict=False) if count}
     if layers:
         # llama.cpp counts the MTP layers, loaded or not, between the last layer and the output.
@@ -50,9 +51,9 @@ def open_model(setup: Load, gpus: Sequence[Gpu], placement: Placement, *, measur
     mtp = uses_mtp(setup)
     with ExitStack() as resources:
         spilled = placement.cpu_expert_layers
-        pinned = config.pin_experts and spilled > 0
+        pinned = bool(config.pin_experts and spilled)
         model = _open_weights(
-            setup.path, layers, spilled, mtp=mtp, measuring=measuring, repack=config.repack, pinned=pinned
+            setup.path, layers, spilled, mtp=mtp, measuring=measuring, repack=bool(config.repack), pinned=pinned
         )
         resources.callback(llama_cpp.llama_model_free, model)
         shape = Shape(

@@ -19,7 +19,7 @@ def measure_pace(context: Context) -> float:
     times: list[float] = []
     while len(times) < _STEPS and (len(times) < 2 or sum(times) < _PATIENCE_SECONDS):
         started = perf_counter()
-        context.compute([Span(0, len(times), [len(times)], 1)])
+        context.compute([Span(0, len(times), [0], 1)])
         times.append(perf_counter() - started)
     context.cut(0, 0)
     return 1 / min(times)

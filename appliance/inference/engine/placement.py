@@ -6,7 +6,9 @@ and whole layers only after all of them. llama-server's `--fit` has the same ord
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
+from appliance.core.chat import Tuning
 from appliance.core.value import Value
 
 GIB = 2**30
@@ -18,6 +20,8 @@ _LONGEST_WITH_SPILLED_EXPERTS = 32768
 """Each further token of the window pushes more experts off the card."""
 _LONGEST_ON_CPU = 16384
 """A CPU takes many minutes to read more than this, however much memory it has."""
+Where = Literal["gpu", "experts", "layers", "cpu"]
+"""A model is all on the GPU, or but for some experts, or but for some layers, or not at all."""
 
 
 @dataclass(frozen=True)
@@ -75,10 +79,22 @@ class Plan(Value):
     has_experts: bool = False
     has_mtp: bool = False
     uses_mtp: bool = False
+    expert_bytes: int = 0
+    """What its experts take of the GPUs, with their cache."""
+    sequences: int = 4
+    tuning: Tuning | None = None
+    tuning_key: str = ""
+    """Names the record of the settings that are measured for this model here."""
+
+    @property
+    def where(self) -> Where:
+        if self.gpu_layers < self.layers:
+            return "layers" if self.gpu_layers else "cpu"
+        return "experts" if self.cpu_expert_layers else "gpu"
 
     @property
     def whole(self) -> bool:
-        return self.gpu_layers == self.layers and not self.cpu_expert_layers
+        return self.where == "gpu"
 
 
 def place(

@@ -5,9 +5,10 @@ import sys
 from appliance.core.errors import ApplianceError
 from appliance.inference.engine import frames, native_log
 from appliance.inference.engine.devices import Gpu
-from appliance.inference.engine.fitting import fit, usable_gpus, with_mtp_decided
+from appliance.inference.engine.fitting import fit, usable_gpus
 from appliance.inference.engine.header import read_header
 from appliance.inference.engine.placement import Plan, pick_context
+from appliance.inference.engine.settling import settle
 
 
 def answer(question: frames.Fit) -> frames.Fitted:
@@ -18,10 +19,10 @@ def answer(question: frames.Fit) -> frames.Fitted:
         gpus = [Gpu(f"GPU{index}", free) for index, free in enumerate(question.gpu_bytes)]
 
     def plan_for(context: int) -> Plan:
-        return fit(with_mtp_decided(setup.with_model(context=context), gpus), gpus)[1]
+        return fit(setup.with_model(context=context), gpus)[1]
 
     if question.memory_for_context is None:
-        plan = plan_for(setup.model.context)
+        plan = settle(setup, gpus).plan
     else:
         trained = max(256, read_header(setup.path).number("context_length") or 8192)
         plan = pick_context(trained, question.memory_for_context, plan_for)

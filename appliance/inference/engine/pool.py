@@ -11,6 +11,7 @@ from appliance.core.config.schema import Config
 from appliance.core.errors import ModelError, NotFoundError, UsageError
 from appliance.inference.engine import frames
 from appliance.inference.engine.embedded import EmbeddedModel
+from appliance.inference.engine.idle_tuning import IdleTuning
 from appliance.inference.engine.placement import GIB, Plan
 from appliance.inference.engine.process import GpuLoadError, ModelWorker
 from appliance.inference.engine.setups import ask_for_plan, check_files, setup_for
@@ -29,6 +30,7 @@ class Pool:
         """Those that have left the config stay here, since a run under way may still use one."""
         self._one_load = asyncio.Lock()
         self._unloading: set[asyncio.Task[None]] = set()
+        self.idle_tuning = IdleTuning(self._models.values())
         self._config = config
         self.reconfigure(config)
 
@@ -61,9 +63,11 @@ class Pool:
         return plan
 
     async def unload(self) -> None:
+        await self.idle_tuning.stop()
         await asyncio.gather(*(model.unload() for model in self._models.values()))
 
     async def close(self) -> None:
+        await self.idle_tuning.stop()
         await asyncio.gather(*(model.close() for model in self._models.values()), *self._unloading)
 
     async def _start(self, name: str, setup: frames.Load) -> ModelWorker:
@@ -72,6 +76,7 @@ class Pool:
         try:
             await asyncio.to_thread(check_files, setup)
             async with self._one_load:
+                await self.idle_tuning.stop()
                 await self._make_room(name, setup)
                 return await _start_where_it_works(name, setup)
         except UsageError as error:
@@ -122,7 +127,7 @@ async def _start_where_it_works(name: str, setup: frames.Load) -> ModelWorker:
     attempts = [setup]
     if setup.model.gpu_layers is None:
         reserves = (setup.reserved_gpu_bytes + margin for margin in _FURTHER_MARGINS)
-        careful = setup.with_model(mtp=bool(setup.model.mtp))
+        careful = setup.plainly()
         attempts += [careful.model_copy(update={"reserved_gpu_bytes": reserved}) for reserved in reserves]
         attempts.append(setup.with_model(gpu_layers=0))
     failures: list[GpuLoadError] = []

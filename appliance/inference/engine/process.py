@@ -49,7 +49,7 @@ class ModelWorker:
         try:
             await worker._await_load()
         except BaseException:
-            await worker._kill()
+            await worker.kill()
             raise
         return worker
 
@@ -90,9 +90,9 @@ class ModelWorker:
         try:
             await self._process.wait(_STOP_SECONDS)
         finally:
-            await self._kill()
+            await self.kill()
 
-    async def _kill(self) -> None:
+    async def kill(self) -> None:
         self._process.kill()
         await self._process.wait()
 

@@ -7,6 +7,9 @@ from appliance.inference.engine.job import Job
 
 STARVED_SECONDS = 10.0
 """A job that others keep passing gets a step this often."""
+TURN_TOKENS = 512
+"""A reply may write this much before it yields its seat to a job that is starved of one."""
+_OVERDUE_SECONDS = 60.0
 _ALONE_SECONDS = 3.5
 """The aim for a step of prompt. It bounds how long a cancellation or a new request waits."""
 _BESIDE_STREAMS_SECONDS = 0.5
@@ -15,9 +18,26 @@ _ATTENTION_TILE = 64
 _LEAST_CHUNK = 16
 
 
-def rank(job: Job) -> tuple[bool, int]:
-    """People first, then the order of arrival."""
-    return job.background, job.id
+def rank(job: Job) -> tuple[bool, float, int]:
+    """People first, then the order of arrival. A job that has yielded its seat to an equal has arrived anew."""
+    return job.background, job.queued_at, job.id
+
+
+def must_yield(seated: Job, waiting: Job, now: float) -> bool:
+    if seated.background != waiting.background:
+        return seated.background
+    if seated.writing_since is None or seated.written_in_seat < TURN_TOKENS or not _starved(waiting, now):
+        return False
+    # Coming back may cost it as long as starting did, which must stay the smaller part of its time.
+    return now - seated.writing_since >= max(STARVED_SECONDS, 2 * (seated.writing_since - seated.took_seat_at))
+
+
+def overdue_in_background(waiting: Sequence[Job], seated: Sequence[Job], now: float) -> Job | None:
+    """Where people have filled every seat for long, one background job at a time takes its turn among them."""
+    if any(job.background for job in seated) or any(job.promoted for job in (*waiting, *seated)):
+        return None
+    overdue = (job for job in waiting if job.background and now - job.stepped_at >= _OVERDUE_SECONDS)
+    return min(overdue, key=rank, default=None)
 
 
 def _starved(job: Job, now: float) -> bool:

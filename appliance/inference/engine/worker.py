@@ -12,6 +12,7 @@ from appliance.inference.dialects.images import without_projector
 from appliance.inference.dialects.speaker import Speaker
 from appliance.inference.engine import frames
 from appliance.inference.engine.cache import Cache
+from appliance.inference.engine.copy_prices import CopyPrices
 from appliance.inference.engine.disk_cache import DiskCache
 from appliance.inference.engine.drafting import Drafting
 from appliance.inference.engine.drafts import Costs
@@ -35,12 +36,12 @@ class Worker:
         image_tokens = self._projector.tokens if self._projector else without_projector
         self._speaker = Speaker(loaded.model, config, image_tokens, thinking_budget(loaded.pace))
         self._disk = DiskCache(setup.cache, loaded.fingerprint, setup.engine.disk_cache_mb * 2**20)
-        self._cache = Cache(loaded.context, self._disk)
+        self._cache = Cache(loaded.context, self._disk, CopyPrices() if loaded.on_gpu else None)
         self._runner = Runner(
             loaded.context,
             self._cache,
             self._report,
-            seats=setup.engine.sequences,
+            seats=loaded.plan.sequences,
             drafting=_drafting(loaded) if config.draft else None,
             flush_on_gpu=daemon.flush if loaded.on_gpu else None,
         )
@@ -110,11 +111,8 @@ class Worker:
 
 
 def _drafting(loaded: Loaded) -> Drafting:
-    """The costs are first guesses. A GPU does many tokens for the price of one, unless the CPU does part of each."""
-    costs = Costs(slope=0.45, saving=0.45)
-    if loaded.plan.whole:
-        # Each further token brings further experts with it.
-        costs = Costs(slope=0.15 if loaded.plan.has_experts else 0.03)
+    """Where the CPU does part of each step, that part sets the cost of a further token."""
+    costs = Costs.on_gpu(experts=loaded.plan.has_experts) if loaded.plan.whole else Costs.on_cpu()
     return Drafting(costs, loaded.drafter, hybrid=loaded.context.kind == "hybrid")
 
 

@@ -8,13 +8,11 @@ from typer.testing import CliRunner
 
 from appliance.cli import models
 from appliance.cli.bench import bench
-from appliance.core.config.models import ModelConfig
-from appliance.core.errors import ModelError, NotFoundError, UsageError
-from appliance.inference.catalog import config_file, speed
+from appliance.core.errors import NotFoundError, UsageError
+from appliance.inference.catalog import config_file
 from appliance.inference.catalog.entries import shipped_catalog
 from appliance.inference.catalog.hub import Hub
-from appliance.inference.engine.placement import Plan
-from tests.inference.engine.tiny import write_projector, write_tiny
+from tests.inference.engine.tiny import never_ending, write_projector, write_tiny
 
 
 def run(*arguments, app=models.app):
@@ -111,39 +109,9 @@ def test_fit_plans_for_a_card_that_is_not_there(home, tmp_path):
 
 
 def test_bench_gives_speeds_and_what_limits_them(home, tmp_path):
-    def never_ending(name, values):
-        if name == "output.weight":
-            values[257:] = 0
-        return values
-
     add(write_tiny(tmp_path / "tiny.gguf", "plain", change=never_ending), "one")
     config_file.adjust(home, "one", {"threads": 1, "gpu_layers": 0, "sampling": {"temperature": 0}})
     (app := typer.Typer()).command()(bench)
     report = json.loads(run("--json", app=app))
     assert min(report["reading"], report["writing"], report["together"]) > 0
     assert "runs on the CPU" in report["limit"]
-
-
-def test_tuning_keeps_only_what_measures_faster_and_leaves_the_owners_keys_alone():
-    sizes = {"gpu_bytes": 9 * 2**30, "host_bytes": 0, "whole_bytes": 18 * 2**30}
-    plan = Plan(context=1, layers=49, gpu_layers=49, cpu_expert_layers=20, devices={}, has_mtp=True, **sizes)
-
-    def measured(settings):
-        assert settings.cache_type == "f16"
-        if settings.expert_cache_mb:
-            raise ModelError("out of memory")
-        speeds = {"reading": settings.batch, "writing": 31 if settings.mtp else 30, "together": 1, "load_seconds": 1}
-        return speed.Speeds(device="", notice=None, plan=plan, **speeds)
-
-    settings = ModelConfig(path="a.gguf", cache_type="f16")
-    assert speed.tune(settings, measured(settings), measured, print)[0] == {"batch": 2048}
-
-
-@pytest.mark.parametrize(
-    ("gpu_layers", "spilled", "keys"),
-    [(0, 0, {"repack"}), (49, 0, {"batch"}), (49, 20, {"pin_experts", "batch", "cache_type", "expert_cache_mb"})],
-)
-def test_tuning_tries_only_what_bears_on_where_the_model_is(gpu_layers, spilled, keys):
-    sizes = {"gpu_bytes": 9 * 2**30, "host_bytes": 0, "whole_bytes": 18 * 2**30}
-    plan = Plan(context=1, layers=49, gpu_layers=gpu_layers, cpu_expert_layers=spilled, devices={}, **sizes)
-    assert {key for change in speed.worth_trying(ModelConfig(path="a.gguf"), plan) for key in change} == keys

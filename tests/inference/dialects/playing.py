@@ -100,7 +100,9 @@ def play(model, request, text, *, cut=None, limit=None, speaker=None, room=ROOM)
         assert turn.allowed([token]) == 1, f"refused at {rest!r}"
         rest = rest.removeprefix(model.piece(token))
         tokens.append(token)
+        plain = turn.is_plain(token)
         deltas += turn.accept(token)
+        assert not (plain and (turn.done or turn.forced()))
     return _finish(turn, tokens, deltas, forced, guessed)
 
 

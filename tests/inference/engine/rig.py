@@ -47,6 +47,9 @@ class BareTurn:
     def bias(self):
         return {}
 
+    def is_plain(self, token):
+        return not (self.script or self.hints)
+
     def allowed(self, tokens):
         return len(tokens)
 
@@ -58,23 +61,35 @@ class BareTurn:
         return [], Reply(message=Message(role="assistant"), finish="length")
 
 
-class CheapSteps(Costs):
+class FixedCosts(Costs):
     """Fixed, so that what is drafted does not hang on the test machine's timing."""
-
-    def __init__(self):
-        super().__init__(slope=0.01)
 
     def observe(self, size, seconds):
         pass
 
 
 class Rig:
-    def __init__(self, path, folder, *, context=1024, seats=4, draft=True, disk_bytes=2**26, as_gpu=False, **settings):
+    def __init__(
+        self,
+        path,
+        folder,
+        *,
+        context=1024,
+        seats=4,
+        draft=True,
+        disk_bytes=2**26,
+        as_gpu=False,
+        costs=None,
+        prices=None,
+        **settings,
+    ):
+        """Its clock counts the steps, each as a hundredth of a second."""
+        self.now = 1.0
         model = ModelConfig(path=path, context=context, threads=1, **settings)
         self.loaded = loaded = load(Load(cache=folder, model=model, engine=EngineConfig(sequences=seats)))
         self.disk = DiskCache(folder, loaded.fingerprint, disk_bytes)
-        self.cache = Cache(loaded.context, self.disk)
-        drafting = Drafting(CheapSteps(), loaded.drafter, hybrid=loaded.context.kind == "hybrid")
+        self.cache = Cache(loaded.context, self.disk, prices)
+        drafting = Drafting(costs or FixedCosts(slope=0.01), loaded.drafter, hybrid=loaded.context.kind == "hybrid")
         self.runner = Runner(
             loaded.context,
             self.cache,
@@ -82,6 +97,7 @@ class Rig:
             seats=seats,
             drafting=drafting if draft else None,
             flush_on_gpu=(lambda: None) if as_gpu or loaded.on_gpu else None,
+            clock=lambda: self.now,
         )
         self.pieces = defaultdict(list)
         self.finished = []
@@ -92,6 +108,7 @@ class Rig:
 
         def counting(spans, meanwhile=None):
             logits = compute(spans, meanwhile)
+            self.now += 0.01
             self.computed += 0 if logits is None else sum(len(span.tokens) for span in spans)
             return logits
 
@@ -99,8 +116,7 @@ class Rig:
 
     def submit(self, turn, tokens=8, sampling=GREEDY, background=False, viewer=None):
         id_ = next(self._ids)
-        self.runner.submit(id_, turn, sampling, tokens, background, viewer=viewer)
-        job = self.runner._waiting[-1]
+        job = self.runner.submit(id_, turn, sampling, tokens, background, viewer=viewer)
         choose = job.sampler.choose
 
         def recording(logits, mask=None):

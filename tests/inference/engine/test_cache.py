@@ -213,3 +213,12 @@ def test_a_disk_that_cannot_be_written_is_reported_and_stops_nothing(start, tmp_
     rig.rest()
     assert "cannot write the prompt cache" in rig.disk.problem
     assert rig.ask(question(2)).usage.cached_tokens >= 200
+
+
+def test_a_new_turn_that_drops_the_last_ones_thoughts_resumes_where_that_turn_began(start):
+    rig, question = start(context=2048), text(300, 1)
+    rig.ask(turn := BareTurn(question, [50]), 2)
+    for step in range(10):
+        prompt = turn.prompt + turn.tokens + text(20, step)
+        rig.ask(turn := BareTurn(prompt, [50, len(prompt) - 20]), 2)
+    assert rig.ask(BareTurn(question[:-2] + text(200, 2), [50]), 1).usage.cached_tokens >= 297

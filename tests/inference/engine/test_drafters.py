@@ -7,9 +7,7 @@ from appliance.core.chat import ChatRequest, Message
 from appliance.core.config.models import ModelConfig
 from appliance.core.errors import ModelError
 from appliance.inference.dialects.speaker import Speaker
-from appliance.inference.engine.drafting import Drafting
-from appliance.inference.engine.drafts import Costs
-from tests.inference.engine.rig import BareTurn, Rig, text
+from tests.inference.engine.rig import BareTurn, FixedCosts, Rig, text
 from tests.inference.engine.tiny import WIDTH, write_tiny
 from tests.real_models import larger_gguf, small_gguf
 
@@ -54,11 +52,9 @@ def test_a_drafter_that_is_always_wrong_changes_nothing_and_loses_its_credit(sta
 
 
 def test_a_drafter_that_cannot_pay_is_asked_ever_more_rarely(tiny, tmp_path, monkeypatch):
-    rig = Rig(tiny["plain"], tmp_path, draft_model=tiny["plain"])
-    costs, drafter, asked = Costs(slope=1), rig.loaded.drafter, []
-    monkeypatch.setattr(costs, "observe", lambda size, seconds: None)
+    rig = Rig(tiny["plain"], tmp_path, draft_model=tiny["plain"], costs=FixedCosts(slope=1))
+    drafter, asked = rig.loaded.drafter, []
     monkeypatch.setattr(drafter, "guess", lambda job, *_: asked.append(len(job.tokens)) or ([], []))
-    rig.runner._drafting = Drafting(costs, drafter, hybrid=False)
     rig.ask(BareTurn(text(10, 1)), 130)
     rig.loaded.close()
     assert np.diff(asked).tolist() == [33, 65]

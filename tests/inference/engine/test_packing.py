@@ -7,6 +7,7 @@ import llama_cpp
 import pytest
 
 from appliance.inference.engine import native_log
+from appliance.inference.engine.copy_prices import CopyPrices
 from tests.inference.engine.rig import BareTurn, text
 
 pytestmark = pytest.mark.usefixtures("early_packing")
@@ -55,3 +56,17 @@ def test_a_conversation_stays_in_memory(start, held, reply, disk_bytes):
     rig.ask(idle := BareTurn(text(held, 1)), 2)
     rig.ask(BareTurn(text(40, 2)), reply)
     assert go_on(rig, idle, 3).effort.cache_source == "memory"
+
+
+@pytest.mark.parametrize("kind", ["plain"])
+@pytest.mark.parametrize(
+    ("copying", "turns", "source"),
+    [(10, 1, "none"), (10, 2, "disk"), (0, 1, "disk")],
+    ids=["dear", "continued", "cheap"],
+)
+def test_a_prompt_that_was_asked_once_is_copied_off_the_card_only_if_that_is_cheap(start, copying, turns, source):
+    rig = start(as_gpu=True, draft=False, prices=CopyPrices(reading=10, copying=copying))
+    for length in (490, 500)[-turns:]:
+        rig.ask(idle := BareTurn(text(500, 1)[:length], [0, 0]), 2)
+    rig.ask(BareTurn(text(40, 2)), 40)
+    assert go_on(rig, idle, 3).effort.cache_source == source

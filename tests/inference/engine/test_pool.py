@@ -20,7 +20,7 @@ from appliance.core.config.schema import Config
 from appliance.core.errors import BusyError, ContextError, ModelError, UsageError
 from appliance.inference.engine.placement import MARGIN
 from appliance.inference.engine.pool import Pool
-from tests.inference.engine.tiny import letters
+from tests.inference.engine.tiny import letters, never_ending, write_tiny
 from tests.real_models import small_gguf
 
 pytestmark = pytest.mark.anyio
@@ -187,6 +187,24 @@ async def test_a_load_that_aborts_on_the_gpu_is_tried_with_less_of_it_and_says_w
         await model.info()
         assert model.status().device == "CPU, 1 thread"
         assert "signal 6, after: CUDA error: out of memory" in model.status().notice
+
+
+async def test_an_idle_model_is_tuned_which_stops_for_a_request_and_then_goes_on(tmp_path, card_for_workers):
+    card_for_workers(free=MARGIN + 2**28)
+    path = write_tiny(tmp_path / "tiny.gguf", "plain", change=never_ending)
+    entry = ModelConfig(path=path, context=2048, threads=1, devices=["Card0"], sampling=Sampling(temperature=0))
+    async with pool_of(tmp_path, {"main": entry}) as pool:
+        model = pool.model("main")
+        await model.info()
+        assert (model.status().tuning.state, model.status().tuning.settings["batch"]) == ("guessed", 2048)
+        chore = asyncio.create_task(pool.idle_tuning.keep_tuning(0.1, lambda: True))
+        await until(lambda: model.status().tuning.state == "running" and workers())
+        (trial,) = workers()
+        await model.info()
+        assert not trial.is_running()
+        await until(lambda: model.status().tuning.state == "measured" and model.loaded)
+        assert model.status().tuning.writing_gain > 0
+        chore.cancel()
 
 
 async def test_an_edit_reloads_a_model_once_its_running_request_has_finished(tiny, tmp_path):

@@ -107,6 +107,63 @@ def test_background_work_is_slowed_but_not_starved(start, monkeypatch):
     assert rig.finished[0] == background
 
 
+@pytest.mark.parametrize(("seats", "context"), [(1, 4096), (4, 1024)], ids=["for a seat", "for room"])
+def test_a_request_does_not_wait_for_the_end_of_a_very_long_reply(start, seats, context):
+    rig = start(seats=seats, context=context, draft=False)
+    long = rig.submit(BareTurn(text(10, 1)), 700)
+    for _ in range(schedule.TURN_TOKENS + 1):
+        rig.runner.step()
+    short = rig.submit(BareTurn(text(500, 2)), 2)
+    rig.runner.step()
+    rig.now += schedule.STARVED_SECONDS
+    rig.run()
+    rig.sampled_from = rig.sampled_from[500:530]
+    assert rig.finished == [short, long]
+    assert rig.pieces[long][-1].usage.completion_tokens == 700
+
+
+def test_an_ordinary_reply_keeps_its_seat_however_long_another_waits(start):
+    rig = start(seats=1)
+    first, second = (rig.submit(BareTurn(text(10, seed)), tokens) for seed, tokens in ((1, 30), (2, 1)))
+    rig.runner.step()
+    rig.now += 1000
+    rig.run()
+    assert rig.finished == [first, second]
+
+
+def test_background_work_gets_a_seat_in_the_end_though_people_keep_coming(start):
+    rig = start(seats=1)
+    background = rig.submit(BareTurn(text(10, 0)), 2, background=True)
+    people = [rig.submit(BareTurn(text(10, seed)), 5) for seed in (1, 2)]
+    rig.runner.step()
+    rig.now += 61
+    rig.run()
+    assert rig.finished == [people[0], background, people[1]]
+
+
+def test_on_a_gpu_a_plain_token_is_parsed_during_the_next_step(start):
+    turns = [BareTurn(text(20, 1)) for _ in range(2)]
+    start(draft=False).ask(turns[0], 6)
+    rig, parsed = start(as_gpu=True, draft=False), []
+    rig.submit(turns[1], 6)
+    while rig.runner.busy:
+        rig.runner.step()
+        parsed.append(len(turns[1].tokens))
+    assert (parsed[-6:], turns[1].tokens) == ([1, 1, 2, 3, 4, 6], turns[0].tokens)
+
+
+def test_many_requests_with_one_head_compute_it_once_and_write_together(start):
+    rig, head, steps = start(seats=32, context=2048, draft=False), text(200, 0), 0
+    for seed in range(32):
+        rig.submit(BareTurn([*head, seed, *text(9, seed)], [200]), 4)
+    while rig.runner.busy:
+        rig.runner.step()
+        steps += 1
+    rig.sampled_from = rig.sampled_from[::16]
+    assert rig.computed == 200 + 32 * (10 + 3)
+    assert steps < 20
+
+
 def test_cancelling_frees_the_seat_at_once_and_keeps_what_was_computed(start):
     rig = start(seats=1, context=2048)
     first, second = rig.submit(BareTurn(text(1500, 1))), rig.submit(BareTurn(text(20, 2)))

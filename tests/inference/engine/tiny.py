@@ -12,6 +12,13 @@ TEMPLATE = (
 )
 
 
+def never_ending(name, values):
+    """A `change` after which a greedy reply has no end."""
+    if name == "output.weight":
+        values[257:] = 0
+    return values
+
+
 def letters(count):
     """A schema that makes such a model write so many tokens."""
     return {"type": "string", "pattern": f"^[a-z]{{{count}}}$"}
