@@ -173,6 +173,7 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
             )
         else:
             chores["loading the default model"] = partial(_warm_up, models)
+            chores["tuning the models while the box is idle"] = models.keep_tuning
         for name, chore in chores.items():
             stack.callback(asyncio.create_task(supervised(name, chore)).cancel)
         announce(claimed, listeners.own_url)
