@@ -60,6 +60,10 @@ class Blobs:
         self._verify(digest, hashlib.sha256(content).hexdigest())
         return content
 
+    def start(self, digest: str, length: int) -> bytes:
+        with (self.folder / digest).open("rb") as file:
+            return file.read(length)
+
     def keep_only(self, wanted: Container[str]) -> None:
         for blob in self.folder.glob("*"):
             if blob.name not in wanted:

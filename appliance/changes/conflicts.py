@@ -2,101 +2,154 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 
-from appliance.changes import system
-from appliance.changes.edits import Edit, Edits, ancestors, is_folder, name_of, parent
-from appliance.changes.fs import Tree
+from appliance.changes import fs, system
+from appliance.changes.authors import Authors
+from appliance.changes.edits import Edit, Edits, Entry, ancestors, is_folder, name_of, parent, under
+from appliance.changes.history import reversed_edits
+from appliance.changes.ledger import Ledger
 from appliance.changes.moves import renamed_files
 from appliance.changes.names import folded, listed, quoted
-from appliance.changes.selection import database_of, dependants
+from appliance.changes.selection import database_of, dependants, groups
 from appliance.core.errors import ConflictError
 
+_UNPLUGGED = "is not the drive that the run saw there; mount that again"
 
-def outstanding(edits: Edits, workspace: Tree, refusal: str) -> dict[str, Edit]:
+
+def outstanding(edits: Edits, ledger: Ledger, refusal: str) -> dict[str, Edit]:
     """The edits that are still to be made. Raises `ConflictError` if making them would lose something."""
-    due, conflicts = _compared(edits, workspace)
-    if conflicts:
-        named = listed([f"{quoted(path) or 'the workspace'} {what}" for path, what in sorted(conflicts.items())])
-        raise ConflictError(f"{refusal}, because of changes made outside the run: {named}")
-    return due
+    found = _Comparison(edits, ledger)
+    if found.conflicts:
+        named = listed([f"{quoted(path) or 'the workspace'} {what}" for path, what in sorted(found.conflicts.items())])
+        advice = ". `runs diff` shows them, and --skip-conflicts goes on without them" if len(edits) > 1 else ""
+        raise ConflictError(f"{refusal}, because of changes made outside the run: {named}{advice}")
+    return found.due()
 
 
-def blocked(edits: Edits, workspace: Tree) -> dict[str, str]:
-    """Why each edit that cannot be made now cannot, as the rest of a sentence. The others can be made without them."""
-    conflicts = _compared(edits, workspace)[1]
-    reasons = {path: what for path, what in conflicts.items() if path in edits}
+def blocked(edits: Edits, ledger: Ledger, *, backwards: bool = False) -> dict[str, str]:
+    """Why each edit cannot be made or undone now, as the rest of a sentence. The others can be without them."""
+    if edits and not ledger.has_workspace():
+        return dict.fromkeys(edits, "is for a folder that was moved, replaced or unmounted")
+    steps = reversed_edits(edits) if backwards else edits
+    if not (conflicts := _Comparison(steps, ledger).conflicts):
+        return {}
+    reasons = {path: what for path, what in conflicts.items() if path in steps}
     for path, what in conflicts.items():
-        if path not in edits and parent(path) in edits and not is_folder(edits[parent(path)].after):
+        if path not in steps and parent(path) in steps and not is_folder(steps[parent(path)].after):
             reasons.setdefault(parent(path), f"holds {quoted(path)}, which {what}")
-    for path, edit in edits.items():
-        for place in (parent(path) if edit.after else None, database_of(path)):
-            if place is not None and place in conflicts and place not in edits:
+    for path, edit in steps.items():
+        drives = (folder for folder in ancestors(path) if conflicts.get(folder) == _UNPLUGGED)
+        for place in (*drives, parent(path) if edit.after else None, database_of(path)):
+            if place is not None and place in conflicts and place not in steps:
                 reasons.setdefault(path, f"needs {quoted(place) or 'the workspace'}, which {conflicts[place]}")
-    return dict.fromkeys(dependants(edits, reasons), "belongs with a change that cannot be applied") | reasons
+    causes, group_of = dependants(edits, reasons, backwards=backwards), groups(edits)
+    spoilt = {group_of[path]: cause for path, cause in causes.items() if path in group_of}
+    causes = {path: spoilt[group] for path, group in group_of.items() if group in spoilt} | causes
+    waiting = dependants(edits, causes, backwards=backwards)
+    return {p: f"goes with {quoted(causes[via])}, which {reasons[causes[via]]}" for p, via in waiting.items()} | reasons
 
 
-def _compared(edits: Edits, workspace: Tree) -> tuple[dict[str, Edit], dict[str, str]]:
-    due, conflicts = {}, {}
-    renames = renamed_files(edits)
-    moving = {*renames, *renames.values()}
-    leaving = {folded(path): path for path, edit in edits.items() if edit.before and not edit.after}
-    for path, edit in edits.items():
-        compared = edit.before if path in moving or (edit.before and edit.before.kind == "file") else edit.after
-        try:
-            now = workspace.entry_like(path, compared)
-        except PermissionError:
-            conflicts[path] = "can no longer be read"
-            continue
-        if now and not edit.before and _is_same_name(path, leaving.get(folded(path)), workspace):
-            now = None
+class _Comparison:
+    def __init__(self, edits: Edits, ledger: Ledger) -> None:
+        self.conflicts: dict[str, str] = {}
+        self._edits, self._workspace, self._authors = edits, fs.Tree(ledger.workspace), Authors(ledger)
+        self._renames = renamed_files(edits)
+        self._moving = {*self._renames, *self._renames.values()}
+        self._found: dict[str, Entry | None] = {}
+        """What is at each path whose edit is still to be made."""
+        absent = ledger.absent_drives()
+        self.conflicts |= {drive: _UNPLUGGED for drive in absent if drive in edits or under([drive], edits)}
+        paths = edits.keys() - {*absent, *under(absent, edits)}
+        self._statuses = self._workspace.statuses(paths | set(filter(None, map(database_of, paths))))
+        for path in paths:
+            try:
+                self._compare(path, edits[path])
+            except PermissionError:
+                self.conflicts[path] = "can no longer be read"
+        self.conflicts.update(self._in_use())
+        self._check_folders()
+
+    def due(self) -> dict[str, Edit]:
+        """With each original as it now is, since its date, owner and attributes may have changed."""
+        due = {path: self._edits[path].starting_from(now) for path, now in self._found.items()}
+        for path, source in self._renames.items():
+            if due[path].after != due[source].before:
+                due[path] = replace(due[path], after=due[source].before)
+        return due
+
+    def _compare(self, path: str, edit: Edit) -> None:
+        now = self._now(path, edit)
         made_already = now == edit.after or (is_folder(now) and is_folder(edit.after) and not is_folder(edit.before))
-        if made_already and path not in moving and not edit.renewed:
-            continue
-        if now != edit.before or edit.raced:
-            conflicts[path] = "was deleted" if now is None else "was added" if edit.before is None else "was changed"
+        if made_already and path not in self._moving and not edit.renewed:
+            return
+        if edit.raced or not (now == edit.before or self._only_redated(path, now, edit.before)):
+            what = "was deleted" if now is None else "was added" if edit.before is None else "was changed"
+            self.conflicts[path] = f"{what} {self._authors.of(path, self._statuses.get(path))}"
         else:
-            due[path] = replace(edit, before=now)
+            digest = edit.before.digest if edit.before else ""
+            self._found[path] = replace(now, digest=digest) if now and digest else now
         if is_folder(now) and not is_folder(edit.after):
-            if not _removable(path, workspace):
-                conflicts[path] = "is a mount point or another user's folder, and cannot be deleted"
-            for inner in (f"{path}/{name}" for name in workspace.names(path)):
-                if inner not in edits or edits[inner].after:
-                    conflicts[inner] = "was added"
-    conflicts.update(_in_use({path: edits[path] for path in (*due, *conflicts) if path in edits}, workspace))
-    for folder in {parent(path) for path, edit in due.items() if edit.after} - conflicts.keys():
-        if folder in due and is_folder(due[folder].after):
-            continue
-        status = workspace.status(folder)
-        if folder in due or not status or not stat.S_ISDIR(status.st_mode):
-            conflicts[folder] = "was moved, deleted or replaced"
-    return due, conflicts
+            if not _removable(path, self._workspace):
+                self.conflicts[path] = "is a mount point or another user's folder, and cannot be deleted"
+            for inner in (f"{path}/{name}" for name in self._workspace.names(path)):
+                if inner not in self._edits or self._edits[inner].after:
+                    self.conflicts[inner] = f"was added {self._authors.of(inner, self._workspace.status(inner))}"
+
+    def _now(self, path: str, edit: Edit) -> Entry | None:
+        expected = edit.before if path in self._moving or (edit.before and edit.before.kind == "file") else edit.after
+        if path not in self._statuses:
+            return self._workspace.entry_like(path, expected)
+        if (status := self._statuses[path]) is None or (not edit.before and self._is_same_name(path)):
+            return None
+        if expected and expected.unread and stat.S_ISREG(status.st_mode):
+            return fs.unread(status)
+        return self._workspace.entry_like(path, expected)
+
+    def _only_redated(self, path: str, now: Entry | None, before: Entry | None) -> bool:
+        """A file that only moves is known by its size and date. With another date, its content decides."""
+        if not (now and before and before.digest and now.unread and (now.size, now.mode) == (before.size, before.mode)):
+            return False
+        read = self._workspace.entry(path)
+        return read is not None and read.content == before.digest
+
+    @cached_property
+    def _leaving(self) -> Mapping[str, str]:
+        return {folded(path): path for path, edit in self._edits.items() if edit.before and not edit.after}
+
+    def _is_same_name(self, path: str) -> bool:
+        """Where case is folded, a file that is renamed from `a` to `A` seems to be at its new name already."""
+        if (other := self._leaving.get(folded(path))) is None:
+            return False
+        pairs = zip((path, *ancestors(path)), (other, *ancestors(other)), strict=True)
+        names = self._workspace.names
+        return any(name_of(new) != name_of(old) and name_of(new) not in names(parent(new)) for new, old in pairs)
+
+    def _in_use(self) -> Iterator[tuple[str, str]]:
+        """A program would go on writing to the file that it has open, which would no longer be the one at that path."""
+        edits = {path: self._edits[path] for path in (*self._found, *self.conflicts) if path in self._edits}
+        paths = {path for path, edit in edits.items() if edit.before and edit.before.kind == "file"}
+        statuses = ((path, self._statuses.get(path)) for path in (*paths, *filter(None, map(database_of, edits))))
+        files = {path: (s.st_dev, s.st_ino) for path, s in statuses if s and stat.S_ISREG(s.st_mode)}
+        writers = system.writers(set(files.values()))
+        for path, file in files.items() if writers else ():
+            if file in writers:
+                yield path, f"is open for writing in {writers[file]}, which has to be stopped first"
+
+    def _check_folders(self) -> None:
+        edits, due = self._edits, self._found
+        for folder in {parent(path) for path in due if edits[path].after} - self.conflicts.keys():
+            if folder in due and is_folder(edits[folder].after):
+                continue
+            status = self._workspace.status(folder)
+            if folder in due or not status or not stat.S_ISDIR(status.st_mode):
+                self.conflicts[folder] = "was moved, deleted or replaced"
 
 
-def _is_same_name(path: str, other: str | None, workspace: Tree) -> bool:
-    """Where case is folded, a file that is renamed from `a` to `A` seems to be at its new name already."""
-    if other is None:
-        return False
-    pairs = zip((path, *ancestors(path)), (other, *ancestors(other)), strict=True)
-    return any(name_of(new) != name_of(old) and name_of(new) not in workspace.names(parent(new)) for new, old in pairs)
-
-
-def _in_use(edits: Edits, workspace: Tree) -> Iterator[tuple[str, str]]:
-    """A program would go on writing to the file that it has open, which would no longer be the one at that path."""
-    paths = {path for path, edit in edits.items() if edit.before and edit.before.kind == "file"}
-    paths |= set(filter(None, map(database_of, edits)))
-    statuses = {path: workspace.status(path) for path in paths}
-    files = {path: (s.st_dev, s.st_ino) for path, s in statuses.items() if s and stat.S_ISREG(s.st_mode)}
-    writers = system.writers(set(files.values()))
-    for path, file in files.items():
-        if file in writers:
-            yield path, f"is open for writing in {writers[file]}, which has to be stopped first"
-
-
-def _removable(folder: str, workspace: Tree) -> bool:
+def _removable(folder: str, workspace: fs.Tree) -> bool:
     """A folder is first renamed aside, which works even where emptying it later would not."""
     with workspace.folder(folder) as pinned:
-        status = os.stat(pinned)
-        allowed = status.st_uid == system.user() or os.access(pinned, os.W_OK)
-        return allowed and status.st_dev == os.stat(f"{pinned}/..").st_dev
+        allowed = os.stat(pinned).st_uid == system.user() or os.access(pinned, os.W_OK)
+    return allowed and workspace.device(folder) == workspace.device(parent(folder))

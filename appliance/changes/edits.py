@@ -27,16 +27,33 @@ class Entry:
     """Kept for the owner's own files, so that undo gives them back to the same user."""
     attributes: Mapping[str, bytes] | None = field(default=None, compare=False)
     """Their extended attributes, likewise."""
+    digest: str = field(default="", compare=False)
+    """Of an `unread` file, where it is known all the same."""
 
     @property
     def unread(self) -> bool:
         """A file that only moves is neither read nor stored. It is known by its size and date."""
         return self.kind == "file" and self.content.startswith(_UNREAD)
 
+    @property
+    def sha256(self) -> str:
+        """A file's digest, or nothing if that is not known."""
+        return self.digest if self.unread else self.content
+
     def as_unread(self) -> "Entry":
         if self.kind != "file":
             return self
-        return Entry("file", self.mode, stamp(self.size, self.mtime_ns), self.size, self.mtime_ns, self.owner)
+        content = stamp(self.size, self.mtime_ns)
+        return Entry("file", self.mode, content, self.size, self.mtime_ns, self.owner, None, self.sha256)
+
+
+def same_content(one: Entry | None, other: Entry | None) -> bool:
+    """Also where one of the two files was read, and the other only moved."""
+    if one is None or other is None or one.unread == other.unread:
+        return one == other
+    if (one.kind, one.mode) != (other.kind, other.mode):
+        return False
+    return one.sha256 == other.sha256 if one.sha256 and other.sha256 else one.as_unread() == other.as_unread()
 
 
 def stamp(size: int, mtime_ns: int) -> str:
@@ -59,6 +76,9 @@ class Edit:
     @property
     def keeps_folder(self) -> bool:
         return is_folder(self.before) and is_folder(self.after)
+
+    def starting_from(self, before: Entry | None) -> "Edit":
+        return Edit(before, self.after, self.raced, self.source, self.renamed, self.renewed)
 
     @property
     def matters(self) -> bool:
@@ -172,7 +192,7 @@ def _row(entry: Entry | None) -> list[Any] | None:
     if entry is None:
         return None
     attributes = {name: value.hex() for name, value in entry.attributes.items()} if entry.attributes else None
-    return [entry.kind, entry.mode, entry.content, entry.size, entry.mtime_ns, entry.owner, attributes]
+    return [entry.kind, entry.mode, entry.content, entry.size, entry.mtime_ns, entry.owner, attributes, entry.digest]
 
 
 def _entry(row: list[Any] | None) -> Entry | None:
@@ -180,7 +200,7 @@ def _entry(row: list[Any] | None) -> Entry | None:
         return None
     kind, mode, content, size, mtime_ns, owner, *rest = row
     attributes = {name: bytes.fromhex(value) for name, value in rest[0].items()} if rest and rest[0] else None
-    return Entry(kind, mode, content, size, mtime_ns, owner and (owner[0], owner[1]), attributes)
+    return Entry(kind, mode, content, size, mtime_ns, owner and (owner[0], owner[1]), attributes, *rest[1:])
 
 
 def _with_moves(edits: dict[str, Edit]) -> dict[str, Edit]:

@@ -6,17 +6,19 @@ import json
 import os
 import secrets
 import stat
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from appliance.changes import system
-from appliance.changes.edits import Entry, Kind, stamp
+from appliance.changes.edits import Entry, Kind, ancestors, parent, stamp
 from appliance.core.errors import StorageError
 from appliance.core.io.files import replacing
 
-FORMAT = 2
+FORMAT = 3
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFLNK: "link", stat.S_IFDIR: "folder"}
 _DEEP = 1024
 """Bytes of a path, well below the most that the system takes."""
@@ -48,6 +50,11 @@ def open_file(place: str) -> BinaryIO:
     return open(descriptor, "rb")
 
 
+def unread(status: os.stat_result) -> Entry:
+    size, date = status.st_size, status.st_mtime_ns
+    return Entry("file", stat.S_IMODE(status.st_mode), stamp(size, date), size, date, (status.st_uid, status.st_gid))
+
+
 def describe(place: str, digest: Digest = digest_of) -> Entry:
     status = os.lstat(place)
     kind, mode, content, size = kind_of(status), stat.S_IMODE(status.st_mode), "", 0
@@ -55,7 +62,7 @@ def describe(place: str, digest: Digest = digest_of) -> Entry:
     if kind == "file":
         size = status.st_size
         if digest is None:
-            return Entry(kind, mode, stamp(size, status.st_mtime_ns), size, status.st_mtime_ns, owner)
+            return unread(status)
         with open_file(place) as file:
             content = digest(file)
     elif kind == "link":
@@ -86,6 +93,21 @@ class Tree:
         except ABSENT:
             return None
 
+    def statuses(self, paths: Iterable[str]) -> dict[str, os.stat_result | None]:
+        """Each folder is looked up once. Paths that may not be looked at are left out."""
+        folders, found = defaultdict(list), dict[str, os.stat_result | None]()
+        for path in paths:
+            folders[path.rpartition("/")[0]].append(path)
+        for folder, inside in folders.items():
+            try:
+                with self.folder(folder) as pinned:
+                    found.update((path, lstat(f"{pinned}/{path.rpartition('/')[2]}")) for path in inside)
+            except ABSENT:
+                found.update(dict.fromkeys(inside))
+            except PermissionError:
+                continue
+        return found
+
     def entry(self, path: str, digest: Digest = digest_of) -> Entry | None:
         try:
             with self.place(path) as place:
@@ -98,11 +120,24 @@ class Tree:
         wanted = expected is not None and expected.kind == "file" and not expected.unread
         return self.entry(path, digest_of if wanted else None)
 
-    def device(self, path: str) -> int | None:
-        """The file system of this path or, if it is not there, of the nearest folder above it."""
+    @cached_property
+    def mount_points(self) -> set[str]:
+        return system.mount_points(self.root)
+
+    def device(self, path: str) -> tuple[int, str] | None:
+        """The file system and mount of this path or, if it is not there, of the nearest folder above it.
+
+        A file can be renamed only between two places that have the same.
+        """
         while (status := self.status(path)) is None and path:
             path = path.rpartition("/")[0]
-        return status.st_dev if status else None
+        mount = next((folder for folder in (path, *ancestors(path)) if folder in self.mount_points), "")
+        return (status.st_dev, mount) if status else None
+
+    def crossing(self, moves: Mapping[str, str]) -> list[str]:
+        """The far ends of those moves that lead to another drive."""
+        device = cache(self.device)
+        return [path for path, source in moves.items() if device(parent(path)) != device(parent(source))]
 
     def names(self, path: str) -> list[str]:
         try:
@@ -206,6 +241,6 @@ def load(file: Path) -> dict[str, Any] | None:
         return None
     except ValueError:
         raise StorageError(f"{file} is damaged") from None
-    if document.get("format") not in (1, FORMAT):
+    if document.get("format") not in range(1, FORMAT + 1):
         raise StorageError(f"{file} was written by another version of the appliance; upgrade to use it")
     return document

@@ -20,8 +20,9 @@ from pathlib import Path
 
 from appliance.changes import fs, system
 from appliance.changes.building import Builder
-from appliance.changes.edits import Edit, Edits, Entry, child, from_json, is_folder, name_of, parent, to_json
+from appliance.changes.edits import Edit, Edits, Entry, child, from_json, is_folder, name_of, parent, to_json, under
 from appliance.changes.ledger import Ledger, State
+from appliance.changes.moves import moved_folders
 from appliance.changes.names import quoted
 from appliance.changes.steps import Contents, Steps
 from appliance.core.errors import ConflictError, StorageError
@@ -35,9 +36,10 @@ _LIFTED = "journal.lifted"
 def install(ledger: Ledger, edits: Edits, state: State) -> None:
     """Make the edits and move the ledger to `state`, as one step."""
     workspace = fs.Tree(ledger.workspace)
-    journal = _Journal(ledger, secrets.token_hex(6), {**_closed_folders(edits, workspace), **edits})
+    copied = workspace.crossing(moved_folders(edits))
+    journal = _Journal(ledger, secrets.token_hex(6), {**_closed_folders(edits, workspace), **edits}, copied)
     try:
-        fs.save(ledger.folder / JOURNAL, {"token": journal.token, "edits": to_json(journal.edits)})
+        fs.save(ledger.folder / JOURNAL, {"token": journal.token, "edits": to_json(journal.edits), "copied": copied})
         journal.build()
         fs.save(ledger.folder / _BUILT, {})
         if journal.steps.lifts:
@@ -59,10 +61,14 @@ def install(ledger: Ledger, edits: Edits, state: State) -> None:
 
 def settle(ledger: Ledger) -> None:
     if document := fs.load(ledger.folder / JOURNAL):
-        if not ledger.has_workspace():
-            folder = ledger.workspace
+        edits = from_json(document["edits"])
+        absent = (
+            [drive for drive in ledger.absent_drives() if under([drive], edits)] if ledger.has_workspace() else [""]
+        )
+        if absent:
+            folder = ledger.workspace / absent[0]
             raise StorageError(f"an interrupted change to {folder} cannot be settled until that folder is back")
-        _settle(ledger, _Journal(ledger, document["token"], from_json(document["edits"])))
+        _settle(ledger, _Journal(ledger, document["token"], edits, document.get("copied", [])))
 
 
 def _settle(ledger: Ledger, journal: "_Journal") -> None:
@@ -104,8 +110,8 @@ def _closed_folders(edits: Edits, workspace: fs.Tree) -> dict[str, Edit]:
 
 
 class _Journal:
-    def __init__(self, ledger: Ledger, token: str, edits: Edits) -> None:
-        self.token, self.edits, self.steps = token, edits, Steps(edits, token)
+    def __init__(self, ledger: Ledger, token: str, edits: Edits, copied: list[str]) -> None:
+        self.token, self.edits, self.steps = token, edits, Steps(edits, token, set(copied))
         self._workspace = fs.Tree(ledger.workspace)
         self._builder = Builder(edits, self.steps.folder_sources, ledger.blobs, self._workspace)
         self._folders = sorted(path for path, edit in edits.items() if is_folder(edit.before) or is_folder(edit.after))
@@ -132,7 +138,7 @@ class _Journal:
         for lift in reversed(self.steps.lifts):
             self._rename(lift.path, lift.held, lift.path)
             if lift.dropped and not self._holds(lift.held, lift.dropped):
-                raise _edited_meanwhile(lift.path)
+                raise edited_meanwhile(lift.path)
         self._flush_folders()
 
     def swap(self) -> None:
@@ -141,7 +147,7 @@ class _Journal:
                 self._rename(swap.path, swap.old, swap.path)
             unchanged = not swap.before or self._holds(swap.old, swap.before)
             if not unchanged or (swap.fills and self._workspace.status(swap.path)):
-                raise _edited_meanwhile(swap.path)
+                raise edited_meanwhile(swap.path)
             if swap.fills:
                 self._rename(swap.new, swap.path, swap.path)
         self._flush_folders()
@@ -225,5 +231,5 @@ class _Journal:
         system.flush([self._workspace.root / folder for folder in folders if self._is_folder(folder)])
 
 
-def _edited_meanwhile(path: str) -> ConflictError:
+def edited_meanwhile(path: str) -> ConflictError:
     return ConflictError(f"nothing was changed, because {quoted(path)} was edited at that very moment")

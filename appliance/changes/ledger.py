@@ -32,6 +32,8 @@ class State:
     """The contents that `applied` refers to are gone."""
     set_aside: tuple[int, ...] = ()
     """The snapshots at which work was discarded or undone, and can still be had back."""
+    beneath: tuple[Edits, ...] = ()
+    """Applied edits that can be undone only after those in `applied`. See `history`."""
 
     @cached_property
     def staged_inside(self) -> Edits:
@@ -41,6 +43,18 @@ class State:
     def changes(self) -> tuple[Change, ...]:
         return tuple(summary(self.staged))
 
+    @cached_property
+    def applied_changes(self) -> tuple[Change, ...]:
+        return tuple(summary(self.applied))
+
+    @property
+    def undoable(self) -> tuple[Edits, ...]:
+        return () if self.pruned else (*self.beneath, self.applied)
+
+    @property
+    def is_blank(self) -> bool:
+        return not (self.staged or self.applied or self.set_aside)
+
 
 class Ledger:
     def __init__(self, folder: Path, workspace: Path) -> None:
@@ -49,11 +63,13 @@ class Ledger:
         self.blobs = Blobs(folder / "blobs")
         self._marks: tuple[identity.Mark, identity.Mark | None] | None = None
         """Of the workspace as the run saw it, and of this folder at that time."""
+        self._drives: dict[str, identity.Mark] = {}
+        """Of what was mounted inside it."""
         self._chain = 0
         """How many snapshots in a row hold only their difference from the one before."""
         self._creating = threading.Lock()
         self.state = self.stored()
-        if not (self.state.staged or self.state.applied or self.state.set_aside):
+        if self._marks is None and self.state.is_blank:
             self.note_workspace()
 
     @staticmethod
@@ -69,21 +85,40 @@ class Ledger:
             raise UsageError(f"this run works in {document['workspace']}, and cannot move to {self.workspace}")
         if marks := document.get("marks"):
             self._marks = identity.Mark(**marks[0]), identity.Mark(**marks[1])
+        self._drives = {path: identity.Mark(**mark) for path, mark in document.get("drives", {}).items()}
+        beneath = tuple(map(from_json, document.get("beneath", ())))
         staged, self._chain = self._read_snapshot(document["snapshot"])
         history = document["earliest"], document["journal"], document["pruned"], tuple(document.get("set_aside", ()))
-        return State(document["snapshot"], staged, from_json(document["applied"]), *history)
+        return State(document["snapshot"], staged, from_json(document["applied"]), *history, beneath)
 
-    def note_workspace(self) -> None:
-        """From the next commit on, the folder that is there now is the workspace."""
+    def note_workspace(self, *, afresh: bool = False) -> None:
+        """From the next commit on, the folder that is there now is the workspace.
+
+        A drive that is missing from it is still expected, unless `afresh`.
+        """
+        self._drives = {} if afresh else {drive: self._drives[drive] for drive in self.absent_drives()}
+        self._note_new_drives()
         with suppress(OSError):
             self._marks = identity.mark_of(self.workspace), None
+
+    def _note_new_drives(self) -> None:
+        for drive in system.mount_points(self.workspace) - self._drives.keys():
+            with suppress(OSError):
+                self._drives[drive] = identity.mark_of(self.workspace / drive)
 
     def has_workspace(self) -> bool:
         if self._marks is None or self.workspace.is_symlink():
             return self.workspace.is_dir() and not self.workspace.is_symlink()
-        seen, own = self._marks
+        return self._is_same("", self._marks[0])
+
+    def absent_drives(self) -> list[str]:
+        """The folders in the workspace where the run saw a drive that is not there now."""
+        return [drive for drive, seen in self._drives.items() if not self._is_same(drive, seen)]
+
+    def _is_same(self, path: str, seen: identity.Mark) -> bool:
+        own = self._marks[1] if self._marks else None
         restored = own is not None and not identity.mark_of(self.folder, 0).same_inode(own)
-        return identity.is_same(self.workspace, seen, restored=restored)
+        return identity.is_same(self.workspace / path, seen, restored=restored)
 
     def require_workspace(self, refusal: str) -> None:
         if not self.has_workspace():
@@ -121,11 +156,15 @@ class Ledger:
         chain = self._chain if state.snapshot == self.state.snapshot else self._write_snapshot(state)
         if self._marks and self._marks[1] is None:
             self._marks = self._marks[0], identity.mark_of(self.folder, 0)
+        if state.staged and state.snapshot != self.state.snapshot:
+            self._note_new_drives()
         document = {
             "workspace": str(self.workspace),
             "marks": [asdict(mark) for mark in self._marks or () if mark],
             "snapshot": state.snapshot,
             "applied": to_json(state.applied),
+            "beneath": [to_json(layer) for layer in state.beneath],
+            "drives": {path: asdict(mark) for path, mark in self._drives.items()},
             "earliest": state.earliest,
             "journal": state.journal,
             "pruned": state.pruned,
@@ -148,7 +187,7 @@ class Ledger:
         needed = {present, *map(self._aside_file, state.set_aside)}
         for file in set((self.folder / "snapshots").glob("*")) - needed:
             file.unlink()
-        kept = [state.staged, {} if state.pruned else state.applied, *map(self.set_aside_at, state.set_aside)]
+        kept = [state.staged, *state.undoable, *map(self.set_aside_at, state.set_aside)]
         self.blobs.keep_only({digest for edits in kept for digest in stored_sizes(edits)})
 
     def _write_snapshot(self, state: State) -> int:
@@ -179,6 +218,12 @@ class Ledger:
 
     def _aside_file(self, snapshot: int) -> Path:
         return self.folder / "snapshots" / f"aside-{snapshot}.json"
+
+
+def applied_in(folder: Path, workspace: Path) -> Edits:
+    """What the ledger in this folder has applied to this workspace."""
+    document = _document(folder)
+    return from_json(document["applied"]) if document and document["workspace"] == str(workspace) else {}
 
 
 def _document(folder: Path) -> dict[str, Any] | None:

@@ -5,8 +5,10 @@ import os
 import re
 import zlib
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from appliance.changes.edits import Edit, Edits, Entry
+from appliance.changes.moves import renamed_files
 from appliance.changes.names import escaped, quoted, unquoted
 from appliance.core.errors import UsageError
 from appliance.core.laptop import Row, WireEdit
@@ -82,7 +84,7 @@ def edits_to_wire(edits: Edits) -> dict[str, WireEdit]:
     }
 
 
-def edits_from_wire(rows: Mapping[str, WireEdit]) -> dict[str, Edit]:
+def edits_from_wire(rows: Mapping[str, WireEdit], digests: Mapping[str, str] | None = None) -> dict[str, Edit]:
     def entry(path: str, row: Row | None) -> Entry | None:
         if row is None:
             return None
@@ -95,6 +97,10 @@ def edits_from_wire(rows: Mapping[str, WireEdit]) -> dict[str, Edit]:
     for name, (before, after, raced, source, renamed) in rows.items():
         path = checked_path(unquoted(name))
         edits[path] = Edit(entry(path, before), entry(path, after), raced, source and unquoted(source), renamed)
+    for path, source in renamed_files(edits).items():
+        if (moved := edits[path].after) and (digest := (digests or {}).get(escaped(path))):
+            moved = replace(moved, digest=digest)
+            edits[path], edits[source] = replace(edits[path], after=moved), edits[source].starting_from(moved)
     return edits
 
 

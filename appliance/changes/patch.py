@@ -6,8 +6,9 @@ What that format cannot say, or cannot say readably, is in `#` comments at the t
 import codecs
 import hashlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from appliance.changes.edits import Edits, Entry, all_ancestors, is_folder, parent
 from appliance.changes.hunks import binary_hunk, text_hunks
@@ -22,6 +23,14 @@ PASSED_OVER = b"# `git apply` passes over the files above. `runs diff --binary` 
 Read = Callable[[str], bytes]
 
 
+class Versions(NamedTuple):
+    """A file's content before and after. It is empty where there is no file."""
+
+    path: str
+    old: bytes
+    new: bytes
+
+
 @dataclass(frozen=True)
 class _Side:
     path: str
@@ -29,11 +38,22 @@ class _Side:
 
 
 def patch(
-    edits: Edits, read: Read, read_moved: Read | None = None, *, binary: bool = False, file_bytes: int = MAX_FILE_BYTES
+    edits: Edits,
+    read: Read,
+    read_moved: Read | None = None,
+    *,
+    binary: bool = False,
+    file_bytes: int = MAX_FILE_BYTES,
+    opaque: list[Versions] | None = None,
 ) -> bytes:
-    """`read` takes a digest, and `read_moved` the new path of a file that was moved unchanged."""
+    """`read` takes a digest, and `read_moved` the new path of a file that was moved unchanged.
+
+    The files that cannot be shown as text are added to `opaque`.
+    """
     writer = _Writer(edits, read, read_moved, binary, MAX_BYTES if binary else file_bytes)
     sections = list(writer.sections())
+    if opaque is not None:
+        opaque += writer.opaque
     if writer.incomplete and not binary:
         writer.notes.append(PASSED_OVER)
     return b"".join([*_folder_notes(edits), *writer.notes, *sections])
@@ -43,7 +63,7 @@ def comment(text: str) -> bytes:
     return f"# {text}\n".encode()
 
 
-def commented(hunks: Iterator[bytes]) -> Iterator[bytes]:
+def commented(hunks: Iterable[bytes]) -> Iterator[bytes]:
     return (b"# " + line + b"\n" for line in b"".join(hunks).split(b"\n") if line)
 
 
@@ -65,6 +85,7 @@ def _folder_notes(edits: Edits) -> Iterator[bytes]:
 class _Writer:
     def __init__(self, edits: Edits, read: Read, read_moved: Read | None, binary: bool, file_bytes: int) -> None:
         self.notes: list[bytes] = []
+        self.opaque: list[Versions] = []
         self.incomplete = False
         self._edits, self._read, self._read_moved = edits, read, read_moved
         self._binary, self._file_bytes, self._room = binary, file_bytes, MAX_BYTES
@@ -77,15 +98,16 @@ class _Writer:
         }
         afters = {path: _Side(path, e.after) for path, e in self._edits.items() if e.after and not is_folder(e.after)}
         pairs = {path: s for path, s in self._sources.items() if self._git_can_move(befores[s], afters[path])}
-        # A file that was moved and then written afresh in its old place reads best as a copy and an edit.
-        renamed = {source for source in pairs.values() if source not in afters or source in pairs}
+        renamed = set(pairs.values())
         for path in sorted(self._edits):
             before, after = None if path in renamed else befores.get(path), afters.get(path)
+            if before and path in pairs:
+                self.notes.append(comment(f"replaced: {quoted(path)}, by {quoted(pairs[path])}"))
             if before and (path in pairs or (after and before.entry.kind != after.entry.kind)):
                 yield from self._section(before, None)
                 before = None
             if path in pairs:
-                yield from self._section(befores[pairs[path]], after, "rename" if pairs[path] in renamed else "copy")
+                yield from self._section(befores[pairs[path]], after, moved=True)
             elif before or after:
                 if path in self._sources:
                     self.notes.append(comment(f"moved: {quoted(self._sources[path])} -> {quoted(path)}"))
@@ -95,15 +117,15 @@ class _Writer:
         in_the_way = is_folder(self._edits[before.path].after) or is_folder(self._edits[after.path].before)
         return before.entry.kind == after.entry.kind and not in_the_way
 
-    def _section(self, before: _Side | None, after: _Side | None, verb: str = "") -> Iterator[bytes]:
+    def _section(self, before: _Side | None, after: _Side | None, *, moved: bool = False) -> Iterator[bytes]:
         old, new = before or after, after or before
         if old is None or new is None:
             return
         names = quoted(f"a/{old.path}"), quoted(f"b/{new.path}")
         modes = self._modes(before, after)
         same = before is not None and after is not None and self._same(before, after)
-        header = modes + ("similarity index 100%\n" if verb and same else "")
-        header += f"{verb} from {quoted(old.path)}\n{verb} to {quoted(new.path)}\n" if verb else ""
+        header = modes + ("similarity index 100%\n" if moved and same else "")
+        header += f"rename from {quoted(old.path)}\nrename to {quoted(new.path)}\n" if moved else ""
         contents = None if same else self._contents(before, after)
         self.incomplete |= contents is None and not same
         if contents is None and not (before and after and header):
@@ -113,7 +135,7 @@ class _Writer:
             return
         ids = _object_id(before, contents[0]), _object_id(after, contents[1])
         mode = "" if modes else f" {_git_mode(new.entry)}"
-        if any(b"\0" in content for content in contents):
+        if any(map(_is_opaque, contents)):
             yield f"index {ids[0]}..{ids[1]}{mode}\nGIT binary patch\n".encode()
             yield from binary_hunk(contents[1])
         elif contents[0] != contents[1]:
@@ -154,15 +176,15 @@ class _Writer:
             return None
         old = self._content(before, self._targets.get(before.path, "")) if before else b""
         new = self._content(after, after.path) if after else b""
-        if not self._binary and (b"\0" in old or b"\0" in new):
+        self._room -= sum(sizes)
+        if not self._binary and (_is_opaque(old) or _is_opaque(new)):
             texts = _as_utf8(old), _as_utf8(new)
             if texts[0] is None or texts[1] is None:
                 self.notes.append(comment(f"binary file {told}"))
+                self.opaque.append(Versions(sides[-1].path, old, new))
             else:
-                self._room -= sum(sizes)
                 self.notes += [comment(f"UTF-16 text {told}"), *commented(text_hunks(texts[0], texts[1]))]
             return None
-        self._room -= sum(sizes)
         return old, new
 
     def _content(self, side: _Side, moved_to: str) -> bytes:
@@ -173,9 +195,14 @@ class _Writer:
         return self._read(side.entry.content)
 
 
+def _is_opaque(content: bytes) -> bool:
+    """The source of a PDF or an RTF may be plain text, but nobody could review it."""
+    return b"\0" in content or content[:1024].lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"%PDF-", b"{\\rtf"))
+
+
 def _as_utf8(content: bytes) -> bytes | None:
     """The text of a file that is UTF-16, with or without its byte-order mark, or that is text already."""
-    if b"\0" not in content:
+    if not _is_opaque(content):
         return content
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         codec = "utf_16"

@@ -1,5 +1,6 @@
 """Turns edits into the renames that install them. Pure, so that recovery works out the same steps again."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from appliance.changes.edits import Edits, Entry, child, name_of, parent
@@ -38,7 +39,8 @@ class Swap:
 
 
 class Steps:
-    def __init__(self, edits: Edits, token: str) -> None:
+    def __init__(self, edits: Edits, token: str, copied: Collection[str]) -> None:
+        """`copied` are the folders that move to another drive, and so have to be built there."""
         self.lifts: list[Lift] = []
         """Parents first."""
         self.swaps: list[Swap] = []
@@ -46,7 +48,7 @@ class Steps:
         self.folder_sources = moved_folders(edits)
         self._edits, self._token = edits, token
         whole = {path: s for path, s in self.folder_sources.items() if edits[s].before == edits[path].after}
-        self._sources = renamed_files(edits) | whole
+        self._sources = renamed_files(edits) | {path: s for path, s in whole.items() if path not in copied}
         self._targets = {source: path for path, source in self._sources.items()}
         self._numbers = {path: number for number, path in enumerate(sorted(edits))}
         self._old: dict[str, tuple[str, Contents]] = {}

@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import os
+import re
 import stat
 import struct
 import sys
@@ -151,6 +152,14 @@ def birth_ns(place: str | Path) -> int:
 def volume_id(place: str | Path) -> int:
     """On most file systems this outlasts a remount, which a device's number does not."""
     return os.stat(place).st_dev if WINDOWS else os.statvfs(place).f_fsid
+
+
+def mount_points(folder: Path) -> set[str]:
+    """Those below a folder, relative to it. Only Linux can tell."""
+    prefix, lines = f"{folder}/", Path("/proc/self/mountinfo").read_bytes().split(b"\n") if LINUX else []
+    written = (line.split(b" ")[4] for line in lines if line)
+    points = (os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda octal: bytes([int(octal[1], 8)]), each)) for each in written)
+    return {point.removeprefix(prefix) for point in points if point.startswith(prefix)}
 
 
 def writers(files: Collection[FileId]) -> dict[FileId, str]:

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from appliance.changes import install
 from appliance.changes.conflicts import outstanding
-from appliance.changes.edits import Edits, all_ancestors, is_folder, stored_sizes
+from appliance.changes.edits import Edit, Edits, all_ancestors, is_folder, stored_sizes
 from appliance.changes.fs import Tree
-from appliance.changes.history import combined, reversed_edits
-from appliance.changes.ledger import Ledger
+from appliance.changes.history import after_apply, after_undo, merged, reversed_edits
+from appliance.changes.ledger import Ledger, State
+from appliance.changes.moves import renamed_files
 from appliance.changes.selection import summary, without
-from appliance.core.errors import ConflictError, UsageError
+from appliance.core.errors import ConflictError, NotFoundError, UsageError
 from appliance.core.stage import Change
 
 PRUNED = "this run's undo data has been pruned (see sandbox.undo_days and sandbox.undo_mb)"
@@ -34,35 +35,59 @@ def take_over(ledger: Ledger, other: Ledger) -> None:
 
 
 def apply(ledger: Ledger, edits: Edits) -> list[Change]:
-    """Install these of the staged edits, as `selection` picks them. The rest stays staged."""
+    """Install these of the staged edits, as `choosing` picks them. The rest stays staged."""
     if not edits:
         return []
     ledger.require_workspace("nothing was applied")
     install.settle(ledger)
-    state, workspace = ledger.state, Tree(ledger.workspace)
-    due = outstanding(edits, workspace, "nothing was applied")
-    rest = ledger.advanced({path: edit for path, edit in state.staged.items() if path not in edits})
-    earlier = {} if state.pruned else state.applied
-    left = {path: earlier[path].after for path in due if path in earlier}
-    disturbed = {path for path, entry in left.items() if workspace.entry_like(path, entry) != entry}
-    applied = combined(earlier, due, disturbed) if earlier else due
-    install.install(ledger, due, replace(rest, applied=applied, earliest=rest.snapshot, pruned=False))
-    return summary(edits)
-
-
-def undo(ledger: Ledger) -> list[Change]:
     state = ledger.state
-    if not state.applied:
+    due = _with_copies(outstanding(edits, ledger, "nothing was applied"), ledger)
+    rest = {path: edit for path, edit in state.staged.items() if path not in edits}
+    install.install(ledger, due, with_applied(ledger.advanced(rest), due))
+    return list(state.changes) if edits is state.staged else summary(edits)
+
+
+def with_applied(state: State, edits: Edits) -> State:
+    applied, beneath = (edits, ()) if state.pruned else after_apply(state.applied, state.beneath, edits)
+    return replace(state, applied=applied, beneath=beneath, earliest=state.snapshot, pruned=False)
+
+
+def _with_copies(edits: dict[str, Edit], ledger: Ledger) -> Edits:
+    """A file cannot be renamed onto another drive. It is stored, and built there like a new one."""
+    workspace, renames, digests = Tree(ledger.workspace), renamed_files(edits), set()
+    try:
+        for path in workspace.crossing(renames):
+            source = renames[path]
+            if (now := workspace.entry(source, ledger.blobs.add)) is None or now.as_unread() != edits[path].after:
+                raise install.edited_meanwhile(source)
+            edits[source] = edits[source].starting_from(now)
+            edits[path] = replace(edits[path], after=now, renamed=False)
+            digests.add(now.content)
+        ledger.blobs.commit(digests)
+    finally:
+        ledger.blobs.drop_drafts()
+    return edits
+
+
+def undo(ledger: Ledger, edits: Edits) -> list[Change]:
+    """Reverse these of the applied edits. Returns them as they were applied."""
+    state = ledger.state
+    if not edits:
         return []
     if state.pruned:
         raise ConflictError(PRUNED)
     ledger.require_workspace("nothing was undone")
     install.settle(ledger)
-    edits = reversed_edits(state.applied)
-    due = outstanding(edits, Tree(ledger.workspace), "nothing was undone")
-    undone = replace(ledger.advanced(state.staged), applied={})
-    install.install(ledger, due, ledger.setting_aside(undone, state.applied))
-    return summary(edits)
+    due = _with_copies(outstanding(reversed_edits(edits), ledger, "nothing was undone"), ledger)
+    install.install(ledger, due, with_undone(ledger, edits))
+    return list(state.applied_changes) if edits is state.applied else summary(edits)
+
+
+def with_undone(ledger: Ledger, edits: Edits) -> State:
+    """The work is set aside, until it is pruned."""
+    state = ledger.advanced(ledger.state.staged)
+    applied, beneath = after_undo(state.applied, state.beneath, edits)
+    return ledger.setting_aside(replace(state, applied=applied, beneath=beneath), edits)
 
 
 def discard(ledger: Ledger) -> None:
@@ -88,12 +113,17 @@ def purge(ledger: Ledger) -> None:
         ledger.forget_history()
 
 
-def restore(ledger: Ledger) -> None:
-    """Stage again the work that was last discarded or undone."""
+def restore(ledger: Ledger, which: int | None) -> list[Change]:
+    """Stage again a set that was discarded or undone, by default the last. It joins what is staged."""
     state = ledger.state
     if not state.set_aside:
         raise ConflictError("this run has no discarded or undone work that is still kept")
-    if state.staged:
-        raise ConflictError("this run has staged changes; apply them first, or discard them with --purge")
-    restaged = ledger.advanced(ledger.set_aside_at(state.set_aside[-1]))
-    ledger.commit(replace(restaged, set_aside=state.set_aside[:-1]))
+    if (which := state.set_aside[-1] if which is None else which) not in state.set_aside:
+        raise NotFoundError(f"there is no set {which} to restore; there are {', '.join(map(str, state.set_aside))}")
+    edits = ledger.set_aside_at(which)
+    if (staged := merged(edits, state.staged) if state.staged else edits) is None:
+        raise ConflictError(
+            f"the staged changes are another version of the same files; discard them, then restore set {which}"
+        )
+    ledger.commit(replace(ledger.advanced(staged), set_aside=tuple(each for each in state.set_aside if each != which)))
+    return summary(edits)

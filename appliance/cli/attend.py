@@ -8,16 +8,15 @@ import typer
 from appliance.cli.candidates import candidate_lines
 from appliance.cli.narration import describe_call, narrate
 from appliance.cli.output import emit, interactive, note, one_line, safe, say
+from appliance.cli.reviewing import review_lines, show_diff, show_summary
 from appliance.client import Client
 from appliance.core import events as e
 from appliance.core.errors import ConflictError
 from appliance.core.knowledge import Source
 from appliance.core.run import Question, Run
-from appliance.core.stage import Change
 
 _EXIT_CODES = {"done": 0, "running": 0, "failed": 1, "waiting": 3, "cancelled": 130}
-_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan", "#": "yellow"}
-_MOST_LISTED = 40
+_MOST_DIFF_LINES, _MOST_NAMED = 2000, 100
 
 
 class _Screen:
@@ -114,6 +113,7 @@ def _choice(question: str, letters: str) -> str:
 def _answer(client: Client, run: Run, question: Question) -> Run:
     note(f"\nThis call waits for you ({question.reason}):", "yellow")
     note(describe_call(question.call))
+    show_diff(client.pending_write(run.id).lines)
     always = one_line(", ".join(question.grounds), 60)
     letter = _choice(f"Allow it? [y]es, [a]lways in this run for {always}, [n]o, [l]ater: ", "yanl")
     if letter == "n":
@@ -125,15 +125,25 @@ def _review(client: Client, run: Run) -> Run:
     if run.answer is None or run.reason_code in ("conflict", "laptop"):
         return run
     note("")
-    for line in client.diff(run.id).decode(errors="replace").removesuffix("\n").split("\n"):
-        note(line.removesuffix("\r"), _DIFF_COLOURS.get(line[:1]))
-    list_changes(run.staged, most=None)
-    letter = _choice("Apply these changes? [y]es, [n]o, [c]omment, [l]ater: ", "yncl")
+    review = client.review(run.id)
+    changed = [item.path for item in review.items if not item.only_moved]
+    if changed:
+        # Where many files only move, their lines would bury the rest.
+        paths = changed if len(changed) <= _MOST_NAMED < len(review.items) else ()
+        lines = client.diff(run.id, paths).decode(errors="replace").removesuffix("\n").split("\n")
+        show_diff(lines if review.holds else lines[:_MOST_DIFF_LINES])
+        if len(lines) > _MOST_DIFF_LINES and not review.holds:
+            note(f"{len(lines) - _MOST_DIFF_LINES:,} more lines are in `appliance runs diff {run.id}`.", "yellow")
+    for number, line in enumerate(review_lines(review)):
+        note(f"  {line}", "red" if number < len(review.summary.losses) else None)
+    skip = any(item.conflict for item in review.items)
+    which = "those without a conflict" if skip else "these changes"
+    letter = _choice(f"Apply {which}? [y]es, [n]o, [c]omment, [l]ater: ", "yncl")
     if letter == "c" and (comment := _prompt("What should be different? ")):
         return client.start(comment, continues=run.id)
     try:
         if letter == "y":
-            return client.apply(run.id, snapshot=run.snapshot)
+            return client.apply(run.id, snapshot=run.snapshot, skip_conflicts=skip)
         if letter == "n":
             return client.discard(run.id, snapshot=run.snapshot)
     except ConflictError as error:
@@ -151,28 +161,6 @@ def list_sources(sources: Sequence[Source]) -> None:
         say("\n".join(["", *lines]))
 
 
-def change_lines(changes: Sequence[Change]) -> list[tuple[Change, str]]:
-    """A move takes one line, though it is listed at both of its ends."""
-    sources = {change.moved_from for change in changes}
-    lines = []
-    for change in changes:
-        path = one_line(change.path, 300)
-        if change.moved_from:
-            replacing = ", replacing what was there" if change.kind == "modified" and change.path not in sources else ""
-            lines.append((change, f"  moved     {one_line(change.moved_from, 300)} -> {path}{replacing}"))
-        elif change.kind != "deleted" or change.path not in sources:
-            lines.append((change, f"  {change.kind:<8}  {path}"))
-    return lines
-
-
-def list_changes(changes: Sequence[Change], most: int | None = _MOST_LISTED) -> None:
-    lines = change_lines(changes)
-    for _, line in lines[:most]:
-        note(line)
-    if most and len(lines) > most:
-        note(f"  and {len(lines) - most} more")
-
-
 def report(run: Run) -> None:
     """Where the run stands, and the commands that lead on from there."""
     if run.question:
@@ -182,7 +170,7 @@ def report(run: Run) -> None:
         note(f"Answer with `appliance runs approve {run.id}` or `appliance runs deny {run.id}`.")
     elif run.status == "waiting":
         note(f"Run {run.id} waits. {run.reason}", "yellow")
-        list_changes(run.staged)
+        show_summary(run.standing.staged)
         for line in candidate_lines(run):
             note(line)
         if run.staged and run.reason_code != "laptop":
@@ -190,9 +178,10 @@ def report(run: Run) -> None:
     elif run.status in ("failed", "cancelled"):
         note(f"Run {run.id} {'failed: ' if run.status == 'failed' else 'was '}{run.reason}", "red")
         if run.staged:
+            show_summary(run.standing.staged)
             note(f"Its changes are staged, not applied. Go on with `appliance run --continue {run.id} TASK`.")
     elif run.changes:
-        list_changes(run.changes)
+        show_summary(run.standing.applied)
         note(f"Applied. `appliance runs undo {run.id}` reverses it.", "green")
     elif run.status == "done" and run.account:
         note(run.account)

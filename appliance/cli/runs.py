@@ -15,6 +15,7 @@ from appliance.core.errors import ApplianceError, ConflictError, NotFoundError, 
 
 if TYPE_CHECKING:
     from appliance.client import Client, Event, Run
+    from appliance.core.review import Of
 
 app = typer.Typer(help="Look at runs, and settle them.", no_args_is_help=True)
 
@@ -36,6 +37,10 @@ Paths = Annotated[list[str] | None, typer.Argument(help="Only these files or fol
 Snapshot = Annotated[
     int | None, typer.Option(help="Only if the changes are still those of this `snapshot` of the run.")
 ]
+Which = Annotated[
+    str | None, typer.Option("--of", help="`staged`, `applied`, or the number of a set that was discarded or undone.")
+]
+Skip = Annotated[bool, typer.Option("--skip-conflicts", help="Leave out each change in conflict, with its group.")]
 Detach = Annotated[bool, typer.Option("--detach", help="Return at once, rather than follow the run.")]
 
 
@@ -45,7 +50,10 @@ def _client() -> AbstractContextManager["Client"]:
     return connected()
 
 
-def _settle(action: Callable[["Client"], "Run"], done: str, as_json: bool) -> None:
+def _settle(action: Callable[["Client"], "Run"], done: str, as_json: bool, *, files: bool = False) -> None:
+    """With `files`, it also says which changes were taken."""
+    from appliance.core.account import describe
+
     with _client() as client:
         run = action(client)
     if as_json:
@@ -53,8 +61,12 @@ def _settle(action: Callable[["Client"], "Run"], done: str, as_json: bool) -> No
     if run.reason_code == "laptop":
         note(f"Run {run.id} waits. {run.reason}", "yellow")
         return
-    staged = f", with {len(run.staged)} change{'s' if len(run.staged) > 1 else ''} staged" if run.staged else ""
+    staged = f", with {run.unsettled:,} change{'s' * (run.unsettled > 1)} staged" if run.unsettled else ""
     note(f"{done} Run {run.id} is {run.status}{staged}.")
+    if files and run.settled:
+        note(run.settled[-1].account)
+    if files and run.undone and run.standing.applied.total:
+        note(f"Still applied: {describe(run.standing.applied, 600)}.", "yellow")
 
 
 def _set_going(run_id: str, action: Callable[["Client"], "Run"], detach: bool, as_json: bool) -> None:
@@ -85,8 +97,8 @@ def list_runs(
 @app.command()
 def show(run_id: RunId, as_json: JsonFlag = False) -> None:
     """Replay a run, with the time that each step took."""
-    from appliance.cli.attend import change_lines
     from appliance.cli.narration import narrate
+    from appliance.core.account import phrases
 
     with _client() as client:
         run = client.get(run_id)
@@ -94,12 +106,17 @@ def show(run_id: RunId, as_json: JsonFlag = False) -> None:
             return emit(run.model_dump(mode="json"))
         place = f"{run.laptop.folder} on {run.laptop.key}" if run.laptop else run.workspace
         say(f"Run {run.id}, {run.status}: {run.steps} steps in {run.seconds:.1f} s, in {place}")
+        told = {line.seq: line.account for line in run.settled}
         for lineage, event in _tree(client, [run.id]):
+            if event.type == "files" and not lineage[1:] and event.seq in told:
+                say(told[event.seq])
+                continue
             for text, _ in narrate(event, full=True):
                 say(indent(text.lstrip("\n"), "  | " * (len(lineage) - 1)) if lineage[1:] else text)
-    staged = set(run.staged)
-    for change, line in change_lines(run.changes):
-        say(f"{line} (staged)" if change in staged else line)
+    for line in phrases(run.standing.applied):
+        say(f"  {line}")
+    for line in phrases(run.standing.staged):
+        say(f"  {line} (staged)")
     return None
 
 
@@ -131,16 +148,42 @@ def _print_bytes(content: bytes) -> None:
         sys.stdout.buffer.write(content)
 
 
+def _of(which: str | None) -> "Of | None":
+    match which:
+        case None | "staged" | "applied":
+            return which
+        case _ if which.isdecimal():
+            return int(which)
+    raise UsageError("--of takes `staged`, `applied`, or a number from `appliance runs review`")
+
+
+@app.command()
+def review(run_id: RunId, of: Which = None, as_json: JsonFlag = False) -> None:
+    """Sum up the changes: first what would be lost, then the rest, what goes together, and any conflict."""
+    from appliance.cli.reviewing import review_lines
+
+    with _client() as client:
+        set_aside = client.get(run_id).standing.set_aside
+        found = client.review(run_id, _of(of))
+    if as_json:
+        return emit(found.model_dump(mode="json"))
+    say("\n".join(review_lines(found)) or "There are no such changes.")
+    if set_aside:
+        note(f"Discarded or undone, for `--of` and `runs restore`: {', '.join(map(str, set_aside))}")
+    return None
+
+
 @app.command()
 def diff(
     run_id: RunId,
     paths: Paths = None,
     binary: Annotated[bool, typer.Option("--binary", help="Include binary and large files, for `git apply`.")] = False,
+    of: Which = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Print the run's changes as a patch that `git apply` accepts."""
     with _client() as client:
-        patch = client.diff(run_id, paths or (), binary=binary)
+        patch = client.diff(run_id, paths or (), binary=binary, of=_of(of))
         if as_json:
             changes = [change.model_dump() for change in client.get(run_id).changes]
             emit({"changes": changes, "diff": patch.decode(errors="replace")})
@@ -153,11 +196,12 @@ def get(
     run_id: RunId,
     path: Annotated[str | None, typer.Argument(help="By default every file, into the folder of --output.")] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Save it here, rather than print it.")] = None,
+    before: Annotated[bool, typer.Option("--before", help="With a path, the file as the run found it.")] = False,
 ) -> None:
     """Fetch a file that the run added or changed, applied or not."""
     with _client() as client:
         if path is not None:
-            content = client.file(run_id, path)
+            content = client.file(run_id, path, "before" if before else "after")
             if output is None:
                 return _print_bytes(content)
             (output / Path(path).name if output.is_dir() else output).write_bytes(content)
@@ -195,10 +239,16 @@ def apply(
     paths: Paths = None,
     force: Annotated[bool, typer.Option("--force", help="Apply even though the run failed or was cancelled.")] = False,
     snapshot: Snapshot = None,
+    skip_conflicts: Skip = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Put the staged changes into the workspace, whole or not at all."""
-    _settle(lambda client: client.apply(run_id, paths or (), snapshot, force), "Applied.", as_json)
+    _settle(
+        lambda client: client.apply(run_id, paths or (), snapshot, force, skip_conflicts),
+        "Applied.",
+        as_json,
+        files=True,
+    )
 
 
 @app.command()
@@ -209,19 +259,23 @@ def discard(
     as_json: JsonFlag = False,
 ) -> None:
     """Set the staged changes aside. `runs restore` brings them back, for as long as undo data is kept."""
-    _settle(lambda client: client.discard(run_id, snapshot, purge), "Discarded.", as_json)
+    _settle(lambda client: client.discard(run_id, snapshot, purge), "Discarded.", as_json, files=not purge)
 
 
 @app.command()
-def restore(run_id: RunId, as_json: JsonFlag = False) -> None:
-    """Stage again the changes that were last discarded or undone."""
-    _settle(lambda client: client.restore(run_id), "Restored.", as_json)
+def restore(
+    run_id: RunId,
+    number: Annotated[int | None, typer.Argument(help="A set that `runs review` names. By default the last.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Stage again changes that were discarded or undone."""
+    _settle(lambda client: client.restore(run_id, number), "Restored.", as_json, files=True)
 
 
 @app.command()
-def undo(run_id: RunId, as_json: JsonFlag = False) -> None:
+def undo(run_id: RunId, paths: Paths = None, skip_conflicts: Skip = False, as_json: JsonFlag = False) -> None:
     """Reverse the applied changes, whole or not at all."""
-    _settle(lambda client: client.undo(run_id), "Undone.", as_json)
+    _settle(lambda client: client.undo(run_id, paths or (), skip_conflicts), "Undone.", as_json, files=True)
 
 
 @app.command()

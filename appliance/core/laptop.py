@@ -77,6 +77,7 @@ class Errand(Value):
     action: Literal["apply", "undo"]
     snapshot: int
     paths: tuple[str, ...] | None = None
+    """Those of all the edits that it takes. None is every one."""
     status: Literal["waiting", "done", "failed", "cancelled"]
     reason: str | None
     code: str | None
@@ -91,6 +92,10 @@ class Orders(Value):
     id: int
     action: Literal["apply", "undo"]
     edits: dict[str, WireEdit]
+    digests: dict[str, str] = Field(default_factory=dict, exclude_if=lambda digests: not digests)
+    """Of the files that only move, by their new paths, where the box knows them."""
+    paths: tuple[str, ...] | None = Field(None, exclude_if=lambda paths: paths is None)
+    """For an undo of a part."""
 
 
 class ErrandReport(Value):

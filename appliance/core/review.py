@@ -82,7 +82,7 @@ class Review(Value):
     snapshot: int
     summary: Summary
     items: tuple[Item, ...]
-    """All of them, the losses first."""
+    """All of them, the losses first. There are none once applied changes can no longer be undone."""
     holds: tuple[str, ...] = ()
     """Why these changes must be seen, whatever the mode."""
 

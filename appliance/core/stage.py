@@ -7,7 +7,9 @@ from typing import Literal, Protocol
 
 from pydantic import Field
 
-from appliance.core.value import JsonObject, Value
+from appliance.core.laptop import Errand, Orders
+from appliance.core.review import Of, Review, Standing, Version
+from appliance.core.value import Value
 
 SKILLS = "/run/appliance/skills"
 INPUTS = "/run/inputs"
@@ -110,6 +112,9 @@ class Stage(Protocol):
     def snapshot(self) -> int:
         """Names the staged files as they are now. It grows when they change, also by a rewind; 0 is nothing staged."""
 
+    async def note_files(self, since: float | None) -> None:
+        """Note the workspace as it is, for the commands with this `since`. None forgets it."""
+
     async def run(self, command: Command) -> Outcome:
         """Run in the sandbox, at the workspace's root. Cancelling kills everything that the command started."""
 
@@ -117,7 +122,7 @@ class Stage(Protocol):
         """Run in the background until `release`, on the files as they now are. What it writes there is not kept."""
 
     async def move(self, source: str, destination: str) -> Moved:
-        """Stage a move without reading any data, whole or not at all. Raises `UsageError` with the reason."""
+        """Stage a move without copying any data, whole or not at all. Raises `UsageError` with the reason."""
 
     async def move_all(self, pairs: Sequence[tuple[str, str]]) -> dict[str, str]:
         """Stage many moves to exact destinations, in one snapshot. Returns why each refused source was refused."""
@@ -143,40 +148,44 @@ class Stage(Protocol):
     async def holds(self, paths: Sequence[str] | None = None) -> list[str]:
         """Why a person must see these staged changes, or all of them, before they are applied."""
 
-    async def conflicts(self) -> dict[str, str]:
-        """For each of `changes` that cannot be applied now, why. The others can be applied without these."""
+    async def review(self, of: Of | None = None) -> Review:
+        """By default of what is staged or, when nothing is, of what was applied. So also for `diff` and `theirs`."""
+
+    async def standing(self) -> Standing: ...
 
     async def confined(self, paths: Sequence[str]) -> list[str]:
         """Those of these changed paths that can be applied without any other, such as the far end of a move."""
 
-    async def diff(self, paths: Sequence[str] | None = None, *, binary: bool = False) -> bytes:
-        """A patch for `git apply`: of what is staged or, when nothing is, of what was applied.
+    async def diff(self, paths: Sequence[str] | None = None, *, binary: bool = False, of: Of | None = None) -> bytes:
+        """A patch for `git apply`. Documents are compared in comments, and binary files only named, unless `binary`."""
 
-        New files that git ignores are only summarised, unless `paths` names them. So are binary files, unless `binary`.
-        """
+    async def theirs(self, paths: Sequence[str] | None = None, of: Of | None = None) -> bytes:
+        """Each conflict with what was changed outside the run, as comments for the top of a patch."""
 
-    async def read(self, path: str) -> bytes:
-        """The content of a file that the run added or changed: staged, applied, discarded or undone."""
+    async def read(self, path: str, version: Version = "after", of: Of | None = None) -> bytes:
+        """The content of a file that the run changed: by default staged, or else applied, discarded or undone."""
 
     async def rewind(self, snapshot: int) -> None: ...
 
-    async def apply(self, paths: Sequence[str] | None = None) -> list[Change]:
-        """Install these paths with the rest of their moves, or all, whole or not at all. Raises `ConflictError`."""
+    async def apply(self, paths: Sequence[str] | None = None, *, skip_conflicts: bool = False) -> list[Change]:
+        """Install these paths, or all, whole or not at all. Raises `ConflictError`, also if they need other changes."""
 
     async def applied(self) -> list[Change]:
-        """What has been installed and not undone. This is the truth after a crash."""
+        """What has been installed, and an undo would reverse. This is the truth after a crash."""
 
-    async def undo(self) -> list[Change]:
-        """Reverse everything that was applied, whole or not at all. Raises `ConflictError`."""
+    async def undo(self, paths: Sequence[str] | None = None, *, skip_conflicts: bool = False) -> list[Change]:
+        """The reverse of `apply`. Returns the changes as they had been applied."""
 
-    async def for_laptop(self, action: str, snapshot: int, paths: Sequence[str] | None) -> JsonObject:
-        """The edits in the workspace that an `apply` of that snapshot or an `undo` is about, as the ledger has them."""
+    async def for_laptop(self, action: str, paths: Sequence[str] | None, *, skip_conflicts: bool) -> list[str] | None:
+        """Every path that such an `apply` or `undo` takes. None is all. It is empty if the laptop has no part in it."""
+
+    async def orders(self, number: int, errand: Errand) -> Orders: ...
 
     async def pieces(self, wanted: Sequence[tuple[str, int, int]]) -> bytes:
         """Parts of staged contents, each named by a digest, an offset and a length, packed for the laptop."""
 
-    async def done_on_laptop(self, action: str, snapshot: int, paths: Sequence[str] | None, token: str) -> None:
-        """Record that `apply` or `undo`, and leave the workspace alone. A repeat with the same token does nothing."""
+    async def done_on_laptop(self, number: int, errand: Errand) -> list[Change]:
+        """Record that errand, and leave the workspace alone. A repeat does nothing."""
 
     async def unstage(self, paths: Sequence[str]) -> None:
         """Drop what is staged at these paths, or hides them, so that the workspace's own files show."""
@@ -184,8 +193,8 @@ class Stage(Protocol):
     async def discard(self, purge: bool = False) -> bool:
         """Set aside what is staged. With `purge`, or on a full disk, delete it instead. Returns whether it is kept."""
 
-    async def restore(self) -> None:
-        """Stage again what was last discarded or undone. Raises `ConflictError`."""
+    async def restore(self, which: int | None = None) -> list[Change]:
+        """Stage again a set that was discarded or undone, by default the last. Raises `ConflictError`."""
 
     async def release(self) -> None:
         """End its jobs, and free what can be rebuilt from the snapshots. The stage stays usable."""

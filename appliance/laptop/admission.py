@@ -1,12 +1,13 @@
 """Edits from the box, checked by the laptop's own rules and fitted to its file system."""
 
 import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 
 from appliance.changes import fs, system
-from appliance.changes.edits import Edit, Edits, Entry, ancestors, child, is_folder, name_of, parent
-from appliance.changes.moves import renamed_files
+from appliance.changes.edits import Edit, Edits, Entry, all_ancestors, child, is_folder, name_of, parent
+from appliance.changes.moves import moved_folders, renamed_files
 from appliance.changes.names import folded, listed, quoted
 from appliance.client.sending import Secrets
 from appliance.core.errors import ConflictError
@@ -27,9 +28,32 @@ def admitted(edits: Edits, folder: Folder, scan: Scan) -> dict[str, Edit]:
     _refuse(_misnamed(edits))
     _refuse({path: why for path, edit in edits.items() if (why := _unsent(path, edit, scan))})
     tree = fs.Tree(folder.path)
-    edits = _respelled(_sparing_unsent(edits, scan), tree)
-    _refuse(_forbidden(edits, folder))
-    return _with_local_modes(edits, tree)
+    spelled = speller(tree)
+    left_out = set(map(spelled, scan.left_out))
+    edits = {spelled(path): replace(e, source=e.source and spelled(e.source)) for path, e in edits.items()}
+    along = _taken_along(moving_with(edits, left_out), tree)
+    _refuse(dict.fromkeys(along.keys() & edits.keys(), "is where a file that was not sent to the box would move"))
+    edits = _sparing_unsent(edits, left_out - along.keys())
+    _refuse(_forbidden(edits, along, folder))
+    return _with_local_modes(edits, tree) | along
+
+
+def moving_with(edits: Edits, left_out: Iterable[str]) -> dict[str, str]:
+    """Where each path goes that was not sent and lies in a folder that moves."""
+    targets = {source: path for path, source in moved_folders(edits).items()}
+    return {path: child(targets[parent(path)], name_of(path)) for path in left_out if parent(path) in targets}
+
+
+def _taken_along(moves: Mapping[str, str], tree: fs.Tree) -> dict[str, Edit]:
+    """A folder moves whole, so its secrets and ignored files move with it, unread."""
+    edits = {}
+    for top, target in moves.items():
+        for path in (top, *(inner for inner, _ in tree.walk(top))):
+            if entry := tree.entry(path, None):
+                source = None if is_folder(entry) else path
+                edits[path] = Edit(entry, None)
+                edits[target + path[len(top) :]] = Edit(None, entry, source=source, renamed=source is not None)
+    return edits
 
 
 def _refuse(reasons: dict[str, str]) -> None:
@@ -55,14 +79,14 @@ def _unsent(path: str, edit: Edit, scan: Scan) -> str | None:
     return None
 
 
-def _sparing_unsent(edits: Edits, scan: Scan) -> dict[str, Edit]:
-    """As with git, a folder that the run deleted or moved stays for the sake of the ignored files in it."""
-    holding = {folder for path in scan.left_out if path not in edits for folder in ancestors(path)}
+def _sparing_unsent(edits: Edits, left_out: Iterable[str]) -> dict[str, Edit]:
+    """As with git, a folder that the run deleted stays for the sake of the ignored files in it."""
+    holding = all_ancestors(path for path in left_out if path not in edits)
     return {path: edit for path, edit in edits.items() if path not in holding or edit.after}
 
 
-def _respelled(edits: Edits, tree: fs.Tree) -> dict[str, Edit]:
-    """With each name as this file system lists it."""
+def speller(tree: fs.Tree) -> Callable[[str], str]:
+    """Gives a path with each name as this file system lists it."""
 
     @cache
     def names(folder: str) -> dict[str, str]:
@@ -74,14 +98,14 @@ def _respelled(edits: Edits, tree: fs.Tree) -> dict[str, Edit]:
         folder = spelled(parent(path))
         return child(folder, names(folder).get(name_of(path), name_of(path)))
 
-    return {spelled(path): replace(e, source=e.source and spelled(e.source)) for path, e in edits.items()}
+    return spelled
 
 
-def _forbidden(edits: Edits, folder: Folder) -> dict[str, str]:
+def _forbidden(edits: Edits, along: Edits, folder: Folder) -> dict[str, str]:
     """The box's own check, with this machine's paths. A name is also judged as a folding file system would take it."""
     plan = MountPlan(folder.path, Access(), folder.home, [], folder.runs)
     barred, secrets = plan.barred(), Secrets(folder.record.secrets)
-    reasons = plan.rules.admit(edits, barred, anew=True)[1]
+    reasons = plan.rules.admit({**edits, **along}, barred, anew=True)[1]
     barred_folded = {folded(path): reason for path, reason in barred.items()}
     for path, edit in edits.items():
         may_be_folder = any(entry.kind != "file" for entry in (edit.before, edit.after) if entry)

@@ -10,6 +10,7 @@ from appliance.client import Client, Run, RunSummary
 from appliance.core.config.home import Home
 from appliance.core.errors import ConflictError, StorageError, UsageError
 from appliance.core.laptop import AWAITS_LAPTOP, Mirror
+from appliance.core.review import Of, Review
 from appliance.laptop import folders, sync
 from appliance.laptop.folders import Folder
 
@@ -38,20 +39,27 @@ class LaptopClient(Client):
         """With `here`, a folder of this machine, the run works on that. `include` adds ignored files of it."""
         here, include = options.pop("here", None), options.pop("include", None)
         folder = folders.at(self._home, here) if here else None
+        has_staged = False
         if options.get("continues"):
             earlier = super().get(options["continues"])
             own = self._folder_of(earlier)
             if folder and (own is None or own.name != folder.name):
                 where = earlier.laptop.folder if earlier.laptop else f"{earlier.workspace} on the box"
                 raise UsageError(f"run {earlier.id} works in {where}, and cannot be continued here")
-            folder = own
+            folder, has_staged = own, bool(earlier.staged)
+            if folder:
+                folder.require_seen_by(earlier.id, has_staged=has_staged)
         elif folder:
             include, options["mirror"] = include or (), folder.name
         if folder:
             self._send(folder, include)
         elif include:
             raise UsageError("--include adds to what --here sends; give both")
-        return super().start(task, files, idempotency_key, **options)
+        run = super().start(task, files, idempotency_key, **options)
+        if folder:
+            with folder.taken():
+                folder.note_seen_by(run.id, afresh=not has_staged)
+        return run
 
     def get(self, run_id: str) -> Run:
         run = super().get(run_id)
@@ -74,15 +82,24 @@ class LaptopClient(Client):
         force: bool = False,
         skip_conflicts: bool = False,
     ) -> Run:
+        if skip_conflicts:
+            self._refresh(run_id)
         run = super().apply(run_id, paths, snapshot, force, skip_conflicts)
         return super().get(run.id) if self._carry_out(run) else run
 
     def undo(self, run_id: str, paths: Sequence[str] = (), skip_conflicts: bool = False) -> Run:
+        if skip_conflicts:
+            self._refresh(run_id)
         run = super().undo(run_id, paths, skip_conflicts)
         return super().get(run.id) if self._carry_out(run) else run
 
+    def review(self, run_id: str, of: Of | None = None) -> Review:
+        self._refresh(run_id)
+        return super().review(run_id, of)
+
     def resume(self, run_id: str) -> Run:
         if (run := self.get(run_id)).status != "running" and (folder := self._folder_of(run)):
+            folder.require_seen_by(run.id, has_staged=True)
             self._send(folder, None)
         return super().resume(run_id)
 
@@ -111,6 +128,14 @@ class LaptopClient(Client):
             compared = sync.compare(self._link, folder)
             self._catch_up(folder, awaited := compared[1].awaited)
             sync.send(self._link, folder, self._say, None if awaited else compared)
+
+    def _refresh(self, run_id: str) -> None:
+        """The box knows of a conflict only once it is in the mirror."""
+        run = super().get(run_id)
+        if run.changes and (folder := self._folder_of(run)) and folder.is_as_seen_by(run.id):
+            with folder.taken():
+                if (compared := sync.compare(self._link, folder))[1].exists:
+                    sync.send(self._link, folder, self._say, compared)
 
     def _carry_out(self, run: RunSummary) -> bool:
         if run.reason_code != AWAITS_LAPTOP or (folder := self._folder_of(run)) is None:

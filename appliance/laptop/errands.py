@@ -5,7 +5,6 @@ says whether the errand happened, so it is either reported or done again, and ne
 """
 
 import os
-import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,17 +13,20 @@ from pydantic import TypeAdapter, ValidationError
 
 from appliance.changes import fs, install, system, transaction
 from appliance.changes.edits import Edits
+from appliance.changes.history import reversed_edits
 from appliance.changes.ledger import Ledger
 from appliance.changes.listing import edits_from_wire
-from appliance.changes.names import quoted
+from appliance.changes.names import quoted, unquoted
+from appliance.changes.selection import completed
 from appliance.changes.transfer import Incoming, batches
 from appliance.client.link import Link
 from appliance.core.config.sandbox import SandboxConfig
-from appliance.core.errors import ApplianceError, ConflictError, NotFoundError, UnreachableError, UsageError
+from appliance.core.errors import ApplianceError, ConflictError, NotFoundError, UnreachableError
 from appliance.core.laptop import ErrandReport, Orders
 from appliance.laptop import sync
-from appliance.laptop.admission import admitted
+from appliance.laptop.admission import admitted, moving_with, speller
 from appliance.laptop.folders import Folder
+from appliance.laptop.scan import Scan, as_sent
 from appliance.sandbox.staging import pruning
 
 PENDING = "errand.json"
@@ -40,9 +42,7 @@ def recover(link: Link, folder: Folder, say: sync.Say) -> None:
 
 def carry_out(link: Link, folder: Folder, run_id: str, say: sync.Say) -> Orders | None:
     """Returns what was done. Raises `ConflictError`, once the box knows, if nothing could be changed."""
-    if not re.fullmatch(r"[0-9a-f]{12}", run_id):
-        raise UsageError(f"{run_id[:40]!r} is not a run's id")
-    kept, route = folder.runs / run_id, f"/v1/runs/{run_id}/errand"
+    kept, route = folder.ledger(run_id).folder, f"/v1/runs/{run_id}/errand"
     if (kept / PENDING).exists() and _happened(Ledger(kept, folder.path)):
         _report(link, folder, kept, say)
     try:
@@ -61,6 +61,8 @@ def carry_out(link: Link, folder: Folder, run_id: str, say: sync.Say) -> Orders 
         if not ((kept / PENDING).exists() and _happened(Ledger(kept, folder.path))):
             refusal = f"nothing was changed: {error}" if isinstance(error, OSError) else str(error)
             refusal = refusal.encode(errors="replace").decode()[:10_000]
+            if folder.is_as_seen_by(run_id):  # So that the review can show the owner's version.
+                _send(link, folder, say)
             link.call("POST", route, repeatable=True, json=ErrandReport(id=orders.id, refusal=refusal).model_dump())
             raise ConflictError(refusal) from None
     _report(link, folder, kept, say)
@@ -74,15 +76,30 @@ def _act(link: Link, folder: Folder, ledger: Ledger, orders: Orders, route: str)
         raise ConflictError("nothing was undone, because this laptop has no undo data for the run")
     ledger.create()
     (ledger.folder / pruning.MARK).unlink(missing_ok=True)
-    edits: Edits = {}
-    if orders.action == "apply":
-        edits = admitted(edits_from_wire(orders.edits), folder, folder.scan())
+    scan, undo, snapshot = folder.scan(), orders.action == "undo", ledger.state.snapshot
+    edits: Edits = ledger.state.applied
+    if not undo:
+        ledger.require_workspace("nothing was applied")
+        edits = admitted(edits_from_wire(orders.edits, orders.digests), folder, scan)
         _fetch(link, ledger, edits, route)
         _keep_originals(ledger, edits)
-    fs.save(ledger.folder / PENDING, {"id": orders.id, "snapshot": ledger.state.snapshot})
-    if not (transaction.apply(ledger, edits) if orders.action == "apply" else transaction.undo(ledger)):
+    elif orders.paths is not None:
+        edits = completed(edits, map(speller(fs.Tree(folder.path)), map(unquoted, orders.paths)), backwards=True)
+    _withhold(folder, scan, reversed_edits(edits) if undo else edits)
+    fs.save(ledger.folder / PENDING, {"id": orders.id, "snapshot": snapshot})
+    if not (transaction.undo if undo else transaction.apply)(ledger, edits) and ledger.state.snapshot == snapshot:
         nothing_to_do = ledger.advanced({})
         ledger.commit(replace(nothing_to_do, earliest=nothing_to_do.snapshot))
+
+
+def _withhold(folder: Folder, scan: Scan, edits: Edits) -> None:
+    """What is left out now stays so, wherever the edits take it and whatever they do to the files that name it."""
+    private = [path for path, reason in scan.left_out.items() if reason != "unreadable"]
+    moved = moving_with(
+        {as_sent(path): replace(e, source=e.source and as_sent(e.source)) for path, e in edits.items()}, private
+    )
+    made = {as_sent(path) for path, edit in edits.items() if edit.after}
+    folder.note(withheld=tuple(sorted((set(folder.record.withheld) - made) | {*private, *moved.values()})))
 
 
 def _fetch(link: Link, ledger: Ledger, edits: Edits, route: str) -> None:
@@ -129,11 +146,15 @@ def _report(link: Link, folder: Folder, kept: Path, say: sync.Say) -> None:
     """The mirror comes first, so that a run which goes on at once finds its own work in place."""
     pending = fs.load(kept / PENDING) or {}
     link.call("GET", f"/v1/runs/{kept.name}/errand")  # Another box must not be sent the folder.
+    _send(link, folder, say)
+    link.call("POST", f"/v1/runs/{kept.name}/errand", repeatable=True, json={"id": pending["id"]})
+    (kept / PENDING).unlink()
+
+
+def _send(link: Link, folder: Folder, say: sync.Say) -> None:
     try:
         sync.send(link, folder, say)
     except UnreachableError:
         raise
     except (ApplianceError, OSError) as error:
         say(f"The box's copy of the folder could not be brought up to date: {error}")
-    link.call("POST", f"/v1/runs/{kept.name}/errand", repeatable=True, json={"id": pending["id"]})
-    (kept / PENDING).unlink()

@@ -7,6 +7,7 @@ laptop/MIRROR/folder.json    its path, what was included, and the box's limits a
 
 import hashlib
 import os
+import re
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -16,6 +17,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from appliance.changes import fs
+from appliance.changes.ledger import Ledger
 from appliance.core.config.home import Home
 from appliance.core.config.secrets import SECRETS
 from appliance.core.errors import StorageError, UsageError
@@ -27,6 +29,8 @@ from appliance.laptop.scan import Scan, Scanner
 class Record(Value):
     path: str
     include: tuple[str, ...] = ()
+    withheld: tuple[str, ...] = ()
+    """Paths that were left out before a run moved them, or changed the rules that named them. They still are."""
     secrets: tuple[str, ...] = ()
     """The box's `permissions.secrets`."""
     most_bytes: int = 2048 << 20
@@ -74,6 +78,27 @@ class Folder:
         Patterns(lines)
         self.note(include=lines)
 
+    def note_seen_by(self, run_id: str, *, afresh: bool) -> None:
+        """The run's changes belong to the folder and the drives that are here now, and to no others."""
+        ledger = self.ledger(run_id)
+        ledger.note_workspace(afresh=afresh and not ledger.state.applied)
+        ledger.create()
+        ledger.commit(ledger.state)
+
+    def require_seen_by(self, run_id: str, *, has_staged: bool) -> None:
+        ledger = self.ledger(run_id)
+        if has_staged or ledger.state.applied:
+            ledger.require_workspace("nothing was sent")
+
+    def is_as_seen_by(self, run_id: str) -> bool:
+        ledger = self.ledger(run_id)
+        return ledger.has_workspace() and not ledger.absent_drives()
+
+    def ledger(self, run_id: str) -> Ledger:
+        if not re.fullmatch(r"[0-9a-f]{12}", run_id):
+            raise UsageError(f"{run_id[:40]!r} is not a run's id")
+        return Ledger(self.runs / run_id, self.path)
+
     def same_secrets(self, other: Record) -> bool:
         return {*SECRETS, *self.record.secrets} == {*SECRETS, *other.secrets}
 
@@ -82,7 +107,10 @@ class Folder:
         with suppress(StorageError):
             known = (fs.load(self._kept / "digests.json") or {}).get("digests", {})
         record = self.record
-        scan = Scanner(self.path, self.home, record.include, record.secrets, known).scan(record.most_bytes)
+        scanner = Scanner(self.path, self.home, record.include, record.secrets, known)
+        scan = scanner.scan(record.most_bytes, set(record.withheld))
+        if record.withheld:
+            self.note(withheld=tuple(path for path in record.withheld if path not in scan.ruled_out))
         if scan.digests != known:
             fs.save(self._kept / "digests.json", {"digests": scan.digests}, durable=False)
         return scan

@@ -7,7 +7,7 @@ import stat
 import sys
 import time
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -39,6 +39,8 @@ class Scan:
     sources: dict[str, str | bytes] = field(default_factory=dict)
     """For each file, where it is or what it holds."""
     left_out: dict[str, Reason] = field(default_factory=dict)
+    ruled_out: set[str] = field(default_factory=set)
+    """Those that the rules leave out, whether or not they are also withheld."""
     digests: Digests = field(default_factory=dict)
 
 
@@ -103,11 +105,13 @@ class Scanner:
         self._searches_all = any("/" in line.strip("/") and re.search(r"[*?\[]", line) for line in include)
         self._own = {str(home.config), str(home.data)}
         self._tracked: set[str] = set()
+        self._withheld: Container[str] = ()
         self._scan, self._began = Scan(), time.time_ns()
         self._unread: dict[str, os.stat_result] = {}
 
-    def scan(self, most_bytes: int) -> Scan:
+    def scan(self, most_bytes: int, withheld: Container[str] = ()) -> Scan:
         """Sizes are added up before anything is read, so that too large a folder is refused at once."""
+        self._withheld = withheld
         pending = [(str(self._root), "", self._from_above(), False)]
         while pending:
             pending += self._folder(*pending.pop())
@@ -165,7 +169,9 @@ class Scanner:
         secret, inner = self._secrets.among(prefix, kinds), []
         for name, entry in entries.items():
             path, folder = prefix + name, kinds[name]
-            unwanted = name in ignored and not self._include.matches(path, folder)
+            if name in ignored or name in secret:
+                self._scan.ruled_out.add(path)
+            unwanted = (name in ignored or path in self._withheld) and not self._include.matches(path, folder)
             if name in secret or (folder and entry.path in self._own):
                 self._scan.left_out[path] = "secret"
             elif unwanted and path not in self._tracked and not (folder and self._may_hold_included(path)):

@@ -5,9 +5,10 @@ from typing import Literal
 
 from appliance.agent.journal import Journal
 from appliance.core.errors import ConflictError
-from appliance.core.events import FilesSettled, StatusChanged
+from appliance.core.events import StatusChanged
 from appliance.core.laptop import AWAITS_LAPTOP, Errand, ErrandReport
 from appliance.core.stage import Stage
+from appliance.runs.settling import settle
 
 
 async def hand_over(
@@ -16,6 +17,7 @@ async def hand_over(
     action: Literal["apply", "undo"],
     paths: Sequence[str] | None = None,
     *,
+    skip_conflicts: bool = False,
     finished: bool = False,
     standing: StatusChanged | None = None,
 ) -> bool:
@@ -23,7 +25,7 @@ async def hand_over(
     state = journal.state
     if (laptop := state.asked.settings.laptop) is None:
         return False
-    if not await stage.for_laptop(action, stage.snapshot, paths):
+    if (paths := await stage.for_laptop(action, paths, skip_conflicts=skip_conflicts)) == []:
         return False
     if state.question:
         raise ConflictError(f"run {state.id} waits for an answer; use `runs approve`, `runs deny` or `runs cancel`")
@@ -54,12 +56,8 @@ async def take_report(journal: Journal, stage: Stage, report: ErrandReport) -> N
         return
     current = state.errand == report.id
     if report.refusal is None:
-        await stage.done_on_laptop(errand.action, errand.snapshot, errand.paths, f"errand {report.id}")
-        staged, applied = tuple(await stage.changes()), tuple(await stage.applied())
-        action: Literal["applied", "undone"] = "applied" if errand.action == "apply" else "undone"
-        await journal.record(
-            FilesSettled(action=action, staged=staged, applied=applied, snapshot=stage.snapshot, errand=report.id)
-        )
+        moved = await stage.done_on_laptop(report.id, errand)
+        await settle(journal, stage, "applied" if errand.action == "apply" else "undone", moved, report.id)
     if current:
         await journal.record(_afterwards(errand, report.refusal, staged=bool(state.staged)))
 

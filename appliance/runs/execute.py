@@ -1,19 +1,19 @@
 """One stretch of work on a run: getting to an answer, then the delivery of its changes."""
 
 import logging
-from typing import Literal
 
 from appliance.agent.gate.permissions import Policy
 from appliance.agent.journal import Journal
 from appliance.core.async_tasks import uninterrupted
 from appliance.core.errors import ApplianceError, ConflictError
-from appliance.core.events import FilesSettled, StatusChanged
+from appliance.core.events import StatusChanged
 from appliance.core.run import RunFailure
-from appliance.core.stage import Stage
+from appliance.core.stage import Change, Stage
 from appliance.runs import errands
 from appliance.runs.assembly import Services
 from appliance.runs.attempts.trying import takes_attempts, try_several
 from appliance.runs.escalation import think
+from appliance.runs.settling import Action, settle
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +25,11 @@ async def work(services: Services, journal: Journal) -> None:
         settings = journal.state.asked.settings
         services.rights(settings).check_run(settings)
         stage = await services.stage(journal.state.id, settings)
+        if settings.mode != "plan" and not settings.ask:
+            await stage.note_files(journal.state.since)
         failure = await (try_several if takes_attempts(settings) else think)(services, stage, journal)
         if failure is None and journal.state.answer is not None:
+            await stage.note_files(None)
             await uninterrupted(_deliver(services, journal, stage))
             return
     except ApplianceError as error:
@@ -49,7 +52,8 @@ async def _stop(journal: Journal, stage: Stage | None, failure: RunFailure | Non
 
 async def _deliver(services: Services, journal: Journal, stage: Stage) -> None:
     settings = journal.state.asked.settings
-    action: Literal["staged", "applied"] = "staged"
+    action: Action = "staged"
+    applied: list[Change] = []
     code, reason = "review", "the changes wait for a yes"
     at_once, memory_holds = await services.assistant.judge_memory(journal.state.id, settings, stage)
     paths = [change.path for change in await stage.changes()] if settings.applies_itself or at_once else []
@@ -72,13 +76,13 @@ async def _deliver(services: Services, journal: Journal, stage: Stage) -> None:
             return
     if paths:
         try:
-            await stage.apply(None if settings.outputs is None else paths)
+            applied = await stage.apply(None if settings.outputs is None else paths)
             await services.toolset.files_changed(settings)
             action = "applied"
         except ConflictError as error:
             code, reason = "conflict", str(error)
     await stage.release()
-    await settle(journal, stage, action)
+    await settle(journal, stage, action, applied)
     if journal.state.staged and settings.mode != "plan":
         await journal.record(StatusChanged(status="waiting", reason=f"{code}: {reason}", code=code))
     else:
@@ -95,10 +99,3 @@ def _reviewed_writer(journal: Journal, applied: int) -> str | None:
         if agent := settings.agent if settings.mode == "review" else _reviewed_writer(below, since):
             return agent
     return None
-
-
-async def settle(journal: Journal, stage: Stage, action: Literal["staged", "applied", "discarded", "undone"]) -> None:
-    """Record where the changes stand, by asking the stage, which knows even after a crash."""
-    state, staged, applied = journal.state, tuple(await stage.changes()), tuple(await stage.applied())
-    if action != "staged" or (staged, applied, stage.snapshot) != (state.staged, state.applied, state.snapshot):
-        await journal.record(FilesSettled(action=action, staged=staged, applied=applied, snapshot=stage.snapshot))

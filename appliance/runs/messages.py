@@ -8,7 +8,7 @@ from appliance.core.errors import ConflictError, UsageError
 from appliance.core.keys import Key
 from appliance.core.stage import Stage
 from appliance.runs.attachments import folder_of
-from appliance.runs.execute import settle
+from appliance.runs.settling import settle
 
 _MOST_NAMED = 30
 

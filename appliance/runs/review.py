@@ -9,12 +9,12 @@ from appliance.agent.journal import Journal
 from appliance.core.async_tasks import uninterrupted
 from appliance.core.errors import ApplianceError, ConflictError, UsageError
 from appliance.core.events import Rewound, StatusChanged
-from appliance.core.run import ApplyRequest, DiscardRequest, RewindRequest, Run
+from appliance.core.run import ApplyRequest, DiscardRequest, RestoreRequest, RewindRequest, Run, UndoRequest
 from appliance.core.stage import Stage
 from appliance.runs import errands
 from appliance.runs.escalation import think
-from appliance.runs.execute import settle
 from appliance.runs.service import Runs
+from appliance.runs.settling import settle
 
 
 @asynccontextmanager
@@ -44,14 +44,15 @@ async def apply(runs: Runs, run_id: str, request: ApplyRequest) -> Run:
         if not finished and not request.force:
             raise ConflictError(f"run {run_id} did not finish ({state.reason}); continue it, or apply with --force")
         _require_seen(run_id, stage, request.snapshot)
-        if await errands.hand_over(journal, stage, "apply", request.paths, finished=finished):
+        skip = request.skip_conflicts
+        if await errands.hand_over(journal, stage, "apply", request.paths, skip_conflicts=skip, finished=finished):
             return journal.state.view()
         await errands.withdraw(journal)
 
         async def install() -> None:
-            await stage.apply(request.paths)
+            applied = await stage.apply(request.paths, skip_conflicts=skip)
             await runs.services.toolset.files_changed(journal.state.asked.settings)
-            await settle(journal, stage, "applied")
+            await settle(journal, stage, "applied", applied)
             if finished and state.status == "waiting" and not state.staged:
                 await journal.record(StatusChanged(status="done"))
 
@@ -80,10 +81,11 @@ async def discard(runs: Runs, run_id: str, request: DiscardRequest) -> Run:
         _require_seen(run_id, stage, request.snapshot)
 
         async def drop() -> None:
-            had_changes = bool(await stage.changes())
+            dropped = await stage.changes()
             kept = await stage.discard(request.purge)
-            if had_changes or journal.state.status == "waiting":
-                await settle(journal, stage, "discarded")
+            if dropped or journal.state.status == "waiting" or journal.state.standing.set_aside:
+                await settle(journal, stage, "discarded", dropped)
+
             if (state := journal.state).status == "waiting":
                 partly = bool(state.applied and state.answer is not None)
                 reason = "the remaining changes were discarded" if partly else "discarded by the owner"
@@ -97,15 +99,14 @@ async def discard(runs: Runs, run_id: str, request: DiscardRequest) -> Run:
         return journal.state.view()
 
 
-async def restore(runs: Runs, run_id: str) -> Run:
+async def restore(runs: Runs, run_id: str, request: RestoreRequest) -> Run:
     async with _opened(runs, run_id) as (journal, stage):
         if journal.state.question:
             raise ConflictError(f"run {run_id} waits for an answer; use `runs approve` or `runs deny` first")
 
         async def bring_back() -> None:
-            await stage.restore()
-            await settle(journal, stage, "staged")
-            if journal.state.answer is not None:
+            await settle(journal, stage, "staged", await stage.restore(request.set_aside))
+            if journal.state.answer is not None and journal.state.staged:
                 reason = "review: the restored changes wait for a yes"
                 await journal.record(StatusChanged(status="waiting", reason=reason, code="review"))
 
@@ -113,17 +114,18 @@ async def restore(runs: Runs, run_id: str) -> Run:
         return journal.state.view()
 
 
-async def undo(runs: Runs, run_id: str) -> Run:
+async def undo(runs: Runs, run_id: str, request: UndoRequest) -> Run:
     async with _opened(runs, run_id) as (journal, stage):
         if not (journal.state.applied or await stage.applied()):
             raise ConflictError(f"run {run_id} has no applied changes to undo")
-        if await errands.hand_over(journal, stage, "undo"):
+        _require_seen(run_id, stage, request.snapshot)
+        if await errands.hand_over(journal, stage, "undo", request.paths, skip_conflicts=request.skip_conflicts):
             return journal.state.view()
 
         async def reverse() -> None:
-            await stage.undo()
+            undone = await stage.undo(request.paths, skip_conflicts=request.skip_conflicts)
             await runs.services.toolset.files_changed(journal.state.asked.settings)
-            await settle(journal, stage, "undone")
+            await settle(journal, stage, "undone", undone)
 
         await uninterrupted(reverse())
         return journal.state.view()

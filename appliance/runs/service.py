@@ -22,10 +22,11 @@ from appliance.core.run import Answer, Run, RunRequest, Settings
 from appliance.core.stage import Stage
 from appliance.runs import attachments
 from appliance.runs.assembly import Services
-from appliance.runs.execute import settle, work
+from appliance.runs.execute import work
 from appliance.runs.messages import make_way, sent_files, take_back_files
 from appliance.runs.receipts import is_repeat, run_id_of
 from appliance.runs.settings import authorise, resolve
+from appliance.runs.settling import settle
 
 log = logging.getLogger(__name__)
 

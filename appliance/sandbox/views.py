@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, fields, replace
+from functools import cached_property
 from pathlib import Path
 
 from appliance.changes import fs
@@ -25,6 +26,7 @@ from appliance.sandbox.mounts.plan import MountPlan, Sight
 from appliance.sandbox.process.launcher import Cancel, SetupError, launch
 from appliance.sandbox.process.probe import probe
 from appliance.sandbox.process.watchdog import Limits, holds_more
+from appliance.sandbox.staging import baseline
 from appliance.sandbox.staging.capture import Capture, OverLimitError, Start, staged_bytes
 from appliance.sandbox.staging.half_moves import HalfMoveError
 from appliance.sandbox.staging.layer import Layer, Seen
@@ -54,6 +56,23 @@ class Views:
         self.tmp_is_overfull = False
         self._shown: object = None
         self._preparing, self._mounted = threading.Lock(), threading.Lock()
+
+    @cached_property
+    def _baseline(self) -> baseline.Baseline:
+        return baseline.Baseline.load(self._ledger.folder)
+
+    def note_files(self, since: float | None) -> None:
+        folder = self._ledger.folder
+        if since is None:
+            self._baseline = baseline.Baseline()
+            (folder / baseline.FILE).unlink(missing_ok=True)
+            with suppress(OSError):
+                folder.rmdir()  # A run that never wrote keeps no stage.
+        elif self._baseline.since_ns != int(since * 1e9):
+            self._baseline = baseline.Baseline.take(self._workspace, int(since * 1e9), self.surroundings.rules.hidden)
+            with suppress(OSError):  # Without it, a later stretch of the run only finds more conflicts.
+                if self._baseline.noted:
+                    self._baseline.save(folder)
 
     def resume(self) -> None:
         """Take up the layer that an earlier daemon left, with whatever its last command had written."""
@@ -326,8 +345,9 @@ class Views:
             with self._rebuilt_on_failure():
                 if outcome.limit == "staged":
                     raise OverLimitError.of(limit)
-                rules, linked = self.surroundings.rules, self._overlays.linked
-                refused, changed = Capture(self._layer, self._ledger, rules, start, limit, linked).record()
+                theirs = baseline.Changes(self._baseline, self._workspace, start.time_ns, self._overlays.linked)
+                capture = Capture(self._layer, self._ledger, self.surroundings.rules, start, limit, theirs)
+                refused, changed = capture.record()
                 self._running.unlink()
         except OverLimitError as error:
             return _taken_back(replace(outcome, limit="staged"), str(error))

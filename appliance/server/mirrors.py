@@ -97,8 +97,7 @@ def mirror_routes(runs: Runs) -> APIRouter:
             state = journal.state
             if (errand := state.errands.get(state.errand)) is None:
                 return None
-            edits = await (await runs.stage(state.id)).for_laptop(errand.action, errand.snapshot, errand.paths)
-            return Orders(id=state.errand, action=errand.action, edits=edits if errand.action == "apply" else {})
+            return await (await runs.stage(state.id)).orders(state.errand, errand)
 
     @router.post("/runs/{run_id}/errand/contents", openapi_extra=takes(Batch))
     async def contents(request: Request, run_id: str) -> Response:

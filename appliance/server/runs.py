@@ -9,19 +9,23 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query, Request, Response
 
 from appliance.core.attempts import ChooseRequest
-from appliance.core.errors import AuthError, ConflictError
+from appliance.core.errors import AuthError, ConflictError, UsageError
 from appliance.core.events import Delta
+from appliance.core.review import Of, Version
 from appliance.core.run import (
     Answer,
     ApplyRequest,
     CancelRequest,
     DiscardRequest,
+    RestoreRequest,
     RewindRequest,
     Run,
     RunRequest,
     RunSummary,
     Status,
+    UndoRequest,
 )
+from appliance.core.value import Value
 from appliance.runs import review
 from appliance.runs.attempts import choosing
 from appliance.runs.receipts import receipt_for
@@ -33,6 +37,8 @@ from appliance.server.streams import EventStream
 _HEARTBEAT_SECONDS = 2
 _DOWNLOAD = {"X-Content-Type-Options": "nosniff", "Content-Disposition": "attachment"}
 
+Which = Annotated[Of | None, Query(description="`staged`, `applied`, or the number of a set that was set aside.")]
+
 
 def may_see(request: Request) -> Callable[[RunSummary], bool]:
     return partial(rights_of(request).may_see, caller(request))
@@ -40,6 +46,24 @@ def may_see(request: Request) -> Callable[[RunSummary], bool]:
 
 def visible(runs: Runs, request: Request, prefix: str) -> RunSummary:
     return runs.log.find(prefix, may_see(request))
+
+
+def require_present_rights(runs: Runs, request: Request, prefix: str) -> None:
+    """A run stays its person's. Its folder as it is now is theirs to read only while they may still work in it."""
+    if caller(request).person is not None:
+        settings = runs.log.last_asked(visible(runs, request, prefix).id).settings
+        runs.services.rights(settings).check_run(settings)
+
+
+async def read_file(runs: Runs, request: Request, prefix: str, path: str, version: Version, of: Of | None) -> bytes:
+    if version == "now":
+        require_present_rights(runs, request, prefix)
+    return await (await runs.stage(visible(runs, request, prefix).id)).read(path, version, of)
+
+
+async def as_json(value: Value) -> Response:
+    """For an answer that may list every file of a large folder, which is too much work for the event loop."""
+    return Response(await asyncio.to_thread(value.model_dump_json), media_type="application/json")
 
 
 def run_routes(runs: Runs) -> APIRouter:
@@ -84,9 +108,9 @@ def run_routes(runs: Runs) -> APIRouter:
             return {"runs": list(own)[:limit]}
         return {"runs": runs.log.runs(status, limit, seen)}
 
-    @router.get("/{run_id}")
-    async def show(request: Request, run_id: str) -> Run:
-        return await runs.view(find(request, run_id).id)
+    @router.get("/{run_id}", response_model=Run)
+    async def show(request: Request, run_id: str) -> Response:
+        return await as_json(await runs.view(find(request, run_id).id))
 
     @router.get("/{run_id}/events")
     async def events(
@@ -96,24 +120,34 @@ def run_routes(runs: Runs) -> APIRouter:
 
     @router.get("/{run_id}/diff")
     async def diff(
-        request: Request, run_id: str, path: Annotated[list[str] | None, Query()] = None, binary: bool = False
+        request: Request,
+        run_id: str,
+        path: Annotated[list[str] | None, Query()] = None,
+        binary: bool = False,
+        of: Which = None,
     ) -> Response:
+        """Comments at the top name each conflict, with what was changed outside the run."""
         stage = await runs.stage(find(request, run_id).id)
-        return Response(await stage.diff(path, binary=binary), media_type="text/x-diff", headers=_DOWNLOAD)
+        patch = await stage.diff(path, binary=binary, of=of)
+        with suppress(UsageError):
+            require_present_rights(runs, request, run_id)
+            patch = await stage.theirs(path, of) + patch
+        return Response(patch, media_type="text/x-diff", headers=_DOWNLOAD)
 
     @router.get("/{run_id}/file")
-    async def file(request: Request, run_id: str, path: str) -> Response:
-        stage = await runs.stage(find(request, run_id).id)
-        return Response(await stage.read(path), media_type="application/octet-stream", headers=_DOWNLOAD)
+    async def file(request: Request, run_id: str, path: str, version: Version = "after", of: Which = None) -> Response:
+        content = await read_file(runs, request, run_id, path, version, of)
+        return Response(content, media_type="application/octet-stream", headers=_DOWNLOAD)
 
-    @router.post("/{run_id}/apply", openapi_extra=takes(ApplyRequest))
-    async def apply(request: Request, run_id: str) -> Run:
+    @router.post("/{run_id}/apply", openapi_extra=takes(ApplyRequest), response_model=Run)
+    async def apply(request: Request, run_id: str) -> Response:
         run_id = find_top(request, run_id).id
-        return await review.apply(runs, run_id, await read_body(request, ApplyRequest))
+        return await as_json(await review.apply(runs, run_id, await read_body(request, ApplyRequest)))
 
-    @router.post("/{run_id}/undo")
-    async def undo(request: Request, run_id: str) -> Run:
-        return await review.undo(runs, find_top(request, run_id).id)
+    @router.post("/{run_id}/undo", openapi_extra=takes(UndoRequest), response_model=Run)
+    async def undo(request: Request, run_id: str) -> Response:
+        run_id = find_top(request, run_id).id
+        return await as_json(await review.undo(runs, run_id, await read_body(request, UndoRequest)))
 
     @router.post("/{run_id}/approve", openapi_extra=takes(Answer))
     async def approve(request: Request, run_id: str) -> Run:
@@ -129,10 +163,11 @@ def run_routes(runs: Runs) -> APIRouter:
     async def discard(request: Request, run_id: str) -> Run:
         return await review.discard(runs, to_steer(request, run_id), await read_body(request, DiscardRequest))
 
-    @router.post("/{run_id}/restore")
-    async def restore(request: Request, run_id: str) -> Run:
-        """Stage again the changes that were last discarded or undone."""
-        return await review.restore(runs, to_steer(request, run_id))
+    @router.post("/{run_id}/restore", openapi_extra=takes(RestoreRequest), response_model=Run)
+    async def restore(request: Request, run_id: str) -> Response:
+        """Stage again changes that were discarded or undone."""
+        run_id = to_steer(request, run_id)
+        return await as_json(await review.restore(runs, run_id, await read_body(request, RestoreRequest)))
 
     @router.post("/{run_id}/rewind", openapi_extra=takes(RewindRequest))
     async def rewind(request: Request, run_id: str) -> Run:

@@ -17,10 +17,10 @@ ROUNDS = 2000
 
 def _step(ledger: Ledger) -> None:
     if ledger.state.applied:
-        transaction.undo(ledger)
+        transaction.undo(ledger, ledger.state.applied)
         return
     if not ledger.state.staged:
-        transaction.restore(ledger)
+        transaction.restore(ledger, None)
     transaction.apply(ledger, ledger.state.staged)
 
 

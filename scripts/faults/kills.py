@@ -67,7 +67,7 @@ def _verify(client: Client, folder: Path, run_id: str, before: dict[str, bytes],
     run, files = client.wait(run_id), tree(folder)
     on_disk = {f"{folder.name}/{path}" for path in files.keys() | before.keys() if files.get(path) != before.get(path)}
     assert run.status in ("done", "waiting"), run
-    assert on_disk == {change.path for change in run.changes if change not in run.staged}, f"{run_id} is half applied"
+    assert on_disk == {change.path for change in set(run.changes) - set(run.staged)}, f"{run_id} is half applied"
     assert not (run.staged and on_disk), f"{run_id} is half applied"
     if run.staged:
         client.apply(run_id)

@@ -91,7 +91,58 @@ def test_files_that_were_never_sent_are_neither_replaced_nor_deleted(laptop):
     with pytest.raises(ApplianceError, match=r"a\.log is here but was not sent"):
         laptop.client.apply(run.id)
     laptop.client.apply(run.id, ["lib"])
-    assert set(laptop.tree()) == {".gitignore", "a.log", "pkg", "pkg/.env", "lib", "lib/x.py"}
+    assert set(laptop.tree()) == {".gitignore", "a.log", "lib", "lib/.env", "lib/x.py"}
+
+
+PRIVATE = {".gitignore": "/cfg/cache/\n", "cfg/.gitignore": "token.json\n", "cfg/token.json": "t", "cfg/.env": "K=1"}
+
+
+def test_a_moved_folder_takes_its_unsent_files_along_and_they_stay_unsent(laptop):
+    laptop.write(PRIVATE | {"cfg/app": "1", "cfg/cache/deep/x": "x"})
+    before = laptop.tree()
+    run = laptop.run("mv cfg conf", mode="auto")
+    assert laptop.tree() == {path.replace("cfg", "conf"): entry for path, entry in before.items()}
+    laptop.run()
+    assert laptop.sent() == {".gitignore", "conf/.gitignore", "conf/app"}
+    laptop.client.undo(run.id)
+    assert laptop.tree() == before
+    assert laptop.sent() == {".gitignore", "cfg/.gitignore", "cfg/app"}
+
+
+@pytest.mark.parametrize("script", ["rm -r cfg .gitignore", ": > cfg/.gitignore", "mv cfg/.gitignore rules"])
+def test_an_ignored_file_is_not_sent_because_a_run_took_its_rule_away(laptop, script):
+    laptop.write(PRIVATE)
+    laptop.client.apply(laptop.run(script).id)
+    laptop.run()
+    assert "cfg/token.json" not in laptop.sent()
+    laptop.run(include=["cfg/token.json"])
+    assert "cfg/token.json" in laptop.sent()
+
+
+def test_another_folder_in_the_place_of_the_one_that_was_sent_is_refused(laptop, tmp_path):
+    laptop.write({"old": "1"})
+    run = laptop.run("echo 1 > new")
+    laptop.folder.rename(tmp_path / "unplugged")
+    laptop.folder.mkdir()
+    with pytest.raises(ApplianceError, match="not the folder that the run saw"):
+        laptop.client.apply(run.id)
+    assert (laptop.tree(), laptop.sent()) == ({}, {"old"})
+
+
+def test_undo_gives_back_what_the_owner_wrote_between_two_turns(laptop):
+    run = laptop.run("echo milk > shop.txt", mode="auto")
+    laptop.write({"shop.txt": "milk\neggs\n"})
+    laptop.run("rm shop.txt", continues=run.id, mode="auto")
+    laptop.client.undo(run.id)
+    assert (laptop.folder / "shop.txt").read_text() == "milk\neggs\n"
+
+
+def test_a_moved_file_with_a_new_date_is_no_conflict(laptop):
+    laptop.write({"a": "1"})
+    run = laptop.run("mv a b")
+    os.utime(laptop.folder / "a", (1, 1))
+    laptop.client.apply(run.id)
+    assert laptop.tree().keys() == {"b"}
 
 
 def test_a_remembered_fact_is_applied_on_the_box_with_the_files_on_the_laptop(box, laptop):

@@ -65,7 +65,7 @@ def test_apply_never_follows_a_link_out_of_the_workspace(box):
     (box.workspace / "d").symlink_to(outside)
     with pytest.raises(ConflictError, match="d was moved, deleted or replaced"):
         box.call("apply")
-    box.call("apply", ["was-link/new"])
+    box.call("apply", ["was-link/"])
     assert box.text("was-link/new") == "2\n" and os.listdir(outside) == []
 
 
@@ -88,7 +88,7 @@ def test_a_stage_goes_on_after_an_apply_and_undo_reverses_all_of_them(either):
     assert box.open().changes("applied") == {"a": "modified", "b": "deleted", "d/x": "added"}
     with pytest.raises(ConflictError, match="applied"):
         box.call("rewind", 1)
-    assert box.changes("undo") == {"a": "modified", "b": "added", "d/x": "deleted"}
+    assert box.changes("undo") == {"a": "modified", "b": "deleted", "d/x": "added"}
     assert box.tree() == before | {"owners": box.tree()["owners"]}
     assert box.call("applied") == box.call("undo") == []
 
@@ -102,11 +102,32 @@ def test_undo_refuses_to_erase_the_owners_later_work(box, path, named):
     assert box.tree() == before
 
 
-def test_undo_refuses_to_erase_an_edit_made_between_two_applies(box):
+@pytest.mark.parametrize("first", ["echo 2 > d/a", "rm -r d; mkdir e; mv e d; echo 2 > d/a", "mv d/b d/a"])
+@pytest.mark.parametrize("second", ["echo 3 >> d/a", "rm d/a", "rm -r d", "mv d e"])
+def test_undo_gives_back_what_the_owner_wrote_between_two_applies(box, first, second):
+    box.write({"d/b": "1"}).open().do(first).call("apply")
+    box.write({"d/a": "owner"}).do(second).call("apply")
+    box.call("undo")
+    assert b"owner" in [content for _, content in box.tree().values()]
+
+
+def test_an_apply_from_before_the_owners_edit_comes_up_once_the_later_one_is_undone(box):
     box.write({"a": "1"}).open().do("echo 2 > a").call("apply")
     box.write({"a": "owner"}).do("echo 3 >> a").call("apply")
+    box.open().call("undo")
     with pytest.raises(ConflictError, match="a was changed"):
         box.call("undo")
+    box.write({"a": "2\n"}).call("undo")
+    assert box.text("a") == "1"
+
+
+def test_applies_that_cancel_out_are_undone_one_by_one(box):
+    box.open().do("echo milk > shop.txt").call("apply")
+    box.do("rm shop.txt").call("apply")
+    box.call("undo")
+    assert box.text("shop.txt") == "milk\n"
+    box.call("undo")
+    assert box.tree() == {}
 
 
 def test_of_two_runs_that_change_one_file_exactly_one_is_applied(box):
@@ -172,6 +193,5 @@ def test_conflicts_name_what_has_to_be_left_out_for_the_rest_to_apply(box):
     box.write({"a": "1", "in/b": "2", "d/c": "3"}).open().do("echo 4 | tee a d/new fine; mv in out")
     shutil.rmtree(box.workspace / "d")
     box.write({"a": "owner", "in/owners": "owner"})
-    conflicts = box.call("conflicts")
-    assert conflicts.keys() == {"a", "d/new", "in/b", "out/b"} and conflicts["a"] == "was changed"
-    assert [change.path for change in box.call("apply", box.changes().keys() - conflicts.keys())] == ["fine"]
+    assert [item.path for item in box.call("review").items if item.conflict] == ["a", "d/new", "out/b"]
+    assert [change.path for change in box.call("apply", skip_conflicts=True)] == ["fine"]

@@ -50,7 +50,7 @@ def test_any_name_has_one_text_form(name):
     assert os.fsencode(unescaped(escaped(os.fsdecode(name)).encode().decode())) == name
 
 
-def test_new_files_that_git_ignores_are_left_out_of_the_diff(box):
+def test_new_files_that_git_ignores_wait_and_are_shown(box):
     box.write(
         {".gitignore": "\ufeff*.log\r\n!keep.log\r\nbuild/\r\nbad\\\r\n", "sub/.gitignore": "/local\n", "old.log": ""}
     )
@@ -59,9 +59,10 @@ def test_new_files_that_git_ignores_are_left_out_of_the_diff(box):
     names = "new.log keep.log old.log build/out build/keep.log sub/local local mine"
     diff = box.open().do(f"mkdir build; echo 1 | tee {names}").call("diff").decode()
     shown = {line.removeprefix("+++ b/") for line in diff.splitlines() if line.startswith("+++")}
-    untracked = box.see("git ls-files --others --exclude-standard --exclude=.gitignore").split()
-    assert shown == {"old.log", *untracked} == {"old.log", "keep.log", "local"}
-    assert box.changes().keys() == set(names.split()) and b"new.log" in box.call("diff", ["new.log"])
+    ignored = set(box.see("git ls-files --others --ignored --exclude-standard").split()) - {"old.log"}
+    (reason,) = box.call("holds")
+    assert shown == set(names.split())
+    assert set(reason.partition(": ")[2].split("; ")) == ignored
 
 
 def test_a_file_that_is_hard_to_compare_still_gets_a_right_patch(tmp_path):
@@ -73,17 +74,14 @@ def test_a_file_that_is_hard_to_compare_still_gets_a_right_patch(tmp_path):
     assert (tmp_path / "file").read_bytes() == contents["new"]
 
 
-@pytest.mark.parametrize("applied_first", [False, True])
-def test_a_run_cannot_hide_its_files_by_ignoring_them(box, applied_first):
-    box.open().do("echo '*' > .gitignore")
-    if applied_first:
-        box.call("apply")
-    assert b"+planted" in box.do("echo planted > new").call("diff")
+def test_a_run_cannot_free_its_files_by_changing_what_git_ignores(box):
+    box.write({".gitignore": "planted\n"}).open().do(": > .gitignore").call("apply")
+    assert box.do("echo 1 > planted").call("holds")
 
 
-def test_ignored_files_are_summarised(box):
-    box.write({".gitignore": "build/\n"}).open().do("mkdir build; cd build; touch $(seq 40)")
-    assert b"#   build/ (40 files, 0 bytes)\n" in box.call("diff")
+def test_an_output_that_the_owner_named_does_not_wait_for_being_ignored(box):
+    box.write({".gitignore": "reports/\n"}).open(outputs=("reports",)).do("mkdir reports; echo 1 > reports/today")
+    assert box.call("holds") == []
 
 
 def test_a_binary_file_takes_one_line_and_the_rest_still_applies(box):

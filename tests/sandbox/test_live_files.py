@@ -10,6 +10,7 @@ import pytest
 
 from appliance.core.errors import ConflictError, SandboxError
 from tests.sandbox.box import metadata
+from tests.sandbox.test_properties import on_host
 
 STRANGER = (12345, 12345)
 
@@ -66,14 +67,66 @@ def test_undo_refuses_a_file_that_is_open_for_writing(box):
         box.call("undo")
 
 
+def overwritten_after(box, meddling):
+    """The run is set to work and reads a file. The owner does something, and then the run writes over the file."""
+    box.write({"docs/a": "first", "new/a": "other", "b": "other"})
+    os.setxattr(box.workspace / "docs/a", "user.DOSATTRIB", b"1")
+    for name in ("docs/a", "new/a", "b"):
+        os.utime(box.workspace / name, (10**9, 10**9))
+    since = time.time()
+    box.open().call("note_files", since)
+    box.do("cat docs/a")
+    meddling() if callable(meddling) else on_host(box.workspace, meddling)
+    box.open().run("echo run > docs/a", since=since)
+    return box
+
+
+@pytest.mark.parametrize(
+    "script", ["cp -p b docs/a", "mv docs old; mv new docs", "mv docs old; mv new docs; : > docs/x"]
+)
+def test_a_file_that_the_owner_replaced_while_the_run_worked_is_a_conflict(box, script):
+    with pytest.raises(ConflictError, match="docs/a was changed"):
+        overwritten_after(box, script).call("apply")
+
+
+@pytest.mark.parametrize("script", ["cp -p b docs/a", "mv docs old; mv new docs"])
+def test_so_it_is_where_the_files_were_not_noted(box, script):
+    box.write({"docs/a": "first", "new/a": "other", "b": "other"}).open()
+    since = time.time()
+    box.do("cat docs/a")
+    on_host(box.workspace, script)
+    box.run("echo run > docs/a", since=since)
+    with pytest.raises(ConflictError, match="docs/a was changed"):
+        box.call("apply")
+
+
+@pytest.mark.parametrize(
+    "script", ["touch docs/a", "cp docs/a saved; mv saved docs/a", "cp -r docs d; rm -r docs; mv d docs"]
+)
+def test_the_same_bytes_with_a_new_date_are_no_conflict(box, script):
+    overwritten_after(box, script).call("apply")
+    assert box.text("docs/a") == "run\n"
+
+
 def test_a_tag_set_by_a_sync_program_is_no_conflict_and_stays(box):
+    overwritten_after(box, lambda: os.setxattr(box.workspace / "docs/a", "user.sync", b"1")).call("apply")
+    assert os.getxattr(box.workspace / "docs/a", "user.sync") == b"1"
+
+
+def test_another_runs_discarded_move_is_no_conflict(box):
+    overwritten_after(box, lambda: box.open("other").move("docs/a", "gone").call("discard")).call("apply")
+    assert box.text("docs/a") == "run\n"
+
+
+@pytest.mark.parametrize("by_tool", [True, False])
+def test_a_moved_file_with_a_new_date_is_moved_and_moved_back(box, by_tool):
     box.write({"a": "1"}).open()
-    began = time.time()
-    time.sleep(0.02)
-    os.setxattr(box.workspace / "a", "user.sync", b"1")
-    box.run("echo 2 > a", since=began)
+    box.move("a", "b") if by_tool else box.do("mv a b")
+    os.utime(box.workspace / "a", (1, 1))
     box.call("apply")
-    assert os.getxattr(box.workspace / "a", "user.sync") == b"1"
+    os.utime(box.workspace / "b", (2, 2))
+    box.call("undo")
+    assert box.tree().keys() == {"a"}
 
 
 def test_undo_gives_a_deleted_file_its_attributes_and_holes_back(box):

@@ -74,9 +74,20 @@ def test_applying_one_end_of_a_move_applies_the_other(box, script, named):
     assert box.tree().keys() == {"inbox", "car", "car/b"}
 
 
-def test_applying_one_file_of_a_moved_folder_moves_the_folder(box):
-    box.write({"in/a": "1", "in/b": "2"}).open().do("mv in out").call("apply", ["out/a"])
-    assert box.tree().keys() == {"out", "out/a", "out/b"}
+def test_a_choice_that_would_pull_in_more_is_refused_and_names_it(box):
+    before = box.write({"tax/a": "1", "tax/b": "2"}).tree()
+    box.open().do("mv tax 'tax 2026'; rm 'tax 2026/b'")
+    for choice in ("tax 2026/a", "tax 2026"):
+        with pytest.raises(ConflictError, match="together with: tax/b"):
+            box.call("apply", [choice])
+    assert box.tree() == before
+
+
+def test_many_moves_are_one_step_and_each_is_refused_alone(box):
+    box.write(dict.fromkeys(["a", "b", "c", "d"], "1")).open(writable=("a", "b", "c", "out/"))
+    refused = box.call("move_all", [("a", "out/a"), ("b", "out/a"), ("d", "out/d"), ("c", "out/deep/c")])
+    assert refused.keys() == {"b", "d"}
+    assert (box.moves(), box.stage.snapshot) == ({"out/a": "a", "out/deep/c": "c"}, 1)
 
 
 def test_a_backup_copy_followed_by_an_edit_is_no_move(box):

@@ -155,7 +155,7 @@ def test_old_undo_data_is_pruned_but_waiting_changes_are_not(box):
 def test_pruning_does_not_count_what_it_has_dropped(box):
     for name, size in (("small", "1K"), ("large", "2M"), ("latest", "1K")):
         box.open(name).do(f"head -c {size} /dev/urandom > {name}").call("apply")
-    assert box.open("small", config={"undo_mb": 1}).changes("undo") == {"small": "deleted"}
+    assert box.open("small", config={"undo_mb": 1}).changes("undo") == {"small": "added"}
     with pytest.raises(ConflictError, match="pruned"):
         box.open("large").call("undo")
 

@@ -98,12 +98,11 @@ class Life:
         self.box.open()
 
     def apply_some(self):
-        if changes := self.box.call("changes"):
-            before, moves = files_of(self.box.tree()), self.box.moves()
-            applied = {change.path for change in self.box.call("apply", [self.chance.choice(changes).path])}
-            for path, source in moves.items():
-                if unescaped(source) in before and source in {change.path for change in changes}:
-                    assert (path in applied) == (source in applied), "a move was split"
+        if items := self.box.call("review", "staged").items:
+            item = self.chance.choice(items)
+            self.box.call(
+                "apply", [each.path for each in items if each is item or item.group == each.group is not None]
+            )
 
     def apply(self):
         self.with_faults("apply")
@@ -122,6 +121,8 @@ class Life:
     def undo(self):
         self.box.call("discard")
         self.with_faults("undo")
+        while self.box.call("undo"):
+            pass
         assert self.box.tree() == self.original
         assert self.own_metadata() == self.metadata
         self.start_afresh()
@@ -143,11 +144,10 @@ class Life:
         os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
 
     def with_faults(self, method):
-        before = self.box.tree()
+        before, snapshot = self.box.tree(), self.box.stage.snapshot
         with injected(self.chance.choice(["crash", "full"]), self.chance.randint(1, 60)), suppress(Crash, StorageError):
             self.box.call(method)
-        pending = self.box.open().call("changes" if method == "apply" else "applied")
-        assert not pending or self.box.tree() == before
+        assert self.box.open().stage.snapshot > snapshot or self.box.tree() == before
         self.box.call(method)
 
     def check_nothing_is_lost(self):

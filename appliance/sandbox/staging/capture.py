@@ -1,11 +1,11 @@
 """Turns what a command left in its layer into the stage's next snapshot."""
 
-import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 
-from appliance.changes import fs, system
+from appliance.changes import fs
 from appliance.changes.edits import Edit, Edits, Entry, ancestors, buried, is_folder, outside, parent, stored_sizes
 from appliance.changes.ledger import Ledger, stored_bytes
 from appliance.changes.names import quoted
@@ -21,7 +21,6 @@ from appliance.sandbox.staging.pairing import Pairing
 HISTORY_FACTOR = 4
 """With its originals and earlier snapshots, a stage may store this many times the limit on staged changes."""
 _MOST_SENTENCES = 20
-_SKEW_NS = 2_000_000_000
 
 
 class OverLimitError(Exception):
@@ -57,13 +56,14 @@ def staged_bytes(edits: Iterable[Edit]) -> int:
 
 class Capture:
     def __init__(
-        self, layer: Layer, ledger: Ledger, rules: Rules, start: Start, limit: int, linked: Collection[str]
+        self, layer: Layer, ledger: Ledger, rules: Rules, start: Start, limit: int, changed: Container[str]
     ) -> None:
-        """`linked` are the originals whose ctime the stage itself has changed."""
+        """`changed` has the paths that the owner has changed since `start.time_ns`."""
         self._layer, self._ledger, self._rules, self._start, self._limit = layer, ledger, rules, start, limit
-        self._workspace, self._linked = fs.Tree(ledger.workspace), linked
+        self._workspace, self._changed = fs.Tree(ledger.workspace), changed
         self._earlier, self._refused = rules.admit(ledger.state.staged_inside, start.barred)
         self._edits = dict(self._earlier)
+        self._device = cache(self._workspace.device)
         self._notes: list[str] = []
 
     def record(self) -> tuple[tuple[str, ...], tuple[Change, ...]]:
@@ -127,23 +127,7 @@ class Capture:
             before = self._workspace.entry(path, None)
         except PermissionError:
             return Edit(Entry("special"), after)
-        return Edit(before, after, before is not None and (buried(path, self._earlier) or self._changed_unseen(path)))
-
-    def _changed_unseen(self, path: str) -> bool:
-        def since(moment_ns: int) -> bool:
-            # A date in the future only shows that the clock was once wrong, as it often is on a box with no network.
-            return self._start.time_ns < moment_ns < time.time_ns() + _SKEW_NS
-
-        status = self._workspace.status(path)
-        if status is None or not since(status.st_ctime_ns):
-            return False
-        # Tagging a file, as sync programs do, moves its ctime alone. So does the link that shows it as moved.
-        with self._workspace.place(path) as place:
-            tagged = any(name.startswith(("user.", "trusted.")) for name in system.attributes(place))
-        if since(status.st_mtime_ns) or not (tagged or path in self._linked):
-            return True
-        folder = self._workspace.status(parent(path))
-        return path not in self._linked and (folder is None or since(folder.st_mtime_ns))
+        return Edit(before, after, before is not None and (buried(path, self._earlier) or path in self._changed))
 
     def _check_written(self, differences: Differences) -> None:
         """Refuse at once what is too much even if most of it was moved. Then read the rest."""
@@ -187,10 +171,11 @@ class Capture:
         whole = unchanged and original is not None and after is not None and original.mode == after.mode
         if source == path:
             edits[path] = replace(edits[path], after=original) if whole else edits[path]
-        elif original and whole and self._workspace.device(source) == self._workspace.device(parent(path)):
+        elif original and after and whole and self._device(parent(source)) == self._device(parent(path)):
             # Whatever the owner did to it before, it is the file as it now is that moves.
-            edits[source] = replace(edits[source], before=original.as_unread(), raced=False)
-            edits[path] = replace(edits[path], after=original.as_unread(), source=source, renamed=True)
+            moved = replace(original, digest=after.sha256).as_unread() if original.unread else original.as_unread()
+            edits[source] = replace(edits[source], before=moved, raced=False)
+            edits[path] = replace(edits[path], after=moved, source=source, renamed=True)
         else:
             edits[path] = replace(edits[path], source=source)
 
@@ -233,7 +218,7 @@ class Capture:
             edit = edits[path]
             raced = edit.raced or now is None or now.as_unread() != edit.before
             if now and path in self._earlier:
-                raced = raced or self._start.time_ns < now.mtime_ns < time.time_ns() + _SKEW_NS
+                raced = raced or path in self._changed
             edits[path] = replace(edit, before=now, raced=raced)
 
     def _check_size(self, new: int, originals: int) -> None:

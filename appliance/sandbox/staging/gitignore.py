@@ -11,14 +11,14 @@ from appliance.core.formats.gitignore import Patterns, is_valid
 
 _MAX_BYTES = 256 * 1024
 _MOST_WILDCARDS = 4
-"""More could make matching take hours. Passing such a line over only shows more in the diff."""
+"""More could make matching take hours. Such a line is passed over."""
 
 
 def ignored_additions(edits: Edits, ledger: Ledger) -> set[str]:
     """Only the rules from before the run count, or a run could hide its own work."""
     ignores = _Ignores(ledger)
-    added = {path: edit for path, edit in edits.items() if not edit.before and not edit.source}
-    return {path for path, edit in added.items() if ignores.ignored(path, is_folder(edit.after))}
+    added = (path for path, e in edits.items() if not (e.before or e.renamed or is_folder(e.after)))
+    return {path for path in added if ignores.ignored(path, False)}
 
 
 class _Ignores:

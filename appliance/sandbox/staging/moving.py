@@ -1,8 +1,10 @@
-"""Stages the move of a file or a folder without reading any data."""
+"""Stages the move of a file or a folder without copying any data."""
 
 import posixpath
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 from appliance.changes.edits import Edit, Entry, ancestors, buried, child, is_folder, name_of, outside, parent, under
 from appliance.changes.fs import Tree
@@ -16,6 +18,7 @@ from appliance.sandbox.staging.capture import changes_between
 from appliance.sandbox.staging.layer import MAX_PATH
 
 MOST_FILES = 500_000
+_MOST_READ, _READ_BYTES = 1000, 64 * 2**20
 _NEW_FOLDER = Entry("folder", 0o755)
 
 
@@ -24,6 +27,8 @@ class Move:
         """`most_copied` is the bytes that may go to another drive, since they pass through the stage."""
         self._ledger, self._rules, self._sight, self._most_copied = ledger, rules, sight, most_copied
         self._workspace = Tree(ledger.workspace)
+        self._device = cache(self._workspace.device)
+        self._room_to_read = _READ_BYTES
         self._start()
 
     def _start(self) -> None:
@@ -110,14 +115,14 @@ class Move:
     def _check_places(self, paths: dict[str, str], target_folder: str) -> None:
         if len(paths) > MOST_FILES:
             raise UsageError(f"one move can take at most {MOST_FILES:,} files")
-        device, copied = self._workspace.device(target_folder), self._copied
+        device, copied = self._device(target_folder), self._copied
         for old, new in paths.items():
             self._check_allowed(old)
             if len(new.encode(errors="surrogateescape")) > MAX_PATH:
                 raise UsageError(f"a path would be longer than the limit of {MAX_PATH} bytes")
             edit = self._edits.get(old)
             original = old if edit is None else edit.source if edit.renamed else None
-            if original and self._workspace.device(original) != device:
+            if original and self._device(parent(original)) != device:
                 copied += entry.size if (entry := self._shown(old)) else 0
         if copied > self._most_copied:
             most = self._most_copied // 2**20
@@ -143,7 +148,7 @@ class Move:
 
     def _carry(self, old: str, new: str) -> None:
         if (edit := self._edits.get(old)) is None:
-            entry = self._workspace.entry(old, None)
+            entry = self._original(old)
             edit = Edit(entry, entry, source=None if is_folder(entry) else old, renamed=not is_folder(entry))
         elif not (edit.source or old in self._followed) and edit.before and edit.after:
             edited = edit.before.kind == edit.after.kind != "folder"
@@ -151,6 +156,15 @@ class Move:
         self._edits[old] = Edit(edit.before, None, edit.raced)
         self._followed.add(edit.source)
         self._put(new, edit)
+
+    def _original(self, path: str) -> Entry | None:
+        """The first few are read, so that a new date alone is no conflict."""
+        entry = self._workspace.entry(path, None)
+        if entry and entry.unread and (cost := max(entry.size, _READ_BYTES // _MOST_READ)) <= self._room_to_read:
+            self._room_to_read -= cost
+            with suppress(PermissionError):
+                entry = read.as_unread() if (read := self._workspace.entry(path)) else None
+        return entry
 
     def _put(self, path: str, arriving: Edit) -> None:
         there = self._edits.get(path, Edit(None, None))

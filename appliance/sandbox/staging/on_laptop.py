@@ -7,22 +7,44 @@ done its part.
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
-from appliance.changes import fs, install, transaction
+from appliance.changes import install, transaction
+from appliance.changes.choosing import choose
 from appliance.changes.conflicts import outstanding
 from appliance.changes.edits import Edit, Edits, inside, outside, stored_sizes
-from appliance.changes.history import combined, reversed_edits
+from appliance.changes.history import reversed_edits
 from appliance.changes.ledger import Ledger
 from appliance.changes.listing import edits_to_wire
+from appliance.changes.names import escaped, unquoted
+from appliance.changes.selection import completed, summary
 from appliance.changes.transfer import BATCH_BYTES, Piece, pack, read_piece
 from appliance.core.errors import ConflictError, UsageError
+from appliance.core.laptop import Errand, Orders
+from appliance.core.stage import Change
 
 
-def for_undo(ledger: Ledger) -> dict[str, Any]:
-    if ledger.state.pruned:
+def chosen_paths(ledger: Ledger, action: str, names: Sequence[str] | None, skip_conflicts: bool) -> list[str] | None:
+    state = ledger.state
+    if action == "undo" and state.pruned:
         raise ConflictError(transaction.PRUNED)
-    return edits_to_wire(inside(ledger.state.applied))
+    edits = choose(ledger, names, undo=action == "undo", skip_conflicts=skip_conflicts)
+    if not inside(edits):
+        return []
+    return None if edits is state.applied or edits is state.staged else [escaped(path) for path in edits]
+
+
+def _edits_of(ledger: Ledger, errand: Errand) -> Edits:
+    undo = errand.action == "undo"
+    edits = ledger.state.applied if undo else ledger.staged_at(errand.snapshot)
+    return edits if errand.paths is None else completed(edits, map(unquoted, errand.paths), backwards=undo)
+
+
+def orders(ledger: Ledger, number: int, errand: Errand) -> Orders:
+    if errand.action == "undo":
+        return Orders(id=number, action="undo", edits={}, paths=errand.paths)
+    edits = inside(_edits_of(ledger, errand))
+    digests = {escaped(path): e.after.digest for path, e in edits.items() if e.after and e.after.digest}
+    return Orders(id=number, action="apply", edits=edits_to_wire(edits), digests=digests)
 
 
 def pieces(ledger: Ledger, wanted: Sequence[Piece]) -> bytes:
@@ -36,38 +58,39 @@ def pieces(ledger: Ledger, wanted: Sequence[Piece]) -> bytes:
     return pack(wanted, parts)
 
 
-def record_apply(ledger: Ledger, edits: Edits, token: str) -> None:
-    """`token` names the errand, so that one which is reported twice is recorded once."""
-    state, there = ledger.state, inside(edits)
-    if state.journal == token:
-        return
-    # A fact that cannot be applied now stays staged.
-    with suppress(ConflictError):
-        transaction.apply(ledger, {path: edit for path, edit in outside(edits).items() if path in state.staged})
-    state, staged = ledger.state, {}
-    for path, edit in state.staged.items():
+def record(ledger: Ledger, number: int, errand: Errand) -> list[Change]:
+    """The ledger names the errand, so that one which is reported twice is recorded once."""
+    token = f"errand {number}"
+    if ledger.state.journal == token or not (edits := _edits_of(ledger, errand)):
+        return []
+    return summary((_record_undo if errand.action == "undo" else _record_apply)(ledger, edits, token))
+
+
+def _record_apply(ledger: Ledger, edits: Edits, token: str) -> Edits:
+    there, facts = inside(edits), {path: edit for path, edit in outside(edits).items() if path in ledger.state.staged}
+    try:
+        transaction.apply(ledger, facts)
+    except ConflictError:  # A fact that cannot be applied now stays staged.
+        facts = {}
+    staged = {}
+    for path, edit in ledger.state.staged.items():
         if path not in there:
             staged[path] = edit
         elif edit.after != there[path].after:
             staged[path] = Edit(there[path].after, edit.after)
-    rest = ledger.advanced(staged)
-    applied = combined(state.applied, there, ()) if state.applied and not state.pruned else there
-    ledger.commit(replace(rest, applied=applied, earliest=rest.snapshot, pruned=False, journal=token))
+    ledger.commit(replace(transaction.with_applied(ledger.advanced(staged), there), journal=token))
+    return there | facts
 
 
-def record_undo(ledger: Ledger, token: str) -> None:
-    state = ledger.state
-    if state.journal == token or not state.applied:
-        return
-    undone = replace(ledger.advanced(state.staged), applied={}, pruned=False, journal=token)
-    if state.pruned:
-        ledger.commit(undone)
-        return
-    if facts := outside(state.applied):
-        try:
-            due = outstanding(reversed_edits(facts), fs.Tree(ledger.workspace), "nothing was undone")
-            install.install(ledger, due, ledger.setting_aside(undone, state.applied))
-            return
-        except ConflictError:
-            undone = replace(undone, applied=facts)
-    ledger.commit(ledger.setting_aside(undone, inside(state.applied)))
+def _record_undo(ledger: Ledger, edits: Edits, token: str) -> Edits:
+    if ledger.state.pruned:
+        ledger.commit(replace(ledger.advanced(ledger.state.staged), applied={}, pruned=False, journal=token))
+        return edits
+    if facts := outside(edits):
+        with suppress(ConflictError):  # A fact that cannot be undone now stays applied.
+            due = outstanding(reversed_edits(facts), ledger, "nothing was undone")
+            install.install(ledger, due, transaction.with_undone(ledger, edits))
+            ledger.commit(replace(ledger.state, journal=token))
+            return edits
+    ledger.commit(replace(transaction.with_undone(ledger, inside(edits)), journal=token))
+    return inside(edits)

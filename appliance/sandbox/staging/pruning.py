@@ -57,8 +57,8 @@ def _drop_history(ledger: Ledger, changed: float) -> None:
 def _strip(ledger: Ledger) -> None:
     """The list of what was applied stays."""
     state = ledger.state
-    ledger.commit(replace(state, earliest=state.snapshot, pruned=bool(state.applied), set_aside=()))
+    ledger.commit(replace(state, earliest=state.snapshot, pruned=bool(state.applied), set_aside=(), beneath=()))
     ledger.forget_history()
-    for name in ("layer", "middle", "throwaway", "output"):
+    for name in ("layer", "middle", "throwaway", "output", "baseline.json"):
         fs.remove(ledger.folder / name)
     (ledger.folder / MARK).touch()

@@ -1,133 +1,221 @@
-"""What a person is shown of a stage: its diff, its files, and why it has to wait for them. All of it blocks."""
+"""What a person is shown of a stage: its review, its diff and its files."""
 
 import os
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from dataclasses import replace
+from itertools import islice
+from typing import TypeVar
 
 from appliance.changes import fs
-from appliance.changes.edits import Edit, Edits, ancestors, inside, is_folder, outside, stored_sizes
+from appliance.changes.conflicts import blocked
+from appliance.changes.edits import Edit, Edits, Entry, inside, is_folder, outside
 from appliance.changes.ledger import Ledger
-from appliance.changes.names import listed, quoted, readable_size, unescaped
-from appliance.changes.patch import MAX_BYTES, MAX_FILE_BYTES, comment, patch
-from appliance.changes.selection import named
+from appliance.changes.moves import moved_files
+from appliance.changes.names import listed, quoted, unescaped
+from appliance.changes.patch import MAX_BYTES, MAX_FILE_BYTES, Versions, comment, commented, patch
+from appliance.changes.review import Reviewed
+from appliance.changes.selection import named, summary
 from appliance.changes.transaction import PRUNED
+from appliance.core.documents import Reader
 from appliance.core.errors import ConflictError, NotFoundError, TooLargeError
-from appliance.sandbox.mounts.path_policy import Rules
-from appliance.sandbox.staging.external_files import as_comments
-from appliance.sandbox.staging.gitignore import ignored_additions
+from appliance.core.review import Item, Of, Review, Standing, Summary, Version
+from appliance.sandbox.locks import in_thread
+from appliance.sandbox.mounts.plan import MountPlan
+from appliance.sandbox.staging import document_changes, external_files
+from appliance.sandbox.staging.holds import holds
 
-_MOST_SUMMARISED = 30
+T = TypeVar("T")
+
+_MOST_CONFLICTS_SHOWN = 20
 
 
-def holds(ledger: Ledger, edits: Edits, rules: Rules, links: Mapping[str, str], undo_mb: int) -> list[str]:
-    """Why these edits may not be applied unseen. `links` leads from a file to the watched name that links to it."""
-    reasons = []
-    watched = sorted(_watched(inside(edits), rules, links).items())
-    for why in dict.fromkeys(why for _, why in watched):
-        paths = [path for path, each in watched if each == why]
-        files = [path for path in paths if not is_folder(edits[path].after or edits[path].before)]
-        reasons.append(f"{why}: {listed([quoted(path) for path in files or paths])}")
-    applied = {} if ledger.state.pruned else ledger.state.applied
-    size = sum((stored_sizes(applied) | stored_sizes(edits)).values())
-    if size > undo_mb * 2**20:
-        reasons.append(
-            f"this change is too large to be undone later: its undo data would take {readable_size(size)}, "
-            f"and sandbox.undo_mb allows {undo_mb} MB"
+class Reviewer:
+    def __init__(
+        self, ledger: Ledger, plan: MountPlan, reader: Reader | None, contents: threading.Lock, undo_mb: int
+    ) -> None:
+        """Without a reader, documents count as binary files. `contents` keeps stored files from being deleted."""
+        self._ledger, self._plan, self._reader, self._contents, self._undo_mb = ledger, plan, reader, contents, undo_mb
+        self._state, self._workspace = ledger.state, fs.Tree(ledger.workspace)
+
+    async def review(self, of: Of | None) -> Review:
+        reviewed = await self._locked(lambda: self._reviewed(of))
+        items, short = await self._items(reviewed, to_choose=True)
+        reasons = await in_thread(lambda: self._holds(reviewed))
+        items = () if reviewed.applied and self._state.pruned else items
+        return Review(of=self._which(of), snapshot=self._state.snapshot, summary=short, items=items, holds=reasons)
+
+    async def standing(self) -> Standing:
+        sets = await in_thread(lambda: (self._reviewed("staged"), self._reviewed("applied")))
+        staged, applied = [(await self._items(each, to_choose=False))[1] if each.edits else Summary() for each in sets]
+        return Standing(staged=staged, applied=applied, set_aside=self._state.set_aside)
+
+    async def diff(self, paths: Sequence[str] | None, of: Of | None, *, binary: bool) -> bytes:
+        opaque: list[Versions] = []
+        notes, body = await self._locked(lambda: self._patch(self._reviewed(of), paths, binary, opaque))
+        return notes + await self._documents(opaque) + body
+
+    async def theirs(self, paths: Sequence[str] | None, of: Of | None) -> bytes:
+        opaque: list[Versions] = []
+        notes = await self._locked(lambda: b"".join(self._conflicts(self._reviewed(of), paths, opaque)))
+        return notes + await self._documents(opaque)
+
+    async def read(self, name: str, version: Version, of: Of | None) -> bytes:
+        return await self._locked(lambda: self._read(name, version, of))
+
+    async def _locked(self, work: Callable[[], T]) -> T:
+        def locked() -> T:
+            with self._contents:
+                return work()
+
+        return await in_thread(locked)
+
+    def _which(self, of: Of | None) -> Of:
+        return of if of is not None else "staged" if self._state.staged or not self._state.applied else "applied"
+
+    def _reviewed(self, of: Of | None) -> Reviewed:
+        state, ledger, hidden = self._state, self._ledger, self._plan.rules.hidden
+        match self._which(of):
+            case "staged":
+                return Reviewed(ledger, state.staged, state.changes, False, hidden)
+            case "applied":
+                return Reviewed(ledger, state.applied, state.applied_changes, True, hidden)
+            case number if number in state.set_aside:
+                edits = ledger.set_aside_at(number)
+            case number if state.earliest <= number <= state.snapshot:
+                edits = ledger.staged_at(number)
+            case _:
+                raise NotFoundError(f"this run keeps no set of changes with the number {of}")
+        return Reviewed(ledger, edits, summary(edits), False, hidden)
+
+    def _holds(self, reviewed: Reviewed) -> tuple[str, ...]:
+        return () if reviewed.applied else tuple(holds(self._ledger, reviewed.edits, self._plan, self._undo_mb))
+
+    async def _items(self, reviewed: Reviewed, *, to_choose: bool) -> tuple[tuple[Item, ...], Summary]:
+        def documents() -> Iterator[Versions]:
+            for path, entries in reviewed.rewritten.items():
+                if document_changes.is_document(path) and max(entry.size for entry in entries) <= MAX_FILE_BYTES:
+                    with suppress(FileNotFoundError):  # The undo data has been pruned.
+                        yield Versions(path, *(self._ledger.blobs.read(entry.content) for entry in entries))
+
+        def items() -> tuple[tuple[Item, ...], Summary]:
+            found = reviewed.items(measured, to_choose=to_choose)
+            return tuple(found), reviewed.summary(found)
+
+        files = await self._locked(lambda: list(islice(documents(), document_changes.MOST_DOCUMENTS)))
+        measured = await document_changes.percents_lost(self._reader, files) if files and self._reader else {}
+        return await self._locked(items)
+
+    async def _documents(self, files: list[Versions]) -> bytes:
+        return await document_changes.as_comments(self._reader, files) if files and self._reader else b""
+
+    def _patch(
+        self, reviewed: Reviewed, paths: Sequence[str] | None, binary: bool, opaque: list[Versions]
+    ) -> tuple[bytes, bytes]:
+        if reviewed.applied and self._state.pruned:
+            raise NotFoundError(PRUNED)
+        edits, read = reviewed.edits, self._ledger.blobs.read
+        hidden = self._hidden(edits)
+        if paths is not None:
+            edits = _only(edits, named(edits, paths))
+        notes = [comment(f"Waits for you, because {why}") for why in (self._holds(reviewed) if paths is None else ())]
+        notes += external_files.as_comments(outside(edits), read)
+        if hidden := hidden & edits.keys():
+            notes.append(comment(f"not shown, because they are hidden: {listed([*map(quoted, sorted(hidden))])}"))
+        shown = {path: edit for path, edit in inside(edits).items() if path not in hidden}
+        most = MAX_FILE_BYTES if paths is None else MAX_BYTES // 2
+        body = patch(
+            shown, read, lambda path: self._moved(reviewed, path), binary=binary, file_bytes=most, opaque=opaque
         )
-    return reasons
+        return b"".join(notes), body
+
+    def _hidden(self, edits: Edits) -> set[str]:
+        """With the other ends of their moves."""
+        hidden = self._plan.rules.hidden
+        found = {path for path, edit in inside(edits).items() if hidden(path, is_folder(edit.after or edit.before))}
+        return found.union(*(pair for pair in moved_files(edits).items() if found and not found.isdisjoint(pair)))
+
+    def _conflicts(self, reviewed: Reviewed, paths: Sequence[str] | None, opaque: list[Versions]) -> Iterator[bytes]:
+        """Each conflict, with what was changed outside the run. All of it is comments."""
+        edits = reviewed.edits
+        wanted = edits.keys() if paths is None else _only(edits, named(edits, paths)).keys()
+        reasons = blocked(edits, self._ledger, backwards=reviewed.applied)
+        shown = sorted((reasons.keys() & wanted) - self._hidden(edits)) if reasons else []
+        for path in shown[:_MOST_CONFLICTS_SHOWN]:
+            yield comment(f"Conflict: {quoted(path)} {reasons[path]}")
+            expected = edits[path].after if reviewed.applied else edits[path].before
+            with suppress(OSError, NotFoundError, TooLargeError):
+                now = self._now(path, MAX_FILE_BYTES)
+                # In a race the stored original is already the owner's version, so all of that is shown.
+                known = expected and expected.kind == "file" and not (expected.unread or edits[path].raced)
+                old = self._ledger.blobs.read(expected.content) if expected and known else None
+                if old != now and (old is not None or edits[path].raced or expected is None):
+                    yield from _in_comments(path, old, now, opaque)
+        if more := shown[_MOST_CONFLICTS_SHOWN:]:
+            yield comment(f"{len(more):,} more conflicts are left out. Name a path to see its own.")
+
+    def _now(self, path: str, most: int) -> bytes:
+        with suppress(OSError), self._workspace.place(path) as place, fs.open_file(place) as file:
+            if len(content := file.read(most + 1)) > most:
+                raise TooLargeError(f"{quoted(path)} is larger than the limit of {most // 2**20} MB")
+            return content
+        raise NotFoundError(f"there is no file {quoted(path)} now")
+
+    def _moved(self, reviewed: Reviewed, path: str) -> bytes:
+        """A file that only moves is not in the store. It is read from the workspace, at whichever end it now is."""
+        edit = reviewed.edits[path]
+        end = path if reviewed.applied else edit.source or path
+        if self._workspace.entry(end, None) != edit.after:
+            raise ConflictError(
+                f"the run only moved {quoted(path)}, and it has been changed since; it is not in the stage"
+            )
+        return self._now(end, MAX_BYTES)
+
+    def _read(self, name: str, version: Version, of: Of | None) -> bytes:
+        path, state, hidden = unescaped(name), self._state, self._plan.rules.hidden
+        sets: Sequence[Of] = ("staged", "applied", *reversed(state.set_aside)) if of is None else (of,)
+        reviewed = next((each for each in map(self._reviewed, sets) if path in each.edits), None)
+        edit = reviewed.edits[path] if reviewed else Edit(None, None)
+        if reviewed is None or any(hidden(end, False) for end in (path, edit.source) if end and end[0] != "/"):
+            raise NotFoundError(f"{name!r} is not a file that the run added or changed")
+        if version == "now":
+            return self._now(path, MAX_BYTES)
+        if version == "after":
+            return self._content(reviewed, name, edit.after, path)
+        targets = {source: target for target, source in moved_files(reviewed.edits).items()}
+        # What a move replaced is the `before` of its path. Otherwise that is the file which moved there.
+        origin = path if edit.before and path not in targets else edit.source or path
+        return self._content(reviewed, name, reviewed.edits[origin].before, targets.get(origin, path))
+
+    def _content(self, reviewed: Reviewed, name: str, entry: Entry | None, moved_to: str) -> bytes:
+        if entry is None or entry.kind not in ("file", "link"):
+            raise NotFoundError(f"{name!r} is not a file that the run added or changed")
+        if entry.kind == "link":
+            return os.fsencode(entry.content)
+        if reviewed.applied and self._state.pruned:
+            raise NotFoundError(PRUNED)
+        if entry.size > MAX_BYTES:
+            raise TooLargeError(
+                f"{name!r} is larger than the limit of {MAX_BYTES // 2**20} MB; apply the run to get it"
+            )
+        return self._moved(reviewed, moved_to) if entry.unread else self._ledger.blobs.read(entry.content)
 
 
-def _watched(edits: Edits, rules: Rules, links: Mapping[str, str]) -> dict[str, str]:
-    found = {}
-    for path, edit in edits.items():
-        names = [path, *(links[step] for step in (path, *ancestors(path)) if step in links)] if links else [path]
-        folder = any(entry.kind != "file" for entry in (edit.before, edit.after) if entry)
-        if why := next(filter(None, (rules.watched(name, folder or name != path) for name in names)), None):
-            found[path] = why
-    return found
+def _only(edits: Edits, paths: set[str]) -> dict[str, Edit]:
+    """The edits of these items alone. A file that moves away and a new one in its place share a path, and no more."""
+    moves = moved_files(edits)
+    paths = paths | {path for path, source in moves.items() if source in paths and not edits[source].after}
+    found, left = {path: edits[path] for path in paths}, set(moves.values())
+    sources = {moves[path] for path in paths & moves.keys()}
+    found |= {path: replace(edits[path], before=None) for path in (paths & left) - sources}
+    return found | {source: Edit(edits[source].before, None) for source in sources - paths}
 
 
-def diff(ledger: Ledger, rules: Rules, paths: Sequence[str] | None, reasons: Sequence[str], *, binary: bool) -> bytes:
-    state = ledger.state
-    if not state.staged and state.pruned:
-        raise NotFoundError(PRUNED)
-    edits = everything = state.staged or state.applied
-    if paths is not None:
-        edits = _with_other_ends(edits, named(edits, paths))
-    notes = [comment(f"Waits for you, because {reason}") for reason in reasons]
-    notes += as_comments(outside(edits), ledger.blobs.read)
-    edits = inside(edits)
-    hidden = {path for path, edit in edits.items() if rules.hidden(path, is_folder(edit.after or edit.before))}
-    hidden = set(_with_other_ends(edits, hidden))
-    ignored = ignored_additions(edits, ledger) if paths is None else set()
-    ignored -= hidden | _watched({path: edits[path] for path in ignored}, rules, {}).keys()
-    if hidden:
-        notes.append(comment(f"not shown, because they are hidden: {listed([*map(quoted, sorted(hidden))])}"))
-    notes += _summarised({path: edits[path] for path in ignored})
-    shown = {path: edit for path, edit in edits.items() if path not in hidden and path not in ignored}
-    read_moved = partial(_read_moved, ledger, everything, applied=not state.staged)
-    file_bytes = MAX_FILE_BYTES if paths is None else MAX_BYTES // 2
-    return b"".join(notes) + patch(shown, ledger.blobs.read, read_moved, binary=binary, file_bytes=file_bytes)
-
-
-def _with_other_ends(edits: Edits, paths: set[str]) -> dict[str, Edit]:
-    sources = {edits[path].source for path in paths}
-    return {path: edit for path, edit in edits.items() if path in paths or path in sources or edit.source in paths}
-
-
-def _summarised(ignored: Edits) -> Iterator[bytes]:
-    """Each file, or where there are many, the outermost new folder that holds them."""
-    files = {path: edit.after.size for path, edit in ignored.items() if edit.after and not is_folder(edit.after)}
-    counts, sizes = Counter[str](), Counter[str]()
-    for path, size in sorted(files.items()):
-        folders = [f"{folder}/" for folder in ancestors(path) if folder in ignored and len(files) > _MOST_SUMMARISED]
-        place = folders[-1] if folders else path
-        counts[place] += 1
-        sizes[place] += size
-    if files:
-        yield comment(f"New files that git ignores are left out here, and applied all the same ({len(files)}):")
-    for place in list(counts)[:_MOST_SUMMARISED]:
-        many = f"{counts[place]} files, " if place.endswith("/") else ""
-        yield comment(f"  {quoted(place)} ({many}{readable_size(sizes[place])})")
-    if len(counts) > _MOST_SUMMARISED:
-        yield comment(f"  and {len(counts) - _MOST_SUMMARISED} more, which the list of changes names")
-
-
-def _read_moved(ledger: Ledger, edits: Edits, path: str, *, applied: bool) -> bytes:
-    """A file that only moves is not in the store. It is read from the workspace, at whichever end it now is."""
-    workspace, edit = fs.Tree(ledger.workspace), edits[path]
-    end = path if applied else edit.source or path
-    with suppress(*fs.ABSENT), workspace.place(end) as place, fs.open_file(place) as file:
-        if workspace.entry(end, None) == edit.after:
-            return file.read(MAX_BYTES)
-    raise ConflictError(f"the run only moved {quoted(path)}, and it has been changed since; it is not in the stage")
-
-
-def read(ledger: Ledger, rules: Rules, name: str) -> bytes:
-    path, state = unescaped(name), ledger.state
-    edits = next((edits for edits in _newest_first(ledger) if path in edits), {})
-    edit = edits.get(path)
-    ends = [end for end in (path, edit and edit.source) if end and not end.startswith("/")]
-    if (
-        edit is None
-        or edit.after is None
-        or edit.after.kind == "folder"
-        or any(rules.hidden(end, False) for end in ends)
-    ):
-        raise NotFoundError(f"{name!r} is not a file that the run added or changed")
-    if edit.after.kind == "link":
-        return os.fsencode(edit.after.content)
-    if edits is state.applied and state.pruned:
-        raise NotFoundError(PRUNED)
-    if edit.after.size > MAX_BYTES:
-        raise TooLargeError(f"{name!r} is larger than the limit of {MAX_BYTES // 2**20} MB; apply the run to get it")
-    if edit.after.unread:
-        return _read_moved(ledger, edits, path, applied=edits is state.applied)
-    return ledger.blobs.read(edit.after.content)
-
-
-def _newest_first(ledger: Ledger) -> Iterator[Edits]:
-    yield from (ledger.state.staged, ledger.state.applied)
-    yield from map(ledger.set_aside_at, reversed(ledger.state.set_aside))
+def _in_comments(path: str, old: bytes | None, new: bytes, opaque: list[Versions]) -> Iterator[bytes]:
+    contents = {"old": old or b"", "new": new}
+    before, after = (Entry("file", 0o644, name, len(content)) for name, content in contents.items())
+    shown = patch({path: Edit(None if old is None else before, after)}, contents.__getitem__, opaque=opaque)
+    if hunks := shown.partition(b"\n@@")[2]:
+        yield comment("Its version outside the run:")
+        yield from commented([b"@@" + hunks])

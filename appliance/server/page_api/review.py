@@ -1,20 +1,22 @@
-"""A run's changes, laid out for a person to judge: the list, each file's difference, and previews."""
+"""A run's changes, laid out for a person to judge: the review, each item's difference, and previews."""
 
 import asyncio
 import base64
-from collections.abc import Sequence
 from itertools import takewhile
-from typing import Literal
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Request, Response
 
-from appliance.changes.patch import PASSED_OVER
+from appliance.agent.gate.overwrites import overwritten
+from appliance.changes.hunks import text_hunks
+from appliance.changes.patch import PASSED_OVER, commented
 from appliance.core.documents import Reader
-from appliance.core.stage import Change, Stage
+from appliance.core.formats.text_encoding import SavedText
+from appliance.core.review import Difference, Review, Version
+from appliance.core.stage import Stage
 from appliance.core.tasks import Proposal
 from appliance.core.value import Value
 from appliance.runs.service import Runs
-from appliance.server.runs import visible
+from appliance.server.runs import Which, as_json, read_file, require_present_rights, visible
 from appliance.tasks.proposals import staged_proposals
 
 _MOST_DIFF_BYTES = 1_000_000
@@ -22,33 +24,9 @@ _MOST_PREVIEW_CHARACTERS = 50_000
 _HUNK_MARKS = ("+", "-", " ", "@@", "\\")
 
 
-class Item(Value):
-    """One change. A move is one item, under its new path."""
-
-    path: str
-    kind: Literal["added", "modified", "deleted", "moved"]
-    moved_from: str | None
-    only_moved: bool
-    """It is known to have no difference to show."""
-    conflict: str | None
-    proposal: Proposal | None
-    """Set if the file is a task that the run proposes."""
-
-
-class Review(Value):
-    snapshot: int
-    items: list[Item]
-    holds: list[str]
-    """Why these changes must be seen, whatever the mode."""
-
-
-class Difference(Value):
-    patch: str = ""
-    notes: Sequence[str] = ()
-    """What a patch cannot say."""
-    lines: Sequence[str] = ()
-    """Marked as in a hunk, for a file that the patch passes over, such as a fact or a text in UTF-16."""
-    too_long: bool = False
+class PageReview(Review):
+    proposals: list[Proposal]
+    """The items that are tasks, by their paths."""
 
 
 class Preview(Value):
@@ -64,24 +42,46 @@ def review_routes(runs: Runs, reader: Reader) -> APIRouter:
     async def stage_of(request: Request, run_id: str) -> Stage:
         return await runs.stage(visible(runs, request, run_id).id)
 
-    @router.get("")
-    async def listing(request: Request, run_id: str) -> Review:
-        """What is staged or, when nothing is, what was applied."""
+    @router.get("", response_model=PageReview)
+    async def listing(request: Request, run_id: str, of: Which = None) -> Response:
+        """By default of what is staged or, when nothing is, of what was applied."""
         stage = await stage_of(request, run_id)
-        snapshot, staged = stage.snapshot, await stage.changes()
-        changes, conflicts = staged or await stage.applied(), await stage.conflicts()
-        proposals = await asyncio.to_thread(staged_proposals, runs.services.home, await stage.revisions())
-        items = _items(changes, conflicts, await _only_moved(stage, changes), {each.path: each for each in proposals})
-        return Review(snapshot=snapshot, items=items, holds=await stage.holds() if staged else [])
+        review = await stage.review(of)
+        revisions = await stage.revisions() if review.of == "staged" else {}
+        proposals = await asyncio.to_thread(staged_proposals, runs.services.home, revisions)
+        return await as_json(PageReview(**dict(review), proposals=proposals))
 
     @router.get("/diff")
-    async def difference(request: Request, run_id: str, path: str) -> Difference:
-        return _difference(await (await stage_of(request, run_id)).diff([path]))
+    async def difference(
+        request: Request, run_id: str, path: str, of: Which = None, theirs: bool = False
+    ) -> Difference:
+        """One item's difference. With `theirs`, what was changed outside the run, if that is a conflict."""
+        stage = await stage_of(request, run_id)
+        if not theirs:
+            return _difference(await stage.diff([path], of=of))
+        require_present_rights(runs, request, run_id)
+        return _difference(await stage.theirs([path], of))
+
+    @router.get("/question")
+    async def question(request: Request, run_id: str) -> Difference:
+        """What the write that waits for approval would do to a file that it replaces. Empty for any other call."""
+        run = await runs.view(visible(runs, request, run_id).id)
+        if run.question is None:
+            return Difference()
+        require_present_rights(runs, request, run_id)
+        call, workspace = run.question.call, runs.log.last_asked(run.id).settings.workspace
+        old = await overwritten(call, await runs.stage(run.id), workspace)
+        if not old or (saved := SavedText.decode(old)) is None:
+            return Difference()
+        hunks = text_hunks(saved.text.encode(errors="replace"), str(call.arguments["content"]).encode(errors="replace"))
+        return _difference(await asyncio.to_thread(b"".join, commented(hunks)))
 
     @router.get("/preview")
-    async def preview(request: Request, run_id: str, path: str, picture: bool = False) -> Preview:
+    async def preview(
+        request: Request, run_id: str, path: str, picture: bool = False, version: Version = "after", of: Which = None
+    ) -> Preview:
         """A document's text or, with `picture`, a photo in a form that browsers show."""
-        content = await (await stage_of(request, run_id)).read(path)
+        content = await read_file(runs, request, run_id, path, version, of)
         if picture:
             return Preview(picture=base64.b64encode(await reader.picture(content)).decode())
         text = (await reader.read(path, content)).with_page_numbers()
@@ -90,42 +90,13 @@ def review_routes(runs: Runs, reader: Reader) -> APIRouter:
     return router
 
 
-def _items(
-    changes: list[Change], conflicts: dict[str, str], only_moved: set[str], proposals: dict[str, Proposal]
-) -> list[Item]:
-    near_ends = {change.moved_from for change in changes}
-    return [
-        Item(
-            path=change.path,
-            kind="moved" if change.moved_from else change.kind,
-            moved_from=change.moved_from,
-            only_moved=change.path in only_moved,
-            conflict=conflicts.get(change.path) or conflicts.get(change.moved_from or ""),
-            proposal=proposals.get(change.path),
-        )
-        for change in changes
-        if not (change.kind == "deleted" and change.path in near_ends)
-    ]
-
-
-async def _only_moved(stage: Stage, changes: list[Change]) -> set[str]:
-    """One patch answers for all the moves, of which there may be thousands. If any does more, none is vouched for."""
-    moves = [change.path for change in changes if change.moved_from and change.kind == "added"]
-    lines = (await stage.diff(moves)).split(b"\n") if moves else []
-    sections = sum(line.startswith(b"diff --git ") for line in lines)
-    plain = sections == lines.count(b"similarity index 100%") and not any(
-        line.startswith(b"new mode") for line in lines
-    )
-    return set(moves) if plain else set()
-
-
 def _difference(patch: bytes) -> Difference:
     if len(patch) > _MOST_DIFF_BYTES:
         return Difference(too_long=True)
     lines = patch.replace(PASSED_OVER, b"", 1).decode(errors="replace").split("\n")
     comments = [line.removeprefix("# ") for line in takewhile(lambda line: line.startswith("# "), lines)]
     return Difference(
-        notes=[line for line in comments if not line.startswith(_HUNK_MARKS)],
-        lines=[line for line in comments if line.startswith(_HUNK_MARKS)],
+        notes=tuple(line for line in comments if not line.startswith(_HUNK_MARKS)),
+        lines=tuple(line for line in comments if line.startswith(_HUNK_MARKS)),
         patch="\n".join(lines[len(comments) :]),
     )
