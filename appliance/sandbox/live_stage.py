@@ -77,6 +77,8 @@ class LiveStage:
 
     async def take_over(self, other: Stage) -> None:
         assert isinstance(other, LiveStage)
+        if not self.views.noted.since_ns:
+            self.views.noted = other.views.noted
         await self._alone(_holding(other._contents, lambda: transaction.take_over(self.ledger, other.ledger)))
 
     async def digests(self) -> dict[str, str]:

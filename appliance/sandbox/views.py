@@ -58,21 +58,21 @@ class Views:
         self._preparing, self._mounted = threading.Lock(), threading.Lock()
 
     @cached_property
-    def _baseline(self) -> baseline.Baseline:
+    def noted(self) -> baseline.Baseline:
         return baseline.Baseline.load(self._ledger.folder)
 
     def note_files(self, since: float | None) -> None:
         folder = self._ledger.folder
         if since is None:
-            self._baseline = baseline.Baseline()
+            self.noted = baseline.Baseline()
             (folder / baseline.FILE).unlink(missing_ok=True)
             with suppress(OSError):
                 folder.rmdir()  # A run that never wrote keeps no stage.
-        elif self._baseline.since_ns != int(since * 1e9):
-            self._baseline = baseline.Baseline.take(self._workspace, int(since * 1e9), self.surroundings.rules.hidden)
+        elif self.noted.since_ns != int(since * 1e9):
+            self.noted = baseline.Baseline.take(self._workspace, int(since * 1e9), self.surroundings.rules.hidden)
             with suppress(OSError):  # Without it, a later stretch of the run only finds more conflicts.
-                if self._baseline.noted:
-                    self._baseline.save(folder)
+                if self.noted.noted:
+                    self.noted.save(folder)
 
     def resume(self) -> None:
         """Take up the layer that an earlier daemon left, with whatever its last command had written."""
@@ -345,7 +345,7 @@ class Views:
             with self._rebuilt_on_failure():
                 if outcome.limit == "staged":
                     raise OverLimitError.of(limit)
-                theirs = baseline.Changes(self._baseline, self._workspace, start.time_ns, self._overlays.linked)
+                theirs = baseline.Changes(self.noted, self._workspace, start.time_ns, self._overlays.linked)
                 capture = Capture(self._layer, self._ledger, self.surroundings.rules, start, limit, theirs)
                 refused, changed = capture.record()
                 self._running.unlink()
