@@ -26,7 +26,7 @@ from appliance.core.knowledge import (
     SearchRequest,
 )
 from appliance.core.notifications import Notification
-from appliance.core.review import Of, Review, Version
+from appliance.core.review import Difference, Of, Review, Version
 from appliance.core.run import Run, RunRequest, RunSummary
 from appliance.core.tasks import Proposal, TaskResult, TaskStatus
 from appliance.core.value import Value
@@ -108,6 +108,10 @@ class Client:
         """By default of what is staged or, when nothing is, of what was applied."""
         answer = self._call("GET", _path(run_id, "review"), params={} if of is None else {"of": of})
         return _read(Review, answer.json())
+
+    def pending_write(self, run_id: str) -> Difference:
+        """What the write that waits for approval would do to a file that it replaces."""
+        return Difference.model_validate_json(self._call("GET", _path(run_id, "review") + "/question").content)
 
     def diff(self, run_id: str, paths: Sequence[str] = (), binary: bool = False, of: Of | None = None) -> bytes:
         """Binary and very large files take one line each, unless `binary`."""

@@ -77,6 +77,7 @@ RULES = {
     "GET /v1/runs/{run_id}/review": _everyone("listing a run's changes with their conflicts", "run", "approve"),
     "GET /v1/runs/{run_id}/review/diff": _everyone("reading one file's difference", "run", "approve"),
     "GET /v1/runs/{run_id}/review/preview": _everyone("previewing a document or a photo", "run", "approve"),
+    "GET /v1/runs/{run_id}/review/question": _everyone("reading what a waiting write would change", "run", "approve"),
     "GET /v1/runs/{run_id}/photo": _everyone("seeing a photo that was sent with a message", "run", "approve"),
     "GET /v1/index/{name}/overview": _everyone("naming a collection's fields and unread files", "run"),
     "GET /v1/index/{name}/table": _everyone("reading a page of a collection's fields", "run"),

@@ -10,6 +10,7 @@ from itertools import takewhile
 
 from pydantic import ValidationError
 
+from appliance.agent.gate import overwrites
 from appliance.agent.gate.hooks import Hooks
 from appliance.agent.gate.near_misses import understood, with_real_names
 from appliance.agent.gate.permissions import Policy
@@ -217,7 +218,8 @@ class Gate:
         granted = {ground for journal in self._journal.lineage for ground in journal.state.granted}
         each_time = verdict.action == "ask" and not verdict.grounds
         if decision is None and (each_time or not granted.issuperset(grounds)):
-            return ApprovalAsked(call=call, reason=verdict.reason or grounds[0], grounds=grounds)
+            replaces = await overwrites.warning(call, self._stage, self._journal.state.asked.settings.workspace)
+            return ApprovalAsked(call=call, reason=(verdict.reason or grounds[0]) + replaces, grounds=grounds)
         return _Cleared(call, tool, remarks)
 
     async def _execute(self, cleared: _Cleared, output_name: str) -> ToolFinished:

@@ -6,8 +6,8 @@ from appliance.core.errors import ConflictError, UsageError
 from appliance.core.events import StatusChanged
 from appliance.core.run import Run
 from appliance.runs.attempts.trying import adopt
-from appliance.runs.execute import settle
 from appliance.runs.service import Runs
+from appliance.runs.settling import settle
 
 
 async def choose(runs: Runs, run_id: str, request: ChooseRequest) -> Run:
