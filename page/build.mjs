@@ -6,7 +6,7 @@ import { build } from "esbuild";
 const OUT = "../appliance/server/page";
 
 const { outputFiles, metafile } = await build({
-  entryPoints: { app: "src/main.tsx", style: "src/styles/index.css" },
+  entryPoints: { app: "src/main.tsx", maths: "src/maths.ts", style: "src/styles/index.css" },
   outdir: OUT,
   bundle: true,
   minify: true,

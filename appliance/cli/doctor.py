@@ -6,13 +6,13 @@ from appliance.cli.output import JsonFlag, emit, say
 
 
 def doctor(as_json: JsonFlag = False) -> None:
-    """Check the sandbox, the config, the models and the daemon, and print the remedy for what is wrong."""
+    """Check the sandbox, config, models, folders, tasks and disk, and print the remedy for what is wrong."""
     from appliance.cli.connect import box_home
 
     home = box_home()
-    from appliance.diagnosis import diagnose
+    from appliance.diagnosis import Doctor
 
-    findings = list(diagnose(home))
+    findings = Doctor(home).examine()
     healthy = all(finding.ok for finding in findings)
     if as_json:
         emit({"ok": healthy, "checks": [finding.model_dump() for finding in findings]})

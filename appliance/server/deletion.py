@@ -19,6 +19,7 @@ def deletion_routes(runs: Runs, library: Library) -> APIRouter:
         if (run := visible(runs, request, run_id)).parent:
             raise ConflictError(f"run {run.id} works under run {run.parent}, and is deleted with that")
         await retention.delete(runs, run.id, force)
+        runs.subscribers.tell(run.id)
         await library.forget_deleted_runs(runs.log)
         return {"id": run.id, "deleted": True}
 

@@ -11,11 +11,15 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
+from pydantic import Field
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from appliance.agent.subagents.definitions import agent_files
+from appliance.core.chat import ModelStatus
+from appliance.core.config.network import Listening
+from appliance.core.keys import Scope as KeyScope
 from appliance.core.rights import Grant
-from appliance.core.value import JsonObject
+from appliance.core.value import JsonObject, Value
 from appliance.inference.models import ModelSet
 from appliance.runs.service import Runs
 from appliance.runs.workflows import workflow_files
@@ -25,6 +29,41 @@ from appliance.server.runs import may_see
 from appliance.tasks.push.outbox import Outbox
 
 VERSION = version("agent-appliance")
+
+
+class OwnKey(Value):
+    name: str
+    scopes: tuple[KeyScope, ...]
+    person: str | None = Field(None, exclude_if=lambda person: person is None)
+
+
+class ConfigStatus(Value):
+    problem: str | None
+    needs_restart: list[str]
+
+
+class Room(Value):
+    """In bytes."""
+
+    free: int
+    total: int
+
+
+class BoxStatus(Value):
+    version: str
+    started: float
+    key: OwnKey
+    config: ConfigStatus
+    default_model: str | None
+    models: list[ModelStatus]
+    runs: dict[str, int]
+    undelivered: list[str | None]
+    listening: list[Listening]
+    disk: Room
+    memory: Room
+    workspaces: tuple[str, ...]
+    agents: tuple[str, ...]
+    workflows: tuple[str, ...]
 
 
 class Timed:
@@ -94,7 +133,7 @@ def health_routes(models: ModelSet, runs: Runs, listeners: Listeners, registry: 
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
     @router.get("/v1/status")
-    async def status(request: Request) -> JsonObject:
+    async def status(request: Request) -> BoxStatus:
         key, disk, memory = caller(request), shutil.disk_usage(home.data), psutil.virtual_memory()
         await models.probe()
         live = runs.services.live
@@ -109,19 +148,23 @@ def health_routes(models: ModelSet, runs: Runs, listeners: Listeners, registry: 
             "agents": agent_files(home.agents),
             "workflows": workflow_files(home.workflows),
         }
-        return {
-            "version": VERSION,
-            "started": started,
-            "key": key.model_dump(include={"name", "scopes", "person"}, exclude_none=True),
-            "config": {"problem": problem, "needs_restart": live.needs_restart},
-            "default_model": models.default,
-            "models": [model.model_dump() for model in models.statuses()],
-            "runs": _run_counts(runs, request),
-            "undelivered": list(dict.fromkeys(message.trouble for message in undelivered)),
-            "listening": [row.model_dump() for row in listeners.report() if key.person is None],
-            "disk": {"free": disk.free, "total": disk.total},
-            "memory": {"free": memory.available, "total": memory.total},
-        } | {name: rights.names(name, named) if "run" in key.scopes else [] for name, named in choices.items()}
+        offered = {name: rights.names(name, named) if "run" in key.scopes else () for name, named in choices.items()}
+        return BoxStatus(
+            version=VERSION,
+            started=started,
+            key=OwnKey(name=key.name, scopes=key.scopes, person=key.person),
+            config=ConfigStatus(problem=problem, needs_restart=live.needs_restart),
+            default_model=models.default,
+            models=models.statuses(),
+            runs=_run_counts(runs, request),
+            undelivered=list(dict.fromkeys(message.trouble for message in undelivered)),
+            listening=[row for row in listeners.report() if key.person is None],
+            disk=Room(free=disk.free, total=disk.total),
+            memory=Room(free=memory.available, total=memory.total),
+            workspaces=offered["workspaces"],
+            agents=offered["agents"],
+            workflows=offered["workflows"],
+        )
 
     @router.post("/v1/models/unload")
     async def unload() -> JsonObject:

@@ -53,6 +53,11 @@ def people(db: Database) -> None:
         db.table(table).add_column("person", str)
 
 
+@migrations()
+def labels(db: Database) -> None:
+    db.table("labels").create({"run": str, "title": str, "pinned": bool}, pk="run")
+
+
 def open_database(path: Path) -> Database:
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

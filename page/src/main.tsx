@@ -1,15 +1,15 @@
 import { effect, untracked } from "@preact/signals";
 import { render } from "preact";
 import { Chat, NewChat } from "./chat/chat";
+import { Library } from "./library/library";
 import { Navigation } from "./navigation";
 import { Box } from "./screens/box";
 import { History } from "./screens/history";
 import { Inbox } from "./screens/inbox";
-import { Library } from "./screens/library";
 import { SignIn, signIn } from "./screens/sign-in";
 import { Tasks } from "./screens/tasks";
 import { address, openRunId, route } from "./state/route";
-import { key } from "./state/session";
+import { key, pairing } from "./state/session";
 import { startStream } from "./state/stream";
 import { Overlays } from "./ui/dialog";
 
@@ -24,6 +24,7 @@ function Section() {
 }
 
 function App() {
+  if (pairing.value) return null;
   if (!key.value) return <SignIn />;
   return (
     <>
@@ -39,7 +40,8 @@ effect(() => {
   if (!code) return;
   history.replaceState(null, "", "/");
   address.value = "";
-  untracked(() => signIn(code));
+  pairing.value = true;
+  untracked(() => signIn(code).then(() => (pairing.value = false)));
 });
 startStream();
 render(<App />, document.body);

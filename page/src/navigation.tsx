@@ -1,11 +1,11 @@
 // A bar of sections on a phone, and on a wide screen a side panel that also lists the conversations.
 
 import { effect, signal } from "@preact/signals";
-import { BookOpen, CalendarClock, History, Inbox, MessageSquare, Server, SquarePen } from "lucide-preact";
+import { BookOpen, CalendarClock, History, Inbox, MessageSquare, Pin, Server, SquarePen } from "lucide-preact";
 import { boxStatus } from "./state/fetched";
 import { openRunId, route } from "./state/route";
-import { byActivity, link, waiting } from "./state/store";
-import { standing, title } from "./ui/words";
+import { byActivity, isPinned, link, title, waiting } from "./state/store";
+import { standing } from "./ui/words";
 
 const MOST_RECENT = 40;
 const SECTIONS = [
@@ -30,7 +30,8 @@ effect(() => {
 function Recent() {
   const person = boxStatus.state.value.data?.key.person ?? null;
   const chats = byActivity.value
-    .filter((run) => !run.scheduled && (run.person ?? null) === person)
+    .filter((run) => isPinned(run) || (!run.scheduled && run.person === person))
+    .toSorted((a, b) => Number(isPinned(b)) - Number(isPinned(a)))
     .slice(0, MOST_RECENT);
   return (
     <nav class="recent" aria-label="Conversations">
@@ -41,6 +42,7 @@ function Recent() {
         return (
           <a key={run.id} href={`#chat/${run.id}`} aria-current={run.id === openRunId.value && "page"}>
             <span class="clip grow">{title(run)}</span>
+            {isPinned(run) && <Pin size={14} class="faint" role="img" aria-label="Pinned" />}
             {marked && <span class={`dot ${tone}`} role="img" aria-label={label} title={label} />}
           </a>
         );

@@ -36,7 +36,8 @@ def launch(playwright):
     return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
 
 
-def new_page(browser, screen):
+def new_page(browser, name):
+    screen = name.split()[0]
     if browser.browser_type.name == "firefox":  # It cannot be made to pose as a phone.
         return browser.new_page(viewport=SCREENS[screen]["viewport"])
     return browser.new_page(**SCREENS[screen], reduced_motion="reduce")

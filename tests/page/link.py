@@ -1,4 +1,4 @@
-"""The network between a device and the box. A test can cut it, or have it lose the answers to some requests."""
+"""The network between a device and the box. A test can cut it, silence it, or have it lose some answers."""
 
 import socket
 import socketserver
@@ -11,7 +11,7 @@ from appliance.client.discovery import local_url
 
 class Link:
     def __init__(self, box):
-        self.up, self.loses, self._open = True, None, set()
+        self.up, self.silent, self.loses, self._open = True, False, None, set()
         link = self
         box.client.status()
 
@@ -32,7 +32,8 @@ class Link:
         def answers():
             with suppress(OSError):
                 while (data := daemon.recv(65536)) and not losing.is_set():
-                    device.sendall(data)
+                    if not self.silent:
+                        device.sendall(data)
             _hang_up(device)
 
         self._open.add(device)

@@ -35,3 +35,58 @@ def test_a_photo_is_shown_a_message_is_edited_and_tried_again_and_the_place_is_k
     laptop.shows("Nothing waits")
     laptop.page.go_back()
     expect(scroller).to_have_js_property("scrollTop", 500)
+
+
+def test_an_answer_is_shown_as_the_model_wrote_it(box, pair):
+    run = box.run('{"verdict": "ok", "summary": "Fine.", "price": 1.10, "id": 12345678901234567890}')
+    prose = (
+        "[1]: soup.md\n\n- [x] Leeks\n\nFrom $5 to $10, and $x^2$.\n\n| a |\n|---|\n| b | spare |\n\n$$\\frac{1}{2}$$"
+    )
+    box.run(prose, continues=run.id)
+    laptop = pair("laptop")
+    laptop.open(f"chat/{run.id}")
+    for text in ('"price": 1.10', "12345678901234567890", "[1]: soup.md", "From $5 to $10", "spare"):
+        laptop.shows(text)
+    expect(laptop.page.locator(".prose li input")).to_be_checked()
+    expect(laptop.page.locator("math :is(msup, mfrac)")).to_have_count(2)
+
+
+@pytest.mark.slow
+def test_a_conversation_is_renamed_pinned_and_deleted_on_every_device(box, pair):
+    older, _ = box.run("One.", task="Older"), box.run("Two.", task="Newer")
+    phone, laptop = pair(), pair("laptop")
+    listed = laptop.page.get_by_role("navigation", name="Conversations").get_by_role("link")
+    for device in (phone, laptop):
+        device.open(f"chat/{older.id}")
+    about = phone.page.get_by_title("About this conversation")
+    about.click()
+    phone.tap("Rename")
+    phone.type("Title", "Soup")
+    phone.confirm("Save")
+    about.click()
+    phone.tap("Pin")
+    expect(listed).to_have_text(["Soup", "Newer"])
+    about.click()
+    phone.tap("Delete")
+    phone.confirm("Delete")
+    phone.shows("What shall we do?")
+    laptop.shows("There is no such conversation")
+    expect(listed).to_have_text(["Newer"])
+
+
+@pytest.mark.slow
+def test_back_closes_a_dialog_and_history_keeps_its_search_in_the_address(box, pair):
+    box.run("\n\n".join(["Leek soup."] * 80), task="Dinner")
+    box.run("Tomato soup.", task="Lunch")
+    phone = pair()
+    phone.go("History")
+    phone.type("Search the history", "sou lee")
+    phone.page.reload()
+    expect(phone.page.locator(".past strong")).to_have_text(["Dinner"])
+    phone.text("Dinner").click()
+    phone.page.get_by_title("About this conversation").click()
+    phone.page.go_back()
+    expect(phone.page.get_by_role("dialog")).to_have_count(0)
+    phone.page.locator(".scroller").evaluate("it => { it.scrollTop = 0 }")
+    phone.tap("Jump to the end")
+    expect(phone.button("Copy the answer")).to_be_in_viewport()

@@ -74,15 +74,17 @@ def test_stop_keeps_the_reply_so_far_and_the_next_message_stands_alone(box, pair
     assert (reply["role"], "stopped" in reply["content"], "What time" in second["content"]) == ("assistant", True, True)
 
 
+@pytest.mark.slow
 def test_a_send_whose_answer_was_lost_runs_once_even_after_a_reload(box, pair):
     phone = pair()
+    phone.page.route("**/v1/sent?*", lambda route: route.abort())
     phone.link.loses = b"POST /v1/runs "
     phone.type("Message", "Pay the bill.")
     phone.tap("Send")
     phone.shows("The box cannot be reached")
     phone.link.mend()
+    phone.page.unroute("**/v1/sent?*")
     phone.page.reload()
-    phone.tap("Send")
     expect(phone.badge).to_have_text("Done")
     assert (len(box.client.runs()), len(box.model.requests)) == (1, 1)
 
@@ -126,7 +128,7 @@ def test_files_can_be_chosen_and_a_conflict_redone(box, pair):
     phone.open(f"chat/{run.id}")
     phone.shows("scan.txt → bill.txt")
     phone.shows("It cannot be applied")
-    phone.page.get_by_label("Apply b.txt").uncheck()
+    phone.page.get_by_label("Choose b.txt").uncheck()
     phone.tap("Apply 1 of 3")
     phone.shows("1 change applied")
     box.model.says(shell("echo more >> a.txt"), "Redone.")

@@ -1,11 +1,9 @@
-"""Tasks, fields and people, as the page shows them."""
-
-import json
+"""Tasks and devices, as the page shows them."""
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.knowledge.shelf import Shelf
+from tests.box import until
 from tests.scripted import call
 from tests.slow_model import SlowModel
 
@@ -21,12 +19,13 @@ def test_a_task_is_asked_for_run_read_paused_and_removed(box, pair):
         phone.shows("1 change applied")
         box.configure(model=f'url = "{slow.url}"')
         phone.go("Tasks")
+        phone.shows("Every day at 07:00")
         phone.tap("Run now")
         badge = phone.page.get_by_role("region", name="digest").locator(".badge")
         expect(badge).to_have_text("Working")
         slow.write("# The day\n\nAll was well.")
         slow.finish()
-        expect(badge).to_have_text("Unchecked")
+        expect(badge).to_have_text("Done")
     phone.page.get_by_role("link", name="Report").click()
     expect(phone.page.locator(".prose h1")).to_have_text("The day")
     phone.page.go_back()
@@ -39,19 +38,12 @@ def test_a_task_is_asked_for_run_read_paused_and_removed(box, pair):
 
 
 @pytest.mark.slow
-def test_unread_files_are_named_and_a_field_is_corrected(box, pair, tmp_path):
-    shelf = Shelf(box, tmp_path / "docs")
-    shelf.configure('[collections.docs.fields]\ntotal = { type = "number" }')
-    box.model.always(json.dumps({"total": "200"}))
-    shelf.sync({"tyres.txt": "Tyres 200\nTotal 240", "song.mp3": b"ID3\0"})
+def test_a_revoked_phone_pairs_again_and_a_further_pairing_ends_the_old_key(box, pair):
     phone = pair()
-    phone.go("Library")
-    phone.text("1 file without text").click()
-    phone.shows("song.mp3")
-    phone.text("Table of total").click()
-    phone.tap("200")
-    phone.shows("Tyres 200")
-    phone.page.get_by_label("Value").fill("240")
-    phone.confirm("Save")
-    expect(phone.page.get_by_role("img", name="Corrected")).to_be_visible()
-    assert [row["total"] for row in box.client.query("select total from docs").rows] == [240]
+    phone.page.goto("about:blank")
+    box.http("DELETE", "/v1/devices?name=phone")
+    phone.pair("again")
+    key = phone.page.evaluate("localStorage.getItem('key')")
+    assert box.http("GET", "/v1/status", key).json()["key"]["name"] == "again"
+    phone.pair("other")
+    until(lambda: box.http("GET", "/v1/status", key).status_code == 401)

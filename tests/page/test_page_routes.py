@@ -1,5 +1,12 @@
 """The page's own routes, where no browser is needed."""
 
+import math
+from contextlib import closing
+
+from appliance.store.database import open_database
+from appliance.store.log import EventLog
+from appliance.store.writer import Writer
+from scripts import page_types
 from tests.scripted import call, shell
 
 
@@ -38,3 +45,23 @@ def test_a_review_tells_what_a_patch_cannot(box):
     assert difference("wide.txt")["lines"][1:] == ["-one", "+two"]
     assert difference("c.bin")["notes"] == ["binary file added: c.bin (3 bytes)"]
     assert difference("d.txt")["too_long"]
+
+
+def test_the_pages_types_are_those_of_the_schema(box):
+    assert page_types.types_of(box) == page_types.TYPES.read_text(), "run `python -m scripts.page_types`"
+
+
+def test_editing_a_message_drops_the_files_of_those_after_it(box, tmp_path):
+    box.write({"first.txt": "1", "second.txt": "2"}, tmp_path)
+    run = box.run("One.", workspace=None, files=[tmp_path / "first.txt"])
+    box.run("Two.", continues=run.id, files=[tmp_path / "second.txt"])
+    box.run(shell("ls"), "Listed.", continues=run.id, replaces=1)
+    assert box.model.results()[0].split() == ["first.txt"]
+
+
+def test_a_pinned_conversation_is_not_deleted_for_its_age(box):
+    pinned, other = box.run("One."), box.run("Two.")
+    box.http("POST", f"/v1/runs/{pinned.id}/label", json={"pinned": True})
+    box.stop()
+    with closing(open_database(box.home.database)) as db, closing(Writer(box.home.database)) as writer:
+        assert EventLog(db, writer).stale(math.inf) == [other.id]

@@ -23,8 +23,9 @@ def inspect(phone):
     assert phone.page.evaluate(SMALL_TARGETS) == []
 
 
-def test_the_whole_page_is_under_300_kb_compressed():
-    assert sum(len(gzip.compress(file.read_bytes())) for file in web.FILES.values()) < 300_000
+def test_the_first_load_is_under_200_kb():
+    first = [file for path, file in web.FILES.items() if path not in ("/page/maths.js", "/page/licences.txt")]
+    assert sum(len(gzip.compress(file.read_bytes())) for file in first) < 200_000
 
 
 def test_a_tour_of_every_screen_runs_no_ones_markup(box, pair, tmp_path):

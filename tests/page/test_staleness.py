@@ -1,5 +1,6 @@
 """The page says what is so, without a reload."""
 
+import pytest
 from playwright.sync_api import expect
 
 from appliance import diagnosis
@@ -70,3 +71,16 @@ def test_a_broken_sandbox_a_dead_model_and_a_stopped_daemon_are_shown(box, pair,
     box.start()
     phone.shows("Up since")
     phone.shows("The model main is not answering.")
+
+
+@pytest.mark.slow
+def test_a_silent_link_is_noticed_within_seven_seconds(pair):
+    phone = pair("phone with a stopped clock")
+    phone.go("Inbox")
+    phone.page.clock.install()
+    phone.page.reload()
+    phone.shows("Nothing waits for you")
+    phone.link.silent = True
+    phone.page.clock.pause_at(phone.page.evaluate("Date.now() / 1000 + 1"))
+    phone.page.clock.run_for(7500)
+    phone.shows("The box cannot be reached")

@@ -14,9 +14,30 @@ from appliance.server.guard import caller
 from appliance.store.keys import OWNER, Keys
 from appliance.store.writer import Writer
 
-Diagnose = Callable[[], Iterable[Value]]
+_FRESH_SECONDS = 3
 
-_FRESH_SECONDS = 300
+
+class HealthCheck(Value):
+    name: str
+    ok: bool
+    detail: str
+    remedy: str | None = None
+    effect: str | None = None
+    """If it keeps everyone from working, a sentence that says so. It names nothing that is private."""
+
+
+class Health(Value):
+    examined: float
+    checks: list[HealthCheck]
+
+
+class Devices(Value):
+    devices: list[Key]
+    people: list[str]
+
+
+Diagnose = Callable[[bool], Iterable[HealthCheck]]
+"""The argument asks for the slow checks to be made again too."""
 
 
 def _oversees(key: Key) -> bool:
@@ -33,34 +54,35 @@ def _devices(keys: Keys, key: Key) -> list[Key]:
 
 def box_routes(services: Services, keys: Keys, writer: Writer, diagnose: Diagnose) -> APIRouter:
     router, examining = APIRouter(prefix="/v1"), asyncio.Lock()
-    findings: list[JsonObject] = []
-    examined = 0.0
+    latest = Health(examined=0, checks=[])
 
     @router.get("/doctor")
-    async def doctor(request: Request, again: bool = False) -> JsonObject:
-        """What `appliance doctor` finds, at most five minutes ago. Other keys learn only whether the sandbox works."""
-        nonlocal findings, examined
+    async def doctor(request: Request, again: bool = False) -> Health:
+        """What `appliance doctor` finds. A key that does not oversee the box learns only what keeps it from working."""
+        nonlocal latest
         oversees = _oversees(caller(request))
+        again &= oversees
         async with examining:
-            if (again and oversees) or time.time() - examined > _FRESH_SECONDS:
-                findings = await asyncio.to_thread(lambda: [finding.model_dump() for finding in diagnose()])
-                examined = time.time()
-        sandbox = [
-            {"name": "sandbox", "ok": each["ok"], "detail": ""} for each in findings if each["name"] == "sandbox"
-        ]
-        return {"examined": examined, "checks": findings if oversees else sandbox}
+            if again or time.time() - latest.examined > _FRESH_SECONDS:
+                checks = await asyncio.to_thread(lambda: list(diagnose(again)))
+                latest = Health(examined=time.time(), checks=checks)
+        if oversees:
+            return latest
+        grave = [each.model_copy(update={"detail": "", "remedy": None}) for each in latest.checks if each.effect]
+        return Health(examined=latest.examined, checks=grave)
 
     @router.get("/devices")
-    async def devices(request: Request) -> JsonObject:
+    async def devices(request: Request) -> Devices:
         """The keys in force, without their secrets."""
         key = caller(request)
         people = list(services.config.people) if _oversees(key) else []
-        return {"devices": [each.model_dump() for each in _devices(keys, key)], "people": people}
+        return Devices(devices=_devices(keys, key), people=people)
 
     @router.delete("/devices")
-    async def revoke(request: Request, name: str) -> JsonObject:
-        """Revoke a key, so that its name is free again. Any key may revoke itself, which is to sign out."""
+    async def revoke(request: Request, name: str | None = None) -> JsonObject:
+        """Revoke a key, so that its name is free again. Without `name` a key revokes itself, which is to sign out."""
         key = caller(request)
+        name = key.name if name is None else name
         if name not in [each.name for each in _devices(keys, key)]:
             raise NotFoundError(f"there is no key named {name[:80]!r} that this key may see")
         if name != key.name:

@@ -1,29 +1,50 @@
-"""`/v1/history` and `/v1/usage`."""
+"""`/v1/history`, `/v1/usage` and `/v1/sent`."""
 
 import asyncio
 import math
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
-from appliance.core.knowledge import SearchRequest
-from appliance.core.run import RunSummary, Status
+from appliance.core.errors import UsageError
+from appliance.core.events import Asked
+from appliance.core.run import RunRequest, RunSummary, Status
 from appliance.core.value import Value
+from appliance.knowledge import past_runs
 from appliance.knowledge.library import Library
+from appliance.runs.receipts import receipt_for, run_id_of
 from appliance.runs.service import Runs
+from appliance.server.guard import caller
 from appliance.server.runs import may_see
 from appliance.store.activity import DayOfUse, daily_use, recent_runs
+from appliance.store.labels import labelled
 
 
 class History(Value):
     runs: list[RunSummary]
     more: bool = False
-    """Ask again with the last run's `updated` as `before`."""
+    """Ask again with the last run's `updated` as `before` or, for a search, with a larger `limit`."""
+
+
+class Sent(Value):
+    run: str | None
+    """The run that the message reached, if it did."""
 
 
 def history_routes(runs: Runs, library: Library) -> APIRouter:
     router, database = APIRouter(prefix="/v1"), runs.services.home.database
+
+    async def matching(words: list[str], passes: Callable[[RunSummary], bool]) -> list[RunSummary]:
+        """Those whose given title matches come first."""
+        named = await asyncio.to_thread(labelled, database)
+        found = {each.run.id: each.run for each in named if _begin_words(words, each.title or "") and passes(each.run)}
+        for run_id in await past_runs.matching(library.database, runs.log, " ".join(words), passes):
+            with suppress(UsageError):
+                found.setdefault(run_id, runs.log.find(run_id))
+        return list(found.values())
 
     @router.get("/history")
     async def history(
@@ -35,22 +56,20 @@ def history_routes(runs: Runs, library: Library) -> APIRouter:
         before: Annotated[float | None, Query(ge=0, le=1e12)] = None,
         limit: Annotated[int, Query(ge=1, le=1000)] = 200,
     ) -> History:
-        """Runs by their latest activity. A `query` is sought in what was asked and answered, and in changed paths."""
+        """Runs by their latest activity or, with a `query`, by how well they match it.
+
+        Each word must begin a word of the title, or of what was asked, answered or changed.
+        """
         seen, words = may_see(request), query.casefold().split()
 
         def passes(run: RunSummary) -> bool:
             kind = scheduled in (None, run.scheduled is not None)
             return seen(run) and kind and status in (None, run.status) and workspace in (None, run.workspace_name)
 
-        found: set[str] = set()
         if words:
-            hits = await library.search_runs(runs.log, SearchRequest(query=query, k=1000), passes)
-            found = {hit.source for hit in hits.results}
-
-        def wanted(run: RunSummary) -> bool:
-            return passes(run) and (run.id in found or all(word in run.task.casefold() for word in words))
-
-        page = await asyncio.to_thread(recent_runs, database, wanted, limit + 1, 0, before or math.inf)
+            page = await matching(words, passes)
+        else:
+            page = await asyncio.to_thread(recent_runs, database, passes, limit + 1, 0, before or math.inf)
         return History(runs=page[:limit], more=len(page) > limit)
 
     @router.get("/usage")
@@ -63,4 +82,17 @@ def history_routes(runs: Runs, library: Library) -> APIRouter:
         since = time.time() - days * 86_400
         return {"days": await asyncio.to_thread(daily_use, database, may_see(request), since, utc_offset)}
 
+    @router.get("/sent")
+    async def sent(request: Request, idempotency_key: str, run: str | None = None) -> Sent:
+        """Whether this key's message with that `Idempotency-Key` arrived. `run` is the one that it continued."""
+        receipt = receipt_for(caller(request), idempotency_key, RunRequest(task=""))
+        assert receipt
+        run = run or run_id_of(receipt)
+        names = (event.receipt.name for event in runs.log.events(run) if isinstance(event, Asked) and event.receipt)
+        return Sent(run=run if receipt.name in names else None)
+
     return router
+
+
+def _begin_words(starts: list[str], text: str) -> bool:
+    return all(any(word.startswith(start) for word in text.casefold().split()) for start in starts)

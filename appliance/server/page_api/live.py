@@ -8,7 +8,7 @@ import asyncio
 import json
 from collections.abc import AsyncGenerator
 from contextlib import ExitStack, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
@@ -16,10 +16,11 @@ from fastapi import APIRouter, Query, Request, Response
 from appliance.agent.journal import Draft
 from appliance.core import events as e
 from appliance.core.errors import AuthError, NotFoundError, UsageError
-from appliance.core.run import RunSummary
-from appliance.core.value import JsonObject
+from appliance.core.run import Run, RunSummary
+from appliance.core.value import JsonObject, Value
 from appliance.runs.service import Runs
 from appliance.server.guard import caller
+from appliance.server.page_api.labels import Labels, Roster
 from appliance.server.runs import may_see, visible
 from appliance.server.streams import EventStream
 from appliance.store.activity import recent_runs
@@ -32,12 +33,50 @@ _PAUSE_SECONDS = 0.04
 _COMMIT_SECONDS = 60
 """An event is stamped before it is committed, so one may appear after another that has a later stamp."""
 
-_SETTINGS = {"mode", "ask", "model", "agent", "workspace", "workspace_name", "scratch"}
+_SETTINGS = {"mode", "ask", "model", "agent", "workspace", "workspace_name", "scratch", "memory"}
 _LEFT_OUT: dict[type, dict[str, Any]] = {
     e.Consulted: {"messages": True},
     e.Replied: {"message": {"verbatim": True, "calls": {"__all__": {"arguments"}}}},
     e.ToolFinished: dict.fromkeys(("seen", "retrieved", "images", "lines_known"), True),
 }
+
+
+class Written(Value):
+    """The reply that is being written."""
+
+    adds: bool
+    """It follows what was sent before, and does not replace it."""
+    text: str
+    reasoning: str
+
+
+class News(Value):
+    after: int
+    behind: bool
+    """More events follow at once."""
+    events: list[e.Event]
+    """Without the fields that only the model needs."""
+    run: Run | None
+    draft: Written
+
+
+class LiveMessages(Value):
+    """For OpenAPI: the data of each kind of message."""
+
+    runs: list[RunSummary]
+    roster: Roster
+    conversation: News
+    missing: JsonObject
+
+
+@dataclass(frozen=True)
+class _Position:
+    """How far a page has got."""
+
+    since: float | None
+    edition: str | None
+    run: str | None
+    after: int
 
 
 def shown(event: e.Event) -> JsonObject | None:
@@ -83,13 +122,14 @@ class _Conversation:
         }
 
 
-def live_routes(runs: Runs) -> APIRouter:
+def live_routes(runs: Runs, labels: Labels) -> APIRouter:
     router = APIRouter()
 
-    @router.get("/v1/live")
+    @router.get("/v1/live", responses={200: {"model": LiveMessages}})
     async def live(
         request: Request,
         since: Annotated[float | None, Query(ge=0, le=1e12)] = None,
+        edition: str | None = None,
         run: str | None = None,
         after: Annotated[int, Query(ge=0, lt=2**63)] = 0,
         follow: bool = False,
@@ -97,16 +137,18 @@ def live_routes(runs: Runs) -> APIRouter:
         """`runs` messages hold summaries: at first the latest, or those updated `since`, and then each that changes.
 
         `conversation` messages hold the events of `run` that follow `after`, and the reply that is being written.
+        A `roster` message comes whenever the one of this `edition` is out of date.
         Without `follow`, the stream ends once it has said how things stand.
         """
-        return EventStream(_messages(request, runs, since, run, after, follow))
+        return EventStream(_messages(request, runs, labels, _Position(since, edition, run, after), follow))
 
     return router
 
 
 async def _messages(
-    request: Request, runs: Runs, since: float | None, run_id: str | None, after: int, follow: bool
+    request: Request, runs: Runs, labels: Labels, start: _Position, follow: bool
 ) -> AsyncGenerator[str, None]:
+    run_id, edition = start.run, start.edition
     with suppress(AuthError, NotFoundError), ExitStack() as subscriptions:
         subscriber = subscriptions.enter_context(runs.subscribers.subscribed(None))
         conversation = None
@@ -117,14 +159,21 @@ async def _messages(
                 yield _message("missing", {})
             else:
                 subscriptions.enter_context(runs.subscribers.subscribed(run_id, subscriber))
-                conversation = _Conversation(runs, run_id, after)
-        yield _summaries(await _opening(runs, request, since))
+                conversation = _Conversation(runs, run_id, start.after)
+        yield _summaries(await _opening(runs, request, start.since))
         while not runs.subscribers.dismissed:
             caller(request)
             subscriber.woken.clear()
             subscriber.deltas.clear()
             changed, subscriber.changed = subscriber.changed, set()
-            if summaries := _visible(runs, request, changed):
+            if edition != labels.edition:
+                roster = await labels.roster(may_see(request), with_ids=edition is not None)
+                edition = roster.edition
+                yield _message("roster", roster.model_dump(mode="json"))
+                if conversation and run_id and not _visible(runs, request, {run_id}):
+                    conversation = None
+                    yield _message("missing", {})
+            if summaries := [run for run in _visible(runs, request, changed) if run.parent is None]:
                 yield _summaries(summaries)
             if conversation and run_id and (news := await conversation.news()):
                 visible(runs, request, run_id)
@@ -145,7 +194,11 @@ async def _opening(runs: Runs, request: Request, since: float | None) -> list[Ru
     wanted = may_see(request)
     limit, earliest = (_FIRST_RUNS, 0.0) if since is None else (None, since - _COMMIT_SECONDS)
     latest = await asyncio.to_thread(recent_runs, runs.services.home.database, wanted, limit, earliest)
-    return [*latest, *runs.log.runs("waiting", None, wanted), *runs.log.runs("running", None, wanted)]
+    if since is not None:
+        return latest
+    stopped = [*runs.log.runs("failed", None, wanted), *runs.log.runs("cancelled", None, wanted)]
+    unfinished = [*runs.log.runs("waiting", None, wanted), *runs.log.runs("running", None, wanted)]
+    return [*latest, *unfinished, *(run for run in stopped if run.unsettled)]
 
 
 def _visible(runs: Runs, request: Request, ids: set[str]) -> list[RunSummary]:
@@ -153,7 +206,7 @@ def _visible(runs: Runs, request: Request, ids: set[str]) -> list[RunSummary]:
     for run_id in ids:
         with suppress(UsageError):
             found.append(visible(runs, request, run_id))
-    return [run for run in found if run.parent is None]
+    return found
 
 
 def _summaries(summaries: list[RunSummary]) -> str:

@@ -36,6 +36,7 @@ function refusal(status: number, body: string, secret: string | null) {
 
 interface Options {
   json?: unknown;
+  body?: Blob;
   signal?: AbortSignal;
   headers?: Record<string, string>;
   secret?: string;
@@ -44,7 +45,7 @@ interface Options {
 export async function request(method: string, path: string, options: Options = {}) {
   const { json, signal, secret = key.peek() } = options;
   const headers = { Authorization: `Bearer ${secret}`, "Content-Type": "application/json", ...options.headers };
-  const body = json === undefined ? undefined : JSON.stringify(json);
+  const body = json === undefined ? options.body : JSON.stringify(json);
   const response = await fetch(path, { method, signal, headers, body, cache: "no-store" }).catch(unreachable);
   if (!response.ok) throw refusal(response.status, await response.text().catch(unreachable), secret);
   return response;
@@ -54,8 +55,18 @@ function unreachable(): never {
   throw new ApiError(UNREACHABLE);
 }
 
+const exact = (JSON as { rawJSON?: (text: string) => unknown }).rawJSON;
+
+/** A whole number that is too long for JavaScript, such as an id in a call that waits for a yes, keeps its digits. */
+export function parse(text: string) {
+  if (!exact || !/\d{16}/.test(text.replace(/\.\d+/g, ""))) return JSON.parse(text);
+  return JSON.parse(text, (_, value, context?: { source?: string }) =>
+    Number.isInteger(value) && !Number.isSafeInteger(value) && context?.source ? exact(context.source) : value,
+  );
+}
+
 export async function call<T>(method: string, path: string, options?: Options): Promise<T> {
-  return (await request(method, path, options)).json().catch(unreachable);
+  return (await request(method, path, options)).text().then(parse).catch(unreachable);
 }
 
 export const post = <T>(path: string, json: unknown = {}) => call<T>("POST", path, { json });
@@ -82,8 +93,12 @@ export function putFile(path: string, file: File, signal: AbortSignal, progress:
 }
 
 export async function download(path: string, name: string) {
+  save(await (await request("GET", path)).blob(), name);
+}
+
+export function save(content: BlobPart, name: string) {
   // The type keeps a browser from opening the file as a page of this origin, within reach of the key.
-  const blob = new Blob([await (await request("GET", path)).blob()], { type: "application/octet-stream" });
+  const blob = new Blob([content], { type: "application/octet-stream" });
   const href = URL.createObjectURL(blob);
   Object.assign(document.createElement("a"), { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);

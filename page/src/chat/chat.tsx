@@ -1,33 +1,57 @@
 // A new conversation, or one that goes on.
 
-import { CornerLeftUp, Info, SearchX, SquarePen } from "lucide-preact";
-import { useCallback, useMemo, useRef, useState } from "preact/hooks";
+import { CornerLeftUp, Ellipsis, SearchX, SquarePen } from "lucide-preact";
+import { useCallback, useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { post, runUrl } from "../api/http";
+import type { Asked } from "../api/schema";
 import { Decision } from "../review/decision";
-import { draftFor, startRun } from "../state/drafts";
+import { type Choices, type Draft, draftFor, startRun } from "../state/drafts";
 import { boxStatus, mayContinue } from "../state/fetched";
 import { go } from "../state/route";
-import { conversation, summaries } from "../state/store";
+import { conversation, link, summaries, title } from "../state/store";
 import { Empty, Loading, RunBadge } from "../ui/controls";
 import { confirmed, showDialog } from "../ui/dialog";
 import { Screen, showEnd } from "../ui/screen";
-import { folderName, joined, MODES, title } from "../ui/words";
-import { asRequest, type Choices, choicesForNew, choicesOf, chooseForNew, Pickers } from "./choices";
+import { folderName, joined, MODES } from "../ui/words";
+import { asRequest, choicesForNew, choicesOf, chooseForNew, Pickers } from "./choices";
 import { Composer } from "./composer";
 import { Details } from "./details";
 import { type Replace, TurnView } from "./turn";
+
+/** When the box is back in reach, a message that went out with no answer may turn out to have arrived. */
+function useSettling(draft: Draft, arrived: (run: string) => void) {
+  const live = link.value === "live";
+  const unanswered = draft.saved.value.sent?.key;
+  useEffect(() => {
+    if (!live || !unanswered) return;
+    const settle = () =>
+      draft.settle().then(
+        (run) => run && arrived(run),
+        () => {},
+      );
+    const timer = setInterval(settle, 2000);
+    settle();
+    return () => clearInterval(timer);
+  }, [draft, live, unanswered]);
+}
+
+/** Whatever was typed after a first message goes on to its conversation. */
+function begun(run: string) {
+  const { text } = draftFor(null).saved.peek();
+  if (text) draftFor(run).change({ text });
+  draftFor(null).change({ text: "" });
+  go(`chat/${run}`);
+}
 
 export function NewChat() {
   const draft = draftFor(null);
   const choices = choicesForNew();
   const box = boxStatus.state.value.data;
-
-  async function send() {
-    go(`chat/${(await draft.send(asRequest(choices, null))).id}`);
-  }
+  const send = () => draft.send(asRequest(choices, null)).then(begun);
+  useSettling(draft, begun);
 
   const footer = (
-    <Composer draft={draft} taken={[]} ready={!!box} onSend={send}>
+    <Composer draft={draft} taken={[]} ready={!!box} mode={choices.mode} onSend={send}>
       <Pickers which={["workspace", "mode"]} choices={choices} onChange={chooseForNew} />
     </Composer>
   );
@@ -39,7 +63,8 @@ export function NewChat() {
         <p>
           <strong>{MODES[choices.mode].name}.</strong> {MODES[choices.mode].about}
         </p>
-        <Pickers which={["model", "agent"]} choices={choices} onChange={chooseForNew} />
+        {choices.private && <p>It reads no memory, and later chats cannot recall it.</p>}
+        <Pickers which={["model", "agent", "private"]} choices={choices} onChange={chooseForNew} />
       </div>
     </Screen>
   );
@@ -57,13 +82,19 @@ export function Chat({ id }: { id: string }) {
   const { state, reply, missing } = useMemo(() => conversation(id), [id]);
   const { run, turns, complete } = state.value;
   const last = complete ? turns.at(-1)?.asked : undefined;
-  // A choice holds until the next message, which records it in the conversation.
-  const [changed, setChanged] = useState<{ at?: number; part?: Partial<Choices> }>({});
-  const part = changed.at === last?.seq ? changed.part : {};
-  const choices = last && { ...choicesOf(last), ...part };
+  const name = `chat/${id}`;
+  const draft = draftFor(id);
+  const [justSent, setJustSent] = useState<{ after?: Asked; choices?: Choices }>({});
+  const choices =
+    last && choicesOf(last, { ...(justSent.after === last && justSent.choices), ...draft.saved.value.choices });
+  // A draft keeps the mode in which it was begun, whatever another device sends meanwhile.
+  const begunIn = !draft.isEmpty && !draft.saved.value.choices?.mode && choices?.mode;
+  useEffect(() => {
+    if (begunIn) draft.choose({ mode: begunIn });
+  }, [draft, begunIn]);
+  useSettling(draft, () => showEnd(name));
   const options = useRef({});
   options.current = choices ? asRequest(choices, id) : {};
-  const name = `chat/${id}`;
 
   const replace: Replace = useCallback(
     async (asked, task) => {
@@ -71,34 +102,32 @@ export function Chat({ id }: { id: string }) {
       if (state.peek().run?.staged.length && !(await confirmed({ title: "Do it again?", text, yes: "Do it again" })))
         return;
       await startRun({ ...options.current, task, replaces: asked.seq }, `${id} replaces ${asked.seq}`);
+      draft.change({ edit: undefined, choices: draft.isEmpty ? undefined : draft.saved.peek().choices });
       showEnd(name);
     },
-    [id, name, state],
+    [id, name, state, draft],
   );
 
   async function send() {
-    await draftFor(id).send(options.current);
+    await draft.send(options.current);
+    // Until the stream brings this message, the log would give the mode of the one before.
+    if (choices && state.peek().turns.at(-1)?.asked === last) setJustSent({ after: last, choices });
     showEnd(name);
   }
 
-  const summary = run ?? summaries.value.get(id);
+  const summary = missing.value ? undefined : (run ?? summaries.value.get(id));
   const running = run?.status === "running";
   const steerable = !missing.value && !run?.parent && (!run || running || mayContinue(run));
   const footer = steerable && (
     <Composer
-      draft={draftFor(id)}
+      draft={draft}
+      mode={choices?.mode}
       taken={turns.flatMap((turn) => turn.asked.files)}
       ready={!!last}
       onSend={send}
       onStop={running ? () => post(runUrl(id, "/cancel")) : undefined}
     >
-      {choices && (
-        <Pickers
-          choices={choices}
-          which={["mode", "model"]}
-          onChange={(more) => setChanged({ at: last.seq, part: { ...part, ...more } })}
-        />
-      )}
+      {choices && <Pickers choices={choices} which={["mode", "model"]} onChange={(part) => draft.choose(part)} />}
     </Composer>
   );
   const actions = (
@@ -111,7 +140,7 @@ export function Chat({ id }: { id: string }) {
           onClick={() => showDialog({ title: title(run), body: <Details run={run} asked={last} /> })}
         >
           <RunBadge run={run} />
-          <Info size={18} class="wide-only" />
+          <Ellipsis size={18} />
         </button>
       ) : (
         summary && <RunBadge run={summary} />
@@ -129,19 +158,25 @@ export function Chat({ id }: { id: string }) {
   const about =
     run &&
     last &&
-    joined(folderName(run) ?? "No folder", MODES[choicesOf(last).mode].name, run.model, last.settings.agent);
+    joined(
+      folderName(run) ?? "No folder",
+      MODES[choices?.mode ?? run.mode].name,
+      choices?.model,
+      last.settings.agent,
+      choices?.private && "Private",
+    );
   return (
     <Screen
       name={name}
       title={summary ? title(summary) : "Chat"}
-      subtitle={about}
-      actions={actions}
+      subtitle={!missing.value && about}
+      actions={!missing.value && actions}
       footer={footer}
       follows
     >
       {missing.value ? (
         <Empty icon={SearchX} title="There is no such conversation">
-          It may have been deleted for its age, or be someone else's.
+          It was deleted, or is someone else's.
         </Empty>
       ) : complete && run ? (
         <>

@@ -1,20 +1,14 @@
 // The folder, mode, model and agent of the next message. A conversation's come from its own log, never from another's.
 
-import { Bot, Cpu, Folder, ShieldCheck, Zap } from "lucide-preact";
-import type { Asked } from "../api/types";
+import { Bot, Brain, Cpu, EyeOff, Folder, ShieldCheck, Zap } from "lucide-preact";
+import type { Asked } from "../api/schema";
+import { type Choices, draftFor } from "../state/drafts";
 import { boxStatus, mayApprove } from "../state/fetched";
 import { kept } from "../state/session";
 import { Picker } from "../ui/controls";
 import { type ChatMode, MODES } from "../ui/words";
 
-export interface Choices {
-  mode: ChatMode;
-  workspace: string;
-  model: string;
-  agent: string;
-}
-
-const lastNew = kept<Choices>("choices", { mode: "review", workspace: "", model: "", agent: "" });
+const lastNew = kept<Omit<Choices, "private">>("choices", { mode: "review", workspace: "", model: "", agent: "" });
 
 const modes = () =>
   (Object.keys(MODES) as ChatMode[]).filter((mode) => mayApprove.value || !["manual", "auto"].includes(mode));
@@ -28,25 +22,37 @@ export function choicesForNew(): Choices {
     workspace: box?.workspaces.includes(workspace) ? workspace : "",
     model: box?.models.some(({ name }) => name === model) ? model : "",
     agent: box?.agents.includes(agent) ? agent : "",
+    private: draftFor(null).saved.value.choices?.private ?? false,
   };
 }
 
-export function chooseForNew(part: Partial<Choices>) {
+export function chooseForNew({ private: isPrivate, ...part }: Partial<Choices>) {
   lastNew.value = { ...lastNew.value, ...part };
+  if (isPrivate !== undefined) draftFor(null).choose({ private: isPrivate });
 }
 
-export function choicesOf({ settings }: Asked): Choices {
-  return { mode: settings.ask ? "ask" : settings.mode, workspace: "", model: settings.model, agent: "" };
+/** Those of a conversation's last message, under what is chosen for the next. A model that has gone is not asked for. */
+export function choicesOf({ settings }: Asked, chosen: Partial<Choices> = {}): Choices {
+  const box = boxStatus.state.value.data;
+  const model = chosen.model ?? settings.model;
+  return {
+    mode: chosen.mode ?? (settings.ask ? "ask" : settings.mode),
+    workspace: "",
+    model: !box || box.models.some(({ name }) => name === model) ? model : (box.default_model ?? ""),
+    agent: "",
+    private: !settings.memory,
+  };
 }
 
 /** The mode is always given, so that a message is carried out in the mode that was on the screen. */
-export function asRequest({ mode, workspace, model, agent }: Choices, id: string | null) {
+export function asRequest({ mode, workspace, model, agent, ...rest }: Choices, id: string | null) {
   return {
     ...(mode === "ask" ? { ask: true } : { mode }),
     continue: id ?? undefined,
     workspace: workspace || undefined,
     model: model || undefined,
     agent: agent || undefined,
+    memory: rest.private ? false : undefined,
   };
 }
 
@@ -99,6 +105,15 @@ export function Pickers(props: {
           value={choices.agent}
           options={[["", "No agent"], ...named(box.agents)]}
           onChange={(agent) => onChange({ agent })}
+        />
+      )}
+      {which.includes("private") && (
+        <Picker
+          label="Memory"
+          icon={choices.private ? EyeOff : Brain}
+          value={choices.private ? "private" : "usual"}
+          options={Object.entries({ usual: "With memory", private: "Private" })}
+          onChange={(value) => onChange({ private: value === "private" })}
         />
       )}
     </div>

@@ -1,11 +1,13 @@
 // Where a message is written, and files are attached.
 
-import { ArrowUp, Camera, Paperclip, Square, X } from "lucide-preact";
+import { ArrowUp, Camera, Paperclip, RefreshCw, Square, X } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Draft, Transfer } from "../state/drafts";
-import { Button, Form } from "../ui/controls";
-import { plain, sentence } from "../ui/words";
+import { Button, FilePicker, Form, Notice } from "../ui/controls";
+import { confirmed } from "../ui/dialog";
+import { type ChatMode, plain, sentence } from "../ui/words";
+import { Dictation } from "./dictation";
 
 const SWAP_MS = 600;
 const touch = matchMedia("(pointer: coarse)");
@@ -18,6 +20,14 @@ function Attachment({ draft, name, transfer }: { draft: Draft; name: string; tra
         {transfer?.error && <div>{sentence(transfer.error)}</div>}
         {transfer && !transfer.error && <progress value={transfer.share} aria-label={`Sending ${plain(name)}`} />}
       </div>
+      {transfer?.error && (
+        <Button
+          icon={RefreshCw}
+          kind="quiet"
+          label={`Retry ${plain(name)}`}
+          onPress={() => draft.transfer(name, transfer.file)}
+        />
+      )}
       <Button icon={X} kind="quiet" label={`Remove ${plain(name)}`} onPress={() => draft.remove(name)} />
     </li>
   );
@@ -28,13 +38,14 @@ interface Props {
   /** The files of the conversation's earlier messages. */
   taken: string[];
   ready: boolean;
+  mode?: ChatMode;
   onSend: () => Promise<void>;
   /** Given while the run works. */
   onStop?: () => Promise<unknown>;
   children: ComponentChildren;
 }
 
-export function Composer({ draft, taken, ready, onSend, onStop, children }: Props) {
+export function Composer({ draft, taken, ready, mode, onSend, onStop, children }: Props) {
   const field = useRef<HTMLTextAreaElement>(null);
   const picker = useRef<HTMLInputElement>(null);
   const camera = useRef<HTMLInputElement>(null);
@@ -48,7 +59,10 @@ export function Composer({ draft, taken, ready, onSend, onStop, children }: Prop
     const timer = setTimeout(() => setSteady(working), SWAP_MS);
     return () => clearTimeout(timer);
   }, [working]);
-  const sendable = ready && !(touch.matches && steady) && !onStop && text.trim() !== "" && transfers.length === 0;
+  const takesFiles = mode !== "ask";
+  const misplaced = !takesFiles && draft.files.length > 0;
+  const arriving = transfers.some((each) => !each.error);
+  const sendable = ready && !(touch.matches && steady) && !onStop && !draft.isEmpty && !arriving && !misplaced;
 
   useLayoutEffect(() => {
     const element = field.current;
@@ -60,15 +74,16 @@ export function Composer({ draft, taken, ready, onSend, onStop, children }: Prop
     if (!touch.matches) field.current?.focus();
   }, []);
 
-  function attach(files: FileList | null | undefined, event?: Event) {
-    if (files?.length) event?.preventDefault();
-    for (const file of files ?? []) draft.attach(file, taken);
+  function attach(files: File[], event?: Event) {
+    if (files.length) event?.preventDefault();
+    for (const file of files) draft.attach(file, taken);
     setDragging(false);
   }
 
-  function picked({ currentTarget }: { currentTarget: HTMLInputElement }) {
-    attach(currentTarget.files);
-    currentTarget.value = "";
+  async function send() {
+    const names = transfers.map((each) => plain(each.name)).join(", ");
+    const question = { title: `Send without ${names}?`, text: "The upload failed.", yes: "Send", danger: false };
+    if (!names || (await confirmed(question))) await onSend();
   }
 
   function onKeyDown(event: KeyboardEvent) {
@@ -79,7 +94,7 @@ export function Composer({ draft, taken, ready, onSend, onStop, children }: Prop
 
   return (
     <footer class="column">
-      <Form class={`composer ${dragging ? "dragging" : ""}`} onSubmit={() => sendable && onSend()}>
+      <Form class={`composer ${dragging ? "dragging" : ""}`} onSubmit={() => sendable && send()}>
         <ul class="attachments">
           {draft.files.map((name) => (
             <Attachment key={name} draft={draft} name={name} />
@@ -88,6 +103,9 @@ export function Composer({ draft, taken, ready, onSend, onStop, children }: Prop
             <Attachment key={`sending ${transfer.name}`} draft={draft} name={transfer.name} transfer={transfer} />
           ))}
         </ul>
+        {misplaced && (
+          <Notice tone="warn">Documents reads only the library. To ask about a file, choose Read only.</Notice>
+        )}
         <div class="typing">
           <textarea
             ref={field}
@@ -98,11 +116,12 @@ export function Composer({ draft, taken, ready, onSend, onStop, children }: Prop
             value={text}
             onInput={(event) => draft.change({ text: event.currentTarget.value })}
             onKeyDown={onKeyDown}
-            onPaste={(event) => attach(event.clipboardData?.files, event)}
+            onPaste={(event) => attach([...(event.clipboardData?.files ?? [])], event)}
             onDragEnter={() => setDragging(true)}
             onDragLeave={() => setDragging(false)}
-            onDrop={(event) => attach(event.dataTransfer?.files, event)}
+            onDrop={(event) => attach([...(event.dataTransfer?.files ?? [])], event)}
           />
+          <Dictation draft={draft} />
           {onStop ? (
             <Button icon={Square} label="Stop" disabled={!steady} onPress={onStop} />
           ) : (
@@ -112,10 +131,12 @@ export function Composer({ draft, taken, ready, onSend, onStop, children }: Prop
           )}
         </div>
         <div class="tools">
-          <input ref={picker} type="file" multiple hidden onChange={picked} />
-          <input ref={camera} type="file" accept="image/*" capture="environment" hidden onChange={picked} />
-          <Button icon={Paperclip} kind="quiet" label="Attach files" onPress={() => picker.current?.click()} />
-          {touch.matches && (
+          <FilePicker input={picker} multiple onPick={attach} />
+          <FilePicker input={camera} accept="image/*" capture="environment" onPick={attach} />
+          {takesFiles && (
+            <Button icon={Paperclip} kind="quiet" label="Attach files" onPress={() => picker.current?.click()} />
+          )}
+          {takesFiles && touch.matches && (
             <Button icon={Camera} kind="quiet" label="Take a photo" onPress={() => camera.current?.click()} />
           )}
           {children}

@@ -1,7 +1,8 @@
 // What the agent did on the way to its answer.
 
 import type { ComponentChildren } from "preact";
-import type { Call, Step } from "../api/types";
+import type { ToolCall } from "../api/schema";
+import type { Step } from "../api/types";
 import { Arguments } from "../review/approval";
 import { Code } from "../ui/code";
 import { Fold } from "../ui/controls";
@@ -19,10 +20,16 @@ const VERBS: Record<string, string> = {
   read_doc: "Read",
   query_table: "Query",
   query_docs: "Query",
+  ask_each: "Read each of",
+  move_each: "Move each file in",
+  agenda: "Look at the calendar from",
+  inspect_box: "Look at the box's",
+  run_action: "Carry out",
+  http_request: "Call",
 };
 const OUTCOMES: Record<string, string> = { error: "failed", denied: "refused", unknown: "outcome unknown" };
 
-export function CallLine({ call }: { call: Call }) {
+export function CallLine({ call }: { call: ToolCall }) {
   const { path, command, source } = call.arguments;
   const subject = command ?? path ?? source ?? Object.values(call.arguments).find((value) => typeof value === "string");
   return (
@@ -58,8 +65,6 @@ export function stepView(step: Step): ComponentChildren {
         </Fold>
       );
     }
-    case "consulted":
-      return folded(`Side question: ${step.purpose}`, step.reply);
     case "nudged":
       return folded("Its reply was turned back", step.text);
     case "checked":

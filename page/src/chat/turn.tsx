@@ -1,14 +1,15 @@
 // One message, and all that came of it.
 
-import type { Signal } from "@preact/signals";
+import { type Signal, useComputed } from "@preact/signals";
 import { Copy, Pencil, RefreshCw } from "lucide-preact";
-import { useState } from "preact/hooks";
-import type { Asked } from "../api/types";
-import { answerOf, breakOf, type Reply, type Turn } from "../state/conversation";
+import { useEffect, useState } from "preact/hooks";
+import type { Asked } from "../api/schema";
+import { answerOf, breakOf, cutOff, type Reply, type Turn } from "../state/conversation";
+import { draftFor } from "../state/drafts";
 import { link } from "../state/store";
+import { Answer, AnswerText, RunFailure } from "../ui/answer";
 import { Button, copy, Fold, Form, Notice } from "../ui/controls";
-import { Sources } from "../ui/document";
-import { Markdown, readable } from "../ui/markdown";
+import { Markdown } from "../ui/markdown";
 import { counted, duration, plain, sentence, when } from "../ui/words";
 import { SentFile } from "./sent-file";
 import { CallLine, stepView } from "./steps";
@@ -18,7 +19,13 @@ export type Replace = (asked: Asked, task: string) => Promise<unknown>;
 const focus = (element: HTMLElement | null) => element?.focus();
 
 function Said({ run, asked, replace }: { run: string; asked: Asked; replace?: Replace }) {
-  const [edited, setEdited] = useState<string | null>(null);
+  const draft = draftFor(run);
+  const edited = useComputed(() => {
+    const { edit } = draft.saved.value;
+    return edit?.of === asked.seq ? edit.text : null;
+  }).value;
+  const setEdited = (text: string | null) =>
+    draft.change({ edit: text === null ? undefined : { of: asked.seq, text } });
   if (edited !== null && replace) {
     return (
       <Form class="card" onSubmit={() => replace(asked, edited)}>
@@ -26,7 +33,7 @@ function Said({ run, asked, replace }: { run: string; asked: Asked; replace?: Re
           ref={focus}
           aria-label="Edited message"
           rows={3}
-          required
+          required={!asked.files.length}
           value={edited}
           onInput={(event) => setEdited(event.currentTarget.value)}
         />
@@ -44,7 +51,7 @@ function Said({ run, asked, replace }: { run: string; asked: Asked; replace?: Re
     <div class="said">
       {replace && <Button icon={Pencil} kind="quiet" label="Edit the message" onPress={() => setEdited(asked.task)} />}
       <div class="bubble" title={when(asked.at)}>
-        <p dir="auto">{asked.task}</p>
+        {asked.task && <p dir="auto">{asked.task}</p>}
         {asked.files.map((name) => (
           <SentFile key={name} run={run} message={asked.seq} name={name} />
         ))}
@@ -62,14 +69,40 @@ function Reasoning({ text, live }: { text: string; live?: boolean }) {
   );
 }
 
+const NOTICEABLE_SECONDS = 10;
+
+function Elapsed({ since }: { since: number }) {
+  const [now, setNow] = useState(Date.now());
+  useEffect(() => {
+    const timer = setInterval(() => setNow(Date.now()), 1000);
+    return () => clearInterval(timer);
+  }, []);
+  const seconds = now / 1000 - since;
+  return seconds < NOTICEABLE_SECONDS ? null : <span class="elapsed">{duration(seconds)}</span>;
+}
+
+/** How far a step over many files has come. */
+function Progress({ turn }: { turn: Turn }) {
+  const last = turn.steps.findLast((step) => step.type === "tool_finished" || (step.type === "noted" && step.progress));
+  if (last?.type !== "noted" || !last.progress) return null;
+  const { done, total } = last.progress;
+  return (
+    <label class="stack tight faint">
+      {`${done.toLocaleString()} of ${counted(total, "file")}`}
+      <progress value={done} max={total} />
+    </label>
+  );
+}
+
 /** The only part that is drawn again as each word comes. */
 function Writing({ turn, reply, thought }: { turn: Turn; reply: Signal<Reply>; thought: string[] }) {
   const { text, reasoning } = reply.value;
-  const last = turn.steps.at(-1);
+  const last = turn.steps.findLast((step) => !["noted", "consulted"].includes(step.type));
+  const began = turn.steps.findLast((step) => ["resumed", "approval_answered"].includes(step.type)) ?? turn.asked;
   return (
     <>
       <Reasoning text={[...thought, reasoning].join("\n\n")} live={reasoning !== "" && !text} />
-      <Markdown text={text || (answerOf(turn)?.text ?? "")} />
+      <AnswerText text={text || (answerOf(turn)?.text ?? "")} />
       <p class={`working ${link.value}`}>
         {link.value === "lost" ? (
           "Waiting for the box"
@@ -78,7 +111,28 @@ function Writing({ turn, reply, thought }: { turn: Turn; reply: Signal<Reply>; t
         ) : (
           "Working"
         )}
+        {link.value !== "lost" && <Elapsed since={began.at} />}
       </p>
+      <Progress turn={turn} />
+    </>
+  );
+}
+
+/** What was really done, in the program's words and not the model's. */
+function Account({ turn: { asked, steps } }: { turn: Turn }) {
+  const lines = steps.flatMap((step) => {
+    const line = step.type === "files" ? step.account : step.type === "tool_finished" && step.acted;
+    return line ? [{ seq: step.seq, at: step.at, line }] : [];
+  });
+  const untouched = steps.some((step) => step.type === "answered") && !steps.some((step) => step.type === "files");
+  return (
+    <>
+      {untouched && !asked.settings.ask && <p class="faint">No file was changed.</p>}
+      {lines.map(({ seq, at, line }) => (
+        <p key={seq} class="faint reason" title={when(at)}>
+          {plain(line)}
+        </p>
+      ))}
     </>
   );
 }
@@ -116,21 +170,28 @@ export function TurnView({ run, turn, reply, replace, isLast }: Props) {
       )}
       {steps.map(
         (step) =>
-          step.type === "noted" && (
+          step.type === "noted" &&
+          !step.progress && (
             <Notice key={step.seq} tone="quiet">
               {sentence(plain(step.text))}
             </Notice>
           ),
       )}
+      {cutOff(turn).map((step) => (
+        <div key={step.seq} class="cut-off">
+          <Markdown text={step.unfinished} />
+          <p class="faint">It was cut off here, and began again.</p>
+        </div>
+      ))}
       {reply ? (
         <Writing turn={turn} reply={reply} thought={thought} />
       ) : (
         <>
           <Reasoning text={thought.join("\n\n")} />
-          {answer && <Markdown text={readable(answer.text)} sources={answer.sources} />}
-          {answer && answer.sources.length > 0 && <Sources sources={answer.sources} />}
+          {answer && <Answer {...answer} />}
           {broken?.status === "cancelled" && <p class="faint">Stopped.</p>}
-          {broken?.status === "failed" && <Notice tone="bad">It failed: {plain(broken.reason ?? "")}</Notice>}
+          {broken?.status === "failed" && <RunFailure code={broken.code} reason={broken.reason} />}
+          <Account turn={turn} />
           {(answer || broken) && (
             <div class="turn-tools">
               {answer && <Button icon={Copy} kind="quiet" label="Copy the answer" onPress={() => copy(answer.text)} />}

@@ -3,12 +3,13 @@
 import { ShieldQuestionMark } from "lucide-preact";
 import { useLayoutEffect, useState } from "preact/hooks";
 import { post, runUrl } from "../api/http";
-import type { Call, Question, Run } from "../api/types";
+import type { Question, Run, ToolCall } from "../api/schema";
 import { mayApprove } from "../state/fetched";
 import { Code } from "../ui/code";
 import { Button } from "../ui/controls";
 import { ask } from "../ui/dialog";
 import { ending, plain, sentence } from "../ui/words";
+import { LoadedDiff } from "./diff";
 import { Folder } from "./folder";
 import { decide, held, holdAfterShift } from "./hold";
 
@@ -19,11 +20,41 @@ const WISHES: Record<string, string> = {
   move: "move something",
   remember: "remember something",
   propose_task: "propose a task",
+  forget: "forget something",
+  remove_task: "remove a task",
+  run_action: "do something on the box itself",
+  inspect_box: "look at the box",
   http_request: "call a service",
 };
 
+const DEEDS: Record<string, string> = {
+  write_file: "writing",
+  edit_file: "editing",
+  read_file: "reading",
+  move: "moving",
+  http_request: "calling",
+};
+
+/** A permission rule, which is `tool` or `tool(pattern)`, as a person would say it. */
+function ruleWords(rule: string) {
+  const [, tool = "", pattern] = plain(rule).match(/^(\w+)(?:\((.*)\))?$/s) ?? [];
+  if (!tool) return plain(rule);
+  const program = pattern?.match(/^([^*]+?)[ :]\*$/)?.[1];
+  if (tool === "shell")
+    return program ? `commands that begin with “${program}”` : pattern ? `the command “${pattern}”` : "commands";
+  const deed = DEEDS[tool] ?? `using ${tool.replaceAll("_", " ")}`;
+  return pattern ? `${deed} “${pattern}”` : DEEDS[tool] ? `${deed} anything` : deed;
+}
+
+/** A question that a rule raised names that rule, which is also among its grounds. */
+function why({ reason, grounds }: Question) {
+  const rule = grounds.find((ground) => reason.endsWith(` ${ground}`) && !ground.startsWith("hook"));
+  if (rule) return `The box is set to ask about ${ruleWords(rule)}.`;
+  return `Why it asks: ${plain(reason)}.`;
+}
+
 /** Every argument, with nothing cut. */
-export function Arguments({ call }: { call: Call }) {
+export function Arguments({ call }: { call: ToolCall }) {
   const languages: Record<string, string> = { command: "bash", sql: "sql", content: ending(`${call.arguments.path}`) };
   const given = Object.entries(call.arguments);
   return given.map(([name, value]) => (
@@ -40,10 +71,10 @@ export function Approval({ run, question }: { run: Run; question: Question }) {
   const answer = (action: string, more: object) =>
     decide(() => post(runUrl(run.id, action), { question: question.id, ...more }));
 
-  async function refuse() {
+  function refuse() {
     const field = { label: "Why, or what to do instead (optional)" };
-    const reason = await ask({ title: "Refuse this step", yes: "Refuse", field });
-    if (reason !== null) await answer("/deny", { reason: reason || null });
+    const action = (reason: string) => answer("/deny", { reason: reason || null });
+    return ask({ title: "Refuse this step", yes: "Refuse", field, action });
   }
 
   return (
@@ -55,16 +86,19 @@ export function Approval({ run, question }: { run: Run; question: Question }) {
           <Folder run={run} />
         </div>
       </header>
+      {question.call.name === "write_file" && (
+        <div class="changes">
+          <LoadedDiff path={runUrl(run.id, "/review/question")} />
+        </div>
+      )}
       <Arguments call={question.call} />
-      <p class="faint">Why it asks: {plain(question.reason)}</p>
+      <p class="faint">{why(question)}</p>
       {mayApprove.value ? (
         <>
           {question.grounds.length > 0 && (
             <label class="check">
               <input type="checkbox" checked={always} onChange={() => setAlways(!always)} />
-              <span>
-                Do not ask again in this conversation about <code>{plain(question.grounds.join(", "))}</code>
-              </span>
+              <span>Do not ask again in this conversation about {question.grounds.map(ruleWords).join(", and ")}</span>
             </label>
           )}
           <div class="actions">

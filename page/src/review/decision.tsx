@@ -2,14 +2,17 @@
 
 import { Play } from "lucide-preact";
 import { post, runUrl } from "../api/http";
-import type { Run } from "../api/types";
+import type { Run } from "../api/schema";
 import { mayContinue } from "../state/fetched";
 import { Code } from "../ui/code";
 import { Button, Fold, Notice } from "../ui/controls";
-import { plain, sentence } from "../ui/words";
+import { plain, withoutCode } from "../ui/words";
+import { Applied, SetAside } from "./applied";
 import { Approval } from "./approval";
-import { Applied, Staged, stageVersion } from "./changes";
+import { Candidates } from "./candidates";
 import { decide, held } from "./hold";
+import { Staged } from "./staged";
+import { total } from "./subject";
 
 export function Evidence({ run }: { run: Run }) {
   const { check, verification } = run.evidence;
@@ -32,7 +35,7 @@ export function Evidence({ run }: { run: Run }) {
   );
 }
 
-export function Decision({ run }: { run: Run }) {
+export function Decision({ run, waitingOnly }: { run: Run; waitingOnly?: boolean }) {
   if (run.parent || run.status === "running") return null;
   if (run.question) return <Approval key={run.question.id} run={run} question={run.question} />;
   if (run.reason_code === "laptop") {
@@ -44,12 +47,15 @@ export function Decision({ run }: { run: Run }) {
   }
   const setAside = !run.staged.length && (run.undone || run.reason_code === "discarded");
   const resumable = mayContinue(run) && !setAside && run.answer === null && run.status !== "done";
+  const version = `${run.id} ${run.updated}`;
   const act = (action: string) => () => decide(() => post(runUrl(run.id, action)));
   return (
     <>
       <Evidence run={run} />
-      {run.reason_code === "rewound" && <Notice tone="quiet">{sentence(run.reason ?? "")}</Notice>}
-      {run.reason_code === "conflict" && run.laptop && <Notice tone="warn">{sentence(plain(run.reason ?? ""))}</Notice>}
+      {run.reason_code === "rewound" && <Notice tone="quiet">{withoutCode(run.reason, run.reason_code)}</Notice>}
+      {run.reason_code === "conflict" && run.laptop && (
+        <Notice tone="warn">{withoutCode(run.reason, run.reason_code)}</Notice>
+      )}
       {resumable && (
         <div class="actions">
           <Button icon={Play} disabled={held.value} onPress={act("/resume")}>
@@ -57,18 +63,10 @@ export function Decision({ run }: { run: Run }) {
           </Button>
         </div>
       )}
-      <Applied key={`applied ${stageVersion(run)}`} run={run} />
-      {run.staged.length > 0 && <Staged key={stageVersion(run)} run={run} />}
-      {setAside && (
-        <section class="card">
-          <header>
-            <h2 class="grow">The changes were {run.undone ? "undone" : "discarded"}.</h2>
-            <Button disabled={held.value} onPress={act("/restore")}>
-              Review again
-            </Button>
-          </header>
-        </section>
-      )}
+      {!waitingOnly && total(run.standing.applied) > 0 && <Applied key={`applied ${version}`} run={run} />}
+      {!waitingOnly && <SetAside key={`set aside ${version}`} run={run} />}
+      {run.staged.length > 0 && <Candidates run={run} />}
+      {run.staged.length > 0 && <Staged key={version} run={run} />}
     </>
   );
 }

@@ -2,8 +2,10 @@
 
 import { diffWordsWithSpace, parsePatch } from "diff";
 import type { ComponentChildren } from "preact";
-import type { Difference } from "../api/types";
-import { plain } from "../ui/words";
+import type { Difference } from "../api/schema";
+import { useGet } from "../state/fetched";
+import { Failure, Loading, Notice } from "../ui/controls";
+import { plain, sentence } from "../ui/words";
 
 const LONGEST_COMPARED = 500;
 const KINDS: Record<string, Row["kind"]> = { "+": "added", "-": "removed", " ": "same" };
@@ -14,10 +16,14 @@ export interface Row {
   number?: number;
   /** The line that it replaces, or that replaces it. */
   other?: string;
+  /** It says that the file is a link. */
+  link?: boolean;
 }
 
 function row(line: string): Row {
   const kind = KINDS[line.charAt(0)] ?? "note";
+  if (line.startsWith("@@"))
+    return { kind, text: plain(line.replace(/^@@ ?(-[\d,]+ \+[\d,]+ @@)?/, "").trim()) || "⋯" };
   return { kind, text: plain(line.slice(kind === "note" ? 0 : 1).replace(/\r$/, "")) };
 }
 
@@ -42,7 +48,7 @@ function pair(rows: Row[]) {
 export function rowsOf({ patch, lines }: Difference) {
   const rows = lines.map(row);
   for (const file of patch ? parsePatch(patch) : []) {
-    if (file.newMode === "120000") rows.push({ kind: "note", text: "A link to:" });
+    if (file.newMode === "120000") rows.push({ kind: "note", text: "A link to:", link: true });
     if (file.newMode === "100755") rows.push({ kind: "note", text: "It can be run as a program." });
     for (const [at, hunk] of file.hunks.entries()) {
       let [old, fresh] = [hunk.oldStart, hunk.newStart];
@@ -78,4 +84,13 @@ export function Diff({ rows }: { rows: Row[] }) {
       })}
     </div>
   );
+}
+
+export function LoadedDiff({ path }: { path: string }) {
+  const { data, error, retry } = useGet<Difference>(path);
+  if (error) return <Failure error={error} retry={retry} />;
+  if (!data) return <Loading />;
+  if (data.too_long) return <Notice tone="warn">This change is too long to show here.</Notice>;
+  const notes = data.notes.map((note): Row => ({ kind: "note", text: sentence(plain(note)) }));
+  return <Diff rows={[...notes, ...rowsOf(data)]} />;
 }

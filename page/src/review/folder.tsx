@@ -1,5 +1,8 @@
-import type { Run } from "../api/types";
-import { hasFolder, plain } from "../ui/words";
+import type { Run } from "../api/schema";
+import { folderName, hasFolder, plain } from "../ui/words";
+
+export const where = (run: Run) =>
+  folderName(run) ? `“${plain(folderName(run) ?? "")}”` : "this conversation's folder";
 
 /** The folder that a decision would change. */
 export function Folder({ run }: { run: Run }) {

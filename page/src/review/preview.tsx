@@ -1,11 +1,11 @@
-// A file that a run wrote, as it would look: a picture, a document's text, or Markdown.
+// A version of a file that a run changed, as it would look: a picture, a document's text, or Markdown.
 
-import { call, request, runUrl, url } from "../api/http";
-import type { Run } from "../api/types";
+import { call, request } from "../api/http";
 import { useLoaded } from "../state/fetched";
 import { Failure, Loading } from "../ui/controls";
 import { Markdown } from "../ui/markdown";
 import { ending, plain } from "../ui/words";
+import { type Subject, subjectUrl } from "./subject";
 
 const NATIVE: Record<string, string> = {
   png: "png",
@@ -25,7 +25,11 @@ export function previewKind(path: string) {
   return DOCUMENTS.includes(kind) ? "document" : kind === "md" ? "markdown" : null;
 }
 
-export const fileUrl = (run: Run, path: string) => url(runUrl(run.id, "/file"), { path });
+interface Version {
+  subject: Subject;
+  path: string;
+  version: "before" | "after";
+}
 
 interface Shown {
   picture?: string;
@@ -42,14 +46,14 @@ export function dataUrl(content: Blob, type?: string) {
   });
 }
 
-async function load(run: Run, path: string, signal: AbortSignal): Promise<Shown> {
+async function load({ subject, path, version }: Version, signal: AbortSignal): Promise<Shown> {
   const kind = previewKind(path) ?? "document";
   if (kind === "document" || CONVERTED.includes(ending(path))) {
-    const query = { path, picture: kind === "picture" };
-    const made = await call<Shown>("GET", url(runUrl(run.id, "/review/preview"), query), { signal });
+    const query = { path, version, picture: kind === "picture" };
+    const made = await call<Shown>("GET", subjectUrl(subject, "/review/preview", query), { signal });
     return made.picture ? { picture: `data:image/jpeg;base64,${made.picture}` } : made;
   }
-  const response = await request("GET", fileUrl(run, path), { signal });
+  const response = await request("GET", subjectUrl(subject, "/file", { path, version }), { signal });
   if (Number(response.headers.get("content-length")) > MOST_BYTES[kind]) {
     await response.body?.cancel();
     throw new Error("It is too large for a preview. Download it instead.");
@@ -59,8 +63,10 @@ async function load(run: Run, path: string, signal: AbortSignal): Promise<Shown>
     : { text: await response.text() };
 }
 
-export function Preview({ run, path }: { run: Run; path: string }) {
-  const { data, error, retry } = useLoaded(`${run.id} ${run.snapshot} ${path}`, (signal) => load(run, path, signal));
+export function Preview(wanted: Version) {
+  const { subject, path, version } = wanted;
+  const identity = `${subject.run.id} ${subject.run.snapshot} ${subject.of} ${version} ${path}`;
+  const { data, error, retry } = useLoaded(identity, (signal) => load(wanted, signal));
   if (error) return <Failure error={error} retry={retry} />;
   if (!data) return <Loading />;
   if (data.picture) return <img class="preview" src={data.picture} alt={plain(path)} />;

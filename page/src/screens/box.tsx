@@ -1,39 +1,68 @@
 // How the box is doing, who uses it, and this device.
 
 import { CircleAlert, CircleCheck, Cpu, LogOut, Smartphone, Stethoscope, SunMoon } from "lucide-preact";
+import { useEffect } from "preact/hooks";
 import { call, url } from "../api/http";
-import type { BoxStatus, Doctor, Key, Model } from "../api/types";
-import { boxStatus, doctor, watched } from "../state/fetched";
+import type { BoxStatus, Devices, HealthCheck, ModelStatus, OwnKey, Tuning } from "../api/schema";
+import { boxStatus, health, watched } from "../state/fetched";
 import { forgetKey, theme } from "../state/session";
 import { link } from "../state/store";
 import { Badge, Button, Failure, Fold, Loading, Notice, Picker, withCode } from "../ui/controls";
 import { confirmed } from "../ui/dialog";
 import { Screen } from "../ui/screen";
-import { modelStanding } from "../ui/troubles";
-import { counted, day, joined, sentence, when } from "../ui/words";
+import { counted, day, joined, sentence, type Tone, when } from "../ui/words";
 import { Usage } from "./usage";
 
-const devices = watched<{ devices: (Key & { created: number })[]; people: string[] }>("/v1/devices", 5);
+const HEALTH_MS = 4000;
+const SCOPES = { chat: "chats", run: "works on files", approve: "approves", admin: "manages the box" };
+const devices = watched<Devices>("/v1/devices", 5);
 const gigabytes = (bytes: number) => (bytes / 1e9).toLocaleString([], { maximumFractionDigits: bytes < 1e10 ? 1 : 0 });
 
-function ModelCard({ model, usual }: { model: Model; usual: boolean }) {
+function modelStanding(model: ModelStatus): { label: string; tone: Tone } {
+  const checks = health.state.value.data?.checks;
+  if (link.value === "lost") return { label: "Unknown", tone: "quiet" };
+  if (model.requests) return { label: model.loaded || model.kind === "url" ? "Working" : "Loading", tone: "busy" };
+  if (model.loaded) return { label: "Ready", tone: "good" };
+  if (model.kind === "url") return { label: "Not answering", tone: "bad" };
+  const broken = model.notice || checks?.some(({ name, ok }) => name === `model ${model.name}` && !ok);
+  return broken ? { label: "Cannot be loaded", tone: "bad" } : { label: checks ? "Asleep" : "Unknown", tone: "quiet" };
+}
+
+const speed = (tokens: number | null) =>
+  tokens && `${tokens.toLocaleString([], { maximumFractionDigits: tokens < 100 ? 1 : 0 })} tokens a second`;
+
+function Tuned({ tuning: { state, settings, reading_gain, writing_gain } }: { tuning: Tuning }) {
+  const times = (gain: number | null) => `${(gain ?? 1).toLocaleString([], { maximumFractionDigits: 1 })} times`;
+  const summary = {
+    guessed: "It will tune itself when the box is idle",
+    running: "It is tuning itself now",
+    measured: `Tuned: it writes ${times(writing_gain)} and reads ${times(reading_gain)} as fast as untuned`,
+  }[state];
+  const chosen = Object.entries(settings).map(([name, value]) => `${name} = ${value}`);
+  return (
+    <Fold summary={summary}>
+      <p class="faint">
+        {chosen.length ? `Settings that it chose: ${chosen.join(", ")}` : "It keeps the plain settings."}
+      </p>
+    </Fold>
+  );
+}
+
+function ModelCard({ model, usual }: { model: ModelStatus; usual: boolean }) {
   const { label, tone } = modelStanding(model);
   const figures = [
-    ["Window", model.context && `${model.context.toLocaleString()} tokens`],
-    ["Writes", model.tokens_per_second && `${model.tokens_per_second.toFixed(1)} tokens/s`],
-    [
-      "Reads",
-      model.prompt_tokens_per_second && `${Math.round(model.prompt_tokens_per_second).toLocaleString()} tokens/s`,
-    ],
-    ["Prompts cached", model.cache_hit_rate !== null && `${Math.round(100 * model.cache_hit_rate)}%`],
+    ["Writes an answer at", speed(model.tokens_per_second)],
+    ["Reads what it is given at", speed(model.prompt_tokens_per_second)],
+    ["Holds at once", model.context && `${model.context.toLocaleString()} tokens`],
+    ["Need not read again", model.cache_hit_rate !== null && `${Math.round(100 * model.cache_hit_rate)}% of prompts`],
   ].filter(([, value]) => value);
   return (
     <section class="card" aria-label={`Model ${model.name}`}>
       <header>
         <Cpu size={20} />
         <div class="grow">
-          <h2>{model.name}</h2>
-          <p class="faint">{joined(usual && "The usual model", model.device)}</p>
+          <h2>{model.title ?? model.name}</h2>
+          <p class="faint">{joined(model.title && `Called ${model.name}`, usual && "The usual model", model.device)}</p>
         </div>
         <Badge tone={tone}>{label}</Badge>
       </header>
@@ -46,19 +75,21 @@ function ModelCard({ model, usual }: { model: Model; usual: boolean }) {
           </div>
         ))}
       </dl>
+      {model.tuning && <Tuned tuning={model.tuning} />}
+      <p class="faint">A token is about three quarters of a word. The speeds are those of its latest replies.</p>
     </section>
   );
 }
 
-function Checks({ checks }: { checks: Doctor["checks"] }) {
+function Checks({ checks }: { checks: HealthCheck[] }) {
   return (
     <ul class="stack tight">
-      {checks.map(({ name, ok, detail, remedy }) => (
+      {checks.map(({ name, ok, detail, remedy, effect }) => (
         <li key={name + detail} class="finding">
           {ok ? <CircleCheck size={18} class="good-text" /> : <CircleAlert size={18} class="bad-text" />}
           <div class="grow">
             <strong>{sentence(name)}</strong>
-            <p class="faint">{withCode(detail)}</p>
+            <p class="faint">{detail ? withCode(sentence(detail)) : effect}</p>
             {remedy && <p>To mend it: {withCode(remedy)}</p>}
           </div>
         </li>
@@ -68,17 +99,15 @@ function Checks({ checks }: { checks: Doctor["checks"] }) {
 }
 
 function Health({ status }: { status: BoxStatus }) {
-  const { data, error } = doctor.state.value;
-  const silent = status.models.filter((model) => modelStanding(model).tone === "bad");
-  // The doctor contacts no model's server, and the daemon knows better.
-  const checks = (data?.checks ?? []).map((check) => {
-    const model = silent.find(({ name }) => check.name === `model ${name}`);
-    return model && check.ok ? { ...check, ok: false, detail: model.notice ?? "" } : check;
-  });
-  const failed = checks.filter((check) => !check.ok);
-  const passed = checks.filter((check) => check.ok);
-  const { problem, needs_restart } = status.config;
-  const again = () => call("GET", "/v1/doctor?again=true").then(doctor.reload);
+  const { data, error } = health.state.value;
+  const failed = data?.checks.filter((check) => !check.ok) ?? [];
+  const passed = data?.checks.filter((check) => check.ok) ?? [];
+  const again = () => call("GET", "/v1/doctor?again=true").then(health.reload);
+  useEffect(() => {
+    const timer = setInterval(() => document.hidden || health.reload(), HEALTH_MS);
+    health.reload();
+    return () => clearInterval(timer);
+  }, []);
   return (
     <section class="card" aria-label="Health">
       <header>
@@ -87,17 +116,13 @@ function Health({ status }: { status: BoxStatus }) {
           <h2>Health</h2>
           <p class="faint">{data ? when(data.examined) : "Checking…"}</p>
         </div>
-        {data && link.value !== "lost" && (
+        {data && !error && link.value !== "lost" && (
           <Badge tone={failed.length ? "bad" : "good"}>
-            {failed.length ? counted(failed.length, "problem") : "All well"}
+            {failed.length ? counted(failed.length, "problem") : passed.length ? "All well" : "Working"}
           </Badge>
         )}
       </header>
-      {error && !data && <Failure error={error} retry={doctor.reload} />}
-      {problem && <Notice tone="bad">config.toml: {problem}</Notice>}
-      {needs_restart.length > 0 && (
-        <Notice tone="warn">These settings need a restart: {needs_restart.join(", ")}</Notice>
-      )}
+      {error && <Failure error={error} retry={health.reload} />}
       {failed.length > 0 && <Checks checks={failed} />}
       <div class="plots">
         {Object.entries({ Disk: status.disk, Memory: status.memory }).map(([name, { free, total }]) => (
@@ -110,7 +135,7 @@ function Health({ status }: { status: BoxStatus }) {
           </label>
         ))}
       </div>
-      {data && (
+      {passed.length > 0 && (
         <Fold summary={`${counted(passed.length, "check")} passed`}>
           <div class="stack">
             <Checks checks={passed} />
@@ -124,7 +149,7 @@ function Health({ status }: { status: BoxStatus }) {
   );
 }
 
-function People({ own }: { own: Key }) {
+function People({ own }: { own: OwnKey }) {
   const { data } = devices.state.value;
   if (!data) return null;
   async function revoke(name: string) {
@@ -148,7 +173,9 @@ function People({ own }: { own: Key }) {
                 <Smartphone size={18} />
                 <div class="grow">
                   {name}
-                  <p class="faint">{joined(`Since ${day(created)}`, scopes.join(", "))}</p>
+                  <p class="faint">
+                    {joined(`Since ${day(created)}`, sentence(scopes.map((scope) => SCOPES[scope]).join(", ")))}
+                  </p>
                 </div>
                 {name === own.name ? (
                   <Badge tone="quiet">This device</Badge>
@@ -166,17 +193,17 @@ function People({ own }: { own: Key }) {
   );
 }
 
-async function signOut(name?: string) {
+async function signOut() {
   const text = "Its key stops working, here and anywhere else that it is used. To come back, pair it again.";
   if (!(await confirmed({ title: "Sign this device out?", text, yes: "Sign out" }))) return;
-  await call("DELETE", url("/v1/devices", { name }));
+  await call("DELETE", "/v1/devices");
   forgetKey("You have signed out, and this device's key no longer works.");
 }
 
 export function Box() {
   const { data: status, error } = boxStatus.state.value;
   const up = link.value === "lost" ? "Out of reach" : status && `Up since ${when(status.started)}`;
-  const isUsual = (model: Model) => model.name === status?.default_model;
+  const isUsual = (model: ModelStatus) => model.name === status?.default_model;
   const themes = Object.entries({ system: "System theme", light: "Light", dark: "Dark" }) as [
     typeof theme.value,
     string,
@@ -206,7 +233,7 @@ export function Box() {
             onChange={(chosen) => (theme.value = chosen)}
           />
         </div>
-        <Button icon={LogOut} disabled={!status} onPress={() => signOut(status?.key.name)}>
+        <Button icon={LogOut} onPress={signOut}>
           Sign out
         </Button>
       </div>

@@ -1,17 +1,17 @@
 // Every conversation and task run, by its latest activity.
 
 import { signal } from "@preact/signals";
-import { Folder, ListFilter, MessagesSquare, SearchX } from "lucide-preact";
-import { useMemo, useRef } from "preact/hooks";
+import { Folder, ListFilter, MessagesSquare, Pin, SearchX } from "lucide-preact";
+import { useMemo, useRef, useState } from "preact/hooks";
 import { call, url } from "../api/http";
-import type { Summary } from "../api/types";
-import { boxStatus, useLoaded } from "../state/fetched";
-import { byActivity, revision, takeSummaries } from "../state/store";
-import { Empty, Failure, Loading, Picker, RunBadge, SearchField } from "../ui/controls";
+import type { History as Page, RunSummary } from "../api/schema";
+import { boxStatus, pauseInTyping, useLatest, useLoaded } from "../state/fetched";
+import { param, setParams } from "../state/route";
+import { byActivity, isPinned, revision, summaries, takeSummaries, title } from "../state/store";
+import { Button, Empty, Failure, Loading, Picker, RunBadge, SearchField } from "../ui/controls";
 import { Screen, useNear } from "../ui/screen";
-import { folderName, joined, plain, sentence, title, when } from "../ui/words";
+import { failureWords, folderName, joined, when, withoutCode } from "../ui/words";
 
-const TYPING_MS = 200;
 const GROUP_ROWS = 40;
 const ROW_PIXELS = 62;
 const KINDS = { "": "All kinds", chats: "Chats", tasks: "Tasks" };
@@ -24,129 +24,158 @@ const STATUSES = {
   cancelled: "Stopped",
 };
 
-interface Listing {
-  query: string;
-  kind: string;
-  status: string;
-  workspace: string;
-  /** The oldest activity that has been fetched. */
-  reached?: number;
-  more: boolean;
-  /** What the search has matched so far. */
-  found: Set<string>;
+const FILTERS = ["query", "kind", "status", "workspace"] as const;
+type Filters = Record<(typeof FILTERS)[number], string>;
+
+const MATCHES_AT_ONCE = 100;
+const MOST_MATCHES = 1000;
+
+/** For each set of filters, the oldest activity that has been fetched. It is 0 once all has been. */
+const reached = signal<Record<string, number>>({});
+
+function historyUrl({ query, kind, status, workspace }: Filters, rest: { before?: number; limit?: number }) {
+  const scheduled = kind ? kind === "tasks" : null;
+  return url("/v1/history", { query, status: status || null, scheduled, workspace: workspace || null, ...rest });
 }
 
-const listing = signal<Listing>({ query: "", kind: "", status: "", workspace: "", more: true, found: new Set() });
-
-function narrow(part: Partial<Listing>) {
-  listing.value = { ...listing.value, ...part, reached: undefined, more: true, found: new Set() };
-}
-
-/** The next page or, with `again`, the first, in which a search may have new matches. */
-async function fetchPage(signal: AbortSignal, again = false) {
-  const { query, kind, status, workspace, reached } = listing.peek();
-  if (query) await new Promise((resolve) => setTimeout(resolve, TYPING_MS));
-  const filters = { status: status || null, scheduled: kind ? kind === "tasks" : null, workspace: workspace || null };
-  const path = url("/v1/history", { query, ...filters, before: again ? null : reached });
-  const page = await call<{ runs: Summary[]; more: boolean }>("GET", path, { signal });
-  if (signal.aborted) return;
-  takeSummaries(page.runs);
-  const found = new Set([...listing.peek().found, ...page.runs.map((run) => run.id)]);
-  const place = again ? {} : { reached: page.more ? page.runs.at(-1)?.updated : 0, more: page.more };
-  listing.value = { ...listing.peek(), ...place, found };
-}
-
-function passes(run: Summary, { query, kind, status, workspace, reached, found }: Listing) {
-  if (reached === undefined || run.updated < reached || (query.trim() && !found.has(run.id))) return false;
+function passes(run: RunSummary, { kind, status, workspace }: Filters) {
   if (kind && (kind === "tasks") !== (run.scheduled !== null)) return false;
   return (!status || run.status === status) && (!workspace || run.workspace_name === workspace);
 }
 
 /** A group that is out of sight is not laid out. Watching each row for that would itself be too slow. */
-const inGroups = (runs: Summary[]) =>
+const inGroups = (runs: RunSummary[]) =>
   Array.from({ length: Math.ceil(runs.length / GROUP_ROWS) }, (_, at) =>
     runs.slice(at * GROUP_ROWS, (at + 1) * GROUP_ROWS),
   );
 
-function Row({ run }: { run: Summary }) {
+function Row({ run }: { run: RunSummary }) {
+  const [name, pinned] = [title(run), isPinned(run)];
   return useMemo(
     () => (
       <a class="row past" href={`#chat/${run.id}`}>
         <span class="grow">
-          <strong class="clip">{title(run)}</strong>
+          <strong class="clip">{name}</strong>
           <span class="faint clip">
             {joined(when(run.updated), run.person, run.scheduled && "Task", folderName(run), run.verdict)}
           </span>
-          {run.status === "failed" && <span class="faint bad-text reason">{sentence(plain(run.reason ?? ""))}</span>}
+          {run.status === "failed" && (
+            <span class="faint bad-text reason">
+              {failureWords(run.reason_code) ?? withoutCode(run.reason, run.reason_code)}
+            </span>
+          )}
         </span>
+        {pinned && <Pin size={16} class="faint" role="img" aria-label="Pinned" />}
         <RunBadge run={run} />
       </a>
     ),
-    [run],
+    [run, name, pinned],
+  );
+}
+
+function Rows({ runs }: { runs: RunSummary[] }) {
+  return (
+    <div class="rows">
+      {inGroups(runs).map((group, at) => (
+        <div key={at} class="group" style={{ containIntrinsicHeight: `auto ${group.length * ROW_PIXELS}px` }}>
+          {group.map((run) => (
+            <Row key={run.id} run={run} />
+          ))}
+        </div>
+      ))}
+    </div>
   );
 }
 
 /** Fetches the next page when it comes near the screen. */
-function More({ page }: { page: string }) {
+function More({ filters, before }: { filters: Filters; before?: number }) {
   const element = useRef<HTMLDivElement>(null);
-  const { error, retry } = useLoaded(useNear(element, 3000) ? page : null, fetchPage);
+  const path = historyUrl(filters, { before });
+  const { error, retry } = useLoaded(useNear(element, 3000) ? path : null, async (signal) => {
+    const { runs, more } = await call<Page>("GET", path, { signal });
+    takeSummaries(runs);
+    reached.value = { ...reached.peek(), [JSON.stringify(filters)]: (more && runs.at(-1)?.updated) || 0 };
+  });
   return <div ref={element}>{error ? <Failure error={error} retry={retry} /> : <Loading />}</div>;
 }
 
-export function History() {
-  const now = listing.value;
-  const runs = byActivity.value.filter((run) => passes(run, now));
-  const folders = (boxStatus.state.value.data?.workspaces ?? []).map((name) => [name, name] as const);
-  const page = JSON.stringify([now.query, now.kind, now.status, now.workspace, now.reached]);
-  const searched = now.query && now.reached !== undefined;
-  useLoaded(searched ? `${revision.value} ${page}` : null, (signal) => fetchPage(signal, true));
-  const narrowed = now.query || now.kind || now.status || now.workspace;
+function Latest({ filters }: { filters: Filters }) {
+  const name = JSON.stringify(filters);
+  const oldest = reached.value[name];
+  const runs = byActivity.value
+    .filter((run) => passes(run, filters) && (isPinned(run) || run.updated >= (oldest ?? Infinity)))
+    .sort((a, b) => Number(isPinned(b)) - Number(isPinned(a)));
+  const narrowed = Object.values(filters).some(Boolean);
   return (
-    <Screen name="history" title="History">
-      <div class="stack tight">
-        <SearchField label="Search the history" value={now.query} onInput={(query) => narrow({ query })} />
-        <div class="pickers">
-          <Picker
-            label="Kind"
-            icon={MessagesSquare}
-            value={now.kind}
-            options={Object.entries(KINDS)}
-            onChange={(kind) => narrow({ kind })}
-          />
-          <Picker
-            label="State"
-            icon={ListFilter}
-            value={now.status}
-            options={Object.entries(STATUSES)}
-            onChange={(status) => narrow({ status })}
-          />
-          {folders.length > 0 && (
-            <Picker
-              label="Folder"
-              icon={Folder}
-              value={now.workspace}
-              options={[["", "Any folder"], ...folders]}
-              onChange={(workspace) => narrow({ workspace })}
-            />
-          )}
-        </div>
-      </div>
-      <div class="rows">
-        {inGroups(runs).map((group, at) => (
-          <div key={at} class="group" style={{ containIntrinsicHeight: `auto ${group.length * ROW_PIXELS}px` }}>
-            {group.map((run) => (
-              <Row key={run.id} run={run} />
-            ))}
-          </div>
-        ))}
-      </div>
-      {now.more && <More key={page} page={page} />}
-      {!now.more && !runs.length && (
+    <>
+      <Rows runs={runs} />
+      {oldest !== 0 && <More key={`${name} ${oldest}`} filters={filters} before={oldest} />}
+      {oldest === 0 && !runs.length && (
         <Empty
           icon={narrowed ? SearchX : MessagesSquare}
           title={narrowed ? "Nothing matches" : "No conversations yet"}
         />
       )}
+    </>
+  );
+}
+
+/** The best first. */
+function Matches({ filters }: { filters: Filters }) {
+  const [limit, setLimit] = useState(MATCHES_AT_ONCE);
+  const path = historyUrl(filters, { limit });
+  const { data, error, retry } = useLoaded(`${revision.value} ${path}`, async (signal) => {
+    await pauseInTyping();
+    const page = await call<Page>("GET", path, { signal });
+    takeSummaries(page.runs);
+    return page;
+  });
+  const page = useLatest(data);
+  if (error) return <Failure error={error} retry={retry} />;
+  if (!page) return <Loading />;
+  if (!page.runs.length) return <Empty icon={SearchX} title="Nothing matches" />;
+  return (
+    <>
+      <Rows runs={page.runs.flatMap((run) => summaries.value.get(run.id) ?? [])} />
+      {page.more && limit < MOST_MATCHES && <Button onPress={() => setLimit(MOST_MATCHES)}>Show more</Button>}
+    </>
+  );
+}
+
+export function History() {
+  const filters = Object.fromEntries(FILTERS.map((name) => [name, param(name)])) as Filters;
+  const folders = (boxStatus.state.value.data?.workspaces ?? []).map((name) => [name, name] as const);
+  return (
+    <Screen name="history" title="History">
+      <div class="stack tight">
+        <SearchField label="Search the history" value={filters.query} onInput={(query) => setParams({ query })} />
+        <div class="pickers">
+          <Picker
+            label="Kind"
+            icon={MessagesSquare}
+            value={filters.kind}
+            options={Object.entries(KINDS)}
+            onChange={(kind) => setParams({ kind })}
+          />
+          <Picker
+            label="State"
+            icon={ListFilter}
+            value={filters.status}
+            options={Object.entries(STATUSES)}
+            onChange={(status) => setParams({ status })}
+          />
+          {folders.length > 0 && (
+            <Picker
+              label="Folder"
+              icon={Folder}
+              value={filters.workspace}
+              options={[["", "Any folder"], ...folders]}
+              onChange={(workspace) => setParams({ workspace })}
+            />
+          )}
+        </div>
+      </div>
+      {filters.query.trim() ? <Matches filters={filters} /> : <Latest filters={{ ...filters, query: "" }} />}
     </Screen>
   );
 }

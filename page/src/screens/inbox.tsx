@@ -3,39 +3,38 @@
 import { CircleCheck } from "lucide-preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { runUrl } from "../api/http";
-import type { Run, Summary } from "../api/types";
+import type { Run, RunSummary } from "../api/schema";
 import { Decision } from "../review/decision";
 import { holdAfterShift } from "../review/hold";
 import { useGet } from "../state/fetched";
-import { link, summaries, waiting } from "../state/store";
+import { link, summaries, title, waiting, waits } from "../state/store";
+import { Answer, RunFailure } from "../ui/answer";
 import { Empty, Failure, Loading, RunBadge } from "../ui/controls";
-import { Sources } from "../ui/document";
-import { Markdown, readable } from "../ui/markdown";
 import { Screen } from "../ui/screen";
-import { joined, title, when } from "../ui/words";
+import { joined, when } from "../ui/words";
 
 const MOST_OPEN = 8;
 const MOST_KEPT_HEIGHT = 420;
 
-function Waiting({ summary }: { summary: Summary }) {
+function Waiting({ summary }: { summary: RunSummary }) {
   const { data: run, error, retry } = useGet<Run>(runUrl(summary.id), summary.updated);
   if (error) return <Failure error={error} retry={retry} />;
   if (!run) return <Loading />;
   return (
     <>
-      {run.answer && <Markdown text={readable(run.answer)} sources={run.sources} />}
-      {run.sources.length > 0 && <Sources sources={run.sources} />}
-      <Decision run={run} />
+      {run.status === "failed" && <RunFailure code={run.reason_code} reason={run.reason} />}
+      <Answer text={run.answer} sources={run.sources} />
+      <Decision run={run} waitingOnly />
     </>
   );
 }
 
-function Card({ run, open }: { run: Summary; open: boolean }) {
+function Card({ run, open }: { run: RunSummary; open: boolean }) {
   const element = useRef<HTMLElement>(null);
   const height = useRef(0);
   // Read as the change is drawn, while the element still has its old size.
   if (element.current) height.current = Math.min(element.current.offsetHeight, MOST_KEPT_HEIGHT);
-  const settled = run.status !== "waiting";
+  const settled = !waits(run);
   return (
     <article class="waiting stack" ref={element} style={{ minHeight: settled ? `${height.current}px` : undefined }}>
       <a class="row" href={`#chat/${run.id}`}>
@@ -61,7 +60,7 @@ export function Inbox() {
     return () => observer.disconnect();
   }, []);
   const runs = [...order].flatMap((id) => summaries.value.get(id) ?? []);
-  const open = runs.filter((run) => run.status === "waiting").slice(0, MOST_OPEN);
+  const open = runs.filter(waits).slice(0, MOST_OPEN);
   const count = waiting.value.length;
   const known = link.value === "live";
   const subtitle = count ? `${count.toLocaleString()} waiting for you` : known ? "All settled" : "Not known yet";

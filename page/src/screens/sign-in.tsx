@@ -2,13 +2,24 @@
 
 import { signal } from "@preact/signals";
 import { useRef } from "preact/hooks";
-import { call } from "../api/http";
+import { type ApiError, call } from "../api/http";
 import { keepKey, key, signedOutBecause } from "../state/session";
 import { Form, Notice } from "../ui/controls";
 import { complain } from "../ui/toast";
 import { sentence } from "../ui/words";
 
 const refusal = signal<string | null>(null);
+
+/** Nothing else holds the key that this device had. It may have been revoked already. */
+async function revoke(secret: string) {
+  for (let tries = 0; tries < 3; tries++) {
+    const failure = await call("DELETE", "/v1/devices", { secret }).then(
+      () => null,
+      (error: ApiError) => error,
+    );
+    if (!failure || failure.status) return;
+  }
+}
 
 export async function signIn(secret: string) {
   const before = key.peek();
@@ -19,7 +30,10 @@ export async function signIn(secret: string) {
     // What the page holds was read with another key, which may be another person's.
     if (before) localStorage.clear();
     keepKey(given);
-    if (before) location.reload();
+    if (!before) return;
+    if (before !== given) await revoke(before);
+    location.reload();
+    await new Promise(() => {});
   } catch (error) {
     refusal.value = sentence((error as Error).message);
     if (before) complain(error as Error);

@@ -1,54 +1,38 @@
 // The tasks, what each last did, and the messages that the box has sent.
 
-import { Bell, CalendarClock, FileText, FolderInput, Pause, Play, Trash2 } from "lucide-preact";
+import { Bell, CalendarClock, FileText, FolderInput, Pause, Play, Trash2, X } from "lucide-preact";
 import { call, post } from "../api/http";
+import type { Notification, TaskResult as Result, TaskStatus as Task } from "../api/schema";
 import { watched } from "../state/fetched";
 import { summaries } from "../state/store";
 import { Badge, Button, Empty, Failure, Fold, Loading, Notice, RunBadge } from "../ui/controls";
 import { confirmed, showDialog } from "../ui/dialog";
 import { Screen } from "../ui/screen";
 import { tell } from "../ui/toast";
-import { type ChatMode, counted, joined, MODES, plain, sentence, type Tone, when } from "../ui/words";
+import { type ChatMode, counted, failureWords, joined, MODES, plain, sentence, type Tone, when } from "../ui/words";
 import { Report } from "./report";
 
-interface Result {
-  outcome: string;
-  started: number;
-  run: string | null;
-  reason: string | null;
-  verdict: string | null;
-}
-
-interface Task {
-  name: string;
-  prompt: string | null;
-  workspace: string | null;
-  mode: ChatMode | null;
-  person: string | null;
-  on_calendar: string | null;
-  on_change: string[];
-  reminder: boolean;
-  paused: boolean;
-  next: number | null;
-  installed: boolean;
-  last: Result | null;
-  failures: number;
-  missed: number | null;
-  problem: string | null;
-  undelivered: string | null;
-}
-
-interface Message {
-  id: string;
-  created: number;
-  title: string;
-  body: string;
-}
-
-const tasks = watched<{ tasks: Task[] }>("/v1/tasks?detail=true", 10);
-const messages = watched<{ notifications: Message[] }>("/v1/notifications?limit=20", 10);
+const tasks = watched<{ tasks: Task[] }>("/v1/tasks", 10);
+const messages = watched<{ notifications: Notification[] }>("/v1/notifications?limit=20", 10);
+const OWED = {
+  new: "Just arrived",
+  running: "Being worked on",
+  waiting: "Waits for your yes",
+  failed: "Failed, and will be tried again",
+  declined: "Declined. It goes with the next run.",
+  set_aside: "Set aside. Run now tries it again.",
+};
+const OUTCOMES: Record<string, string> = {
+  passed: "Done",
+  unchecked: "Done",
+  skipped: "Nothing to do",
+  cancelled: "Stopped",
+  running: "Working",
+  waiting: "To review",
+};
 const TONES: Record<string, Tone> = {
   passed: "good",
+  unchecked: "good",
   reminded: "good",
   failed: "bad",
   waiting: "warn",
@@ -59,11 +43,17 @@ function Standing({ task: { last, paused } }: { task: Task }) {
   const run = last?.run ? summaries.value.get(last.run) : undefined;
   if (paused && run?.status !== "running") return <Badge tone="quiet">Paused</Badge>;
   if (run) return <RunBadge run={run} />;
-  return <Badge tone={TONES[last?.outcome ?? ""] ?? "quiet"}>{sentence(last?.outcome ?? "never run")}</Badge>;
+  return (
+    <Badge tone={TONES[last?.outcome ?? ""] ?? "quiet"}>
+      {OUTCOMES[last?.outcome ?? ""] ?? sentence(last?.outcome ?? "never run")}
+    </Badge>
+  );
 }
 
 function Problems({ task }: { task: Task }) {
-  const failed = task.last?.outcome === "failed" && (task.last.reason ?? "it failed");
+  const failed =
+    task.last?.outcome === "failed" &&
+    (failureWords(summaries.value.get(task.last.run ?? "")?.reason_code ?? null) ?? task.last.reason ?? "it failed");
   const problems = [
     task.problem,
     task.missed && `It should have run on ${when(task.missed)}.`,
@@ -89,6 +79,42 @@ function Problems({ task }: { task: Task }) {
   );
 }
 
+/** The files that have arrived, and that no applied run has dealt with. */
+function Owed({ task: { owed, owed_count }, path }: { task: Task; path: string }) {
+  if (!owed_count) return null;
+  async function dismiss(file: string) {
+    const action = () => post(`${path}/dismiss`, { paths: [file] }).then(tasks.reload);
+    const text = "The file stays where it is, and the task will not deal with it.";
+    await confirmed({ title: `Dismiss ${plain(file)}?`, text, yes: "Dismiss", action });
+  }
+  return (
+    <Fold
+      summary={`${counted(owed_count, "file")} still to deal with`}
+      open={owed.some(({ state }) => state === "set_aside")}
+    >
+      <ul class="stack tight">
+        {owed.map((file) => (
+          <li key={file.path} class="line">
+            <div class="grow">
+              {plain(file.path)}
+              <p class={`faint ${file.state === "set_aside" ? "bad-text" : ""}`}>
+                {joined(when(file.since), OWED[file.state])}
+              </p>
+            </div>
+            {file.run && (
+              <a class="button quiet" href={`#chat/${file.run}`}>
+                Open
+              </a>
+            )}
+            <Button icon={X} kind="quiet" label={`Dismiss ${plain(file.path)}`} onPress={() => dismiss(file.path)} />
+          </li>
+        ))}
+        {owed_count > owed.length && <li class="faint">And {(owed_count - owed.length).toLocaleString()} more.</li>}
+      </ul>
+    </Fold>
+  );
+}
+
 function TaskCard({ task }: { task: Task }) {
   const { name, last, paused, on_change } = task;
   const path = `/v1/tasks/${encodeURIComponent(name)}`;
@@ -108,14 +134,14 @@ function TaskCard({ task }: { task: Task }) {
     if (note) showDialog({ title: `${name} was removed`, body: note });
   }
 
-  const next = !paused && task.next ? `Next ${when(task.next)}` : task.on_calendar;
+  const causes = [task.when && sentence(task.when), on_change.length && `When ${plain(on_change.join(", "))} changes`];
   return (
     <section class="card" aria-label={name}>
       <header>
         <Icon size={20} />
         <div class="grow">
           <h2>{name}</h2>
-          <p class="faint">{joined(next, on_change.length && `When ${plain(on_change.join(", "))} changes`)}</p>
+          <p class="faint">{joined(...causes)}</p>
         </div>
         <Standing task={task} />
       </header>
@@ -123,17 +149,19 @@ function TaskCard({ task }: { task: Task }) {
         <Fold class="prompt" summary={<span class="clip">{plain(task.prompt.slice(0, 200))}</span>}>
           <p class="document quoted">{plain(task.prompt)}</p>
           <p class="faint">
-            {joined(
-              task.on_calendar,
-              task.workspace,
-              !task.reminder && task.mode && MODES[task.mode].name,
-              task.person,
-            )}
+            {joined(task.workspace, !task.reminder && task.mode && MODES[task.mode as ChatMode].name, task.person)}
           </p>
         </Fold>
       )}
       <Problems task={task} />
-      {last && <p class="faint">{joined(`Last run ${when(last.started)}`, last.verdict)}</p>}
+      <Owed task={task} path={path} />
+      <p class="faint">
+        {joined(
+          !paused && task.next && `Next ${when(task.next)}`,
+          last && `Last run ${when(last.started)}`,
+          last?.verdict,
+        )}
+      </p>
       <div class="actions">
         {last?.run && (
           <a class="button" href={`#tasks/${last.run}`}>

@@ -1,17 +1,11 @@
 // How much the box was used on each of the last days, and how fast it wrote.
 
 import { url } from "../api/http";
+import type { DayOfUse as Day } from "../api/schema";
 import { watched } from "../state/fetched";
 import { calendarDay, counted } from "../ui/words";
 
 const DAYS = 14;
-
-interface Day {
-  day: string;
-  messages: number;
-  tokens: number;
-  seconds: number;
-}
 
 const offset = -60 * new Date().getTimezoneOffset();
 const usage = watched<{ days: Day[] }>(url("/v1/usage", { days: DAYS, utc_offset: offset }), 60);
@@ -67,8 +61,8 @@ export function Usage() {
       <div class="plots">
         <Plot title="Use" total={counted(sum("messages"), "message")} days={days} value={(day) => day.messages} />
         <Plot
-          title="Speed"
-          total={`${speed(sum("tokens"), sum("seconds")).toFixed(1)} tokens a second`}
+          title="Writing"
+          total={`${speed(sum("tokens"), sum("seconds")).toFixed(1)} tokens a second, on average`}
           days={days}
           value={(day) => speed(day.tokens, day.seconds)}
         />

@@ -1,6 +1,7 @@
 // A conversation, as a fold over the stream's messages about it. Pure.
 
-import type { Asked, Run, Step } from "../api/types";
+import type { Asked, News, Run } from "../api/schema";
+import type { Step } from "../api/types";
 
 export interface Turn {
   asked: Asked;
@@ -19,14 +20,6 @@ export interface Conversation {
   complete: boolean;
   run: Run | null;
   turns: Turn[];
-}
-
-export interface News {
-  after: number;
-  behind: boolean;
-  events: (Asked | Step)[];
-  run: Run | null;
-  draft: Reply & { adds: boolean };
 }
 
 export const NO_CONVERSATION: Conversation = { after: 0, complete: false, run: null, turns: [] };
@@ -62,6 +55,13 @@ export function answerOf({ steps }: Turn) {
     if (["nudged", "abandoned", "rewound", "resumed"].includes(step.type)) return null;
   }
   return null;
+}
+
+/** What the model had written each time that it was cut off, before the turn went on. */
+export function cutOff(turn: Turn) {
+  const shown = answerOf(turn)?.text;
+  const cuts = turn.steps.flatMap((step) => ("unfinished" in step && step.unfinished ? [step] : []));
+  return cuts.filter((step) => step.unfinished !== shown);
 }
 
 /** How the turn was broken off, if it was, and was not taken up again. */

@@ -1,9 +1,9 @@
 // What the stream does not carry: read when a view needs it, and kept fresh for as long as that view is on the screen.
 
 import { computed, effect, type Signal, signal, untracked } from "@preact/signals";
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { call } from "../api/http";
-import type { BoxStatus, Doctor, Summary } from "../api/types";
+import type { BoxStatus, Health, RunSummary } from "../api/schema";
 import { hasFolder } from "../ui/words";
 import { key } from "./session";
 import { revision } from "./store";
@@ -60,11 +60,13 @@ export function watched<T>(path: string, seconds: number): Watched<T> {
 }
 
 export const boxStatus = watched<BoxStatus>("/v1/status", 5);
-export const doctor = watched<Doctor>("/v1/doctor", 60);
+export const health = watched<Health>("/v1/doctor", 15);
 export const mayApprove = computed(() => boxStatus.state.value.data?.key.scopes.includes("approve") ?? false);
+/** Only the owner writes to the library. */
+export const ownsBox = computed(() => mayApprove.value && !boxStatus.state.value.data?.key.person);
 
 /** Only an admin's key may set work going in a folder that was named by its path. */
-export function mayContinue(run: Summary) {
+export function mayContinue(run: RunSummary) {
   const scopes = boxStatus.state.value.data?.key.scopes;
   return !scopes || scopes.includes("admin") || !!run.workspace_name || !!run.laptop || !hasFolder(run);
 }
@@ -87,6 +89,16 @@ export function useLoaded<T>(identity: string | null, load: (signal: AbortSignal
   const current: Fetched<T> = result.for === wanted ? result : {};
   return { data: current.data, error: current.error, retry: () => setTries(tries + 1) };
 }
+
+/** What was last loaded stays on the screen while its successor is on the way. */
+export function useLatest<T>(data: T | undefined) {
+  const last = useRef(data);
+  last.current = data ?? last.current;
+  return last.current;
+}
+
+/** For a search that follows the keys: a further key comes first, and abandons it. */
+export const pauseInTyping = () => new Promise((resolve) => setTimeout(resolve, 250));
 
 export const useGet = <T>(path: string | null, version: string | number = "") =>
   useLoaded(path === null ? null : `${version} ${path}`, (signal) => call<T>("GET", path ?? "", { signal }));

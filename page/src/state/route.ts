@@ -1,4 +1,4 @@
-// The address after the #, as a section and what is open in it.
+// The address after the #: a section, what is open in it, and after a ? its filters.
 
 import { computed, signal } from "@preact/signals";
 
@@ -9,13 +9,23 @@ addEventListener("hashchange", () => {
 });
 
 export const route = computed(() => {
-  const [name, ...parts] = address.value.slice(1).split("/");
-  // The released page, and the links in notifications, say `run`.
-  return { section: !name || name === "run" ? "chat" : name, parts };
+  const [path = "", search] = address.value.slice(1).split("?");
+  const [name, ...parts] = path.split("/");
+  return { path, section: name || "chat", parts, params: new URLSearchParams(search) };
 });
 
 export const openRunId = computed(() => (route.value.section === "chat" && route.value.parts[0]) || null);
 
 export function go(hash: string) {
   location.hash = hash;
+}
+
+export const param = (name: string) => route.value.params.get(name) ?? "";
+
+/** An empty value takes a filter away. Back does not step through these changes. */
+export function setParams(part: Record<string, string>) {
+  const { path, params } = route.peek();
+  const given = Object.entries({ ...Object.fromEntries(params), ...part }).filter(([, value]) => value);
+  address.value = `#${path}${given.length ? `?${new URLSearchParams(given)}` : ""}`;
+  history.replaceState(history.state, "", address.peek());
 }

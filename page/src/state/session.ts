@@ -4,6 +4,9 @@ import { effect, signal } from "@preact/signals";
 
 export const key = signal(localStorage.getItem("key"));
 
+/** While a code is exchanged, the old key is not used. Its refusal would reload the page, and lose the new one. */
+export const pairing = signal(false);
+
 /** Why the device is not signed in, if it once was. */
 export const signedOutBecause = sessionStorage.getItem("signed-out");
 
@@ -15,6 +18,7 @@ export function keepKey(secret: string) {
 
 /** Loading the page afresh is the one sure way to leave nothing of this person for the next. */
 export function forgetKey(reason: string) {
+  if (pairing.peek()) return;
   localStorage.clear();
   sessionStorage.setItem("signed-out", reason);
   location.replace("/");
@@ -24,6 +28,9 @@ addEventListener("storage", () => {
   if (localStorage.getItem("key") !== key.peek()) location.replace("/");
 });
 
+/** A browser keeps about five million characters in all. */
+const MOST_KEPT = 2_000_000;
+
 /** A signal that outlives the page. */
 export function kept<T>(name: string, first: T) {
   const blank = JSON.stringify(first);
@@ -31,7 +38,7 @@ export function kept<T>(name: string, first: T) {
   effect(() => {
     const text = JSON.stringify(value.value);
     if (text === blank) localStorage.removeItem(name);
-    else localStorage.setItem(name, text);
+    else if (text.length < MOST_KEPT) localStorage.setItem(name, text);
   });
   return value;
 }

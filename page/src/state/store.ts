@@ -1,16 +1,9 @@
 // All that the page knows of runs. Only the stream and the history's pages write here, and every view derives from it.
 
 import { batch, computed, type Signal, signal } from "@preact/signals";
-import type { Summary } from "../api/types";
-import {
-  type Conversation,
-  type News,
-  NO_CONVERSATION,
-  NO_REPLY,
-  type Reply,
-  withDraft,
-  withNews,
-} from "./conversation";
+import type { Labelled, News, Roster, RunSummary } from "../api/schema";
+import { shortTitle } from "../ui/words";
+import { type Conversation, NO_CONVERSATION, NO_REPLY, type Reply, withDraft, withNews } from "./conversation";
 
 const MOST_KEPT_CONVERSATIONS = 20;
 
@@ -19,15 +12,34 @@ export const link = signal<"connecting" | "live" | "lost">("connecting");
 /** Grows whenever a run comes to rest or the stream is back, since anything else on the box may then have changed. */
 export const revision = signal(0);
 
-export const summaries = signal(new Map<string, Summary>());
+export const summaries = signal(new Map<string, RunSummary>());
 export const byActivity = computed(() => [...summaries.value.values()].sort((a, b) => b.updated - a.updated));
-export const waiting = computed(() => byActivity.value.filter((run) => run.status === "waiting"));
+/** A run that failed or was stopped may have left changes, and they wait too. */
+export const waits = ({ status, unsettled }: RunSummary) =>
+  status === "waiting" || (unsettled > 0 && (status === "failed" || status === "cancelled"));
+export const waiting = computed(() => byActivity.value.filter(waits));
 
-export function takeSummaries(runs: Summary[]) {
+export function takeSummaries(runs: RunSummary[]) {
   const known = summaries.peek();
   const newer = runs.filter((run) => run.updated > (known.get(run.id)?.updated ?? 0));
   if (newer.length) summaries.value = new Map([...known, ...newer.map((run) => [run.id, run] as const)]);
   return newer;
+}
+
+/** The titles and pins that people have given. */
+export const labels = signal(new Map<string, Labelled>());
+export const isPinned = (run: RunSummary) => labels.value.get(run.id)?.pinned ?? false;
+export const title = (run: RunSummary) => shortTitle(run, labels.value.get(run.id)?.title);
+
+export function takeRoster({ labelled, ids }: Roster) {
+  batch(() => {
+    labels.value = new Map(labelled.map((each) => [each.run.id, each]));
+    takeSummaries(labelled.map((each) => each.run));
+    if (!ids) return;
+    const there = new Set(ids);
+    summaries.value = new Map([...summaries.peek()].filter(([id]) => there.has(id)));
+    revision.value++;
+  });
 }
 
 export interface OpenConversation {

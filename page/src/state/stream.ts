@@ -2,11 +2,11 @@
 
 import { effect, signal, untracked } from "@preact/signals";
 import { createParser, type EventSourceMessage } from "eventsource-parser";
-import { request, url } from "../api/http";
-import type { Summary } from "../api/types";
+import { parse, request, url } from "../api/http";
+import type { LiveMessages } from "../api/schema";
 import { openRunId } from "./route";
-import { key } from "./session";
-import { conversation, link, type OpenConversation, revision, takeNews, takeSummaries } from "./store";
+import { key, pairing } from "./session";
+import { conversation, link, type OpenConversation, revision, takeNews, takeRoster, takeSummaries } from "./store";
 
 /** The daemon sends something every two seconds. */
 const SILENCE_MS = 7000;
@@ -20,37 +20,46 @@ document.addEventListener("visibilitychange", () => {
 });
 
 let since: number | null = null;
+let edition: string | null = null;
 
 function take({ event, data }: EventSourceMessage, open: OpenConversation | null) {
   if (event === "runs") {
-    const runs: Summary[] = JSON.parse(data);
+    const runs: LiveMessages["runs"] = JSON.parse(data);
     since = runs.reduce((latest, run) => Math.max(latest, run.updated), since ?? 0);
     const rested = takeSummaries(runs).some((run) => run.status !== "running");
     if (rested || link.peek() === "lost") revision.value++;
     link.value = "live";
+  } else if (event === "roster") {
+    const roster: LiveMessages["roster"] = JSON.parse(data);
+    edition = roster.edition;
+    takeRoster(roster);
   } else if (event === "conversation" && open) {
-    takeNews(open, JSON.parse(data));
+    takeNews(open, parse(data));
   } else if (event === "missing" && open) {
     open.missing.value = true;
   }
 }
 
-/** Resolves when the stream ends, however it does, and says whether anything came. */
+/** Resolves when the stream ends, however it does, and says whether the box was there until then. */
 async function listen(run: string | null, leaving: AbortSignal) {
   const open = run ? conversation(run) : null;
   const connection = new AbortController();
   const hangUp = () => connection.abort();
   const parser = createParser({ onEvent: (message) => take(message, open) });
-  let timer = setTimeout(hangUp, SILENCE_MS);
   let heard = false;
+  const giveUp = () => {
+    heard = false;
+    hangUp();
+  };
+  let timer = setTimeout(giveUp, SILENCE_MS);
   leaving.addEventListener("abort", hangUp);
   try {
-    const path = url("/v1/live", { follow: true, since, run, after: open?.state.peek().after });
+    const path = url("/v1/live", { follow: true, since, edition, run, after: open?.state.peek().after });
     const { body } = await request("GET", path, { signal: connection.signal });
     const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
     for (let chunk = await reader?.read(); chunk && !chunk.done && !leaving.aborted; chunk = await reader?.read()) {
       clearTimeout(timer);
-      timer = setTimeout(hangUp, SILENCE_MS);
+      timer = setTimeout(giveUp, SILENCE_MS);
       heard = true;
       parser.feed(chunk.value);
     }
@@ -73,7 +82,7 @@ async function keepListening(run: string | null, leaving: AbortSignal) {
 
 export function startStream() {
   effect(() => {
-    if (!key.value || !visible.value) return;
+    if (!key.value || pairing.value || !visible.value) return;
     const leaving = new AbortController();
     const run = openRunId.value;
     untracked(() => keepListening(run, leaving.signal));

@@ -1,9 +1,9 @@
 // The small parts that every screen is made of.
 
-import { CircleAlert, Info, type LucideIcon, Search, TriangleAlert } from "lucide-preact";
-import { type ComponentChildren, toChildArray } from "preact";
+import { ChevronLeft, CircleAlert, Info, type LucideIcon, Search, TriangleAlert } from "lucide-preact";
+import { type ComponentChildren, type RefObject, toChildArray } from "preact";
 import { useState } from "preact/hooks";
-import type { Summary } from "../api/types";
+import type { RunSummary } from "../api/schema";
 import { link } from "../state/store";
 import { complain, tell } from "./toast";
 import { sentence, standing, type Tone } from "./words";
@@ -56,6 +56,30 @@ export function Form(props: { class?: string; onSubmit: () => unknown; children:
     <form class={props.class} aria-busy={busy} onSubmit={submit}>
       {props.children}
     </form>
+  );
+}
+
+/** Never seen itself: a button clicks its `input`. */
+export function FilePicker(props: {
+  input: RefObject<HTMLInputElement | null>;
+  accept?: string;
+  capture?: "user" | "environment";
+  multiple?: boolean;
+  onPick: (files: File[]) => unknown;
+}) {
+  const { input, onPick, ...kinds } = props;
+  function picked({ currentTarget }: { currentTarget: HTMLInputElement }) {
+    onPick([...(currentTarget.files ?? [])]);
+    currentTarget.value = "";
+  }
+  return <input ref={input} type="file" hidden {...kinds} onChange={picked} />;
+}
+
+export function BackLink({ to, label }: { to: string; label: string }) {
+  return (
+    <a class="button quiet icon" href={to} aria-label={label}>
+      <ChevronLeft size={22} />
+    </a>
   );
 }
 
@@ -117,7 +141,7 @@ export function Badge({ tone, children }: { tone: Tone; children: ComponentChild
   return <span class={`badge ${unknown ? "quiet" : tone}`}>{unknown ? "Unknown" : children}</span>;
 }
 
-export function RunBadge({ run }: { run: Summary }) {
+export function RunBadge({ run }: { run: RunSummary }) {
   const { label, tone } = standing(run);
   return <Badge tone={tone}>{label}</Badge>;
 }

@@ -18,16 +18,41 @@ const shown = signal<Shown | null>(null);
 /** A second tap of a double tap must not answer the question that the first one raised. */
 const SETTLE_MS = 400;
 
-export function closeDialog() {
+// An open dialog has an entry in the history, so that Back closes it and stays on the screen.
+let goingBack: { promise: Promise<void>; resolve?: () => void } | null = null;
+
+function dismiss() {
   shown.peek()?.closed?.();
   shown.value = null;
 }
 
-addEventListener("hashchange", closeDialog);
+function addEntry() {
+  if (shown.peek() && !goingBack && !history.state?.dialog) history.pushState({ dialog: true }, "");
+}
+
+addEventListener("hashchange", dismiss);
+addEventListener("popstate", () => {
+  if (!goingBack) return dismiss();
+  goingBack.resolve?.();
+  goingBack = null;
+  addEntry();
+});
+
+/** Resolves once its entry has left the history, and so the address may be changed. */
+export async function closeDialog() {
+  if (shown.peek() && !goingBack && history.state?.dialog) {
+    let resolve: (() => void) | undefined;
+    goingBack = { promise: new Promise((done) => (resolve = done)), resolve };
+    history.back();
+  }
+  dismiss();
+  await goingBack?.promise;
+}
 
 export function showDialog(dialog: Shown) {
-  closeDialog();
+  dismiss();
   shown.value = dialog;
+  addEntry();
 }
 
 interface Question {
@@ -36,22 +61,28 @@ interface Question {
   yes: string;
   danger?: boolean;
   field?: { label: string; value?: string; required?: boolean };
+  /** Carried out while the dialog is still open, so that what was typed is not lost if it fails. */
+  action?: (text: string) => Promise<unknown>;
 }
 
-/** Resolves to what was typed, which may be nothing, or to null for a no. */
+/** Resolves to whether the answer was yes. */
 export function ask(question: Question) {
-  return new Promise<string | null>((resolve) => {
-    const answer = (text: string) => {
-      resolve(text);
-      closeDialog();
-    };
-    showDialog({ title: question.title, body: <Asking {...question} answer={answer} />, closed: () => resolve(null) });
+  return new Promise<boolean>((resolve) => {
+    let answered = false;
+    async function answer(text: string) {
+      await question.action?.(text);
+      answered = true;
+      if (shown.peek()?.body === body) await closeDialog();
+      resolve(true);
+    }
+    const body = <Asking {...question} answer={answer} />;
+    showDialog({ title: question.title, body, closed: () => answered || resolve(false) });
   });
 }
 
-export const confirmed = async (question: Question) => (await ask({ danger: true, ...question })) !== null;
+export const confirmed = (question: Question) => ask({ danger: true, ...question });
 
-function Asking({ text, yes, danger, field, answer }: Question & { answer: (text: string) => void }) {
+function Asking({ text, yes, danger, field, answer }: Question & { answer: (text: string) => unknown }) {
   const input = useRef<HTMLInputElement>(null);
   const button = useRef<HTMLButtonElement>(null);
   useLayoutEffect(() => {
@@ -84,7 +115,7 @@ export function Overlays() {
   useLayoutEffect(() => {
     if (!dialog) return element.current?.close();
     element.current?.showModal();
-    element.current?.querySelector("input")?.focus();
+    element.current?.querySelector<HTMLElement>(".field input")?.focus();
   }, [dialog]);
   return (
     <>
@@ -95,7 +126,9 @@ export function Overlays() {
               <h2 class="grow">{dialog.title}</h2>
               <Button icon={X} kind="quiet" label="Close" onPress={closeDialog} />
             </header>
-            <div class="body">{dialog.body}</div>
+            <div class="body" key={dialog}>
+              {dialog.body}
+            </div>
             <Toast />
           </>
         )}

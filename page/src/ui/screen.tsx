@@ -1,10 +1,14 @@
 // The frame of every screen: a bar, what is wrong with the box, and a body that keeps its place.
 
+import { ArrowDown } from "lucide-preact";
 import type { ComponentChildren, RefObject } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { Button } from "./controls";
 import { Troubles } from "./troubles";
 
+const MARGIN = 10;
 const NEAR_END = 60;
+const FAR_FROM_END = 300;
 const places = new Map<string, number | "end">();
 
 interface Props {
@@ -17,12 +21,16 @@ interface Props {
   footer?: ComponentChildren;
   /** Start at the end, and stay there as it grows, unless the reader scrolls away. */
   follows?: boolean;
+  /** For tables and grids. */
+  wide?: boolean;
   children: ComponentChildren;
 }
 
 export function showEnd(name: string) {
   places.set(name, "end");
-  document.querySelector(".scroller")?.scrollTo(0, 1e9);
+  const decision = document.querySelector(".attention");
+  if (decision) decision.scrollIntoView();
+  else document.querySelector(".scroller")?.scrollTo(0, 1e9);
 }
 
 /** Whether the element has yet come within so many pixels of being seen. */
@@ -40,8 +48,9 @@ export function useNear(element: RefObject<HTMLElement | null>, pixels: number) 
   return near;
 }
 
-export function Screen({ name, title, subtitle, before, actions, footer, follows, children }: Props) {
+export function Screen({ name, title, subtitle, before, actions, footer, follows, wide, children }: Props) {
   const scroller = useRef<HTMLDivElement>(null);
+  const [away, setAway] = useState(false);
   useLayoutEffect(() => {
     const element = scroller.current;
     if (!element?.firstElementChild) return;
@@ -49,19 +58,28 @@ export function Screen({ name, title, subtitle, before, actions, footer, follows
     // The content may still be on its way, so the place is taken up again each time that it grows.
     let restoring = true;
     let last = 0;
+    // A long review is read from its top, where the losses are.
+    const decisionTop = () => {
+      const top = element.querySelector(".attention")?.getBoundingClientRect().top ?? Infinity;
+      return top - element.getBoundingClientRect().top + element.scrollTop - MARGIN;
+    };
+    const toEnd = () => element.scrollHeight - element.scrollTop - element.clientHeight;
+    const isAway = () => Math.min(toEnd(), decisionTop() - element.scrollTop) > FAR_FROM_END;
     const takePlace = () => {
       const place = places.get(name) ?? 0;
-      if (place === "end") element.scrollTop = element.scrollHeight;
+      if (place === "end") element.scrollTop = Math.min(element.scrollHeight, decisionTop());
       else if (restoring) element.scrollTop = place;
       restoring &&= place !== "end" && Math.abs(element.scrollTop - place) > 1;
       last = element.scrollTop;
+      setAway(isAway());
     };
     element.onscroll = () => {
+      setAway(isAway());
       if (element.scrollTop === last) return;
       const wasFollowing = places.get(name) === "end" && element.scrollTop > last;
-      const atEnd = wasFollowing || element.scrollHeight - element.scrollTop - element.clientHeight < NEAR_END;
+      const atEnd = wasFollowing || toEnd() < NEAR_END;
       [last, restoring] = [element.scrollTop, false];
-      places.set(name, follows && atEnd ? "end" : last);
+      places.set(name, follows && atEnd && last <= decisionTop() ? "end" : last);
     };
     // Opening a fold makes the content grow, and must not carry it out of sight.
     element.onclick = ({ target }) => {
@@ -85,8 +103,13 @@ export function Screen({ name, title, subtitle, before, actions, footer, follows
       </header>
       <Troubles />
       <div class="scroller" ref={scroller}>
-        <div class="column">{children}</div>
+        <div class={`column ${wide ? "wide" : ""}`}>{children}</div>
       </div>
+      {follows && away && (
+        <div class="jump">
+          <Button icon={ArrowDown} label="Jump to the end" onPress={() => showEnd(name)} />
+        </div>
+      )}
       {footer}
     </main>
   );

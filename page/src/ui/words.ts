@@ -1,6 +1,7 @@
 // Values as people read them.
 
-import type { Mode, Place, Summary } from "../api/types";
+import type { RunSummary } from "../api/schema";
+import type { Mode, Place } from "../api/types";
 
 const UNSEEN = /(?![\n\t])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
 
@@ -47,7 +48,7 @@ export const MODES: Record<ChatMode, { name: string; about: string }> = {
 
 export type Tone = "good" | "warn" | "bad" | "busy" | "quiet";
 
-export function standing(run: Summary): { label: string; tone: Tone } {
+export function standing(run: RunSummary): { label: string; tone: Tone } {
   if (run.status === "running") return { label: "Working", tone: "busy" };
   if (run.status === "waiting") {
     const labels: Record<string, string> = {
@@ -64,11 +65,45 @@ export function standing(run: Summary): { label: string; tone: Tone } {
     return { label: run.status === "done" ? "Partly applied" : "Discarded", tone: "quiet" };
   }
   if (run.status === "cancelled") return { label: "Stopped", tone: "quiet" };
-  return run.scheduled && !run.checked ? { label: "Unchecked", tone: "quiet" } : { label: "Done", tone: "good" };
+  return { label: "Done", tone: "good" };
 }
 
 /** A scratch folder is named after its run, and means nothing to a person. */
-export const hasFolder = (run: Summary) => baseName(run.workspace) !== run.id;
-export const folderName = (run: Summary) =>
+export const hasFolder = (run: RunSummary) => baseName(run.workspace) !== run.id;
+export const folderName = (run: RunSummary) =>
   run.laptop?.folder ?? run.workspace_name ?? (hasFolder(run) ? run.workspace : null);
-export const title = (run: Summary) => plain(run.scheduled ?? run.task.slice(0, 200));
+
+const TITLE_LETTERS = 60;
+
+/** The given title, or else the first sentence that was asked, cut at a word. No model is asked for one. */
+export function shortTitle(run: RunSummary, given?: string | null) {
+  const first = run.task.trim().split(/(?<=\S{4}[.?!])\s|(?<=[。？！])|\n/, 1)[0] ?? "";
+  const cut = [...first].slice(0, TITLE_LETTERS).join("");
+  const short = cut === first ? first : `${cut.replace(/\s+\S{0,20}$/, "")}…`;
+  return plain(given ?? run.scheduled ?? (short || "Sent files"));
+}
+
+const FAILURES: Record<string, string> = {
+  max_repeats: "It kept trying the same thing, and was stopped.",
+  max_steps: "It took too many steps, and was stopped.",
+  max_idle_steps: "It was getting nowhere, and was stopped.",
+  max_seconds: "It ran out of time.",
+  max_tokens: "It used up all that it may read and write for one message.",
+  max_malformed: "The model's replies could not be understood.",
+  max_denials: "Too many of its steps were refused.",
+  max_checks: "Its work did not pass the check.",
+  max_verifications: "A second look found that its work did not hold up.",
+  context_length_exceeded: "This is more than the model can take in at once.",
+  model_unavailable: "The model gave no answer.",
+  daily_cap: "The model's allowance for today is used up.",
+  sandbox_unavailable: "The sandbox is broken, so it cannot read or change files.",
+  storage: "The box could not save its work. Its disk may be full.",
+  internal: "Something went wrong in the box.",
+};
+
+/** A limit's message begins with its code, for programs. */
+export const withoutCode = (reason: string | null, code: string | null) =>
+  sentence(plain(reason?.startsWith(`${code}: `) ? reason.slice(`${code}: `.length) : (reason ?? "")));
+
+/** Null where the daemon's own message is the plainest that there is. */
+export const failureWords = (code: string | null) => FAILURES[code ?? ""] ?? null;

@@ -4,6 +4,7 @@ import { signal } from "@preact/signals";
 import { Brain, Pencil, Plus, Trash2 } from "lucide-preact";
 import { useState } from "preact/hooks";
 import { ApiError, call, post, url } from "../api/http";
+import type { Fact, Facts } from "../api/schema";
 import { mayApprove, watched } from "../state/fetched";
 import { Badge, Button, Empty, Failure, Fold, Form, Loading, Notice, SearchField } from "../ui/controls";
 import { closeDialog, confirmed, showDialog } from "../ui/dialog";
@@ -12,24 +13,22 @@ import { calendarDay, joined, plain, sentence } from "../ui/words";
 
 const LISTED_AT_ONCE = 200;
 
-interface Fact {
-  name: string;
-  text: string;
-  date: string;
-  source: string | null;
-  expires: string | null;
-  history: string;
-}
-
-const memory = watched<{ facts: Fact[]; problems: string[]; today: string }>("/v1/memory", 4);
+const memory = watched<Facts>("/v1/memory", 4);
 const filter = signal("");
-const heading = (fact: Fact) => sentence(plain(fact.name).replaceAll("-", " "));
+const heading = (fact: Fact) => plain(fact.title ?? sentence(fact.name.replaceAll("-", " ")));
+/** So that "wifi" finds "Wi-Fi". */
+const letters = (text: string) =>
+  text
+    .normalize("NFKD")
+    .replace(/[^\p{L}\p{N}]/gu, "")
+    .toLowerCase();
 
-function Editor({ fact }: { fact?: Fact }) {
+function Editor({ fact, today }: { fact?: Fact; today: string }) {
+  const expired = !!fact?.expires && fact.expires < today;
   const [fields, setFields] = useState({
     name: fact?.name ?? "",
     text: fact?.text ?? "",
-    expires: fact?.expires ?? "",
+    expires: (!expired && fact?.expires) || "",
   });
   const [clash, setClash] = useState<string | null>(null);
   const bound = (name: keyof typeof fields) => ({
@@ -40,9 +39,16 @@ function Editor({ fact }: { fact?: Fact }) {
     },
   });
 
-  async function save(replace: boolean) {
+  /** With `anyway`, whatever the fact says by now is replaced. */
+  async function save(anyway: boolean) {
+    const was = fact && !anyway ? { text: fact.text, expires: fact.expires } : undefined;
     try {
-      await post("/v1/memory", { ...fields, expires: fields.expires || (fact ? "never" : null), replace });
+      await post("/v1/memory", {
+        ...fields,
+        expires: fields.expires || (fact ? "never" : null),
+        replace: anyway || !!fact,
+        was,
+      });
     } catch (error) {
       if (error instanceof ApiError && error.status === 409) return setClash(error.message);
       throw error;
@@ -52,7 +58,7 @@ function Editor({ fact }: { fact?: Fact }) {
   }
 
   return (
-    <Form class="stack" onSubmit={() => save(!!fact)}>
+    <Form class="stack" onSubmit={() => save(false)}>
       {!fact && (
         <label class="field">
           Name
@@ -67,10 +73,11 @@ function Editor({ fact }: { fact?: Fact }) {
         Holds until (optional)
         <input type="date" {...bound("expires")} />
       </label>
+      {expired && <p class="faint">It had expired. Saving it makes it hold again.</p>}
       {clash && (
         <Notice tone="warn">
           <p>{sentence(plain(clash))}</p>
-          <p>Choose another name to keep both.</p>
+          {!fact && <p>Choose another name to keep both.</p>}
           <Button onPress={() => save(true)}>Replace it</Button>
         </Notice>
       )}
@@ -90,11 +97,12 @@ function FactCard({ fact, today }: { fact: Fact; today: string }) {
     await call("DELETE", url("/v1/memory", { name: fact.name }));
     await memory.reload();
   }
-  const edit = () => showDialog({ title: name, body: <Editor fact={fact} /> });
+  const edit = () => showDialog({ title: name, body: <Editor fact={fact} today={today} /> });
   return (
     <section class="card fact" aria-label={name}>
       <header>
         <h2 class="grow">{name}</h2>
+        {fact.preference && <Badge tone="busy">Preference</Badge>}
         {fact.expires && fact.expires < today && <Badge tone="warn">Expired</Badge>}
         {mayApprove.value && (
           <div class="turn-tools">
@@ -123,14 +131,19 @@ function FactCard({ fact, today }: { fact: Fact; today: string }) {
 export function Memory() {
   const { data, error } = memory.state.value;
   if (!data) return error ? <Failure error={error} retry={memory.reload} /> : <Loading />;
-  const sought = filter.value.trim().toLowerCase();
-  const facts = data.facts.filter((fact) => `${heading(fact)} ${fact.text}`.toLowerCase().includes(sought));
+  const sought = filter.value.trim();
+  const words = sought.split(/\s+/).map(letters);
+  const facts = data.facts.filter((fact) => words.every((word) => letters(heading(fact) + fact.text).includes(word)));
   return (
     <>
       <div class="line">
         <SearchField label="Search" value={filter.value} onInput={(text) => (filter.value = text)} />
         {mayApprove.value && (
-          <Button icon={Plus} kind="main" onPress={() => showDialog({ title: "Remember something", body: <Editor /> })}>
+          <Button
+            icon={Plus}
+            kind="main"
+            onPress={() => showDialog({ title: "Remember something", body: <Editor today={data.today} /> })}
+          >
             Remember
           </Button>
         )}

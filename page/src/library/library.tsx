@@ -1,40 +1,32 @@
 // The indexed documents, and the memory.
 
-import { signal } from "@preact/signals";
-import { FolderOpen, Search, Table } from "lucide-preact";
-import { call } from "../api/http";
-import type { Passage } from "../api/types";
-import { useGet, useLoaded, watched } from "../state/fetched";
-import { Badge, Empty, Failure, Fold, Loading, Notice, SearchField } from "../ui/controls";
-import { literal, openDocument } from "../ui/document";
+import { FolderOpen, Search } from "lucide-preact";
+import { useState } from "preact/hooks";
+import { call, url } from "../api/http";
+import type { CollectionStatus, IndexStatus, Matches, Overview, Failure as Unread } from "../api/schema";
+import { pauseInTyping, useGet, useLatest, useLoaded, watched } from "../state/fetched";
+import { param, setParams } from "../state/route";
+import { Badge, Button, Empty, Failure, Fold, Loading, Notice, SearchField } from "../ui/controls";
 import { Screen } from "../ui/screen";
-import { counted, joined, place, plain, sentence } from "../ui/words";
-import { collectionUrl, Fields } from "./fields";
+import { counted, duration, joined, place, plain, sentence } from "../ui/words";
+import { collectionHash, collectionUrl } from "./addresses";
+import { Collection } from "./collection";
+import { literal, openDocument } from "./document";
 import { Memory } from "./memory";
 
-const TYPING_MS = 300;
 const EXCERPT = { before: 80, length: 320 };
+const AT_ONCE = 20;
+const MOST_RESULTS = 1000;
+const STATES = {
+  current: "Up to date",
+  scanning: "Looking for changes",
+  reading: "Reading",
+  embedding: "Indexing",
+  extracting: "Filling in values",
+  unavailable: "Cannot be reached",
+};
 
-interface Unread {
-  source: string;
-  cause: string;
-}
-
-interface Collection {
-  name: string;
-  path: string;
-  state: string;
-  problem: string | null;
-  files: number;
-  unread: number;
-  files_left: number;
-  failed: number;
-  failures: Unread[];
-  left_out?: Unread[];
-}
-
-const index = watched<{ collections: Collection[]; notice: string | null; failure: string | null }>("/v1/index", 3);
-const query = signal("");
+const index = watched<IndexStatus>("/v1/index", 3);
 
 /** The part of a passage around the first word that was sought, with every such word marked. */
 function Excerpt({ text, sought }: { text: string; sought: string }) {
@@ -57,17 +49,32 @@ function Excerpt({ text, sought }: { text: string; sought: string }) {
 }
 
 function Results({ sought, version }: { sought: string; version: string }) {
-  const { data, error, retry } = useLoaded(`${version} ${sought}`, async (signal) => {
-    await new Promise((resolve) => setTimeout(resolve, TYPING_MS));
-    const options = { json: { query: sought, k: 20 }, signal };
-    return call<{ results: Passage[]; notice: string | null }>("POST", "/v1/search", options);
+  const [wanted, setWanted] = useState({ sought, limit: AT_ONCE });
+  const limit = wanted.sought === sought ? wanted.limit : AT_ONCE;
+  const path = url("/v1/matches", { query: sought, limit });
+  const {
+    data: fresh,
+    error,
+    retry,
+  } = useLoaded(`${version} ${path}`, async (signal) => {
+    await pauseInTyping();
+    return call<Matches>("GET", path, { signal });
   });
+  const data = useLatest(fresh);
   if (error) return <Failure error={error} retry={retry} />;
   if (!data) return <Loading />;
   return (
     <>
       {data.notice && <Notice tone="quiet">{sentence(data.notice)}</Notice>}
-      {!data.results.length && <Empty icon={Search} title="Nothing was found" />}
+      {data.results.length ? (
+        <p class="faint">
+          {data.total
+            ? `${counted(data.total, "document")} ${data.total === 1 ? "matches" : "match"}`
+            : "Nothing matches well. These come nearest."}
+        </p>
+      ) : (
+        <Empty icon={Search} title="Nothing was found" />
+      )}
       {data.results.map((hit, at) => (
         <button key={at} type="button" class="card result" onClick={() => openDocument(hit, hit.text)}>
           <span class="line">
@@ -77,6 +84,9 @@ function Results({ sought, version }: { sought: string; version: string }) {
           <Excerpt text={hit.text} sought={sought} />
         </button>
       ))}
+      {data.more && limit < MOST_RESULTS && (
+        <Button onPress={() => setWanted({ sought, limit: Math.min(3 * limit, MOST_RESULTS) })}>Show more</Button>
+      )}
     </>
   );
 }
@@ -97,10 +107,10 @@ function Named({ summary, files, total }: { summary: string; files: Unread[]; to
   );
 }
 
-function CollectionCard({ collection }: { collection: Collection }) {
+function CollectionCard({ collection }: { collection: CollectionStatus }) {
   const { name, path, state, files, files_left, unread, failed, failures, left_out = [] } = collection;
-  const { data } = useGet<{ fields: object; unread: string[] }>(collectionUrl(name, "overview"), `${state} ${unread}`);
-  const fields = Object.keys(data?.fields ?? {});
+  const { data } = useGet<Overview>(collectionUrl(name, "overview"), `${state} ${unread}`);
+  const left = files_left + (collection.fields_left ?? 0);
   const textless = (data?.unread ?? []).map((source) => ({ source, cause: "" }));
   const tone = state === "current" ? "good" : state === "unavailable" ? "bad" : "busy";
   return (
@@ -110,10 +120,15 @@ function CollectionCard({ collection }: { collection: Collection }) {
         <div class="grow">
           <h2>{name}</h2>
           <p class="faint">
-            {joined(counted(files, "file"), files_left && `${files_left.toLocaleString()} to go`, plain(path))}
+            {joined(
+              counted(files, "file"),
+              left && `${left.toLocaleString()} to go`,
+              collection.seconds_left && `about ${duration(collection.seconds_left)}`,
+              plain(path),
+            )}
           </p>
         </div>
-        <Badge tone={tone}>{state === "current" ? "Up to date" : sentence(state)}</Badge>
+        <Badge tone={tone}>{STATES[state]}</Badge>
       </header>
       {collection.problem && <Notice tone="bad">{sentence(collection.problem)}</Notice>}
       {failed > 0 && <Named summary={`${counted(failed, "file")} could not be read`} files={failures} total={failed} />}
@@ -123,14 +138,16 @@ function CollectionCard({ collection }: { collection: Collection }) {
       {unread > 0 && (
         <Named summary={`${counted(unread, "file")} without text to read`} files={textless} total={unread} />
       )}
-      {fields.length > 0 && (
-        <div class="actions">
-          <a class="button" href={`#library/fields/${encodeURIComponent(name)}`}>
-            <Table size={18} />
-            <span class="clip">Table of {fields.join(", ")}</span>
+      <div class="actions">
+        <a class="button" href={collectionHash(name)}>
+          Browse
+        </a>
+        {data?.has_fields && (
+          <a class="button" href={`${collectionHash(name)}?view=table`}>
+            Table of values
           </a>
-        </div>
-      )}
+        )}
+      </div>
     </section>
   );
 }
@@ -145,10 +162,10 @@ function Documents() {
       </Empty>
     );
   }
-  const sought = query.value.trim();
+  const sought = param("query").trim();
   return (
     <>
-      <SearchField label="Search the documents" value={query.value} onInput={(text) => (query.value = text)} />
+      <SearchField label="Search the documents" value={param("query")} onInput={(query) => setParams({ query })} />
       {data.failure && <Notice tone="bad">{sentence(data.failure)}</Notice>}
       {sought ? (
         <Results sought={sought} version={data.collections.map(({ state }) => state === "current").join()} />
@@ -160,7 +177,7 @@ function Documents() {
 }
 
 export function Library({ parts: [tab, collection] }: { parts: string[] }) {
-  if (tab === "fields" && collection) return <Fields key={collection} collection={decodeURIComponent(collection)} />;
+  if (tab === "collection" && collection) return <Collection key={collection} name={decodeURIComponent(collection)} />;
   const memory = tab === "memory";
   const tabs = (
     <nav class="tabs" aria-label="Library">

@@ -1,0 +1,98 @@
+// The tables in a spreadsheet or a CSV file. Cells are shown as written, and sorted and summed as the box reads them.
+
+import { Download } from "lucide-preact";
+import { useMemo, useState } from "preact/hooks";
+import type { Sheet, Sheets as SheetList } from "../api/schema";
+import { useGet } from "../state/fetched";
+import { Button, Failure, Loading, Notice } from "../ui/controls";
+import { baseName, counted, plain } from "../ui/words";
+import { documentUrl, type Opened } from "./addresses";
+import { amount, type Order, saveCsv, Table } from "./table";
+
+const ROWS_AT_ONCE = 200;
+const collator = new Intl.Collator([], { numeric: true });
+
+function sorted({ rows, values }: Sheet, order: Order | null) {
+  if (!order) return rows;
+  const key = (at: number) => values[at]?.[Number(order.column)] ?? null;
+  const compare = (first: number, second: number) => {
+    const [a, b] = [key(first), key(second)];
+    if (a === null || b === null) return Number(a === null) - Number(b === null);
+    const rising = typeof a === "number" && typeof b === "number" ? a - b : collator.compare(`${a}`, `${b}`);
+    return order.descending ? -rising : rising;
+  };
+  return [...rows.keys()].sort(compare).map((at) => rows[at] ?? []);
+}
+
+function SheetView({ sheet, name }: { sheet: Sheet; name: string }) {
+  const [order, setOrder] = useState<Order | null>(null);
+  const [most, setMost] = useState(ROWS_AT_ONCE);
+  const rows = useMemo(() => sorted(sheet, order), [sheet, order]);
+  const columns = sheet.columns.map(({ title, numeric, sum, unit }, at) => ({
+    name: String(at),
+    title,
+    numeric,
+    sums: sum === null ? [] : [amount(sum, unit)],
+  }));
+  const whole = rows.length === sheet.total;
+
+  function exportCsv() {
+    const cells = sheet.rows.map((row, at) =>
+      row.map((cell, column) => {
+        const value = sheet.values[at]?.[column];
+        return typeof value === "number" && sheet.columns[column]?.sum !== null ? value : cell;
+      }),
+    );
+    const titles = sheet.columns.map(({ title, unit }) =>
+      unit && !title.includes(unit) ? `${title} (${unit})` : title,
+    );
+    saveCsv([name, sheet.name].filter(Boolean).join(" "), [titles, ...cells]);
+  }
+
+  return (
+    <section class="stack tight">
+      <div class="line">
+        <h3 class="grow">
+          {plain(sheet.name)} <span class="faint">{counted(sheet.total, "row")}</span>
+        </h3>
+        {whole && (
+          <Button icon={Download} kind="quiet" onPress={exportCsv}>
+            CSV
+          </Button>
+        )}
+      </div>
+      <Table columns={columns} order={order} onOrder={setOrder}>
+        {rows.slice(0, most).map((row, at) => (
+          <tr key={at}>
+            {row.map((cell, column) => (
+              <td key={column} class={columns[column]?.numeric ? "right" : ""}>
+                {plain(cell)}
+              </td>
+            ))}
+          </tr>
+        ))}
+      </Table>
+      {rows.length > most && <Button onPress={() => setMost(most * 4)}>Show more</Button>}
+      {!whole && <p class="faint">The first {counted(rows.length, "row")} are shown and sorted. The sums cover all.</p>}
+      {sheet.notes.map((note) => (
+        <Notice key={note} tone="quiet">
+          {plain(note)}
+        </Notice>
+      ))}
+    </section>
+  );
+}
+
+export function Sheets({ opened }: { opened: Opened }) {
+  const { data, error, retry } = useGet<SheetList>(documentUrl(opened, "sheets"));
+  if (error) return <Failure error={error} retry={retry} />;
+  if (!data) return <Loading />;
+  const name = baseName(opened.source).replace(/\.\w+$/, "");
+  return (
+    <>
+      {data.sheets.map((sheet, at) => (
+        <SheetView key={at} sheet={sheet} name={name} />
+      ))}
+    </>
+  );
+}
