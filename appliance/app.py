@@ -26,7 +26,7 @@ from appliance.core.knowledge import Passage, Skill
 from appliance.core.rights import Rights
 from appliance.core.run import Settings
 from appliance.core.tool import Tool
-from appliance.diagnosis import diagnose
+from appliance.diagnosis import Doctor
 from appliance.documents.reader import SandboxedReader
 from appliance.inference.models import ModelSet
 from appliance.knowledge.library import Library
@@ -152,7 +152,7 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         stack.push_async_callback(mcp.close)
         stack.push_async_callback(listeners.close)
         stack.callback(runs.subscribers.dismiss)
-        api = build_api(keys, writer, models, runs, library, memory, listeners, mcp, scheduler, partial(diagnose, home))
+        api = build_api(keys, writer, models, runs, library, memory, listeners, mcp, scheduler, Doctor(home).examine)
         listeners.serve(watch.before(api))
         stack.push_async_callback(scheduler.close)
         await scheduler.start()

@@ -332,6 +332,9 @@ def read_event(text: str) -> Event:
 
 
 class Log(Protocol):
+    removals: int
+    """How many runs have been deleted since the daemon started."""
+
     async def append(self, event: Event, summary: RunSummary, resting: Run | None) -> None:
         """Commit the event durably, with the run's summary after it, and with the whole run if it now rests."""
 
@@ -363,7 +366,7 @@ class Log(Protocol):
         """The runs of a task file, newest first."""
 
     def stale(self, before: float) -> list[str]:
-        """Runs that ended before this time, but for each task's latest."""
+        """Runs that ended before this time, but for pinned ones and each task's latest."""
 
     async def remove(self, run_id: str) -> None:
         """With those under it."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from base64 import b64encode
 from collections.abc import Callable, Mapping
 from contextlib import aclosing, suppress
 from pathlib import Path
@@ -10,13 +11,14 @@ from typing import Any
 
 from appliance.core.config.knowledge import CollectionConfig, IndexConfig
 from appliance.core.documents import Document, Reader
-from appliance.core.errors import ApplianceError, NotFoundError
+from appliance.core.errors import ApplianceError, NotFoundError, UsageError
 from appliance.core.io.watching import WatchError, watch
 from appliance.knowledge import records
 from appliance.knowledge.database import Database
 from appliance.knowledge.pace import Pace
 from appliance.knowledge.reading.contents import Contents, ContentSource
 from appliance.knowledge.reading.walking import IGNORE_FILES
+from appliance.knowledge.shelves import is_textless_photo
 from appliance.knowledge.worker import StalledError, Worker, WorkerError
 
 MOST_FILES = 2_000_000
@@ -105,16 +107,33 @@ class Collection:
         return await self._checking.document(await self._reachable(source))
 
     async def content(self, source: str) -> bytes:
-        """Likewise its bytes. Plain text comes as UTF-8."""
-        return await self._checking.content(await self._reachable(source))
+        """Likewise its bytes, also for a photo in which there is no text."""
+        is_photo = await self._db.read(is_textless_photo, self.id, source)
+        self._check_reach()
+        return await self._checking.content(source if is_photo else await self._reachable(source))
+
+    async def add(self, folder: str, name: str, content: bytes) -> str:
+        """Gives the new file's path."""
+        self._check_reach()
+        file = {"folder": folder, "file_name": name, "content": b64encode(content).decode()}
+        try:
+            path: str = await self._checker.ask("add", self._config.file_seconds, **file)
+        except WorkerError as error:
+            raise UsageError(f"nothing was added to {self.name}: {error}") from None
+        self._notice([path])
+        self._woken.set()
+        return path
 
     async def _reachable(self, source: str) -> str:
         path = await self._db.read(records.path_of, self.id, source)
         if path is None:
             raise NotFoundError(f"{source[:200]!r} is not indexed in {self.name}")
+        self._check_reach()
+        return path
+
+    def _check_reach(self) -> None:
         if self.problem or self._checker.stuck:
             raise WorkerError(self.problem or f"{self.root} does not answer; its mount may be hung")
-        return path
 
     async def _follow(self) -> None:
         while True:

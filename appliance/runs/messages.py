@@ -1,10 +1,13 @@
 """A person's message in a conversation: the files that came with it, and taking an earlier one back."""
 
 import os
+import shutil
 
 from appliance.agent.journal import Journal
+from appliance.agent.state import RunState
 from appliance.core.config.home import Home
 from appliance.core.errors import ConflictError, UsageError
+from appliance.core.events import Asked, Log
 from appliance.core.keys import Key
 from appliance.core.stage import Stage
 from appliance.runs.attachments import folder_of
@@ -49,3 +52,19 @@ async def take_back_files(journal: Journal, stage: Stage, message: int) -> None:
     if state.staged and before != stage.snapshot:
         await stage.rewind(before)
         await settle(journal, stage, "staged")
+
+
+def drop_later_files(home: Home, log: Log, state: RunState, message: int) -> None:
+    """The files that came only with the messages after this one leave the conversation with them."""
+    asked = [event for event in log.events(state.id) if isinstance(event, Asked) and event.seq in state.starts]
+    kept = {name for event in asked if event.seq <= message for name in event.files}
+    settings = state.asked.settings
+    folder = (settings.workspace if settings.scratch else home.inputs / state.id).resolve()
+    for name in {name for event in asked for name in event.files} - kept:
+        # A run may have left a link in its own folder, and this runs on the host.
+        if (place := folder / name).resolve() != place or any(each.startswith(f"{name}/") for each in kept):
+            continue
+        if place.is_dir():
+            shutil.rmtree(place)
+        else:
+            place.unlink(missing_ok=True)

@@ -23,7 +23,7 @@ from appliance.core.stage import Stage
 from appliance.runs import attachments
 from appliance.runs.assembly import Services
 from appliance.runs.execute import work
-from appliance.runs.messages import make_way, sent_files, take_back_files
+from appliance.runs.messages import drop_later_files, make_way, sent_files, take_back_files
 from appliance.runs.receipts import is_repeat, run_id_of
 from appliance.runs.settings import authorise, resolve
 from appliance.runs.settling import settle
@@ -116,6 +116,7 @@ class Runs:
                     # Whatever would refuse the new message must do so before the old one's work is taken back.
                     self._settings(request, key, run_id, journal.state)
                     await take_back_files(journal, await self.stage(run_id), request.replaces)
+                    drop_later_files(self.services.home, self.log, journal.state, request.replaces)
                 again: tuple[str, ...] = ()
                 if request.upload:
                     self._settings(request, key, run_id, journal.state)

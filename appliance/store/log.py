@@ -19,6 +19,7 @@ class EventLog:
         """`db` is only read from."""
         self._db = db
         self._writer = writer
+        self.removals = 0
 
     async def append(self, event: Event, summary: RunSummary, resting: Run | None) -> None:
         await self._writer.run(lambda db: _append(db, event, summary, resting))
@@ -83,12 +84,14 @@ class EventLog:
     def stale(self, before: float) -> list[str]:
         query = """
             SELECT id FROM runs AS run WHERE parent IS NULL AND status NOT IN ('running', 'waiting') AND updated < ?
+            AND id NOT IN (SELECT run FROM labels WHERE pinned)
             AND (scheduled IS NULL OR created < (SELECT max(created) FROM runs WHERE scheduled = run.scheduled))
         """
         return [run_id for (run_id,) in self._db.execute(query, (before,))]
 
     async def remove(self, run_id: str) -> None:
         await self._writer.run(lambda db: _remove(db, run_id))
+        self.removals += 1
 
 
 def _append(db: Database, event: Event, summary: RunSummary, resting: Run | None) -> None:
@@ -112,4 +115,5 @@ def _remove(db: Database, run_id: str) -> None:
     with transaction(db) as connection:
         connection.execute(f"{family} DELETE FROM events WHERE run IN family", (run_id,))
         connection.execute(f"{family} DELETE FROM resting_runs WHERE id IN family", (run_id,))
+        connection.execute("DELETE FROM labels WHERE run = ?", (run_id,))
         connection.execute(f"{family} DELETE FROM runs WHERE id IN family", (run_id,))

@@ -71,8 +71,8 @@ class ContentSource:
         return document, fetched["digest"]
 
     async def content(self, path: str) -> bytes:
-        fetched = await self._worker.ask("text", self._config.file_seconds, path=path)
-        return base64.b64decode(fetched["content"]) if "content" in fetched else str(fetched["text"]).encode()
+        fetched = await self._worker.ask("content", self._config.file_seconds, path=path)
+        return await asyncio.to_thread(base64.b64decode, fetched)
 
     async def _chunked(self, path: str, result: Document | UnreadableError, digest: str, day: str) -> Contents:
         if isinstance(result, UnreadableError):

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from appliance.core.documents import Document, UnreadableError
 from appliance.documents.kinds import extension, kind_of
+from appliance.knowledge.reading.adding import add_file
 from appliance.knowledge.reading.private_keys import refuse_private_key
 from appliance.knowledge.reading.walking import Filter, Walk
 from appliance.knowledge.worker import serve
@@ -82,6 +83,15 @@ class Reader:
         if kind_of(path, content):
             return about | {"content": base64.b64encode(content).decode()}
         return about | {"text": _plain(content, path).text}
+
+    def content(self, path: str) -> str:
+        content = self._open(path)[0]
+        if not kind_of(path, content):
+            refuse_private_key(content.decode(errors="replace"))
+        return base64.b64encode(content).decode()
+
+    def add(self, folder: str, file_name: str, content: str) -> str:
+        return add_file(self._filter, folder, file_name, base64.b64decode(content))
 
     def cut(self, document: dict[str, Any]) -> list[Any]:
         refuse_private_key(document["text"])
