@@ -56,6 +56,8 @@ def narrate(event: e.Event, full: bool) -> Iterator[Line]:
             if event.outcome not in ("ok", "error"):
                 yield f"  {event.outcome}: {one_line(describe_call(event.call))}", "yellow"
             yield from _excerpt(event.output, most)
+            if event.acted:
+                yield f"  {one_line(event.acted, 500)}", "yellow"
             if full:
                 yield f"    ({event.seconds:.2f} s)", _DIM
         case e.Checked():

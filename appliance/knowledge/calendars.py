@@ -29,6 +29,8 @@ class IndexedCalendars:
     async def read(self, most_bytes: int) -> tuple[dict[str, bytes], list[str]]:
         files, problems = dict[str, bytes](), list[str]()
         for collection in self.collections():
+            if collection.scanning or collection.problem:
+                problems.append(f"{collection.name}: {collection.problem or 'it is still being scanned'}")
             for path, cause in await self.db.read(_calendars, collection.id, _MOST_FILES + 1):
                 name = f"{collection.name}/{records.spelt(path)}"
                 if most_bytes < 0 or len(files) >= _MOST_FILES:

@@ -70,7 +70,7 @@ def build(runs: Runs, library: Library, memory: HouseholdMemory) -> FastMCP:
     @server.tool(annotations=_READS)
     @_telling
     async def recall(query: str) -> str:
-        """Look up facts in the box's memory."""
+        """Look up facts in the box's memory, and earlier conversations."""
         return await one_call("recall", {"query": query}, mode="plan")
 
     @server.tool

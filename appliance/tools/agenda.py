@@ -21,8 +21,8 @@ from appliance.core.value import Value
 from appliance.tools.builtin import tool
 
 _SUFFIX = ".ics"
-_MOST_DAYS, _MOST_EVENTS, _MOST_PROBLEMS = 366, 500, 5
-_MOST_BYTES = 256 * 2**20
+MOST_DAYS, MOST_EVENTS, _MOST_PROBLEMS = 366, 500, 5
+MOST_BYTES = 256 * 2**20
 _SECONDS = 120
 _FOLDERS_GLANCED_AT = 500
 _PASSED_OVER = (".git", ".venv", "node_modules")
@@ -60,7 +60,7 @@ def agenda_tool(indexed: Calendars, settings: Settings) -> Tool:
     @tool(_Agenda, reads_only=True, argument_aliases={"start": "since", "from": "since", "end": "until", "to": "until"})
     async def agenda(call: _Agenda, context: ToolContext) -> Result:
         since, until = _period(call)
-        files, problems = await indexed.read(_MOST_BYTES)
+        files, problems = await indexed.read(MOST_BYTES)
         own, unread = await _from_workspace(context, [".", *([INPUTS] if settings.attached else [])])
         archives = (own, await asyncio.to_thread(_archive, files)) if files else (own,)
         found = await asyncio.gather(*(_work_out(archive, since, until, context) for archive in archives))
@@ -92,13 +92,13 @@ def _period(call: _Agenda) -> tuple[date, date]:
         since, until = (date.fromisoformat(day.strip()) for day in (call.since, call.until))
     except ValueError:
         raise ToolError(f"Write both days as YYYY-MM-DD. Today is {date.today()}.") from None
-    if not 0 <= (until - since).days <= _MOST_DAYS:
-        raise ToolError(f"`until` must be `since` or a later day, and at most {_MOST_DAYS} days later.")
+    if not 0 <= (until - since).days <= MOST_DAYS:
+        raise ToolError(f"`until` must be `since` or a later day, and at most {MOST_DAYS} days later.")
     return since, until
 
 
 async def _from_workspace(context: ToolContext, folders: Sequence[str]) -> tuple[bytes, list[str]]:
-    command = Command(["sh", "-c", _ARCHIVE, "agenda", *folders], output_bytes=_MOST_BYTES, merge_output=False)
+    command = Command(["sh", "-c", _ARCHIVE, "agenda", *folders], output_bytes=MOST_BYTES, merge_output=False)
     outcome = await context.stage.run(command)
     complaints = outcome.stderr.decode(errors="replace").splitlines()
     if outcome.limit or outcome.exit_code:
@@ -136,9 +136,9 @@ def _told(events: Sequence[tuple[str, str, str, str]], problems: Sequence[str], 
     remarks = [f"[Events may be missing or wrong: {problem}]" for problem in problems[:_MOST_PROBLEMS]]
     if len(problems) > _MOST_PROBLEMS:
         remarks.append(f"[There are {len(problems) - _MOST_PROBLEMS} more such problems.]")
-    if len(events) > _MOST_EVENTS:
-        remarks.append(f"[These are the first {_MOST_EVENTS} of {len(events)} events. Ask for fewer days.]")
-    text = "\n".join(_line(*event) for event in events[:_MOST_EVENTS]) or f"(no events from {since} to {until})"
+    if len(events) > MOST_EVENTS:
+        remarks.append(f"[These are the first {MOST_EVENTS} of {len(events)} events. Ask for fewer days.]")
+    text = "\n".join(_line(*event) for event in events[:MOST_EVENTS]) or f"(no events from {since} to {until})"
     return Result(text, empty=not events and not remarks, remark="\n".join(remarks))
 
 
