@@ -30,8 +30,7 @@ from appliance.server.wire import images, parts
 from appliance.tables import grid, query
 from appliance.tasks import patterns, proposals
 from appliance.tasks.tools import task_tools
-from appliance.tools import file_access, tables
-from appliance.tools.agenda import agenda_tool
+from appliance.tools import agenda, file_access, tables
 from appliance.tools.each.ask_each import ask_each_tool
 from appliance.tools.http_request import http_tools
 from appliance.tools.inspect_box import inspect_box_tool
@@ -79,7 +78,7 @@ def described_tools() -> list[Tool]:
         ask_each_tool(_UNUSED, _UNUSED, _UNUSED, _UNUSED),
         *library_tools(documents, None, {}),
         *memory_tools(_UNUSED, _UNUSED, ""),
-        agenda_tool(_UNUSED, _UNUSED),
+        agenda.agenda_tool(_UNUSED, _UNUSED),
         inspect_box_tool({}, Path()),
         *action_tools({"NAME": ActionConfig(command=("PROGRAM",), about="ABOUT")}, Path()).values(),
         skill_tool(dict),
@@ -169,6 +168,9 @@ def limits() -> str:
             "A zipped document, once it is unpacked": f"{zipped.MOST_UNPACKED_MB:,} MB",
             "Pixels of a photo": pictures.MOST_PIXELS,
             "A file for `query_table`": f"{tables.MAX_MB} MB",
+            "The calendars of a workspace, or of the collections": mb(agenda.MOST_BYTES),
+            "Days of one `agenda`": agenda.MOST_DAYS,
+            "Events of one `agenda`": agenda.MOST_EVENTS,
             "Columns of a table": grid.MAX_COLUMNS,
             "Rows of a query's result": query.MAX_RESULT_ROWS,
         },

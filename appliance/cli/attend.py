@@ -114,8 +114,8 @@ def _answer(client: Client, run: Run, question: Question) -> Run:
     note(f"\nThis call waits for you ({question.reason}):", "yellow")
     note(describe_call(question.call))
     show_diff(client.pending_write(run.id).lines)
-    always = one_line(", ".join(question.grounds), 60)
-    letter = _choice(f"Allow it? [y]es, [a]lways in this run for {always}, [n]o, [l]ater: ", "yanl")
+    always = f"[a]lways in this run for {one_line(', '.join(question.grounds), 60)}, " if question.grounds else ""
+    letter = _choice(f"Allow it? [y]es, {always}[n]o, [l]ater: ", "yanl" if always else "ynl")
     if letter == "n":
         return client.deny(run.id, question.id, _prompt("Tell the model why (optional): "))
     return run if letter == "l" else client.approve(run.id, question.id, for_run=letter == "a")
