@@ -10,6 +10,7 @@ import sys
 import tarfile
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import distributions, version
 from pathlib import Path
@@ -19,9 +20,11 @@ import tomlkit
 from appliance.bundle import installer, wheels
 from appliance.core.config.home import Home
 from appliance.core.config.schema import Config
+from appliance.core.documents import UnreadableError
 from appliance.core.errors import NotFoundError, UsageError
 from appliance.core.io.files import replacing
 from appliance.core.value import JsonObject
+from appliance.documents import speech_model
 from appliance.inference.engine.setups import files_of
 from appliance.knowledge.embedding.encoders import choose, locate
 from appliance.sandbox.mounts import environments
@@ -101,6 +104,11 @@ def _models(home: Home, config: Config, wanted: Wanted) -> tuple[dict[str, Path]
             settings["models"][name][key] = place
     if config.default_model in settings["models"]:
         settings["default_model"] = config.default_model
+    with suppress(UnreadableError):
+        speech = speech_model.locate(home, config.speech)
+        name = config.speech.model if speech == speech_model.pulled_folder(home, config.speech.model) else speech.name
+        settings["speech"] = {"model": name}
+        files |= {f"models/speech/{name}/{file.name}": file for file in speech.iterdir() if file.is_file()}
     if wanted.keywords_only:
         return files, settings
     encoder, notice = choose(home, config.embedding)

@@ -10,7 +10,11 @@ from appliance.core.errors import UsageError
 if TYPE_CHECKING:  # The sandboxed process loads this module for every file, and must start quickly.
     from appliance.core.stage import Outcome
 
-Cause = Literal["no text", "encrypted", "damaged", "too large", "too slow", "unreadable", "secret", "unknown kind"]
+Cause = Literal[
+    "no text", "encrypted", "damaged", "too large", "too slow", "unreadable", "secret", "unknown kind", "no model"
+]
+Scan = tuple[list[tuple[str, float, float, float, float, float, bool]], int]
+"""What was made out in one picture or stretch of speech: each piece of text with its place, and how many were not."""
 
 
 class UnreadableError(UsageError):
@@ -24,7 +28,7 @@ class UnreadableError(UsageError):
 @dataclass(frozen=True)
 class Document:
     text: str
-    """Tables are rows of cells between `|`, or in a PDF or a scan between two spaces."""
+    """Tables are rows of cells between `|`. What is struck through stands between `~~`."""
     headings: list[tuple[int, int, str]] = field(default_factory=list)
     """Each with its offset, its level and its text."""
     pages: list[tuple[int, int]] = field(default_factory=list)
@@ -33,16 +37,13 @@ class Document:
     """The text is the file itself, so a line's number means something."""
     left_out: list[str] = field(default_factory=list)
     """What a person would see in the file, and the text lacks."""
-    scans: list[tuple[str, int]] = field(default_factory=list)
-    """For each picture that went through OCR, its text and how many pieces were illegible."""
+    scans: list[Scan] = field(default_factory=list)
     unfinished: bool = False
-    """Time ran out before every picture was read. Reading the file again goes on from there."""
+    """Time ran out before every picture was read or all speech heard. Reading the file again goes on from there."""
     day: str | None = None
     """When a mail was sent or a photo taken, as YYYY-MM-DD."""
-
-    @property
-    def from_ocr(self) -> bool:
-        return any(text for text, _ in self.scans)
+    from_ocr: bool = False
+    from_speech: bool = False
 
     def with_page_numbers(self) -> str:
         """The text as tools show it."""
@@ -74,6 +75,9 @@ class Reader(Protocol):
 
     async def times_taken(self, photos: Sequence[bytes]) -> list[str | None]:
         """When each was taken, as YYYY-MM-DD HH:MM, if it says. This needs no OCR. Raises `UnreadableError`."""
+
+    async def hears(self) -> bool:
+        """Whether the box has a speech model."""
 
     async def run(
         self, module: str, arguments: Sequence[str], stdin: bytes, seconds: float, folder: Path | None = None

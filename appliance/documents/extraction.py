@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib import import_module
 
-from appliance.core.documents import Document, UnreadableError
+from appliance.core.documents import Document, Scan, UnreadableError
 from appliance.documents.kinds import is_text, kind_of
 from appliance.documents.plain_text import read_text
 from appliance.documents.reading import Reading
 
 _READERS = {
-    "PDF": "pdf.read_pdf",
+    "PDF": "pdf.pages.read_pdf",
     "Word": "word.read_word",
     "Excel": "workbooks.read_excel",
     "old Excel": "workbooks.read_old_excel",
@@ -24,19 +24,32 @@ _READERS = {
     "RTF": "converted.read_rtf",
     "HTML": "converted.read_html",
     "picture": "pictures.read_picture",
+    "recording": "recordings.read_recording",
     "mail": "mail.read_mail",
     "mailbox": "mail.read_mailbox",
     "calendar": "calendars.read_calendar",
+    "contacts": "contacts.read_contacts",
+    "bank export": "sheets.read_bank_export",
     "notebook": "notebooks.read_notebook",
 }
 """By name, so that only the libraries that a file needs are loaded."""
+_NO_SPEECH = UnreadableError("no model", "the speech model is not in this sandbox, so use read_file for a recording")
 
 
-def extract(content: bytes, name: str, deadline: float = math.inf, scans: Sequence[tuple[str, int]] = ()) -> Document:
-    """After the deadline no further picture is begun. `scans` are those of an earlier reading that stopped so."""
-    reading = Reading(_extract, deadline, scans)
-    document = _extract(content, name, reading)
-    return replace(document, scans=reading.scans, unfinished=reading.unfinished)
+def extract(
+    content: bytes,
+    name: str,
+    deadline: float = math.inf,
+    scans: Sequence[Scan] = (),
+    speech: str | UnreadableError = _NO_SPEECH,
+) -> Document:
+    """After the deadline no further picture or stretch of speech is begun.
+
+    `scans` are those of an earlier reading that stopped so. `speech` is the model's folder, or why there is none.
+    """
+    reading = Reading(_extract, deadline, scans, speech)
+    document = replace(_extract(content, name, reading), scans=reading.scans, unfinished=reading.unfinished)
+    return replace(document, from_ocr=reading.from_ocr, from_speech=reading.from_speech)
 
 
 def _extract(content: bytes, name: str, reading: Reading) -> Document:
@@ -47,7 +60,7 @@ def _extract(content: bytes, name: str, reading: Reading) -> Document:
         if not is_text(name):
             raise UnreadableError("unknown kind", "files of this kind are not read")
         return read_text(content, name)
-    module, _, function = _READERS[kind].partition(".")
+    module, _, function = _READERS[kind].rpartition(".")
     read: Callable[[bytes, Reading], Document] = getattr(import_module(f"{__package__}.formats.{module}"), function)
     try:
         return read(content, reading)

@@ -16,10 +16,11 @@ def _read_files(order: dict[str, Any], output: BinaryIO) -> None:
     if order["background"]:
         os.nice(10)
     deadline = time.monotonic() + order["seconds"]
+    speech = order["speech"] if order["hears"] else UnreadableError("no model", order["speech"])
     for file in order["files"]:
         content = sys.stdin.buffer.read(file["size"])
         try:
-            answer = {"document": asdict(extract(content, file["name"], deadline, file["scans"]))}
+            answer = {"document": asdict(extract(content, file["name"], deadline, file["scans"], speech))}
         except UnreadableError as error:
             answer = _failure(error)
         output.write(json.dumps(answer).encode() + b"\n")

@@ -3,6 +3,8 @@
 import re
 from posixpath import splitext
 
+from appliance.tables.bank_exports import BANK_EXPORT
+
 _KINDS = {
     "PDF": "pdf",
     "Word": "docx docm dotx",
@@ -15,9 +17,12 @@ _KINDS = {
     "Outlook": "msg",
     "EPUB": "epub",
     "picture": "jpg jpeg jfif png heic heif avif webp tif tiff bmp gif",
+    "recording": "mp3 m4a aac wav flac ogg oga opus amr 3gp 3ga wma caf aif aiff webm weba",
     "mail": "eml",
     "mailbox": "mbox mbx",
     "calendar": "ics ical",
+    "contacts": "vcf vcard",
+    "bank export": "ofx qfx qif sta mt940",
     "notebook": "ipynb",
     "RTF": "rtf",
     "HTML": "html htm xhtml",
@@ -28,7 +33,7 @@ MARKDOWN = frozenset((".md", ".markdown", ".mdx"))
 TABLES = frozenset((".csv", ".tsv"))
 PROSE = frozenset(("", ".txt", ".text", ".rst", ".org", ".adoc"))
 _OTHER_TEXT = """
-    log tex bib vcf srt vtt json jsonl yaml yml toml ini cfg conf cnf properties xml service timer nix tf
+    log tex bib srt vtt json jsonl yaml yml toml ini cfg conf cnf properties xml service timer nix tf
     py pyi sh bash zsh fish ps1 bat c h cc cpp cxx hpp cs go rs java kt scala swift m rb pl php lua r jl sql
     js mjs cjs jsx ts tsx vue svelte css scss ex exs erl hs ml clj el vim dart zig ino cmake mk gradle proto
 """
@@ -41,13 +46,21 @@ _SIGNATURES = {
     "picture": re.compile(
         rb"\xff\xd8\xff|\x89PNG\r\n|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP|....ftyp(?:hei[cxms]|hevc|m[is]f1|avif)", re.S
     ),
+    "recording": re.compile(
+        rb"ID3[\2-\4]\0|OggS\0|fLaC[\0\x80]|#!AMR|caff\0|RIFF....WAVE|\x1a\x45\xdf\xa3"
+        rb"|\xff[\xf1\xf9\xf2\xf3\xfa\xfb\xe3].{0,200}\0"
+        rb"|....ftyp(?:M4[AB]|iso[m2-6]|mp4[12]|3g[p2]|qt  |dash)",
+        re.S,
+    ),
     "RTF": re.compile(rb"\{\\rtf"),
 }
-_MAILBOX = re.compile(rb"From \S+ .*\d\d:\d\d.*\r?\n[\w-]+:")
+_MAILBOX = re.compile(rb"From (?:\S+ .*\d\d:\d\d.*\r?\n|.*\r?\n[\w-]+:.*\n(?:[ \t].*\n)*)[\w-]+:")
 SAVED_AS_TEXT = {
     "mail": re.compile(r"\s*(From .*\n)?[\w-]+:.*\n(\s.*\n)*[\w-]+:"),
     "mailbox": re.compile(r"\s*From "),
     "calendar": re.compile(r"\s*BEGIN:VCALENDAR", re.IGNORECASE),
+    "contacts": re.compile(r"\s*BEGIN:VCARD", re.IGNORECASE),
+    "bank export": BANK_EXPORT,
     "notebook": re.compile(r'\s*\{.*"cells"', re.DOTALL),
     "RTF": re.compile(r"\s*\{\\rtf"),
 }
@@ -72,6 +85,11 @@ def kind_of(path: str, content: bytes) -> str | None:
     if (named == "mail" or not extension(path)) and _MAILBOX.match(start):
         return "mailbox"
     return named
+
+
+def is_slow(path: str) -> bool:
+    """A model must look at it or listen to it, and may well find no words."""
+    return kind_by_name(path) in ("picture", "recording")
 
 
 def is_text(path: str) -> bool:

@@ -16,7 +16,8 @@ from rapidocr.ch_ppocr_det import TextDetector
 from rapidocr.ch_ppocr_rec import TextRecInput, TextRecognizer
 from rapidocr.utils.typings import EngineType
 
-from appliance.documents.page_layout import Piece, arrange
+from appliance.core.documents import Scan
+from appliance.documents.layout.lines import Piece
 
 Pixels = NDArray[Any]
 Corners = NDArray[Any]
@@ -35,27 +36,34 @@ _LONGEST_LINE = 80
 _MOST_THREADS = 4
 
 
-def recognise(picture: Image) -> tuple[str, int]:
-    """The text in reading order, and how many lines were found that could not be read."""
-    if picture.width * picture.height <= _ICON_PIXELS and min(picture.size) * 2 > max(picture.size):
-        return "", 0
-    if min(picture.size) < _SMALLEST_SIDE:
-        return "", 0
+def recognise(picture: Image) -> Scan:
+    """Places are those on the upright page."""
+    angle, found = _read_lines(picture)
+    pieces = [(_piece(text, box @ _axes(angle)), score) for text, score, box in found]
+    unsure = [piece for piece, score in pieces if not piece.text or score < _LEGIBLE]
+    illegible = sum(piece.right - piece.left > 3 * piece.height for piece in unsure)
+    return [piece for piece, _ in pieces if piece not in unsure], illegible
+
+
+def lines(picture: Image) -> list[tuple[str, Corners]]:
+    """Each with its four corners, in the picture's own pixels."""
+    return [(text, box) for text, score, box in _read_lines(picture)[1] if text and score >= _LEGIBLE]
+
+
+def _read_lines(picture: Image) -> tuple[float, list[tuple[str, float, Corners]]]:
+    """The direction of the writing, and each line with how sure it is."""
+    is_icon = picture.width * picture.height <= _ICON_PIXELS and min(picture.size) * 2 > max(picture.size)
+    if is_icon or min(picture.size) < _SMALLEST_SIDE:
+        return 0, []
     pixels = cv2.cvtColor(np.asarray(picture.convert("RGB")), cv2.COLOR_RGB2BGR)
     if not (boxes := _find_lines(pixels)):
-        return "", 0
+        return 0, []
     angle = _direction(boxes)
     if _is_upside_down(pixels, boxes, angle):
         angle += math.pi
     boxes = [_from_top_left(box, angle) for box in boxes]
-    pieces, illegible = [], 0
-    for box, (text, score) in zip(boxes, _read_either_way([_cut_out(pixels, box) for box in boxes]), strict=True):
-        piece = _piece(text.strip(), box @ _axes(angle))
-        if piece.text and score >= _LEGIBLE:
-            pieces.append(piece)
-        elif piece.right - piece.left > 3 * piece.height:
-            illegible += 1
-    return arrange(pieces), illegible
+    readings = _read_either_way([_cut_out(pixels, box) for box in boxes])
+    return angle, [(text.strip(), score, box) for box, (text, score) in zip(boxes, readings, strict=True)]
 
 
 def _settings(model: str, **settings: object) -> Any:
@@ -170,6 +178,7 @@ def _piece(text: str, box: Corners) -> Piece:
         left=float(left[0]),
         right=float(right[0]),
         middle=float(left[1] + right[1]) / 2,
-        height=min(float(np.linalg.norm(box[3] - box[0])), 3 * width),
+        height=max(1.0, min(float(np.linalg.norm(box[3] - box[0])), 3 * width)),
         slope=float(right[1] - left[1]) / width,
+        is_new=True,
     )

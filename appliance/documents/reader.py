@@ -4,18 +4,22 @@ import asyncio
 import hashlib
 import json
 import math
+import shutil
+import tempfile
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from appliance.core.config.knowledge import IndexConfig
-from appliance.core.documents import Cause, Document, UnreadableError
+from appliance.core.config.home import Home
+from appliance.core.config.knowledge import IndexConfig, SpeechConfig
+from appliance.core.documents import Cause, Document, Scan, UnreadableError
 from appliance.core.stage import Outcome
 from appliance.core.value import Value
+from appliance.documents import speech_model
 from appliance.documents.cache import Cache
 from appliance.documents.kinds import extension, kind_of
 
@@ -27,9 +31,14 @@ _PRUNE_SECONDS = 86_400
 _OCR_SHARE = 0.5
 """Of the time for a file, after which no further picture is begun."""
 _JPEG = b"\xff\xd8"
+_SPEECH_MODEL = "/run/appliance/speech"
+_MAY_SPEAK = {"recording", "mail", "mailbox"}
+_NOT_INSIDE = "a recording is not heard inside a file of this kind"
+_CONVERTING_SECONDS = 600
 _TIMES = TypeAdapter(list[str | None])
 
-Sandbox = Callable[[str, Sequence[str], bytes, float, Path | None], Awaitable[Outcome]]
+Sandbox = Callable[[str, Sequence[str], bytes, float, Path | None, Mapping[str, Path]], Awaitable[Outcome]]
+"""Given a module, its arguments, its input, its time, a folder to write in, and files to show at other paths."""
 
 
 class _Answer(Value):
@@ -55,8 +64,9 @@ class _File:
 class SandboxedReader:
     """Implements `Reader`."""
 
-    def __init__(self, sandbox: Sandbox, cache: Path, config: IndexConfig) -> None:
-        self._sandbox, self._cache, self._config = sandbox, Cache(cache), config
+    def __init__(self, sandbox: Sandbox, home: Home, config: IndexConfig, speech: Callable[[], SpeechConfig]) -> None:
+        self._sandbox, self._cache, self._config = sandbox, Cache(home.document_cache), config
+        self._home, self._speech, self._converting = home, speech, asyncio.Lock()
         self._turns = asyncio.Semaphore(_SIDE_BY_SIDE)
 
     @property
@@ -100,11 +110,14 @@ class SandboxedReader:
         except ValidationError:
             raise self._failure(outcome) from None
 
+    async def hears(self) -> bool:
+        return isinstance(await asyncio.to_thread(self._speech_model), Path)
+
     async def run(
         self, module: str, arguments: Sequence[str], stdin: bytes, seconds: float, folder: Path | None = None
     ) -> Outcome:
         async with self._turns:
-            return await self._sandbox(module, arguments, stdin, seconds, folder)
+            return await self._sandbox(module, arguments, stdin, seconds, folder, {})
 
     async def keep_pruning(self) -> None:
         while True:
@@ -114,26 +127,59 @@ class SandboxedReader:
     def _look_up(self, name: str, content: bytes) -> _File:
         if len(content) > self.most_bytes:
             return _File(name, b"", result=too_large(self._config.file_mb))
-        digest = hashlib.sha256(f"{VERSION} {kind_of(name, content) or extension(name)!r}\n".encode())
+        kind = kind_of(name, content)
+        model = self._speech_model() if kind in _MAY_SPEAK else None
+        heard_by = (self._speech().model, isinstance(model, Path)) if model else None
+        digest = hashlib.sha256(f"{VERSION} {time.tzname} {heard_by} {kind or extension(name)!r}\n".encode())
         digest.update(content)
         answer = _parsed(self._cache.get(digest.hexdigest()) or b"")
         return _File(name, content, digest.hexdigest(), answer.result if answer else None)
 
     async def _read_some(self, files: list[_File], seconds: float, background: bool) -> int:
         """Settle at least the first of the files, in one process, and say how many."""
-        limit = self._config.file_seconds
+        limit, kinds = self._config.file_seconds, {kind_of(file.name, file.content) for file in files}
+        model = await self._ready_speech_model() if kinds & _MAY_SPEAK else UnreadableError("no model", _NOT_INSIDE)
         order = {
+            "hears": isinstance(model, Path),
+            "speech": _SPEECH_MODEL if isinstance(model, Path) else model.detail,
             "seconds": min(seconds, limit * _OCR_SHARE),
             "background": background,
             "files": [{"name": file.name, "size": len(file.content), "scans": _scans(file)} for file in files],
         }
         stdin = await asyncio.to_thread(b"".join, [json.dumps(order).encode(), b"\n", *(f.content for f in files)])
-        outcome = await self._sandbox(_JOBS, ["read"], stdin, limit, None)
+        outcome = await self._sandbox(
+            _JOBS, ["read"], stdin, limit, None, _shown(model) if isinstance(model, Path) else {}
+        )
         if settled := await asyncio.to_thread(self._keep, files, outcome.stdout):
             return settled
         # Only the first file had the process to itself, so only it can be blamed. With other limits it may be read.
         files[0].result = self._failure(outcome)
         return 1
+
+    def _speech_model(self) -> Path | UnreadableError:
+        try:
+            return speech_model.locate(self._home, self._speech())
+        except UnreadableError as error:
+            return error
+
+    async def _ready_speech_model(self) -> Path | UnreadableError:
+        """The owner's own folder of safetensors is converted when it is first needed."""
+        async with self._converting:
+            source = await asyncio.to_thread(self._speech_model)
+            if not isinstance(source, Path) or speech_model.is_converted(source):
+                return source
+            target = speech_model.converted_folder(self._home, source)
+            with tempfile.TemporaryDirectory(dir=self._home.data) as scratch:
+                words = [_SPEECH_MODEL, "converted"]
+                outcome = await self._sandbox(
+                    speech_model.__name__, words, b"", _CONVERTING_SECONDS, Path(scratch), _shown(source)
+                )
+                if outcome.exit_code or outcome.limit:
+                    return UnreadableError(
+                        "no model", f"{source} could not be converted: {self._failure(outcome).detail}"
+                    )
+                target.parent.mkdir(parents=True, exist_ok=True)
+                return Path(shutil.move(Path(scratch, "converted"), target))
 
     def _keep(self, files: list[_File], printed: bytes) -> int:
         settled = 0
@@ -141,7 +187,7 @@ class SandboxedReader:
             if (answer := _parsed(line)) is None:
                 break
             file.result = answer.result
-            if answer.cause != "too large":
+            if answer.cause not in ("too large", "no model"):
                 self._cache.put(file.key, line)
             settled += 1
         return settled
@@ -162,6 +208,11 @@ def too_large(file_mb: int) -> UnreadableError:
     return UnreadableError("too large", f"it is over the limit of {file_mb} MB (index.file_mb)")
 
 
+def _shown(model: Path) -> dict[str, Path]:
+    """File by file, since those in the hub's own cache are links."""
+    return {f"{_SPEECH_MODEL}/{file.name}": file.resolve() for file in model.iterdir() if file.is_file()}
+
+
 def _parsed(line: bytes) -> _Answer | None:
     with suppress(ValidationError):
         return _Answer.model_validate_json(line)
@@ -172,5 +223,5 @@ def _is_unfinished(result: Document | UnreadableError) -> bool:
     return isinstance(result, Document) and result.unfinished
 
 
-def _scans(file: _File) -> list[tuple[str, int]]:
+def _scans(file: _File) -> list[Scan]:
     return file.result.scans if isinstance(file.result, Document) else []

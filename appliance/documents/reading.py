@@ -4,8 +4,10 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from appliance.core.documents import Document, UnreadableError
+from appliance.core.documents import Document, Scan, UnreadableError
 from appliance.documents.composer import Composer, page_list
+from appliance.documents.layout.lines import Piece
+from appliance.documents.layout.pages import SCANNED_GAP, Pages
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -20,25 +22,45 @@ class Reading:
         self,
         extract: Callable[[bytes, str, "Reading"], Document],
         deadline: float,
-        scans: Sequence[tuple[str, int]] = (),
+        scans: Sequence[Scan],
+        speech: str | UnreadableError,
     ) -> None:
-        """`scans` are those of an earlier, unfinished reading. Pictures always come in the same order."""
+        """`scans` are those of an earlier, unfinished reading. Pictures and speech always come in the same order."""
         self.scans = list(scans)
-        self.unfinished = False
-        self._extract, self._deadline = extract, deadline
+        self.unfinished = self.from_ocr = self.from_speech = False
+        self._extract, self._deadline, self._speech = extract, deadline, speech
         self._known = len(scans)
         self._asked = 0
         self._depth = 0
 
-    def recognise(self, picture: Callable[[], "Image"]) -> tuple[str, int] | None:
-        """Its text and the count of illegible pieces, or None if time is up. One new picture is always read."""
+    def recognise(self, picture: Callable[[], "Image"]) -> Scan | None:
+        def read() -> Scan:
+            from appliance.documents.ocr import recognise
+
+            return recognise(picture())
+
+        found = self._step(read)
+        self.from_ocr |= bool(found and found[0])
+        return found
+
+    def speech_model(self) -> str:
+        """Its folder."""
+        if isinstance(self._speech, UnreadableError):
+            raise self._speech
+        return self._speech
+
+    def hear(self, transcribe: Callable[[], Scan]) -> Scan | None:
+        found = self._step(transcribe)
+        self.from_speech |= bool(found and found[0])
+        return found
+
+    def _step(self, work: Callable[[], Scan]) -> Scan | None:
+        """None if time is up. One new step is always taken."""
         if self._asked == len(self.scans):
             if len(self.scans) > self._known and time.monotonic() > self._deadline:
                 self.unfinished = True
                 return None
-            from appliance.documents.ocr import recognise
-
-            self.scans.append(recognise(picture()))
+            self.scans.append(work())
         self._asked += 1
         return self.scans[self._asked - 1]
 
@@ -68,7 +90,7 @@ class ScannedPages:
     """OCR over the pages of one file, with an account of those that gave less than a person would see."""
 
     def __init__(self, reading: Reading) -> None:
-        self._reading = reading
+        self._reading, self._layout = reading, Pages()
         self.textless: list[int] = []
         self._illegible: list[int] = []
         self._postponed: list[int] = []
@@ -78,7 +100,8 @@ class ScannedPages:
         if found is None:
             self._postponed.append(number)
             return ""
-        text, illegible = found
+        pieces, illegible = found
+        text = self._layout.text([Piece(*piece) for piece in pieces], SCANNED_GAP)
         if not text:
             self.textless.append(number)
         elif illegible:

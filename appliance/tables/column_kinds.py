@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 
-from appliance.tables.columns import BLANKS, Column, DateColumn, FigureColumn, NumberColumn
+from appliance.tables.columns import BLANKS, ClockColumn, Column, DateColumn, DurationColumn, FigureColumn, NumberColumn
 from appliance.tables.dates import parse_date, parse_numbered_date
-from appliance.tables.labels import names_a_date
-from appliance.tables.numbers import COMMA, CREDIT, POINT, Number, parse_number
+from appliance.tables.labels import names_a_date, names_a_duration
+from appliance.tables.numbers import COMMA, CREDIT, POINT, Number, parse_duration, parse_number
 
 _CODE = re.compile(r"0\d+|\d{16,}|\+\d{9,}")
 """Postcodes, account numbers and telephone numbers, which a number would spoil."""
+_TIME_OF_DAY = re.compile(r"(?:[01]?\d|2[0-3])[:h]\d\d(?::[\d.]+)?|24:00")
 
 AllCells = Callable[[int], Iterable[Collection[str]]]
 
@@ -46,6 +47,14 @@ def _choose(name: str, cells: Counter[str], all_cells: Callable[[], Iterable[Col
         return Column(name)
     numbered = [cell for cell in with_digits if parse_numbered_date(cell)] if names_a_date(name) else []
     numbers = {cell: number for cell in with_digits if (number := parse_number(cell))}
+    durations = {cell: hours for cell in with_digits if (hours := parse_duration(cell)) is not None}
+    spelt = [cell for cell in durations if cell not in numbers and not cell[:-1].isdecimal()]
+    if mostly(durations) and (spelt or {numbers[cell].unit for cell in durations if cell in numbers} == {"h", "min"}):
+        if not names_a_duration(name) and all(map(_TIME_OF_DAY.fullmatch, spelt or [""])):
+            return ClockColumn(name)
+        lengths, example = DurationColumn(name, all_cells), (spelt or list(durations))[0]
+        lengths.notes.append(f"`{name}` is in hours, so that {example} is {durations[example]:g}")
+        return lengths
     if len(numbered) < len(numbers):
         numbered = []
     if (numbered or not mostly(numbers)) and mostly([*numbered, *filter(parse_date, with_digits)]):

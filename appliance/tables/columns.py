@@ -8,7 +8,7 @@ from itertools import islice
 
 from appliance.tables.dates import YEAR_FIRST, parse_date, parse_numbered_date
 from appliance.tables.grid import quote
-from appliance.tables.numbers import COMMA, CREDIT, POINT, Number, parse_number
+from appliance.tables.numbers import COMMA, CREDIT, POINT, Number, parse_duration, parse_number
 
 Value = str | float | None
 Readings = Mapping[str, str]
@@ -226,6 +226,25 @@ class NumberColumn(FigureColumn):
         elif self.has_sides:
             doubts.append(f"In `{self.name}`, credits (CR) are read as positive and debits (DR) as negative")
         return doubts
+
+
+class DurationColumn(FigureColumn):
+    kind = "number"
+
+    def readings(self, cell: str) -> Readings:
+        return {}
+
+    def read(self, cells: Sequence[str]) -> Sequence[Value]:
+        hours = {cell: parse_duration(cell) for cell in set(cells)}
+        return list(map(hours.__getitem__, cells))
+
+
+class ClockColumn(Column):
+    """Cells such as 09:30, which may be times of day or durations. They stay text, with their hours beside them."""
+
+    def record(self, cells: Sequence[str], values: Sequence[Value]) -> dict[str, Sequence[Value]]:
+        hours = {cell: parse_duration(cell) for cell in set(cells)}
+        return super().record(cells, values) | {f"{self.name}_hours": list(map(hours.__getitem__, cells))}
 
 
 def rows(count: int) -> str:

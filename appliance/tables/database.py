@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from appliance.tables.columns import NumberColumn, Value
+from appliance.tables.grid import Grid
 from appliance.tables.table import Table
 
 _CACHE_KB = 32 * 1024
@@ -31,7 +32,8 @@ class Database:
     def close(self) -> None:
         self._db.close()
 
-    def load(self, name: str, table: Table) -> None:
+    def load(self, name: str, grid: Grid) -> Table:
+        table = Table(grid)
         stored = [column.name for column in table.columns]
         types = {column.name: "REAL" if column.kind == "number" else "TEXT" for column in table.columns}
         definitions = ", ".join(f'"{column}" {kind} COLLATE NOCASE' for column, kind in types.items())
@@ -39,7 +41,7 @@ class Database:
         for _, batch in table.batches():
             for column in batch:
                 if column not in stored:
-                    self._db.execute(f'ALTER TABLE "{name}" ADD COLUMN "{column}" TEXT COLLATE NOCASE')
+                    self._db.execute(f'ALTER TABLE "{name}" ADD COLUMN "{column}" COLLATE NOCASE')
                     stored.append(column)
             names = ", ".join(f'"{column}"' for column in batch)
             places = ", ".join("?" for _ in batch)
@@ -47,6 +49,7 @@ class Database:
         self._db.commit()
         self.unneeded |= _unneeded(table)
         self.columns[name] = [column for column in stored if column not in self.unneeded]
+        return table
 
     def load_typed(self, name: str, kinds: Mapping[str, str], rows: Iterable[Sequence[Value]]) -> None:
         """`kinds` has each column's: number, date or text."""

@@ -4,11 +4,11 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 from appliance.tables import locales
-from appliance.tables.columns import FEW_VALUES, Column, NumberColumn, rows
+from appliance.tables.columns import FEW_VALUES, ClockColumn, Column, NumberColumn, rows
 from appliance.tables.dates import parse_date
 from appliance.tables.entries import EXAMPLES, LEFT_OUT, Finding
 from appliance.tables.grid import TableError, quote
-from appliance.tables.labels import SIDES
+from appliance.tables.labels import SIDES, names_a_state
 from appliance.tables.numbers import currency, parse_number
 from appliance.tables.table import Table
 
@@ -17,6 +17,8 @@ _COMPUTES = re.compile(
     r"\b(?:sum|total|avg|min|max|abs|round|cast|between|order|strftime|date)\b|[-+/<>]|\w\s*\*\s*\w+\s*[,)]"
 )
 _AGGREGATES = re.compile(r"\b(?:sum|total|avg|min|max|count)\s*\(")
+_ADDS = re.compile(r"\b(?:sum|total|avg)\s*\(")
+_FEW_KINDS = 4
 
 
 def table_doubts(name: str, table: Table, sql: str, read: Collection[str]) -> Iterator[str]:
@@ -26,18 +28,22 @@ def table_doubts(name: str, table: Table, sql: str, read: Collection[str]) -> It
     for column in columns:
         yield from column.doubts()
         if isinstance(column, NumberColumn):
-            yield from _unit_doubts(column, table, code)
+            yield from _unit_doubts(column, table, code, read)
         if sql:
             yield from _use_doubts(column, code, sql)
     if sql and _COMPUTES.search(code) and any(column.kind == "number" for column in columns):
-        yield from _qualifier_doubts(table, code)
-    yield from table.header.notes
+        yield from _currency_doubts(table, code, read)
+    if any(column.kind == "number" for column in columns):
+        yield from table.balance.notes()
+    yield from (*table.grid.notes, *table.header.notes, *table.continued.notes())
     counts = not sql or "count" in code
     if sql and counts and any(table.header.cells) and all(column.kind == "text" for column in table.columns):
         yield f"The first row, {table.grid.quote(table.header.cells)}, is taken as the header and is not counted"
     for finding in Finding:
-        if table.entries.counts[finding] and (counts or finding is not Finding.LONE):
+        if table.entries.counts[finding] and (counts or _ADDS.search(code) or finding is not Finding.LONE):
             yield _about_rows(finding, table, name)
+    if _ADDS.search(code):
+        yield from _kind_doubts(table, code, read)
 
 
 def refuse_misreading(columns: Iterable[Column], sql: str, read: Collection[str]) -> None:
@@ -49,6 +55,8 @@ def refuse_misreading(columns: Iterable[Column], sql: str, read: Collection[str]
         adds = rf"\b(?:sum|avg|total)\s*\(\s*(?:distinct\s+|abs\s*\(\s*|-\s*)?{name}\s*[-+*/)]"
         if column.kind != "number" and column.values and re.search(adds, sql, re.IGNORECASE):
             example = quote(str(next(iter(column.values))))
+            if isinstance(column, ClockColumn):
+                raise TableError(f"`{column.name}` is text, such as {example}. For durations, use {column.name}_hours.")
             holds = "dates" if column.kind == "date" else "text"
             why = column.notes[0] if column.notes else f"`{column.name}` holds {holds}, such as {example}, not numbers"
             raise TableError(f"The column {why}. Say so, or convert it in the query.")
@@ -92,10 +100,10 @@ def _is_computed_with(name: str, code: str) -> bool:
     )
 
 
-def _unit_doubts(column: NumberColumn, table: Table, code: str) -> Iterator[str]:
+def _unit_doubts(column: NumberColumn, table: Table, code: str, read: Collection[str]) -> Iterator[str]:
     units = f"{column.name}_unit"
     marked = column.units.total()
-    if len(column.units) > 1 and not _tells_apart(units, code):
+    if len(column.units) > 1 and not _tells_apart(units, code, read):
         mixed = ", ".join(list(column.units)[:FEW_VALUES])
         yield f"`{column.name}` mixes {mixed}, so a figure over them means nothing. Group by `{units}`"
     elif len(column.units) == 1 and marked <= (table.size - column.empty) / 2:
@@ -103,23 +111,47 @@ def _unit_doubts(column: NumberColumn, table: Table, code: str) -> Iterator[str]
         yield f"`{column.name}` is marked {unit} in only {rows(marked)}, and the rest may be in another unit"
 
 
-def _qualifier_doubts(table: Table, code: str) -> Iterator[str]:
-    """A column of currencies, or of `debit` and `credit`, changes what the numbers beside it mean."""
+def _currency_doubts(table: Table, code: str, read: Collection[str]) -> Iterator[str]:
     for column in table.columns:
         values = [str(value) for value in column.values]
-        if column.kind != "text" or len(values) < 2 or _tells_apart(column.name, code):
-            continue
-        listed = ", ".join(values[:FEW_VALUES])
-        if all(locales.plain(value) in SIDES for value in values):
-            yield f"`{column.name}` marks rows as {listed}, and this result does not tell them apart"
-        elif all(len(value) <= 6 and not parse_number(value) for value in values):
-            currencies = {currency(value.upper() if value.islower() else value) or currency(value) for value in values}
-            if None not in currencies and len(currencies) > 1:
-                yield f"The rows mix {listed}, so a figure over them means nothing. Group by `{column.name}`"
+        currencies = set(map(_currency, values)) if column.kind == "text" else set()
+        if None not in currencies and len(currencies) > 1 and not _tells_apart(column.name, code, read):
+            listed = ", ".join(values[:FEW_VALUES])
+            yield f"The rows mix {listed}, so a figure over them means nothing. Group by `{column.name}`"
 
 
-def _tells_apart(name: str, code: str) -> bool:
-    return re.search(rf"\b(?:where|when|by|on)\b.*\b{re.escape(name)}\b", code, re.DOTALL) is not None
+def _kind_doubts(table: Table, code: str, read: Collection[str]) -> Iterator[str]:
+    """A column of directions or of states changes what the numbers beside it mean."""
+    for column in table.columns:
+        values = [f"{value:g}" if isinstance(value, float) else str(value) for value in column.values]
+        if _may_qualify(column, values, table) and not _tells_apart(column.name, code, read):
+            listed = [" ".join(value[:30].split()) for value in values] + ["empty"] * bool(column.empty)
+            yield f"`{column.name}` marks rows as {', '.join(listed)}, and this result does not tell them apart"
+
+
+def _currency(value: str) -> str | None:
+    if len(value) > 6 or parse_number(value) or (len(value) == 1 and value.isalpha()):
+        return None
+    return currency(value.upper() if value.islower() else value) or currency(value)
+
+
+def _may_qualify(column: Column, values: list[str], table: Table) -> bool:
+    """No list has every bank's words, so any column that sorts the rows into a few kinds may, but for their names."""
+    kinds = len(values) + bool(column.empty)
+    if not 2 <= kinds <= FEW_VALUES or column.kind == "date" or all(map(_currency, values)):
+        return False
+    if table.grid.all_entries:
+        return column.name in ("status", "account")
+    if column.kind == "number":
+        return set(values) <= {"0", "1", "-1"} and table.size > kinds
+    if names_a_state(column.name) or all(locales.plain(value) in SIDES for value in values):
+        return True
+    are_codes = all(len(value) <= 2 and not value.islower() for value in values)
+    return column is not table.columns[0] and kinds <= _FEW_KINDS and (table.size > kinds or are_codes)
+
+
+def _tells_apart(name: str, code: str, read: Collection[str]) -> bool:
+    return name in read and re.search(rf"\b{re.escape(name)}\b", code) is not None
 
 
 def _about_rows(finding: Finding, table: Table, name: str) -> str:

@@ -4,7 +4,6 @@ A row is left out only on two kinds of evidence, such as a label and a figure th
 and is reported, so that neither choice is made in silence.
 """
 
-import math
 import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
@@ -13,7 +12,9 @@ from enum import Enum
 
 from appliance.tables.columns import Column, Value
 from appliance.tables.grid import Grid, Row, TableError
+from appliance.tables.header import Header
 from appliance.tables.labels import Label, labelled
+from appliance.tables.turnovers import same_amount, turnovers
 
 EXAMPLES = 3
 _FOOT_ROWS = 4
@@ -53,10 +54,10 @@ class Batch:
 
 
 class Entries:
-    def __init__(self, grid: Grid, header: Row, columns: Sequence[Column]) -> None:
+    def __init__(self, grid: Grid, header: Header, columns: Sequence[Column]) -> None:
         self.counts: Counter[Finding] = Counter()
         self.examples: dict[Finding, list[str]] = defaultdict(list)
-        self._grid, self._header, self._width = grid, list(header), len(columns)
+        self._grid, self._header, self._width = grid, header.rows, len(columns)
         self._numbers = [at for at, column in enumerate(columns) if column.kind == "number"]
         self._dates = [at for at, column in enumerate(columns) if column.kind == "date"]
         self._texts = [at for at, column in enumerate(columns) if column.kind == "text"]
@@ -76,6 +77,9 @@ class Entries:
         suspects.update(at for at, filled in enumerate(self._filled) if filled <= 1 < self._width)
         suspects.update(self._with_odd_text())
         sparse = {at for at, filled in enumerate(self._filled) if filled < self._usual}
+        is_whole = batch.is_last and not self._entries
+        self._turnovers = turnovers(batch.values, self._numbers, self._texts, sparse | suspects) if is_whole else set()
+        suspects |= self._turnovers
         self._foot = size
         if batch.is_last:
             self._foot = 1 + max(set(range(size)) - suspects, default=-1)
@@ -105,10 +109,12 @@ class Entries:
             return Finding.NOTE
         if not self._filled[at]:
             return None
-        if row == self._header:
+        if any(row[: len(written)] == written for written in self._header):
             return Finding.NOTE
         if any("\n" in cell and self._swallows_rows(cell) for cell in row):
             return Finding.SWALLOWING
+        if at in self._turnovers:
+            return Finding.TOTAL
         if at in self._labels and (finding := self._judge_labelled(at, self._labels[at])):
             return finding
         if any(self._batch.values[column][at] is not None for column in self._numbers):
@@ -178,14 +184,14 @@ class Entries:
         """How many of the entries above it a figure of the row is the sum of, since the top or an earlier total."""
         for entries, sums in ((0, [0.0] * len(self._sums)), *self._at_totals):
             for place, column in enumerate(self._numbers):
-                if _same(self._batch.values[column][at], self._sums[place] - sums[place]):
+                if same_amount(self._batch.values[column][at], self._sums[place] - sums[place]):
                     return self._entries - entries
         return 0
 
     def _adds_up_the_rest(self, at: int) -> bool:
         """A total may stand first."""
         columns = [self._batch.values[column] for column in self._numbers]
-        return not self._entries and any(_same(values[at], _sum(values[at + 1 :])) for values in columns)
+        return not self._entries and any(same_amount(values[at], _sum(values[at + 1 :])) for values in columns)
 
     def _add(self, start: int, end: int) -> None:
         self._entries += end - start
@@ -213,7 +219,8 @@ class Entries:
 
     def _repeated_headers(self) -> list[int]:
         first = self._batch.cells[0]
-        return [at for at, cell in enumerate(first) if cell == self._header[0]] if self._header[0] in first else []
+        starts = {written[0] for written in self._header if written[0] in first}
+        return [at for at, cell in enumerate(first) if cell in starts] if starts else []
 
     def _with_odd_text(self) -> list[int]:
         """Comments, and cells of several lines."""
@@ -237,8 +244,3 @@ class Entries:
 
 def _sum(values: Sequence[Value]) -> float:
     return sum(value for value in values if isinstance(value, float))
-
-
-def _same(value: Value, total: float) -> bool:
-    """To the cent, and with either sign."""
-    return isinstance(value, float) and value != 0 and math.isclose(abs(value), abs(total), abs_tol=0.00501)

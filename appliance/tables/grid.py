@@ -20,6 +20,12 @@ class Grid:
     separator: str = "|"
     name: str = ""
     """Of the sheet."""
+    title: str = ""
+    """Where a sheet has several tables, what stands above this one."""
+    notes: Sequence[str] = ()
+    """What every result from it must say."""
+    all_entries: bool = False
+    """Its format has no totals or notes among the entries, and signs each amount."""
 
     def quote(self, row: Row) -> str:
         return quote(self.separator.join(row).rstrip(self.separator))

@@ -25,7 +25,7 @@ def main() -> None:
     from appliance.tables.query import answer
 
     try:
-        text, code = answer(grids_of(Path(order["file"]), order["is_document"]), order["sql"]), 0
+        text, code = answer(grids_of(Path(order["file"]), order["source"]), order["sql"]), 0
     except TableError as error:
         text, code = str(error), REFUSED
     sys.stdout.buffer.write(text.encode(errors="replace"))

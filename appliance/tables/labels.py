@@ -39,6 +39,11 @@ _STATISTICS = _words("average mean median min max minimum maximum count durchsch
 _DATE_NAMES = re.compile(
     "date|datum|fecha|tarih|tanggal|дата|日期|日付|날짜|buchungstag|valuta$|^(data|dato|day|when|due)(_|$)"
 )
+_DURATION_NAMES = re.compile(
+    "durat|dura[cz]|duree|dauer|duur|hours|hrs|stunden|heures|horas|timmar|worked|spent|elapsed|length|overtime|"
+    "arbeitszeit|длительность|时长|所要時間"
+)
+_STATE_NAMES = re.compile("stat[euo]|estado|etat|zustand|typ|tipo|direction|richtung|статус|状态|状態")
 SIDES = _words(
     "debit credit dr cr d c soll haben s h af bij débit crédit débito crédito income expense in out 收入 支出"
 )
@@ -73,6 +78,18 @@ def labelled(cells: Iterable[str]) -> dict[str, Label]:
 
 def names_a_date(column: str) -> bool:
     return _DATE_NAMES.search(column) is not None
+
+
+def names_a_duration(column: str) -> bool:
+    return _DURATION_NAMES.search(column) is not None
+
+
+def names_a_state(column: str) -> bool:
+    return _STATE_NAMES.search(column) is not None
+
+
+def names_a_balance(column: str) -> bool:
+    return not (_BALANCES | _WHOLE_BALANCES).isdisjoint(column.split("_"))
 
 
 def _label(folded: str) -> Label | None:

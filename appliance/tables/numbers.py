@@ -5,6 +5,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping
+from datetime import timedelta
 from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
@@ -35,6 +36,12 @@ _COMMON_CURRENCIES = {
 }
 _CURRENCY_WORDS = {word: code for code, words in _COMMON_CURRENCIES.items() for word in words.split()}
 _MEASURE = re.compile("%|[mk]?g|lbs?|oz|m?l|[mck]m|mi|sqm|cbm|k?[Ww]h|k[Ww]|min|h|hrs|°[CF]|[kKMGT]B|kcal|L|K[Gg]")
+_CLOCK = re.compile(r"(-)?(?:(\d+) days?,? )?(\d{1,5}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?h)?")
+_SPELT_DURATION = re.compile(
+    r"(?:PT)?(?:(\d+(?:[.,]\d+)?) ?h(?:rs?|ours?)?)? ?"
+    r"(?:(\d+) ?(?:m(?:in(?:ute)?s?)?|(?<=h\d\d)$))? ?(?:(\d+) ?s(?:ec)?)?",
+    re.IGNORECASE,
+)
 
 
 def _digits_pattern(group: str, mark: str) -> re.Pattern[str]:
@@ -91,6 +98,25 @@ def parse_number(text: str) -> Number | None:
     if negative:
         readings = {style: f"-{value}" for style, value in readings.items()}
     return Number(readings, digits, unit, side)
+
+
+def parse_duration(text: str) -> float | None:
+    """In hours, from `1:30`, `26:15:00` or `1h 30m`."""
+    if clock := _CLOCK.fullmatch(text):
+        sign, *parts = clock.groups()
+        days, hours, minutes, seconds = (float(part or 0) for part in parts)
+        return (-1 if sign else 1) * (24 * days + hours + minutes / 60 + seconds / 3600)
+    spelt = _SPELT_DURATION.fullmatch(text)
+    if not spelt or not any(spelt.groups()):
+        return None
+    hours, minutes, seconds = (float((part or "0").replace(",", ".")) for part in spelt.groups())
+    return hours + minutes / 60 + seconds / 3600
+
+
+def spell_duration(length: timedelta) -> str:
+    minutes, seconds = divmod(round(abs(length.total_seconds())), 60)
+    sign = "-" if length < timedelta() else ""
+    return f"{sign}{minutes // 60}:{minutes % 60:02}{f':{seconds:02}' if seconds else ''} h"
 
 
 def currency(word: str) -> str | None:

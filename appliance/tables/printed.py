@@ -3,25 +3,39 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
+from appliance.tables import columns
+from appliance.tables.dates import parse_date
 from appliance.tables.grid import Grid, Row, TableError, quote
+from appliance.tables.numbers import parse_number
 
 _RULE = re.compile(r"[\s|:+-]*-[\s|:+-]*")
 _PIPE = re.compile(r"(?<!\\)\|")
 _GAP = re.compile(r"\t| {2,}")
 
 
+def document_grids(text: str, is_printed: bool) -> list[Grid]:
+    """On printed pages an address or a summary may line up too, so the largest table comes first."""
+    grids = markdown_grids(text)
+    if not is_printed or not grids:
+        return grids or spaced_grids(text)
+    grids.sort(key=lambda grid: -sum(map(len, grid.rows())))
+    lines = [cells for line in text.splitlines() if line[:1] != "|" and len(cells := _GAP.split(line)) > 2]
+    if strays := [cells for cells in lines if parse_date(cells[0]) and parse_number(cells[-1])]:
+        note = f"Outside the table, and not counted, are {columns.rows(len(strays))} like {quote('  '.join(strays[0]))}"
+        grids[0] = replace(grids[0], notes=[note])
+    return grids
+
+
 def markdown_grids(text: str) -> list[Grid]:
     """A table that goes on under the same header, as on the next page, is one table."""
-    tables: list[list[Row]] = []
-    for rows in _markdown_tables(text):
-        if tables and rows[0] == tables[-1][0]:
-            tables[-1] += rows[1:]
-        else:
-            tables.append(rows)
-    return [Grid(partial(iter, rows)) for rows in tables]
+    tables: dict[tuple[str, ...], list[Row]] = {}
+    for header, *entries in _markdown_tables(text):
+        tables.setdefault(tuple(header), [header]).extend(entries)
+    return [Grid(partial(iter, table)) for table in tables.values()]
 
 
 def spaced_grids(text: str) -> list[Grid]:

@@ -11,6 +11,7 @@ from appliance.tables.database import Database
 from appliance.tables.doubts import refuse_misreading, table_doubts
 from appliance.tables.grid import Grid, TableError, quote
 from appliance.tables.header import SAMPLE_ROWS, sql_name
+from appliance.tables.stacks import unstacked
 from appliance.tables.table import Table
 
 _QUOTING = "A text value needs single quotes."
@@ -29,6 +30,7 @@ def answer(grids: Sequence[Grid], sql: str) -> str:
 
 
 def _named(grids: Sequence[Grid]) -> dict[str, Grid]:
+    grids = [part for grid in grids for part in unstacked(grid)]
     if len(grids) > 1:
         # A cover sheet, with a few lines of text in one column, goes last. An empty one is dropped.
         filled = [(grid, [sum(map(bool, row)) for row in islice(grid.rows(), SAMPLE_ROWS)]) for grid in grids]
@@ -87,21 +89,22 @@ def _result(named: dict[str, Grid], sql: str) -> list[str]:
 
 
 def _load(named: dict[str, Grid], sql: str, database: Database) -> tuple[dict[str, Table], set[str]]:
-    """Only the tables that the query may name. Also gives the names of sheets by which it can."""
+    """Only the tables that the query may name. Also gives the sheets and titles by which it can."""
     words = {sql_name(word) for word in [*re.findall(r"\w+", sql), *(found[2] for found in _QUOTED.finditer(sql))]}
-    wanted = [name for name, grid in named.items() if name in words or (grid.name and sql_name(grid.name) in words)]
-    tables, sheets = {}, set()
-    for name in wanted or ["t"]:
+    aliases: dict[str, str] = {}
+    for name, grid in named.items():
+        for alias in (sql_name(grid.title), sql_name(grid.name)):
+            if alias and alias in words and alias not in named and not alias.startswith("sqlite_"):
+                aliases.setdefault(alias, name)
+    tables = {}
+    for name in [name for name in named if name in words or name in aliases.values()] or ["t"]:
         try:
-            tables[name] = Table(named[name])
-            database.load(name, tables[name])
+            tables[name] = database.load(name, named[name])
         except TableError as error:
             raise _unreadable(error) from None
-        sheet = sql_name(named[name].name)
-        if sheet and sheet not in sheets and sheet not in named and not sheet.startswith("sqlite_"):
-            database.alias(sheet, name)
-            sheets.add(sheet)
-    return tables, sheets
+    for alias, name in aliases.items():
+        database.alias(alias, name)
+    return tables, set(aliases)
 
 
 def _unreadable(error: TableError) -> TableError:
@@ -164,4 +167,5 @@ def _other_tables(named: dict[str, Grid], used: set[str]) -> Iterator[str]:
 
 
 def _title(grid: Grid) -> str:
-    return f"sheet {quote(grid.name)}" if grid.name else f"starting {grid.quote(next(grid.rows()))}"
+    places = [*([quote(grid.title)] if grid.title else []), *([f"sheet {quote(grid.name)}"] if grid.name else [])]
+    return " in ".join(places) or f"starting {grid.quote(next(filter(any, grid.rows())))}"

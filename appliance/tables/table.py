@@ -4,8 +4,10 @@ import io
 from collections.abc import Collection, Iterator, Sequence
 from itertools import compress, islice
 
+from appliance.tables.balances import RunningBalance
 from appliance.tables.column_kinds import choose_columns
 from appliance.tables.columns import Value
+from appliance.tables.continuations import Continuations
 from appliance.tables.delimited import delimited_grid
 from appliance.tables.entries import Batch, Entries
 from appliance.tables.grid import Grid, Row
@@ -25,7 +27,9 @@ class Table:
         self._width = len(self.header.cells)
         samples = self._samples()
         self.columns = choose_columns(column_names(self.header.cells), samples, self._all_cells, grid.separator)
-        self.entries = Entries(grid, self.header.cells, self.columns)
+        self.entries = Entries(grid, self.header, self.columns)
+        self.balance = RunningBalance(grid, self.columns)
+        self.continued = Continuations(self.columns)
         self.size = 0
         """The number of entries read so far."""
 
@@ -38,15 +42,18 @@ class Table:
         """The entries by column: as written, and as values by name. To be read once."""
         for rows, is_last in self._row_batches():
             cells = self._by_column(rows)
+            if joined := self.continued.joined(rows, cells):
+                rows, cells = joined, self._by_column(joined)
             values = [column.read(written) for column, written in zip(self.columns, cells, strict=True)]
             overflow = {}
             if max(map(len, rows)) > self._width:
                 overflow = {at: row for at, row in enumerate(rows) if "".join(row[self._width :]).strip()}
-            if left_out := self.entries.left_out(Batch(cells, values, overflow, is_last)):
+            if left_out := not self.grid.all_entries and self.entries.left_out(Batch(cells, values, overflow, is_last)):
                 kept = [at not in left_out for at in range(len(rows))]
                 cells = [list(compress(column, kept)) for column in cells]
                 values = [list(compress(column, kept)) for column in values]
             self.size += len(cells[0])
+            self.balance.check(cells, values)
             named = {column.name: read for column, read in zip(self.columns, values, strict=True)}
             for column, written, read in zip(self.columns, cells, values, strict=True):
                 named = column.record(written, read) | named

@@ -1,21 +1,25 @@
 """The sheets of a workbook, by python-calamine."""
 
+import io
 import re
 from collections.abc import Iterator
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
 from functools import cache, partial
 from pathlib import Path
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from appliance.tables.formulas import calculated, cell_remarks
 from appliance.tables.grid import Grid, Row, TableError
+from appliance.tables.numbers import spell_duration
 
 
 def workbook_grids(path: Path) -> list[Grid]:
     """The visible sheets, and then the hidden ones. None is read until its rows are."""
-    try:
-        with path.open("rb") as file:  # By content: a bank's .xls is often an .xlsx.
-            workbook = CalamineWorkbook.from_filelike(file)
+    content, lacking = calculated(path.read_bytes())
+    notes = [*([f"Left out: {lacking}"] if lacking else []), *cell_remarks(content)]
+    try:  # By content: a bank's .xls is often an .xlsx.
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
     except CalamineError as error:
         raise TableError(f"the workbook is damaged or has a password ({error})") from None
     sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
@@ -28,7 +32,7 @@ def workbook_grids(path: Path) -> list[Grid]:
         except CalamineError as error:
             raise TableError(f"the sheet {name} is damaged ({error})") from None
 
-    return [Grid(partial(rows, sheet.name), name=sheet.name) for sheet in sheets]
+    return [Grid(partial(rows, sheet.name), name=sheet.name, notes=notes) for sheet in sheets]
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[Row]:
@@ -59,4 +63,4 @@ def _written(value: object) -> str:
         return f"{text}0" if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text) else text
     if isinstance(value, datetime) and value.time() == time():
         return str(value.date())
-    return str(value)
+    return spell_duration(value) if isinstance(value, timedelta) else str(value)

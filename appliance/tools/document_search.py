@@ -6,19 +6,22 @@ import os
 import re
 import tarfile
 import time
-from bisect import bisect_right
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain, pairwise
 
 from appliance.core.documents import Document, UnreadableError
+from appliance.core.formats.text_encoding import SavedText
 from appliance.core.stage import Command, Stage
 from appliance.core.tool import Match, ToolContext
-from appliance.documents.kinds import DOCUMENTS, extension, kind_by_name
+from appliance.documents.kinds import DOCUMENTS, extension, is_slow, kind_by_name
 from appliance.tools.documents import document_kind
+from appliance.tools.wrapped_lines import narrowest, windows
 
 READING_SECONDS = 45
 """For documents that are not cached. The same search again goes on where this one stopped."""
+_HURRIED_SECONDS = 2
 _BATCH_FILES = 50
 _BATCH_BYTES = 32 * 2**20
 _MOST_NAMED = 10
@@ -27,12 +30,24 @@ _NOT_YET = "Not read yet, for lack of time; search again to go on"
 _TAR = ("tar", "-cf-", "--absolute-names", "--dereference", "--hard-dereference", "--no-recursion", "--null", "-T-")
 _NOT_READ = ["zip", "7z", "rar", "gz", "tgz", "xz", "zst", "pages", "numbers", "pst", "one", "djvu", "xps", "mobi"]
 """They hold text that a person would expect a search to find."""
+# The size and name of each file that is no clean UTF-8, and either has no control codes or begins as UTF-16 does.
+_ODD_TEXTS = r"""
+path=$1
+shift
+{ grep -rlaxvZ -D skip "$@" -e '.*' "$path"; LC_ALL=C grep -rlaZP -D skip "$@" -e '\x00' "$path"; } > /tmp/odd.$$
+export LC_ALL=C
+{
+    xargs -0r grep -LaZP '[\x01-\x07\x0e-\x1a]' < /tmp/odd.$$
+    xargs -0r grep -m1 -oaHZP '^(\xff\xfe|\xfe\xff)?' < /tmp/odd.$$ | sed -zE 's/^(\xff\xfe|\xfe\xff)\n//'
+} | sort -zu | xargs -0r stat -L --printf '%s %n\0'
+rm /tmp/odd.$$
+"""
 
 
 class DocumentSearch:
-    def __init__(self, pattern: str, around: str, context: ToolContext) -> None:
-        """`around` is grep's option for the lines around a match."""
-        self._grep = ["grep", "-aniP", around, "-e", pattern]
+    def __init__(self, pattern: str, around: int, context: ToolContext) -> None:
+        """`around` is how many lines to give on each side of a match."""
+        self._grep, self._around = ["grep", "-aniP", "-e", pattern], around
         self._context = context
         self._matches: list[Match] = []
         self._searched: set[str] = set()
@@ -53,23 +68,26 @@ class DocumentSearch:
         own = sorted(self._matches, key=lambda match: (match.path, match.line))
         if names_only:
             own = list(dict.fromkeys(Match(match.path) for match in own if not match.is_context))
-        return (*(match for match in plain if match.path not in self._searched), *own)
+        known = {(match.path, match.line) for match in own}
+        return (*(one for one in plain if one.path not in self._searched and (one.path, one.line) not in known), *own)
 
     async def search(self, operand: str, closed: Sequence[str], select: Callable[[Iterable[str]], list[str]]) -> None:
         """`closed` names the folders that are not entered, and `select` picks the paths that the glob allows."""
-        deadline = time.monotonic() + READING_SECONDS
+        deadline = time.monotonic() + (READING_SECONDS if self._context.patient else _HURRIED_SECONDS)
         sizes = await self._candidates(operand, closed, select)
         for batch in _batches(sizes):
             if time.monotonic() > deadline:
                 self._gaps[_NOT_YET] += map(_shown, batch)
                 continue
             files = await self._fetch(batch, sum(sizes[path] for path in batch))
-            results = await self._context.reader.read_all(files, deadline - time.monotonic())
+            may_read = self._context.patient or not is_slow(batch[0])
+            results = await self._context.reader.read_all(files, deadline - time.monotonic() if may_read else 0)
             by_path = {_shown(path): result for (path, _), result in zip(files, results, strict=True)}
             for path, result in by_path.items():
                 if reason := _gap(path, result):
                     self._gaps[reason].append(path)
             await self._match({path: each for path, each in by_path.items() if isinstance(each, Document)})
+        await self._search_odd_texts(operand, closed, select)
 
     async def _candidates(
         self, operand: str, closed: Sequence[str], select: Callable[[Iterable[str]], list[str]]
@@ -80,9 +98,27 @@ class DocumentSearch:
         named = rf".*\.({'|'.join(suffixes)})|.*/(cur|new)/[0-9][^/]*"
         find = ["find", "-H", operand, "-regextype", "posix-extended", "(", *pruned, ")", "-prune", "-o"]
         find += ["-type", "f", "-iregex", named, "-printf", r"%s %p\0"]
-        outcome = await self._context.stage.run(Command(find, output_bytes=_MOST_OUTPUT, merge_output=False))
+        return await self._listed(find, operand, lambda paths: list(filter(_is_candidate, select(paths))))
+
+    async def _search_odd_texts(
+        self, operand: str, closed: Sequence[str], select: Callable[[Iterable[str]], list[str]]
+    ) -> None:
+        """Plain grep takes text in any encoding but UTF-8 for binary, as it does a log in which a crash left NULs."""
+        command = ["bash", "-c", _ODD_TEXTS, "grep", operand, *(f"--exclude-dir={name}" for name in closed)]
+        sizes = await self._listed(
+            command, operand, lambda paths: [p for p in select(paths) if p not in self._searched]
+        )
+        for batch in _batches(sizes):
+            contents = await fetch(self._context.stage, batch, sum(sizes[path] for path in batch))
+            await self._match(await asyncio.to_thread(_decoded, contents))
+
+    async def _listed(
+        self, command: list[str], operand: str, select: Callable[[Iterable[str]], list[str]]
+    ) -> dict[str, int]:
+        """The size of each file that the command names, and that can be searched."""
+        outcome = await self._context.stage.run(Command(command, output_bytes=_MOST_OUTPUT, merge_output=False))
         if outcome.limit:
-            self._gaps["Not all documents were searched, since there are too many in"].append(operand)
+            self._gaps["Not all files were searched, since there are too many in"].append(operand)
         entries = [os.fsdecode(entry).partition(" ") for entry in outcome.stdout.split(b"\0")[:-1]]
         wanted, sizes = set(select(_shown(path) for _, _, path in entries)), {}
         for size, _, path in entries:
@@ -92,7 +128,7 @@ class DocumentSearch:
                 self._gaps["Not searched, since files of this kind are not read"].append(_shown(path))
             elif int(size) > self._context.reader.most_bytes:
                 self._gaps["Not searched (too large)"].append(_shown(path))
-            elif kind_by_name(path):
+            else:
                 sizes[path] = int(size)
         return sizes
 
@@ -105,30 +141,49 @@ class DocumentSearch:
         return [(path, content) for path, content in contents.items() if document_kind(path, content)]
 
     async def _match(self, documents: dict[str, Document]) -> None:
-        if not documents:
+        for path, document in documents.items():
+            if not document.has_lines:
+                self._searched.add(path)
+        # One command searches them all: each one's own lines, and then its wrapped ones.
+        texts = {path: document.with_page_numbers().split("\n") for path, document in documents.items()}
+        wrapped = await asyncio.to_thread(
+            lambda: {path: [] if documents[path].has_lines else list(windows(texts[path])) for path in texts}
+        )
+        blocks = [[*texts[path], *(text for _, text in wrapped[path])] for path in texts]
+        firsts = list(accumulate(map(len, blocks), initial=1))
+        if not (joined := "\n".join(chain(*blocks)).encode(errors="replace")):
             return
-        self._searched.update(documents)
-        paths, texts = list(documents), [document.with_page_numbers() for document in documents.values()]
-        firsts = list(accumulate((text.count("\n") + 1 for text in texts), initial=1))
-        joined = "\n".join(texts).encode(errors="replace")
-        command = Command(self._grep, joined, output_bytes=_MOST_OUTPUT, merge_output=False)
-        outcome = await self._context.stage.run(command)
+        outcome = await self._context.stage.run(
+            Command(self._grep, joined, output_bytes=_MOST_OUTPUT, merge_output=False)
+        )
         if outcome.limit:
-            self._gaps["Searched only in part, since too much matches"] += paths
-        found = []
-        for number, mark, line in re.findall(r"(?m)^(\d+)([:-])(.*)", outcome.stdout.decode(errors="replace")):
-            at = bisect_right(firsts, int(number)) - 1
-            found.append(Match(paths[at], int(number) - firsts[at] + 1, line, mark == "-"))
-        # The lines around a match may belong to the next document.
-        matching = {match.path for match in found if not match.is_context}
-        self._matches += [match for match in found if match.path in matching]
+            self._gaps["Searched only in part, since too much matches"] += texts
+        numbers = [int(number) for number in re.findall(rb"(?m)^(\d+):", outcome.stdout)]
+        for (path, lines), (first, end) in zip(texts.items(), pairwise(firsts), strict=True):
+            places = [number - first for number in numbers[bisect_left(numbers, first) : bisect_left(numbers, end)]]
+            matching = {at for at in places if at < len(lines)}
+            matching |= narrowest([wrapped[path][at - len(lines)][0] for at in places if at >= len(lines)], matching)
+            shown = {near for at in matching for near in range(max(at - self._around, 0), at + self._around + 1)}
+            self._matches += [Match(path, at + 1, lines[at], at not in matching) for at in shown if at < len(lines)]
+
+
+def _is_candidate(path: str) -> bool:
+    return extension(path)[1:] in _NOT_READ or kind_by_name(path) is not None
+
+
+def _decoded(contents: dict[str, bytes]) -> dict[str, Document]:
+    saved = {path: SavedText.decode(re.sub(rb"\0{4,}", b"", content)) for path, content in contents.items()}
+    return {
+        _shown(path): Document(each.text.removesuffix("\n"), has_lines=True) for path, each in saved.items() if each
+    }
 
 
 def _batches(sizes: dict[str, int]) -> Iterator[list[str]]:
     """What is quick to read comes first."""
     batch: list[str] = []
-    for path in sorted(sizes, key=lambda path: (kind_by_name(path) == "picture", sizes[path], path)):
-        if batch and (len(batch) == _BATCH_FILES or sum(sizes[each] for each in (*batch, path)) > _BATCH_BYTES):
+    for path in sorted(sizes, key=lambda path: (is_slow(path), sizes[path], path)):
+        is_full = len(batch) == _BATCH_FILES or sum(sizes[each] for each in (*batch, path)) > _BATCH_BYTES
+        if batch and (is_full or is_slow(path) != is_slow(batch[0])):
             yield batch
             batch = []
         batch.append(path)
@@ -152,8 +207,9 @@ def _unpacked(packed: bytes) -> dict[str, bytes]:
 
 def _gap(path: str, result: Document | UnreadableError | None) -> str | None:
     if isinstance(result, UnreadableError):
-        is_photo = result.cause == "no text" and kind_by_name(path) == "picture"
-        return None if is_photo else f"Not searched ({result.cause})"
+        if result.cause == "no model":
+            return "Not searched, since the owner has not run `appliance models pull speech`"
+        return None if result.cause == "no text" and is_slow(path) else f"Not searched ({result.cause})"
     if result is None or result.unfinished:
         return _NOT_YET
     return "Searched only in part; read_file says what is left out" if result.left_out else None

@@ -10,11 +10,16 @@ from appliance.core.formats.text_encoding import SavedText
 from appliance.core.stage import Command
 from appliance.core.tool import ToolContext, ToolError
 from appliance.documents.kinds import SAVED_AS_TEXT, kind_by_name, kind_of
+from appliance.documents.marks import STRIKE
 from appliance.tools import file_access
 
 _SNIFFED_BYTES = 4096
 _FROM_OCR = "[Read by OCR, so single characters may be wrong.]"
-_NAMES = {"picture": "a picture", "Excel": "an Excel file", "mail": "a mail", "RTF": "an RTF file"}
+_FROM_SPEECH = "[Transcribed from speech, so single words, names and figures may be wrong.]"
+_NAMES = {
+    **{kind: f"a {kind}" for kind in ("picture", "recording", "mail", "bank export")},
+    **{kind: f"an {kind} file" for kind in ("Excel", "RTF")},
+}
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,7 @@ async def show(path: str, content: bytes, context: ToolContext) -> Shown:
     if kind == "picture" and not images:
         notes.append("[This is a picture, which you cannot see. You are given only the text that OCR finds in it.]")
     if kind in SAVED_AS_TEXT:
-        notes.append(f"[This is what the {kind} says. Its source differs, and a shell command shows that.]")
+        notes.append("[This is what the file says. Its source differs, and a shell command shows that.]")
     return Shown(document.with_page_numbers() or "(it holds no text)", tuple(notes), images)
 
 
@@ -75,9 +80,11 @@ async def load_document(path: str, context: ToolContext) -> Document:
 
 def notes_on(document: Document) -> list[str]:
     notes = [f"[Left out: {remark}.]" for remark in document.left_out]
+    if document.text.count(STRIKE) > 1:
+        notes.append(f"[Words between {STRIKE} are struck through in the document.]")
     if document.unfinished:
         notes.append("[Make the same call again to go on with the rest.]")
-    return [*notes, _FROM_OCR] if document.from_ocr else notes
+    return notes + [_FROM_OCR] * document.from_ocr + [_FROM_SPEECH] * document.from_speech
 
 
 def refuse_text(path: str, before: bytes | None, text: str, in_part: bool = False) -> None:

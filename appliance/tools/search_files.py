@@ -2,7 +2,6 @@
 
 import re
 from functools import partial
-from importlib.resources import files
 
 from pydantic import Field
 
@@ -16,17 +15,6 @@ from appliance.tools.document_search import DocumentSearch
 
 _MOST_BYTES = 1024 * 1024
 _LINE_WIDTH = 400
-
-# After the plain search, the files that grep passed over as binary are listed, and searched again as text.
-_SEARCH = r"""
-path=$1 flags=$2 context=$3 pattern=$4 script=$5
-shift 5
-grep "$flags" "$context" -r -D skip "$@" -e "$pattern" "$path"
-[ -e "$path" ] || exit
-{ grep -rlaxvZ -D skip "$@" -e '.*' "$path"; LC_ALL=C grep -rlaZP -D skip "$@" -e '\x00' "$path"; } > /tmp/odd.$$
-[ -s /tmp/odd.$$ ] && python -I -S -c "$script" "$flags" "$context" -e "$pattern" < /tmp/odd.$$
-rm /tmp/odd.$$
-"""
 
 
 class _Grep(Value):
@@ -56,10 +44,17 @@ async def grep(call: _Grep, context: ToolContext) -> Result:
     flags = "-liIPZ" if call.names_only else "-niIHPZ"
     # So that `^` matches after a byte-order mark too, and `$` before a carriage return.
     pattern = "(*ANYCRLF)(?m)" + re.sub(r"\A\^", "^\ufeff?", call.pattern)
-    script = (files("appliance.tools") / "grep_script.py").read_text(encoding="utf-8")
-    around = f"--context={min(max(call.context, 0), 20)}"
-    command = ["bash", "-c", _SEARCH, "grep", operand, flags, around, pattern, script]
-    command += [f"--exclude-dir={name}" for name in NOT_ENTERED]
+    around = min(max(call.context, 0), 20)
+    command = [
+        "grep",
+        flags,
+        f"--context={around}",
+        "-r",
+        "-D",
+        "skip",
+        *(f"--exclude-dir={name}" for name in NOT_ENTERED),
+    ]
+    command += ["-e", pattern, operand]
     outcome = await context.stage.run(Command(command, output_bytes=_MOST_BYTES, merge_output=False))
     matches = _matches(outcome.stdout.decode(errors="replace").replace("\ufeff", ""), call.names_only)
     if glob:

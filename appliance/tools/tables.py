@@ -11,7 +11,7 @@ from appliance.core.errors import SandboxError
 from appliance.core.stage import Command, Outcome
 from appliance.core.tool import Result, ToolContext, ToolError, relative_path
 from appliance.core.value import Value
-from appliance.documents.kinds import extension, kind_of
+from appliance.documents.kinds import TABLES, extension, kind_of
 from appliance.tables.job import REFUSED
 from appliance.tools import file_access
 from appliance.tools.builtin import tool
@@ -46,10 +46,12 @@ async def query_table(call: _Query, context: ToolContext) -> Result:
         return await each.query(context.reader, table, sql)
     if await asyncio.to_thread(_is_document, path, content):
         document = await load_document(path, context)
-        notes = notes_on(document)
-        outcome = await _run(sql, document.text.encode(errors="replace"), context, is_document=True)
+        notes, is_printed = notes_on(document), kind_of(path, content) in ("PDF", "picture")
+        outcome = await _run(
+            sql, document.text.encode(errors="replace"), context, "pages" if is_printed else "document"
+        )
     elif len(content) <= file_access.MAX_BYTES:
-        outcome = await _run(sql, content, context)
+        outcome = await _run(sql, content, context, _source(path))
     else:
         outcome = await _run_on_disk(sql, path, context)
     text = outcome.stdout.decode(errors="replace")
@@ -77,13 +79,17 @@ def _is_document(path: str, start: bytes) -> bool:
     """Whether the reader must make text of it first. A workbook is read as it is, with its cells' own types."""
     if _WEB_PAGE.match(start) or kind_of(path, start) == "HTML":
         return True
-    return extension(path) not in _WORKBOOKS and document_kind(path, start) is not None
+    return extension(path) not in _WORKBOOKS and document_kind(path, start) not in (None, "bank export")
+
+
+def _source(path: str) -> str:
+    return "table" if extension(path) in (*TABLES, *_WORKBOOKS) else "text"
 
 
 async def _run(
-    sql: str, content: bytes, context: ToolContext, is_document: bool = False, copy: Path | None = None, size: int = 0
+    sql: str, content: bytes, context: ToolContext, source: str, copy: Path | None = None, size: int = 0
 ) -> Outcome:
-    order = json.dumps({"sql": sql, "file": copy.name if copy else "table", "is_document": is_document})
+    order = json.dumps({"sql": sql, "file": copy.name if copy else "table", "source": source})
     seconds = _SECONDS + _SECONDS_FOR_EACH_MB * size / _MB
     folder = copy.parent if copy else None
     try:
@@ -107,7 +113,7 @@ async def _run_on_disk(sql: str, path: str, context: ToolContext) -> Outcome:
             await asyncio.to_thread(_append, copy, await _fetch(command, path, context))
         if await _fetch(["stat", "-Lc", "%s %y", "--", path], path, context) != version:
             raise ToolError(f"{path} changed while it was read. Try again.")
-        return await _run(sql, b"", context, copy=copy, size=size)
+        return await _run(sql, b"", context, _source(path), copy=copy, size=size)
     except OSError as error:
         raise ToolError(f"Cannot copy {path} to {_ON_DISK} for the query: {error.strerror}.") from None
     finally:

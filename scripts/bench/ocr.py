@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import median
 
 from appliance.core.config.home import Home
-from appliance.core.config.knowledge import IndexConfig
+from appliance.core.config.knowledge import IndexConfig, SpeechConfig
 from appliance.core.documents import UnreadableError
 from appliance.documents.extraction import extract
 from appliance.documents.reader import SandboxedReader
@@ -25,7 +25,7 @@ def _sandboxed(content: bytes) -> str:
     """As `read_file` does it: a new process, and an empty cache."""
     with tempfile.TemporaryDirectory() as name:
         home, config = Home(Path(name), Path(name)), IndexConfig()
-        reader = SandboxedReader(OwnPython(home, config.memory_mb), home.document_cache, config)
+        reader = SandboxedReader(OwnPython(home, config.memory_mb), home, config, SpeechConfig)
         return asyncio.run(reader.read("page.jpg", content)).text
 
 

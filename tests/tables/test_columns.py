@@ -58,7 +58,7 @@ def test_a_count_of_plain_text_says_what_was_taken_as_the_header():
     [
         ("day;amount\nx;1.234\ny;2.500\n", "1.234 could be 1.234 or 1234"),
         ("day,amount\nx,5 bags\ny,3 boxes\n", "holds text, such as `5 bags`"),
-        ("day,amount\nx,1:30\ny,0:45\n", "holds text"),
+        ("day,amount\nx,1:30\ny,0:45\n", "use amount_hours"),
         ("day,amount\nx,007\ny,012\n", "holds text"),
         ("day,amount\nx,5\ny,1,200\nz,3\n", "`y,1,200` has more cells than the header"),
     ],

@@ -10,34 +10,34 @@ import chardet
 
 _BOM = "\ufeff"
 _LINE_END = r"(?:\r\n|\r(?!\n)|\n)"
-_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _ENCODINGS = [
-    *("utf-16", "utf-16-le", "utf-16-be", "gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949"),
-    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"),
+    *("ascii", "utf-8", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874", "koi8-r"),
 ]
-_OTHER_LATIN = ("cp1250", "cp1254")
-_CONVINCING = 0.06
-"""A few accented letters fit every Latin code page about as badly. Windows-1252 is then by far the likeliest."""
+"""Those that people save in. Among all that chardet knows, a few accented letters fit some rare one better."""
 
 
 @dataclass(frozen=True)
 class SavedText:
     raw: str = ""
     """With its own line ends and any stray bytes, and without its byte-order mark."""
-    codec: str = "utf_8"
+    codec: str = "utf-8"
     bom: str = ""
 
     @classmethod
     def decode(cls, content: bytes) -> Self | None:
         """None if the content is not text."""
-        codec = _codec(content)
+        guess = chardet.detect(content, include_encodings=_ENCODINGS, compat_names=False, max_bytes=len(content) + 1)
+        # Codecs that can write the file back: with any letter added, and with its bytes in the same order.
+        wide = "utf-16-be" if content.startswith(codecs.BOM_UTF16_BE) else "utf-16-le"
+        codec = {"ascii": "utf-8", "utf-16": wide}.get(name := guess["encoding"] or "ascii", name)
         try:
             text = content.decode(codec, errors="surrogateescape")
         except UnicodeDecodeError:
             return None
         # What could not be written back as it was is not taken for text.
-        if "\0" in text or (codec != "utf_8" and text.encode(codec, errors="surrogateescape") != content):
+        if "\0" in text or (codec != "utf-8" and text.encode(codec, errors="surrogateescape") != content):
             return None
         return cls(text.removeprefix(_BOM), codec, _BOM if text.startswith(_BOM) else "")
 
@@ -80,19 +80,3 @@ class SavedText:
 
     def _with_line_ends(self, text: str) -> str:
         return text.replace("\r\n", "\n").replace("\n", self.line_end)
-
-
-def _codec(content: bytes) -> str:
-    # No detector allows UTF-8 a single stray byte, so one is asked only if stray bytes are the rule.
-    sound = content.decode(errors="ignore")
-    stray = len(content) - len(sound.encode())
-    beyond_ascii = len(sound) - len(sound.encode("ascii", errors="ignore"))
-    if stray <= beyond_ascii and b"\0" not in content and not content.startswith(_WIDE_MARKS):
-        return "utf_8"
-    guess = chardet.detect(content, include_encodings=_ENCODINGS, compat_names=False, max_bytes=2**22)
-    name = guess["encoding"]
-    if name in _OTHER_LATIN and guess["confidence"] < _CONVINCING:
-        return "cp1252"
-    # Python's plain UTF-16 would write a big-endian file back the other way round.
-    wide = "utf_16_be" if content.startswith(codecs.BOM_UTF16_BE) else "utf_16_le"
-    return wide if name == "utf-16" else name or "cp1252"

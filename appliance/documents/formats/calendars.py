@@ -40,7 +40,14 @@ def read_calendar(content: bytes, reading: Reading) -> Document:
                 composer.add("\n".join(_lines(entry)))
                 if entry.errors or "ATTACH" in entry:
                     composer.leave_out(f"{title}: {'a line that is not valid' if entry.errors else 'its attachment'}")
+                if zone := _unknown_zone(entry):
+                    composer.leave_out(f"{title}: its time in this box's zone, since the zone {zone} is not known")
     return composer.document()
+
+
+def local(moment: datetime) -> datetime:
+    """In the box's zone. A time with no zone is the same everywhere."""
+    return moment.astimezone() if moment.tzinfo else moment
 
 
 def _lines(entry: Any) -> Iterator[str]:
@@ -49,6 +56,15 @@ def _lines(entry: Any) -> Iterator[str]:
         if name in entry and name not in invalid:
             values = entry[name] if isinstance(entry[name], list) else [entry[name]]
             yield f"{label}: {', '.join(_spelt(value, name) for value in values)}"
+    start = entry["DTSTART"].dt if "DTSTART" in entry and "DTSTART" not in invalid else None
+    if isinstance(start, datetime) and "RRULE" in entry and start.utcoffset() != local(start).utcoffset():
+        yield f"Its repeats keep to: {start:%A %H:%M} {start.tzinfo}"
+
+
+def _unknown_zone(entry: Any) -> str | None:
+    start = entry.get("DTSTART")
+    is_floating = not entry.errors and isinstance(moment := getattr(start, "dt", None), datetime) and not moment.tzinfo
+    return start.params.get("TZID") if is_floating else None
 
 
 def _spelt(value: Any, name: str) -> str:
@@ -59,7 +75,7 @@ def _spelt(value: Any, name: str) -> str:
         return f"{person} {value.removeprefix('mailto:')}".strip()
     moment = getattr(value, "dt", None)
     if isinstance(moment, datetime):
-        return f"{moment:%A %Y-%m-%d %H:%M} {moment.tzinfo or ''}".strip()
+        return f"{local(moment):%A %Y-%m-%d %H:%M %Z}".strip()
     if isinstance(moment, date):
         # An event of whole days is recorded as ending on the day after its last.
         return f"{moment - timedelta(days=1) if name == 'DTEND' else moment:%A %Y-%m-%d}"

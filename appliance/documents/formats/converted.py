@@ -1,6 +1,9 @@
 """The kinds that Kreuzberg reads: slides, web pages, books, RTF, and Office's older formats."""
 
+import io
 import re
+import zipfile
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -9,17 +12,22 @@ import kreuzberg
 from appliance.core.documents import Document, UnreadableError
 from appliance.documents.composer import Composer, check_length, clean
 from appliance.documents.formats import zipped
+from appliance.documents.formats.web_page import marked
 from appliance.documents.kinds import kind_by_name
+from appliance.documents.marks import joined_strikes, raised, struck
 from appliance.documents.plain_text import decode, markdown_headings
 from appliance.documents.reading import Reading, check_pages
 
 _SLIDES = "application/vnd.openxmlformats-officedocument.presentationml.presentation"
-_CHARSET = re.compile(r"<meta[^<>]{0,200}charset[^<>]{0,100}>|<\?xml[^<>]{0,100}>", re.IGNORECASE)
+_SLIDE_RUN = re.compile(r"(<a:rPr\b([^<>]*)>(?:(?!</?a:r>).)*?<a:t(?: [^<>]*)?>)([^<]*)", re.DOTALL)
+_RTF_STRIKE = re.compile(rb"\\(?:striked|deleted)(?![a-z])(?:1(?!\d))?")
+_RTF_RAISED = re.compile(rb"(\\super )(\d+)")
 _METADATA = re.compile(r"\A---\n(?:[\w:.-]+: .*\n)+---\n")
 _ESCAPE = re.compile(r"\\([!-/:-@\[-`{}~])")
 _EMPHASIS = re.compile(r"(?<![\w*\\])(\*{1,3})(?![\s*])([^*\n]{1,1000})(?<![\s\\])\1(?![\w*])")
 """A person sees no asterisks, and they would hide a phrase from a search."""
 _INLINE_PICTURE = re.compile(r"\(data:[^()\s]{100,}\)")
+_NOT_IN_OLD_FILES = "its pictures, ticks and strikes through words, if it has any"
 
 
 def read_html(content: bytes, reading: Reading) -> Document:
@@ -27,26 +35,30 @@ def read_html(content: bytes, reading: Reading) -> Document:
 
 
 def from_html(source: str) -> Document:
-    return _as_markdown(_CHARSET.sub("", source).encode(errors="replace"), "text/html")
+    return _as_markdown(marked(source).encode(errors="replace"), "text/html")
 
 
 def read_rtf(content: bytes, reading: Reading) -> Document:
+    content = _RTF_STRIKE.sub(rb"\\strike", content)
+    content = _RTF_RAISED.sub(
+        lambda run: run[1] + b"".join(b"\\u%d?" % ord(one) for one in raised(run[2].decode())), content
+    )
     return _without_pictures(_as_markdown(content, "application/rtf"), content.count(b"\\pict"))
 
 
 def read_epub(content: bytes, reading: Reading) -> Document:
     with zipped.open_archive(content) as archive:
         pictures = sum(kind_by_name(name) == "picture" for name in archive.namelist())
+        content = _rewritten(archive, r".*\.x?html?", _marked_chapter)
     return _without_pictures(_as_markdown(content, "application/epub+zip"), pictures - 1)  # One is the cover.
 
 
 def read_old_word(content: bytes, reading: Reading) -> Document:
-    return _old_office(content, "application/msword", "its pictures, if it has any; saved as .docx they are read")
+    return _old_office(content, "application/msword", f"{_NOT_IN_OLD_FILES}; saved as .docx they are read")
 
 
 def read_old_slides(content: bytes, reading: Reading) -> Document:
-    remark = "its pictures, if it has any; saved as .pptx they are read"
-    return _old_office(content, "application/vnd.ms-powerpoint", remark)
+    return _old_office(content, "application/vnd.ms-powerpoint", f"{_NOT_IN_OLD_FILES}; saved as .pptx they are read")
 
 
 def read_outlook(content: bytes, reading: Reading) -> Document:
@@ -59,15 +71,37 @@ def read_slides(content: bytes, reading: Reading) -> Document:
     with zipped.open_archive(content) as archive:
         check_pages(len(zipped.named(archive, r"ppt/slides/[^/]+\.xml")))
         # As Markdown the speaker's notes would be lost.
-        result = _convert(content, _SLIDES, "plain")
+        result = _convert(_rewritten(archive, r"ppt/slides/[^/]+\.xml", _marked_slide), _SLIDES, "plain")
         text, slides = result.content.encode(), (result.metadata.get("pages") or {}).get("boundaries") or []
         starts = [0, *(slide["byte_start"] for slide in slides[1:]), len(text)]
         for at, (start, end) in enumerate(pairwise(starts)):
             if slides:
                 composer.page(slides[at]["page_number"])
-            composer.add(text[start:end].decode(errors="ignore"))
+            composer.add(joined_strikes(text[start:end].decode(errors="ignore")))
         zipped.add_drawings(archive, composer, reading)
     return composer.document()
+
+
+def _rewritten(archive: zipfile.ZipFile, parts: str, rewrite: Callable[[str], str]) -> bytes:
+    with zipfile.ZipFile(saved := io.BytesIO(), "w") as copy:
+        for name in dict.fromkeys(archive.namelist()):
+            copy.writestr(
+                name, rewrite(decode(archive.read(name))) if re.fullmatch(parts, name) else archive.read(name)
+            )
+    return saved.getvalue()
+
+
+def _marked_chapter(source: str) -> str:
+    """A book's pages must stay valid XML, so they are rewritten only where a mark would be lost."""
+    return marked(source) if "line-through" in source else source
+
+
+def _marked_slide(source: str) -> str:
+    def run(found: re.Match[str]) -> str:
+        text = raised(found[3]) if re.search(r'baseline="[1-9]', found[2]) and "&#" not in found[3] else found[3]
+        return found[1] + (struck(text) if re.search('strike="(?:sng|dbl)Strike"', found[2]) else text)
+
+    return _SLIDE_RUN.sub(run, source)
 
 
 def _old_office(content: bytes, media_type: str, remark: str) -> Document:
@@ -88,7 +122,7 @@ def _as_markdown(content: bytes, media_type: str) -> Document:
     check_length(len(text))
     text = _METADATA.sub(lambda found: "\n".join(re.findall(r"(?m)^title: (.*)", found[0])) + "\n", text)
     text = _EMPHASIS.sub(r"\2", text)
-    text = clean(_ESCAPE.sub(r"\1", _INLINE_PICTURE.sub("()", text))).strip()
+    text = clean(_ESCAPE.sub(r"\1", _INLINE_PICTURE.sub("()", joined_strikes(text)))).strip()
     return Document(text, list(markdown_headings(text)))
 
 

@@ -8,17 +8,24 @@ from collections.abc import Iterator
 from email.message import EmailMessage
 from typing import cast
 
+import webencodings
+
 from appliance.core.documents import Document, UnreadableError
 from appliance.documents.composer import Composer
 from appliance.documents.kinds import is_read
+from appliance.documents.marks import STRIKE, TICKED
 from appliance.documents.plain_text import decode
 from appliance.documents.reading import NestingError, Reading
 
 _HEADERS = ("From", "To", "Cc", "Date")
 _SIGNATURES = ("application/pgp-signature", "application/pkcs7-signature", "application/x-pkcs7-signature")
-_SEPARATOR = re.compile(rb"^From \S+ .*\d\d:\d\d.*\r?\n", re.MULTILINE)
-_STUB_CHARACTERS = 300
-"""A plain version shorter than this may only say that the real one is HTML."""
+_SEPARATOR = re.compile(rb"^From (?:\S+ .*\d\d:\d\d.*\r?\n|.*\r?\n(?=[\w-]+:.*\n(?:[ \t].*\n)*[\w-]+:))", re.MULTILINE)
+"""With no date, it takes the headers that follow to tell it from a sentence that begins with `From`."""
+_WORD = re.compile(f"\\w+|{STRIKE}|{TICKED}")
+_AS_WINDOWS = {code: bytes([code]).decode("cp1252", "replace") for code in range(0x80, 0xA0)}
+"""Python takes a header's label ISO-8859-1 at its word, and gives control codes for `€` and quotes."""
+_LINK = re.compile(r"\w{3,6}://\S+|\(cid:\S+")
+_LACKING_WORDS = 0.05
 
 
 def read_mail(content: bytes, reading: Reading) -> Document:
@@ -55,7 +62,7 @@ def read_mailbox(content: bytes, reading: Reading) -> Document:
 
 def _header(message: EmailMessage, name: str) -> str:
     try:
-        return str(message[name])
+        return str(message[name]).translate(_AS_WINDOWS)
     except (IndexError, AttributeError, ValueError):  # The parser of addresses fails on some that are malformed.
         return next(str(value) for key, value in message.raw_items() if key.lower() == name.lower())
 
@@ -70,12 +77,22 @@ def _parts(message: EmailMessage) -> Iterator[EmailMessage]:
         yield from (part for group in groups for part in group)
         return
     bodies = [[part for part in group if _is_body(part)] for group in groups]
-    lengths = [sum(len(_body(part).strip()) for part in body) for body in bodies[:1]]
-    if lengths and lengths[0] >= _STUB_CHARACTERS:
-        yield from bodies[0]
-    else:
-        yield from max(bodies, key=lambda body: sum(len(_body(part).split()) for part in body), default=[])
+    # The last is what a mail program shows. The first reads more cleanly, but may be a stub of any length.
+    shown = [(body, text) for body in bodies if (text := "\n".join(map(_body, body)).strip())]
+    if shown:
+        (plain, plain_text), (rich, rich_text) = shown[0], shown[-1]
+        if _says_all_of(plain_text, rich_text):
+            yield from plain
+        else:
+            yield from rich if _says_all_of(rich_text, plain_text) else [*rich, *plain]
     yield from (part for group in groups for part in group if not _is_body(part))
+
+
+def _says_all_of(text: str, other: str) -> bool:
+    """Every figure and every mark, and nearly every word. The addresses of links do not count."""
+    known, words = (set(_WORD.findall(_LINK.sub("", each).casefold())) for each in (text, other))
+    lacking = words - known
+    return all(map(str.isalpha, lacking)) and len(lacking) <= _LACKING_WORDS * len(words)
 
 
 def _is_body(part: EmailMessage) -> bool:
@@ -85,8 +102,11 @@ def _is_body(part: EmailMessage) -> bool:
 
 def _body(part: EmailMessage) -> str:
     payload = cast(bytes, part.get_payload(decode=True) or b"")
+    label = part.get_content_charset() or "us-ascii"
     try:
-        text = payload.decode(part.get_content_charset() or "ascii")
+        # As mail programs read a label: ISO-8859-1 stands for Windows-1252, and GB2312 for GBK.
+        known = None if label == "us-ascii" else webencodings.lookup(label)
+        text: str = known.codec_info.decode(payload)[0] if known else payload.decode(label)
     except (LookupError, UnicodeDecodeError):  # Its label is missing or wrong.
         text = decode(payload.replace(b"\0", b""))
     if part.get_content_subtype() != "html" or not text.strip():

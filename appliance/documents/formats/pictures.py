@@ -62,17 +62,23 @@ def time_taken(content: bytes) -> str | None:
     return None
 
 
-def bounded_jpeg(content: bytes) -> bytes:
-    """Without the photo's metadata."""
+def upright(content: bytes, page: int, most_pixels: int) -> Image.Image:
     try:
         with _open(content) as picture:
+            if picture.format == "TIFF":
+                picture.seek(page - 1)
             _check_pixels(picture)
-            upright = _upright(picture, _SHOWN_SIDE**2)
+            return _upright(picture, most_pixels)
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise UnreadableError("damaged", f"it is not a valid picture ({error})") from None
-    upright.thumbnail((_SHOWN_SIDE, _SHOWN_SIDE))
+
+
+def bounded_jpeg(content: bytes) -> bytes:
+    """Without the photo's metadata."""
+    picture = upright(content, 1, _SHOWN_SIDE**2)
+    picture.thumbnail((_SHOWN_SIDE, _SHOWN_SIDE))
     saved = io.BytesIO()
-    upright.save(saved, "JPEG", quality=88, comment=b"")
+    picture.save(saved, "JPEG", quality=88, comment=b"")
     return saved.getvalue()
 
 

@@ -4,10 +4,22 @@ import re
 from collections.abc import Iterable
 from itertools import chain, islice
 
+from appliance.core.documents import Document
 from appliance.documents.composer import Composer, table_row
+from appliance.documents.plain_text import decode
+from appliance.documents.reading import Reading
+from appliance.tables.bank_exports import bank_grid
 
 _SAMPLED_ROWS = 20
 _WORD = re.compile(r"[^\W\d_]{2}")
+
+
+def read_bank_export(content: bytes, reading: Reading) -> Document:
+    composer, grid = Composer(), bank_grid(decode(content))
+    header, *entries = grid.rows()
+    composer.heading(1, table_row(header))
+    composer.add("\n".join(map(table_row, entries)))
+    return composer.document()
 
 
 def add_sheet(composer: Composer, name: str, rows: Iterable[list[str]]) -> None:

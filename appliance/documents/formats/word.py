@@ -8,25 +8,70 @@ from xml.etree.ElementTree import Element
 from appliance.core.documents import Document
 from appliance.documents.composer import Composer, table_row
 from appliance.documents.formats import zipped
+from appliance.documents.marks import TICKED, UNTICKED, joined_strikes, raised, struck, symbols
 from appliance.documents.reading import Reading
 
 _MARGINS = {"Header": "header", "Footer": "footer", "Notes": "(?:foot|end)notes", "Comments": "comments"}
 _UNSEEN = {"del", "moveFrom", "Fallback", "pPr", "rPr", "instrText"}
 """Deleted text, a second copy of a drawing for older programs, formatting, and the codes of fields."""
 _MARKS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
+_OFF = ("0", "false", "off")
 
 
 def read_word(content: bytes, reading: Reading) -> Document:
     composer = Composer()
     with zipped.open_archive(content) as archive:
         (main,) = zipped.named(archive, r"word/document\d*\.xml")
-        _add_body(zipped.parse(archive, main), _heading_levels(archive), _Numbering(archive), composer)
+        sheets = [zipped.parse(archive, name) for name in zipped.named(archive, r"word/styles\d*\.xml")]
+        styles = {style.get("styleId", ""): style for sheet in sheets for style in sheet.iter("style")}
+        # A style's id is in the author's language, and its name always in English.
+        levels = {id_: _level_named(_value(style, "name")) for id_, style in styles.items()}
+        _add_body(_marked(zipped.parse(archive, main), styles), levels, _Numbering(archive), composer)
         for title, part in _MARGINS.items():
-            roots = [zipped.parse(archive, name) for name in zipped.named(archive, rf"word/{part}\d*\.xml")]
+            names = zipped.named(archive, rf"word/{part}\d*\.xml")
+            roots = [_marked(zipped.parse(archive, name), styles) for name in names]
             lines = [_block_text(block) for root in roots for block in _outermost(root, "p", "tbl")]
             composer.section(title, "\n".join(dict.fromkeys(filter(str.strip, lines))))
         zipped.add_drawings(archive, composer, reading)
     return composer.document()
+
+
+def _marked(root: Element, styles: dict[str, Element]) -> Element:
+    """Write into each run's text what its formatting says."""
+    for paragraph in root.iter("p"):
+        inherited = _formats(styles, _value(paragraph, "pPr/pStyle"))
+        for run in _outermost(paragraph, "r"):
+            formats = [*run.findall("rPr"), *_formats(styles, _value(run, "rPr/rStyle")), *inherited]
+            font = next((fonts.get("ascii", "") for each in formats for fonts in each.iter("rFonts")), "")
+            for child in run:
+                if child.tag == "sym":
+                    child.tag, child.text = "t", symbols(chr(int(child.get("char", "20"), 16)), child.get("font", ""))
+                if child.tag == "t" and formats:
+                    child.text = _formatted(symbols(child.text or "", font), formats)
+    return root
+
+
+def _formats(styles: dict[str, Element], name: str) -> list[Element]:
+    """Of a style and those that it is based on."""
+    chain: list[Element] = []
+    while (style := styles.get(name)) is not None and style not in chain:
+        chain.append(style)
+        name = _value(style, "basedOn")
+    return [formats for style in chain for formats in style.findall("rPr")]
+
+
+def _formatted(text: str, formats: list[Element]) -> str:
+    if _is_on(formats, "vanish"):
+        return ""
+    if next(filter(None, (_value(each, "vertAlign") for each in formats)), "") == "superscript":
+        text = raised(text)
+    return struck(text) if _is_on(formats, "strike") or _is_on(formats, "dstrike") else text
+
+
+def _is_on(elements: list[Element], *tags: str) -> bool:
+    """The first that is given decides."""
+    given = (found for element in elements for tag in tags for found in element.findall(tag))
+    return next((found.get("val") not in _OFF for found in given), False)
 
 
 def _add_body(root: Element, levels: dict[str, int], numbering: "_Numbering", composer: Composer) -> None:
@@ -55,8 +100,9 @@ def _outermost(element: Element, *tags: str) -> Iterator[Element]:
 
 def _block_text(block: Element) -> str:
     if block.tag == "p":
-        return "".join(_runs(block))
-    return "\n".join(table_row(_cells(row)) for row in _outermost(block, "tr"))
+        return joined_strikes("".join(_runs(block)))
+    rows = (row for row in _outermost(block, "tr") if row.find("trPr/del") is None)
+    return "\n".join(table_row(_cells(row)) for row in rows)
 
 
 def _cells(row: Element) -> Iterator[str]:
@@ -72,6 +118,11 @@ def _runs(element: Element) -> Iterator[str]:
             yield child.text or ""
         elif child.tag in _MARKS:
             yield _MARKS[child.tag]
+        elif child.tag == "checkBox":
+            yield TICKED if _is_on([child], "checked", "default") else UNTICKED
+        elif child.tag == "ddList":
+            choices = [entry.get("val", "") for entry in child.iter("listEntry")]
+            yield from choices[int(_value(child, "result") or _value(child, "default") or 0) :][:1]
         elif child.tag == "txbxContent":
             yield "\n" + "\n".join(map(_block_text, _outermost(child, "p", "tbl"))) + "\n"
         elif child.tag not in _UNSEEN:
@@ -81,13 +132,6 @@ def _runs(element: Element) -> Iterator[str]:
 def _value(element: Element, path: str) -> str:
     found = element.find(path)
     return "" if found is None else found.get("val", "")
-
-
-def _heading_levels(archive: zipfile.ZipFile) -> dict[str, int]:
-    """By the id of each style. An id is in the author's language, and a name always in English."""
-    roots = [zipped.parse(archive, name) for name in zipped.named(archive, r"word/styles\d*\.xml")]
-    styles = [style for root in roots for style in root.iter("style")]
-    return {style.get("styleId", ""): _level_named(_value(style, "name")) for style in styles}
 
 
 def _level_named(name: str) -> int:
@@ -113,7 +157,9 @@ class _Numbering:
         if not 0 <= depth < len(levels):
             return ""
         if _value(levels[depth], "numFmt") == "bullet":
-            return "- "
+            font = next((fonts.get("ascii", "") for fonts in levels[depth].iter("rFonts")), "")
+            bullet = symbols(_value(levels[depth], "lvlText"), font)
+            return f"{bullet if bullet in (TICKED, UNTICKED) else '-'} "
         counts = self._counts.setdefault(name, [0] * len(levels))
         counts[depth:] = [counts[depth] + 1] + [0] * (len(levels) - depth - 1)
         label = _value(levels[depth], "lvlText")

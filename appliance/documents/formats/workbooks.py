@@ -4,23 +4,25 @@ import io
 import re
 import warnings
 import zipfile
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from decimal import ROUND_HALF_UP, Decimal
 from functools import lru_cache
 from typing import Any
 
 import openpyxl
+from openpyxl.cell.rich_text import CellRichText
 from python_calamine import CalamineWorkbook
 
 from appliance.core.documents import Document
 from appliance.documents.composer import Composer
 from appliance.documents.formats import zipped
 from appliance.documents.formats.sheets import add_sheet
+from appliance.documents.marks import STRIKE, joined_strikes, struck
 from appliance.documents.reading import Reading
+from appliance.tables.formulas import calculated
+from appliance.tables.numbers import spell_duration
 
-_NO_FORMATS = "the formats of its numbers, so 3.75% reads 0.0375; saved again as .xlsx they are kept"
-_NO_RESULT = re.compile(rb"(?:</f>|<f [^<>]*/>)(?:<v ?/>|<v></v>)?</c>")
-_EMPTY_TEXT = re.compile(rb't="str"[^<>]*><f(?:[^<>]*/>|[^<>]*>[^<]*</f>)(?:<v ?/>|<v></v>)</c>')
+_NO_FORMATS = "the formats of its cells, so 3.75% reads 0.0375 and no strike shows; saved again as .xlsx they are kept"
 _FORMAT_PARTS = re.compile(
     r'"(?P<quoted>[^"]*)"|\\(?P<escaped>.)|\[\$(?P<currency>[^\]-]*)[^\]]*\]|\[[^\]]*\]|[_*].|(.)'
 )
@@ -30,8 +32,11 @@ _DIGITS = re.compile(r"[#?,]*0[0#?,]*(?:\.(?P<decimals>[0#?]*))?|[#?,]*\.(?P<onl
 def read_excel(content: bytes, reading: Reading) -> Document:
     composer = Composer()
     with zipped.open_archive(content) as archive, warnings.catch_warnings(action="ignore"):
+        content, lacking = calculated(content)
         try:
-            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
+            book = openpyxl.load_workbook(
+                io.BytesIO(content), read_only=True, data_only=True, keep_links=False, rich_text=True
+            )
         except (OSError, KeyError, TypeError, ValueError, IndexError):
             # openpyxl refuses many files that other programs write, for a fault in their styles or their index.
             _add_values(content, composer)
@@ -40,8 +45,8 @@ def read_excel(content: bytes, reading: Reading) -> Document:
         else:
             _add_formatted(book, composer)
         composer.section("Comments", _comments(archive))
-        if uncomputed := _formulas_without_results(archive):
-            composer.leave_out(f"the results of formulas, since {uncomputed} were saved without one")
+        if lacking:
+            composer.leave_out(lacking)
         zipped.add_drawings(archive, composer, reading)
     return composer.document()
 
@@ -66,10 +71,20 @@ def _add_formatted(book: Any, composer: Composer) -> None:
 
 
 def _shown_cell(cell: Any) -> str:
+    value = cell.value
+    if value is None:
+        return ""
+    if isinstance(value, CellRichText):
+        value = joined_strikes("".join(struck(str(run)) if _is_struck(run) else str(run) for run in value))
     try:
-        return shown(cell.value, cell.number_format or "")
+        text = shown(value, cell.number_format or "")
+        return struck(text.replace(STRIKE, "")) if _is_struck(cell) else text
     except IndexError:  # It names a style that the file lacks.
-        return shown(cell.value, "")
+        return shown(value, "")
+
+
+def _is_struck(part: Any) -> bool:
+    return not isinstance(part, str) and bool(part.font.strike)
 
 
 def _add_values(content: bytes, composer: Composer) -> None:
@@ -87,11 +102,6 @@ def _comments(archive: zipfile.ZipFile) -> str:
     return "\n".join(lines)
 
 
-def _formulas_without_results(archive: zipfile.ZipFile) -> int:
-    sheets = map(archive.read, zipped.named(archive, r"xl/worksheets/[^/]+\.xml"))
-    return sum(len(_NO_RESULT.findall(sheet)) - len(_EMPTY_TEXT.findall(sheet)) for sheet in sheets)
-
-
 def shown(value: object, number_format: str) -> str:
     """Dates are written the ISO way, whatever their format. Digits are never grouped, so that a search finds them."""
     if value is None:
@@ -100,6 +110,8 @@ def shown(value: object, number_format: str) -> str:
         return str(value).upper()
     if isinstance(value, datetime):
         return str(value.date()) if value.time() == time() else value.isoformat(" ", "seconds")
+    if isinstance(value, timedelta):
+        return spell_duration(value)
     if isinstance(value, date | time) or not isinstance(value, int | float):
         return str(value)
     plain = format(value, ".15g")

@@ -9,7 +9,7 @@ from typing import Any
 from appliance.core.config.knowledge import IndexConfig
 from appliance.core.documents import Document, Reader, UnreadableError
 from appliance.core.errors import SandboxError
-from appliance.documents.kinds import kind_by_name
+from appliance.documents.kinds import is_slow
 from appliance.knowledge.reading.private_keys import refuse_private_key
 from appliance.knowledge.worker import StalledError, Worker, WorkerError
 
@@ -76,8 +76,8 @@ class ContentSource:
 
     async def _chunked(self, path: str, result: Document | UnreadableError, digest: str, day: str) -> Contents:
         if isinstance(result, UnreadableError):
-            is_photo = result.cause == "no text" and kind_by_name(path) == "picture"
-            return Contents(cause=None if is_photo else str(result), digest=digest, day=day)
+            is_only_counted = result.cause == "no text" and is_slow(path)
+            return Contents(cause=None if is_only_counted else str(result), digest=digest, day=day)
         try:
             chunks = await self._worker.ask("cut", self._config.file_seconds, document=asdict(result))
         except WorkerError as error:

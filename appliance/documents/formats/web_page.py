@@ -1,0 +1,70 @@
+"""A web page's source, with what Kreuzberg would drop put into words: strikes by style, and what forms hold."""
+
+import re
+from html import escape
+from html.parser import HTMLParser
+
+from appliance.documents.marks import TICKED, UNTICKED, raised, struck
+
+_STRIKING = frozenset(("s", "strike", "del"))
+_EMPTY = frozenset(("area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "wbr"))
+_DROPPED = frozenset(("form", "fieldset", "select", "textarea", "option", "ins", "mark", "sup", "meta", *_STRIKING))
+"""Only their tags. Kreuzberg would leave out what is in them, or mark it in a way of its own."""
+_UNSHOWN_INPUTS = ("hidden", "password", "submit", "button", "reset", "image")
+_STRIKING_RULE = re.compile(r"(?:^|(?<=[{}]))([^{}]*+)\{[^{}]*line-through")
+_DEEPEST = 500
+
+
+def marked(source: str) -> str:
+    rewriter = _Rewriter()
+    rewriter.feed(source)
+    rewriter.close()
+    return "".join(rewriter.parts)
+
+
+class _Rewriter(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.parts: list[str] = []
+        self._open: list[tuple[str, bool]] = [("", False)]
+        """Each open element, with whether its text is struck through."""
+        self._striking = set(_STRIKING)
+        """Selectors of one tag, class or id."""
+        self._is_chosen = False
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        given = {name: value or "" for name, value in attrs}
+        if tag == "input":
+            self.parts.append(escape(_shown_input(given)))
+        elif tag not in _DROPPED:
+            self.parts.append(self.get_starttag_text() or "")
+        if tag == "option":
+            self._is_chosen = "selected" in given
+        if tag in ("p", "li", "td", "th", "tr", "option") and self._open[-1][0] == tag:  # Their end may be left out.
+            self._open.pop()
+        if tag not in _EMPTY and len(self._open) < _DEEPEST:
+            names = {"", f"#{given.get('id')}", *(f".{name}" for name in given.get("class", "").split())}
+            strikes = any({name, tag + name} & self._striking for name in names)
+            self._open.append((tag, self._open[-1][1] or strikes or "line-through" in given.get("style", "")))
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag not in _DROPPED and tag not in _EMPTY:
+            self.parts.append(f"</{tag}>")
+        if at := next((at for at in reversed(range(len(self._open))) if self._open[at][0] == tag), 0):
+            del self._open[at:]
+
+    def handle_data(self, data: str) -> None:
+        tag, is_struck = self._open[-1]
+        if tag == "style":
+            for selectors in _STRIKING_RULE.findall(data):
+                self._striking.update(each.split()[-1] for each in selectors.split(",") if each.strip())
+        elif tag != "script" and (tag != "option" or self._is_chosen):
+            data = raised(data) if tag == "sup" else data
+            self.parts.append(escape(struck(data) if is_struck else data, quote=False))
+
+
+def _shown_input(given: dict[str, str]) -> str:
+    kind = given.get("type", "").lower()
+    if kind in ("checkbox", "radio"):
+        return f" {TICKED if 'checked' in given else UNTICKED} "
+    return "" if kind in _UNSHOWN_INPUTS else f" {given.get('value', '')} "

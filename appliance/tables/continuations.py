@@ -1,0 +1,44 @@
+"""Entries that take several lines, as when a bank prints the payee under the date and the amount."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise, zip_longest
+
+from appliance.tables.columns import Column, rows
+from appliance.tables.grid import Row, quote
+
+
+class Continuations:
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self._numbers = [at for at, column in enumerate(columns) if column.kind == "number"]
+        self._dates = [at for at, column in enumerate(columns) if column.kind == "date"]
+        self._count, self._example = 0, ""
+
+    def joined(self, lines: Sequence[Row], cells: Sequence[Sequence[str]]) -> list[Row] | None:
+        """None if each line is an entry. `cells` are the same by column."""
+        if not (self._numbers and self._dates) or "" not in cells[self._dates[0]]:
+            return None
+        has_date = [any(row) for row in zip(*(cells[at] for at in self._dates), strict=True)]
+        has_amount = [any(row) for row in zip(*(cells[at] for at in self._numbers), strict=True)]
+        amount_is_last = _amount_is_last(has_date, has_amount)
+        entries: list[Row] = []
+        is_open = False  # Whether the last entry may take another line.
+        for at, line in enumerate(lines):
+            if is_open and not has_date[at] and (amount_is_last or not has_amount[at]):
+                entries[-1] = [f"{one} {other}".strip() for one, other in zip_longest(entries[-1], line, fillvalue="")]
+                self._count, self._example = self._count + 1, self._example or " ".join(filter(None, line))
+                is_open = not has_amount[at]
+            else:
+                entries.append(line)
+                is_open = has_amount[at] != amount_is_last
+        return entries if len(entries) < len(lines) else None
+
+    def notes(self) -> Iterator[str]:
+        if self._count:
+            yield f"Further lines of an entry are joined to it: {rows(self._count)}, such as {quote(self._example)}"
+
+
+def _amount_is_last(has_date: Sequence[bool], has_amount: Sequence[bool]) -> bool:
+    """Some banks put the amount on an entry's last line, and the date only on a day's first."""
+    starts = [at for at, is_dated in enumerate(has_date) if is_dated]
+    days = [has_amount[start:end] for start, end in pairwise([*starts, len(has_date)]) if end - start > 1]
+    return sum(day[-1] and not day[0] for day in days) > sum(day[0] and not day[-1] for day in days)
