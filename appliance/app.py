@@ -101,7 +101,9 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         keys = Keys(db)
         keys.ensure_owner(home.owner_key)
 
-        reader = SandboxedReader(OwnPython(home, config.index.memory_mb), home.document_cache, config.index)
+        reader = SandboxedReader(
+            OwnPython(home, config.index.memory_mb), home, config.index, lambda: live.current.speech
+        )
         models = ModelSet(home, config, Tallies(db, writer), reader)
         stack.push_async_callback(models.close)
         if not for_the_duration:

@@ -14,7 +14,7 @@ from appliance.cli.main import app
 from appliance.core.chat import Sampling
 from appliance.core.config import schema
 from appliance.core.config.actions import ActionConfig
-from appliance.core.config.knowledge import CollectionConfig, EmbeddingConfig, FieldConfig, IndexConfig
+from appliance.core.config.knowledge import CollectionConfig, EmbeddingConfig, FieldConfig, IndexConfig, SpeechConfig
 from appliance.core.config.live import NEEDS_RESTART
 from appliance.core.config.mcp_servers import McpServer
 from appliance.core.config.models import EngineConfig, ModelConfig
@@ -44,6 +44,7 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "`[limits]`": Limits,
     "`[embedding]`": EmbeddingConfig,
     "`[index]`": IndexConfig,
+    "`[speech]`": SpeechConfig,
     "`[collections.NAME]`": CollectionConfig,
     "A field in `[collections.NAME.fields]`": FieldConfig,
     "`[routes.NAME]`": RouteConfig,

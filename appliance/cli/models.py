@@ -94,19 +94,23 @@ def _list_from_afar(as_json: bool) -> None:
 @app.command()
 def pull(
     entry: Annotated[
-        str, typer.Argument(metavar="NAME", help="An entry of the catalog, or an embedder as owner/model.")
+        str, typer.Argument(metavar="NAME", help="An entry of the catalog, `speech`, or an embedder as owner/model.")
     ],
     name: Name = None,
     context: Context = None,
     default: Default = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Download and verify a model of the catalog, an embedder or a reranker. An interrupted pull resumes."""
+    """Download and verify a model of the catalog, for speech or for search. An interrupted pull resumes."""
     from appliance.inference.catalog import config_file, library
     from appliance.inference.catalog.entries import shipped_catalog
     from appliance.inference.catalog.hub import REPOSITORY, Hub
 
     home, catalog = Home.find(), shipped_catalog()
+    if entry == "speech":
+        from appliance.cli.speech import pull_speech
+
+        return pull_speech(home, as_json)
     if REPOSITORY.fullmatch(entry) and entry.lower() not in {e.repository.lower() for e in catalog.models.values()}:
         return _pull_encoder(home, entry, as_json)
     found = catalog.find(entry)

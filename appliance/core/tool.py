@@ -35,6 +35,8 @@ class ToolContext:
     is_output: Callable[[str], bool] = lambda path: False
     """Whether the task declares this path as its own output."""
     vision: bool = False
+    patient: bool = True
+    """Whether a search may wait for OCR and for speech to be heard."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from sqlite3 import Connection
 from typing import Any
 
 from appliance.core.knowledge import Failure
-from appliance.documents.kinds import kind_by_name
+from appliance.documents.kinds import is_slow
 from appliance.knowledge.keywords import indexed
 from appliance.knowledge.reading.contents import Contents
 
@@ -78,7 +78,7 @@ def reconcile(
         "INSERT INTO files (collection, path, stamp, state, quick) VALUES (?, ?, ?, ?, ?) "
         "ON CONFLICT DO UPDATE SET stamp = excluded.stamp, state = excluded.state, quick = excluded.quick",
         (
-            (collection, os.fsencode(path), stamp, "pending" if stamp else "unread", kind_by_name(path) != "picture")
+            (collection, os.fsencode(path), stamp, "pending" if stamp else "unread", not is_slow(path))
             for path, stamp in sorted(listed.items())
             if path not in known or known[path][1] != stamp
         ),

@@ -59,6 +59,8 @@ RULES = {
     "POST /v1/runs/{run_id}/cancel": _everyone("cancelling a run", "run", "approve"),
     "POST /v1/runs/{run_id}/resume": _everyone("resuming a run", "run", "approve"),
     "DELETE /v1/runs/{run_id}": _everyone("deleting a run for good", "approve"),
+    "GET /v1/transcriptions": _everyone("asking whether the box takes dictation", "run"),
+    "POST /v1/transcriptions": _everyone("dictating a message", "run"),
     "PUT /v1/uploads/{upload}": _everyone("sending a file for a run", "run"),
     "DELETE /v1/uploads/{upload}": _everyone("taking a file back out of an upload", "run"),
     # A laptop's folder. Each key has mirrors of its own, and only that key carries out their runs' errands.

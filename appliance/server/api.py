@@ -28,6 +28,7 @@ from appliance.server.people import people_routes
 from appliance.server.runs import run_routes
 from appliance.server.streams import while_connected
 from appliance.server.tasks import task_routes
+from appliance.server.transcriptions import transcription_routes
 from appliance.server.uploads import upload_routes
 from appliance.server.wire.routes import compatible_routes
 from appliance.store.keys import Keys
@@ -67,6 +68,7 @@ def build_api(
         mirror_routes(runs),
         deletion_routes(runs, library),
         task_routes(runs, scheduler),
+        transcription_routes(library.reader),
         upload_routes(home, config.upload_mb),
         knowledge_routes(home, library, runs.log),
         memory_routes(home, memory),

@@ -14,7 +14,7 @@ from appliance.tools.short_diff import short_diff
 
 
 class _Read(Value):
-    """Read a file: text, PDF, Office, mail, scan or photo. A long one comes a page at a time."""
+    """Read a file: text, PDF, Office, mail, scan, photo or audio. A long one comes a page at a time."""
 
     path: str
     offset: int = Field(1, description="First line")

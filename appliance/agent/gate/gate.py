@@ -128,7 +128,7 @@ class Gate:
         if (cleared := await self._clear_aside(call)) is None:
             return None
         try:
-            result = await self._run(cleared)
+            result = await self._run(cleared, patient=False)
         except SandboxError:
             return None  # A task that needs no tool can still be answered, and the first tool reports the cause.
         if not result.ok:
@@ -226,7 +226,7 @@ class Gate:
         began = time.monotonic()
         return await self._finish(cleared, await self._run(cleared), output_name, began, aside=False)
 
-    async def _run(self, cleared: _Cleared) -> Result:
+    async def _run(self, cleared: _Cleared, patient: bool = True) -> Result:
         state, call = self._journal.state, cleared.call
         context = ToolContext(
             stage=self._stage,
@@ -241,6 +241,7 @@ class Gate:
             lines_known=state.conversation.lines_known,
             is_output=self._policy.is_output,
             vision=bool(self._info and self._info.vision),
+            patient=patient,
         )
         try:
             if any("\0" in str(value) for key, value in call.arguments.items() if key != "content"):

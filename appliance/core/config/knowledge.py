@@ -71,6 +71,12 @@ class CollectionConfig(Value):
         return _can_be_columns(fields)
 
 
+class SpeechConfig(Value):
+    model: str = Field(
+        "openai/whisper-small", min_length=1, description="A Whisper model for `models pull speech`, or a folder."
+    )
+
+
 class IndexConfig(Value):
     file_mb: int = Field(100, ge=1, description="The largest file that is read.")
     file_seconds: float = Field(120, gt=0, description="Time to read one file.")

@@ -7,7 +7,7 @@ from typing import Self
 from pydantic import Field, field_validator, model_validator
 
 from appliance.core.config.actions import ActionConfig, ActionName
-from appliance.core.config.knowledge import CollectionConfig, EmbeddingConfig, IndexConfig
+from appliance.core.config.knowledge import CollectionConfig, EmbeddingConfig, IndexConfig, SpeechConfig
 from appliance.core.config.mcp_servers import McpServer, ServerName
 from appliance.core.config.models import EngineConfig, ModelConfig
 from appliance.core.config.network import split_listen
@@ -119,6 +119,7 @@ class Config(Value):
     limits: Limits = Limits()
     embedding: EmbeddingConfig = EmbeddingConfig()
     index: IndexConfig = IndexConfig()
+    speech: SpeechConfig = SpeechConfig()
     collections: dict[str, CollectionConfig] = Field(default_factory=dict)
     memory_tokens: int = Field(600, ge=0, description="Of the memory's index, how much a prompt may hold.")
     workspaces: dict[str, GivenPath] = Field(default_factory=dict, description="Folders that any `run` key may name.")

@@ -1,8 +1,9 @@
 """Runs one of the appliance's own modules in a sandbox that holds Python, and none of the owner's files."""
 
 import asyncio
+import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -30,25 +31,38 @@ class OwnPython:
         self._home, self._memory_bytes = home, memory_mb * _MB
 
     async def __call__(
-        self, module: str, arguments: Sequence[str], stdin: bytes, seconds: float, folder: Path | None
+        self,
+        module: str,
+        arguments: Sequence[str],
+        stdin: bytes,
+        seconds: float,
+        folder: Path | None,
+        shown: Mapping[str, Path],
     ) -> Outcome:
-        """`folder` is for scratch files that are too large for memory. Cancelling kills the process."""
+        """`folder` is for what is too large for memory, and `shown` a model's files. Cancelling kills the process."""
         cancel, thread = threading.Event(), ThreadPoolExecutor(1)
         try:
             return await asyncio.wrap_future(
-                thread.submit(self._run, [module, *arguments], stdin, seconds, folder, cancel)
+                thread.submit(self._run, [module, *arguments], stdin, seconds, folder, shown, cancel)
             )
         finally:
             cancel.set()
             thread.shutdown(wait=False)
 
     def _run(
-        self, words: list[str], stdin: bytes, seconds: float, folder: Path | None, cancel: threading.Event
+        self,
+        words: list[str],
+        stdin: bytes,
+        seconds: float,
+        folder: Path | None,
+        shown: Mapping[str, Path],
+        cancel: threading.Event,
     ) -> Outcome:
         python = own_interpreter()
         command = Command([str(python), "-S", "-P", "-m", *words], stdin=stdin, merge_output=False)
         limits = Limits(seconds, _OUTPUT_BYTES, self._memory_bytes, _THREADS, self._memory_bytes)
         layout = self._layout(python)
+        layout = replace(layout, mounts=[*layout.mounts, *(read_only(file, at) for at, file in shown.items())])
         if folder:
             layout = replace(layout, folder=_SCRATCH, mounts=[*layout.mounts, ("--bind", str(folder), str(_SCRATCH))])
             limits = replace(limits, file_bytes=_SCRATCH_BYTES, layer=folder, layer_bytes=_SCRATCH_BYTES)
@@ -74,6 +88,7 @@ class OwnPython:
                 "PYTHONPATH": ":".join(map(str, (package.parent, *libraries))),
                 "OPENBLAS_NUM_THREADS": "1",
                 "OMP_NUM_THREADS": "1",
+                **({"TZ": os.environ["TZ"]} if "TZ" in os.environ else {}),
             },
         )
 
