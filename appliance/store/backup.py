@@ -26,7 +26,7 @@ _MANIFEST = "backup.json"
 _DATABASE = "appliance.db"
 _DATA = ("owner.key", "scratch", "inputs", "task-state", "evals", "chat-history", "stages")
 _NOT_CONFIG = (
-    *(*_DATA, "models", "cache", "envs", "uploads", "mirrors", "laptop", "logs"),
+    *(*_DATA, "models", "cache", "tuning", "envs", "uploads", "mirrors", "laptop", "logs"),
     *("daemon.json", "daemon.users", "daemon.log", reserve.NAME),
 )
 """Where config and data share a folder."""

@@ -1,11 +1,14 @@
-"""Race llama-server at its defaults, in writing, reading, four clients, a conversation and an agent's run.
+"""Race llama-server: at its defaults, with the flags that match our tuned plan, and with its own speculation.
 
-The servers take turns, each started afresh, so each has the whole of the GPU.
+The servers take turns, each started afresh, so each has the whole of the GPU. The events that need trained weights run
+only if `--only` names them.
 """
 
 import argparse
 import ctypes
 import json
+import shlex
+import shutil
 import tempfile
 import time
 from collections import defaultdict
@@ -81,13 +84,41 @@ def replay(lap: Lap) -> float:
     return float(60 / sum(reply["seconds"] for reply in replies))
 
 
+def prose(lap: Lap, *, thinking: bool = False) -> float:
+    switch = {"max_tokens": round(400 * lap.scale), "chat_template_kwargs": {"enable_thinking": thinking}}
+    replies = [lap.server.ask({"messages": case[0]["messages"][1:]} | switch) for case in workloads.cases("prose")]
+    return float(sum(reply["tokens"] for reply in replies) / sum(reply["seconds"] for reply in replies))
+
+
+def documents(lap: Lap) -> float:
+    """21 texts of about 300 tokens, each to JSON, from 16 clients."""
+    started, texts = time.perf_counter(), [workloads.inventory(12, 100 * lap.seed + part) for part in range(21)]
+    with ThreadPoolExecutor(16) as threads:
+        list(threads.map(lambda text: lap.server.ask(workloads.extraction(text)), texts))
+    return len(texts) / (time.perf_counter() - started)
+
+
+def like_flags(settings: JsonObject) -> list[str]:
+    """llama-server's names for what our tuning chose."""
+    flags = ["--kv-unified", "--parallel", settings["sequences"]] if "sequences" in settings else []
+    flags += ["--batch-size", settings["batch"], "--ubatch-size", settings["batch"]] if "batch" in settings else []
+    flags += ["--moe-cache-mib", settings["expert_cache_mb"]] if settings.get("expert_cache_mb") else []
+    flags += ["--load-mode", "none"] if settings.get("pin_experts") else []
+    flags += ["--no-repack"] if settings.get("repack") is False else []
+    return [str(flag) for flag in flags]
+
+
 EVENTS: dict[str, tuple[str, Callable[[Lap], float]]] = {
     "writing": ("Writing, tokens/s", writing),
     "reading": ("Reading, tokens/s", reading),
     "clients": ("Four clients, tokens/s", clients),
     "conversation": ("Conversations a minute", conversation),
     "replay": ("Replayed runs a minute", replay),
+    "prose": ("Prose, tokens/s", prose),
+    "thinking": ("Thinking, tokens/s", partial(prose, thinking=True)),
+    "documents": ("Documents a second", documents),
 }
+_WITH_ANY_WEIGHTS = ["writing", "reading", "clients", "conversation", "replay"]
 
 
 def shrink_gpu(free_gb: float) -> None:
@@ -105,6 +136,30 @@ def shrink_gpu(free_gb: float) -> None:
         raise SystemExit(f"cannot hold the memory of {gpus[0].name}")
 
 
+def race(options: argparse.Namespace, setting: Setting, folder: Path) -> dict[str, dict[str, list[float]]]:
+    """By server and event, the speed in each round."""
+    starts = {OURS: partial(servers.appliance, tuned=True)}
+    with starts[OURS](setting, folder) as server:
+        status = server.client.get("/v1/status").json()["models"][0]
+    print(json.dumps({key: status[key] for key in ("device", "tuning", "notice")}), flush=True)
+    flags = {
+        "": [],
+        ", like flags": like_flags(status["tuning"]["settings"]),
+        ", speculating": shlex.split(options.speculation),
+    }
+    starts |= {PEER + name: partial(servers.llama_server, options.llama_server, given) for name, given in flags.items()}
+    speeds: dict[str, dict[str, list[float]]] = {name: defaultdict(list) for name in starts}
+    for round_ in range(options.rounds):
+        for name in reversed(starts) if round_ % 2 else starts:
+            shutil.rmtree(folder / "cache", ignore_errors=True)
+            with starts[name](setting, folder) as server:
+                lap = Lap(server, round_, options.scale, None if name == OURS else status["dialect"])
+                for event in options.only:
+                    speeds[name][event].append(speed := EVENTS[event][1](lap))
+                    print(f"{event}, {name}: {speed:.2f}", flush=True)
+    return speeds
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="the GGUF file")
@@ -115,30 +170,20 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="of every length but the replay's; 0.03 suits a CPU")
     parser.add_argument("--free-gb", type=float, help="leave only this much of the GPU free")
     parser.add_argument("--set", action="append", default=[], help="a line for appliance's model, such as batch=2048")
-    parser.add_argument("--only", nargs="+", choices=EVENTS, default=list(EVENTS))
+    parser.add_argument("--only", nargs="+", choices=EVENTS, default=_WITH_ANY_WEIGHTS)
+    parser.add_argument("--speculation", default="--spec-default", help="llama-server's flags for it")
     options = parser.parse_args()
     if options.free_gb:
         shrink_gpu(options.free_gb)
 
     setting = Setting(options.model.resolve(), options.threads, options.context, lines=tuple(options.set))
-    starts = {OURS: servers.appliance, PEER: partial(servers.llama_server, options.llama_server, [])}
-    speeds: dict[tuple[str, str], list[float]] = defaultdict(list)
-    dialect = None
-    for round_ in range(options.rounds):
-        for name in (OURS, PEER) if round_ % 2 == 0 else (PEER, OURS):
-            with tempfile.TemporaryDirectory() as folder, starts[name](setting, Path(folder)) as server:
-                if name == OURS:
-                    status = server.client.get("/v1/status").json()["models"][0]
-                    dialect = status["dialect"]
-                    print(json.dumps({key: status[key] for key in ("device", "notice")}), flush=True)
-                for event in options.only:
-                    speed = EVENTS[event][1](Lap(server, round_, options.scale, dialect if name == PEER else None))
-                    speeds[event, name].append(speed)
-                    print(f"{event}, {name}: {speed:.2f}", flush=True)
-    print(f"| Work | {OURS} | {PEER} | Ratio |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        speeds = race(options, setting, Path(folder))
+    peers = [name for name in speeds if name != OURS]
+    print(f"| Work | {OURS} | {' | '.join(peers)} |\n|{'---|' * (2 + len(peers))}")
     for event in options.only:
-        ours, theirs = median(speeds[event, OURS]), median(speeds[event, PEER])
-        print(f"| {EVENTS[event][0]} | {ours:.2f} | {theirs:.2f} | {ours / theirs:.2f} |")
+        ours, theirs = median(speeds[OURS][event]), [median(speeds[name][event]) for name in peers]
+        print(f"| {EVENTS[event][0]} | {ours:.2f} |" + "".join(f" {one:.2f} ({ours / one:.2f}) |" for one in theirs))
 
 
 if __name__ == "__main__":

@@ -69,13 +69,16 @@ class Server:
 
 
 @contextlib.contextmanager
-def appliance(setting: Setting, folder: Path) -> Iterator[Server]:
+def appliance(setting: Setting, folder: Path, *, tuned: bool = False) -> Iterator[Server]:
+    """With `tuned`, it is as after a first start: it has tuned itself, unless the folder already has the result."""
     port, program = _free_port(), Path(sys.executable).with_name("appliance")
     (folder / "config.toml").write_text(
         f'[server]\nlisten = ["127.0.0.1:{port}"]\n[models.bench]\npath = {json.dumps(str(setting.model))}\n'
         f"context = {setting.context}\nthreads = {setting.threads}\n" + "\n".join(setting.lines)
     )
     environment = {"APPLIANCE_HOME": str(folder)}
+    if tuned and not (folder / "tuning").exists():
+        _run([program, "bench", "--tune"], environment)
     key = _run([program, "keys", "add", f"bench-{port}", "--scope", "chat"], environment)
     with _serving([program, "serve"], environment, folder, port, "/healthz", key) as server:
         yield _warmed(server)

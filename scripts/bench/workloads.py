@@ -40,6 +40,14 @@ def cases(workload: str) -> list[Case]:
     raise ValueError(workload)
 
 
+def extraction(text: str) -> JsonObject:
+    fields = {"heaviest_box": {"type": "integer"}, "room": {"type": "string"}, "contents": {"type": "string"}}
+    direct = {"enable_thinking": False}
+    return chat(
+        f"{text}\nDescribe the heaviest box as JSON.", 80, response_format=_format(fields), chat_template_kwargs=direct
+    )
+
+
 def recorded_steps() -> list[JsonObject]:
     """The ten requests of one run of the agent. Each may write about as much as the recorded reply did."""
     run = json.loads(Path(__file__).with_name("recorded_run.json").read_text())

@@ -52,7 +52,6 @@ class Worker:
             patterns=True,
             vision=bool(loaded.projector),
             tokens_per_second=loaded.pace,
-            on_cpu=not loaded.on_gpu,
         )
         notice = "; ".join(filter(None, (loaded.notice, self._speaker.notice))) or None
         ready = frames.Ready(info=info, device=loaded.device, dialect=self._speaker.dialect, notice=notice)

@@ -277,6 +277,7 @@ async def test_an_idle_model_is_unloaded_and_comes_back_warm(tiny, tmp_path):
     async with pool_of(tmp_path, {"main": tiny["window"]}, idle_seconds=0.2) as pool:
         model, request = pool.model("main"), asking("Hi " * 60, max_tokens=2)
         await reply_to(model, request)
+        assert (await model.info()).tokens_per_second > 0
         await until(lambda: not model.status().loaded)
         assert workers() == []
         assert (await reply_to(model, request)).effort.cache_source == "disk"
