@@ -91,8 +91,6 @@ class ModelInfo(Value):
     """The model itself sees images."""
     tokens_per_second: float | None = None
     """How fast it writes one reply, as measured on this box. None for a model on a server."""
-    on_cpu: bool = False
-    """It runs in the embedded engine with no GPU, so every token is slow."""
 
 
 class ChatRequest(Value):
