@@ -101,8 +101,8 @@ class Doctor:
 
     def _models(self, config: Config) -> Iterator[HealthCheck]:
         if not config.models:
-            remedy, effect = "run `appliance init`", "The box has no model."
-            yield HealthCheck(name="models", ok=False, detail="none is configured", remedy=remedy, effect=effect)
+            remedy, lack = "run `appliance init`", "The box has no model."
+            yield HealthCheck(name="models", ok=False, detail="none is configured", remedy=remedy, effect=lack)
         usual = config.default_model or next(iter(config.models), None)
         for name, model in config.models.items():
             stamps = tuple(file.is_file() and file.stat().st_mtime for file in files_of(self._home, model).values())

@@ -55,10 +55,10 @@ def _check(home: Home) -> None:
     """What may have been wrong before, such as a drive that is not mounted, is no reason to go back."""
     from appliance.cli.connect import connected_on_box
     from appliance.client.link import Link
-    from appliance.diagnosis import diagnose
+    from appliance.diagnosis import Doctor
     from appliance.store.config import load_config
 
-    for finding in diagnose(home):
+    for finding in Doctor(home).examine():
         if finding.name in _VITAL and not finding.ok:
             raise ApplianceError(f"{finding.name}: {finding.detail}")
     config = load_config(home)

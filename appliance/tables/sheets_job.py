@@ -25,8 +25,8 @@ def _sheet(grid: Grid) -> dict[str, Any]:
     parts: list[list[float]] = [[] for _ in table.columns]
     for cells, named in table.batches():
         read = [named[column.name] for column in table.columns]
-        for part, column in zip(parts, read, strict=True):
-            part.append(math.fsum(value for value in column if isinstance(value, int | float)))
+        for part, found in zip(parts, read, strict=True):
+            part.append(math.fsum(value for value in found if isinstance(value, int | float)))
         room = max(0, _MOST_CELLS // len(cells) - len(rows))
         rows += list(zip(*cells, strict=True))[:room]
         values += list(zip(*read, strict=True))[:room]
@@ -52,7 +52,7 @@ def _sheet(grid: Grid) -> dict[str, Any]:
         "rows": [[row[at] for at in shown] for row in rows],
         "values": [[row[at] for at in shown] for row in values],
         "total": table.size,
-        "notes": list(dict.fromkeys(table_doubts("t", table, sql, summed))),
+        "notes": list(dict.fromkeys(table_doubts("the table", table, sql, summed))),
     }
 
 

@@ -1,10 +1,13 @@
 """A conversation at a keyboard."""
 
 import io
+import threading
 
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
+
+from tests.scripted import call
 
 
 @pytest.mark.slow
@@ -90,3 +93,19 @@ def test_back_closes_a_dialog_and_history_keeps_its_search_in_the_address(box, p
     phone.page.locator(".scroller").evaluate("it => { it.scrollTop = 0 }")
     phone.tap("Jump to the end")
     expect(phone.button("Copy the answer")).to_be_in_viewport()
+
+
+@pytest.mark.slow
+def test_work_on_many_files_shows_its_progress(box, pair):
+    box.write({"a.txt": "From Ann", "b.txt": "From Bob"})
+    seen = threading.Event()
+    each = call("ask_each", files="*.txt", fields={"sender": "Who sent it"})
+    box.model.always(lambda body: seen.wait(60) and "Read." if len(box.model.requests) > 1 else each)
+    phone = pair()
+    phone.choose("Folder", "files")
+    phone.send("Who wrote?")
+    try:
+        phone.shows("0 of 2 done")
+    finally:
+        seen.set()
+    phone.shows("Read.")

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.box import until
-from tests.scripted import call
+from tests.scripted import Raw, call
 from tests.slow_model import SlowModel
 
 
@@ -47,3 +47,26 @@ def test_a_revoked_phone_pairs_again_and_a_further_pairing_ends_the_old_key(box,
     assert box.http("GET", "/v1/status", key).json()["key"]["name"] == "again"
     phone.pair("other")
     until(lambda: box.http("GET", "/v1/status", key).status_code == 401)
+
+
+@pytest.mark.slow
+def test_a_person_lets_a_task_apply_by_itself_and_dismisses_a_file_that_it_owes(box, pair):
+    proposal = call("propose_task", name="inbox", prompt="File it.", on_change=["*.pdf"])
+    run = box.run(proposal, "Proposed.", mode="review", workspace="files")
+    phone = pair()
+    phone.open(f"chat/{run.id}")
+    by_itself = phone.page.get_by_label("Let it apply its changes")
+    by_itself.click()
+    until(lambda: box.client.proposals(run.id)[0].applies_itself)
+    phone.tap("Apply")
+    phone.shows("1 change applied")
+    assert box.client.tasks()[0].mode == "auto"
+    box.model.always(Raw(status=400))
+    box.write({"scan.pdf": "x"})
+    until(lambda: box.client.tasks()[0].failures)
+    phone.go("Tasks")
+    phone.text("1 file still to deal with").click()
+    phone.tap("Dismiss scan.pdf")
+    phone.confirm("Dismiss")
+    phone.lacks("still to deal with")
+    assert box.client.tasks()[0].owed == ()

@@ -121,7 +121,7 @@ def sums(rows: Sequence[Row], types: Types) -> tuple[list[Sum], list[str]]:
     """A sum for each currency, in which identical files count once."""
     documents = [row for row in rows if row.values]
     counted = list({row.file.digest or row.file.id: row for row in documents}.values())
-    found, notes = [], []
+    found, notes = list[Sum](), list[str]()
     for name in (name for name, kind in types.items() if kind == "number"):
         cells, totals = [row.values[name] for row in counted], defaultdict[str | None, Decimal](Decimal)
         for cell in (cell for cell in cells if cell.value is not None):

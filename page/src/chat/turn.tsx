@@ -81,14 +81,14 @@ function Elapsed({ since }: { since: number }) {
   return seconds < NOTICEABLE_SECONDS ? null : <span class="elapsed">{duration(seconds)}</span>;
 }
 
-/** How far a step over many files has come. */
+/** How far a step over many files or items has come. */
 function Progress({ turn }: { turn: Turn }) {
   const last = turn.steps.findLast((step) => step.type === "tool_finished" || (step.type === "noted" && step.progress));
   if (last?.type !== "noted" || !last.progress) return null;
   const { done, total } = last.progress;
   return (
     <label class="stack tight faint">
-      {`${done.toLocaleString()} of ${counted(total, "file")}`}
+      {`${done.toLocaleString()} of ${total.toLocaleString()} done`}
       <progress value={done} max={total} />
     </label>
   );

@@ -105,6 +105,14 @@ function ShelfTable({ collection, shelf }: { collection: string; shelf: Shelf })
   }));
   return (
     <>
+      {columns.map(
+        ({ name, title, sums }) =>
+          sums.length > 0 && (
+            <p key={name} class="narrow-only">
+              <span class="faint">Sum of {title.toLowerCase()}:</span> <strong>{sums.join(" and ")}</strong>
+            </p>
+          ),
+      )}
       <Table
         columns={columns}
         order={{ column: sort.replace(/^-/, ""), descending: sort.startsWith("-") }}

@@ -24,6 +24,13 @@ function sorted({ rows, values }: Sheet, order: Order | null) {
   return [...rows.keys()].sort(compare).map((at) => rows[at] ?? []);
 }
 
+/** A sum is written as its column is, or 1,290 would stand under 1.200,50. */
+function styleOf({ rows, values }: Sheet, column: number) {
+  const digits = (at: number) => rows[at]?.[column]?.replace(/[^\d,]/g, "").replace(",", ".");
+  const agrees = (at: number) => Number(digits(at)) === Math.abs(Number(values[at]?.[column]));
+  return rows.some((row, at) => /\d[.,]\d/.test(row[column] ?? "") && agrees(at)) ? "de" : "en";
+}
+
 function SheetView({ sheet, name }: { sheet: Sheet; name: string }) {
   const [order, setOrder] = useState<Order | null>(null);
   const [most, setMost] = useState(ROWS_AT_ONCE);
@@ -32,7 +39,7 @@ function SheetView({ sheet, name }: { sheet: Sheet; name: string }) {
     name: String(at),
     title,
     numeric,
-    sums: sum === null ? [] : [amount(sum, unit)],
+    sums: sum === null ? [] : [amount(sum, unit, styleOf(sheet, at))],
   }));
   const whole = rows.length === sheet.total;
 
@@ -40,7 +47,7 @@ function SheetView({ sheet, name }: { sheet: Sheet; name: string }) {
     const cells = sheet.rows.map((row, at) =>
       row.map((cell, column) => {
         const value = sheet.values[at]?.[column];
-        return typeof value === "number" && sheet.columns[column]?.sum !== null ? value : cell;
+        return typeof value === "number" && !/^\d+$/.test(cell) && sheet.columns[column]?.sum !== null ? value : cell;
       }),
     );
     const titles = sheet.columns.map(({ title, unit }) =>

@@ -36,20 +36,25 @@ const DEEDS: Record<string, string> = {
 };
 
 /** A permission rule, which is `tool` or `tool(pattern)`, as a person would say it. */
-function ruleWords(rule: string) {
+function ruleWords(rule: string, call: ToolCall) {
   const [, tool = "", pattern] = plain(rule).match(/^(\w+)(?:\((.*)\))?$/s) ?? [];
   if (!tool) return plain(rule);
   const program = pattern?.match(/^([^*]+?)[ :]\*$/)?.[1];
+  if (tool === "shell" && program) return `commands that begin with “${program}”`;
   if (tool === "shell")
-    return program ? `commands that begin with “${program}”` : pattern ? `the command “${pattern}”` : "commands";
+    return !pattern
+      ? "commands"
+      : rule === `shell(${call.arguments.command})`
+        ? "this very command"
+        : `commands like “${pattern}”`;
   const deed = DEEDS[tool] ?? `using ${tool.replaceAll("_", " ")}`;
   return pattern ? `${deed} “${pattern}”` : DEEDS[tool] ? `${deed} anything` : deed;
 }
 
 /** A question that a rule raised names that rule, which is also among its grounds. */
-function why({ reason, grounds }: Question) {
+function why({ reason, grounds, call }: Question) {
   const rule = grounds.find((ground) => reason.endsWith(` ${ground}`) && !ground.startsWith("hook"));
-  if (rule) return `The box is set to ask about ${ruleWords(rule)}.`;
+  if (rule) return `The box is set to ask about ${ruleWords(rule, call)}.`;
   return `Why it asks: ${plain(reason)}.`;
 }
 
@@ -98,7 +103,10 @@ export function Approval({ run, question }: { run: Run; question: Question }) {
           {question.grounds.length > 0 && (
             <label class="check">
               <input type="checkbox" checked={always} onChange={() => setAlways(!always)} />
-              <span>Do not ask again in this conversation about {question.grounds.map(ruleWords).join(", and ")}</span>
+              <span>
+                Do not ask again in this conversation about{" "}
+                {question.grounds.map((ground) => ruleWords(ground, question.call)).join(", and ")}
+              </span>
             </label>
           )}
           <div class="actions">

@@ -115,12 +115,7 @@ export function Staged({ run }: { run: Run }) {
         />
       )}
       {!mayApprove.value && <p>This device may not apply changes. They wait for one that may.</p>}
-      <div class="actions in-reach">
-        {mayApprove.value && (!conflicts.length || selection.blocked.size < items.length) && (
-          <Button kind="main" disabled={held.value || !ready} onPress={apply}>
-            {chosen.length === items.length ? "Apply" : `Apply ${chosen.length} of ${items.length}`}
-          </Button>
-        )}
+      <div class="actions">
         {!mayContinue(run) ? null : conflicts.length > 0 ? (
           <Button disabled={held.value} onPress={redo}>
             Redo on the current files
@@ -130,7 +125,14 @@ export function Staged({ run }: { run: Run }) {
             Ask for changes
           </Button>
         )}
-        <Button kind="quiet" disabled={held.value} onPress={discardAll}>
+      </div>
+      <div class="actions in-reach">
+        {mayApprove.value && (!conflicts.length || selection.blocked.size < items.length) && (
+          <Button kind="main" disabled={held.value || !ready} onPress={apply}>
+            {chosen.length === items.length ? "Apply" : `Apply ${chosen.length} of ${items.length}`}
+          </Button>
+        )}
+        <Button disabled={held.value} onPress={discardAll}>
           Discard
         </Button>
       </div>

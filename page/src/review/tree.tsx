@@ -74,8 +74,8 @@ function FolderRow({ branch, base, ...shared }: Shared & { branch: Branch; base:
         <button type="button" class="change-name" aria-expanded={open} onClick={() => setOpen(!open)}>
           <Folder size={16} />
           <span class="grow">
-            <strong>{plain(branch.path.slice(base.length, -1))}</strong>{" "}
-            <span class="faint">{origin(branch.items)}</span>
+            <strong>{plain(branch.path.slice(base.length, -1))}</strong>
+            <span class="remark">{origin(branch.items)}</span>
             {conflicts > 0 && <span class="remark warn">{counted(conflicts, "conflict")}</span>}
           </span>
           <Counts items={branch.items} />

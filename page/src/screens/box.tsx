@@ -51,8 +51,8 @@ function Tuned({ tuning: { state, settings, reading_gain, writing_gain } }: { tu
 function ModelCard({ model, usual }: { model: ModelStatus; usual: boolean }) {
   const { label, tone } = modelStanding(model);
   const figures = [
-    ["Writes an answer at", speed(model.tokens_per_second)],
-    ["Reads what it is given at", speed(model.prompt_tokens_per_second)],
+    ["Writes", speed(model.tokens_per_second)],
+    ["Reads", speed(model.prompt_tokens_per_second)],
     ["Holds at once", model.context && `${model.context.toLocaleString()} tokens`],
     ["Need not read again", model.cache_hit_rate !== null && `${Math.round(100 * model.cache_hit_rate)}% of prompts`],
   ].filter(([, value]) => value);
@@ -62,7 +62,13 @@ function ModelCard({ model, usual }: { model: ModelStatus; usual: boolean }) {
         <Cpu size={20} />
         <div class="grow">
           <h2>{model.title ?? model.name}</h2>
-          <p class="faint">{joined(model.title && `Called ${model.name}`, usual && "The usual model", model.device)}</p>
+          <p class="faint">
+            {joined(
+              model.title && model.title !== model.name && `Called ${model.name}`,
+              usual && "The usual model",
+              model.device,
+            )}
+          </p>
         </div>
         <Badge tone={tone}>{label}</Badge>
       </header>
@@ -76,7 +82,10 @@ function ModelCard({ model, usual }: { model: ModelStatus; usual: boolean }) {
         ))}
       </dl>
       {model.tuning && <Tuned tuning={model.tuning} />}
-      <p class="faint">A token is about three quarters of a word. The speeds are those of its latest replies.</p>
+      <p class="faint">
+        It first reads what it is given, which is quick, and then writes its answer. The speeds are those of its latest
+        replies. A token is about three quarters of a word.
+      </p>
     </section>
   );
 }

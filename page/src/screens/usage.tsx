@@ -67,6 +67,7 @@ export function Usage() {
           value={(day) => speed(day.tokens, day.seconds)}
         />
       </div>
+      <p class="faint">The average is over all models. For one behind a URL, it includes the time to read.</p>
     </section>
   );
 }

@@ -94,6 +94,7 @@ const FAILURES: Record<string, string> = {
   max_checks: "Its work did not pass the check.",
   max_verifications: "A second look found that its work did not hold up.",
   context_length_exceeded: "This is more than the model can take in at once.",
+  invalid_request: "The model or the box refused the request.",
   model_unavailable: "The model gave no answer.",
   daily_cap: "The model's allowance for today is used up.",
   sandbox_unavailable: "The sandbox is broken, so it cannot read or change files.",
