@@ -23,6 +23,7 @@ def evaluate(
     model: Annotated[str | None, typer.Option(help="The model to measure.")] = None,
     profile: Annotated[str | None, typer.Option(help="The harness profile, such as `plain`.")] = None,
     verify: Annotated[bool, typer.Option("--verify", help="Have the verifier test each result.")] = False,
+    attempts: Annotated[int | None, typer.Option(min=1, help="The most attempts at each task, as for `run`.")] = None,
     only: Annotated[
         list[str] | None, typer.Option(metavar="GLOB", help="Only tasks so named. Repeat it, or use commas.")
     ] = None,
@@ -39,8 +40,8 @@ def evaluate(
     from appliance.core.config.home import Home
     from appliance.core.errors import UsageError
     from appliance.core.formats.parsing import validate
+    from appliance.evals import runner
     from appliance.evals.results import Conditions, History, begin, read_result, write_result
-    from appliance.evals.runner import attempts
     from appliance.evals.suite import load_suite
 
     if not on_box():
@@ -48,7 +49,9 @@ def evaluate(
     home = Home.find()
     loaded = load_suite(suite, only or (), kind or ())
     conditions = validate(
-        Conditions, {"model": model, "profile": profile, "max_seconds": max_seconds, "verify": verify}, "the options"
+        Conditions,
+        {"model": model, "profile": profile, "max_seconds": max_seconds, "verify": verify, "attempts": attempts},
+        "the options",
     )
     earlier = read_result(against) if against else None
     result = begin(loaded.name, conditions, out, resume)
@@ -60,7 +63,7 @@ def evaluate(
     interrupted = False
     try:
         if pending:
-            with connected() as client, closing(attempts(client, pending, conditions, jobs)) as ended:
+            with connected() as client, closing(runner.attempts(client, pending, conditions, jobs)) as ended:
                 for number, done in enumerate(ended, len(loaded.cases) - len(pending) + 1):
                     _progress(f"{number}/{len(loaded.cases)}", done)
                     result = result.adding(done)
@@ -127,4 +130,5 @@ def _setting(models: tuple[str, ...], conditions: "Conditions") -> str:
         f"model {' and '.join(models)}"
         + (f", profile {conditions.profile}" if conditions.profile else "")
         + (", verified" if conditions.verify else "")
+        + (f", up to {conditions.attempts} attempts" if conditions.attempts else "")
     )

@@ -60,6 +60,7 @@ class Conditions(Value):
     profile: str | None = None
     max_seconds: float | None = Field(None, gt=0, le=1e7)
     verify: bool = False
+    attempts: int | None = None
 
 
 class Result(Value):

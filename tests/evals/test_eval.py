@@ -82,6 +82,12 @@ def test_jobs_run_tasks_at_once(box, evaluate):
     assert "2 of 2 passed" in evaluate("--kind", "question", "--jobs", 2).stdout
 
 
+def test_each_task_can_be_given_several_attempts(box, evaluate):
+    box.model.always("4410")
+    assert "up to 3 attempts: 1 of 1 passed" in evaluate("--only", "ask", "--attempts", 3).stdout
+    assert len(box.model.requests) > 1
+
+
 def test_a_conversation_is_one_run_that_is_judged_by_its_last_answer(box, evaluate):
     box.write({"ask.toml": ASK + 'then = [{ task = "Are you sure?" }]'})
     box.model.says("It is 4410.", "No, it is 1234.")
