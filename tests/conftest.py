@@ -36,16 +36,13 @@ def box(tmp_path):
 
 @pytest.fixture
 def embedded(monkeypatch):
-    """Has the scripted server pass for an embedded model that writes so many tokens a second."""
+    """Has the scripted server pass for an embedded model."""
     info = Upstream.info
 
-    def embedded(speed=None):
-        async def of_embedded(self):
-            return (await info(self)).model_copy(update={"patterns": True, "tokens_per_second": speed})
+    async def of_embedded(self):
+        return (await info(self)).model_copy(update={"patterns": True})
 
-        monkeypatch.setattr(Upstream, "info", of_embedded)
-
-    return embedded
+    monkeypatch.setattr(Upstream, "info", of_embedded)
 
 
 @pytest.fixture(autouse=True, scope="session")

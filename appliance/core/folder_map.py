@@ -13,6 +13,7 @@ from appliance.core.formats.sizes import spell_size
 NOT_ENTERED = (".git", ".venv", "node_modules", "__pycache__")
 _LARGE_BYTES = 20_000
 _SHORTEST_SERIES = 5
+_UNFOLDED_CHARACTERS = 300
 _MOST_ENDINGS = 4
 _EXAMPLES = 3
 _TOP_SHARE = 3
@@ -57,6 +58,8 @@ def folder_map(listing: Listing, room: int, top: str = "") -> list[str]:
         newly_shown = list(inside) if size <= left else []
         if newly_shown:
             lines, left = lines | inside, left - size
+            if len(tree.entries[folder]) < _SHORTEST_SERIES and not any(map(tree.entries.get, inside)):
+                del lines[folder]  # So few files need no count.
 
 
 def _size(lines: Mapping[str, str]) -> int:
@@ -85,7 +88,7 @@ class _Tree:
     def opened(self, folder: str, room: int, count_files: bool = False) -> dict[str, str]:
         """A line for each entry or, if those are too many, for each series of files whose names differ in figures."""
         lines = {path: self.line(path) for path in self.entries[folder]}
-        if _size(lines) <= min(room, 600):
+        if _size(lines) <= min(room, _UNFOLDED_CHARACTERS):
             return lines
         series = defaultdict[str, list[str]](list)
         for path in (files := [path for path in lines if not path.endswith("/")]):

@@ -3,7 +3,7 @@
 import json
 import secrets
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic_core import from_json
 
@@ -31,6 +31,7 @@ class ReplyReader:
         self._request = request
         self._may_call = bool(request.tools) and request.tool_choice != "none"
         self._openings = watch(openings(tool.name for tool in request.tools))
+        self._tags = watch(tuple(opening for opening in openings() if opening.startswith(("<", "[TOOL"))))
         self._shown: list[str] = []
         self._held = ""
         self._reasoning: list[str] = []
@@ -81,6 +82,9 @@ class ReplyReader:
         found = Recovered(text)
         if self._may_call and not malformed and self.finish != "length":
             found = self._recover(text, "" if calls else reasoning)
+            # A family's own tag shows that a call is meant, also where a sentence comes before it.
+            if shown and (tagged := self._recover(self._held, "")).calls:
+                found = replace(tagged, text=shown + tagged.text)
         known = [(call.name, call.arguments) for call in calls]
         calls += [call for call in found.calls if (call.name, call.arguments) not in known]
         calls, unwanted = self._as_requested(calls)
@@ -115,11 +119,13 @@ class ReplyReader:
         return calls, None
 
     def _release(self, text: str) -> str:
-        """Hold back a reply that begins as a call written as text does, until the end shows whether it is one."""
+        """Hold back what begins as a call written as text does, until the end shows whether it is one."""
         self._held += text
         if self._may_call and not self._shown and self._openings.begins(self._held.lstrip()):
             return ""
-        released, self._held = self._held, ""
+        tag = self._tags.find(self._held) if self._may_call else None
+        safe = tag.start() if tag else self._tags.safe(self._held) if self._may_call else len(self._held)
+        released, self._held = self._held[:safe], self._held[safe:]
         return released
 
     def _take_call(self, fragment: JsonObject) -> None:

@@ -151,8 +151,7 @@ class Services:
         # What the run and the owner have set for the model comes before the profile.
         config = self.config.models.get(state.route.model if state.route else self.model_name(settings))
         sampling = settings.sampling.over(config.sampling.over(profile.sampling) if config else profile.sampling)
-        owner_chose = config is not None and "reasoning_tokens" in config.model_fields_set
-        thinking = None if owner_chose else profile.thinking_tokens(info.tokens_per_second)
+        thinking = None if config and config.reasoning_tokens is not None else profile.reasoning_tokens
         return Loop(journal, model, harness, context, gate, completion, info, sampling, thinking)
 
     def _skills(self, settings: Settings) -> Mapping[str, Skill]:

@@ -1,6 +1,8 @@
 """Searching the text of many files."""
 
+import asyncio
 import re
+from contextlib import suppress
 from functools import partial
 
 from pydantic import Field
@@ -15,6 +17,8 @@ from appliance.tools.document_search import DocumentSearch
 
 _MOST_BYTES = 1024 * 1024
 _LINE_WIDTH = 400
+_HURRIED_SECONDS = 3
+"""For each half of a search for a prompt's opening, which then does with what has been found."""
 
 
 class _Grep(Value):
@@ -55,14 +59,17 @@ async def grep(call: _Grep, context: ToolContext) -> Result:
         *(f"--exclude-dir={name}" for name in NOT_ENTERED),
     ]
     command += ["-e", pattern, operand]
-    outcome = await context.stage.run(Command(command, output_bytes=_MOST_BYTES, merge_output=False))
+    seconds = None if context.patient else _HURRIED_SECONDS
+    outcome = await context.stage.run(Command(command, seconds=seconds, output_bytes=_MOST_BYTES, merge_output=False))
     matches = _matches(outcome.stdout.decode(errors="replace").replace("\ufeff", ""), call.names_only)
     if glob:
         wanted = set(globs.matching({match.path for match in matches}, glob, operand))
         matches = tuple(match for match in matches if match.path in wanted)
     matcher = partial(globs.matching, glob=glob, folder=operand) if glob else list
     documents = DocumentSearch(pattern, around, context)
-    await documents.search(operand, NOT_ENTERED, matcher)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await documents.search(operand, NOT_ENTERED, matcher)
     matches = documents.merged(matches, call.names_only)
     lines = [match.path if call.names_only else _spell(match, call.pattern) for match in matches]
     problems = [line for line in outcome.stderr.decode(errors="replace").splitlines() if "denied" not in line]

@@ -186,9 +186,15 @@ def test_a_call_written_as_prose_is_recovered_and_never_shown(server, prose):
 
 
 def test_a_call_beside_prose_stays_the_answer_and_is_reported(server):
-    server.says(said := f"I will switch it.\n{WRITTEN}")
+    server.says(said := f"You could write {WRITTEN} for that.")
     got = reply(server, tools=TOOLS)
     assert (got.message.content, got.message.calls, got.written_call) == (said, (), "light")
+
+
+def test_a_tagged_call_that_ends_a_reply_is_made_after_its_sentence(server):
+    server.says(f"I will switch it.\n{WRITTEN}")
+    got = reply(server, tools=TOOLS)
+    assert (got.message.content.strip(), [made.name for made in got.message.calls]) == ("I will switch it.", ["light"])
 
 
 def test_cheap_probabilities_are_not_demanded_of_a_server(server):

@@ -3,11 +3,9 @@
 Every read passes the gate like any other call. Words only rank what is shown.
 """
 
-import asyncio
 import re
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from math import log
 from posixpath import basename
@@ -32,7 +30,6 @@ _FIRST_LINES = 3
 _LONGEST_SEARCHED = 4000
 _LINE_WIDTH = 240
 _CLOSE_ENOUGH = 0.6
-_SEARCH_SECONDS = 3
 _TABLES = (".csv", ".tsv", ".xlsx", ".xls", ".ods")
 _LINES_FOR_HEADER = 30
 
@@ -83,11 +80,11 @@ async def show(
     return survey
 
 
-async def pointers(task: str, look: Look, listing: Listing) -> list[str]:
-    """The few files whose names and lines share the message's rarest words."""
+async def pointers(task: str, look: Look, listing: Listing, mapped: str) -> list[str]:
+    """The few files whose names and lines share the message's rarest words. `mapped` is the folder's map."""
     if not listing.sizes:
         return []
-    patterns = [re.compile(expression(term), re.IGNORECASE) for term in terms(task)]
+    patterns = [re.compile(expression(term), re.IGNORECASE) for term in terms(task, shortest=3)]
     lines = defaultdict[str, list[Match]](list)
     for match in await _search(task, look, "."):
         lines[match.path].append(match)
@@ -112,7 +109,8 @@ async def pointers(task: str, look: Look, listing: Listing) -> list[str]:
             result = await look("read_file", {"path": path, "limit": _LINES_FOR_HEADER})
             if result and isinstance(page := result.data, FilePage):
                 picked[_header(page.lines) + 1] = page.lines[_header(page.lines)]
-        shown += [quoted(path), *_numbered(picked)]
+        if picked or quoted(path) not in mapped:
+            shown += [quoted(path), *_numbered(picked)]
     return [phrase("pointers", text=_fenced("\n".join(shown)))] if shown else []
 
 
@@ -138,14 +136,10 @@ async def _excerpt(task: str, look: Look, path: str, page: FilePage) -> str:
 
 
 async def _search(task: str, look: Look, path: str) -> tuple[Match, ...]:
-    """The lines with any of the message's words. A search that is slow, as of many scans, is given up."""
-    if pattern := "|".join(map(expression, terms(task))):
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_SEARCH_SECONDS):
-                result = await look("grep", {"pattern": pattern, "path": path})
-                if result and isinstance(result.data, Matches):
-                    return result.data.found
-    return ()
+    """The lines with any of the message's words, as far as a hurried search finds them."""
+    pattern = "|".join(map(expression, terms(task)))
+    result = await look("grep", {"pattern": pattern, "path": path}) if pattern else None
+    return result.data.found if result and isinstance(result.data, Matches) else ()
 
 
 def _rarity(pattern: re.Pattern[str], texts: Sequence[str]) -> float:

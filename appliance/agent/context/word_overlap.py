@@ -40,11 +40,11 @@ def stems(text: str) -> set[str]:
     return {stem(word) for word in re.findall(r"[^\W_]+", fold(spaced(text)))}
 
 
-def terms(task: str) -> list[str]:
+def terms(task: str, shortest: int = 4) -> list[str]:
     """The task's words that are long or odd enough to be worth searching for, as written."""
     words = re.findall(r"\w(?:[\w.:@-]*\w)?", spaced(task[:_MOST_WEIGHED]))
     worthwhile = [
-        word for word in words if len(word) > 3 or (len(word) > 1 and not word.islower() and not word.istitle())
+        word for word in words if len(word) >= shortest or (len(word) > 1 and not word.islower() and not word.istitle())
     ]
     return list(dict.fromkeys(word.lower() for word in worthwhile))[:_MOST_TERMS]
 
@@ -55,7 +55,9 @@ def expression(term: str) -> str:
         return re.escape(term)
     if not term.isalpha():
         return rf"(?<![^\W_]){re.escape(term)}(?![^\W_])"
-    return r"(?<![^\W_])" + "-?".join(stem(term))
+    # A short word begins too many longer ones, so it may gain only a short ending.
+    ending = "" if len(stem(term)) == _STEM else r"[^\W_]{0,3}(?![^\W_])"
+    return r"(?<![^\W_])" + "-?".join(stem(term)) + ending
 
 
 def names(task: str, path: str) -> bool:

@@ -75,13 +75,11 @@ class GeneralHarness:
         sent = [name if state.asked.settings.scratch else f"{INPUTS}/{name}" for name in state.asked.files]
         paths = [*named_files(task, listing, attached), *sent] or [*attached] * is_first
         survey = await show(paths, task, look, listing, room, state.conversation)
-        if is_first and listed:
-            survey.parts = survey.parts or await pointers(task, look, listing)
+        mapped = _map_text(listing, min(context.window // 4, _MOST_MAP_CHARACTERS)) if is_first and listed else ""
+        if mapped:
+            survey.parts = survey.parts or await pointers(task, look, listing, mapped)
         survey.shows = "text" if survey.parts else "names" if listing.paths else "nothing"
-        if not is_first:
-            survey.parts[:0] = [*news.of_review(state), *news.of_others(state, listing)]
-        elif listed:
-            survey.parts.insert(0, _map_text(listing, min(context.window // 4, _MOST_MAP_CHARACTERS)))
+        survey.parts[:0] = [mapped] if is_first else [*news.of_review(state), *news.of_others(state, listing)]
         return survey
 
 

@@ -10,8 +10,6 @@ from appliance.core.formats.parsing import parse_toml
 from appliance.core.io.package_data import MODELS
 from appliance.core.value import JsonObject, Value
 
-_LEAST_THINKING, _MOST_THINKING = 256, 16_384
-
 
 class ExampleCall(Value):
     tool: str
@@ -36,17 +34,9 @@ class Profile(Value):
     tools: tuple[str, ...] | None = None
     """For a run that names none. None is every tool that has something to work on."""
     sampling: Sampling = Sampling()
-    thinking_seconds: float | None = Field(None, ge=0, le=3600)
-    """How long a model may think before each step. None leaves that to the model's own settings."""
+    reasoning_tokens: int | None = Field(None, ge=0)
+    """For each step. None leaves it to the engine, which goes by the model's measured speed."""
     reply_tokens: int | None = Field(None, ge=16)
-
-    def thinking_tokens(self, tokens_per_second: float | None) -> int | None:
-        """None where the profile has no budget, or the model's speed is not known."""
-        if self.thinking_seconds == 0:
-            return 0
-        if not (self.thinking_seconds and tokens_per_second):
-            return None
-        return min(max(round(self.thinking_seconds * tokens_per_second), _LEAST_THINKING), _MOST_THINKING)
 
 
 def load_profile(name: str, own_folder: Path, extending: tuple[str, ...] = ()) -> Profile:

@@ -111,7 +111,6 @@ def test_a_false_claim_stands_beside_the_programs_account(box):
 
 
 def test_a_translation_is_never_forced_into_a_file(box, embedded):
-    embedded()
     box.write(letter := {"brief.txt": b"Ich bin nach Berlin gezogen."})
     run = box.run("I have moved to Berlin.", task="Translate brief.txt")
     assert (run.answer, len(box.model.requests), tree(box.workspace)) == ("I have moved to Berlin.", 1, letter)
@@ -133,7 +132,6 @@ def writes_a_call(monkeypatch):
 
 
 def test_an_embedded_model_may_make_the_call_that_it_only_wrote_out(box, embedded, writes_a_call):
-    embedded()
     box.write(CONF)
     run = box.run(WRITTEN, call("read_file", path="app.conf"), "It is 80.")
     assert (run.answer, run.steps) == ("It is 80.", 2)
@@ -141,7 +139,6 @@ def test_an_embedded_model_may_make_the_call_that_it_only_wrote_out(box, embedde
 
 
 def test_an_embedded_model_may_let_a_written_call_stand(box, embedded, writes_a_call):
-    embedded()
     assert box.run(WRITTEN, "Keep.").answer == WRITTEN
     assert box.model.requests[1].get("tool_choice") != "required"
 

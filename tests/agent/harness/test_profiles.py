@@ -33,12 +33,12 @@ def test_a_profile_of_the_owners_sets_instructions_tools_and_sampling(box):
 
 
 @pytest.mark.parametrize(
-    ("speed", "setting", "tokens"), [(10, "", 600), (100, "", 6000), (1, "", 256), (100, "reasoning_tokens = 50", None)]
+    ("profile", "setting", "tokens"),
+    [("standard", "", None), ("small", "", 0), ("small", "reasoning_tokens = 50", None)],
 )
-def test_thinking_is_budgeted_by_speed_unless_the_owner_has_set_it(box, embedded, monkeypatch, speed, setting, tokens):
+def test_a_profile_budgets_thinking_only_where_the_owner_has_not(box, monkeypatch, profile, setting, tokens):
     requests, generate = [], Upstream.generate
     monkeypatch.setattr(Upstream, "generate", lambda self, request: requests.append(request) or generate(self, request))
-    embedded(speed)
     box.configure(setting)
-    box.run("Hello.")
+    box.run("Hello.", profile=profile)
     assert requests[0].reasoning_tokens == tokens
