@@ -14,6 +14,7 @@ from typing import Any
 import icalendar
 import recurring_ical_events
 
+from appliance.documents.formats.calendars import local, unknown_zone
 from appliance.documents.plain_text import decode
 
 _DAY = timedelta(days=1)
@@ -53,14 +54,9 @@ def _read(content: bytes, since: date, until: date, found: set[Occurrence]) -> l
             found.update(each for event in near if (each := _occurrence(event, since, until)))
         except Exception as error:
             skipped.append(f"{title}: {error}")
-        zones = (event["DTSTART"] for event in series.subcomponents if "DTSTART" in event)
-        if unknown := [start.params["TZID"] for start in zones if _has_unknown_zone(start)]:
-            skipped.append(f"{title}: its time zone {unknown[0]} is unknown, so its time is given as written")
+        if unknown := next(filter(None, map(unknown_zone, series.subcomponents)), None):
+            skipped.append(f"{title}: its time zone {unknown} is unknown, so its time is given as written")
     return skipped
-
-
-def _has_unknown_zone(start: Any) -> bool:
-    return "TZID" in start.params and isinstance(start.dt, datetime) and start.dt.tzinfo is None
 
 
 def _each_series(calendar: Any) -> Iterator[Any]:
@@ -77,7 +73,7 @@ def _each_series(calendar: Any) -> Iterator[Any]:
 def _occurrence(event: Any, since: date, until: date) -> Occurrence | None:
     start, end = event["DTSTART"].dt, event["DTEND"].dt
     if isinstance(start, datetime):
-        start, end = (each.astimezone().replace(tzinfo=None) if each.tzinfo else each for each in (start, end))
+        start, end = (local(each).replace(tzinfo=None) for each in (start, end))
         # What ends at midnight is not on the day that then begins.
         first, last = start.date(), max(start, end - timedelta(seconds=1)).date()
         times = f"{start:%Y-%m-%d %H:%M}", f"{end:%Y-%m-%d %H:%M}"

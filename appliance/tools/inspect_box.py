@@ -30,7 +30,7 @@ def inspect_box_tool(inputs: Mapping[str, NamedInput], folder: Path) -> Tool:
     """`inputs` run in `folder`. One that has the name of a report takes its place."""
 
     def asking(arguments: JsonObject) -> Asking | None:
-        report = arguments.get("report")
+        report = arguments.get("report", "")
         if report in inputs:
             return Asking(f"it runs your input on the box: {inputs[report].command}", f"{NAME}({report})")
         return Asking("the journal may hold private things", f"{NAME}({report})") if report == _JOURNAL else None

@@ -78,6 +78,12 @@ def test_the_workspace_and_a_collection_give_one_agenda(box, tmp_path):
     ]
 
 
+def test_the_sandbox_has_the_boxs_zone(box, monkeypatch):
+    monkeypatch.setenv("TZ", "Asia/Tokyo")
+    box.write({"swimming.ics": SWIMMING})
+    assert agenda(box, "2026-03-03") == "Tue 2026-03-03 02:00 until 03:00: Swimming"
+
+
 def test_a_hidden_calendar_stays_hidden(box):
     box.write({"choir.ics": CHOIR, "trip.ics": TRIP})
     box.configure('[permissions]\ndeny = ["read_file(choir.ics)"]')
