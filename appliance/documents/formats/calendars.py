@@ -40,7 +40,7 @@ def read_calendar(content: bytes, reading: Reading) -> Document:
                 composer.add("\n".join(_lines(entry)))
                 if entry.errors or "ATTACH" in entry:
                     composer.leave_out(f"{title}: {'a line that is not valid' if entry.errors else 'its attachment'}")
-                if zone := _unknown_zone(entry):
+                if zone := unknown_zone(entry):
                     composer.leave_out(f"{title}: its time in this box's zone, since the zone {zone} is not known")
     return composer.document()
 
@@ -61,7 +61,7 @@ def _lines(entry: Any) -> Iterator[str]:
         yield f"Its repeats keep to: {start:%A %H:%M} {start.tzinfo}"
 
 
-def _unknown_zone(entry: Any) -> str | None:
+def unknown_zone(entry: Any) -> str | None:
     start = entry.get("DTSTART")
     is_floating = not entry.errors and isinstance(moment := getattr(start, "dt", None), datetime) and not moment.tzinfo
     return start.params.get("TZID") if is_floating else None
