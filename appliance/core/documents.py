@@ -1,6 +1,7 @@
 """A file as a person sees it, and the one reader that makes that from its bytes."""
 
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
@@ -75,6 +76,9 @@ class Reader(Protocol):
 
     async def times_taken(self, photos: Sequence[bytes]) -> list[str | None]:
         """When each was taken, as YYYY-MM-DD HH:MM, if it says. This needs no OCR. Raises `UnreadableError`."""
+
+    def kept_folder(self, key: str) -> AbstractAsyncContextManager[Path]:
+        """For `run`, and for one user at a time. It may still hold what the last use with this key left in it."""
 
     async def hears(self) -> bool:
         """Whether the box has a speech model."""

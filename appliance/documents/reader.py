@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from appliance.core.stage import Outcome
 from appliance.core.value import Value
 from appliance.documents import speech_model
 from appliance.documents.cache import Cache
+from appliance.documents.kept_folders import KeptFolders
 from appliance.documents.kinds import extension, kind_of
 
 VERSION = 2
@@ -67,6 +68,7 @@ class SandboxedReader:
     def __init__(self, sandbox: Sandbox, home: Home, config: IndexConfig, speech: Callable[[], SpeechConfig]) -> None:
         self._sandbox, self._cache, self._config = sandbox, Cache(home.document_cache), config
         self._home, self._speech, self._converting = home, speech, asyncio.Lock()
+        self._kept = KeptFolders(home.document_cache.with_name("index.db-tables"))
         self._turns = asyncio.Semaphore(_SIDE_BY_SIDE)
 
     @property
@@ -119,10 +121,17 @@ class SandboxedReader:
         async with self._turns:
             return await self._sandbox(module, arguments, stdin, seconds, folder, {})
 
+    def kept_folder(self, key: str) -> AbstractAsyncContextManager[Path]:
+        return self._kept.use(key)
+
     async def keep_pruning(self) -> None:
-        while True:
-            await asyncio.to_thread(self._cache.prune)
-            await asyncio.sleep(_PRUNE_SECONDS)
+        try:
+            while True:
+                await asyncio.to_thread(self._cache.prune)
+                await asyncio.sleep(_PRUNE_SECONDS)
+                self._kept.clear()
+        finally:
+            self._kept.clear()
 
     def _look_up(self, name: str, content: bytes) -> _File:
         if len(content) > self.most_bytes:

@@ -48,7 +48,7 @@ def _choose(name: str, cells: Counter[str], all_cells: Callable[[], Iterable[Col
     numbered = [cell for cell in with_digits if parse_numbered_date(cell)] if names_a_date(name) else []
     numbers = {cell: number for cell in with_digits if (number := parse_number(cell))}
     durations = {cell: hours for cell in with_digits if (hours := parse_duration(cell)) is not None}
-    spelt = [cell for cell in durations if cell not in numbers and not cell[:-1].isdecimal()]
+    spelt = [cell for cell in durations if cell not in numbers and not re.fullmatch(r"\d+ ?\w", cell)]
     if mostly(durations) and (spelt or {numbers[cell].unit for cell in durations if cell in numbers} == {"h", "min"}):
         if not names_a_duration(name) and all(map(_TIME_OF_DAY.fullmatch, spelt or [""])):
             return ClockColumn(name)

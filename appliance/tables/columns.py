@@ -19,6 +19,7 @@ BLANKS = frozenset(
 )
 FEW_VALUES = 8
 _EXAMPLES = 3
+_MOST_KNOWN = 20_000
 _PLAIN_NUMBERS = {
     POINT: re.compile(r"(?:(?:-?\d{1,15}+(?:\.\d++)?)?\0)*+"),
     COMMA: re.compile(r"(?:(?:-?\d{1,15}+(?:,\d++)?)?\0)*+"),
@@ -89,7 +90,7 @@ class Column:
         return self.notes
 
     def _sample(self, values: Sequence[Value]) -> None:
-        self.empty += values.count(None)
+        self.empty += 0 if all(values) else values.count(None)
         if len(self.values) <= FEW_VALUES:
             distinct = (value for value in dict.fromkeys(values) if value is not None)
             self.values.update(dict.fromkeys(islice(distinct, FEW_VALUES + 1)))
@@ -114,7 +115,7 @@ class FigureColumn(Column):
 
     def record(self, cells: Sequence[str], values: Sequence[Value]) -> dict[str, Sequence[Value]]:
         self._sample(values)
-        if None not in values:
+        if all(values) or None not in values:
             return {}
         written = [
             cell if value is None and cell not in BLANKS else None for cell, value in zip(cells, values, strict=True)
@@ -161,6 +162,7 @@ class DateColumn(FigureColumn):
     numbered = False
     """Whether cells such as 46025 and 20260103 are dates."""
     _year_may_be_first = True
+    _known: Mapping[str, str | None] = {}
 
     def readings(self, cell: str) -> Readings:
         readings = parse_date(cell) or (parse_numbered_date(cell) if self.numbered else {})
@@ -180,8 +182,11 @@ class DateColumn(FigureColumn):
         self._year_may_be_first = year_first is not None and all(year_first < span for span in spans.values())
 
     def read(self, cells: Sequence[str]) -> Sequence[Value]:
-        meanings = self._meanings({cell: self.readings(cell) for cell in set(cells)})
-        return list(map(meanings.__getitem__, cells))
+        if len(self._known) > _MOST_KNOWN:
+            self._known = {}
+        new = self._meanings({cell: self.readings(cell) for cell in set(cells).difference(self._known)})
+        self._known = self._known | new
+        return list(map(self._known.__getitem__, cells))
 
 
 class NumberColumn(FigureColumn):
@@ -203,7 +208,8 @@ class NumberColumn(FigureColumn):
         self._numbers = {}
         text = "\0".join(cells) + "\0"
         if _PLAIN_NUMBERS[self.styles.only((POINT, COMMA))].fullmatch(text) and text.count("\0") == len(cells):
-            return [float(cell) if cell else None for cell in text.replace(",", ".").split("\0")[:-1]]
+            plain = text.replace(",", ".").split("\0")[:-1] if "," in text else cells
+            return list(map(float, plain)) if all(cells) else [float(cell) if cell else None for cell in plain]
         self._numbers = {cell: number for cell in set(cells) if (number := parse_number(cell))}
         meanings = self._meanings({cell: number.readings for cell, number in self._numbers.items()})
         values = {cell: float(meaning) for cell, meaning in meanings.items() if meaning}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise, zip_longest
 
 from appliance.tables.columns import Column, rows
-from appliance.tables.grid import Row, quote
+from appliance.tables.grid import Block, Row, quote
 
 
 class Continuations:
@@ -13,10 +13,11 @@ class Continuations:
         self._dates = [at for at, column in enumerate(columns) if column.kind == "date"]
         self._count, self._example = 0, ""
 
-    def joined(self, lines: Sequence[Row], cells: Sequence[Sequence[str]]) -> list[Row] | None:
-        """None if each line is an entry. `cells` are the same by column."""
-        if not (self._numbers and self._dates) or "" not in cells[self._dates[0]]:
-            return None
+    def joined(self, block: Block) -> Block:
+        cells = block.cells
+        if not (self._numbers and self._dates) or all(cells[self._dates[0]]):
+            return block
+        lines = [block.overflow.get(at, line) for at, line in enumerate(zip(*cells, strict=True))]
         has_date = [any(row) for row in zip(*(cells[at] for at in self._dates), strict=True)]
         has_amount = [any(row) for row in zip(*(cells[at] for at in self._numbers), strict=True)]
         amount_is_last = _amount_is_last(has_date, has_amount)
@@ -30,7 +31,7 @@ class Continuations:
             else:
                 entries.append(line)
                 is_open = has_amount[at] != amount_is_last
-        return entries if len(entries) < len(lines) else None
+        return Block.of(entries, len(cells))
 
     def notes(self) -> Iterator[str]:
         if self._count:

@@ -1,25 +1,31 @@
 """Tables in a temporary SQLite database, which ignores case in every alphabet."""
 
 import fnmatch
+import io
+import pickle
 import re
 import sqlite3
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
+from pathlib import Path
+from typing import cast
 
 from appliance.tables.columns import NumberColumn, Value
 from appliance.tables.grid import Grid
 from appliance.tables.table import Table
 
 _CACHE_KB = 32 * 1024
+_MOST_PARAMETERS = 30_000
 _READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
 
 
 class Database:
-    def __init__(self) -> None:
+    def __init__(self, kept: Path | None = None) -> None:
         # With no name, it lives in memory until it outgrows its cache, and then in a file that is already unlinked.
-        self._db = sqlite3.connect("")
+        self._db, self._kept = sqlite3.connect(kept / "tables.db" if kept else "", check_same_thread=False), kept
         self._db.executescript(f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -{_CACHE_KB}")
         self.columns: dict[str, list[str]] = {}
         """Of each table."""
@@ -33,23 +39,50 @@ class Database:
         self._db.close()
 
     def load(self, name: str, grid: Grid) -> Table:
-        table = Table(grid)
+        state = self._kept / f"{name}.pickle" if self._kept else None
+        if state and state.exists():
+            table, stored = _Unpickler(io.BytesIO(state.read_bytes())).load()
+        else:
+            stored = self._fill(name, table := Table(grid))
+            if state:
+                _Pickler(saved := io.BytesIO(), grid).dump((table, stored))
+                state.write_bytes(saved.getvalue())
+        self.unneeded |= _unneeded(table)
+        self.columns[name] = [column for column in stored if column not in self.unneeded]
+        return cast(Table, table)
+
+    def _fill(self, name: str, table: Table) -> list[str]:
+        """Gives the columns. SQLite stores one batch while the next is read."""
         stored = [column.name for column in table.columns]
         types = {column.name: "REAL" if column.kind == "number" else "TEXT" for column in table.columns}
         definitions = ", ".join(f'"{column}" {kind} COLLATE NOCASE' for column, kind in types.items())
-        self._db.execute(f'CREATE TABLE "{name}" ({definitions})')
-        for _, batch in table.batches():
-            for column in batch:
-                if column not in stored:
+        self._db.executescript(f'DROP TABLE IF EXISTS "{name}"; CREATE TABLE "{name}" ({definitions})')
+        with ThreadPoolExecutor(1) as thread:
+            storing = thread.submit(int)
+            for _, batch in table.batches():
+                storing.result()
+                for column in [column for column in batch if column not in stored]:
                     self._db.execute(f'ALTER TABLE "{name}" ADD COLUMN "{column}" COLLATE NOCASE')
                     stored.append(column)
-            names = ", ".join(f'"{column}"' for column in batch)
-            places = ", ".join("?" for _ in batch)
-            self._db.executemany(f'INSERT INTO "{name}" ({names}) VALUES ({places})', zip(*batch.values(), strict=True))
+                storing = thread.submit(self._insert, name, batch)
+            storing.result()
         self._db.commit()
-        self.unneeded |= _unneeded(table)
-        self.columns[name] = [column for column in stored if column not in self.unneeded]
-        return table
+        return stored
+
+    def _insert(self, name: str, batch: Mapping[str, Sequence[Value]]) -> None:
+        """Many rows to a statement, which is several times quicker than one."""
+        width, names = len(batch), ", ".join(f'"{column}"' for column in batch)
+        flat: list[Value] = [None] * sum(map(len, batch.values()))
+        for at, values in enumerate(batch.values()):
+            flat[at::width] = values
+        done, row = 0, f"({','.join('?' * width)})"
+        # Few sizes, since a statement is compiled for each.
+        for count in (max(_MOST_PARAMETERS // width, 1), 32, 1) if width < 500 else (1,):
+            size, statement = count * width, f'INSERT INTO "{name}" ({names}) VALUES {",".join([row] * count)}'
+            starts = range(done, len(flat) - size + 1, size)
+            if starts:
+                self._db.executemany(statement, (flat[start : start + size] for start in starts))
+            done += len(starts) * size
 
     def load_typed(self, name: str, kinds: Mapping[str, str], rows: Iterable[Sequence[Value]]) -> None:
         """`kinds` has each column's: number, date or text."""
@@ -60,7 +93,7 @@ class Database:
         self._db.commit()
 
     def alias(self, name: str, table: str) -> None:
-        self._db.execute(f"CREATE VIEW {_quoted(name)} AS SELECT * FROM {_quoted(table)}")
+        self._db.execute(f"CREATE TEMP VIEW {_quoted(name)} AS SELECT * FROM {_quoted(table)}")
 
     def prepare(self, sql: str) -> None:
         """Learn what the query reads, and refuse one that does more. Raises `sqlite3.Error`."""
@@ -85,6 +118,22 @@ class Database:
             return sqlite3.SQLITE_OK
         self.tried_to_write = True
         return sqlite3.SQLITE_DENY
+
+
+class _Pickler(pickle.Pickler):
+    """What was learnt of a table, without the way to its rows. Only this job, in its own sandbox, reads it again."""
+
+    def __init__(self, file: io.BytesIO, grid: Grid) -> None:
+        super().__init__(file)
+        self._grid = grid
+
+    def persistent_id(self, obj: object) -> str | None:
+        return "rows" if obj is self._grid.rows or (obj is self._grid.quick_blocks and obj) else None
+
+
+class _Unpickler(pickle.Unpickler):
+    def persistent_load(self, pid: object) -> None:
+        return None
 
 
 def _quoted(name: str) -> str:

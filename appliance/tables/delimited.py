@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from itertools import chain, islice
 
-from appliance.tables.grid import Grid, Row, TableError
+from appliance.tables.grid import Block, Grid, Row, TableError, blocks_of
 
 _SEPARATORS = "\t;|,"
 _SAMPLE_LINES = 200
@@ -28,7 +28,35 @@ def delimited_grid(open_lines: Callable[[], AbstractContextManager[Iterable[str]
         with open_lines() as lines:
             yield from _split(islice(_without_mark(lines), 1 if declared else 0, None), separator)
 
-    return Grid(rows, separator)
+    def blocks(first: int, width: int, size: int) -> Iterator[Block]:
+        with open_lines() as file:
+            lines = islice(_without_mark(file), 1 if declared else 0, None)
+            list(islice(_split(lines, separator), first))
+            while batch := list(islice(lines, size)):
+                text = "".join(batch)
+                if '"' in text:  # A quoted cell may run over the end of a batch.
+                    yield from blocks_of(_split(chain(batch, lines), separator), width, size)
+                else:
+                    yield _even(text, separator, width) or Block.of(_split(batch, separator), width)
+
+    return Grid(rows, separator, quick_blocks=blocks)
+
+
+def _even(text: str, separator: str, width: int) -> Block | None:
+    """Lines that all have `width` cells are cut in one go, in a third of the time that it takes line by line."""
+    if width < 2 or f"\n{separator * (width - 1)}\n" in f"\n{text}":
+        return None
+    text = text.replace("\n", f"{separator}\n{separator}")
+    cells = text.split(separator)
+    ends = cells[width :: width + 1]
+    if (
+        cells.pop()
+        or len(cells) != len(ends) * (width + 1)
+        or ends.count("\n") != len(ends)
+        or text.count("\n") != len(ends)
+    ):
+        return None
+    return Block([list(map(str.strip, cells[at :: width + 1])) for at in range(width)], {})
 
 
 def _without_mark(lines: Iterable[str]) -> Iterator[str]:

@@ -6,9 +6,10 @@ and is reported, so that neither choice is made in silence.
 
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from typing import cast
 
 from appliance.tables.columns import Column, Value
 from appliance.tables.grid import Grid, Row, TableError
@@ -68,15 +69,20 @@ class Entries:
     def left_out(self, batch: Batch) -> set[int]:
         """The places of the rows that are no entries."""
         self._batch, size = batch, len(batch.cells[0])
-        self._filled = [self._width - row.count("") for row in zip(*batch.cells, strict=True)]
-        self._usual = Counter(self._filled).most_common(1)[0][0]
+        gappy = [cells for cells in batch.cells if not all(cells)]
+        self._filled = [self._width - row.count("") for row in zip(*gappy, strict=True)] or [self._width] * size
+        counts = Counter(self._filled) if gappy else Counter({self._width: size})
+        self._usual, fewest = counts.most_common(1)[0][0], min(counts)
         self._labels = self._find_labels()
         self._undated = self._lacking(self._dates)
         self._untitled = self._lacking(self._texts)
         suspects = {*self._labels, *self._undated, *self._untitled, *batch.overflow, *self._repeated_headers()}
-        suspects.update(at for at, filled in enumerate(self._filled) if filled <= 1 < self._width)
+        if fewest <= 1 < self._width:
+            suspects.update(at for at, filled in enumerate(self._filled) if filled <= 1)
         suspects.update(self._with_odd_text())
-        sparse = {at for at, filled in enumerate(self._filled) if filled < self._usual}
+        sparse = (
+            {at for at, filled in enumerate(self._filled) if filled < self._usual} if fewest < self._usual else set()
+        )
         is_whole = batch.is_last and not self._entries
         self._turnovers = turnovers(batch.values, self._numbers, self._texts, sparse | suspects) if is_whole else set()
         suspects |= self._turnovers
@@ -202,7 +208,7 @@ class Entries:
         found: dict[int, Label] = {}
         for column in reversed(range(self._width)):
             cells, values = self._batch.cells[column], self._batch.values[column]
-            if column not in self._texts and None not in values:
+            if column not in self._texts and not _has_gaps(values):
                 continue
             if labels := labelled(cells):
                 found.update((at, labels[cell]) for at, cell in enumerate(cells) if cell in labels)
@@ -211,7 +217,7 @@ class Entries:
     def _lacking(self, columns: list[int]) -> set[int]:
         """The rows with nothing in any of these columns, if most rows have something there."""
         values = [self._batch.values[column] for column in columns]
-        if not values or not all(None in column for column in values):
+        if not values or not all(map(_has_gaps, values)):
             return set()
         lacking = {at for at, row in enumerate(zip(*values, strict=True)) if row.count(None) == len(row)}
         lacking = {at for at in lacking if self._filled[at]}
@@ -242,5 +248,9 @@ class Entries:
         del examples[:-EXAMPLES]
 
 
+def _has_gaps(values: Sequence[Value]) -> bool:
+    return not all(values) and None in values  # The first is far quicker.
+
+
 def _sum(values: Sequence[Value]) -> float:
-    return sum(value for value in values if isinstance(value, float))
+    return sum(cast(Iterable[float], filter(None, values)))

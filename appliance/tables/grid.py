@@ -1,7 +1,9 @@
 """Rows of cells as they stand in a file, before anything is known about them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from operator import itemgetter
 
 MAX_COLUMNS = 500
 _QUOTED_CHARACTERS = 80
@@ -11,6 +13,34 @@ Row = Sequence[str]
 
 class TableError(ValueError):
     """The file is no table, or the query cannot be answered. The message says why, for the model to read."""
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows, by column."""
+
+    cells: list[list[str]]
+    overflow: dict[int, Row]
+    """The rows that have more cells than the header, by their place."""
+
+    @classmethod
+    def of(cls, rows: Iterable[Row], width: int) -> "Block":
+        filled = [row for row in rows if "".join(row).strip()]
+        widths, overflow = set(map(len, filled)), {}
+        if max(widths, default=0) > width:
+            overflow = {at: row for at, row in enumerate(filled) if "".join(row[width:]).strip()}
+        if min(widths, default=width) < width:
+            filled = [[*row, *[""] * (width - len(row))] for row in filled]
+        return cls([list(map(str.strip, map(itemgetter(at), filled))) for at in range(width)], overflow)
+
+    def __add__(self, other: "Block") -> "Block":
+        later = {len(self.cells[0]) + at: row for at, row in other.overflow.items()}
+        return Block([one + more for one, more in zip(self.cells, other.cells, strict=True)], self.overflow | later)
+
+
+def blocks_of(rows: Iterator[Row], width: int, size: int) -> Iterator[Block]:
+    while batch := list(islice(rows, size)):
+        yield Block.of(batch, width)
 
 
 @dataclass(frozen=True)
@@ -26,6 +56,13 @@ class Grid:
     """What every result from it must say."""
     all_entries: bool = False
     """Its format has no totals or notes among the entries, and signs each amount."""
+    quick_blocks: Callable[[int, int, int], Iterator[Block]] | None = None
+
+    def blocks(self, first: int, width: int, size: int) -> Iterator[Block]:
+        """From the row `first` on, about `size` rows at a time."""
+        if self.quick_blocks:
+            return self.quick_blocks(first, width, size)
+        return blocks_of(islice(self.rows(), first, None), width, size)
 
     def quote(self, row: Row) -> str:
         return quote(self.separator.join(row).rstrip(self.separator))

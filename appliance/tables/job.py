@@ -1,8 +1,9 @@
 """The program in the sandbox: neither a user's table nor a model's SQL is ever handled by the daemon.
 
-Its input is a line of JSON with the order, and then the file's bytes, unless the order names a file that holds them.
+Its input is a line of JSON with the order, and then the file's bytes, unless its folder is a kept one that holds them.
 """
 
+import gc
 import json
 import os
 import shutil
@@ -14,9 +15,10 @@ REFUSED = 3
 
 
 def main() -> None:
+    gc.disable()  # Millions of rows pass, and none is in a cycle.
     order = json.loads(sys.stdin.buffer.readline())
-    if not os.path.exists(order["file"]):
-        with open(order["file"], "wb") as file:
+    if not order["is_kept"]:
+        with open("table", "wb") as file:
             shutil.copyfileobj(sys.stdin.buffer, file)
     # SQLite reads this when it is loaded, so it comes before the imports.
     os.environ["SQLITE_TMPDIR"] = os.getcwd()
@@ -25,7 +27,10 @@ def main() -> None:
     from appliance.tables.query import answer
 
     try:
-        text, code = answer(grids_of(Path(order["file"]), order["source"]), order["sql"]), 0
+        text, code = (
+            answer(grids_of(Path("table"), order["source"]), order["sql"], Path() if order["is_kept"] else None),
+            0,
+        )
     except TableError as error:
         text, code = str(error), REFUSED
     sys.stdout.buffer.write(text.encode(errors="replace"))

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 from enum import Enum
+from functools import lru_cache
+from string import punctuation
 
 from appliance.tables import locales
 from appliance.tables.numbers import currency
@@ -49,7 +51,9 @@ SIDES = _words(
 )
 
 _MARKERS = _TOTALS | _BALANCES | _WHOLE_BALANCES | _STATISTICS | {"forward"}
-_STEMS = [word for word in _MARKERS if not any(other != word and other in word for other in _MARKERS)]
+_UNSPACED_TOTALS = [marker for marker in _TOTALS if "\u4e00" <= marker[0] <= "\u9fff"]
+"""Chinese and Japanese put no space before the word."""
+_PUNCTUATION = bytes.maketrans(punctuation.encode(), b" " * len(punctuation))
 _WORD = re.compile(r"[^\s\d!#-/:-@\[-`{-~]+")
 _LONGEST_LABEL = 80
 
@@ -65,15 +69,21 @@ class Label(Enum):
 
 def labelled(cells: Iterable[str]) -> dict[str, Label]:
     """Those of the cells that carry a label."""
-    distinct = [cell for cell in set(cells) if len(cell) <= _LONGEST_LABEL]
-    # One search of all the text rules out nearly every stem, and is far quicker than looking at each cell.
-    folded = locales.plain("\0".join(distinct))
-    stems = [stem for stem in _STEMS if stem in folded]
-    if not stems:
+    distinct = set(cells)
+    # The cells' few different words rule out nearly all of them, far quicker than a look at each cell does.
+    words = b" ".join(set(" ".join(distinct).encode(errors="replace").translate(_PUNCTUATION, b"0123456789").split()))
+    marks = [word for word in words.decode().split() if _may_mark(word)]
+    if not marks:
         return {}
-    has_stem = re.compile("|".join(map(re.escape, stems))).search
-    found = {cell: _label(text) for cell, text in zip(distinct, folded.split("\0"), strict=False) if has_stem(text)}
-    return {cell: label for cell, label in found.items() if label}
+    has_mark = re.compile("|".join(map(re.escape, marks))).search
+    short = (cell for cell in distinct if len(cell) <= _LONGEST_LABEL and has_mark(cell))
+    return {cell: label for cell in short if (label := _label(locales.plain(cell)))}
+
+
+@lru_cache(maxsize=2**16)
+def _may_mark(word: str) -> bool:
+    folded = locales.plain(word)
+    return not _MARKERS.isdisjoint(_WORD.findall(folded)) or any(marker in folded for marker in _UNSPACED_TOTALS)
 
 
 def names_a_date(column: str) -> bool:
@@ -107,8 +117,7 @@ def _label(folded: str) -> Label | None:
         return Label.MAYBE_BALANCE
     if words and words <= _STATISTICS:
         return Label.STATISTIC
-    # Chinese and Japanese put no space before the word.
-    if any(marker in folded for marker in _TOTALS if "\u4e00" <= marker[0] <= "\u9fff"):
+    if any(marker in folded for marker in _UNSPACED_TOTALS):
         return Label.MAYBE_TOTAL
     return None
 

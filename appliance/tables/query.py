@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
+from pathlib import Path
 
 from appliance.tables.columns import FEW_VALUES, Column, NumberColumn, Value
 from appliance.tables.database import Database
@@ -21,12 +22,15 @@ _LISTED_TABLES = 24
 _QUOTED = re.compile(r"""(\b(?:sum|avg|total|min|max)\s*\(\s*)?("[^"]*"|'(?:[^']|'')*'|`[^`]*`|\[[^]]*])""", re.I)
 
 
-def answer(grids: Sequence[Grid], sql: str) -> str:
-    """The result, or with no `sql` the columns, and then a line in brackets for each doubt. Raises `TableError`."""
+def answer(grids: Sequence[Grid], sql: str, kept: Path | None = None) -> str:
+    """The result, or with no `sql` the columns, and then a line in brackets for each doubt. Raises `TableError`.
+
+    In the folder `kept`, the tables stay loaded for the next query of the same file.
+    """
     named = _named(grids)
     sql = sql.strip()
-    lines = _result(named, sql) if sql else _description(named)
-    return "\n".join(lines)
+    with closing(Database(kept)) as database:
+        return "\n".join(_result(named, sql, database) if sql else _description(named, database))
 
 
 def _named(grids: Sequence[Grid]) -> dict[str, Grid]:
@@ -41,13 +45,8 @@ def _named(grids: Sequence[Grid]) -> dict[str, Grid]:
     return {f"t{number}" if number > 1 else "t": grid for number, grid in enumerate(grids, 1)}
 
 
-def _description(named: dict[str, Grid]) -> Iterator[str]:
-    try:
-        table = Table(named["t"])
-        for _ in table.batches():
-            pass
-    except TableError as error:
-        raise _unreadable(error) from None
+def _description(named: dict[str, Grid], database: Database) -> Iterator[str]:
+    table = _load(named, "", database)[0]["t"]
     yield f"Table t, {table.size} rows. Columns:"
     yield from (_describe(table.columns[at]) for at in table.shown)
     yield from (f"[{doubt}]" for doubt in [*table_doubts("t", table, "", ()), *_other_tables(named, {"t"})])
@@ -65,25 +64,24 @@ def _describe(column: Column) -> str:
     return f"{column.name} ({kind}): {', '.join(spelt)}"
 
 
-def _result(named: dict[str, Grid], sql: str) -> list[str]:
-    with closing(Database()) as database:
-        tables, sheets = _load(named, sql, database)
-        sql = with_plain_names(sql, {*sheets, *(column for names in database.columns.values() for column in names)})
-        try:
-            database.prepare(sql)
-            used = {name: table for name, table in tables.items() if name in database.read}
-            for name, table in used.items():
-                refuse_misreading(table.columns, sql, database.read[name])
-                read = [column for column in table.columns if column.name in database.read[name]]
-                if not all(column.is_ascii for column in read):
-                    database.fold_all_alphabets()
-            lines = _rows(database.execute(sql), database.unneeded if "*" in sql else ())
-        except (sqlite3.Error, sqlite3.Warning) as error:
-            if database.tried_to_write:
-                raise TableError("Only a SELECT can be run. To change the file, use another tool.") from None
-            shapes = ", ".join(f"{name}({', '.join(columns)})" for name, columns in database.columns.items())
-            others = "".join(f" {note}." for note in _other_tables(named, set(tables)))
-            raise TableError(f"{str(error).rstrip('.')}. The table is {shapes}.{others} {_QUOTING}") from None
+def _result(named: dict[str, Grid], sql: str, database: Database) -> list[str]:
+    tables, sheets = _load(named, sql, database)
+    sql = with_plain_names(sql, {*sheets, *(column for names in database.columns.values() for column in names)})
+    try:
+        database.prepare(sql)
+        used = {name: table for name, table in tables.items() if name in database.read}
+        for name, table in used.items():
+            refuse_misreading(table.columns, sql, database.read[name])
+            read = [column for column in table.columns if column.name in database.read[name]]
+            if not all(column.is_ascii for column in read):
+                database.fold_all_alphabets()
+        lines = _rows(database.execute(sql), database.unneeded if "*" in sql else ())
+    except (sqlite3.Error, sqlite3.Warning) as error:
+        if database.tried_to_write:
+            raise TableError("Only a SELECT can be run. To change the file, use another tool.") from None
+        shapes = ", ".join(f"{name}({', '.join(columns)})" for name, columns in database.columns.items())
+        others = "".join(f" {note}." for note in _other_tables(named, set(tables)))
+        raise TableError(f"{str(error).rstrip('.')}. The table is {shapes}.{others} {_QUOTING}") from None
     doubts = [doubt for name, table in used.items() for doubt in table_doubts(name, table, sql, database.read[name])]
     return lines + [f"[{doubt}]" for doubt in dict.fromkeys([*doubts, *_other_tables(named, set(used))])]
 
@@ -101,14 +99,10 @@ def _load(named: dict[str, Grid], sql: str, database: Database) -> tuple[dict[st
         try:
             tables[name] = database.load(name, named[name])
         except TableError as error:
-            raise _unreadable(error) from None
+            raise TableError(f"It is not a table: {error}. Read it as text.") from None
     for alias, name in aliases.items():
         database.alias(alias, name)
     return tables, set(aliases)
-
-
-def _unreadable(error: TableError) -> TableError:
-    return TableError(f"It is not a table: {error}. Read it as text.")
 
 
 def with_plain_names(sql: str, names: Collection[str]) -> str:

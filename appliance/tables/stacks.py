@@ -29,15 +29,13 @@ def unstacked(grid: Grid) -> list[Grid]:
         return [grid]
     ends = pairwise([0, *(top for top, _ in starts[1:]), None])
     parts = [
-        replace(grid, rows=partial(_between, grid, *span), title=title)
+        replace(grid, rows=partial(_between, grid, *span), title=title, quick_blocks=None)
         for span, (_, title) in zip(ends, starts, strict=True)
     ]
     # An account's details or a summary, above the wide table of its entries, are not what is asked about.
-    widest = max(map(_filled, headers))
-    return [
-        part
-        for part, header in sorted(zip(parts, headers, strict=True), key=lambda pair: 2 * _filled(pair[1]) <= widest)
-    ]
+    widest = 0 if all(title for _, title in starts) else max(map(_filled, headers))
+    are_details = [_filled(header) < widest and _filled(header) <= max(2, widest / 2) for header in headers]
+    return [parts[at] for at in sorted(range(len(parts)), key=are_details.__getitem__)]
 
 
 def _between(grid: Grid, start: int | None, end: int | None) -> Iterator[Row]:

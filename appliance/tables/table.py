@@ -10,7 +10,7 @@ from appliance.tables.columns import Value
 from appliance.tables.continuations import Continuations
 from appliance.tables.delimited import delimited_grid
 from appliance.tables.entries import Batch, Entries
-from appliance.tables.grid import Grid, Row
+from appliance.tables.grid import Block, Grid, Row
 from appliance.tables.header import SAMPLE_ROWS, column_names, find_header
 from appliance.tables.labels import labelled
 
@@ -40,16 +40,13 @@ class Table:
 
     def batches(self) -> Iterator[tuple[list[Sequence[str]], dict[str, Sequence[Value]]]]:
         """The entries by column: as written, and as values by name. To be read once."""
-        for rows, is_last in self._row_batches():
-            cells = self._by_column(rows)
-            if joined := self.continued.joined(rows, cells):
-                rows, cells = joined, self._by_column(joined)
+        for block, is_last in self._blocks():
+            block = self.continued.joined(block)
+            cells: list[Sequence[str]] = list(block.cells)
             values = [column.read(written) for column, written in zip(self.columns, cells, strict=True)]
-            overflow = {}
-            if max(map(len, rows)) > self._width:
-                overflow = {at: row for at, row in enumerate(rows) if "".join(row[self._width :]).strip()}
-            if left_out := not self.grid.all_entries and self.entries.left_out(Batch(cells, values, overflow, is_last)):
-                kept = [at not in left_out for at in range(len(rows))]
+            batch = Batch(cells, values, block.overflow, is_last)
+            if left_out := not self.grid.all_entries and self.entries.left_out(batch):
+                kept = [at not in left_out for at in range(len(cells[0]))]
                 cells = [list(compress(column, kept)) for column in cells]
                 values = [list(compress(column, kept)) for column in values]
             self.size += len(cells[0])
@@ -59,40 +56,37 @@ class Table:
                 named = column.record(written, read) | named
             yield cells, named
 
-    def _row_batches(self) -> Iterator[tuple[list[Row], bool]]:
-        """The last batch is never short, so that a table's foot is judged with the entries above it."""
+    def _blocks(self) -> Iterator[tuple[Block, bool]]:
+        """The last is never short, so that a table's foot is judged with the entries above it."""
         size = max(BATCH_CELLS // self._width, SAMPLE_ROWS)
-        rows = (row for row in islice(self.grid.rows(), self.header.first_entry, None) if "".join(row).strip())
-        batch = list(islice(rows, size))
-        while batch:
-            following = list(islice(rows, size))
-            if len(following) < size:
-                batch, following = batch + following, []
-            yield batch, not following
-            batch = following
-
-    def _by_column(self, rows: list[Row]) -> list[Sequence[str]]:
-        if min(map(len, rows)) < self._width:
-            rows = [[*row, *[""] * (self._width - len(row))] for row in rows]
-        return [list(map(str.strip, column)) for column in islice(zip(*rows, strict=False), self._width)]
+        held: list[Block] = []
+        for block in self.grid.blocks(self.header.first_entry, self._width, size):
+            held += [block] if block.cells[0] else []
+            if len(held) > 2:
+                yield held.pop(0), False
+        if held:
+            yield sum(held[1:], held[0]), True
 
     def _all_cells(self, at: int) -> Iterator[Collection[str]]:
-        for rows, _ in self._row_batches():
-            yield {row[at].strip() for row in rows if at < len(row)}
+        return (set(block.cells[at]) for block, _ in self._blocks())
 
     def _samples(self) -> list[list[str]]:
         """The first filled cells of each column, without labels and notes. A named one may start far down."""
         samples: list[list[str]] = [[] for _ in range(self._width)]
-        for number, (rows, _) in enumerate(self._row_batches()):
-            waiting = [at for at in range(self._width) if not number or (self.header.cells[at] and not samples[at])]
-            if not waiting:
-                break
+        waiting = list(range(self._width))
+        for block, _ in self._blocks():
             for at in waiting:
-                found = [row for row in rows if at < len(row) and row[at].strip()][:_SAMPLE_CELLS]
-                cells = [row[at].strip() for row in found if self._width == 1 or not _is_lone_text(row)]
+                found = (
+                    list(islice(compress(zip(*block.cells, strict=True), block.cells[at]), _SAMPLE_CELLS))
+                    if any(block.cells[at])
+                    else []
+                )
+                cells = [row[at] for row in found if self._width == 1 or not _is_lone_text(row)]
                 labels = labelled(cells)
                 samples[at] = [cell for cell in cells if cell not in labels and cell != self.header.cells[at]]
-                samples[at] = samples[at] or [row[at].strip() for row in found]
+                samples[at] = samples[at] or [row[at] for row in found]
+            if not (waiting := [at for at in waiting if self.header.cells[at] and not samples[at]]):
+                break
         return samples
 
 

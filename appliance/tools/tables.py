@@ -3,8 +3,6 @@
 import asyncio
 import json
 import re
-import shutil
-import tempfile
 from pathlib import Path
 
 from appliance.core.errors import SandboxError
@@ -20,12 +18,10 @@ from appliance.tools.each import table as each
 
 MAX_MB = 500
 _MB = 2**20
-_PIECE = 8 * _MB
+_PIECE = 32 * _MB
 _SECONDS, _SECONDS_FOR_EACH_MB = 120, 4
 _WORKBOOKS = (".xlsx", ".xlsm", ".xltx", ".xlsb", ".xls", ".ods")
 _WEB_PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|table)", re.IGNORECASE)
-_ON_DISK = "/var/tmp"
-"""/tmp is often in memory."""
 
 
 class _Query(Value):
@@ -46,22 +42,15 @@ async def query_table(call: _Query, context: ToolContext) -> Result:
         return await each.query(context.reader, table, sql)
     if await asyncio.to_thread(_is_document, path, content):
         document = await load_document(path, context)
-        notes, is_printed = notes_on(document), kind_of(path, content) in ("PDF", "picture")
-        outcome = await _run(
-            sql, document.text.encode(errors="replace"), context, "pages" if is_printed else "document"
-        )
+        notes, source = notes_on(document), "pages" if kind_of(path, content) in ("PDF", "picture") else "document"
+        outcome = await _run(sql, document.text.encode(errors="replace"), context, path, source=source)
     elif len(content) <= file_access.MAX_BYTES:
-        outcome = await _run(sql, content, context, _source(path))
+        outcome = await _run(sql, content, context, path)
     else:
         outcome = await _run_on_disk(sql, path, context)
     text = outcome.stdout.decode(errors="replace")
-    if outcome.limit:
-        raise ToolError(f"The query on {path} was stopped at its {outcome.limit} limit. Ask for less at a time.")
     if outcome.exit_code == REFUSED:
         raise ToolError(" ".join([f"{path}: {text}", *notes]))
-    if outcome.exit_code:
-        cause = outcome.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
-        raise ToolError(f"Cannot read {path} as a table: {cause or 'the reader crashed'}.")
     return Result("\n".join([text, *notes]))
 
 
@@ -82,43 +71,48 @@ def _is_document(path: str, start: bytes) -> bool:
     return extension(path) not in _WORKBOOKS and document_kind(path, start) not in (None, "bank export")
 
 
-def _source(path: str) -> str:
-    return "table" if extension(path) in (*TABLES, *_WORKBOOKS) else "text"
-
-
 async def _run(
-    sql: str, content: bytes, context: ToolContext, source: str, copy: Path | None = None, size: int = 0
+    sql: str, content: bytes, context: ToolContext, path: str, copy: Path | None = None, size: int = 0, source: str = ""
 ) -> Outcome:
-    order = json.dumps({"sql": sql, "file": copy.name if copy else "table", "source": source})
-    seconds = _SECONDS + _SECONDS_FOR_EACH_MB * size / _MB
-    folder = copy.parent if copy else None
+    """Raises unless the job gave a result or a reason."""
+    source = source or ("table" if extension(path) in (*TABLES, *_WORKBOOKS) else "text")
+    order = json.dumps({"sql": sql, "source": source, "is_kept": copy is not None})
+    seconds, folder = _SECONDS + _SECONDS_FOR_EACH_MB * size / _MB, copy.parent if copy else None
     try:
-        return await context.reader.run("appliance.tables.job", (), f"{order}\n".encode() + content, seconds, folder)
+        outcome = await context.reader.run("appliance.tables.job", (), f"{order}\n".encode() + content, seconds, folder)
     except SandboxError as error:
         raise ToolError(f"Cannot run the query: {error}.") from None
+    if outcome.limit:
+        raise ToolError(f"The query on {path} was stopped at its {outcome.limit} limit. Ask for less at a time.")
+    if outcome.exit_code not in (0, REFUSED):
+        cause = outcome.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
+        raise ToolError(f"Cannot read {path} as a table: {cause or 'the reader crashed'}.")
+    return outcome
 
 
 async def _run_on_disk(sql: str, path: str, context: ToolContext) -> Outcome:
-    """The file is fetched a piece at a time, so that no process ever holds it whole."""
-    version = await _fetch(["stat", "-Lc", "%s %y", "--", path], path, context)
+    """The file is fetched a piece at a time, so that no process ever holds it whole, and is kept for the next query."""
+    # No program can set the time of change, so this differs whenever the content does.
+    stamp = ["stat", "-Lc", "%s %y %z", "--", path]
+    version = await _fetch(stamp, path, context)
     size = int(version.split()[0])
     if size > MAX_MB * _MB:
         raise ToolError(f"{path} is over the limit of {MAX_MB} MB for a table. Use a shell command.")
-    folder = None
     try:
-        folder = await asyncio.to_thread(tempfile.mkdtemp, prefix="appliance-table-", dir=_ON_DISK)
-        copy = Path(folder, "table")
-        for piece in range((size + _PIECE - 1) // _PIECE):
-            command = ["dd", f"if={path}", f"bs={_PIECE}", f"skip={piece}", "count=1", "iflag=fullblock", "status=none"]
-            await asyncio.to_thread(_append, copy, await _fetch(command, path, context))
-        if await _fetch(["stat", "-Lc", "%s %y", "--", path], path, context) != version:
-            raise ToolError(f"{path} changed while it was read. Try again.")
-        return await _run(sql, b"", context, _source(path), copy=copy, size=size)
+        async with context.reader.kept_folder(f"{context.workspace / path} {version!r}") as folder:
+            if not (copy := folder / "table").exists():
+                await _copy(path, size, copy, context)
+                if await _fetch(stamp, path, context) != version:
+                    raise ToolError(f"{path} changed while it was read. Try again.")
+            return await _run(sql, b"", context, path, copy, size)
     except OSError as error:
-        raise ToolError(f"Cannot copy {path} to {_ON_DISK} for the query: {error.strerror}.") from None
-    finally:
-        if folder:
-            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+        raise ToolError(f"Cannot copy {path} for the query: {error.strerror}.") from None
+
+
+async def _copy(path: str, size: int, copy: Path, context: ToolContext) -> None:
+    for piece in range((size + _PIECE - 1) // _PIECE):
+        command = ["dd", f"if={path}", f"bs={_PIECE}", f"skip={piece}", "count=1", "iflag=fullblock", "status=none"]
+        await asyncio.to_thread(_append, copy, await _fetch(command, path, context))
 
 
 async def _fetch(command: list[str], path: str, context: ToolContext) -> bytes:

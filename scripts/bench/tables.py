@@ -1,16 +1,14 @@
-"""Time and memory of one query over a generated bank export: `python -m scripts.bench.tables [MEGABYTES]`."""
+"""Time of two queries of a generated bank export, through a daemon: `python -m scripts.bench.tables [MEGABYTES]`."""
 
-import os
 import random
-import resource
 import sys
 import tempfile
 import time
 from datetime import date, timedelta
 from pathlib import Path
 
-from appliance.tables.delimited import delimited_grid
-from appliance.tables.query import answer
+from tests.box import Box
+from tests.scripted import call
 
 _PAYEES = ("Bäckerei am Markt", "Stadtwerke", "Tankstelle Nord", "Supermarkt", "Apotheke", "Versicherung")
 
@@ -31,16 +29,18 @@ def write_export(path: Path, megabytes: int) -> int:
 
 
 def main() -> None:
-    megabytes = int(sys.argv[1]) if len(sys.argv) > 1 else 500
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["SQLITE_TMPDIR"] = folder
-        path = Path(folder, "export.csv")
-        cents = write_export(path, megabytes)
-        began = time.process_time()
-        result = answer([delimited_grid(lambda: path.open(encoding="utf-8"))], "select sum(betrag) from t")
-        seconds = time.process_time() - began
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(f"{megabytes} MB: {result} (expected {cents / 100:.2f}), {seconds:.1f} CPU seconds, {peak:.0f} MB at most")
+    megabytes = int(sys.argv[1]) if len(sys.argv) > 1 else 300
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        box = Box(Path(folder))
+        box.start()
+        cents = write_export(box.workspace / "export.csv", megabytes)
+        print(f"{megabytes} MB, whose sum is {cents / 100:.2f}")
+        for sql in ("select sum(betrag) from t", "select count(*) from t where datum >= '2025-01-01'"):
+            began = time.monotonic()
+            box.run(call("query_table", path="export.csv", sql=sql), "Done.", task="Go on.")
+            print(f"{time.monotonic() - began:.2f} s for the run: {box.model.results()[-1]}")
+        box.stop()
+        box.model.close()
 
 
 if __name__ == "__main__":

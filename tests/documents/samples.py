@@ -27,16 +27,24 @@ def _office(main, parts):
 
 
 def pdf(*pages):
+    return drawn_pdf(*(typed(50, 700, text) if text else "0 0 99 99 re f" for text in pages))
+
+
+def typed(x, y, text, size=12):
+    return f"BT /F1 {size} Tf {x} {y} Td ({text}) Tj ET "
+
+
+def drawn_pdf(*pages, font="", page_keys=""):
+    """Each page is its drawing commands."""
     kids = " ".join(f"{4 + 2 * n} 0 R" for n in range(len(pages)))
     objects = [
         "<</Type/Catalog/Pages 2 0 R>>",
         f"<</Type/Pages/Kids[{kids}]/Count {len(pages)}>>",
-        "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>",
+        f"<</Type/Font/Subtype/Type1/BaseFont/Helvetica{font}>>",
     ]
-    for n, text in enumerate(pages):
-        stream = f"BT /F1 12 Tf 50 700 Td ({text}) Tj ET" if text else "0 0 99 99 re f"
+    for n, stream in enumerate(pages):
         page = f"/Parent 2 0 R/MediaBox[0 0 600 800]/Contents {5 + 2 * n} 0 R/Resources<</Font<</F1 3 0 R>>>>"
-        objects += [f"<</Type/Page{page}>>", f"<</Length {len(stream)}>>\nstream\n{stream}\nendstream"]
+        objects += [f"<</Type/Page{page}{page_keys}>>", f"<</Length {len(stream)}>>\nstream\n{stream}\nendstream"]
     body, offsets = "%PDF-1.4\n", ""
     for number, text in enumerate(objects, 1):
         offsets += f"{len(body):010} 00000 n \n"
@@ -49,8 +57,16 @@ def pdf(*pages):
 def docx(heading, text):
     style = '<w:pPr><w:pStyle w:val="Heading1"/></w:pPr>'
     body = f"<w:p>{style}<w:r><w:t>{heading}</w:t></w:r></w:p><w:p><w:r><w:t>{text}</w:t></w:r></w:p>"
-    document = f'<w:document xmlns:w="{_OFFICE}/wordprocessingml/2006/main"><w:body>{body}</w:body></w:document>'
-    return _office("word/document.xml", {"word/document.xml": document})
+    return word_file(body)
+
+
+def word_file(body, styles=""):
+    space = f'xmlns:w="{_OFFICE}/wordprocessingml/2006/main"'
+    document = f"<w:document {space}><w:body>{body}</w:body></w:document>"
+    return _office(
+        "word/document.xml",
+        {"word/document.xml": document, "word/styles.xml": f"<w:styles {space}>{styles}</w:styles>"},
+    )
 
 
 def xlsx(sheet, text):

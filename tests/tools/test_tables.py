@@ -69,12 +69,22 @@ def test_a_masked_file_is_not_read(query):
     assert "masked" in query(".env", "a,cost\nx,5\n")
 
 
-def test_a_large_file_is_fetched_in_pieces_and_leaves_no_copy(query, monkeypatch, tmp_path):
-    monkeypatch.setattr(file_access, "MAX_BYTES", 1000)
-    monkeypatch.setattr(tables, "_PIECE", 2048)
-    monkeypatch.setattr(tables, "_ON_DISK", tmp_path)
-    assert query("long.csv", "what,cost\n" + "tea,1.5\n" * 600) == "SUM(cost) = 900"
-    assert os.listdir(tmp_path) == []
+def test_a_large_file_is_loaded_once_for_each_version(box):
+    def loaded():
+        return {file: file.stat().st_mtime_ns for file in box.home.document_cache.parent.glob("*tables/*/*.db")}
+
+    def total():
+        box.run(call("query_table", path="long.csv", sql=SUM), "Done.")
+        return box.model.results()[-1]
+
+    box.write({"long.csv": "what,cost\n" + f"{'tea' * 3000},1.5\n" * 1000 + "Total,1500\n"})
+    first, before = total(), loaded()
+    assert first.startswith("SUM(cost) = 1500\n[The row `Total,1500` is a total")
+    assert (total(), loaded(), len(before)) == (first, before, 1)
+    status = (file := box.workspace / "long.csv").stat()
+    file.write_bytes(file.read_bytes().replace(b"1.5", b"2.5"))
+    os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert total().startswith("SUM(cost) = 2500")
 
 
 def test_a_file_over_the_limit_is_refused_by_name(query, monkeypatch):
