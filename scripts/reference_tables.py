@@ -18,14 +18,14 @@ from appliance.core.io import host_inputs
 from appliance.core.keys import SCOPES
 from appliance.core.tool import Tool
 from appliance.documents import composer, reading
-from appliance.documents.formats import pictures, zipped
+from appliance.documents.formats import pictures, recordings, zipped
 from appliance.knowledge import collection, skills
 from appliance.knowledge.memory import fact_file, folder
 from appliance.runs import mirrors, service, workflows
 from appliance.sandbox import jobs
 from appliance.sandbox.mounts import masks, plan
 from appliance.sandbox.staging import layer, moving
-from appliance.server import access, bodies, uploads
+from appliance.server import access, bodies, transcriptions, uploads
 from appliance.server.wire import images, parts
 from appliance.tables import grid, query
 from appliance.tasks import patterns, proposals
@@ -167,6 +167,8 @@ def limits() -> str:
             "Characters of a document": composer.MOST_CHARACTERS,
             "A zipped document, once it is unpacked": f"{zipped.MOST_UNPACKED_MB:,} MB",
             "Pixels of a photo": pictures.MOST_PIXELS,
+            "Minutes of a recording": recordings.MOST_MINUTES,
+            "A dictated message": f"{transcriptions.MOST_MB} MB",
             "A file for `query_table`": f"{tables.MAX_MB} MB",
             "The calendars of a workspace, or of the collections": mb(agenda.MOST_BYTES),
             "Days of one `agenda`": agenda.MOST_DAYS,
