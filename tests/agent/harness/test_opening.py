@@ -77,9 +77,9 @@ def test_a_series_of_files_takes_one_line():
 
 def test_too_many_files_at_the_top_are_counted_and_its_folders_still_named():
     files = [f"{a}{b}{c}.pdf" for a in "abcdefghij" for b in "abcdefghij" for c in "abcdefghij"]
-    counted, folder, _ = folder_map(listing_of([*files, "zoo/a.txt"]), 800)
+    counted, folder = folder_map(listing_of([*files, "zoo/a.txt"]), 800)
     assert counted.startswith("(1000 files: 1000 .pdf, such as aaa.pdf")
-    assert folder == "zoo/ (1 file: 1 .txt)"
+    assert folder == "zoo/a.txt"
 
 
 def test_a_file_that_is_not_named_is_only_pointed_to(box):
