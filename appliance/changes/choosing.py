@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from appliance.changes.conflicts import blocked
+from appliance.changes.conflicts import blocked, removable
 from appliance.changes.edits import Edits, all_ancestors, child, is_folder, parent
 from appliance.changes.fs import Tree
 from appliance.changes.ledger import Ledger
@@ -35,6 +35,7 @@ def _with_emptied_folders(edits: Edits, taken: Edits, workspace: Tree, undo: boo
         edit = edits[folder]
         now, then = (edit.after, edit.before) if undo else (edit.before, edit.after)
         present = (child(folder, name) for name in workspace.names(folder))
-        if is_folder(now) and then is None and all(path in result for path in (*inside[folder], *present)):
+        goes = is_folder(now) and then is None and not edit.raced and workspace.entry(folder, None) == now
+        if goes and removable(folder, workspace) and all(path in result for path in (*inside[folder], *present)):
             result[folder] = edit
     return result

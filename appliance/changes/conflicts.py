@@ -85,6 +85,8 @@ class _Comparison:
         made_already = now == edit.after or (is_folder(now) and is_folder(edit.after) and not is_folder(edit.before))
         if made_already and path not in self._moving and not edit.renewed:
             return
+        if edit.renewed and edit.before == edit.after != now and path not in self._moving:
+            return  # It would only bring back dates and attributes, and no review lists it.
         if edit.raced or not (now == edit.before or self._only_redated(path, now, edit.before)):
             what = "was deleted" if now is None else "was added" if edit.before is None else "was changed"
             self.conflicts[path] = f"{what} {self._authors.of(path, self._statuses.get(path))}"
@@ -92,7 +94,7 @@ class _Comparison:
             digest = edit.before.digest if edit.before else ""
             self._found[path] = replace(now, digest=digest) if now and digest else now
         if is_folder(now) and not is_folder(edit.after):
-            if not _removable(path, self._workspace):
+            if not removable(path, self._workspace):
                 self.conflicts[path] = "is a mount point or another user's folder, and cannot be deleted"
             for inner in (f"{path}/{name}" for name in self._workspace.names(path)):
                 if inner not in self._edits or self._edits[inner].after:
@@ -148,7 +150,7 @@ class _Comparison:
                 self.conflicts[folder] = "was moved, deleted or replaced"
 
 
-def _removable(folder: str, workspace: fs.Tree) -> bool:
+def removable(folder: str, workspace: fs.Tree) -> bool:
     """A folder is first renamed aside, which works even where emptying it later would not."""
     with workspace.folder(folder) as pinned:
         allowed = os.stat(pinned).st_uid == system.user() or os.access(pinned, os.W_OK)

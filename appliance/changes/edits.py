@@ -140,11 +140,10 @@ def ancestors(path: str) -> Iterator[str]:
 
 def all_ancestors(paths: Iterable[str]) -> set[str]:
     found: set[str] = set()
-    for path in paths:
-        for folder in ancestors(path):
-            if folder in found:
-                break
+    for folder in {path.rpartition("/")[0] for path in paths}:
+        while folder and folder not in found:
             found.add(folder)
+            folder = parent(folder)
     return found
 
 

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache, cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -231,7 +232,20 @@ def _open_up(folder: str) -> None:
 
 def save(file: Path, document: dict[str, Any], *, durable: bool = True) -> None:
     with replacing(file, sync="content and name" if durable else "nothing") as draft:
-        draft.write_text(json.dumps({"format": FORMAT, **document}), encoding="ascii")
+        draft.write_text(_as_json({"format": FORMAT, **document}), encoding="ascii")
+
+
+def _as_json(document: dict[str, Any]) -> str:
+    """Each table is encoded in slices, since no other thread runs during one call of the encoder."""
+
+    def encoded(value: Any) -> str:
+        if not isinstance(value, dict):
+            return json.dumps(value)
+        rows = iter(value.items())
+        slices = iter(lambda: dict(islice(rows, 2000)), dict[str, Any]())
+        return "{" + ", ".join(json.dumps(each)[1:-1] for each in slices) + "}"
+
+    return "{" + ", ".join(f"{json.dumps(name)}: {encoded(value)}" for name, value in document.items()) + "}"
 
 
 def load(file: Path) -> dict[str, Any] | None:

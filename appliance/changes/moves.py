@@ -23,11 +23,12 @@ def moved_folders(edits: Edits) -> dict[str, str]:
     if not (gone and new):
         return {}
     votes, totals = Counter[tuple[str, str]](), Counter[str]()
-    for path, source in moved_files(edits).items():
-        totals.update(ancestors(source))
-        while name_of(path) == name_of(source) and parent(path) in new and parent(source) in gone:
-            path, source = parent(path), parent(source)
-            votes[path, source] += 1
+    ends = ((path.rpartition("/"), source.rpartition("/")) for path, source in moved_files(edits).items())
+    for (path, source, same_name), count in Counter((far[0], near[0], far[2] == near[2]) for far, near in ends).items():
+        totals.update(dict.fromkeys((source, *ancestors(source)), count))
+        while same_name and path in new and source in gone:
+            votes[path, source] += count
+            path, source, same_name = parent(path), parent(source), name_of(path) == name_of(source)
     found: dict[str, str] = {}
     for (path, source), count in sorted(votes.items(), key=lambda item: (-item[1], item[0])):
         if 2 * count > totals[source]:
@@ -37,6 +38,8 @@ def moved_folders(edits: Edits) -> dict[str, str]:
 
 def _without_files(edits: Edits, known: dict[str, str], new: set[str], gone: set[str]) -> dict[str, str]:
     """A folder that holds no file moves with the folder above it, or is known by its date, which a move keeps."""
+    if not (new and gone):
+        return known
     filled = all_ancestors(path for path, edit in edits.items() if edit.before and not is_folder(edit.before))
     dated = defaultdict(list)
     for source in sorted(gone - filled):

@@ -31,6 +31,9 @@ class Versions(NamedTuple):
     new: bytes
 
 
+Describes = Callable[[Versions], bool]
+
+
 @dataclass(frozen=True)
 class _Side:
     path: str
@@ -44,16 +47,14 @@ def patch(
     *,
     binary: bool = False,
     file_bytes: int = MAX_FILE_BYTES,
-    opaque: list[Versions] | None = None,
+    describes: Describes = lambda _: False,
 ) -> bytes:
     """`read` takes a digest, and `read_moved` the new path of a file that was moved unchanged.
 
-    The files that cannot be shown as text are added to `opaque`.
+    `describes` is offered each file that cannot be shown as text, and says whether the caller will describe it.
     """
-    writer = _Writer(edits, read, read_moved, binary, MAX_BYTES if binary else file_bytes)
+    writer = _Writer(edits, read, read_moved, binary, MAX_BYTES if binary else file_bytes, describes)
     sections = list(writer.sections())
-    if opaque is not None:
-        opaque += writer.opaque
     if writer.incomplete and not binary:
         writer.notes.append(PASSED_OVER)
     return b"".join([*_folder_notes(edits), *writer.notes, *sections])
@@ -83,9 +84,11 @@ def _folder_notes(edits: Edits) -> Iterator[bytes]:
 
 
 class _Writer:
-    def __init__(self, edits: Edits, read: Read, read_moved: Read | None, binary: bool, file_bytes: int) -> None:
+    def __init__(
+        self, edits: Edits, read: Read, read_moved: Read | None, binary: bool, file_bytes: int, describes: Describes
+    ) -> None:
         self.notes: list[bytes] = []
-        self.opaque: list[Versions] = []
+        self._describes = describes
         self.incomplete = False
         self._edits, self._read, self._read_moved = edits, read, read_moved
         self._binary, self._file_bytes, self._room = binary, file_bytes, MAX_BYTES
@@ -180,8 +183,8 @@ class _Writer:
         if not self._binary and (_is_opaque(old) or _is_opaque(new)):
             texts = _as_utf8(old), _as_utf8(new)
             if texts[0] is None or texts[1] is None:
-                self.notes.append(comment(f"binary file {told}"))
-                self.opaque.append(Versions(sides[-1].path, old, new))
+                if not self._describes(Versions(sides[-1].path, old, new)):
+                    self.notes.append(comment(f"binary file {told}"))
             else:
                 self.notes += [comment(f"UTF-16 text {told}"), *commented(text_hunks(texts[0], texts[1]))]
             return None

@@ -1,7 +1,7 @@
 """Builds the items of a review from a set of edits. All of it blocks."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +9,7 @@ from typing import Any
 
 from appliance.changes import fs
 from appliance.changes.conflicts import blocked
-from appliance.changes.edits import Edits, Entry, all_ancestors, ancestors, inside, is_folder, parent
+from appliance.changes.edits import Edit, Edits, Entry, all_ancestors, ancestors, inside, is_folder, parent
 from appliance.changes.ledger import Ledger
 from appliance.changes.losses import COMPARED_BYTES, find_copies, percent_lost, percent_shrunk
 from appliance.changes.names import escaped, unquoted
@@ -50,9 +50,12 @@ class Reviewed:
                     found[path] = old, new
         return found
 
-    def items(self, measured: Mapping[str, int], *, to_choose: bool) -> list[Item]:
-        """The losses first. `measured` has the percent lost of documents. `to_choose` adds groups and conflicts."""
-        losses = self._losses(measured)
+    def items(self, measured: Mapping[str, int], pictures: Collection[str], *, to_choose: bool) -> list[Item]:
+        """The losses first. `to_choose` adds groups and conflicts.
+
+        `measured` has the percent that documents lose. `pictures` with new content count as replaced.
+        """
+        losses = self._losses({**measured, **dict.fromkeys(pictures, 100)})
         conflicts = blocked(self.edits, self.ledger, backwards=self.applied) if to_choose else {}
         numbers = self._group_numbers() if to_choose else {}
         items = []
@@ -62,7 +65,7 @@ class Reviewed:
             if change.moved_from:
                 source = self.edits[unquoted(change.moved_from)]
                 row |= {"moved_from": change.moved_from, "only_moved": kind == "moved" and source.before == edit.after}
-            elif kind == "modified" and edit.before and edit.after and edit.before.kind != edit.after.kind:
+            elif kind == "modified" and (path in pictures or _changes_kind(edit)):
                 row["kind"] = "replaced"
             items.append(Item(**row, loss=losses.get(path), group=numbers.get(path), conflict=conflicts.get(path)))
         items += self._folders_in_conflict(conflicts)
@@ -82,9 +85,12 @@ class Reviewed:
     def _losses(self, measured: Mapping[str, int]) -> dict[str, Loss]:
         lost: dict[str, tuple[Entry, int]] = {}
         for path, _, kind in self._kinds:
-            before, after = self.edits[path].before, self.edits[path].after
-            retyped = kind == "modified" and before and after and before.kind != after.kind
-            if before and not is_folder(before) and (kind in ("deleted", "replaced") or retyped):
+            before = self.edits[path].before
+            if (
+                before
+                and not is_folder(before)
+                and (kind in ("deleted", "replaced") or (kind == "modified" and _changes_kind(self.edits[path])))
+            ):
                 lost[path] = before, 100
         room = _MOST_COMPARED_BYTES
         for path, (old, new) in self.rewritten.items():
@@ -130,3 +136,7 @@ class Reviewed:
         for path in sorted((conflicts.keys() - told) & {parent(path) for path in self.edits} if conflicts else ()):
             kind: Kind = "added" if self.edits[path].after else "deleted"
             yield Item(path=escaped(path), kind=kind, folder=True, conflict=conflicts[path])
+
+
+def _changes_kind(edit: Edit) -> bool:
+    return edit.before is not None and edit.after is not None and edit.before.kind != edit.after.kind

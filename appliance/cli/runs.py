@@ -50,8 +50,10 @@ def _client() -> AbstractContextManager["Client"]:
     return connected()
 
 
-def _settle(action: Callable[["Client"], "Run"], done: str, as_json: bool, *, files: bool = False) -> None:
-    """With `files`, it also says which changes were taken."""
+def _settle(
+    action: Callable[["Client"], "Run"], done: str, as_json: bool, *, files: bool = False, rest: bool = False
+) -> None:
+    """With `files` it also says which changes were taken, and with `rest` which are still applied."""
     from appliance.core.account import describe
 
     with _client() as client:
@@ -65,7 +67,7 @@ def _settle(action: Callable[["Client"], "Run"], done: str, as_json: bool, *, fi
     note(f"{done} Run {run.id} is {run.status}{staged}.")
     if files and run.settled:
         note(run.settled[-1].account)
-    if files and run.undone and run.standing.applied.total:
+    if rest and run.standing.applied.total:
         note(f"Still applied: {describe(run.standing.applied, 600)}.", "yellow")
 
 
@@ -275,7 +277,7 @@ def restore(
 @app.command()
 def undo(run_id: RunId, paths: Paths = None, skip_conflicts: Skip = False, as_json: JsonFlag = False) -> None:
     """Reverse the applied changes, whole or not at all."""
-    _settle(lambda client: client.undo(run_id, paths or (), skip_conflicts), "Undone.", as_json, files=True)
+    _settle(lambda client: client.undo(run_id, paths or (), skip_conflicts), "Undone.", as_json, files=True, rest=True)
 
 
 @app.command()

@@ -81,6 +81,10 @@ class Runs:
     async def view(self, run_id: str) -> Run:
         if run_id in self._working:
             return await self._working[run_id][0].view()
+        # The stored view of a run with very many changes takes long to parse.
+        kept = self._recent.get(run_id)
+        if kept and kept.state.updated == self.log.find(run_id, lambda run: run.id == run_id).updated:
+            return kept.state.view()
         return self.log.resting(run_id) or self.journal(run_id).state.view()
 
     async def stage(self, run_id: str) -> Stage:
@@ -283,6 +287,7 @@ class Runs:
             if task.cancelled():
                 return
             if (error := task.exception()) is None:
+                self._recent[run_id] = journal
                 self._on_rest(journal.state)
             elif recorded.exception() is None:
                 log.error("run %s stopped without a record, and will be resumed: %s", run_id, error)

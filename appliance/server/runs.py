@@ -10,7 +10,7 @@ from fastapi import APIRouter, Header, Query, Request, Response
 
 from appliance.core.attempts import ChooseRequest
 from appliance.core.errors import AuthError, ConflictError, UsageError
-from appliance.core.events import Delta
+from appliance.core.events import Delta, FilesSettled
 from appliance.core.review import Of, Version
 from appliance.core.run import (
     Answer,
@@ -203,7 +203,9 @@ async def _events(request: Request, runs: Runs, run_id: str, after: int, follow:
                     yield ": waiting\n\n"
                 else:
                     position = "" if isinstance(event, Delta) else f"id: {event.seq}\n"
-                    yield f"{position}event: {event.type}\ndata: {event.model_dump_json()}\n\n"
+                    large = isinstance(event, FilesSettled)
+                    data = await asyncio.to_thread(event.model_dump_json) if large else event.model_dump_json()
+                    yield f"{position}event: {event.type}\ndata: {data}\n\n"
         # Without this a client cannot tell the end of the run from a broken link, or a daemon that is stopping.
         if not runs.subscribers.dismissed:
             yield "event: end\n\n"

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import os
+import random
 import unicodedata
 
 import pytest
@@ -14,6 +15,8 @@ from appliance.client import ApplianceError
 from appliance.laptop import folders
 from appliance.laptop.admission import admitted
 from tests.sandbox.box import git, read_tree
+from tests.sandbox.conversations import Conversation, OnLaptop
+from tests.sandbox.test_stateful import SEEDS, STEPS
 from tests.scripted import call, shell
 
 FILES = {"edit": "old\n", "gone": "g\n", "src/moved": "m\n", "src/also": "a\n"}
@@ -230,3 +233,8 @@ def test_nothing_is_written_through_a_link(laptop, tmp_path, monkeypatch, linux)
     with pytest.raises(ApplianceError, match="d was moved"):
         laptop.client.apply(run.id)
     assert os.listdir(tmp_path / "outside") == ["a"]
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_a_conversation_applies_and_undoes_just_what_its_reviews_showed(laptop, seed):
+    Conversation(OnLaptop(laptop), random.Random(seed)).live(STEPS // 2)

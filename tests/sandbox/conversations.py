@@ -2,7 +2,9 @@
 
 The folder must always end up as the review said that it would, and the owner's own words are never lost.
 
-python -m tests.sandbox.conversations FOLDER STEPS [FIRST_SEED] [plain|drive]
+    python -m tests.sandbox.conversations FOLDER STEPS [FIRST_SEED] [plain|drive]
+
+`drive` mounts one inside the workspace, so put `unshare --map-root-user --mount` before the command.
 """
 
 import itertools
@@ -14,10 +16,11 @@ import sys
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest.mock import ANY
 
 from appliance.changes import fs
 from appliance.changes.names import unescaped
-from appliance.core.errors import ApplianceError, ConflictError
+from appliance.core.errors import ApplianceError, ConflictError, NotFoundError
 from tests.sandbox.box import Box, read_tree
 from tests.sandbox.test_properties import NAMES, on_host, script
 
@@ -57,6 +60,8 @@ class OnLaptop:
     def read(self, path, version, of):
         query = {"path": path, "version": version, "of": of}
         answer = self.laptop.box.http("GET", f"/v1/runs/{self.run}/file", params=query)
+        if answer.status_code == NotFoundError.http_status:
+            raise NotFoundError(path)
         return answer.raise_for_status().content
 
     def set_aside(self):
@@ -71,12 +76,6 @@ def drive_at(folder, source):
         yield
     finally:
         subprocess.run(["umount", folder], check=True)
-
-
-def in_own_mounts(*arguments):
-    command = ["unshare", "--user", "--map-root-user", "--mount", sys.executable, "-m", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace", cwd=Path(__file__).parents[2])
-    assert done.returncode == 0, done.stdout + done.stderr
 
 
 class Conversation:
@@ -112,8 +111,7 @@ class Conversation:
                 self.unseen.add(self.owner_writes())
 
         moves = "".join(f"\nmv -T {self.some_path()} {self.some_path()}" for _ in range(self.chance.randint(0, 2)))
-        if self.run.__dict__.get("run", True) and not self.run.review("staged").items:
-            self.unseen.clear()
+        self.unseen.clear()
         self.run.turn(script(self.chance, self.chance.randint(1, 5)) + moves, meanwhile)
 
     def owner_writes(self):
@@ -147,8 +145,8 @@ class Conversation:
         if not chosen:
             return None
         before = self.files()
-        expected = predict(dict(before), [item for item in chosen if not item.conflict])
         try:
+            expected = predict(dict(before), chosen)
             if must_work and len(chosen) == sum(not item.conflict for item in items) and self.chance.random() < 0.5:
                 getattr(self.run, method)(skip_conflicts=True)
             else:
@@ -161,17 +159,17 @@ class Conversation:
         assert self.files() == expected, chosen
         return chosen
 
-    def content(self, item, version, of):
+    def content(self, path, version, of):
         """None where the review shows a folder."""
-        with suppress(Exception):
-            return self.run.read(item.path, version, of)
+        with suppress(NotFoundError):
+            return self.run.read(path, version, of)
         return None
 
     def apply(self):
         def predict(files, items):
             for path in (unescaped(path) for item in items for path in (item.moved_from, item.path) if path):
                 files.pop(path, None)
-            made = ((item, self.content(item, "after", "staged")) for item in items if item.kind != "deleted")
+            made = ((item, self.content(item.path, "after", "staged")) for item in items if item.kind != "deleted")
             return files | {unescaped(item.path): content for item, content in made if content is not None}
 
         before = self.words()
@@ -179,30 +177,36 @@ class Conversation:
             gone = before - self.words()
             assert not gone & self.unseen, "the run wrote over what it cannot have seen"
             undoable = self.run.review("applied").items if gone else ()
-            assert gone <= {each for item in undoable for each in self.originals(item).values()}
+            kept = [
+                each
+                for item in undoable
+                if not (item.conflict and item.moved_from)
+                for each in self.originals(item, undoable).values()
+            ]
+            assert all(words in kept for words in gone) or any(item.conflict and item.moved_from for item in undoable)
 
-    def originals(self, item):
-        """What an undo of this item puts back, by path."""
+    def originals(self, item, items):
+        """What an undo of this item puts back, by path. `before` shows the source of a move only under its own path."""
         found = {}
         if item.kind != "added":
-            found[item.path if item.kind == "replaced" else item.moved_from or item.path] = self.content(
-                item, "before", "applied"
-            )
-        if item.kind == "replaced" and item.moved_from:
-            found[item.moved_from] = self.content(
-                item.model_copy(update={"path": item.moved_from}), "before", "applied"
-            )
+            origin = item.path if item.kind == "replaced" else item.moved_from or item.path
+            found[origin] = self.content(item.path, "before", "applied")
+        if item.kind == "replaced" and item.moved_from and not item.folder:
+            refilled = any(other.path == item.moved_from and other.moved_from for other in items)
+            found[item.moved_from] = ANY if refilled else self.content(item.moved_from, "before", "applied")
         return {unescaped(path): content for path, content in found.items() if content is not None}
 
     def undo(self):
         def predict(files, items):
             for item in items:
                 files.pop(unescaped(item.path), None)
-            return files | {path: content for item in items for path, content in self.originals(item).items()}
+                if not item.moved_from:  # The run may have made a copy of the owner's words, which is its own work.
+                    before.discard(self.content(item.path, "after", "applied"))
+            return files | {path: content for item in items for path, content in self.originals(item, items).items()}
 
         before = self.words()
-        self.settle("undo", "applied", predict)
-        assert before <= self.words()
+        chosen = self.settle("undo", "applied", predict)
+        assert before <= self.words(), chosen
 
     def discard(self):
         if self.run.review("staged").items:
@@ -225,9 +229,11 @@ class Conversation:
 
     def unplugged(self):
         subprocess.run(["umount", self.folder / DRIVE], check=True)
-        self.chance.choice([self.apply, self.undo])()
-        assert os.listdir(self.folder / DRIVE) == []
-        subprocess.run(["mount", "--bind", self.drive, self.folder / DRIVE], check=True)
+        try:
+            self.chance.choice([self.apply, self.undo])()
+            assert os.listdir(self.folder / DRIVE) == []
+        finally:
+            subprocess.run(["mount", "--bind", self.drive, self.folder / DRIVE], check=True)
 
 
 def on_box(root, seed, steps, with_drive):

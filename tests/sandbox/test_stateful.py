@@ -13,12 +13,14 @@ import pytest
 from appliance.changes import fs
 from appliance.changes.names import unescaped
 from appliance.core.errors import ConflictError, StorageError, UsageError
+from tests.isolated import in_namespaces
 from tests.sandbox.box import metadata, read_tree
+from tests.sandbox.conversations import on_box
 from tests.sandbox.faults import Crash, injected
 from tests.sandbox.test_properties import NAMES, on_host, script
 
 SEEDS = int(os.environ.get("APPLIANCE_TEST_SEEDS", "1"))
-STEPS = 30
+STEPS = int(os.environ.get("APPLIANCE_TEST_STEPS", "30"))
 
 
 def files_of(tree):
@@ -175,3 +177,12 @@ def test_a_stage_agrees_with_a_plain_folder_and_loses_nothing(box, monkeypatch, 
     ):
         step()
         life.check_nothing_is_lost()
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_a_conversation_applies_and_undoes_just_what_its_reviews_showed(tmp_path, seed):
+    on_box(tmp_path, seed, STEPS, with_drive=False)
+
+
+def test_drives_in_the_workspace_are_told_from_their_mount_points(tmp_path):
+    in_namespaces("tests.sandbox.drives_scenario", tmp_path)

@@ -149,6 +149,14 @@ class Rules:
         whole = f"{self.root}/{path}".lower()[1:] if self.root.name.startswith(".") else path.lower()
         return next((why for why, patterns in _watched() if patterns.matches(whole, folder)), None)
 
+    def maybe_watched(self, folder: str, names: Collection[str]) -> Collection[str]:
+        """The few names in a folder that are worth asking `watched` about."""
+        if self.root.name.startswith(".") or (folder and self.watched(folder, True)):
+            return names
+        lower, prefix = [name.lower() for name in names], f"{folder.lower()}/".lstrip("/")
+        found = {name for _, patterns in _watched() for name in patterns.candidates(prefix, lower)}
+        return [name for name in names if name.lower() in found] if found else []
+
     def forbidden(self, path: str, folder: bool, barred: Mapping[str, str] | None = None) -> str | None:
         """Why nothing may be done to a path, as the rest of a sentence. `barred` adds what a survey has found."""
         if barred and (step := next((step for step in (path, *ancestors(path)) if step in barred), None)):

@@ -14,7 +14,7 @@ from appliance.core.documents import Document, Reader, UnreadableError
 from appliance.documents.kinds import SAVED_AS_TEXT, extension, kind_by_name, kind_of
 
 MOST_DOCUMENTS = 50
-"""In one diff or review."""
+"""In one diff or review. The others count as binary files, unless they are asked for by name."""
 _SECONDS = 60
 _CELL_CHANGES = "appliance.documents.cell_changes"
 
@@ -35,10 +35,8 @@ async def percents_lost(reader: Reader, files: Sequence[Versions]) -> dict[str, 
     }
 
 
-async def as_comments(reader: Reader, files: Sequence[Versions]) -> bytes:
+async def as_comments(reader: Reader, shown: Sequence[Versions]) -> bytes:
     """For the top of a patch, where `git apply` passes over them."""
-    documents = [file for file in files if is_document(file.path, file.new or file.old)]
-    shown = documents[:MOST_DOCUMENTS]
     cells = await asyncio.gather(*(_cells(reader, file) for file in shown))
     prose = [file for file, lines in zip(shown, cells, strict=True) if lines is None]
     texts = dict(zip(prose, await _texts(reader, prose), strict=True))
@@ -51,8 +49,6 @@ async def as_comments(reader: Reader, files: Sequence[Versions]) -> bytes:
                 yield from commented(f"{line}\n".encode(errors="replace") for line in lines)
             else:
                 yield from _paragraphs(name, *texts[file])
-        if more := len(documents) - len(shown):
-            yield comment(f"The text of {more:,} more documents is left out. Name one to see it.")
 
     return await asyncio.to_thread(b"".join, comments())
 

@@ -4,7 +4,18 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from appliance.changes.edits import Edits, ancestors, inside, is_folder, outside, stored_sizes
+from appliance.changes.edits import (
+    Edits,
+    ancestors,
+    child,
+    inside,
+    is_folder,
+    name_of,
+    outside,
+    parent,
+    stored_sizes,
+    under,
+)
 from appliance.changes.fs import Tree
 from appliance.changes.ledger import Ledger
 from appliance.changes.names import listed, quoted, readable_size
@@ -49,7 +60,12 @@ def _watched(edits: Edits, plan: MountPlan) -> dict[str, list[str]]:
     with suppress(ApplianceError):  # Nothing can be applied to a workspace that cannot be looked at.
         links = plan.watched_links()
     found = defaultdict(list)
-    for path, edit in sorted(edits.items()):
+    folders = defaultdict(list)
+    for path in edits:
+        folders[parent(path)].append(name_of(path))
+    likely = (child(folder, name) for folder, own in folders.items() for name in plan.rules.maybe_watched(folder, own))
+    for path in sorted({*likely, *(edits.keys() & links), *under(links, edits)}):
+        edit = edits[path]
         names = [path, *(links[step] for step in (path, *ancestors(path)) if step in links)] if links else [path]
         folder = any(entry.kind != "file" for entry in (edit.before, edit.after) if entry)
         if why := next(filter(None, (plan.rules.watched(name, folder or name != path) for name in names)), None):

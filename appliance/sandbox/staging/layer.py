@@ -172,6 +172,10 @@ class Layer:
                     shutil.copyfileobj(source, target, 2**20)
         except (*fs.ABSENT, PermissionError):
             return False
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ELOOP):
+                raise
+            return False  # The owner has put another kind of thing in its place, which an apply will find.
         self._finish(self._place(path), entry)
         return True
 

@@ -14,13 +14,14 @@ from appliance.changes.edits import Edit, Edits, Entry, inside, is_folder, outsi
 from appliance.changes.ledger import Ledger
 from appliance.changes.moves import moved_files
 from appliance.changes.names import listed, quoted, unescaped
-from appliance.changes.patch import MAX_BYTES, MAX_FILE_BYTES, Versions, comment, commented, patch
+from appliance.changes.patch import MAX_BYTES, MAX_FILE_BYTES, Describes, Versions, comment, commented, patch
 from appliance.changes.review import Reviewed
 from appliance.changes.selection import named, summary
 from appliance.changes.transaction import PRUNED
 from appliance.core.documents import Reader
 from appliance.core.errors import ConflictError, NotFoundError, TooLargeError
 from appliance.core.review import Item, Of, Review, Standing, Summary, Version
+from appliance.documents.kinds import kind_by_name
 from appliance.sandbox.locks import in_thread
 from appliance.sandbox.mounts.plan import MountPlan
 from appliance.sandbox.staging import document_changes, external_files
@@ -32,12 +33,15 @@ _MOST_CONFLICTS_SHOWN = 20
 
 
 class Reviewer:
+    """For one request."""
+
     def __init__(
         self, ledger: Ledger, plan: MountPlan, reader: Reader | None, contents: threading.Lock, undo_mb: int
     ) -> None:
         """Without a reader, documents count as binary files. `contents` keeps stored files from being deleted."""
         self._ledger, self._plan, self._reader, self._contents, self._undo_mb = ledger, plan, reader, contents, undo_mb
         self._state, self._workspace = ledger.state, fs.Tree(ledger.workspace)
+        self._documents: list[Versions] = []
 
     async def review(self, of: Of | None) -> Review:
         reviewed = await self._locked(lambda: self._reviewed(of))
@@ -52,14 +56,12 @@ class Reviewer:
         return Standing(staged=staged, applied=applied, set_aside=self._state.set_aside)
 
     async def diff(self, paths: Sequence[str] | None, of: Of | None, *, binary: bool) -> bytes:
-        opaque: list[Versions] = []
-        notes, body = await self._locked(lambda: self._patch(self._reviewed(of), paths, binary, opaque))
-        return notes + await self._documents(opaque) + body
+        notes, body = await self._locked(lambda: self._patch(self._reviewed(of), paths, binary))
+        return notes + await self._described() + body
 
     async def theirs(self, paths: Sequence[str] | None, of: Of | None) -> bytes:
-        opaque: list[Versions] = []
-        notes = await self._locked(lambda: b"".join(self._conflicts(self._reviewed(of), paths, opaque)))
-        return notes + await self._documents(opaque)
+        notes = await self._locked(lambda: b"".join(self._conflicts(self._reviewed(of), paths)))
+        return notes + await self._described()
 
     async def read(self, name: str, version: Version, of: Of | None) -> bytes:
         return await self._locked(lambda: self._read(name, version, of))
@@ -100,19 +102,25 @@ class Reviewer:
                         yield Versions(path, *(self._ledger.blobs.read(entry.content) for entry in entries))
 
         def items() -> tuple[tuple[Item, ...], Summary]:
-            found = reviewed.items(measured, to_choose=to_choose)
+            pictures = {path for path in reviewed.rewritten if kind_by_name(path) == "picture"}
+            found = reviewed.items(measured, pictures, to_choose=to_choose)
             return tuple(found), reviewed.summary(found)
 
         files = await self._locked(lambda: list(islice(documents(), document_changes.MOST_DOCUMENTS)))
         measured = await document_changes.percents_lost(self._reader, files) if files and self._reader else {}
         return await self._locked(items)
 
-    async def _documents(self, files: list[Versions]) -> bytes:
-        return await document_changes.as_comments(self._reader, files) if files and self._reader else b""
+    def _describes(self, file: Versions) -> bool:
+        room = self._reader is not None and len(self._documents) < document_changes.MOST_DOCUMENTS
+        if taken := room and document_changes.is_document(file.path, file.new or file.old):
+            self._documents.append(file)
+        return taken
 
-    def _patch(
-        self, reviewed: Reviewed, paths: Sequence[str] | None, binary: bool, opaque: list[Versions]
-    ) -> tuple[bytes, bytes]:
+    async def _described(self) -> bytes:
+        reader, files = self._reader, self._documents
+        return await document_changes.as_comments(reader, files) if files and reader else b""
+
+    def _patch(self, reviewed: Reviewed, paths: Sequence[str] | None, binary: bool) -> tuple[bytes, bytes]:
         if reviewed.applied and self._state.pruned:
             raise NotFoundError(PRUNED)
         edits, read = reviewed.edits, self._ledger.blobs.read
@@ -126,7 +134,12 @@ class Reviewer:
         shown = {path: edit for path, edit in inside(edits).items() if path not in hidden}
         most = MAX_FILE_BYTES if paths is None else MAX_BYTES // 2
         body = patch(
-            shown, read, lambda path: self._moved(reviewed, path), binary=binary, file_bytes=most, opaque=opaque
+            shown,
+            read,
+            lambda path: self._moved(reviewed, path),
+            binary=binary,
+            file_bytes=most,
+            describes=self._describes,
         )
         return b"".join(notes), body
 
@@ -136,7 +149,7 @@ class Reviewer:
         found = {path for path, edit in inside(edits).items() if hidden(path, is_folder(edit.after or edit.before))}
         return found.union(*(pair for pair in moved_files(edits).items() if found and not found.isdisjoint(pair)))
 
-    def _conflicts(self, reviewed: Reviewed, paths: Sequence[str] | None, opaque: list[Versions]) -> Iterator[bytes]:
+    def _conflicts(self, reviewed: Reviewed, paths: Sequence[str] | None) -> Iterator[bytes]:
         """Each conflict, with what was changed outside the run. All of it is comments."""
         edits = reviewed.edits
         wanted = edits.keys() if paths is None else _only(edits, named(edits, paths)).keys()
@@ -151,7 +164,7 @@ class Reviewer:
                 known = expected and expected.kind == "file" and not (expected.unread or edits[path].raced)
                 old = self._ledger.blobs.read(expected.content) if expected and known else None
                 if old != now and (old is not None or edits[path].raced or expected is None):
-                    yield from _in_comments(path, old, now, opaque)
+                    yield from _in_comments(path, old, now, self._describes)
         if more := shown[_MOST_CONFLICTS_SHOWN:]:
             yield comment(f"{len(more):,} more conflicts are left out. Name a path to see its own.")
 
@@ -212,10 +225,10 @@ def _only(edits: Edits, paths: set[str]) -> dict[str, Edit]:
     return found | {source: Edit(edits[source].before, None) for source in sources - paths}
 
 
-def _in_comments(path: str, old: bytes | None, new: bytes, opaque: list[Versions]) -> Iterator[bytes]:
+def _in_comments(path: str, old: bytes | None, new: bytes, describes: Describes) -> Iterator[bytes]:
     contents = {"old": old or b"", "new": new}
     before, after = (Entry("file", 0o644, name, len(content)) for name, content in contents.items())
-    shown = patch({path: Edit(None if old is None else before, after)}, contents.__getitem__, opaque=opaque)
+    shown = patch({path: Edit(None if old is None else before, after)}, contents.__getitem__, describes=describes)
     if hunks := shown.partition(b"\n@@")[2]:
         yield comment("Its version outside the run:")
         yield from commented([b"@@" + hunks])
