@@ -79,6 +79,7 @@ def serve(home: Home, for_the_duration: bool = False) -> None:
 
     # Old garbage is collected only once the old objects have grown by a quarter, so the modules must not count.
     gc.freeze()
+    gc.set_threshold(20_000)  # With a large stage in memory, frequent collections would stall every request.
     asyncio.run(until_signalled())
 
 

@@ -223,7 +223,7 @@ class RunState:
                     self.settled.append(Settled(seq=event.seq, at=event.at, account=event.account))
                 self.discarded |= event.action == "discarded"
                 self.errands.pop(event.errand or 0, None)
-                self.undone = event.action == "undone"
+                self.undone = event.action == "undone" and not event.applied
             case e.Resumed():
                 if event.fresh_limits:
                     self.spent, self.renewed = Spent(), event.at

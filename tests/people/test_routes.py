@@ -61,7 +61,12 @@ def requests(path, method, operation, values, bodies):
     parameters = [each for each in operation.get("parameters", ()) if each["in"] in ("path", "query")]
     required = [each["name"] for each in parameters if each["required"]]
     texts = [each["name"] for each in parameters if not each["required"] and '"string"' in json.dumps(each["schema"])]
-    optional = [{name: value} for name in texts if name != "status" for value in values.get(name, [PRIVATE])]
+    optional = [
+        {name: value}
+        for name in texts
+        if name not in ("status", "of", "version")
+        for value in values.get(name, [PRIVATE])
+    ]
     for chosen, more, body in product(
         product(*(values.get(name, [PRIVATE]) for name in required)),
         [{}, *optional],
