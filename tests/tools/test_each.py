@@ -71,6 +71,15 @@ def test_a_sum_counts_copies_once_and_the_answer_names_what_it_lacks(box):
     assert len(side_calls(box)) == 4
 
 
+def test_files_with_awkward_names_are_read_counted_and_moved(box):
+    names = ["-rf.txt", '=a,"b"\n.txt', "caf\udce9.txt", "[1] {x}.txt"]
+    box.write({name: bill("Gas", "2026-01-01", f"{at}.50") for at, name in enumerate(names)})
+    moving = call("move_each", table="/tmp/each.csv", destination="{sender}/", where="total > 0")
+    run(box, call("ask_each", files="*", fields=FIELDS), SUM, moving)
+    assert box.model.results()[1] == "sum(total) = 8"
+    assert tree(box.workspace).keys() == {f"Gas/{name}" for name in names}
+
+
 def test_a_figure_must_stand_in_the_document_and_a_choice_among_the_options(box):
     box.write({"in/a.txt": "Total 12.00"})
     fields = {"total": {"type": "number"}, "kind": {"options": ["bill"]}, "about": "Its subject"}

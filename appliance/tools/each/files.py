@@ -48,8 +48,8 @@ class Place(Protocol):
     async def find(self, wanted: Sequence[str]) -> tuple[list[File], list[str]]:
         """The files, and a note for each way in which they may be fewer than was meant."""
 
-    async def read(self, files: Sequence[File]) -> list[Content | str]:
-        """For one that cannot be read, the reason."""
+    async def read(self, files: Sequence[File], sees: bool) -> list[Content | str]:
+        """For one that cannot be read, the reason. With `sees`, a photo also comes as a picture."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class InSandbox:
             notes.append(f"{count} more in the folders below were not taken, as they would be with **/")
         return [File(**json.loads(line)) for line in lines], notes
 
-    async def read(self, files: Sequence[File]) -> list[Content | str]:
+    async def read(self, files: Sequence[File], sees: bool) -> list[Content | str]:
         reader, results = self.context.reader, dict[str, Content | str]()
         sizes = {file.path: file.size or 0 for file in files if (file.size or 0) <= reader.most_bytes}
         fetched = await fetch(self.context.stage, list(sizes), sum(sizes.values()))
@@ -88,13 +88,15 @@ class InSandbox:
                     scans[path] = len(document.scans)
                     waiting.append((path, content))
                 else:
-                    results[path] = await self._content(path, content, document)
+                    results[path] = await self._content(path, content, document, sees)
         too_large = f"too large: it is over the limit of {reader.most_bytes >> 20} MB (index.file_mb)"
         return [results.get(file.path, "unreadable" if file.path in sizes else too_large) for file in files]
 
-    async def _content(self, path: str, content: bytes, document: Document | UnreadableError) -> Content | str:
+    async def _content(
+        self, path: str, content: bytes, document: Document | UnreadableError, sees: bool
+    ) -> Content | str:
         images: tuple[Image, ...] = ()
-        if self.context.vision and kind_of(path, content) == "picture":
+        if sees and kind_of(path, content) == "picture":
             try:
                 images = (Image.of("image/jpeg", await self.context.reader.picture(content)),)
             except UnreadableError as error:
@@ -129,7 +131,7 @@ class InCollections:
         ]
         return files, notes
 
-    async def read(self, files: Sequence[File]) -> list[Content | str]:
+    async def read(self, files: Sequence[File], sees: bool) -> list[Content | str]:
         results = list[Content | str]()
         for file in files:
             collection, _, source = file.path.partition("/")

@@ -7,18 +7,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import asdict
 from functools import partial
-from itertools import pairwise
 from typing import Protocol
 
 from appliance.core.async_tasks import side_by_side
 from appliance.core.chat import ChatRequest, ModelInfo, Reply
-from appliance.core.documents import Document
 from appliance.core.errors import ApplianceError, StorageError
 from appliance.core.value import JsonObject
 from appliance.documents import reader
 from appliance.documents.cache import Cache
 from appliance.fields.asking import NoFormError, Question, find_fields, question_key
-from appliance.fields.locating import Finding, Line, lines_of
+from appliance.fields.locating import Finding, lines_of
 from appliance.tools.each.files import Content, File, Place
 
 _BATCH_FILES, _BATCH_BYTES = 24, 32 * 2**20
@@ -56,7 +54,7 @@ class Filling:
 
     async def fill(self, files: Sequence[File]) -> None:
         """Gives each file its findings, or else a problem."""
-        await asyncio.to_thread(lambda: [self._recall(file) for file in files if file.digest and not file.problem])
+        await asyncio.to_thread(self._recall, *(file for file in files if file.digest and not file.problem))
         waiting = [file for file in files if self._lacks(file) and not file.problem]
         originals = {file.digest or file.path: file for file in reversed(waiting)}
         chosen = [file for file in waiting if originals[file.digest or file.path] is file]
@@ -69,7 +67,7 @@ class Filling:
             copy.findings, copy.problem = original.findings, original.problem
 
     async def _batch(self, info: ModelInfo, files: Sequence[File]) -> None:
-        contents = [stop] * len(files) if (stop := self._stopped) else await self._place.read(files)
+        contents = [stop] * len(files) if (stop := self._stopped) else await self._place.read(files, info.vision)
         jobs = [partial(self._one, info, file, content) for file, content in zip(files, contents, strict=True)]
         await side_by_side(jobs, len(jobs))
 
@@ -92,7 +90,7 @@ class Filling:
         lacking = {name: each for name, each in self._questions.items() if name not in file.findings}
         ask = partial(self._calls.ask, f"ask_each {file.path}")
         try:
-            lines = await asyncio.to_thread(list, _lines(content.document))
+            lines = await asyncio.to_thread(list, lines_of(content.document.text))
             file.findings |= await find_fields(ask, info, lacking, lines, content.images)
         except StorageError:
             raise
@@ -114,11 +112,12 @@ class Filling:
     def _entry(self, file: File) -> str:
         return hashlib.sha256(f"{self._identity} {file.digest}".encode()).hexdigest()
 
-    def _recall(self, file: File) -> None:
-        kept = self._kept(file)
-        file.findings = {name: Finding(**kept[key]) for name, key in self._keys.items() if key in kept}
-        if not self._lacks(file):
-            file.problem = kept["remark"]
+    def _recall(self, *files: File) -> None:
+        for file in files:
+            kept = self._kept(file)
+            file.findings = {name: Finding(**kept[key]) for name, key in self._keys.items() if key in kept}
+            if not self._lacks(file):
+                file.problem = kept["remark"]
 
     def _keep(self, file: File, remark: str) -> None:
         findings = {self._keys[name]: asdict(found) for name, found in file.findings.items()}
@@ -140,9 +139,3 @@ def _batches(files: Sequence[File]) -> Iterator[list[File]]:
         batch.append(file)
         size += file.size or 0
     yield batch
-
-
-def _lines(document: Document) -> Iterator[Line]:
-    starts = [(0, None), *document.pages, (len(document.text), None)]
-    for (start, page), (end, _) in pairwise(starts):
-        yield from lines_of(document.text[start:end], page)

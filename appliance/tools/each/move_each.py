@@ -69,8 +69,8 @@ async def _load(path: str, context: ToolContext) -> Table:
     """Any CSV file with a column `path` will do, so a script can make or mend the table."""
     if (content := await file_access.load(path, context)) is None:
         raise ToolError(f"There is no table {path}. Call ask_each first, which writes one.")
-    text = file_access.as_text(path, content).text
-    if (table := from_csv(content)) is None:
+    if len(content) > file_access.MAX_BYTES or (table := from_csv(content)) is None:
+        text = file_access.as_text(path, content).text
         try:
             rows = await asyncio.to_thread(read_rows, text)
         except TableError as error:
