@@ -63,7 +63,11 @@ async def ask(model: Model, journal: Journal, request: ChatRequest, live: bool =
     """Asking has no side effect, so it is always safe to ask again."""
     background, route = journal.state.asked.settings.background, journal.state.route
     request = request.model_copy(update={"background": background or request.background})
-    backoff = Backoff(_seconds_left(journal), background, has_successor=bool(route and route.then))
+    backoff = Backoff(
+        _seconds_left(journal),
+        journal.lineage[-1].state.asked.settings.background,
+        has_successor=bool(route and route.then),
+    )
     began, told_of_waiting = time.monotonic(), False
     while True:
         try:
