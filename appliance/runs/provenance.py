@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Literal
 
+from appliance.agent.citations import holds
 from appliance.core import events as e
 from appliance.core.keys import Key
 from appliance.core.memory import CHANGING_TOOLS
@@ -13,9 +14,10 @@ def others_words(
 ) -> Literal["nothing", "names", "text"]:
     """What the model has seen beside its memory and the messages of someone who may approve.
 
-    The whole conversation counts, since the results of an earlier turn are still in the prompt.
+    The whole conversation counts, since the results of an earlier turn are still in the prompt. What an opening
+    shows unasked does not count if all that is remembered stands word for word in those messages.
     """
-    saw_names = False
+    openings, messages, only_quotes = set[str](), list[str](), True
     for event in events:
         match event:
             case e.Asked(settings=settings):
@@ -23,11 +25,16 @@ def others_words(
                 from_a_program = settings.schedule or settings.call or settings.workflow
                 if from_a_program or event.files or settings.attached or not (key and "approve" in key.scopes):
                     return "text"
-            case e.Briefed(shows="names"):
-                saw_names = True
+                messages.append(event.task)
+            case e.Briefed():
+                openings.add(event.shows)
             case e.ToolFinished(outcome="ok" | "error", call=call):
                 if not (call.name in CHANGING_TOOLS or (call.name == "recall" and event.empty)):
                     return "text"
-            case e.Briefed(shows="text") | e.Nudged(cause="check" | "hook" | "verifier") | e.Delegated():
+                if call.name in CHANGING_TOOLS:
+                    only_quotes &= any(holds(message, str(call.arguments.get("text", ""))) for message in messages)
+            case e.Nudged(cause="check" | "hook" | "verifier") | e.Delegated():
                 return "text"
-    return "names" if saw_names else "nothing"
+    if only_quotes or openings <= {"nothing"}:
+        return "nothing"
+    return "text" if "text" in openings else "names"

@@ -39,7 +39,7 @@ class _Propose(Value):
     name: str = Field(max_length=200)
     prompt: str = Field("", max_length=20_000, description="What to do then")
     on_calendar: str = Field("", max_length=200, description=_FORMS)
-    on_change: str = Field("", max_length=200, description="Instead of a time: a glob of files to wait for")
+    on_change: str = Field("", max_length=200, description="Or a glob of files to wait for")
     reminder: bool = Field(False, description="Only send the prompt's text")
     inputs: tuple[str, ...] = ()
 

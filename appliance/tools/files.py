@@ -2,8 +2,6 @@
 
 import time
 
-from pydantic import Field
-
 from appliance.core.formats.text_encoding import SavedText
 from appliance.core.stage import Command
 from appliance.core.tool import FilePage, Result, ToolContext, ToolError, relative_path
@@ -14,11 +12,11 @@ from appliance.tools.short_diff import short_diff
 
 
 class _Read(Value):
-    """Read a file: text, PDF, Office, mail, scan, photo or audio. A long one comes a page at a time."""
+    """Read a file: text, PDF, Office, mail, scan, photo or audio."""
 
     path: str
-    offset: int = Field(1, description="First line")
-    limit: int = Field(2000, description="Most lines. Usually left out")
+    offset: int = 1
+    limit: int = 2000
 
 
 @tool(
@@ -107,7 +105,7 @@ async def _save(
 
 
 class _Write(Value):
-    """Create a file. On an existing file this replaces all of its text, unless `append` is true."""
+    """Create a file or replace all of its text, unless `append` adds to it."""
 
     path: str
     content: str
@@ -153,13 +151,13 @@ async def _refuse_unless_own(path: str, context: ToolContext) -> None:
 
 
 class _Edit(Value):
-    """Replace the text `old` with `new` in a file. `old` must occur once, unless `all` is true."""
+    """Replace the exact text `old` with `new` in a file. `old` must occur once, unless `all`."""
 
     path: str
-    old: str = Field(description="Whole lines, copied from the file")
-    new: str = Field(description="The same lines, as they should be")
+    old: str
+    new: str
     all: bool = False
-    line: int = Field(0, description="Of several, change the one nearest this line")
+    line: int = 0
 
 
 @tool(

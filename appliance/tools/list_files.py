@@ -1,6 +1,5 @@
 """Listing a folder."""
 
-from pydantic import Field
 
 from appliance.core.folder_map import NOT_ENTERED, Listing, folder_map
 from appliance.core.formats.sizes import spell_size
@@ -18,10 +17,10 @@ _THOROUGH_BYTES = 32 * 2**20
 
 
 class _List(Value):
-    """List the files in a folder and the folders below it."""
+    """List the files in and below a folder."""
 
     path: str = "."
-    glob: str = Field("", description="Such as *.pdf")
+    glob: str = ""
 
 
 @tool(

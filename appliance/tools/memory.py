@@ -22,8 +22,8 @@ class _Remember(Value):
     """Keep something for later chats. The same name corrects it."""
 
     name: str
-    text: str
-    preference: bool = Field(False, description="It says how you should answer or work")
+    text: str = Field(description="The user's own words")
+    preference: bool = Field(False, description="How you are to behave")
     source: str = ""
     expires: str = Field("", description="YYYY-MM-DD")
 

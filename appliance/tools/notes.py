@@ -1,16 +1,17 @@
 """Notes and a to-do list, which outlive a cut to the prompt."""
 
-from typing import Annotated
 
 from pydantic import Field
 
-from appliance.core.tool import Result, ToolContext
+from appliance.core.tool import Result, ToolContext, ToolError
 from appliance.core.value import Value
 from appliance.tools.builtin import tool
 
+_MOST_CHARACTERS = 6000
+
 
 class _Note(Value):
-    """Note a figure or a decision that you will need later. Old messages may be cut, but notes stay."""
+    """Keep a note for when old messages are cut."""
 
     text: str = Field(max_length=300)
 
@@ -21,9 +22,9 @@ async def note(call: _Note, context: ToolContext) -> Result:
 
 
 class _Todo(Value):
-    """Keep a to-do list, for work of many steps only. Give the whole list each time, with [x] before what is done."""
+    """Set the whole to-do list of a long job. [x] marks what is done."""
 
-    items: list[Annotated[str, Field(max_length=200)]] = Field(max_length=30)
+    items: list[str]
 
 
 @tool(
@@ -31,6 +32,8 @@ class _Todo(Value):
 )
 async def todo(call: _Todo, context: ToolContext) -> Result:
     items = tuple(" ".join(item.split()) for item in call.items if item.strip())
+    if sum(map(len, items)) > _MOST_CHARACTERS:
+        raise ToolError(f"The list may hold {_MOST_CHARACTERS} characters. Make it shorter.")
     left = [item for item in items if not item.lower().startswith("[x]")]
     text = f"{len(left)} of {len(items)} left. Next: {left[0]}" if left else "Nothing is left to do."
     return Result(text, todo=items)

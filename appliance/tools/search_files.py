@@ -5,8 +5,6 @@ import re
 from contextlib import suppress
 from functools import partial
 
-from pydantic import Field
-
 from appliance.core.folder_map import NOT_ENTERED
 from appliance.core.stage import Command
 from appliance.core.tool import Match, Matches, Result, ToolContext, ToolError
@@ -22,12 +20,12 @@ _HURRIED_SECONDS = 3
 
 
 class _Grep(Value):
-    """Find the lines that match a regular expression, ignoring case. To see what a file says, read it instead."""
+    """Find the lines that match a regex in all files, ignoring case."""
 
     pattern: str
-    path: str = Field(".", description="A file or folder")
-    glob: str = Field("", description="Such as *.log")
-    context: int = Field(0, description="Lines to show around each")
+    path: str = "."
+    glob: str = ""
+    context: int = 0
     names_only: bool = False
 
 

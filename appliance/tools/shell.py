@@ -86,11 +86,11 @@ async def _start_job(command: Command, context: ToolContext) -> Result:
 
 
 class _Shell(Value):
-    """Run a bash command in the workspace. There is no network. Changes to the workspace and /tmp last."""
+    """Run a bash command in the workspace. /tmp lasts."""
 
     command: str
-    seconds: float = Field(0, ge=0, description="More time, for a slow command.")
-    background: bool = Field(False, description="Keep it running, as for a server.")
+    seconds: float = Field(0, ge=0)
+    background: bool = False
 
 
 @tool(

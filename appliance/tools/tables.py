@@ -25,7 +25,7 @@ _WEB_PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|table)", re
 
 
 class _Query(Value):
-    """Run SQLite SQL on a CSV file, a workbook or a document's table, as `t`. With no `sql`, show its columns."""
+    """Run SQLite SQL on a CSV, workbook or PDF table, as `t`. With no `sql`, show its columns."""
 
     path: str
     sql: str = ""

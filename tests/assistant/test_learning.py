@@ -30,6 +30,13 @@ def test_the_persons_own_words_are_saved_at_once_and_can_be_undone(box):
     assert remembered(box) == {}
 
 
+def test_a_preference_in_the_persons_exact_words_is_saved_at_once_beside_files(box):
+    box.write({"letter.txt": "The points of my answer.", "list.txt": "milk"})
+    quoted = call("remember", name="style", text="Always answer in bullet points.", preference=True)
+    run = box.run(quoted, "Noted.", task="Please always answer in bullet points", mode="review")
+    assert (run.status, remembered(box)) == ("done", {"style": "Always answer in bullet points."})
+
+
 def test_a_preference_is_told_apart_from_the_facts(box):
     box.run([FACT, PREFERENCE], "Noted.", mode="review")
     box.run("Hello.")

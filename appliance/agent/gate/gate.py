@@ -29,6 +29,7 @@ from appliance.core.tool import Result, Tool, ToolContext, ToolError
 from appliance.core.value import JsonObject
 
 _SIDE_BY_SIDE = 8
+_LONG_LIMIT = 200
 
 StandIn = Callable[[ToolCall], tuple[ToolOutcome, str]]
 """Gives the result of a call that would act outside the stage, for a run that must not make it."""
@@ -293,11 +294,19 @@ class Gate:
 
 
 def _shortened(spec: ToolSpec) -> ToolSpec:
-    """That a tool takes no other arguments is checked here, and need not cost tokens in every prompt."""
+    """The gate checks lengths, and that there are no other arguments. They need not cost tokens in every prompt."""
     parameters = {
         key: value for key, value in spec.parameters.items() if (key, value) != ("additionalProperties", False)
     }
+    if isinstance(arguments := parameters.get("properties"), dict):
+        parameters["properties"] = {name: _without_long_limit(schema) for name, schema in arguments.items()}
     return spec.model_copy(update={"parameters": parameters})
+
+
+def _without_long_limit(schema: object) -> object:
+    if isinstance(schema, dict) and schema.get("maxLength", 0) >= _LONG_LIMIT:
+        return {key: value for key, value in schema.items() if key != "maxLength"}
+    return schema
 
 
 async def close_pending(journal: Journal, snapshot: int) -> None:

@@ -26,7 +26,7 @@ class _MoveEach(Value):
 
     table: str
     destination: str = Field(max_length=1000, description="Such as {column}/{date:%Y}/{name}")
-    where: str = Field("", description="SQL")
+    where: str = ""
 
 
 @tool(_MoveEach, only_writes=True, argument_aliases={"path": "table", "template": "destination"})
