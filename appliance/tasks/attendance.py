@@ -66,6 +66,8 @@ async def keep_attending(runs: Runs, runner: Runner, reporter: Reporter, listeni
         await asyncio.Event().wait()
     finally:
         server.close()
+        with suppress(OSError), socket_address(runs.services.home) as address:
+            os.unlink(address)
         for call in calls:
             call.cancel()
         await asyncio.gather(*calls, return_exceptions=True)

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import json
 import math
 import os
 import posixpath
@@ -12,7 +11,10 @@ from contextlib import asynccontextmanager, suppress
 from itertools import chain, pairwise
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from appliance.changes.names import unescaped
+from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError, NotFoundError, TooLargeError
 from appliance.core.events import FilesSettled
 from appliance.core.run import RunSummary, Status
@@ -214,10 +216,7 @@ class Inbox:
         runs = state.runs_of(self._home, self._runs.log, self._name)
         failed = [each.outcome for each in state.results(self._home, self._name, runs)[:1]] == ["failed"]
         unfinished = set(self.record.told if failed else ())
-        for run in runs:
-            with suppress(OSError, ValueError):
-                if run.status in ("running", "waiting"):
-                    unfinished.update(json.loads((self._home.inputs / run.id / CHANGED_FILE).read_bytes()))
+        unfinished.update(*(arrivals_of(self._home, run.id) for run in runs if run.status in ("running", "waiting")))
         files = {path: stamp for path, stamp in self.record.files.items() if path not in unfinished}
         return self.record.model_copy(update={"version": state.VERSION, "files": files, "runs": self._runs_so_far()})
 
@@ -238,6 +237,13 @@ class Inbox:
             return {}
         last = now if at_once else now - self.task.settle_seconds
         return {path: stamp for path, (stamp, since) in self._unsettled.items() if since <= last}
+
+
+def arrivals_of(home: Home, run_id: str) -> list[str]:
+    """The files that a run was told of."""
+    with suppress(OSError, ValueError):  # Without `on_change`, an input may have this name.
+        return TypeAdapter(list[str]).validate_json((home.inputs / run_id / CHANGED_FILE).read_bytes())
+    return []
 
 
 def concerned(changes: Collection[Change]) -> set[str]:

@@ -16,6 +16,7 @@ from appliance.core.tasks import Proposal, TaskResult
 from appliance.core.value import JsonObject
 from appliance.runs.service import Runs
 from appliance.tasks import results, state
+from appliance.tasks.inbox import arrivals_of
 from appliance.tasks.proposals import staged_proposals
 from appliance.tasks.push import wording
 from appliance.tasks.push.outbox import Outbox
@@ -58,7 +59,7 @@ class Reporter:
         if run.scheduled and settings.kind == "task":
             task = task_if_sound(self._home, run.scheduled)
             if run.status != "cancelled" and results.worth_telling(task, TaskResult.of(run).outcome, run.verdict):
-                self.push(wording.about_run(run, task, proposals))
+                self.push(wording.about_run(run, task, proposals, arrivals_of(self._home, run.id)))
         elif run.status == "waiting" and followed and not settings.background:
             _spawn(self._waits, self._push_if_unanswered(run, proposals))
         elif run.status == "waiting":

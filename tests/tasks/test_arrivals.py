@@ -132,6 +132,13 @@ def test_a_report_that_was_applied_does_not_stand_for_the_work_that_was_discarde
     assert owed(box) == {"a.pdf": "declined"}
 
 
+def test_a_run_that_did_nothing_with_a_file_says_so_in_its_push(box):
+    watch(box)
+    box.model.always("Filed.")
+    drop(box, "a")
+    assert until(box.client.notifications)[0].body == "No file was changed for inbox/a.pdf."
+
+
 def test_an_edit_of_the_task_keeps_what_is_owed(box):
     watch(box)
     box.client.pause_task("t")

@@ -38,16 +38,20 @@ _FAILURES = {
 }
 
 
-def about_run(run: Run, task: Task | None, proposals: Sequence[Proposal]) -> Notification:
+def about_run(run: Run, task: Task | None, proposals: Sequence[Proposal], arrived: Sequence[str] = ()) -> Notification:
     subject = f"Task {run.scheduled}" if run.scheduled else "A run"
     quotes = task is not None and task.push_answer
     about = {"task": run.scheduled, "run": run.id, "person": run.person}
     lines = [_changes("Applied", run.standing.applied, ())]
+    if arrived and not run.changes:
+        lines.append(f"No file was changed for {_names(arrived)}.")
     if run.status == "failed":
-        cause = run.reason if quotes else _FAILURES.get(run.reason_code or "", "Open the run to see why.")
+        cause = (
+            printable(run.reason or "") if quotes else _FAILURES.get(run.reason_code or "", "Open the run to see why.")
+        )
         return _message("failure", f"{subject} failed", [*lines, cause], about)
     # The answer comes last, so that it is what is cut.
-    lines += _answer(run, _MOST_BYTES - 2 * _ROOM * bool(run.changes)) if quotes else []
+    lines += _answer(run, _MOST_BYTES - 2 * _ROOM * bool(run.changes or arrived)) if quotes else []
     if run.status == "waiting":
         return _message("approval", f"{subject} needs a yes", [*_needs(run, proposals), *lines], about)
     verdict = run.verdict if task and (quotes or run.verdict in task.verdicts) else None
@@ -70,7 +74,7 @@ def about_failure(result: TaskResult, error: Exception, task: Task | None, perso
     cause = f"The input {error.name} failed." if isinstance(error, InputError) else "It could not be started."
     if isinstance(error, StorageError) or (isinstance(error, OSError) and error.errno in (ENOSPC, EDQUOT)):
         cause = _FAILURES["storage"]
-    body = result.reason if task and task.push_answer else f"{cause} The list of tasks says why."
+    body = printable(result.reason or "") if task and task.push_answer else f"{cause} The list of tasks says why."
     return _message("failure", f"Task {result.task} failed", [body], {"task": result.task, "person": person})
 
 
@@ -83,7 +87,11 @@ def _needs(run: Run, proposals: Sequence[Proposal]) -> list[str | None]:
     if run.question:
         return [f"It asks to use {printable(run.question.call.name)}."]
     tasks = [f"It would {each.action} the task {each.name}. {each.when or 'When files arrive'}." for each in proposals]
-    return [_changes("Waiting", run.standing.staged, proposals), *tasks]
+    return [
+        _changes("Waiting", run.standing.staged, proposals),
+        *tasks,
+        "No two attempts agree." if run.candidates else None,
+    ]
 
 
 def _changes(label: str, summary: Summary, proposals: Sequence[Proposal]) -> str | None:
