@@ -11,8 +11,8 @@ from appliance.core.errors import NotFoundError, UsageError
 from appliance.core.notifications import Notification
 from appliance.core.tasks import Dismissal, Proposal, ProposalChoice, TaskResult, TaskStatus
 from appliance.core.value import Value
-from appliance.runs.execute import settle
 from appliance.runs.service import Runs
+from appliance.runs.settling import settle
 from appliance.server.bodies import read_body, takes
 from appliance.server.guard import rights_of
 from appliance.server.runs import visible
