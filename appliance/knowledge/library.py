@@ -15,7 +15,6 @@ from appliance.core.documents import Document, Reader
 from appliance.core.errors import ApplianceError, ConflictError, NotFoundError, UsageError
 from appliance.core.events import Log
 from appliance.core.knowledge import (
-    CollectionStatus,
     CorrectionRequest,
     FieldValue,
     Found,
@@ -38,6 +37,7 @@ from appliance.knowledge.fields.table import DIGEST_LENGTH, FieldTable, query_re
 from appliance.knowledge.filters import passing
 from appliance.knowledge.past_runs import catch_up, search_runs
 from appliance.knowledge.search import Search
+from appliance.knowledge.status import state_of, status_of
 from appliance.tables.header import sql_name
 from appliance.tables.numbers import parse_number
 
@@ -145,7 +145,7 @@ class Library:
         """Wait until nothing is left that can be done for these collections, but no longer than this."""
         until = asyncio.get_running_loop().time() + seconds
         while asyncio.get_running_loop().time() < until:
-            states = {await self._state(each) for each in self._named(names)}
+            states = {await state_of(each, self._db, self.embedder) for each in self._named(names)}
             if states <= {"current", "unavailable"}:
                 return
             await asyncio.sleep(0.1 if "extracting" in states else 0.03)
@@ -158,7 +158,9 @@ class Library:
             embedded=embedder.embedded,
             notice=embedder.notice,
             failure=embedder.failure or "; ".join(filter(None, unfilled)) or None,
-            collections=tuple([await self._status(collection) for collection in self._named(names)]),
+            collections=tuple(
+                [await status_of(each, self._db, embedder, self._filler.pace) for each in self._named(names)]
+            ),
         )
 
     async def search(self, request: SearchRequest) -> Found:
@@ -332,38 +334,3 @@ class Library:
                 choice = f"choose from {', '.join(self.names)}" if self.names else "`appliance index add` makes one"
                 raise NotFoundError(f"there is no collection {name!r}; {choice}")
         return [self._collections[name] for name in dict.fromkeys(self.names if names is None else names)]
-
-    async def _state(self, collection: Collection) -> str:
-        if collection.scanning:
-            return "scanning"
-        if collection.problem:
-            return "unavailable"
-        files, chunks = await self._db.read(records.any_left, collection.id)
-        if files or (chunks and self.embedder.encoder):
-            return "reading" if files else "embedding"
-        fields = collection.wanted.fields
-        unfilled = await self._db.read(field_records.unfilled, collection.id, fields, 1) if fields else []
-        return "extracting" if unfilled else "current"
-
-    async def _status(self, collection: Collection) -> CollectionStatus:
-        # In this order, so that a state of "current" never comes with counts from before it was.
-        state, tally = await self._state(collection), await self._db.read(records.tally, collection.id)
-        times = [collection.pace.seconds_for(tally["files_left"])]
-        if self.embedder.encoder:
-            unread = tally["files_left"] * tally["chunks"] / max(1, tally["files"])
-            times.append(self.embedder.pace.seconds_for(tally["chunks_left"] + unread))
-        else:
-            tally["chunks_left"] = 0
-        fields_left = await self._db.read(field_records.count_unfilled, collection.id, collection.wanted.fields)
-        times.append(self._filler.pace.seconds_for(fields_left))
-        unseen = "; ".join(f"{folder}: {cause}" for folder, cause in list(collection.unseen.items())[:10])
-        return CollectionStatus(
-            name=collection.name,
-            path=str(collection.root),
-            state=state,
-            problem=(collection.problem or unseen).encode(errors="backslashreplace").decode() or None,
-            watched=collection.watched,
-            seconds_left=None if None in times else round(max(filter(None, times), default=0), 1),
-            fields_left=fields_left,
-            **tally,
-        )

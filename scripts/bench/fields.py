@@ -16,6 +16,7 @@ from appliance.core.config.knowledge import CollectionConfig, FieldConfig
 from appliance.inference.catalog import config_file
 from scripts.bench import pages
 
+_VERDICTS = ("right", "right and marked", "wrong and marked", "wrong", "lacking")
 FIELDS = {
     "total": FieldConfig(type="number", about="The amount paid"),
     "date": FieldConfig(type="date", about="The day of the purchase"),
@@ -46,12 +47,13 @@ def main() -> None:
     for value in values:
         wanted = right[value.source, value.field]
         verdict = "right" if value.value == wanted else "lacking" if value.value is None else "wrong"
+        verdict += " and marked" if value.doubt and value.value is not None else ""
         counts[value.field, verdict] += 1
         if verdict != "right":
             given = f"{value.value or value.lack}: {value.context or value.written}"
             print(f"{value.source}: {value.field} is {wanted}, and came out as {given}")
     for field in FIELDS:
-        print(f"{field}: " + ", ".join(f"{counts[field, each]} {each}" for each in ("right", "wrong", "lacking")))
+        print(f"{field}: " + ", ".join(f"{counts[field, each]} {each}" for each in _VERDICTS))
     print(f"{options.receipts} receipts in {time.monotonic() - began:.0f} s")
 
 

@@ -216,6 +216,10 @@ def test_a_value_that_makes_no_sure_name_is_lacking(template, value):
         Template(template, {"v": [value]}).destination("a.pdf", 0)
 
 
+def test_the_other_dates_of_a_column_settle_one_with_two_readings():
+    assert Template("{v}/", {"v": ["03/04/2026", "25/04/2026"]}).destination("a", 0) == "2026-04-03/a"
+
+
 @pytest.mark.parametrize("template", ["{sender}/{name}", "{v.__class__}/", "{v/{name}", "Bills/{v}"])
 def test_a_template_that_is_unclear_is_refused(template):
     with pytest.raises(ToolError):

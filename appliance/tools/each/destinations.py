@@ -1,8 +1,7 @@
 """A template such as `Bills/{sender}/{date} {name}`, filled in from a row. Pure."""
 
 import re
-import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from posixpath import basename, splitext
 
@@ -12,6 +11,8 @@ from appliance.tables.dates import parse_date
 _HOLE = re.compile(r"\{([^{}:]*)(?::([^{}]*))?\}")
 _OF_THE_FILE = ("name", "stem", "ext")
 _UNSAFE = re.compile(r'[/\\:*?"<>|]')
+_JOINERS = "\u200c\u200d"
+"""They are invisible, but Persian and Indic words need them."""
 _MOST_BYTES = 100
 """Of one value, so that a name has room for several."""
 
@@ -32,11 +33,7 @@ class Template:
             raise ToolError(f"`destination` can use only: {', '.join(f'{{{name}}}' for name in known)}.")
         if not re.search(r"\{(name|stem|ext)\}[^/]*$|\}[^/]*\.\w+$", text, re.IGNORECASE):
             raise ToolError("End `destination` with /{name} to keep each file's name, or with a new name and {ext}.")
-        self._dated = {name for name in self.holes if self._holds_dates(name)}
-
-    def _holds_dates(self, name: str) -> bool:
-        cells = {*self._columns.get(name, ())} - {""}
-        return bool(cells) and all(not cell.isdigit() and parse_date(cell) for cell in cells)
+        self._orders = {name: _date_orders(self._columns.get(name, ())) for name in self.holes}
 
     def destination(self, path: str, row: int) -> str:
         """Raises `LackingError`."""
@@ -48,7 +45,8 @@ class Template:
             if name not in self._columns:
                 return own[name] if name == "ext" else found[1] + own[name]
             cell = self._columns[name][row]
-            value = _date(cell, form or "%Y-%m-%d") if form or name in self._dated else _safe(cell)
+            orders = self._orders[name]
+            value = _date(cell, form or "%Y-%m-%d", orders) if form or orders is not None else _safe(cell)
             if not value:
                 raise LackingError(name)
             return found[1] + value
@@ -62,13 +60,19 @@ def _key(name: str) -> str:
     return name.strip().lower().rstrip("_")
 
 
-def _date(cell: str, form: str) -> str:
-    readings = {*parse_date(cell).values()}
+def _date_orders(cells: Iterable[str]) -> set[str] | None:
+    """Those in which all of a column can be read, such as day first. None if it holds anything but dates."""
+    each = [set[str]() if cell.isdigit() else set(parse_date(cell)) for cell in {*cells} - {""}]
+    return set.intersection(*each) if each and all(each) else None
+
+
+def _date(cell: str, form: str, orders: set[str] | None) -> str:
+    readings = {day for order, day in parse_date(cell).items() if not orders or order in orders}
     return format(datetime.fromisoformat(readings.pop()), form) if len(readings) == 1 else ""
 
 
 def _safe(value: str) -> str:
     """One visible name, that every system can hold."""
-    printable = "".join(" " if unicodedata.category(letter).startswith("C") else letter for letter in value)
+    printable = "".join(letter if letter.isprintable() or letter in _JOINERS else " " for letter in value)
     words = " ".join(_UNSAFE.sub(" ", printable).split()).strip(". ")
     return words.encode()[:_MOST_BYTES].decode(errors="ignore").rstrip(". ")
