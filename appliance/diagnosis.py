@@ -192,7 +192,10 @@ def _task_trouble(task: TaskStatus) -> str | None:
         return task.problem
     if task.last and task.failures:
         times = "its last run" if task.failures == 1 else f"its last {task.failures} runs"
-        return f"{times} failed: {task.last.reason}"
+        why = f"; `appliance runs show {task.last.run}` says why" if task.last.run else f": {task.last.reason}"
+        return f"{times} failed{why}"
+    if task.on_calendar and task.timer == "systemd" and not task.installed:
+        return "it has no timer, and so never runs; `appliance tasks install` makes one"
     if aside := [file.path for file in task.owed if file.state == "set_aside" and file.failures]:
         return f"it has set aside {', '.join(aside[:5])}{' and more' * (len(aside) > 5)}"
     return "it missed a time at which it should have run" if task.missed else None

@@ -49,12 +49,12 @@ def _typed_words(page: Any, bitmap: Any) -> Iterator[Word]:
 
 
 def _scanned_words(picture: Image.Image) -> Iterator[Word]:
-    """OCR places whole lines, so a word gets the share of its line that its letters have."""
+    """OCR places whole lines, so a word gets the share of its line that its letters have, and a little more."""
     from appliance.documents.ocr import lines
 
     for text, (top_left, top_right, bottom_right, bottom_left) in lines(picture):
         for word in re.finditer(r"\S+", text):
-            shares = (word.start() / len(text), word.end() / len(text))
+            shares = (max(0, word.start() - 0.7) / len(text), min(len(text), word.end() + 0.7) / len(text))
             edges = ((top_left, top_right), (bottom_left, bottom_right))
             xs, ys = zip(*((a + share * (b - a)) / picture.size for a, b in edges for share in shares), strict=True)
             yield word[0], float(min(xs)), float(min(ys)), float(max(xs)), float(max(ys))

@@ -51,7 +51,7 @@ def test_a_revoked_phone_pairs_again_and_a_further_pairing_ends_the_old_key(box,
 
 @pytest.mark.slow
 def test_a_person_lets_a_task_apply_by_itself_and_dismisses_a_file_that_it_owes(box, pair):
-    proposal = call("propose_task", name="inbox", prompt="File it.", on_change=["*.pdf"])
+    proposal = call("propose_task", name="inbox", prompt="File it.", on_change="*.pdf")
     run = box.run(proposal, "Proposed.", mode="review", workspace="files")
     phone = pair()
     phone.open(f"chat/{run.id}")

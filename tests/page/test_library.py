@@ -138,7 +138,7 @@ def test_a_spreadsheet_is_a_table_that_sorts_and_sums_by_value(box, pair, tmp_pa
     laptop.text("costs.csv").click()
     laptop.tap("Cost")
     expect(laptop.page.locator("tbody td:first-child")).to_have_text(["Tea", "Bus", "Rent"])
-    expect(laptop.page.locator("tfoot td").last).to_have_text("1,290")
+    expect(laptop.page.locator("tfoot td").last).to_have_text("1.290,00")
 
 
 @pytest.mark.slow

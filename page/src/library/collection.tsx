@@ -21,6 +21,7 @@ import { fieldTitle, Value } from "./values";
 const AT_ONCE = 60;
 const MOST_SHOWN = 3840;
 const MOST_EXPORTED = 100_000;
+/** And more for a large collection, which costs the box more to list. */
 const REFRESH_MS = 5000;
 
 function shelfUrl(name: string, limit: number) {
@@ -201,7 +202,7 @@ export function Collection({ name }: { name: string }) {
     return call<Shelf>("GET", path, { signal });
   });
   useEffect(() => {
-    const timer = data && setInterval(() => document.hidden || retry(), REFRESH_MS);
+    const timer = data && setInterval(() => document.hidden || retry(), REFRESH_MS + 10 * data.total);
     return () => clearInterval(timer);
   }, [data]);
   const shelf = useLatest(data);

@@ -7,7 +7,7 @@ import { useGet } from "../state/fetched";
 import { Button, Failure, Loading, Notice } from "../ui/controls";
 import { baseName, counted, plain } from "../ui/words";
 import { documentUrl, type Opened } from "./addresses";
-import { amount, type Order, saveCsv, Table } from "./table";
+import { type Order, saveCsv, Table } from "./table";
 
 const ROWS_AT_ONCE = 200;
 const collator = new Intl.Collator([], { numeric: true });
@@ -25,10 +25,14 @@ function sorted({ rows, values }: Sheet, order: Order | null) {
 }
 
 /** A sum is written as its column is, or 1,290 would stand under 1.200,50. */
-function styleOf({ rows, values }: Sheet, column: number) {
-  const digits = (at: number) => rows[at]?.[column]?.replace(/[^\d,]/g, "").replace(",", ".");
-  const agrees = (at: number) => Number(digits(at)) === Math.abs(Number(values[at]?.[column]));
-  return rows.some((row, at) => /\d[.,]\d/.test(row[column] ?? "") && agrees(at)) ? "de" : "en";
+function sumOf({ rows, values }: Sheet, column: number, sum: number) {
+  const cells = rows.map((row, at) => ({ written: row[column] ?? "", value: Math.abs(Number(values[at]?.[column])) }));
+  const hasDecimalComma = cells.some(
+    ({ written, value }) =>
+      /\d[.,]\d/.test(written) && Number(written.replace(/[^\d,]/g, "").replace(",", ".")) === value,
+  );
+  const digits = { minimumFractionDigits: cells.some(({ value }) => value % 1) ? 2 : 0, maximumFractionDigits: 6 };
+  return sum.toLocaleString(hasDecimalComma ? "de" : "en", digits);
 }
 
 function SheetView({ sheet, name }: { sheet: Sheet; name: string }) {
@@ -39,7 +43,7 @@ function SheetView({ sheet, name }: { sheet: Sheet; name: string }) {
     name: String(at),
     title,
     numeric,
-    sums: sum === null ? [] : [amount(sum, unit, styleOf(sheet, at))],
+    sums: sum === null ? [] : [plain(`${sumOf(sheet, at, sum)} ${unit ?? ""}`.trim())],
   }));
   const whole = rows.length === sheet.total;
 

@@ -19,12 +19,12 @@ export interface Column {
   sums: string[];
 }
 
-export function amount(value: number, unit?: string | null, language?: string) {
+export function amount(value: number, unit?: string | null) {
   const digits = {
-    minimumFractionDigits: (unit || language) && !Number.isInteger(value) ? 2 : 0,
+    minimumFractionDigits: unit && !Number.isInteger(value) ? 2 : 0,
     maximumFractionDigits: 6,
   };
-  return plain(`${value.toLocaleString(language, digits)} ${unit ?? ""}`.trim());
+  return plain(`${value.toLocaleString([], digits)} ${unit ?? ""}`.trim());
 }
 
 /** A spreadsheet runs text that begins like a formula, even in quotes. An apostrophe before it keeps it text. */

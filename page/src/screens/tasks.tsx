@@ -1,15 +1,26 @@
 // The tasks, what each last did, and the messages that the box has sent.
 
 import { Bell, CalendarClock, FileText, FolderInput, Pause, Play, Trash2, X } from "lucide-preact";
-import { call, post } from "../api/http";
-import type { Notification, TaskResult as Result, TaskStatus as Task } from "../api/schema";
-import { watched } from "../state/fetched";
+import { call, post, runUrl } from "../api/http";
+import type { Notification, TaskResult as Result, Run, TaskStatus as Task } from "../api/schema";
+import { useGet, watched } from "../state/fetched";
 import { summaries } from "../state/store";
 import { Badge, Button, Empty, Failure, Fold, Loading, Notice, RunBadge } from "../ui/controls";
 import { confirmed, showDialog } from "../ui/dialog";
 import { Screen } from "../ui/screen";
 import { tell } from "../ui/toast";
-import { type ChatMode, counted, failureWords, joined, MODES, plain, sentence, type Tone, when } from "../ui/words";
+import {
+  type ChatMode,
+  counted,
+  failureWords,
+  joined,
+  MODES,
+  plain,
+  sentence,
+  type Tone,
+  when,
+  withoutCode,
+} from "../ui/words";
 import { Report } from "./report";
 
 const tasks = watched<{ tasks: Task[] }>("/v1/tasks", 10);
@@ -51,9 +62,11 @@ function Standing({ task: { last, paused } }: { task: Task }) {
 }
 
 function Problems({ task }: { task: Task }) {
+  const last = task.last?.outcome === "failed" ? task.last : null;
+  const { data: run, error } = useGet<Run>(last?.run ? runUrl(last.run) : null);
+  const code = run?.reason_code ?? null;
   const failed =
-    task.last?.outcome === "failed" &&
-    (failureWords(summaries.value.get(task.last.run ?? "")?.reason_code ?? null) ?? task.last.reason ?? "it failed");
+    last && (run || error || !last.run) && (failureWords(code) ?? withoutCode(last.reason ?? "it failed", code));
   const problems = [
     task.problem,
     task.missed && `It should have run on ${when(task.missed)}.`,
