@@ -79,10 +79,9 @@ def box_routes(services: Services, keys: Keys, writer: Writer, diagnose: Diagnos
         return Devices(devices=_devices(keys, key), people=people)
 
     @router.delete("/devices")
-    async def revoke(request: Request, name: str | None = None) -> JsonObject:
-        """Revoke a key, so that its name is free again. Without `name` a key revokes itself, which is to sign out."""
+    async def revoke(request: Request, name: str) -> JsonObject:
+        """Revoke a key, so that its name is free again. Any key may revoke itself, which is to sign out."""
         key = caller(request)
-        name = key.name if name is None else name
         if name not in [each.name for each in _devices(keys, key)]:
             raise NotFoundError(f"there is no key named {name[:80]!r} that this key may see")
         if name != key.name:

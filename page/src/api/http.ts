@@ -1,6 +1,7 @@
 // Requests to the daemon, each with this device's key.
 
 import { forgetKey, key } from "../state/session";
+import type { BoxStatus } from "./schema";
 
 export const UNREACHABLE = "The box cannot be reached. Is it on, and is the VPN up?";
 
@@ -70,6 +71,12 @@ export async function call<T>(method: string, path: string, options?: Options): 
 }
 
 export const post = <T>(path: string, json: unknown = {}) => call<T>("POST", path, { json });
+
+/** A key may revoke itself, by its name. */
+export async function revokeKey(secret = key.peek() ?? "") {
+  const { name } = (await call<BoxStatus>("GET", "/v1/status", { secret })).key;
+  await call("DELETE", url("/v1/devices", { name }), { secret });
+}
 
 /** `crypto.randomUUID` exists only over HTTPS. */
 export const randomName = () =>

@@ -2,7 +2,7 @@
 
 import { CircleAlert, CircleCheck, Cpu, LogOut, Smartphone, Stethoscope, SunMoon } from "lucide-preact";
 import { useEffect } from "preact/hooks";
-import { call, url } from "../api/http";
+import { call, revokeKey, url } from "../api/http";
 import type { BoxStatus, Devices, HealthCheck, ModelStatus, OwnKey, Tuning } from "../api/schema";
 import { boxStatus, health, watched } from "../state/fetched";
 import { forgetKey, theme } from "../state/session";
@@ -205,7 +205,7 @@ function People({ own }: { own: OwnKey }) {
 async function signOut() {
   const text = "Its key stops working, here and anywhere else that it is used. To come back, pair it again.";
   if (!(await confirmed({ title: "Sign this device out?", text, yes: "Sign out" }))) return;
-  await call("DELETE", "/v1/devices");
+  await revokeKey();
   forgetKey("You have signed out, and this device's key no longer works.");
 }
 

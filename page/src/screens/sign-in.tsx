@@ -2,7 +2,7 @@
 
 import { signal } from "@preact/signals";
 import { useRef } from "preact/hooks";
-import { type ApiError, call } from "../api/http";
+import { type ApiError, call, revokeKey } from "../api/http";
 import { keepKey, key, signedOutBecause } from "../state/session";
 import { Form, Notice } from "../ui/controls";
 import { complain } from "../ui/toast";
@@ -13,7 +13,7 @@ const refusal = signal<string | null>(null);
 /** Nothing else holds the key that this device had. It may have been revoked already. */
 async function revoke(secret: string) {
   for (let tries = 0; tries < 3; tries++) {
-    const failure = await call("DELETE", "/v1/devices", { secret }).then(
+    const failure = await revokeKey(secret).then(
       () => null,
       (error: ApiError) => error,
     );
