@@ -17,6 +17,7 @@ def pull_speech(home: Home, as_json: bool) -> None:
     name = config_file.load(home).speech.model
     if not speech_model.is_converted(folder := speech_model.pulled_folder(home, name)):
         _fetch(home, name, folder)
+        note("It is used at once. Recordings that are already in an indexed folder are heard after a restart.")
     if as_json:
         emit({"name": name, "path": str(folder)})
     else:

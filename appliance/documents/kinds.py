@@ -5,6 +5,8 @@ from posixpath import splitext
 
 from appliance.tables.bank_exports import BANK_EXPORT
 
+VERSION = 2
+"""Raise it when the same file would now give another text. The cache and the index then read it again."""
 _KINDS = {
     "PDF": "pdf",
     "Word": "docx docm dotx",

@@ -22,10 +22,8 @@ from appliance.core.value import Value
 from appliance.documents import speech_model
 from appliance.documents.cache import Cache
 from appliance.documents.kept_folders import KeptFolders
-from appliance.documents.kinds import extension, kind_of
+from appliance.documents.kinds import VERSION, extension, kind_of
 
-VERSION = 2
-"""Raise it when the same file would now give another text."""
 _JOBS = "appliance.documents.jobs"
 _SIDE_BY_SIDE = 3
 _PRUNE_SECONDS = 86_400

@@ -185,7 +185,7 @@ class DateColumn(FigureColumn):
         if len(self._known) > _MOST_KNOWN:
             self._known = {}
         new = self._meanings({cell: self.readings(cell) for cell in set(cells).difference(self._known)})
-        self._known = self._known | new
+        self._known = {**self._known, **new}
         return list(map(self._known.__getitem__, cells))
 
 

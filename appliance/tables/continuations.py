@@ -1,9 +1,10 @@
 """Entries that take several lines, as when a bank prints the payee under the date and the amount."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise, zip_longest
+from itertools import islice, pairwise, zip_longest
 
 from appliance.tables.columns import Column, rows
+from appliance.tables.dates import parse_date
 from appliance.tables.grid import Block, Row, quote
 
 
@@ -15,10 +16,11 @@ class Continuations:
 
     def joined(self, block: Block) -> Block:
         cells = block.cells
-        if not (self._numbers and self._dates) or all(cells[self._dates[0]]):
+        dates = self._dates or ([0] if not all(cells[0]) and _are_days(cells[0]) else [])
+        if not (self._numbers and dates) or all(cells[dates[0]]):
             return block
         lines = [block.overflow.get(at, line) for at, line in enumerate(zip(*cells, strict=True))]
-        has_date = [any(row) for row in zip(*(cells[at] for at in self._dates), strict=True)]
+        has_date = [any(row) for row in zip(*(cells[at] for at in dates), strict=True)]
         has_amount = [any(row) for row in zip(*(cells[at] for at in self._numbers), strict=True)]
         amount_is_last = _amount_is_last(has_date, has_amount)
         entries: list[Row] = []
@@ -36,6 +38,12 @@ class Continuations:
     def notes(self) -> Iterator[str]:
         if self._count:
             yield f"Further lines of an entry are joined to it: {rows(self._count)}, such as {quote(self._example)}"
+
+
+def _are_days(cells: Sequence[str]) -> bool:
+    """A printed statement gives its year only at the top."""
+    sample = list(islice(filter(None, cells), 20))
+    return sum(any(parse_date(f"{cell.rstrip('.')}{mark}2000") for mark in " /.") for cell in sample) > len(sample) / 2
 
 
 def _amount_is_last(has_date: Sequence[bool], has_amount: Sequence[bool]) -> bool:

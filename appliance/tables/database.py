@@ -58,7 +58,7 @@ class Database:
         definitions = ", ".join(f'"{column}" {kind} COLLATE NOCASE' for column, kind in types.items())
         self._db.executescript(f'DROP TABLE IF EXISTS "{name}"; CREATE TABLE "{name}" ({definitions})')
         with ThreadPoolExecutor(1) as thread:
-            storing = thread.submit(int)
+            storing = thread.submit(lambda: None)
             for _, batch in table.batches():
                 storing.result()
                 for column in [column for column in batch if column not in stored]:

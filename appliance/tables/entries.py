@@ -84,8 +84,8 @@ class Entries:
             {at for at, filled in enumerate(self._filled) if filled < self._usual} if fewest < self._usual else set()
         )
         is_whole = batch.is_last and not self._entries
-        self._turnovers = turnovers(batch.values, self._numbers, self._texts, sparse | suspects) if is_whole else set()
-        suspects |= self._turnovers
+        self._turnovers = turnovers(batch.values, self._numbers, self._texts, sparse | suspects) if is_whole else {}
+        suspects.update(self._turnovers)
         self._foot = size
         if batch.is_last:
             self._foot = 1 + max(set(range(size)) - suspects, default=-1)
@@ -119,12 +119,12 @@ class Entries:
             return Finding.NOTE
         if any("\n" in cell and self._swallows_rows(cell) for cell in row):
             return Finding.SWALLOWING
-        if at in self._turnovers:
+        if self._turnovers.get(at):
             return Finding.TOTAL
         if at in self._labels and (finding := self._judge_labelled(at, self._labels[at])):
             return finding
         if any(self._batch.values[column][at] is not None for column in self._numbers):
-            return self._judge_unlabelled(at)
+            return self._judge_unlabelled(at) or (Finding.MAYBE_SUMMARY if at in self._turnovers else None)
         return None if has_figures else self._judge_words(at, row)
 
     def _judge_labelled(self, at: int, label: Label) -> Finding | None:

@@ -52,6 +52,9 @@ def find_header(grid: Grid, sample: Sequence[Row]) -> Header:
     while last + 1 in rows and _goes_on(rows[last], rows[last + 1], below[last + 1 - top :]):
         last += 1
     cells = _merged([rows[at] for at in range(first, last + 1)])
+    if last + 1 in rows and _gives_units(rows[last + 1], below[last + 1 - top :]):
+        last += 1
+        notes.append(f"The row {grid.quote(rows[last])} is taken as part of the header")
     if any(map(is_figure, rows[top])):
         notes.append(f"The row {grid.quote(rows[top])} is taken as the header")
     return Header(cells, last + 1, notes, [rows[at] for at in range(first, last + 1)])
@@ -92,8 +95,15 @@ def _goes_on(upper: Row, lower: Row, below: Sequence[Row]) -> bool:
     if has_figures(lower) or not figures or any(lower[width:]):
         return False
     worded = {at for at, cell in enumerate(lower) if cell and cell not in BLANKS}
-    is_needed = "" in upper[1:] or len(set(upper)) < width or lower[0] in ("", upper[0])
+    is_needed = "" in upper[1:] or len(set(upper)) < width
     return is_needed and len(worded & figures) >= min(2, len(figures))
+
+
+def _gives_units(row: Row, below: Sequence[Row]) -> bool:
+    """It has nothing but words, and those only above figures."""
+    filled = [at for at, cell in enumerate(row) if cell]
+    above_figures = all(any(is_figure(other[at]) for other in below if at < len(other)) for at in filled)
+    return len(row) > 1 and not row[0] and not has_figures(row) and above_figures
 
 
 def _merged(rows: Sequence[Row]) -> list[str]:

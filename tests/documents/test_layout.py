@@ -143,3 +143,16 @@ def test_columns_of_prose_are_read_one_after_the_other(order, lower):
     title = "Terms of the lease for the flat on the second floor of the house in Elm Road"
     text = extract(drawn_pdf("".join(drawn) + typed(40, 730, title)), "a.pdf").text
     assert list(filter(None, text.split("\n"))) == [title, *left, *right]
+
+
+def test_the_names_of_groups_stay_above_their_columns():
+    groups = typed(262, 720, "Flat") + typed(445, 720, "Cottage") + typed(40, 710, "Month")
+    rows = [
+        ("", "Gas", "Power", "Gas", "Power"),
+        ("May", "1.00", "2.00", "3.00", "4.00"),
+        ("June", "5.00", "", "7.00", "8.00"),
+    ]
+    assert (
+        totals(drawn_pdf(groups + table(rows)), "select sum(flat_gas) a, sum(cottage_gas) b from t")[0]
+        == "a = 6, b = 10"
+    )

@@ -67,6 +67,7 @@ def test_a_month_that_repeats_the_last_is_no_turnover():
     "rows",
     [
         "14/03/2026,CARD,12.50\n,CITY TAXI\n16/03/2026,CARD,8.20\n,GROCER\n19/03/2026,CARD,21.00\n,CITY TAXI\n",
+        "14 Mar,CARD,12.50\n,CITY TAXI\n16 Mar,CARD,8.20\n,GROCER\n19 Mar,CARD,21.00\n,CITY TAXI\n",
         "14/03/2026,CITY TAXI,\n,LEEDS,12.50\n,GROCER,8.20\n,CITY TAXI,\n,YORK,21.00\n16/03/2026,BAKER,\n,LEEDS,3.00\n",
     ],
 )
@@ -112,3 +113,9 @@ def test_durations_are_hours(text):
 
 def test_times_of_day_stay_text_with_their_hours_beside_them():
     assert ask("start\n09:30\n14:00\n", "select start_hours from t where start = '09:30'")[0] == "start_hours = 9.5"
+
+
+def test_a_row_of_units_is_no_entry_and_leaves_the_names_alone():
+    assert (
+        ask("Day,Amount,Gas\n,EUR,kWh\nMon,3,40\nTue,4,50\n", "select count(amount) + count(*) n from t")[0] == "n = 4"
+    )

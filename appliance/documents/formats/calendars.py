@@ -1,5 +1,6 @@
 """A calendar's events and tasks, with dates as people write them."""
 
+import re
 from collections.abc import Iterator
 from datetime import date, datetime, timedelta
 from typing import Any
@@ -32,7 +33,9 @@ _LABELS = {
 
 def read_calendar(content: bytes, reading: Reading) -> Document:
     composer = Composer()
-    for calendar in icalendar.Calendar.from_ical(decode(content).strip().encode(), multiple=True):
+    # A space at the end of a line belongs to its text only if the next line goes on with it.
+    source = re.sub(r"(?<![ \t])[ \t]++(?=\n\S)", "", decode(content).strip())
+    for calendar in icalendar.Calendar.from_ical(source.encode(), multiple=True):
         for entry in calendar.walk():
             if entry.name in ("VEVENT", "VTODO", "VJOURNAL"):
                 title = str(entry.get("SUMMARY") or "(no title)")

@@ -20,7 +20,7 @@ def read_contacts(content: bytes, reading: Reading) -> Document:
     composer = Composer()
     for number, source in enumerate(_CARD.findall(decode(content)), 1):
         try:
-            card = vobject.readOne(source, allowQP=True)
+            card = vobject.readOne(re.sub(r"(?m)^[ \t]+$", "", source), allowQP=True)
         except (vobject.base.VObjectError, ValueError, LookupError):
             composer.leave_out(f"the decoding of card {number}, which is not valid and is given as it is written")
             composer.add(source)

@@ -72,7 +72,7 @@ def _decoded(container: Any, composer: Composer) -> Sound:
             frame.pts = None
             parts += [resampled.to_ndarray()[0] for resampled in resampler.resample(frame)]
             _check_length(seconds := seconds + frame.samples / frame.sample_rate)
-    return np.concatenate(parts)
+    return np.concatenate([*parts, *(rest.to_ndarray()[0] for rest in resampler.resample(None))])
 
 
 def _stretches(sound: Sound) -> Iterator[tuple[int, Sound]]:

@@ -56,7 +56,7 @@ class Extent:
             at += step
         for each in waiting:  # The further lines of a cell.
             line = self._lines[each]
-            if self._distance(each, each - step) > self._usual_distance() or line.phrases[0].left < self._seed[0][1]:
+            if self._distance(each, each - step) > self._usual_distance() or self._is_at_the_left(line):
                 break
             if step < 0 and self._crossing(line):
                 break
@@ -72,15 +72,21 @@ class Extent:
             self.across.add(at)
 
     def _take_top_of_header(self, top: int) -> None:
-        while top and self._distance(top, top - 1) <= 1.5 * _WRAPPED:
+        """The upper lines of wrapped names, and the names of groups of columns."""
+        while top and (distance := self._distance(top, top - 1)) <= 1.5 * _WRAPPED:
             line = self._lines[top - 1]
-            is_beside = line.phrases[0].left > self._seed[0][1]
-            if line.has_figures or not (is_beside or (len(line.phrases) > 2 and not self._crossing(line))):
+            is_level = distance < 1  # A name that is centred between the header's two lines.
+            is_aligned = not self._is_at_the_left(line) or (len(line.phrases) > 2 and not self._crossing(line))
+            if line.has_figures or not (is_level or is_aligned):
                 return
-            if len(line.phrases) == 1 and (self._crossing(line) or self._distance(top, top - 1) > _WRAPPED):
+            if len(line.phrases) == 1 and (self._crossing(line) or distance > _WRAPPED):
                 return
             top -= 1
-            self._take(top, line)
+            self.rows[top] = line
+            self.across.add(top)
+
+    def _is_at_the_left(self, line: Line) -> bool:
+        return line.phrases[0].left < min(self._seed[0][1], *(row.phrases[0].right for row in self.rows.values()))
 
     def _is_header(self, at: int) -> bool:
         return not self.rows[at].has_figures and any(row.has_figures for row in self.rows.values())

@@ -30,14 +30,18 @@ class PrintedTable:
         lines = list(extent.rows.values())
         fitting = [line for at, line in extent.rows.items() if at not in extent.across]
         first = _header_lines(lines)
-        columns = _under_their_names(_covered(fitting), lines[:first], fitting)
+        columns = _under_their_names(_covered(fitting), [one for one in lines[:first] if one in fitting], fitting)
         wide = sum(len(line.phrases) > 2 for line in fitting)
-        is_named = first and len(lines[first - 1].phrases) >= len(columns) and len(fitting) > 2
+        is_named = (
+            first and len(lines[first - 1].phrases) >= len(columns) and sum(one.has_figures for one in fitting) > 1
+        )
         if not is_named and wide < (2 if first else 3):
             return None
         header = [_cells(line, columns) for line in lines[:first]]
         if first > 1 and _is_wrapped(header, lines[:first], columns):
             header = [_joined(header)]
+        elif first > 1:
+            header = [_above_their_members(lines[0], header[0], _joined(header[1:])), _joined(header[1:])]
         return cls(columns, header, _rows(lines[first:], columns))
 
     def going_on(self, extent: Extent, columns: Sequence[Span]) -> "PrintedTable":
@@ -82,7 +86,7 @@ def _under_their_names(columns: list[Span], header: Sequence[Line], lines: Seque
     merged: list[Span] = []
     waiting = None
     for at, (left, right) in enumerate(columns):
-        lacks = "figures" if at not in filled else "a name" if at not in named else None
+        lacks = "figures" if at not in filled else "a name" if at and at not in named else None
         if waiting and lacks and lacks != waiting:
             merged[-1], waiting = (merged[-1][0], right), None
         else:
@@ -112,6 +116,18 @@ def _is_wrapped(header: list[Cells], lines: Sequence[Line], columns: Sequence[Sp
     is_close = all(below.middle - above.middle < 1.5 * below.height for above, below in pairwise(lines))
     spans = any(sum(width > 0 for width in overlaps(one, columns)) > 1 for line in lines for one in line.phrases)
     return is_close and not spans and len(set(names)) == len(names)
+
+
+def _above_their_members(line: Line, cells: Cells, names: Cells) -> Cells:
+    """A group's name may be centred anywhere above its columns. Where their names repeat, that shows the groups."""
+    again = next((name for name in names if name and names.count(name) > 1), None)
+    starts = [at for at, name in enumerate(names) if name == again]
+    if not starts or not 0 <= (before := len(line.phrases) - len(starts)) <= starts[0]:
+        return cells
+    groups = dict(zip(starts, line.phrases[before:], strict=True))
+    return [
+        groups[at].text if at in groups else cell if before and at < starts[0] else "" for at, cell in enumerate(cells)
+    ]
 
 
 def _rows(lines: Sequence[Line], columns: Sequence[Span]) -> list[Cells]:

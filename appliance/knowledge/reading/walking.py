@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from appliance.core.formats.gitignore import Patterns, is_valid
-from appliance.documents.kinds import is_read
+from appliance.documents.kinds import VERSION, is_read
 
 IGNORE_FILES = (".gitignore", ".ignore", ".applianceignore")
 _NEVER = {
@@ -134,4 +134,4 @@ def _stamped(path: str, entry: os.DirEntry[str]) -> tuple[str, str] | None:
         return path, ""
     # The time of change as well, since a copy can keep both the size and the time of modification.
     status = _status(entry)
-    return status and (path, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
+    return status and (path, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {VERSION}")
