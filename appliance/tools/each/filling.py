@@ -13,7 +13,7 @@ from appliance.core.async_tasks import side_by_side
 from appliance.core.chat import ChatRequest, ModelInfo, Reply
 from appliance.core.errors import ApplianceError, StorageError
 from appliance.core.value import JsonObject
-from appliance.documents import reader
+from appliance.documents import kinds
 from appliance.documents.cache import Cache
 from appliance.fields.asking import NoFormError, Question, find_fields, question_key
 from appliance.fields.locating import Finding, lines_of
@@ -47,7 +47,7 @@ class SideCalls(Protocol):
 class Filling:
     def __init__(self, calls: SideCalls, cache: Cache, place: Place, questions: Mapping[str, Question]) -> None:
         self._calls, self._cache, self._place, self._questions = calls, cache, place, questions
-        self._identity = f"findings {reader.VERSION} {calls.identity}"
+        self._identity = f"findings {kinds.VERSION} {calls.identity}"
         self._keys = {name: question_key(name, question) for name, question in questions.items()}
         self._failures: list[ApplianceError] = []
         self._done = self._total = 0
