@@ -4,7 +4,7 @@ import os
 import stat
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from appliance.changes import fs, system
 from appliance.changes.authors import Authors
@@ -43,7 +43,7 @@ def blocked(edits: Edits, ledger: Ledger, *, backwards: bool = False) -> dict[st
     for path, edit in steps.items():
         drives = (folder for folder in ancestors(path) if conflicts.get(folder) == _UNPLUGGED)
         for place in (*drives, parent(path) if edit.after else None, database_of(path)):
-            if place is not None and place in conflicts and place not in steps:
+            if place is not None and place in conflicts:
                 reasons.setdefault(path, f"needs {quoted(place) or 'the workspace'}, which {conflicts[place]}")
     causes, group_of = dependants(edits, reasons, backwards=backwards), groups(edits)
     spoilt = {group_of[path]: cause for path, cause in causes.items() if path in group_of}
@@ -56,6 +56,7 @@ class _Comparison:
     def __init__(self, edits: Edits, ledger: Ledger) -> None:
         self.conflicts: dict[str, str] = {}
         self._edits, self._workspace, self._authors = edits, fs.Tree(ledger.workspace), Authors(ledger)
+        self._names = cache(lambda folder: set(fs.Tree(ledger.workspace).names(folder)))
         self._renames = renamed_files(edits)
         self._moving = {*self._renames, *self._renames.values()}
         self._found: dict[str, Entry | None] = {}
@@ -126,7 +127,7 @@ class _Comparison:
         if (other := self._leaving.get(folded(path))) is None:
             return False
         pairs = zip((path, *ancestors(path)), (other, *ancestors(other)), strict=True)
-        names = self._workspace.names
+        names = self._names
         return any(name_of(new) != name_of(old) and name_of(new) not in names(parent(new)) for new, old in pairs)
 
     def _in_use(self) -> Iterator[tuple[str, str]]:

@@ -47,7 +47,7 @@ def find_copies(
         for path, status in seen
         if status.st_size in sizes and stat.S_ISREG(status.st_mode) and path not in pending
     )
-    complete, written = next(walk, None) is None, {}
+    complete, written = next(walk, None) is None, dict[str, str]()
     for path, edit in sorted(pending.items()):
         if (after := edit.after) and after.kind == "file" and after.size in sizes:
             if after.sha256:

@@ -1,53 +1,29 @@
 """`appliance runs`."""
 
-import re
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, suppress
-from pathlib import Path
+from contextlib import suppress
 from textwrap import indent
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from appliance.cli import run_files
 from appliance.cli.output import JsonFlag, emit, note, one_line, say, table, when
-from appliance.core.errors import ApplianceError, ConflictError, NotFoundError, TooLargeError, UsageError
+from appliance.cli.run_arguments import Paths, RunId, connect
+from appliance.core.errors import NotFoundError, UsageError
 
 if TYPE_CHECKING:
     from appliance.client import Client, Event, Run
-    from appliance.core.review import Of
 
 app = typer.Typer(help="Look at runs, and settle them.", no_args_is_help=True)
+app.add_typer(run_files.app)
 
 
-def _recent_runs(incomplete: str) -> list[tuple[str, str]]:
-    """For the shell's completion, which must start no daemon and print no error."""
-    from appliance.client import Client
-
-    with suppress(ApplianceError, OSError), Client(patience=0) as client:
-        ids = (run for run in client.runs() if run.id.isalnum() and run.id.startswith(incomplete))
-        return [(run.id, re.sub(r"[^\w ,.-]", "", one_line(run.task, 50))) for run in ids]
-    return []
-
-
-RunId = Annotated[
-    str, typer.Argument(metavar="RUN", help="A run's id, or enough of its beginning.", autocompletion=_recent_runs)
-]
-Paths = Annotated[list[str] | None, typer.Argument(help="Only these files or folders.")]
 Snapshot = Annotated[
     int | None, typer.Option(help="Only if the changes are still those of this `snapshot` of the run.")
 ]
-Which = Annotated[
-    str | None, typer.Option("--of", help="`staged`, `applied`, or the number of a set that was discarded or undone.")
-]
 Skip = Annotated[bool, typer.Option("--skip-conflicts", help="Leave out each change in conflict, with its group.")]
 Detach = Annotated[bool, typer.Option("--detach", help="Return at once, rather than follow the run.")]
-
-
-def _client() -> AbstractContextManager["Client"]:
-    from appliance.cli.connect import connected
-
-    return connected()
 
 
 def _settle(
@@ -56,7 +32,7 @@ def _settle(
     """With `files` it also says which changes were taken, and with `rest` which are still applied."""
     from appliance.core.account import describe
 
-    with _client() as client:
+    with connect() as client:
         run = action(client)
     if as_json:
         emit(run.model_dump(mode="json"))
@@ -74,7 +50,7 @@ def _settle(
 def _set_going(run_id: str, action: Callable[["Client"], "Run"], detach: bool, as_json: bool) -> None:
     from appliance.cli.attend import attend, conclude, last_seq
 
-    with _client() as client:
+    with connect() as client:
         seen = last_seq(client, run_id)
         run = action(client)
         conclude(run if detach else attend(client, run.id, seen, as_json), as_json)
@@ -87,7 +63,7 @@ def list_runs(
     as_json: JsonFlag = False,
 ) -> None:
     """Show runs, the newest first."""
-    with _client() as client:
+    with connect() as client:
         runs = client.runs(status, limit)
     if as_json:
         emit([run.model_dump(mode="json") for run in runs])
@@ -102,17 +78,13 @@ def show(run_id: RunId, as_json: JsonFlag = False) -> None:
     from appliance.cli.narration import narrate
     from appliance.core.account import phrases
 
-    with _client() as client:
+    with connect() as client:
         run = client.get(run_id)
         if as_json:
             return emit(run.model_dump(mode="json"))
         place = f"{run.laptop.folder} on {run.laptop.key}" if run.laptop else run.workspace
         say(f"Run {run.id}, {run.status}: {run.steps} steps in {run.seconds:.1f} s, in {place}")
-        told = {line.seq: line.account for line in run.settled}
         for lineage, event in _tree(client, [run.id]):
-            if event.type == "files" and not lineage[1:] and event.seq in told:
-                say(told[event.seq])
-                continue
             for text, _ in narrate(event, full=True):
                 say(indent(text.lstrip("\n"), "  | " * (len(lineage) - 1)) if lineage[1:] else text)
     for line in phrases(run.standing.applied):
@@ -127,7 +99,7 @@ def trace(run_id: RunId, as_json: Annotated[bool, typer.Option("--json", help="I
     """Print every event as JSON Lines: all that the model saw, said and did, and likewise for its sub-agents."""
     import json
 
-    with _client() as client:
+    with connect() as client:
         for lineage, event in _tree(client, [client.get(run_id).id]):
             place = {"under": lineage[-2], "of": lineage[-1], "depth": len(lineage) - 1} if lineage[1:] else {}
             print(json.dumps(event.model_dump(mode="json") | place))
@@ -141,98 +113,6 @@ def _tree(client: "Client", lineage: list[str]) -> Iterator[tuple[list[str], "Ev
         if event.type == "delegated":
             with suppress(NotFoundError):  # It is only just beginning.
                 yield from _tree(client, [*lineage, event.run])
-
-
-def _print_bytes(content: bytes) -> None:
-    if sys.stdout.isatty():
-        say(content.decode(errors="replace").removesuffix("\n"))
-    else:
-        sys.stdout.buffer.write(content)
-
-
-def _of(which: str | None) -> "Of | None":
-    match which:
-        case None | "staged" | "applied":
-            return which
-        case _ if which.isdecimal():
-            return int(which)
-    raise UsageError("--of takes `staged`, `applied`, or a number from `appliance runs review`")
-
-
-@app.command()
-def review(run_id: RunId, of: Which = None, as_json: JsonFlag = False) -> None:
-    """Sum up the changes: first what would be lost, then the rest, what goes together, and any conflict."""
-    from appliance.cli.reviewing import review_lines
-
-    with _client() as client:
-        set_aside = client.get(run_id).standing.set_aside
-        found = client.review(run_id, _of(of))
-    if as_json:
-        return emit(found.model_dump(mode="json"))
-    say("\n".join(review_lines(found)) or "There are no such changes.")
-    if set_aside:
-        note(f"Discarded or undone, for `--of` and `runs restore`: {', '.join(map(str, set_aside))}")
-    return None
-
-
-@app.command()
-def diff(
-    run_id: RunId,
-    paths: Paths = None,
-    binary: Annotated[bool, typer.Option("--binary", help="Include binary and large files, for `git apply`.")] = False,
-    of: Which = None,
-    as_json: JsonFlag = False,
-) -> None:
-    """Print the run's changes as a patch that `git apply` accepts."""
-    with _client() as client:
-        patch = client.diff(run_id, paths or (), binary=binary, of=_of(of))
-        if as_json:
-            changes = [change.model_dump() for change in client.get(run_id).changes]
-            emit({"changes": changes, "diff": patch.decode(errors="replace")})
-        else:
-            _print_bytes(patch)
-
-
-@app.command()
-def get(
-    run_id: RunId,
-    path: Annotated[str | None, typer.Argument(help="By default every file, into the folder of --output.")] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="Save it here, rather than print it.")] = None,
-    before: Annotated[bool, typer.Option("--before", help="With a path, the file as the run found it.")] = False,
-) -> None:
-    """Fetch a file that the run added or changed, applied or not."""
-    with _client() as client:
-        if path is not None:
-            content = client.file(run_id, path, "before" if before else "after")
-            if output is None:
-                return _print_bytes(content)
-            (output / Path(path).name if output.is_dir() else output).write_bytes(content)
-            return None
-        run = client.get(run_id)
-        folder, whole = (output or Path(run.id)).resolve(), True
-        for change in run.changes:
-            # The names are the model's, and a fact's is a full path on the box.
-            if change.kind != "deleted" and folder in (file := (folder / change.path).resolve()).parents:
-                try:
-                    content = client.file(run.id, change.path)
-                except (NotFoundError, TooLargeError, ConflictError) as error:  # It must not cost the files after it.
-                    note(f"Left out {change.path}: {error}", "yellow")
-                    whole = whole and isinstance(error, NotFoundError) and _is_kept(client, run.id, change.path)
-                    continue
-                file.parent.mkdir(parents=True, exist_ok=True)
-                file.write_bytes(content)
-                say(str(file))
-    if not whole:
-        raise typer.Exit(1)
-    return None
-
-
-def _is_kept(client: "Client", run_id: str, path: str) -> bool:
-    """A change that still has a diff but no content is an empty folder, which is no loss."""
-    with suppress(NotFoundError):
-        client.diff(run_id, [path])
-        return True
-    return False
 
 
 @app.command()
@@ -287,7 +167,7 @@ def delete(
     as_json: JsonFlag = False,
 ) -> None:
     """Delete a run for good, with its log, its files and its undo data. What it applied stays."""
-    with _client() as client:
+    with connect() as client:
         deleted = client.delete(run_id, force)
     if as_json:
         emit({"id": deleted, "deleted": True})

@@ -34,7 +34,7 @@ def summary_of(changes: Sequence[Change]) -> Summary:
 
 
 def summarise(items: Iterable[Item]) -> Summary:
-    losses, others, counts = [], defaultdict(list), Counter[Kind]()
+    losses, others, counts = list[Item](), defaultdict[Kind, list[Item]](list), Counter[Kind]()
     for item in items:
         counts[item.kind] += item.files
         (losses if item.loss else others[item.kind]).append(item)
@@ -77,7 +77,7 @@ def phrases(summary: Summary, room: int | None = None) -> list[str]:
             rest, lost = (sum(each.files for each in part[number:]) for part in (items, summary.losses))
             return [*lines, f"and {rest:,} more" + (f", of which {lost:,} lose content" if lost else ""), counts]
         lines.append(line)
-    if len(lines) < summary.total or len(lines) > _MOST_OF_A_KIND:
+    if 1 < len(lines) < summary.total or len(lines) > _MOST_OF_A_KIND:
         lines.insert(len(summary.losses), counts)
     return lines
 

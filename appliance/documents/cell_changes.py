@@ -58,19 +58,19 @@ def _sheets(content: bytes) -> Sheets:
     for name in book.sheet_names:
         rows = enumerate(book.get_sheet_by_name(name).to_python(skip_empty_area=False), 1)
         found[name] = {n: {c: Cell(shown(v, "")) for c, v in enumerate(row, 1) if v != ""} for n, row in rows}
-    for name, number, column, formula in _formulas(content):
+    for name, number, column, text in _formulas_and_errors(content):
         cells = found.setdefault(name, {}).setdefault(number, {})
-        cells[column] = Cell(cells.get(column, Cell()).value, formula)
+        cells[column] = Cell(text) if text.startswith("#") else Cell(cells.get(column, Cell()).value, text)
     return {name: [Row(*row) for row in sorted(rows.items()) if row[1]] for name, rows in found.items()}
 
 
-def _formulas(content: bytes) -> Iterator[tuple[str, int, int, str]]:
+def _formulas_and_errors(content: bytes) -> Iterator[tuple[str, int, int, str]]:
     """Only Excel's present format gives them away."""
     with suppress(OSError, KeyError, TypeError, ValueError, IndexError, zipfile.BadZipFile):
         for sheet in openpyxl.load_workbook(io.BytesIO(content), read_only=True, keep_links=False).worksheets:
             sheet.reset_dimensions()
-            for cell in (cell for row in sheet.iter_rows() for cell in row if cell.data_type == "f"):
-                yield sheet.title, cell.row, cell.column, str(getattr(cell.value, "text", cell.value))
+            for cell in (cell for row in sheet.iter_rows() for cell in row if cell.data_type in ("f", "e")):
+                yield sheet.title, cell.row or 0, cell.column or 0, str(getattr(cell.value, "text", cell.value))
 
 
 def compare(old: Sheets, new: Sheets) -> Iterator[str]:
@@ -86,10 +86,9 @@ def compare(old: Sheets, new: Sheets) -> Iterator[str]:
 
 
 def _rows(old: list[Row], new: list[Row]) -> Iterator[str]:
-    outlines = (
-        [tuple(sorted((n, cell.outline) for n, cell in row.cells.items())) for row in each] for each in (old, new)
-    )
-    for _, old_start, old_end, new_start, new_end in difflib.SequenceMatcher(None, *outlines).get_opcodes():
+    outlines = [[tuple(sorted((n, c.outline) for n, c in row.cells.items())) for row in each] for each in (old, new)]
+    matcher = difflib.SequenceMatcher(None, outlines[0], outlines[1])
+    for _, old_start, old_end, new_start, new_end in matcher.get_opcodes():
         for before, after in _paired(old[old_start:old_end], new[new_start:new_end]):
             if before and after:
                 yield from _cells(before, after)

@@ -8,6 +8,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
+from appliance.changes.patch import comment
+from appliance.core.account import phrases
 from appliance.core.attempts import ChooseRequest
 from appliance.core.errors import AuthError, ConflictError, UsageError
 from appliance.core.events import Delta, FilesSettled
@@ -126,12 +128,17 @@ def run_routes(runs: Runs) -> APIRouter:
         binary: bool = False,
         of: Which = None,
     ) -> Response:
-        """Comments at the top name each conflict, with what was changed outside the run."""
-        stage = await runs.stage(find(request, run_id).id)
+        """Comments at the top sum up what would be lost, and show each conflict with the version outside the run."""
+        run = await runs.view(find(request, run_id).id)
+        stage = await runs.stage(run.id)
         patch = await stage.diff(path, binary=binary, of=of)
         with suppress(UsageError):
             require_present_rights(runs, request, run_id)
             patch = await stage.theirs(path, of) + patch
+        summary = run.standing.staged if run.staged else run.standing.applied
+        is_whole = path is None and of is None and run.status != "running"
+        if is_whole and (summary.losses or len(summary.others) < summary.total):
+            patch = b"".join(map(comment, phrases(summary))) + patch
         return Response(patch, media_type="text/x-diff", headers=_DOWNLOAD)
 
     @router.get("/{run_id}/file")

@@ -127,7 +127,9 @@ def test_the_command_sums_up_losses_groups_and_conflicts(box):
         "These go together: tax/b, old/a",
     ]
     assert conflict.startswith("Conflict: notes was changed by you or another program on ")
-    assert b"# +mine\n" in box.client.diff(run.id)
+    diff = box.client.diff(run.id)
+    assert diff.startswith(b"# deleted tax/b (no copy remains)\n")
+    assert b"# +mine\n" in diff
 
 
 def test_a_failed_run_counts_its_staged_changes_for_the_inbox(box):

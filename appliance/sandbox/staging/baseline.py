@@ -86,7 +86,7 @@ class Changes:
         self._workspace, self._since_ns, self._linked = workspace, since_ns, linked
         self._swapped: dict[str, bool] = {}
 
-    def __contains__(self, path: str) -> bool:
+    def __call__(self, path: str) -> bool:
         if (status := self._workspace.status(path)) is None:
             return False
         if then := self._noted.get(path):

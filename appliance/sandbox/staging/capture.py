@@ -1,6 +1,6 @@
 """Turns what a command left in its layer into the stage's next snapshot."""
 
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -56,9 +56,9 @@ def staged_bytes(edits: Iterable[Edit]) -> int:
 
 class Capture:
     def __init__(
-        self, layer: Layer, ledger: Ledger, rules: Rules, start: Start, limit: int, changed: Container[str]
+        self, layer: Layer, ledger: Ledger, rules: Rules, start: Start, limit: int, changed: Callable[[str], bool]
     ) -> None:
-        """`changed` has the paths that the owner has changed since `start.time_ns`."""
+        """`changed` says whether the owner has changed a path since `start.time_ns`."""
         self._layer, self._ledger, self._rules, self._start, self._limit = layer, ledger, rules, start, limit
         self._workspace, self._changed = fs.Tree(ledger.workspace), changed
         self._earlier, self._refused = rules.admit(ledger.state.staged_inside, start.barred)
@@ -127,7 +127,7 @@ class Capture:
             before = self._workspace.entry(path, None)
         except PermissionError:
             return Edit(Entry("special"), after)
-        return Edit(before, after, before is not None and (buried(path, self._earlier) or path in self._changed))
+        return Edit(before, after, before is not None and (buried(path, self._earlier) or self._changed(path)))
 
     def _check_written(self, differences: Differences) -> None:
         """Refuse at once what is too much even if most of it was moved. Then read the rest."""
@@ -218,7 +218,7 @@ class Capture:
             edit = edits[path]
             raced = edit.raced or now is None or now.as_unread() != edit.before
             if now and path in self._earlier:
-                raced = raced or path in self._changed
+                raced = raced or self._changed(path)
             edits[path] = replace(edit, before=now, raced=raced)
 
     def _check_size(self, new: int, originals: int) -> None:

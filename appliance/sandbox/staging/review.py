@@ -85,8 +85,8 @@ class Reviewer:
                 return Reviewed(ledger, state.applied, state.applied_changes, True, hidden)
             case number if number in state.set_aside:
                 edits = ledger.set_aside_at(number)
-            case number if state.earliest <= number <= state.snapshot:
-                edits = ledger.staged_at(number)
+            case number if 0 <= number <= state.snapshot:
+                edits = ledger.staged_at(number) if number >= state.earliest else {}
             case _:
                 raise NotFoundError(f"this run keeps no set of changes with the number {of}")
         return Reviewed(ledger, edits, summary(edits), False, hidden)
@@ -124,12 +124,11 @@ class Reviewer:
         if reviewed.applied and self._state.pruned:
             raise NotFoundError(PRUNED)
         edits, read = reviewed.edits, self._ledger.blobs.read
-        hidden = self._hidden(edits)
         if paths is not None:
             edits = _only(edits, named(edits, paths))
         notes = [comment(f"Waits for you, because {why}") for why in (self._holds(reviewed) if paths is None else ())]
         notes += external_files.as_comments(outside(edits), read)
-        if hidden := hidden & edits.keys():
+        if hidden := self._hidden(edits):
             notes.append(comment(f"not shown, because they are hidden: {listed([*map(quoted, sorted(hidden))])}"))
         shown = {path: edit for path, edit in inside(edits).items() if path not in hidden}
         most = MAX_FILE_BYTES if paths is None else MAX_BYTES // 2
