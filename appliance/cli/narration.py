@@ -102,7 +102,7 @@ def _aftermath(event: e.Event) -> Iterator[Line]:
         case e.Answered():
             yield f"Answer: {event.answer}", None
         case e.FilesSettled():
-            yield f"Files {event.action}: {len(event.applied)} applied, {len(event.staged)} staged", None
+            yield event.account or f"Files {event.action}", None
         case e.Rewound():
             yield f"Rewound to step {event.step}", None
         case e.StatusChanged():

@@ -93,12 +93,13 @@ class Services:
         python = self.find_env(settings.env, settings.workspace)
         access = Policy(self.config.permissions, settings).access(python)
         tokens = [service.token_file for service in self.config.services.values() if service.token_file]
+        checks = [settings.check, *(step.check for step in (settings.workflow.steps if settings.workflow else ()))]
         further = {
             "hidden": (*access.hidden, *("/" + literal(str(self.home.config / file.expanduser())) for file in tokens)),
             "skills": {name: skill.folder for name, skill in self._skills(settings).items()},
             "inputs": self.home.inputs / run_id if settings.attached else None,
             "mirror": settings.laptop is not None,
-            "check": settings.check,
+            "check": "\n".join(filter(None, checks)) or None,
             "outputs": settings.outputs or (),
         }
         name = f"{run_id}.{attempt}" if attempt else run_id
