@@ -64,7 +64,7 @@ def measure(folder, files, by_shell):
         run = step("stage", lambda: box.run(moves, shell("rm old/*"), "Done.", mode="review"))
         if run.standing.staged.counts != {"deleted": DELETED, "moved": files}:
             raise SystemExit(f"the changes were not staged: {run.account}")
-        shown = step("summary", lambda: ask("GET"))
+        shown = step("show", lambda: ask("GET"))
         step("review", lambda: ask("GET", "/review"))
         step("push", lambda: about_run(Run.model_validate_json(shown), None, []))
         step("apply", lambda: ask("POST", "/apply"))

@@ -188,7 +188,7 @@ class Conversation:
     def originals(self, item, items):
         """What an undo of this item puts back, by path. `before` shows the source of a move only under its own path."""
         found = {}
-        if item.kind != "added":
+        if item.kind != "added" and not (item.kind == "moved" and item.folder):
             origin = item.path if item.kind == "replaced" else item.moved_from or item.path
             found[origin] = self.content(item.path, "before", "applied")
         if item.kind == "replaced" and item.moved_from and not item.folder:
