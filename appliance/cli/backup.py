@@ -38,12 +38,16 @@ def restore(
     file: Path, force: Annotated[bool, typer.Option("--force", help="Move aside what this home has.")] = False
 ) -> None:
     """Bring a backup back, with the daemon stopped."""
+    from appliance.cli.keys import opened_keys
     from appliance.server.home_lock import claim
     from appliance.store import backup
 
     with claim(home := Home.find()):
         aside = backup.restore(home, file, force)
     note("Restored. Models and environments are not in a backup; `appliance doctor` shows what is missing.")
+    with opened_keys() as keys:
+        in_force = ", ".join(key.name for key in keys.all() if key.revoked is None)
+    note(f"These keys are in force: {in_force or 'none'}. `appliance keys revoke NAME` ends one.")
     if aside:
         note(f"What was here is now in {aside}.")
 

@@ -19,10 +19,10 @@ Person = Annotated[str | None, typer.Option(help="Whose key it is, from `people 
 @contextmanager
 def opened_keys() -> Iterator["Keys"]:
     from appliance.core.config.home import Home
-    from appliance.store.database import open_database
     from appliance.store.keys import Keys
+    from appliance.store.migrating import open_after_backup
 
-    with closing(open_database(Home.find().database)) as db:
+    with closing(open_after_backup(Home.find())) as db:
         yield Keys(db)
 
 

@@ -14,19 +14,20 @@ MADE_BY_TOOLS = {".venv", "node_modules", "__pycache__", ".DS_Store"}
 
 
 class Secrets:
-    """The usual ones in any letter case, and these further patterns. The further ones cannot except a usual one."""
+    """Those of the box's list. A usual one that the box excepts must be `included` here too, so that no secret leaves
+    this machine on the box's word alone."""
 
-    def __init__(self, further: Sequence[str] = ()) -> None:
-        self._usual, self._further = Patterns(SECRETS), Patterns(() if set(further) <= set(SECRETS) else further)
+    def __init__(self, of_box: Sequence[str] = (), included: Sequence[str] = ()) -> None:
+        self._usual, self._included = Patterns(SECRETS, any_case=True), Patterns(included)
+        self._of_box = Patterns((*SECRETS, *of_box), any_case=True)
 
     def matches(self, path: str, folder: bool) -> bool:
-        return self._usual.matches(folded(path), folder) or self._further.matches(path, folder)
+        usual = self._usual.matches(folded(path), folder) and not self._included.matches(path, folder)
+        return usual or self._of_box.matches(path, folder) or self._of_box.matches(folded(path), folder)
 
     def among(self, prefix: str, names: Mapping[str, bool]) -> set[str]:
         """`names` are those in one folder, each with whether it is a folder."""
-        lowered = self._usual.candidates(prefix, [name.lower() for name in names])
-        likely = self._further.candidates(prefix, names) | {name for name in names if name.lower() in lowered}
-        return {name for name in likely if self.matches(prefix + name, names[name])}
+        return {name for name in self._of_box.candidates(prefix, names) if self.matches(prefix + name, names[name])}
 
 
 def files_to_send(paths: Iterable[str | os.PathLike[str]]) -> tuple[dict[str, Path], str]:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from appliance.core.config.home import Home
 
-_FILE_BYTES = 2 * 2**20
+FILE_BYTES = 2 * 2**20
 
 
 def _file(home: Home) -> Path:
@@ -21,7 +21,7 @@ def _file(home: Home) -> Path:
 def handler(home: Home) -> logging.Handler:
     home.data.mkdir(mode=0o700, parents=True, exist_ok=True)
     home.logs.mkdir(mode=0o700, exist_ok=True)
-    made = RotatingFileHandler(_file(home), maxBytes=_FILE_BYTES, backupCount=1, encoding="utf-8", errors="replace")
+    made = RotatingFileHandler(_file(home), maxBytes=FILE_BYTES, backupCount=1, encoding="utf-8", errors="replace")
     made.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     return made
 

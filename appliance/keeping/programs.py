@@ -55,8 +55,7 @@ def require_not_older(source: Path) -> None:
 def set_up(checkout: Path) -> Path:
     """Returns its Python. Set-up prints its own progress."""
     command = ["sh", checkout / "scripts/setup/run", "box"]
-    variables = os.environ | {"APPLIANCE_UPGRADING": "1"}
-    if subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, env=variables).returncode:  # type: ignore[arg-type]
+    if subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr).returncode:  # type: ignore[arg-type]
         raise ApplianceError("set-up failed, for the reason above")
     return checkout / ".venv/bin/python"
 
@@ -101,9 +100,8 @@ def changed_in_place(checkout: Path, say: Callable[[str], None]) -> Iterator[Non
 
 
 def _last_set_up(checkout: Path, environment: Path | None = None) -> str | None:
-    """Version 0.1.0 did not record its commit. There it is the one before git's last move."""
     steps = json.loads(((environment or checkout / ".venv") / "setup.json").read_bytes())["steps"]
-    return _commit(checkout, steps.get("commit") or "HEAD@{1}")
+    return _commit(checkout, steps["commit"]) if "commit" in steps else None
 
 
 def _commit(checkout: Path, name: str) -> str | None:

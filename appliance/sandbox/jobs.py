@@ -18,7 +18,7 @@ from appliance.sandbox.process.launcher import Cancel
 from appliance.sandbox.process.loopback import Loopback
 
 MOST_JOBS = 4
-_FIRST_SECONDS = 1.0
+FIRST_SECONDS = 1.0
 """How long a job is watched before the model is told of it, so that one which fails at once says why."""
 _FIRST_BYTES = 2**16
 _SET_UP_SECONDS = 60
@@ -94,7 +94,7 @@ class Jobs:
         self._jobs.append(job := _Job(command, launch, log, switch))
         job.thread.start()
         job.begun.wait(_SET_UP_SECONDS)
-        job.thread.join(_FIRST_SECONDS)
+        job.thread.join(FIRST_SECONDS)
         if job.error:
             raise job.error
         with log.open("rb") as file:

@@ -1,7 +1,9 @@
 """Reading a request's body, within a limit."""
 
 import codecs
+import re
 from collections.abc import AsyncIterator
+from itertools import islice
 from typing import TypeVar
 
 from fastapi import Request
@@ -14,6 +16,9 @@ from appliance.core.formats.parsing import validate
 from appliance.core.value import JsonObject
 
 MOST_BODY_BYTES = 16 * 1024 * 1024
+MOST_VALUES = 250_000
+"""Names and values in a body. Parsed, each takes up to twenty times its bytes, so those alone are no limit."""
+_VALUE = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[\[{]|[\w.+-]++', re.DOTALL)
 
 V = TypeVar("V", bound=BaseModel)
 
@@ -29,13 +34,22 @@ async def chunks(request: Request, most: int, refusal: str) -> AsyncIterator[byt
         yield chunk
 
 
-async def read_body(request: Request, kind: type[V], most: int = MOST_BODY_BYTES) -> V:
-    refusal = f"the request's body is over the limit of {most >> 20} MB"
-    body = b"".join([chunk async for chunk in chunks(request, most, refusal)])
+async def read_json(request: Request, most: int = MOST_BODY_BYTES, most_values: int = MOST_VALUES) -> bytearray:
+    """Not parsed yet, but known to be small enough for that."""
+    body = bytearray()
+    async for chunk in chunks(request, most, f"the request's body is over the limit of {most >> 20} MB"):
+        body += chunk
+    if body.startswith(codecs.BOM_UTF8):
+        del body[: len(codecs.BOM_UTF8)]
+    if len(body) > most_values and any(islice(_VALUE.finditer(body), most_values, None)):
+        raise TooLargeError(f"the request's body is over the limit of {most_values:,} names and values")
+    return body
+
+
+async def read_body(request: Request, kind: type[V], most: int = MOST_BODY_BYTES, most_values: int = MOST_VALUES) -> V:
+    body = await read_json(request, most, most_values)
     try:
-        return validate(
-            kind, from_json(body.removeprefix(codecs.BOM_UTF8) or b"{}", allow_inf_nan=False), "the request"
-        )
+        return validate(kind, from_json(body or b"{}", allow_inf_nan=False), "the request")
     except ValueError as error:
         raise UsageError(f"the request's body is not valid JSON: {error}") from None
 

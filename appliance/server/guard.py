@@ -24,8 +24,8 @@ PAIR = "/v1/pair"
 
 _FREE_TRIES = 5
 _FORGOTTEN_SECONDS = 60
-_LONGEST_WAIT = 2.0
-_MOST_WAITING = 8
+LONGEST_WAIT = 2.0
+MOST_WAITING = 8
 _MOST_ADDRESSES = 4096
 
 
@@ -111,11 +111,11 @@ class _Brake:
     async def wait(self, address: str) -> None:
         if (excess := self._count(address) - _FREE_TRIES) <= 0:
             return
-        if self._waiting.get(address, 0) >= _MOST_WAITING:
+        if self._waiting.get(address, 0) >= MOST_WAITING:
             raise BusyError("too many bad keys have come from this address; wait a minute")
         self._waiting[address] = self._waiting.get(address, 0) + 1
         try:
-            await asyncio.sleep(min(0.05 * excess, _LONGEST_WAIT))
+            await asyncio.sleep(min(0.05 * excess, LONGEST_WAIT))
         finally:
             self._waiting[address] -= 1
             if not self._waiting[address]:

@@ -4,14 +4,14 @@ import asyncio
 import importlib
 
 from fastapi import Request
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from appliance.core.io.fastmcp_offline import keep_offline
 from appliance.knowledge.library import Library
 from appliance.knowledge.memory.household import HouseholdMemory
 from appliance.runs.service import Runs
 from appliance.server.access import admit
-from appliance.server.bodies import MOST_BODY_BYTES
+from appliance.server.bodies import MOST_BODY_BYTES, read_json
 
 
 class McpMount:
@@ -22,8 +22,13 @@ class McpMount:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         admit(Request(scope), "POST /mcp")
+        unread: list[Message] = [{"type": "http.request", "body": bytes(await read_json(Request(scope, receive)))}]
+
+        async def body_again() -> Message:
+            return unread.pop() if unread else await receive()
+
         self._life = self._life or asyncio.create_task(self._live())
-        await (await asyncio.shield(self._app))(scope, receive, send)
+        await (await asyncio.shield(self._app))(scope, body_again, send)
 
     async def close(self) -> None:
         if self._life:

@@ -41,11 +41,6 @@ def install_engine(environment: Environment, meanwhile: Callable[[str], None] = 
     machine = inspect()
     only = os.environ.get("APPLIANCE_BACKEND", "").lower() or None
     builds = backends.builds(machine, only, os.environ.get("CMAKE_ARGS", ""))
-    if os.environ.get("APPLIANCE_UPGRADING") and not any(engine.is_cached(environment, machine, b) for b in builds):
-        earlier = [backends.as_first_released(build) for build in builds]
-        if any(engine.is_cached(environment, machine, build) for build in earlier):
-            say("keeping the compiled engine. It cannot see images; the next scripts/start compiles one that can")
-            builds = earlier
     wanted = " ".join(backends.cache_key(build, machine, environment.pinned(engine.NAME)) for build in builds)
     # With this variable, ROCm may pass the check on a card that it failed on, such as an RX 6600.
     if machine.rocm:

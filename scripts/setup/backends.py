@@ -2,7 +2,7 @@
 
 import hashlib
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from scripts.setup.console import SetupError
 from scripts.setup.machine import Machine, Nvidia
@@ -63,11 +63,6 @@ def builds(machine: Machine, only: str | None = None, cmake_args: str = "") -> l
     if not chosen:
         raise SetupError(f"APPLIANCE_BACKEND is {only}, but no driver for it was found, or no way to build for it")
     return chosen
-
-
-def as_first_released(build: Build) -> Build:
-    """Version 0.1.0 compiled the same engine without the library for images."""
-    return replace(build, cmake=tuple(flag.replace("LLAVA_BUILD=ON", "LLAVA_BUILD=OFF") for flag in build.cmake))
 
 
 def cuda_wheel(nvidia: Nvidia) -> str | None:

@@ -1,4 +1,4 @@
-"""A program that proves a build of llama.cpp: it computes tokens of a tiny model, on the CPU and then on the GPU.
+"""A program that proves a build of llama.cpp: a tiny model must give the same tokens quantised as it does plain.
 
 A build can list a card and still have no kernels for it. Run as `python token_check.py cpu|gpu`, when llama-cpp-python
 and NumPy are all that is installed. It exits with a message if something is wrong, unless llama.cpp aborts first.
@@ -28,6 +28,12 @@ _NUMBERS = {
 }
 _NORMS = ("output_norm", "blk.0.attn_norm", "blk.0.ffn_norm")
 _LAYER = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down")
+_QUANTISED = {
+    "blk.0.ffn_up": llama_cpp.GGML_TYPE_Q4_K,
+    "blk.0.ffn_down": llama_cpp.GGML_TYPE_Q6_K,
+    "output": llama_cpp.GGML_TYPE_Q8_0,
+}
+"""The kinds that real models use. Each has kernels of its own, which a build may lack."""
 _UINT32, _FLOAT32, _STRING = 4, 6, 8
 
 
@@ -35,7 +41,15 @@ def _text(text: str) -> bytes:
     return struct.pack("<Q", len(text)) + text.encode()
 
 
-def tiny_model() -> bytes:
+def _quantised(values: NDArray[np.floating], kind: int) -> bytes:
+    source, target = values.astype(np.float32), ctypes.create_string_buffer(values.size * 2)
+    arguments = (ctypes.c_int, *[ctypes.c_void_p] * 2, *[ctypes.c_int64] * 3, ctypes.c_void_p)
+    quantise = ctypes.CFUNCTYPE(ctypes.c_size_t, *arguments)(("ggml_quantize_chunk", llama_cpp.llama_cpp._lib))
+    size = quantise(kind, source.ctypes.data, target, 0, *values.shape, None)
+    return target.raw[:size]
+
+
+def tiny_model(quantised: bool) -> bytes:
     """A GGUF file with random weights and no vocabulary."""
     keys = {f"llama.{key}": struct.pack("<II", _UINT32, value) for key, value in _NUMBERS.items()}
     keys["llama.attention.layer_norm_rms_epsilon"] = struct.pack("<If", _FLOAT32, 1e-5)
@@ -51,10 +65,13 @@ def tiny_model() -> bytes:
     data = b""
     for name, values in tensors.items():
         kind = llama_cpp.GGML_TYPE_F16 if values.dtype == np.float16 else llama_cpp.GGML_TYPE_F32
+        content = values.tobytes()
+        if quantised and name in _QUANTISED:
+            content = _quantised(values, kind := _QUANTISED[name])
         header += _text(f"{name}.weight") + struct.pack(
             f"<I{values.ndim}QIQ", values.ndim, *values.shape, kind, len(data)
         )
-        data += values.tobytes()
+        data += content
     return header + bytes(-len(header) % 32) + data
 
 
@@ -83,10 +100,10 @@ def main(device: str) -> None:
     if device == "gpu" and not llama_cpp.llama_supports_gpu_offload():
         sys.exit("it finds no GPU")
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "tiny.gguf")
-        path.write_bytes(tiny_model())
-        expected = last_logits(path, on_gpu=False)
-        computed = last_logits(path, on_gpu=True) if device == "gpu" else expected
+        plain, quantised = Path(folder, "plain.gguf"), Path(folder, "quantised.gguf")
+        plain.write_bytes(tiny_model(quantised=False))
+        quantised.write_bytes(tiny_model(quantised=True))
+        expected, computed = last_logits(plain, on_gpu=False), last_logits(quantised, on_gpu=device == "gpu")
     if not np.corrcoef(expected, computed)[0, 1] > _LEAST_AGREEMENT:
         sys.exit("it computes wrong numbers")
 

@@ -1,10 +1,9 @@
 import json
 import os
 import pty
+import re
 import signal
 import socket
-import subprocess
-import sys
 
 import pytest
 
@@ -156,7 +155,21 @@ def test_without_a_working_sandbox_no_tool_runs_and_doctor_gives_the_remedy(box,
     assert doctor.returncode == 1 and "remedy:" in doctor.stdout
 
 
-def test_help_imports_nothing_slow():
-    script = "import sys, appliance.cli.main; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert "typer" in loaded and not {"pydantic", "httpx2", "rich", "fastapi", "numpy", "platformdirs"} & set(loaded)
+def imported_by(box, *arguments):
+    done = box.cli(*arguments, env=box.environment | {"PYTHONVERBOSE": "1"})
+    assert done.returncode == 0
+    return set(re.findall(r"^import '([\w.]+)'", done.stderr, re.MULTILINE))
+
+
+def test_help_imports_nothing_of_the_daemon_or_the_client(box):
+    loaded = imported_by(box, "--help")
+    assert "typer" in loaded and not {"httpx2", "rich", "fastapi", "numpy", "appliance.core.value"} & loaded
+
+
+@pytest.mark.parametrize("command", ["status", "runs list"])
+def test_a_look_at_the_box_imports_no_heavy_library_and_no_other_command(box, command):
+    box.start()
+    loaded = imported_by(box, *command.split())
+    heavy = {"fastapi", "fastmcp", "jsonschema", "numpy", "pathspec", "prompt_toolkit", "rich", "sqlite_utils"}
+    ours = {f"appliance.{name}" for name in ("app", "cli.models", "cli.tasks", "core.config.schema", "laptop", "store")}
+    assert "appliance.client" in loaded and not (heavy | ours) & loaded

@@ -101,7 +101,7 @@ def test_any_text_is_a_query_and_spelling_hides_no_match(shelf):
 
 
 def test_common_words_still_count_when_there_are_too_many_to_score_every_match(shelf, monkeypatch):
-    monkeypatch.setattr("appliance.knowledge.lookup._MOST_SCORED", 5)
+    monkeypatch.setattr("appliance.knowledge.lookup.MOST_SCORED", 5)
     files = {f"{n}.txt": "the pump" if n < 8 else "the tap" for n in range(20)}
     shelf.sync(files | {"a.txt": "the walnut tap", "b.txt": "the walnut pump"})
     assert shelf.sources("the walnut pump")[:2] == ["b.txt", "a.txt"]

@@ -19,7 +19,7 @@ def keys(box):
 
 
 def test_every_route_but_health_needs_a_key(box, monkeypatch):
-    monkeypatch.setattr(guard, "_LONGEST_WAIT", 0)
+    monkeypatch.setattr(guard, "LONGEST_WAIT", 0)
     routes = box.http("GET", "/openapi.json").json()["paths"]
     assert len(routes) > 15
     with httpx2.Client(base_url=box.client.url, trust_env=False) as http:

@@ -41,7 +41,7 @@ def test_host_and_origin_are_checked(box):
 def test_bad_keys_are_slowed_a_good_one_is_not_and_none_is_logged(box, monkeypatch, caplog):
     caplog.set_level(logging.DEBUG, "appliance")
     caplog.set_level(logging.DEBUG, "uvicorn")
-    monkeypatch.setattr(guard, "_MOST_WAITING", 0)
+    monkeypatch.setattr(guard, "MOST_WAITING", 0)
     statuses = [box.http("GET", "/v1/status", "ak_wrong").status_code for _ in range(7)]
     assert statuses == [401] * 5 + [429] * 2 and box.http("GET", "/v1/status").status_code == 200
     assert box.http("GET", f"/v1/status?key={box.owner_key}&api_key={box.owner_key}", headers={}).status_code == 401

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tomllib
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ import pytest
 
 from scripts.setup import __main__ as steps
 from scripts.setup import engine
-from scripts.setup.backends import Build, builds, cache_key
+from scripts.setup.backends import builds, cache_key
 from scripts.setup.console import SetupError
 from scripts.setup.environment import Environment
 from scripts.setup.machine import Machine, Nvidia
@@ -149,12 +150,11 @@ def test_the_packages_and_the_model_are_fetched_while_the_engine_compiles(checko
     assert fetched.read_text() == "init --if-needed --only-fetch-for-gpu-mb=0\n" and "cpu.whl" in calls(checkout)
 
 
-def test_an_upgrade_keeps_the_engine_that_the_release_compiled(checkout, monkeypatch):
-    monkeypatch.setattr(steps, "inspect", lambda: PLAIN)
-    monkeypatch.setenv("APPLIANCE_UPGRADING", "1")
-    released = Build("cpu", ("-DGGML_NATIVE=ON", "-DLLAVA_BUILD=OFF"))
-    key = cache_key(released, PLAIN, checkout.pinned(engine.NAME))
-    program(engine.wheel_cache() / key / "old.whl", "")
-    checkout.record("engine", key)
-    steps.install_engine(checkout)
-    assert not calls(checkout)
+def test_a_python_that_is_too_new_is_passed_over(checkout, tmp_path):
+    too_new = f'exec {sys.executable} -c "import sys; sys.version_info = (3, 15, 0); $4"'
+    program(tmp_path / "bin/python3", too_new)
+    program(tmp_path / "bin/python3.14", 'test "$1" = -I || echo chosen')
+    checkout.python.unlink()
+    variables = {"PATH": f"{tmp_path}/bin:/usr/bin:/bin"}
+    done = subprocess.run(["sh", checkout.root / "scripts/setup/run"], env=variables, capture_output=True, text=True)
+    assert done.stdout == "chosen\n"

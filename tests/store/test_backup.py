@@ -4,6 +4,7 @@ import os
 import shutil
 import sqlite3
 import stat
+import subprocess
 import tarfile
 from contextlib import closing
 from pathlib import Path
@@ -15,6 +16,7 @@ from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError, UsageError
 from appliance.store.backup import back_up, restore
 from appliance.store.database import open_database
+from appliance.store.keys import Keys
 from tests.box import tree
 from tests.scripted import shell
 
@@ -50,6 +52,48 @@ def test_a_backup_made_while_running_brings_everything_back(box, tmp_path):
     box.client.undo(applied.id)
     assert tree(box.workspace) == {"b": b"2\n"} and (box.home.agents / "kept.md").read_text() == "Mine."
     assert (box.client.facts().facts[0].text, box.client.tasks()[0].name) == ("Friday", "t")
+
+
+def test_a_restored_chat_has_its_links_modes_and_dates_and_can_be_applied(box, tmp_path):
+    script = (
+        "echo 1 > a; chmod 444 a; mkdir -m 750 d; echo 2 > d/b; chmod 666 d/b; ln -s a link; echo 3 > /tmp/each.csv"
+    )
+    run = box.run(shell(script), "Saved.", workspace=None)
+    box.run(shell("mv d/b c"), "Moved.", continues=run.id, mode="review")
+    box.stop()
+
+    def found():
+        statuses = {path: path.lstat() for path in (box.home.scratch / run.id).rglob("*")}
+        return {path.name: (status.st_mode, status.st_mtime_ns) for path, status in statuses.items()}
+
+    before = found()
+    back_up(box.home, tmp_path / "b.tar.gz")
+    restore(box.home, tmp_path / "b.tar.gz", force=True)
+    assert found() == before and before.keys() == {"a", "d", "b", "link"}
+    assert (box.home.stages / run.id / "tmp/each.csv").read_text() == "3\n"
+    box.client.apply(run.id)
+    assert (box.home.scratch / run.id / "c").read_text() == "2\n"
+
+
+def test_a_key_that_was_revoked_after_the_backup_stays_revoked(box, tmp_path):
+    lost, kept = box.key("run"), box.key("chat")
+    back_up(box.home, tmp_path / "b.tar.gz")
+    with closing(open_database(box.home.database)) as db:
+        Keys(db).revoke("run")
+    restore(box.home, tmp_path / "b.tar.gz", force=True)
+    assert [box.http("GET", "/v1/status", key).status_code for key in (lost, kept)] == [401, 200]
+
+
+def test_nothing_is_restored_through_a_runs_link(tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    with tarfile.open(file := tmp_path / "b.tar.gz", "w:gz") as archive:
+        link = tarfile.TarInfo("data/scratch/run/link")
+        link.type, link.linkname = tarfile.SYMTYPE, str(outside)
+        archive.addfile(link)
+        archive.addfile(tarfile.TarInfo("data/scratch/run/link/out"))
+    with pytest.raises(UsageError, match="damaged"):
+        restore(Home(tmp_path, tmp_path), file, force=True)
+    assert not list(outside.iterdir())
 
 
 def test_a_damaged_backup_changes_nothing_and_a_forced_one_loses_nothing(tmp_path):
@@ -113,11 +157,10 @@ def test_a_bundle_replaces_neither_another_model_nor_another_environment(box, tm
 
 
 def test_a_bundle_whose_environment_fails_puts_the_program_back_too(box, monkeypatch):
-    def run(*command):
-        if "env.whl" in str(command):
-            raise installer.RefusedError
+    def run(command, **_):
+        return subprocess.CompletedProcess(command, int("env.whl" in str(command)), "", "")
 
-    monkeypatch.setattr(installer, "_run", run)
+    monkeypatch.setattr(subprocess, "run", run)
     box.write({"new/wheels/pip-1.whl": "", "new/envs/e/env.whl": "", "program/old": "old"})
     with pytest.raises(installer.RefusedError):
         installer._put_in_place(box.workspace / "new", box.workspace / "program", box.home.config, box.home.data)
@@ -157,6 +200,22 @@ def test_the_data_of_every_release_opens_whole(box, tmp_path, version):
     assert (fact.text, "Thursday" in fact.history, task.failures, task.problem) == ("Friday", True, 1, None)
 
 
+@pytest.mark.parametrize("first", ["command", "daemon"])
+def test_whatever_first_opens_an_earlier_versions_data_backs_it_up_once(box, tmp_path, first):
+    shutil.copy(unpack("2", box, tmp_path / "old") / "data/appliance.db", box.home.database)
+    before = dump(box.home.database)
+    box.cli("keys", "list") if first == "command" else box.start()
+    (saved,) = box.home.data.glob("before-upgrade-*")
+    with tarfile.open(saved) as archive:
+        (tmp_path / "saved.db").write_bytes(archive.extractfile("data/appliance.db").read())
+    assert dump(tmp_path / "saved.db") == before != dump(box.home.database)
+
+
+def dump(database):
+    with closing(sqlite3.connect(database)) as db:
+        return list(db.iterdump())
+
+
 def test_data_from_a_newer_version_is_refused_untouched(box, tmp_path):
     folder = unpack("1", box, tmp_path / "new")
     with closing(sqlite3.connect(database := folder / "data/appliance.db")) as db, db:
@@ -166,6 +225,6 @@ def test_data_from_a_newer_version_is_refused_untouched(box, tmp_path):
         with pytest.raises(ApplianceError, match="newer version"):
             attempt()
     assert tree(folder) == before and tree(box.home.data).keys() == {"config.toml"}
-    (folder / "backup.json").write_text('{"format": 2}')
+    (folder / "backup.json").write_text('{"format": 99}')
     with pytest.raises(ApplianceError, match="upgrade to restore"):
         restore(box.home, packed(folder), force=True)

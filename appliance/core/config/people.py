@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from appliance.core.config.notify import PushUrls
-from appliance.core.run import Lines
+from appliance.core.text_limits import Lines
 from appliance.core.value import Value
 
 

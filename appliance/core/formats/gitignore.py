@@ -19,7 +19,7 @@ class _Rule:
     """False for an exception, which starts with `!`."""
 
 
-def _compile(line: str) -> _Rule | None:
+def _compile(line: str, any_case: bool = False) -> _Rule | None:
     """None for a blank line or a comment."""
     try:
         expression, include = GitIgnoreBasicPattern.pattern_to_regex(line)
@@ -30,7 +30,7 @@ def _compile(line: str) -> _Rule | None:
         # Anchoring every expression lets one `match` do, where `search` would try again at each character.
         if not expression.startswith("^"):
             expression = f".*?{expression}"
-        return _Rule(line, re.compile(expression, re.DOTALL), bool(include))
+        return _Rule(line, re.compile(f"(?i:{expression})" if any_case else expression, re.DOTALL), bool(include))
     except (ValueError, re.error):
         raise UsageError(f"{line!r} is not a valid path pattern") from None
 
@@ -59,8 +59,8 @@ class Patterns:
     the first two match nothing, and a pattern that names a path outranks one that names a folder above it.
     """
 
-    def __init__(self, lines: Iterable[str], *, as_git: bool = False) -> None:
-        self._as_git = as_git
+    def __init__(self, lines: Iterable[str], *, as_git: bool = False, any_case: bool = False) -> None:
+        self._as_git, self._any_case = as_git, any_case
         if as_git:
             lines = [line for line in lines if line.rstrip() != "/"]
         else:
@@ -70,7 +70,7 @@ class Patterns:
             lines = [line + "/*" if line.endswith("/**") else line for line in lines]
             if as_git:
                 lines = [line + "*/" if line.endswith("/**/") else line for line in lines]
-        self._rules = [rule for rule in map(_compile, lines) if rule]
+        self._rules = [rule for line in lines if (rule := _compile(line, any_case))]
         self._rules.reverse()
         self._any = _any_of(self._rules)
 
@@ -105,7 +105,7 @@ class Patterns:
             if not rule.include:
                 continue
             last = rule.line.removesuffix("/**").rstrip("/").rpartition("/")[2]
-            if last.strip("*") and (name_rule := _compile("/" + last)):
+            if last.strip("*") and (name_rule := _compile("/" + last, self._any_case)):
                 by_name.append(name_rule)
             else:
                 by_path.append(rule)

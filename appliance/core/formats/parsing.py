@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import from_json
+from pydantic_core import ErrorDetails, from_json
 
 from appliance.core.errors import TooLargeError, UsageError
 
 MAX_BYTES = 1024 * 1024
+_MOST_PROBLEMS = 1000
 
 V = TypeVar("V", bound=BaseModel)
 
@@ -49,7 +50,7 @@ def validate(kind: type[V], data: object, source: str) -> V:
 
 def explain(kind: type[BaseModel], error: ValidationError) -> str:
     # A misspelt key also shows as a missing one, and the misspelling is the useful half.
-    problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    problem = min(_problems(error), key=lambda problem: problem["type"] != "extra_forbidden")
     key = ".".join(map(str, problem["loc"]))
     if problem["type"] == "extra_forbidden":
         *outer, last = map(str, problem["loc"])
@@ -64,6 +65,15 @@ def explain(kind: type[BaseModel], error: ValidationError) -> str:
         problem["msg"] = problem["msg"].partition(" or instance of")[0]
     message = problem["msg"].removeprefix("Value error, ").replace("a valid tuple", "a list")
     return f"`{key}`: {message}" if key else message
+
+
+def _problems(error: ValidationError) -> list[ErrorDetails]:
+    """Of very many only the first few, since as objects they would take a hundred times the size of the input."""
+    if error.error_count() <= _MOST_PROBLEMS:
+        return error.errors()
+    text = error.json(include_url=False, include_context=False, include_input=False)
+    first = from_json(text[:MAX_BYTES], allow_partial=True)[:-1]
+    return [problem | {"input": None} for problem in first] or error.errors()
 
 
 def _keys_at(kind: type[BaseModel], location: Sequence[str | int]) -> list[str]:

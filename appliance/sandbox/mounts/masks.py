@@ -16,7 +16,7 @@ from appliance.sandbox.mounts.path_policy import HIDDEN, RUN_BY_HOST, Rules, can
 MAX_ENTRIES = 2_000_000
 _ALL_OWNERS_UP_TO = 20_000
 """In a workspace with more files, owners are looked up only in the folders that are likely to matter."""
-_SETTLED_NS = 2_000_000_000
+SETTLED_NS = 2_000_000_000
 """File systems round their times, so a folder changed this recently could change again without showing it."""
 
 
@@ -122,7 +122,7 @@ class Survey:
         self._other_names = None
         if not can_enter(root + prefix, status):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-        settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
+        settled = time.time_ns() - status.st_ctime_ns > SETTLED_NS
         with os.scandir(root + prefix) as scan:
             entries = {entry.name: entry for entry in scan}
         listing = _Listing(stamp if settled else None, len(entries), [], [], [], locked, _is_foreign(status))
