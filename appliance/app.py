@@ -51,9 +51,9 @@ from appliance.server.listeners import Listeners, tls_context
 from appliance.server.mcp_mount import McpMount
 from appliance.server.temporary_daemon import until_unneeded
 from appliance.store.config_watch import ConfigWatch
-from appliance.store.database import open_database
 from appliance.store.keys import Keys
 from appliance.store.log import EventLog
+from appliance.store.migrating import open_after_backup
 from appliance.store.tallies import Tallies
 from appliance.store.writer import Writer
 from appliance.tables.table import read_rows
@@ -97,7 +97,7 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         )
         stack.push_async_callback(listeners.close)
         listeners.bind()
-        db = stack.enter_context(closing(open_database(home.database)))
+        db = stack.enter_context(closing(open_after_backup(home)))
         writer = stack.enter_context(closing(Writer(home.database)))
         keys = Keys(db)
         keys.ensure_owner(home.owner_key)

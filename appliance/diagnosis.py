@@ -30,7 +30,7 @@ from appliance.server.health import BoxStatus
 from appliance.server.listeners import Listeners, tls_context
 from appliance.server.page_api.box import HealthCheck
 from appliance.store.config import load_config
-from appliance.store.database import open_database
+from appliance.store.migrating import open_after_backup
 from appliance.tasks.calendar import Calendar
 from appliance.tasks.task_file import load_task, task_files
 from appliance.tools.toolbox import tool_names, toolbox
@@ -202,7 +202,7 @@ def _task_trouble(task: TaskStatus) -> str | None:
 
 
 def _database(home: Home) -> str:
-    with closing(open_database(home.database)):
+    with closing(open_after_backup(home)):
         return str(home.database)
 
 

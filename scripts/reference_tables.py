@@ -134,6 +134,7 @@ def limits() -> str:
     sections: dict[str, dict[str, int | str]] = {
         "Requests": {
             "A request's body": mb(bodies.MOST_BODY_BYTES),
+            "Names and values in a request's JSON": bodies.MOST_VALUES,
             "A chat request's body, with its images": mb(images.MOST_BODY_BYTES_WITH_IMAGES),
             "Images in a chat request": images.MOST_IMAGES,
             "One of those images": mb(images.MOST_IMAGE_BYTES),

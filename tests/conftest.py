@@ -5,9 +5,6 @@ import pytest
 
 from appliance.inference.upstream import Upstream
 from tests.box import Box
-from tests.shared_validators import share_validators
-
-share_validators()
 
 
 def pytest_addoption(parser):

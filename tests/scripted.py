@@ -58,6 +58,7 @@ class ScriptedModel:
         self.requests, self.side_requests, self.headers = [], [], []
         self._replies, self._always = [], None
         self.paths, self.listing = [], None
+        self.side_reply = "A summary of the work."
         model = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -114,7 +115,7 @@ class ScriptedModel:
     def _next(self, body):
         if body.get("tool_choice") == "none":
             self.side_requests.append(body)
-            return "A summary of the work."
+            return self.side_reply
         self.requests.append(body)
         reply = self._replies.pop(0) if self._replies else self._always or "Done."
         return reply(body) if callable(reply) else reply

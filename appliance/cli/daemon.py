@@ -73,14 +73,12 @@ def status(as_json: JsonFlag = False) -> None:
             say(f"{model['name']}: {described(model['tuning'])}")
         if model["notice"]:
             note(f"{model['name']}: {model['notice']}", "yellow")
-    for trouble in report.get("undelivered", ()):
+    for trouble in report["undelivered"]:
         note(trouble, "yellow")
-    # An older daemon does not report on its config.
-    config = report.get("config", {})
-    if config.get("problem"):
-        note(f"config.toml: {config['problem']}", "yellow")
-    if config.get("needs_restart"):
-        note(f"config.toml: restart the daemon for the change to {', '.join(config['needs_restart'])}", "yellow")
+    if problem := report["config"]["problem"]:
+        note(f"config.toml: {problem}", "yellow")
+    if changed := report["config"]["needs_restart"]:
+        note(f"config.toml: restart the daemon for the change to {', '.join(changed)}", "yellow")
     return None
 
 

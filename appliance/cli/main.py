@@ -1,4 +1,4 @@
-"""The command's entry point. Modules here import what is slow inside their commands, so that `--help` is quick."""
+"""The command's entry point. The commands are in `sections`, and import what is slow only when they run."""
 
 import os
 import sys
@@ -6,31 +6,6 @@ from typing import Annotated
 
 import typer
 
-from appliance.cli import (
-    backup,
-    bench,
-    chat,
-    daemon,
-    doctor,
-    index,
-    init,
-    judge,
-    keeping,
-    keys,
-    login,
-    memory,
-    mirrors,
-    models,
-    notifications,
-    people,
-    run,
-    runs,
-    search,
-    service,
-    tasks,
-    workspaces,
-)
-from appliance.cli import eval as evals
 from appliance.cli.output import note, say
 from appliance.cli.sections import Sections, refuse_on_a_laptop
 from appliance.core.errors import ApplianceError, UsageError
@@ -42,40 +17,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.command()(init.init)
-app.command()(daemon.serve)
-app.command()(daemon.status)
-app.command()(doctor.doctor)
-app.command()(bench.bench)
-app.command()(login.login)
-app.command()(login.logout)
-app.command()(login.pair)
-app.command()(run.run)
-app.command()(chat.chat)
-app.command()(search.search)
-app.command()(search.ask)
-app.command()(judge.judge)
-app.command()(login.mcp)
-app.command()(memory.skills)
-app.command("eval")(evals.evaluate)
-app.command()(keeping.logs)
-app.command()(keeping.upgrade)
-app.command()(keeping.uninstall)
-app.command()(backup.backup)
-app.command()(backup.restore)
-app.add_typer(runs.app, name="runs")
-app.add_typer(mirrors.app, name="mirrors")
-app.add_typer(index.app, name="index")
-app.add_typer(memory.app, name="memory")
-app.add_typer(tasks.app, name="tasks")
-app.add_typer(notifications.app, name="notifications")
-app.add_typer(service.app, name="service")
-app.add_typer(people.app, name="people")
-app.add_typer(keys.app, name="keys")
-app.add_typer(models.app, name="models")
-app.add_typer(workspaces.workspaces, name="workspaces")
-app.add_typer(workspaces.envs, name="env")
-app.add_typer(backup.bundle, name="bundle")
 
 
 def _print_version(wanted: bool) -> None:

@@ -152,6 +152,7 @@ def remove(
     if delete_data:
         with connected_on_box(home) as client:
             note(f"Deleted {name}'s memory, tasks, uploaded files and runs ({client.delete_data_of(name)}).")
+        note(f"Backups still hold them, such as any whose name begins with `before-` in {home.data}.")
     else:
         note(f"Their tasks are paused, and their data is kept. To delete it: `people remove {name} --delete-data`.")
     if as_json:

@@ -8,7 +8,6 @@ import typer
 from appliance.cli import task_files
 from appliance.cli.output import JsonFlag, emit, note, one_line, say, table, when
 from appliance.cli.units import User
-from appliance.core.account import printable
 from appliance.core.config.home import Home
 
 if TYPE_CHECKING:
@@ -49,6 +48,8 @@ def list_tasks(as_json: JsonFlag = False) -> None:
 
 
 def _remarks(task: "TaskStatus") -> list[str]:
+    from appliance.core.account import printable
+
     remarks = []
     if task.problem:
         remarks.append(task.problem)

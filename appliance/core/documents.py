@@ -77,6 +77,9 @@ class Reader(Protocol):
     async def times_taken(self, photos: Sequence[bytes]) -> list[str | None]:
         """When each was taken, as YYYY-MM-DD HH:MM, if it says. This needs no OCR. Raises `UnreadableError`."""
 
+    def drop_kept_folders(self) -> None:
+        """But for those that are in use."""
+
     def kept_folder(self, key: str) -> AbstractAsyncContextManager[Path]:
         """For `run`, and for one user at a time. It may still hold what the last use with this key left in it."""
 

@@ -5,16 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import date as Day
 from operator import not_
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Protocol
+from typing import Annotated, Literal, NamedTuple, Protocol
 
 from pydantic import AfterValidator, Field
 
+from appliance.core.config.knowledge import FieldConfig
 from appliance.core.documents import Document, Reader
 from appliance.core.memory import Statement
 from appliance.core.value import JsonObject, Value
-
-if TYPE_CHECKING:  # The config imports this module.
-    from appliance.core.config.knowledge import FieldConfig
 
 MOST_QUERY_CHARACTERS = 100_000
 MOST_COUNTED = 1000
@@ -219,7 +217,7 @@ class Documents(Protocol):
 
     async def search(self, request: SearchRequest) -> Found: ...
 
-    def tables(self, collections: Sequence[str] | None) -> dict[str, Mapping[str, "FieldConfig"]]:
+    def tables(self, collections: Sequence[str] | None) -> dict[str, Mapping[str, FieldConfig]]:
         """The fields of each of these collections that declares any."""
 
     async def query(self, sql: str, collections: Sequence[str] | None) -> QueryResult: ...

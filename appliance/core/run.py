@@ -1,9 +1,9 @@
 """What a person asks of a run, and what they get back."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import AfterValidator, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from appliance.core.attempts import Candidate
 from appliance.core.chat import Sampling, ToolCall, Usage
@@ -13,6 +13,7 @@ from appliance.core.knowledge import Source
 from appliance.core.laptop import LaptopFolder, MirrorName
 from appliance.core.review import Settled, Standing
 from appliance.core.stage import Change
+from appliance.core.text_limits import Line, Lines, Prose
 from appliance.core.value import JsonObject, Value
 from appliance.core.workflow import Workflow
 
@@ -22,17 +23,6 @@ MOST_ATTEMPTS = 8
 
 Mode = Literal["plan", "manual", "review", "auto"]
 Status = Literal["running", "waiting", "done", "failed", "cancelled"]
-
-
-def _no_nul(text: str) -> str:
-    if "\0" in text:
-        raise ValueError("cannot hold a NUL character")
-    return text
-
-
-Line = Annotated[str, Field(min_length=1, max_length=16_384), AfterValidator(_no_nul)]
-Lines = Annotated[tuple[Line, ...], Field(max_length=1000)]
-Prose = Annotated[str, Field(max_length=1_000_000)]
 
 
 class RunFailure(Value):

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
-from appliance.core.run import Line, Lines, Options, Prose, RunSummary
+from appliance.core.run import Options, RunSummary
+from appliance.core.text_limits import Line, Lines, Prose
 from appliance.core.value import Value
 
 Outcome = Literal["passed", "unchecked", "failed", "waiting", "running", "cancelled", "skipped", "reminded"]

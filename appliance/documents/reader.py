@@ -119,6 +119,9 @@ class SandboxedReader:
         async with self._turns:
             return await self._sandbox(module, arguments, stdin, seconds, folder, {})
 
+    def drop_kept_folders(self) -> None:
+        self._kept.clear()
+
     def kept_folder(self, key: str) -> AbstractAsyncContextManager[Path]:
         return self._kept.use(key)
 

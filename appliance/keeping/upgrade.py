@@ -21,7 +21,7 @@ from appliance.core.errors import ApplianceError, ConflictError, UsageError
 from appliance.keeping import programs
 from appliance.keeping.installed import Units, run
 from appliance.server.home_lock import claim
-from appliance.store import backup
+from appliance.store import backup, migrating
 from appliance.tasks.units import DAEMON
 
 Say = Callable[[str], None]
@@ -45,7 +45,7 @@ def upgrade(home: Home, source: Path | None, say: Say) -> tuple[str, Path]:
     if source and not in_place:
         say("Installing the new version beside this one, which goes on working meanwhile.")
         python = programs.set_up(source) if source.is_dir() else programs.unpack(source)
-    saved = home.data / time.strftime("before-upgrade-%F-%H%M%S.tar.gz")
+    saved = migrating.before_upgrade(home)
     try:
         with _on_failure(partial(_start_again, units, was_running)):
             if units.files:

@@ -41,7 +41,6 @@ from appliance.knowledge.status import state_of, status_of
 from appliance.tables.header import sql_name
 from appliance.tables.numbers import parse_number
 
-_SECRET_FILES = ("*.pem", "*.key", "*.p12", "*.pfx", "*.kdbx", "*.env", ".htpasswd", ".npmrc", ".kube/", ".docker/")
 _SELECTION = {"path", "include", "exclude"}
 _WITHOUT_EMBEDDER = {"tokenizer": None, "window": 256}
 
@@ -291,7 +290,7 @@ class Library:
             "root": str(root),
             "include": wanted.include,
             "exclude": wanted.exclude,
-            "secrets": [*_SECRET_FILES, *self._hidden(root)],
+            "secrets": list(self._hidden(root)),
             "homes": [str(home.config), str(home.data)],
         }
         chunking = encoder.chunking if encoder else _WITHOUT_EMBEDDER

@@ -13,7 +13,7 @@ from appliance.core.knowledge import MOST_COUNTED, Passage
 from appliance.knowledge.keywords import any_of
 from appliance.knowledge.records import spelt
 
-_MOST_SCORED = 6000
+MOST_SCORED = 6000
 """FTS5 scores every row that matches, so only the rarest words, up to this many rows, bring rows in."""
 _MOST_WORDS = 256
 _MOST_KEPT_WORDS = 32
@@ -44,7 +44,7 @@ class Keywords:
         rare, total = ordered[:1], 0
         for word in ordered[1:]:
             total += rows[word]
-            rare += [word] * (total + rows[ordered[0]] <= _MOST_SCORED)
+            rare += [word] * (total + rows[ordered[0]] <= MOST_SCORED)
         # BM25 gives no weight to a word that is in half the rows.
         common = [word for word in ordered[len(rare) :] if rows[word] < size / 2]
         scores = _scored(db, any_of(rare), within, count) if rare else {}
@@ -60,7 +60,7 @@ class Keywords:
     def _rows(self, db: Connection, word: str) -> int:
         if (rows := self._common.get(word)) is None:
             rows = db.execute("SELECT count(*) FROM words WHERE words MATCH ?", (any_of([word]),)).fetchone()[0]
-            if rows > _MOST_SCORED:
+            if rows > MOST_SCORED:
                 self._common[word] = rows
         return rows
 

@@ -104,7 +104,7 @@ def speller(tree: fs.Tree) -> Callable[[str], str]:
 def _forbidden(edits: Edits, along: Edits, folder: Folder) -> dict[str, str]:
     """The box's own check, with this machine's paths. A name is also judged as a folding file system would take it."""
     plan = MountPlan(folder.path, Access(), folder.home, [], folder.runs)
-    barred, secrets = plan.barred(), Secrets(folder.record.secrets)
+    barred, secrets = plan.barred(), Secrets(folder.record.secrets, folder.record.include)
     reasons = plan.rules.admit({**edits, **along}, barred, anew=True)[1]
     barred_folded = {folded(path): reason for path, reason in barred.items()}
     for path, edit in edits.items():

@@ -100,7 +100,7 @@ def _of_repository(top: Path) -> _Ignores:
 class Scanner:
     def __init__(self, root: Path, home: Home, include: Sequence[str], secrets: Sequence[str], known: Digests) -> None:
         self._root, self._known = root, known
-        self._secrets, self._include = Secrets(secrets), Patterns(include)
+        self._secrets, self._include = Secrets(secrets, include), Patterns(include)
         self._searched = all_ancestors(line.removeprefix("./").strip("/") for line in include)
         self._searches_all = any("/" in line.strip("/") and re.search(r"[*?\[]", line) for line in include)
         self._own = {str(home.config), str(home.data)}

@@ -5,7 +5,7 @@ import shutil
 
 from appliance.core.config.schema import Config
 from appliance.core.errors import ConflictError
-from appliance.runs import attachments
+from appliance.runs import attachments, retention
 from appliance.runs.service import Runs
 
 
@@ -25,8 +25,7 @@ async def delete_data(runs: Runs, person: str) -> int:
     for run in own:
         await runs.cancel(run.id)
         async with runs.at_rest(run.id):
-            await services.stages.remove(run.id, [home.scratch / run.id, home.inputs / run.id])
-            await runs.log.remove(run.id)
+            await retention.erase(runs, run.id)
     for folder in (home.folder_of(person), *attachments.folders_of_person(home, person)):
         if folder.exists():
             await asyncio.to_thread(shutil.rmtree, folder)

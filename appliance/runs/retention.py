@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 
+from appliance.agent.state import RunState
 from appliance.core.errors import ConflictError
 from appliance.runs import attachments, mirrors
 from appliance.runs.attempts.trying import remove_stages
@@ -39,16 +40,22 @@ async def delete(runs: Runs, run_id: str, force: bool) -> None:
     async with runs.at_rest(run_id) as journal:
         if (journal.state.status == "waiting" or journal.state.staged) and not force:
             raise ConflictError(f"run {run_id} is not settled; apply or discard it first, or delete it with --force")
-        await _erase(runs, run_id)
+        await erase(runs, run_id)
 
 
 async def _remove(runs: Runs, run_id: str, before: float) -> None:
     async with runs.at_rest(run_id) as journal:
-        if journal.state.updated < before:
-            await _erase(runs, run_id)
+        if journal.state.updated < before and not _holds_saved_files(journal.state):
+            await erase(runs, run_id)
 
 
-async def _erase(runs: Runs, run_id: str) -> None:
+def _holds_saved_files(state: RunState) -> bool:
+    """A chat with no folder has the only copy of what it saved. Facts, with their absolute paths, lie elsewhere."""
+    saved = (change for change in state.applied if change.kind != "deleted" and not change.path.startswith("/"))
+    return state.asked.settings.scratch and any(saved)
+
+
+async def erase(runs: Runs, run_id: str) -> None:
     home = runs.services.home
     await remove_stages(runs.services.stages, run_id)
     await runs.services.stages.remove(run_id, [home.scratch / run_id, home.inputs / run_id])

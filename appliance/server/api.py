@@ -73,7 +73,7 @@ def build_api(
         knowledge_routes(home, library, runs.log),
         memory_routes(home, memory),
         environment_routes(home),
-        people_routes(runs, library, scheduler),
+        people_routes(runs, library, scheduler, models),
         health_routes(models, runs, listeners, registry),
         *page_routes(keys, writer, runs, library, diagnose),
         web.web_routes(),

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request
 
 from appliance.core.config.home import Home
 from appliance.core.laptop import MirrorName
-from appliance.core.run import Line, Lines
+from appliance.core.text_limits import Line, Lines
 from appliance.core.value import Value
 from appliance.runs import mirrors
 from appliance.sandbox.mounts import environments

@@ -118,6 +118,12 @@ def _run_counts(runs: Runs, request: Request) -> dict[str, int]:
     return {"running": len(runs.log.runs("running", wanted=own)), "waiting": len(runs.log.runs("waiting", wanted=own))}
 
 
+def _without_cause(model: ModelStatus) -> ModelStatus:
+    """A server's refusal, or a worker's last words, can quote whoever's request it failed on."""
+    notice = model.notice and "it needs attention; `appliance status` on the box says why"
+    return model.model_copy(update={"notice": notice})
+
+
 def health_routes(models: ModelSet, runs: Runs, listeners: Listeners, registry: CollectorRegistry) -> APIRouter:
     router, home, started = APIRouter(), runs.services.home, time.time()
     ProcessCollector(registry=registry)
@@ -155,7 +161,7 @@ def health_routes(models: ModelSet, runs: Runs, listeners: Listeners, registry: 
             key=OwnKey(name=key.name, scopes=key.scopes, person=key.person),
             config=ConfigStatus(problem=problem, needs_restart=live.needs_restart),
             default_model=models.default,
-            models=models.statuses(),
+            models=[model if "admin" in key.scopes else _without_cause(model) for model in models.statuses()],
             runs=_run_counts(runs, request),
             undelivered=list(dict.fromkeys(message.trouble for message in undelivered)),
             listening=[row for row in listeners.report() if key.person is None],

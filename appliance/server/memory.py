@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Request
 from appliance.core.config.home import Home
 from appliance.core.knowledge import Fact, Facts, Finding
 from appliance.core.memory import Statement
-from appliance.core.run import Line, Prose
+from appliance.core.text_limits import Line, Prose
 from appliance.core.value import JsonObject, Value
 from appliance.knowledge.memory.folder import Memory
 from appliance.knowledge.memory.household import HouseholdMemory

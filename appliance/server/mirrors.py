@@ -11,6 +11,7 @@ from appliance.core.errors import ConflictError, NotFoundError, ScopeError
 from appliance.core.keys import Key
 from appliance.core.laptop import (
     AWAITS_LAPTOP,
+    MOST_MIRRORED,
     CompareRequest,
     Comparison,
     ErrandReport,
@@ -27,6 +28,7 @@ from appliance.server.guard import caller
 from appliance.server.runs import visible
 
 _MOST_UPDATE_BYTES = 64 * 2**20
+_MOST_UPDATE_VALUES = 10 * MOST_MIRRORED
 
 
 def _is_of(run: RunSummary, key: Key) -> bool:
@@ -72,7 +74,7 @@ def mirror_routes(runs: Runs) -> APIRouter:
     async def update(request: Request, name: str) -> Missing:
         """Send this again once the missing contents have been sent."""
         key, most_mb = caller(request), runs.services.config.server.upload_mb
-        wanted = await read_body(request, MirrorUpdate, _MOST_UPDATE_BYTES)
+        wanted = await read_body(request, MirrorUpdate, _MOST_UPDATE_BYTES, _MOST_UPDATE_VALUES)
         return Missing(held=await asyncio.to_thread(mirrors.update, home, key, name, wanted, most_mb))
 
     @router.put("/mirrors/{name}/contents", status_code=204)

@@ -11,17 +11,20 @@ import tempfile
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
+
+from sqlite_utils import Database
 
 from appliance.changes import fs
 from appliance.core.config.home import Home
 from appliance.core.errors import ConflictError, StorageError, UsageError
 from appliance.core.io import reserve
 from appliance.core.io.files import replacing
-from appliance.store.database import open_database
+from appliance.store.archive import add, extract
+from appliance.store.database import open_database, transaction
 
-FORMAT = 1
+FORMAT = 2
 _MANIFEST = "backup.json"
 _DATABASE = "appliance.db"
 _DATA = ("owner.key", "scratch", "inputs", "task-state", "evals", "chat-history", "stages")
@@ -41,8 +44,17 @@ _NOT_CONFIG_PREFIXES = (
     "login.json",
 )
 _MIGRATED = ("stages", "task-state")
-_OF_DAMAGE = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError, KeyError, TypeError)
-_OF_A_STAGE = ("ledger.json", "snapshots", "blobs", "output")
+_OF_DAMAGE = (
+    tarfile.TarError,
+    gzip.BadGzipFile,
+    zlib.error,
+    EOFError,
+    ValueError,
+    KeyError,
+    TypeError,
+    ArithmeticError,
+)
+_OF_A_STAGE = ("ledger.json", "snapshots", "blobs", "output", "tmp", "baseline.json")
 """In this order: each names only what was written before it, so a stage that moves on meanwhile is still whole."""
 
 
@@ -64,7 +76,7 @@ def back_up(home: Home, target: Path) -> list[str]:
             archive.addfile(manifest, io.BytesIO(text))
             archive.add(Path(scratch, _DATABASE), f"data/{_DATABASE}")
             for name, path in _contents(home):
-                _add(archive, name, path, {draft, target, Path(scratch)}, unread)
+                add(archive, name, path, {draft, target, Path(scratch)}, unread)
     return unread
 
 
@@ -92,29 +104,6 @@ def _contents(home: Home) -> Iterator[tuple[str, Path]]:
         yield from ((f"data/stages/{stage.name}/{part}", stage / part) for part in _OF_A_STAGE)
 
 
-def _add(archive: tarfile.TarFile, name: str, path: Path, skipped: set[Path], unread: list[str]) -> None:
-    """The owner's links are followed, as into a folder of dotfiles. A run's are not, and are left out."""
-    try:
-        if path in skipped or (path.is_symlink() and name.startswith("data/")):
-            return
-        inner = sorted(path.iterdir()) if path.is_dir() else None
-        file = path.open("rb") if path.is_file() else None
-    except FileNotFoundError:  # It went while the backup was made.
-        return
-    except OSError as error:
-        unread.append(f"{path}: {error.strerror}")
-        return
-    if inner is not None and ((real := path.resolve()) not in skipped or real == path):
-        archive.add(real, name, recursive=False)
-        for each in inner:
-            _add(archive, f"{name}/{each.name}", each, skipped | {real}, unread)
-    if file:
-        with file:
-            entry, status = tarfile.TarInfo(name), os.fstat(file.fileno())
-            entry.size, entry.mode, entry.mtime = status.st_size, status.st_mode & 0o777, int(status.st_mtime)
-            archive.addfile(entry, file)
-
-
 def restore(home: Home, source: Path, force: bool) -> Path | None:
     """The caller holds the home against a daemon. Returns where what was there has been put."""
     databases = home.data.glob(f"{_DATABASE}*")
@@ -124,7 +113,10 @@ def restore(home: Home, source: Path, force: bool) -> Path | None:
         raise ConflictError(f"this home already has {present[0].name}; with --force what is there is moved aside")
     with tempfile.TemporaryDirectory(prefix=".restore-", dir=home.data) as scratch:
         unpacked = _unpack(source, Path(scratch))
-        open_database(unpacked / "data" / _DATABASE).close()
+        with closing(open_database(unpacked / "data" / _DATABASE)) as db:
+            db.table("keys").upsert_all(_revoked_keys(home.database), pk="digest")
+            with transaction(db) as connection:
+                connection.execute("DELETE FROM pairings")  # A code may have been used since.
         aside = Path(tempfile.mkdtemp(prefix=time.strftime("before-restore-%F-"), dir=home.data)) if present else None
         for path in present:
             _move(path, Path(str(aside), path.name))
@@ -133,6 +125,14 @@ def restore(home: Home, source: Path, force: bool) -> Path | None:
             for path in (unpacked / part).iterdir():
                 _move(path, folder / path.name)
     return aside
+
+
+def _revoked_keys(database: Path) -> list[dict[str, object]]:
+    """As far as it can say: its damage may be the reason for the restore."""
+    if database.exists():
+        with suppress(sqlite3.Error), closing(Database(database, execute_plugins=False)) as db:
+            return list(db.query("SELECT * FROM keys WHERE revoked IS NOT NULL"))
+    return []
 
 
 def restore_runs(home: Home, source: Path) -> None:
@@ -157,25 +157,10 @@ def _move(source: Path, target: Path) -> None:
         shutil.move(source, target)
 
 
-def _extract(archive: tarfile.TarFile, entry: tarfile.TarInfo, folder: Path) -> None:
-    """A backup holds only files and folders. tarfile's own filter is missing from Debian 12's Python, 3.11.2."""
-    name = Path(entry.name)
-    if name.is_absolute() or ".." in name.parts or not (entry.isfile() or entry.isdir()):
-        raise tarfile.TarError(f"{entry.name} does not belong in a backup")
-    path = folder / name
-    (path if entry.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
-    if content := archive.extractfile(entry):
-        with path.open("wb") as file:
-            shutil.copyfileobj(content, file)
-        path.chmod(entry.mode & 0o755 | 0o600)
-        os.utime(path, (entry.mtime, entry.mtime))
-
-
 def _unpack(source: Path, folder: Path) -> Path:
     try:
         with gzip.open(source) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
-            for entry in archive:
-                _extract(archive, entry, folder)
+            extract(archive, folder)
             while stream.read(2**20):  # To its end, where the checksum is.
                 pass
         if json.loads((folder / _MANIFEST).read_bytes())["format"] > FORMAT:

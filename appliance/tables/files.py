@@ -15,7 +15,7 @@ from appliance.tables.grid import Grid, Row, TableError
 from appliance.tables.header import SAMPLE_ROWS, is_figure
 from appliance.tables.printed import document_grids, markdown_grids
 
-_BLOCK = 2**20
+BLOCK = 2**20
 _MARKDOWN_RULE = re.compile(r"^[ :|-]*(?:-\s*:?\s*\||\|\s*:?-)[ :|-]*$", re.MULTILINE)
 _WORKBOOK_MARKS = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
 _MARKUP = re.compile(r"""\s*(?:(?P<XML><[?!]?[A-Za-z][^<>]*>\s*<)|(?P<JSON>\{\s*"|\[\s*[{\["]))""")
@@ -37,7 +37,7 @@ def grids_of(path: Path, source: Source = "table") -> list[Grid]:
     saved = SavedText.decode(_sample(path))
     if saved is None:
         raise TableError("It is not a table: it is neither text nor a workbook.")
-    if path.stat().st_size <= _BLOCK and _MARKDOWN_RULE.search(saved.text) and (grids := markdown_grids(saved.text)):
+    if path.stat().st_size <= BLOCK and _MARKDOWN_RULE.search(saved.text) and (grids := markdown_grids(saved.text)):
         return grids
     if BANK_EXPORT.match(saved.text):
         return [bank_grid(path.read_text(encoding=saved.codec, errors="replace").removeprefix("\ufeff"))]
@@ -61,12 +61,12 @@ def _is_regular(rows: list[Row], separator: str) -> bool:
 def _sample(path: Path) -> bytes:
     """The file, or of a long one the first whole lines that are not plain ASCII, since only those show its encoding."""
     with path.open("rb") as file:
-        block = file.read(_BLOCK)
-        if len(block) < _BLOCK:
+        block = file.read(BLOCK)
+        if len(block) < BLOCK:
             return block
         if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in block:
             return block[:4096]
-        block += file.readline(_BLOCK)
-        while block.isascii() and (following := file.read(_BLOCK)):
-            block = following + file.readline(_BLOCK)
+        block += file.readline(BLOCK)
+        while block.isascii() and (following := file.read(BLOCK)):
+            block = following + file.readline(BLOCK)
         return block

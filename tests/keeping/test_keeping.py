@@ -35,7 +35,7 @@ def user(box, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_an_upgrade_from_the_release_keeps_everything_and_a_failed_one_goes_back(tmp_path):
+def test_an_upgrade_keeps_everything_and_a_failed_one_goes_back(tmp_path):
     in_namespaces("tests.keeping.upgrade_scenario", tmp_path, seconds=500)
 
 
@@ -77,7 +77,7 @@ def test_the_log_says_why_the_daemon_did_not_start(box):
 
 
 def test_the_log_is_bounded_and_is_read_across_its_files(box, monkeypatch):
-    monkeypatch.setattr(daemon_log, "_FILE_BYTES", 200)
+    monkeypatch.setattr(daemon_log, "FILE_BYTES", 200)
     handler = daemon_log.handler(box.home)
     for number in range(100):
         handler.emit(logging.makeLogRecord({"msg": f"line {number}", "levelname": "INFO"}))

@@ -1,4 +1,4 @@
-"""From the released commit to this checkout under a real `systemd --user`, with data that the release itself wrote.
+"""From this version to a made-up later one, which migrates the database, under a real `systemd --user`.
 
 There is no network here, so each checkout borrows the tests' own packages, and its set-up finds nothing to install.
 """
@@ -8,10 +8,12 @@ import os
 import shutil
 import sqlite3
 import subprocess
-import sysconfig
+import tomllib
 import venv
 from contextlib import closing
 from pathlib import Path
+
+import typer
 
 from appliance.client.discovery import local_url
 from scripts.setup.environment import Environment
@@ -21,30 +23,39 @@ from tests.sandbox.box import git
 from tests.scripted import shell
 from tests.tasks.systemd_scenario import shown, start_manager
 
-RELEASED = "4e89617"
+VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+MIGRATION = '\n\n@migrations()\ndef later(db):\n    db.table("later").create({"id": int})\n'
 BREAKS_AFTER_MIGRATING = "        await runs.resume_interrupted()\n"
 
 
 def give_environment(checkout, version):
     venv.create(folder := checkout / ".venv", symlinks=True)
     (site,) = folder.glob("lib/*/site-packages")
-    (site / "own.pth").write_text(f"{checkout}\n{sysconfig.get_path('purelib')}\n")
+    (site / "own.pth").write_text(f"{checkout}\n{Path(typer.__file__).parents[1]}\n")
     (info := site / f"agent_appliance-{version}.dist-info").mkdir()
     (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: agent-appliance\nVersion: {version}\n")
     (folder / "bin/appliance").write_text(f'#!/bin/sh\nexec {folder}/bin/python -P -m appliance "$@"\n')
     (folder / "bin/appliance").chmod(0o755)
     Environment(checkout).record("venv", "borrowed")
+    Environment(checkout).record("commit", head_of(checkout))
 
 
-def commit_this_version(checkout, broken):
+def head_of(checkout):
+    return git(checkout, "rev-parse", "HEAD").decode().strip()
+
+
+def commit_this_version(checkout, later=True, broken=False):
     """On top of what is there, as `git pull` would."""
-    git(checkout, "rm", "-rq", ".")
+    git(checkout, "rm", "-rq", "--ignore-unmatch", ".")
     for name in ("appliance", "models", "sandbox", "scripts", "systemd"):
         ignored = shutil.ignore_patterns("__pycache__")
         shutil.copytree(ROOT / name, checkout / name, symlinks=True, dirs_exist_ok=True, ignore=ignored)
     for name in ("pyproject.toml", "constraints.txt", ".gitignore"):
         shutil.copy(ROOT / name, checkout)
     (checkout / "scripts/setup/run").write_text('touch "$(dirname "$0")/../../.venv/newer-package"\n')
+    if later:
+        with (checkout / "appliance/store/database.py").open("a") as source:
+            source.write(MIGRATION)
     if broken:
         source = (app := checkout / "appliance/app.py").read_text()
         assert BREAKS_AFTER_MIGRATING in source
@@ -56,8 +67,11 @@ def commit_this_version(checkout, broken):
 
 def main(folder):
     units = start_manager(folder)
-    sh(f"git -c safe.directory='*' clone -q {ROOT} {(old := folder / 'old')} && git -C {old} checkout -q {RELEASED}")
-    give_environment(old, "0.1.0")
+    (old := folder / "old").mkdir()
+    git(old, "init", "-q")
+    commit_this_version(old, later=False)
+    earlier = head_of(old)
+    give_environment(old, "0.0.1")
     (link := folder / ".local/bin/appliance").parent.mkdir(parents=True)
     link.symlink_to(old / ".venv/bin/appliance")
     box = Box(folder)
@@ -80,7 +94,7 @@ def main(folder):
             return list(db.iterdump()), {file.name: file.read_text() for file in units.glob("appliance*")}
 
     cli("service", "install")
-    # Units that later versions write name the GPU, and an upgrade from another shell must not lose that.
+    # Units may name the GPU, and an upgrade from another shell must not lose that.
     sh(f"sed -i '/^Type=/a Environment=CUDA_VISIBLE_DEVICES=1' {units}/appliance.service")
     sh("systemctl --user daemon-reload")
     applied, staged = run("echo 1 > a", "--mode", "auto", code=0), run("echo 1 > b", code=3)
@@ -92,7 +106,7 @@ def main(folder):
     before = state()
 
     def is_as_before():
-        assert state() == before and "0.1.0" in cli("status") and link.resolve() == old / ".venv/bin/appliance"
+        assert state() == before and "0.0.1" in cli("status") and link.resolve() == old / ".venv/bin/appliance"
         assert shown("appliance-task-long.timer", "ActiveState") == "active"
         assert "+1" in cli("runs", "diff", staged)
 
@@ -100,14 +114,14 @@ def main(folder):
     commit_this_version(old, broken=True)
     sh(f"git clone -q {old} {(new := folder / 'new')}")
     assert "the upgrade failed" in cli("upgrade", code=1)
-    assert git(old, "rev-parse", "HEAD").startswith(RELEASED.encode()) and not (old / ".venv/newer-package").exists()
+    assert head_of(old) == earlier and not (old / ".venv/newer-package").exists()
     is_as_before()
-    give_environment(new, "0.2.0")
+    give_environment(new, VERSION)
     assert "the upgrade failed" in cli(program=new / "scripts/upgrade", code=1)
     is_as_before()
 
-    commit_this_version(new, broken=False)
-    assert "Upgraded to 0.2.0" in cli(program=new / "scripts/upgrade")
+    commit_this_version(new)
+    assert f"Upgraded to {VERSION}" in cli(program=new / "scripts/upgrade")
     unit = (units / "appliance.service").read_text()
     assert f"{new}/.venv" in unit and "CUDA_VISIBLE_DEVICES=1" in unit and link.resolve() == new / ".venv/bin/appliance"
     assert f"{new}/.venv" in (units / "appliance-task-long.service").read_text() and state()[0] != before[0]
@@ -128,7 +142,7 @@ def main(folder):
     daemon = shown("appliance", "MainPID")
     cli("service", "restart")
     assert shown("appliance", "MainPID") != daemon and cli("service", "status", "--json")["state"] == "active"
-    assert "version 0.2.0 has started" in cli("logs")
+    assert f"version {VERSION} has started" in cli("logs")
     assert str(box.home.data) in cli("uninstall", "--yes").partition("This keeps:")[2]
     assert not (list(units.rglob("appliance*")) or local_url(box.home) or os.path.lexists(link))
     assert not (new / ".venv").exists() and Path(new, "pyproject.toml").exists() and box.home.database.exists()

@@ -51,14 +51,14 @@ def test_letter_case_counts_in_an_ignore_file_only_where_it_does_for_git(laptop)
 
 def test_include_adds_ignored_files_and_never_a_secret(laptop):
     laptop.write({".gitignore": "dist\n.env\n", "node_modules/p/i.js": "", "node_modules/p/.env": "", ".env": ""})
-    laptop.write({"dist/a/x": "", "dist/b": "", "sub/.ENV.local": "", ".env.example": "", ".ssh/key": "", "k.pem": ""})
-    usual = {".gitignore", ".env.example", "k.pem"}
+    laptop.write({"dist/a/x": "", "dist/b": "", "sub/.ENV.local": "", ".env.example": "", ".ssh/key": "", "k.cer": ""})
+    usual = {".gitignore", ".env.example", "k.cer"}
     assert files(scan(laptop)) == usual
     assert files(scan(laptop, include=["node_modules", ".env", "dist/a"])) == usual | {
         "node_modules/p/i.js",
         "dist/a/x",
     }
-    assert files(scan(laptop, secrets=("*.pem", "!.env"))) == usual - {"k.pem"}
+    assert files(scan(laptop, secrets=("*.cer", "!.env"))) == usual - {"k.cer"}
 
 
 def test_the_laptops_own_key_and_what_links_lead_to_stay_behind(laptop, tmp_path):

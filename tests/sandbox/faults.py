@@ -35,6 +35,13 @@ class Fault:
         return self.kind == "crash" or name in ("mkdir", "symlink", "copy", "replace")
 
 
+def refuse_link(source, target, link=os.link, **options):
+    """`os.link`, where the stages and the workspace are on two file systems."""
+    if ("/stages/" in str(source)) != ("/stages/" in str(target)):
+        raise OSError(errno.EXDEV, os.strerror(errno.EXDEV))
+    link(source, target, **options)
+
+
 @contextmanager
 def injected(kind, at):
     """Strike at the `at`th call. A disk that has filled up stays full."""

@@ -45,7 +45,7 @@ def test_a_mask_is_never_installed_as_a_copy(either):
 
 
 def test_a_secret_that_appears_between_commands_is_masked(box, monkeypatch):
-    monkeypatch.setattr(masks, "_SETTLED_NS", 0)
+    monkeypatch.setattr(masks, "SETTLED_NS", 0)
     box.write({"deep/er/note": "note"}).open(hidden=SECRETS).see("true")
     box.write({"deep/er/.env": "hunter2"})
     assert box.see("cat deep/er/note deep/er/.env 2>/dev/null") == "note"

@@ -3,10 +3,11 @@
 import asyncio
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
-from appliance.changes import install
+from appliance.changes import system
 from appliance.core.errors import ConflictError, NotFoundError, StorageError
 from appliance.core.stage import Access, Command
 
@@ -50,8 +51,14 @@ def test_what_the_owner_changes_while_a_command_runs_is_a_conflict(either):
 
 def test_an_edit_in_the_middle_of_an_apply_is_not_lost(box, monkeypatch):
     box.write({"a": "1", "z": "1"}).open().do("echo 2 | tee a z")
-    swap = install._Journal.swap
-    monkeypatch.setattr(install._Journal, "swap", lambda self: (box.write({"z": "owner"}), swap(self)))
+    flush = system.flush
+
+    def edit_once_the_new_files_are_written(paths):
+        if any(Path(path).parent == box.workspace for path in paths):
+            box.write({"z": "owner"})
+        flush(paths)
+
+    monkeypatch.setattr(system, "flush", edit_once_the_new_files_are_written)
     with pytest.raises(ConflictError, match="z was edited"):
         box.call("apply")
     assert {path: content for path, (_, content) in box.tree().items()} == {"a": b"1", "z": b"owner"}

@@ -17,7 +17,7 @@ INTERFACES = "tail -n +3 /proc/net/dev | cut -d: -f1 | grep -v -E 'sit|tunl|gre|
 
 @pytest.fixture(autouse=True)
 def unhurried(box, monkeypatch):
-    monkeypatch.setattr(jobs, "_FIRST_SECONDS", 0)
+    monkeypatch.setattr(jobs, "FIRST_SECONDS", 0)
     yield
     if hasattr(box, "stage"):
         box.call("release")
@@ -73,7 +73,7 @@ def test_a_job_says_how_it_ended_can_be_stopped_and_there_are_only_so_many(box, 
     with pytest.raises(UsageError, match="running already"):
         start(box, "sleep 986")
     shell(box, f"rm {job.switch}")
-    monkeypatch.setattr(jobs, "_FIRST_SECONDS", 60)
+    monkeypatch.setattr(jobs, "FIRST_SECONDS", 60)
     failed = start(box, "echo no; exit 3")
     assert (failed.outcome.exit_code, failed.outcome.stdout) == (3, b"no\n") and not running("sleep 987")
     assert shell(box, f"cat {failed.log}") == "no\n\n[The job ended with exit code 3.]"

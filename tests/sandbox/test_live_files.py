@@ -188,7 +188,10 @@ def test_files_of_another_user_or_group_are_changed_and_keep_their_owner(box):
 
 
 def test_a_file_of_another_user_that_cannot_be_changed_is_explained(box, monkeypatch):
-    monkeypatch.setattr("appliance.sandbox.mounts.masks._is_foreign", lambda status: status.st_size == 3)
-    monkeypatch.setattr("appliance.sandbox.staging.other_owners._may_change", lambda *_: False)
-    (sentence,) = box.write({"theirs": "123"}).open().run("test ! -e theirs").refused
+    box.write({"theirs": "123"}).open()
+    (theirs := box.workspace / "theirs").chmod(0o444)
+    monkeypatch.setattr("appliance.changes.system.group", lambda: theirs.stat().st_gid + 1)
+    monkeypatch.setattr(os, "geteuid", lambda: theirs.stat().st_uid + 1)
+    monkeypatch.setattr(os, "access", lambda path, mode, real=os.access: path != theirs and real(path, mode))
+    (sentence,) = box.run("test ! -e theirs").refused
     assert sentence.startswith("theirs belongs to another user or group")

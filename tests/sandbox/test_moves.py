@@ -7,9 +7,8 @@ import pytest
 from appliance.core.config.home import Home
 from appliance.core.errors import ConflictError, UsageError
 from appliance.sandbox.staging import large_moves
-from appliance.sandbox.staging.layer import Layer
-from appliance.sandbox.staging.overlay import Overlay
 from tests.sandbox.box import metadata
+from tests.sandbox.faults import refuse_link
 
 
 def inodes(box):
@@ -161,9 +160,8 @@ def test_an_outcome_lists_what_that_one_command_changed(box):
 
 @pytest.mark.parametrize("home_inside", [False, True], ids=["another file system", "home in the workspace"])
 def test_without_links_large_moves_are_mounted_rather_than_copied(box, monkeypatch, home_inside):
-    monkeypatch.setattr(large_moves, "_WORTH_A_MOUNT", 10_000)
-    monkeypatch.setattr(Overlay, "_try_link", lambda *_: False)
-    monkeypatch.setattr(Layer, "_link_in", lambda *_: False)
+    monkeypatch.setattr(large_moves, "WORTH_A_MOUNT", 10_000)
+    monkeypatch.setattr("os.link", refuse_link)
     if home_inside:
         box.home = Home(box.workspace / "home", box.workspace / "home")
     large = "x" * 20_000

@@ -16,7 +16,7 @@ from appliance.core.errors import ConflictError, StorageError, UsageError
 from tests.isolated import in_namespaces
 from tests.sandbox.box import metadata, read_tree
 from tests.sandbox.conversations import on_box
-from tests.sandbox.faults import Crash, injected
+from tests.sandbox.faults import Crash, injected, refuse_link
 from tests.sandbox.test_properties import NAMES, on_host, script
 
 SEEDS = int(os.environ.get("APPLIANCE_TEST_SEEDS", "1"))
@@ -164,8 +164,7 @@ class Life:
 def test_a_stage_agrees_with_a_plain_folder_and_loses_nothing(box, monkeypatch, staging, seed):
     box.staging = "copy" if staging == "copy" else "overlay"
     if staging == "without links":
-        monkeypatch.setattr("appliance.sandbox.staging.overlay.Overlay._try_link", lambda *_: False)
-        monkeypatch.setattr("appliance.sandbox.staging.layer.Layer._link_in", lambda *_: False)
+        monkeypatch.setattr("os.link", refuse_link)
     life = Life(box, random.Random(f"{seed} {staging}"))
     weights = {life.command: 5, life.shell_move: 4, life.tool_move: 5, life.look: 2, life.restart: 1}
     weights |= {life.apply_some: 3, life.apply: 1, life.discard_and_restore: 1, life.undo: 0.5, life.owner_meddles: 1}

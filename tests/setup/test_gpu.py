@@ -1,5 +1,6 @@
 """What set-up and the unit do for a GPU, as far as that can be run without one."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -42,6 +43,10 @@ CARD = "from tests.inference.engine.stand_in_gpu import card; one = card('Card0'
 
 def test_a_gpu_that_computes_passes(prove):
     assert "Card0 compute buffer" in prove("rocm", CARD)
+
+
+def test_the_check_computes_with_the_quantised_kinds_that_real_models_use(prove):
+    assert {"q4_K", "q6_K", "q8_0"} <= set(re.findall(r"type +(\w+): +\d+ tensors", prove("cpu")))
 
 
 def test_a_gpu_that_is_listed_and_then_aborts_fails_with_its_last_words(prove):

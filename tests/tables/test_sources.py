@@ -82,7 +82,7 @@ def test_a_table_in_a_markdown_file_is_found_among_prose(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
 def test_a_long_file_s_encoding_may_show_only_far_down(tmp_path, monkeypatch, encoding):
-    monkeypatch.setattr(files, "_BLOCK", 256)
+    monkeypatch.setattr(files, "BLOCK", 256)
     text = "shop;amount\n" + "baker;1\n" * 100 + "Bäckerei Müller an der Straße;7\n"
     (tmp_path / "a.csv").write_text(text, encoding=encoding)
     assert answer(grids_of(tmp_path / "a.csv"), f"{SUM} where shop like 'BÄCK%'") == "sum(amount) = 7"

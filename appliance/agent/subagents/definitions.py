@@ -10,7 +10,8 @@ from appliance.core.formats import front_matter
 from appliance.core.formats.parsing import validate
 from appliance.core.io.files import read_small
 from appliance.core.rights import OWNERS, Rights
-from appliance.core.run import Line, Options
+from appliance.core.run import Options
+from appliance.core.text_limits import Line
 
 DEFAULT = "default"
 """Needs no file."""

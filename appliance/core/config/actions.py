@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, StringConstraints
 
-from appliance.core.run import Line
+from appliance.core.text_limits import Line
 from appliance.core.value import Value
 
 ActionName = Annotated[str, StringConstraints(pattern=r"^\w[\w-]*$", max_length=64)]

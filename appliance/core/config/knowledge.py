@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from appliance.core.config.paths import GivenPath
-from appliance.core.run import Lines
+from appliance.core.text_limits import Lines
 from appliance.core.value import Value
 
 FieldType = Literal["number", "date", "text"]

@@ -58,7 +58,14 @@ class PermissionsConfig(Value):
     deny: tuple[str, ...] = Field((), description="Calls that never run.")
     ask: tuple[str, ...] = Field((), description="Calls that wait for a person.")
     allow: tuple[str, ...] = Field((), description="Calls that `manual` mode does not ask about.")
-    secrets: tuple[str, ...] = Field(SECRETS, description="Paths masked in every sandbox.")
+    secrets: tuple[str, ...] = Field(
+        SECRETS, description="Paths that no run or index reads. Yours add to these, and `!pattern` takes one out."
+    )
+
+    @field_validator("secrets")
+    @classmethod
+    def _after_the_usual(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        return patterns if patterns[: len(SECRETS)] == SECRETS else (*SECRETS, *patterns)
 
     @field_validator("deny", "ask", "allow")
     @classmethod
@@ -111,7 +118,9 @@ class Config(Value):
     people: dict[PersonName, PersonConfig] = Field(default_factory=dict)
     tasks: TasksConfig = TasksConfig()
     notify: NotifyConfig = NotifyConfig()
-    keep_days: float = Field(90, ge=0, description="An ended run is deleted after this long; 0 is never.")
+    keep_days: float = Field(
+        90, ge=0, description="An ended run is deleted after this long, unless it holds saved files; 0 is never."
+    )
     engine: EngineConfig = EngineConfig()
     sandbox: SandboxConfig = SandboxConfig()
     permissions: PermissionsConfig = PermissionsConfig()

@@ -6,13 +6,13 @@ All sequences share one cache, and a GPU's attention reads every cell up to the 
 from appliance.inference.engine.cache import Cache, Slot
 from appliance.inference.engine.tokens import cells_together
 
-_READS_PER_COPY = 200
+READS_PER_COPY = 200
 """A home card reads a cell about this many times in the time that a copy of it takes to reach the host."""
-_LEAST_CELLS = 2048
+LEAST_CELLS = 2048
 """Fewer than this slow a step too little to matter."""
 _TOKENS_PER_READ = 16
 """In a prompt, so many tokens spend about as long on a cell as one step of a reply does."""
-_READS_BETWEEN_LOOKS = 32
+READS_BETWEEN_LOOKS = 32
 
 
 class Packing:
@@ -28,7 +28,7 @@ class Packing:
         """For a sequence that runs alone, and has this many tokens yet to compute."""
         # A long prompt's cost is known beforehand, and need not be paid first.
         due = self._reads + pending // _TOKENS_PER_READ
-        if abs(due - self._looked_at) >= _READS_BETWEEN_LOOKS:
+        if abs(due - self._looked_at) >= READS_BETWEEN_LOOKS:
             self._looked_at = due
             if self._is_mostly_stale(slot, due):
                 self._cache.keep_only(slot)
@@ -42,8 +42,8 @@ class Packing:
         stale: list[list[int]] = []
         for slot, since in self._idle_since.items():
             if slot.tokens and not slot.busy:
-                (stale if due - since >= _READS_PER_COPY else recent).append(slot.tokens)
-        if sum(map(len, stale)) < _LEAST_CELLS:
+                (stale if due - since >= READS_PER_COPY else recent).append(slot.tokens)
+        if sum(map(len, stale)) < LEAST_CELLS:
             return False
         wanted = cells_together(recent)
-        return cells_together(recent + stale) - wanted >= max(wanted, _LEAST_CELLS)
+        return cells_together(recent + stale) - wanted >= max(wanted, LEAST_CELLS)

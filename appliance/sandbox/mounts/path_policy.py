@@ -89,7 +89,7 @@ def _with_real_start(pattern: str) -> set[str]:
 class _Places:
     """Patterns relative to a folder, together with absolute ones, which start with `//`."""
 
-    def __init__(self, root: Path, lines: Iterable[str]) -> None:
+    def __init__(self, root: Path, lines: Iterable[str], any_case: bool = False) -> None:
         self._prefix = f"{str(root)[1:]}/"
         relative, absolute = [], []
         for line in lines:
@@ -98,7 +98,7 @@ class _Places:
                 absolute += [sign + form for form in _with_real_start(pattern[1:])]
             else:
                 relative.append(line)
-        self._relative, self._absolute = Patterns(relative), Patterns(absolute)
+        self._relative, self._absolute = Patterns(relative, any_case=any_case), Patterns(absolute, any_case=any_case)
         self._everything = self._absolute.matches(self._prefix[:-1], True)
 
     def matches(self, path: str, folder: bool) -> bool:
@@ -125,7 +125,7 @@ class Rules:
         if _related(_PACKAGE.parent, root):
             host_patterns += [f"/{literal(str(_PACKAGE.parent))}/{pattern}" for pattern in protected().checkout]
         folders = _inside(root, (folder.resolve() for folder in access.folders))
-        self._hidden = [_Places(root, access.hidden), _Places(root, map(literal, homes))]
+        self._hidden = [_Places(root, access.hidden, any_case=True), _Places(root, map(literal, homes))]
         self._host = _Places(root, [*protected().anywhere, *host_patterns])
         self._protected = [_Places(root, access.protected), _Places(root, map(literal, folders))]
         self._writable = None if access.writable is None else _Places(root, access.writable)

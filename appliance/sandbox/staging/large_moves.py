@@ -9,7 +9,7 @@ from appliance.changes.fs import Tree
 from appliance.changes.moves import moved_folders, renamed_files
 from appliance.sandbox.staging.nodes import BLOCK, WHITEOUT, Node, folder_at, mount_point
 
-_WORTH_A_MOUNT = 16 * 2**20
+WORTH_A_MOUNT = 16 * 2**20
 _MOST_MOUNTS = 100
 
 
@@ -38,7 +38,7 @@ def large_moves(edits: Edits, guarded: Iterable[str], workspace: Tree) -> LargeM
     large = LargeMoves()
     for path, size in totals.most_common(_MOST_MOUNTS):
         source = outermost.get(path) or edits[path].source
-        if size < _WORTH_A_MOUNT or not source or not _is_as_staged(source, edits, workspace):
+        if size < WORTH_A_MOUNT or not source or not _is_as_staged(source, edits, workspace):
             continue
         if path in outermost:
             large.folders[path] = source

@@ -206,6 +206,9 @@ class Reviewer:
         if entry.kind == "link":
             return os.fsencode(entry.content)
         if reviewed.applied and self._state.pruned:
+            # The stage's copy has gone, but a chat with no folder is the only way to the file that it saved.
+            if (now := self._workspace.entry(moved_to)) and now.content == entry.content:
+                return self._now(moved_to, MAX_BYTES)
             raise NotFoundError(PRUNED)
         if entry.size > MAX_BYTES:
             raise TooLargeError(

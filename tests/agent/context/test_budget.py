@@ -81,9 +81,9 @@ def test_a_server_whose_window_is_smaller_than_configured_is_found_out(box):
     assert "maximum context length" in box.run().reason
 
 
-def test_a_summary_that_fails_does_not_fail_the_cut(box, monkeypatch):
+def test_a_summary_that_fails_does_not_fail_the_cut(box):
     run = box.run(shell("seq 400"), "Done.")
-    monkeypatch.setattr(box.model, "_next", lambda _: Raw({"error": "no tool_choice here"}, status=400))
+    box.model.side_reply = Raw({"error": "no tool_choice here"}, status=400)
     box.client.compact(run.id)
     assert "seq 400 -> exit 0" in box.events(run, "trimmed")[0].recap
 

@@ -158,8 +158,8 @@ def test_unsupported_work_goes_back_and_the_verifier_can_only_read(box):
 )
 def test_work_that_is_not_borne_out_is_never_applied(box, said, cause):
     agents(box, careful="verify: true")
-    box.model.says(shell("touch x"))
-    box.model._always = lambda body: said if "You verify" in body["messages"][0]["content"] else "Done."
+    work = iter([shell("touch x")])
+    box.model.always(lambda body: said if "You verify" in body["messages"][0]["content"] else next(work, "Done."))
     run = box.run(agent="careful")
     assert run.status == "failed" and cause in run.reason and tree(box.workspace) == {} and len(run.staged) == 1
     assert box.http("POST", f"/v1/runs/{run.id}/rewind", json={"step": 1}).is_success

@@ -19,9 +19,9 @@ def kind(request):
 @pytest.fixture
 def early_packing(monkeypatch):
     """At a tenth of its sizes."""
-    monkeypatch.setattr(packing, "_LEAST_CELLS", 200)
-    monkeypatch.setattr(packing, "_READS_PER_COPY", 20)
-    monkeypatch.setattr(packing, "_READS_BETWEEN_LOOKS", 3)
+    monkeypatch.setattr(packing, "LEAST_CELLS", 200)
+    monkeypatch.setattr(packing, "READS_PER_COPY", 20)
+    monkeypatch.setattr(packing, "READS_BETWEEN_LOOKS", 3)
 
 
 @pytest.fixture

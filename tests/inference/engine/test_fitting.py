@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import llama_cpp
 import pytest
 
 from appliance.core.config.models import ModelConfig
@@ -158,8 +159,10 @@ def test_a_hybrid_draft_is_taken_back_with_no_copy_to_the_host(load, tiny, monke
     id_ = rig.submit(turn := BareTurn(text(100, 1), hints=[(token + 1) % 256 for token in undrafted]))
     while not turn.tokens:
         rig.runner.step()
-    sizes, save = [], rig.loaded.context._save
-    monkeypatch.setattr(rig.loaded.context, "_save", lambda *given: sizes.append(len(state := save(*given))) or state)
+    sizes, size_of = [], llama_cpp.llama_state_seq_get_size_ext
+    monkeypatch.setattr(
+        llama_cpp, "llama_state_seq_get_size_ext", lambda *given: sizes.append(size := size_of(*given)) or size
+    )
     rig.run()
     assert rig.pieces[id_][-1].effort.drafted_tokens > 0
     assert turn.tokens == undrafted
