@@ -10,6 +10,7 @@ docs/internals/evals.md says how to point `appliance eval` at it.
 
 import argparse
 import json
+import re
 import select
 import sys
 import threading
@@ -39,7 +40,7 @@ def show(request: Json, earlier: Json) -> str:
     for message in messages[same:]:
         rest = {name: value for name, value in message.items() if name != "role"}
         text = [rest.pop("content")] if isinstance(rest.get("content"), str) else []
-        fields = [json.dumps(rest, ensure_ascii=False)] if rest else []
+        fields = [re.sub(r"(?<=;base64,)[\w+/=]+", "...", json.dumps(rest, ensure_ascii=False))] if rest else []
         parts += [f"=== {message['role']} ===", *fields, *text]
     return "\n".join(parts)
 

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 _ids = itertools.count()
 _AIDS = re.compile(
     r"(?m:^\d+\| )|\AError: the command failed\.\n"
-    r"|\n\[(The command succeeded|No file changed|It changed:)(?s:.*)"
+    r"|\n\[(The command succeeded|No file changed|Matching lines:|It changed:)(?s:.*)"
 )
 
 

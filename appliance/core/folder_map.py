@@ -58,8 +58,8 @@ def folder_map(listing: Listing, room: int, top: str = "") -> list[str]:
         newly_shown = list(inside) if size <= left else []
         if newly_shown:
             lines, left = lines | inside, left - size
-            if len(tree.entries[folder]) < _SHORTEST_SERIES and not any(map(tree.entries.get, inside)):
-                del lines[folder]  # So few files need no count.
+            if len(inside) < _SHORTEST_SERIES and not any(map(tree.entries.get, inside)):
+                del lines[folder]  # So few lines need no sum.
 
 
 def _size(lines: Mapping[str, str]) -> int:
@@ -93,13 +93,19 @@ class _Tree:
         series = defaultdict[str, list[str]](list)
         for path in (files := [path for path in lines if not path.endswith("/")]):
             series[re.sub(r"\d+", "0", path)].append(path)
-        for first, *rest in (paths for paths in series.values() if len(paths) >= _SHORTEST_SERIES):
+        for first, *rest in (
+            sorted(paths, key=_figures) for paths in series.values() if len(paths) >= _SHORTEST_SERIES
+        ):
             lines[first] = f"{quoted(first)} to {quoted(rest[-1])} ({len(rest) + 1} files)"
             for path in rest:
                 del lines[path]
         if count_files and files and _size(lines) > room:
             lines = {path: line for path, line in lines.items() if path.endswith("/")} | {files[0]: _summary(files)}
         return lines
+
+
+def _figures(path: str) -> list[int]:
+    return [int(figure) for figure in re.findall(r"\d+", path)]
 
 
 def _parent(path: str) -> str:

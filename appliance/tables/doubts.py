@@ -60,8 +60,11 @@ def refuse_misreading(columns: Iterable[Column], sql: str, read: Collection[str]
             holds = "dates" if column.kind == "date" else "text"
             why = column.notes[0] if column.notes else f"`{column.name}` holds {holds}, such as {example}, not numbers"
             raise TableError(f"The column {why}. Say so, or convert it in the query.")
+        drops_points = re.search(r",\s*'\.'\s*,\s*''", sql) and re.search(rf"(?i)\breplace\s*\(\s*{name}\s*,", sql)
+        if column.kind == "number" and drops_points:
+            raise TableError(f"`{column.name}` already holds plain numbers, such as -1234.5. Use it with no replace().")
         if column.kind == "date" and re.search(rf"(?<!\w){name}\s+like\s+'[-%_\d: ]*[^-%_\d: ']", sql, re.I):
-            raise TableError(f"The dates in `{column.name}` are YYYY-MM-DD. For a month, use LIKE '%-03-%'.")
+            raise TableError(f"The dates in `{column.name}` are YYYY-MM-DD. Use LIKE '2026-%' or '%-03-%'.")
         compared = rf"(?<!\w){name}\s*(?:[<>=!]+|between)\s*'([^']*)'(?:\s+and\s+'([^']*)')?"
         for literal in (text for found in re.findall(compared, sql, re.IGNORECASE) for text in found if text):
             if column.kind == "date" and parse_date(literal) and not re.match(r"\d{4}-\d\d-\d\d", literal):

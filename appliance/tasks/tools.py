@@ -26,6 +26,7 @@ from appliance.tools.builtin import tool
 _MOST_PER_RUN = 20
 _MOST_QUOTED = 300
 _FORMS = '"07:00" (daily), "Mon 18:30", "2030-05-17 09:00" (once), "in 20 min"'
+_MONTHLY = '"*-*-20 09:00" (monthly)'
 _ALIASES = {
     **dict.fromkeys(("schedule", "when", "time", "cron", "at"), "on_calendar"),
     **dict.fromkeys(("task", "message", "text"), "prompt"),
@@ -172,7 +173,7 @@ def _when(call: _Propose, settings: Settings) -> JsonObject:
         try:
             calendar = Calendar(as_calendar(schedule, now))
         except UsageError:
-            raise ToolError(f"{schedule!r} is not a schedule. Write `on_calendar` as in {_FORMS}.") from None
+            raise ToolError(f"{schedule!r} is not a schedule. Write it as in {_FORMS} or {_MONTHLY}.") from None
         if not calendar.times(after=now.timestamp()):
             raise ToolError(f"That time has passed. It is now {in_words(now.timestamp())}.")
         fields["on_calendar"] = calendar.normal

@@ -48,12 +48,23 @@ def missing(path: str) -> ToolError:
 
 async def missing_with_hint(path: str, context: ToolContext) -> ToolError:
     """Also names the files that were probably meant."""
+    if "*" in path:
+        return ToolError("This tool takes one file, and no wildcard. Use grep, or ask_each for a table of many files.")
+    paths = await _upper_files(context)
+    same_name = [each for each in paths if basename(each).casefold() == basename(path).casefold()]
+    similar = same_name or difflib.get_close_matches(path[:200], paths, n=3, cutoff=0.75)
+    return ToolError(f"There is no file {path}. Did you mean: {', '.join(similar[:3])}") if similar else missing(path)
+
+
+async def of_that_name(path: str, context: ToolContext) -> list[str]:
+    """The files whose paths end in this one, in any letter case."""
+    return [each for each in await _upper_files(context) if f"/{each}".casefold().endswith(f"/{path}".casefold())]
+
+
+async def _upper_files(context: ToolContext) -> list[str]:
     find = ["find", ".", "-maxdepth", "4", "-name", ".git", "-prune", "-o", "-type", "f", "-printf", r"%P\0"]
     outcome = await context.stage.run(Command(find, output_bytes=100_000, seconds=5, merge_output=False))
-    paths = outcome.stdout.decode(errors="replace").split("\0")[:-1]
-    same_name = [each for each in paths if basename(each).casefold() == basename(path).casefold()]
-    similar = same_name[:3] or difflib.get_close_matches(path[:200], paths, n=3, cutoff=0.75)
-    return ToolError(f"There is no file {path}. There is: {', '.join(similar)}") if similar else missing(path)
+    return outcome.stdout.decode(errors="replace").split("\0")[:-1]
 
 
 def as_text(path: str, content: bytes) -> SavedText:

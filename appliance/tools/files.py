@@ -1,5 +1,6 @@
 """Tools that read and change one file."""
 
+import re
 import time
 
 from appliance.core.formats.text_encoding import SavedText
@@ -124,7 +125,9 @@ async def write_file(call: _Write, context: ToolContext) -> Result:
         raise ToolError(f"{call.path} names a folder. Give a file's path; its folders are made as needed.")
     loaded, before = time.time(), await _load_unchanged(path, context)
     documents.refuse_text(path, before, call.content, call.append)
-    if call.append:
+    if call.append and before is None and context.aids and (others := await file_access.of_that_name(path, context)):
+        raise ToolError(f"There is no {path}, but there is {others[0]}. To make a new file, leave out `append`.")
+    if call.append and before is not None:
         saved = file_access.as_text(path, before) if before else SavedText()
         separator = saved.line_end if saved.raw and not saved.raw.endswith(("\n", "\r")) else ""
         longer = SavedText(saved.raw + separator + saved.holding(call.content).raw, saved.codec, saved.bom)
@@ -182,6 +185,8 @@ async def edit_file(call: _Edit, context: ToolContext) -> Result:
         raise await file_access.missing_with_hint(path, context)
     documents.refuse_text(path, before, call.new, in_part=True)
     saved = file_access.as_text(path, before)
+    if not call.new and _fills_lines(call.old, saved.text):
+        call = call.model_copy(update={"old": call.old + "\n"})  # A line that is removed leaves no empty one.
     edited, count = saved.replacing(call.old, call.new, near=call.line)
     if count == 0:
         meant = _only_near_match(path, saved.text, call)
@@ -196,6 +201,10 @@ async def edit_file(call: _Edit, context: ToolContext) -> Result:
     return await _save(path, saved, edited, context, loaded, report, _knows_all(path, saved, context))
 
 
+def _fills_lines(old: str, text: str) -> bool:
+    return not old.endswith("\n") and 0 < text.count(old) == len(re.findall(f"(?m)^{re.escape(old)}$", text))
+
+
 def _only_near_match(path: str, text: str, call: _Edit) -> near_text.Replacement:
     places = near_text.forgiving(text, call.old, call.new)
     if len(places) == 1:
@@ -207,4 +216,4 @@ def _only_near_match(path: str, text: str, call: _Edit) -> near_text.Replacement
     if (nearest := near_text.nearest(text, call.old)) is None:
         raise ToolError(f"`old` is not in {path}. Read the file, and copy the text exactly.")
     number, lines = nearest
-    raise ToolError(f"`old` is not in {path}. At line {number}, the nearest line is: {lines}")
+    raise ToolError(f"`old` is not in {path}. At line {number}, the nearest line is:\n{lines}")

@@ -22,5 +22,6 @@ async def move(call: _Move, context: ToolContext) -> Result:
     try:
         moved = await context.stage.move(source, f"{destination}/" if call.destination.endswith("/") else destination)
     except UsageError as error:
-        raise ToolError(f"Cannot move {source}: {error}.") from None
+        many = " It takes no wildcard: for many files, use `mv` in the shell." if "*" in source else ""
+        raise ToolError(f"Cannot move {source}: {error}.{many}") from None
     return Result(f"Moved {source} to {moved.path}.")

@@ -52,18 +52,22 @@ def _indent(line: str) -> str:
 
 
 def _reindented(new: str, old: str, found: str) -> str:
-    """Each indentation that the model wrote in `old` stands, in `new`, for the one that the file has there."""
-    real: dict[str, str] = {}
-    for written, actual in zip(old.strip("\n").split("\n"), found.split("\n"), strict=False):
-        if written.strip():
-            real.setdefault(_indent(written), _indent(actual))
-    lines = []
-    for line in new.split("\n"):
-        known = [indent for indent in real if _indent(line).startswith(indent)]
-        if line.strip() and known:
-            longest = max(known, key=len)
-            line = real[longest] + line[len(longest) :]
-        lines.append(line)
+    """Each indentation that the model wrote stands for the one that the file has on the line which it replaces."""
+    pairs = list(zip(old.strip("\n").split("\n"), found.split("\n"), strict=False))
+    usual = {_indent(written): _indent(actual) for written, actual in reversed(pairs) if written.strip()}
+    lines = new.split("\n")
+    matcher = difflib.SequenceMatcher(
+        None, [each.strip() for each, _ in pairs], [each.strip() for each in lines], False
+    )
+    for _, first, end, new_first, new_end in matcher.get_opcodes():
+        for at in range(new_first, new_end):
+            written, actual = pairs[max(min(first + at - new_first, end - 1), 0)]
+            real = usual | ({_indent(written): _indent(actual)} if written.strip() else {})
+            if lines[at] == written:
+                lines[at] = actual
+            elif lines[at].strip() and (known := [each for each in real if _indent(lines[at]).startswith(each)]):
+                longest = max(known, key=len)
+                lines[at] = real[longest] + lines[at][len(longest) :]
     return "\n".join(lines)
 
 
@@ -76,7 +80,8 @@ def places(text: str, old: str) -> list[str]:
         heading = _heading(lines, at)
         under = f" (under {heading[:_WIDTH]})" if heading else ""
         described.append(f"line {at + 1}{under}: {lines[at].strip()[:_WIDTH]}")
-    return described
+    more = text.count(old) - len(described)
+    return [*described, f"and {more} more, which grep shows"] if more > 0 else described
 
 
 def _heading(lines: list[str], at: int) -> str:

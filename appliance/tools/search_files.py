@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -15,6 +16,7 @@ from appliance.tools.document_search import DocumentSearch
 
 _MOST_BYTES = 1024 * 1024
 _LINE_WIDTH = 400
+_FEWEST_COUNTED = 5
 _HURRIED_SECONDS = 3
 """For each half of a search for a prompt's opening, which then does with what has been found."""
 
@@ -68,19 +70,26 @@ async def grep(call: _Grep, context: ToolContext) -> Result:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await documents.search(operand, NOT_ENTERED, matcher)
-    matches = documents.merged(matches, call.names_only)
+    matches = tuple(sorted(documents.merged(matches, call.names_only), key=lambda match: (match.path, match.line)))
     lines = [match.path if call.names_only else _spell(match, call.pattern) for match in matches]
     problems = [line for line in outcome.stderr.decode(errors="replace").splitlines() if "denied" not in line]
     if outcome.limit:
         lines.append(f"[The search stopped at its {outcome.limit} limit. Narrow the pattern or the path.]")
     if problems and not lines:
         raise ToolError(f"{problems[0]}. Correct the pattern or the path.")
-    nothing = "No line matches. The text may use other words: try a shorter pattern, or read the file."
+    nothing = "No line matches. Try other words, or find the file by its name and read it."
     return Result(
         "\n".join([*(lines or [nothing]), *documents.notes]),
         empty=not lines and not documents.notes,
+        remark=_tally(matches) if context.aids and not (call.names_only or outcome.limit) else "",
         data=Matches(matches, complete=not outcome.limit and not documents.notes),
     )
+
+
+def _tally(matches: Sequence[Match]) -> str:
+    """Models miscount a long list."""
+    paths = [match.path for match in matches if not match.is_context]
+    return f"[Matching lines: {len(paths)}. Files: {len(set(paths))}.]" if len(paths) >= _FEWEST_COUNTED else ""
 
 
 def _matches(printed: str, names_only: bool) -> tuple[Match, ...]:

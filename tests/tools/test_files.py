@@ -65,7 +65,7 @@ def test_errors_say_what_to_do_next(box):
         (call("read_file", path="d/b.bin"), "not a text file"),
         (call("read_file", path="a\0"), "NUL"),
         (call("read_file", path="a.txt", offset=9), "only 3 lines"),
-        (call("edit_file", path="a.txt", old="color = red", new="y"), "nearest line is: colour = red"),
+        (call("edit_file", path="a.txt", old="color = red", new="y"), "nearest line is:\ncolour = red"),
         (call("edit_file", path="a.txt", old="x = 1", new="y"), "occurs 2 times"),
         (call("write_file", path="/tmp/x", content=""), "outside the workspace"),
         (call("write_file", path="new/", content=""), "names a folder"),

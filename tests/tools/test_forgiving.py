@@ -21,6 +21,32 @@ def test_an_edit_matches_despite_indentation_spaces_quotes_and_line_numbers(old,
     assert CODE.replace(place.old, place.new) == expected
 
 
+def test_each_line_of_an_edit_keeps_its_own_indentation():
+    text = "all:\n  - name: Porch\n    at: 18\n"
+    (place,) = near_text.forgiving(text, "- name: Porch\nat: 18", "- name: Porch\nat: 17\nuntil: 23")
+    assert text.replace(place.old, place.new) == "all:\n  - name: Porch\n    at: 17\n    until: 23\n"
+
+
+def test_a_line_that_is_removed_leaves_no_empty_one(box):
+    box.write({"a": "milk\r\ncumin\r\neggs\r\n"})
+    box.run(call("edit_file", path="a", old="cumin", new=""), "Done.")
+    assert tree(box.workspace) == {"a": b"milk\r\neggs\r\n"}
+
+
+def test_adding_to_a_file_in_the_wrong_folder_makes_no_second_one(box):
+    box.write(files := {"Home/shopping.txt": b"milk\n"})
+    box.run(call("write_file", path="shopping.txt", content="eggs", append=True), "Done.")
+    assert "Home/shopping.txt" in box.model.results()[0]
+    assert tree(box.workspace) == files
+
+
+def test_a_query_that_would_convert_numbers_a_second_time_is_refused(box):
+    box.write({"a.csv": "was;betrag\nA;98,95\nB;1.200,50\n"})
+    sql = "select sum(cast(replace(replace(betrag,'.',''),',','.') as real)) from t"
+    box.run(call("query_table", path="a.csv", sql=sql), "Done.")
+    assert "already holds plain numbers" in box.model.results()[0]
+
+
 def test_spaces_around_a_word_do_not_let_it_match_inside_another():
     assert near_text.forgiving("concatenate\n", " cat ", " dog ") == []
 

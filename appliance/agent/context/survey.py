@@ -80,8 +80,8 @@ async def show(
     return survey
 
 
-async def pointers(task: str, look: Look, listing: Listing, mapped: str) -> list[str]:
-    """The few files whose names and lines share the message's rarest words. `mapped` is the folder's map."""
+async def pointers(task: str, look: Look, listing: Listing) -> list[str]:
+    """The few files whose names and lines share the message's rarest words."""
     if not listing.sizes:
         return []
     patterns = [re.compile(expression(term), re.IGNORECASE) for term in terms(task, shortest=3)]
@@ -109,8 +109,7 @@ async def pointers(task: str, look: Look, listing: Listing, mapped: str) -> list
             result = await look("read_file", {"path": path, "limit": _LINES_FOR_HEADER})
             if result and isinstance(page := result.data, FilePage):
                 picked[_header(page.lines) + 1] = page.lines[_header(page.lines)]
-        if picked or quoted(path) not in mapped:
-            shown += [quoted(path), *_numbered(picked)]
+        shown += [quoted(path), *_numbered(picked)]
     return [phrase("pointers", text=_fenced("\n".join(shown)))] if shown else []
 
 

@@ -77,7 +77,7 @@ class GeneralHarness:
         survey = await show(paths, task, look, listing, room, state.conversation)
         mapped = _map_text(listing, min(context.window // 4, _MOST_MAP_CHARACTERS)) if is_first and listed else ""
         if mapped:
-            survey.parts = survey.parts or await pointers(task, look, listing, mapped)
+            survey.parts = survey.parts or await pointers(task, look, listing)
         survey.shows = "text" if survey.parts else "names" if listing.paths else "nothing"
         survey.parts[:0] = [mapped] if is_first else [*news.of_review(state), *news.of_others(state, listing)]
         return survey

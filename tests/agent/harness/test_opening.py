@@ -71,8 +71,8 @@ def test_no_entry_at_the_top_is_crowded_out():
 
 
 def test_a_series_of_files_takes_one_line():
-    lines = folder_map(listing_of([f"IMG_{number:04}.jpg" for number in range(900)] + ["will.txt"]), 800)
-    assert lines == ["IMG_0000.jpg to IMG_0899.jpg (900 files)", "will.txt"]
+    lines = folder_map(listing_of([f"IMG_{number}.jpg" for number in range(900)] + ["will.txt"]), 800)
+    assert lines == ["IMG_0.jpg to IMG_899.jpg (900 files)", "will.txt"]
 
 
 def test_too_many_files_at_the_top_are_counted_and_its_folders_still_named():
