@@ -4,13 +4,15 @@ import ssl
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import httpx2
 
 from appliance.client.discovery import Login
 from appliance.core.errors import ApplianceError, UnreachableError, UsageError, error_from
-from appliance.core.events import Delta, Event, read_event
+
+if TYPE_CHECKING:
+    from appliance.core.events import Event
 
 _SILENT_SECONDS = 10
 """The daemon sends something every two seconds."""
@@ -61,7 +63,9 @@ class Link:
                     raise UnreachableError(f"cannot reach the daemon at {self.url}: {cause}") from None
             time.sleep(0.5)
 
-    def events(self, path: str, after: int, follow: bool) -> Iterator[Event]:
+    def events(self, path: str, after: int, follow: bool) -> Iterator["Event"]:
+        from appliance.core.events import Delta, read_event  # Not above, since it is slow to load.
+
         give_up = time.monotonic() + self._patience * self._reached
         while True:
             connected, headers = False, {"Last-Event-ID": str(after)}

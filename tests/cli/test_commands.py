@@ -7,6 +7,7 @@ import socket
 
 import pytest
 
+from appliance import client
 from appliance.client.discovery import local_url
 from tests.box import tree, until
 from tests.real_models import small_gguf
@@ -172,4 +173,9 @@ def test_a_look_at_the_box_imports_no_heavy_library_and_no_other_command(box, co
     loaded = imported_by(box, *command.split())
     heavy = {"fastapi", "fastmcp", "jsonschema", "numpy", "pathspec", "prompt_toolkit", "rich", "sqlite_utils"}
     ours = {f"appliance.{name}" for name in ("app", "cli.models", "cli.tasks", "core.config.schema", "laptop", "store")}
+    ours |= {"appliance.core.events", *["appliance.core.run"] * (command == "status")}
     assert "appliance.client" in loaded and not (heavy | ours) & loaded
+
+
+def test_every_name_of_the_python_api_can_be_imported():
+    assert all(getattr(client, name) for name in client.__all__)
