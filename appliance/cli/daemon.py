@@ -2,7 +2,7 @@
 
 import os
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Annotated, Any
 
 import typer
@@ -44,14 +44,16 @@ def serve(for_the_duration: Annotated[bool, typer.Option("--for-the-duration", h
 
 def status(as_json: JsonFlag = False) -> None:
     """Show the daemon's models, with the device in use, their speed and the cache's hit rate."""
-    from appliance.client import Client
+    # The client itself would load the shapes of every route.
+    from appliance.client.discovery import find_daemon
+    from appliance.client.link import Link
 
-    with Client() as client:
-        report: dict[str, Any] = client.status() | {"url": client.url}
+    with closing(Link(find_daemon(None, None, None), None)) as link:
+        report: dict[str, Any] = link.call("GET", "/v1/status").json() | {"url": link.url}
     if as_json:
         return emit(report)
     runs = report["runs"]
-    say(f"appliance {report['version']} at {client.url}: {runs['running']} runs working, {runs['waiting']} waiting\n")
+    say(f"appliance {report['version']} at {link.url}: {runs['running']} runs working, {runs['waiting']} waiting\n")
     table(
         ["MODEL", "STATE", "DEVICE", "CONTEXT", "PROMPT TOKENS/S", "TOKENS/S", "CACHE HITS", "REQUESTS"],
         [

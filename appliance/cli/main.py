@@ -1,5 +1,7 @@
 """The command's entry point. The commands are in `sections`, and import what is slow only when they run."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import Annotated
@@ -37,6 +39,11 @@ def _options(
 
 
 def main() -> None:
+    # A short command's time goes into loading modules. The collector would walk them often, and again at the exit.
+    if sys.argv[1:2] != ["serve"]:
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # To look for them is to read every installed package.
     try:
         refuse_on_a_laptop(sys.argv[1:])
         app(prog_name="appliance")

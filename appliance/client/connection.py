@@ -5,12 +5,11 @@ import secrets
 import string
 from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 from urllib.parse import quote
 
 from appliance.client.discovery import find_daemon
 from appliance.client.link import Link
-from appliance.core.events import Event
 from appliance.core.formats.parsing import validate
 from appliance.core.judging import Judgement, JudgeRequest
 from appliance.core.knowledge import (
@@ -30,6 +29,9 @@ from appliance.core.review import Difference, Of, Review, Version
 from appliance.core.run import Run, RunRequest, RunSummary
 from appliance.core.tasks import Proposal, TaskResult, TaskStatus
 from appliance.core.value import Value
+
+if TYPE_CHECKING:
+    from appliance.core.events import Event
 
 Shape = TypeVar("Shape", bound=Value)
 
@@ -94,7 +96,7 @@ class Client:
         response = self._call("GET", "/v1/runs", params={"limit": limit} | {k: v for k, v in given.items() if v})
         return [_read(RunSummary, row) for row in response.json()["runs"]]
 
-    def events(self, run_id: str, after: int = 0, follow: bool = True) -> Iterator[Event]:
+    def events(self, run_id: str, after: int = 0, follow: bool = True) -> Iterator["Event"]:
         """The events after `after`, until the run ends or waits. A dropped connection is picked up where it broke."""
         return self._link.events(_path(run_id, "events"), after, follow)
 

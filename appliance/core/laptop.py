@@ -62,8 +62,8 @@ class Comparison(Value):
 
 class MirrorUpdate(Value):
     folder: str = Field(min_length=1, max_length=4096)
-    rows: dict[str, Row] = Field(max_length=MOST_MIRRORED)
-    removed: tuple[str, ...] = Field(max_length=MOST_MIRRORED)
+    rows: dict[str, Row] = Field(max_length=MOST_MIRRORED, fail_fast=True)
+    removed: tuple[str, ...] = Field(max_length=MOST_MIRRORED, fail_fast=True)
 
 
 class Missing(Value):
