@@ -1,6 +1,5 @@
 """What an answer over many documents must admit. Code adds it, since a model leaves it out. Pure."""
 
-from appliance.agent.figures import unfounded_figure
 from appliance.agent.prompts.phrases import phrase
 from appliance.agent.state import RunState
 from appliance.core.events import Answered, ToolFinished
@@ -17,17 +16,15 @@ def with_caveats(answered: Answered, state: RunState) -> Answered:
 
 
 def _notes(answered: Answered, state: RunState) -> tuple[str, ...]:
-    is_question = state.asked.settings.ask
     if made := queries(state):
-        last, tables = made[-1], [each for each in made if each.call.name == "ask_each"]
-        # In other work a query is often only a step, and the answer is about something else.
-        if not is_question and (last is not state.attempt.results[-1] or last in tables):
+        # A table that is made last, in other work than a question, is for moving files and gives no figure.
+        if not state.asked.settings.ask and made[-1].call.name == "ask_each":
             return ()
-        behind = tables[-1].caveats if tables and last.call.name == "query_table" else ()
-        return (*(behind or ()), *(last.caveats or ()))
-    if answered.answer.rstrip(".") == phrase("not_found").rstrip(".") or not (is_question or answered.sources):
-        return ()
-    # An answer that takes its figures from one document is no total, whatever else matches.
-    texts = [state.asked.task, *(passage.text for passage in state.retrieved.values())]
-    from_one = len({source.source for source in answered.sources}) == 1
-    return () if from_one and not unfounded_figure(answered.answer, "\n".join(texts)) else state.attempt.unsearched
+        latest = max((at for at, each in enumerate(made) if each.call.name == "ask_each"), default=len(made) - 1)
+        return tuple(note for each in made[latest:] for note in each.caveats or ())
+    return () if is_not_found(answered.answer) else state.attempt.unsearched
+
+
+def is_not_found(answer: str) -> bool:
+    """Whether it is the set reply that `ask` gives the model for this."""
+    return answer.rstrip(".") == phrase("not_found").rstrip(".")

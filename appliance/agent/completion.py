@@ -72,8 +72,9 @@ class CompletionCheck:
         if structured and not path.lower().endswith(".json") and isinstance(data := json.loads(answer), dict):
             answer = "\n\n".join(f"## {name.capitalize()}\n\n{_spelt(value)}" for name, value in data.items())
         changes = [change for change in await self._stage.changes() if change.path != posixpath.normpath(path)]
-        if changes and not path.lower().endswith(".json"):  # The model's word on what it changed proves nothing.
-            answer += "\n\n## Changes in this run\n\n" + "\n".join(f"- {line}" for line in phrases(summary_of(changes)))
+        done = [*phrases(summary_of(changes)), *self._journal.state.acts]
+        if done and not path.lower().endswith(".json"):  # The model's word on what it changed proves nothing.
+            answer += "\n\n## Changes in this run\n\n" + "\n".join(f"- {line}" for line in done)
         arguments = {"path": path, "content": f"{answer}\n"}
         saved = await self._children.call(label, "write_file", arguments, ceiling=("write_file",))
         if saved.status != "done":
@@ -98,7 +99,7 @@ class CompletionCheck:
             given = [*own_words, *(f"{each.call.arguments}\n{each.output}" for each in queries)]
             if figure := unfounded_figure(answer, "\n".join([*given, *(s.quote or "" for s in sources if s.checked)])):
                 marked += " " + phrase("unverified", problem=f"{figure} is not in what the query gave")
-        elif settings.ask and not sources and answer.rstrip(".") != phrase("not_found").rstrip("."):
+        elif settings.ask and not sources and not caveats.is_not_found(answer):
             marked += " " + phrase("unverified", problem="no source is cited")
         return Answered(answer=marked, sources=sources)
 

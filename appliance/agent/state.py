@@ -402,6 +402,8 @@ class RunState:
     def view(self) -> Run:
         settings = self.asked.settings
         changes = {change.path: change for change in (*self.applied, *self.staged)}
+        settled_since = bool(self.settled) and self.settled[-1].seq > self.asked.seq
+        idle = self.snapshot == self.start.snapshot and not settled_since
         return Run(
             **self.summary().model_dump() | {"task": self.first.task},
             seq=self.seq,
@@ -418,7 +420,10 @@ class RunState:
             context=self.spending,
             children=tuple(self.children),
             candidates=self.candidates if self.status == "waiting" else (),
-            account=account(self.standing, acts=self.acts),
+            account=account(self.standing, acts=self.acts, earlier=idle),
+            acts=tuple(self.acts),
+            idle=idle,
+            scratch=settings.scratch,
             standing=self.standing,
             settled=tuple(self.settled),
         )

@@ -180,7 +180,7 @@ def report(run: Run) -> None:
         if run.staged:
             show_summary(run.standing.staged)
             note(f"Its changes are staged, not applied. Go on with `appliance run --continue {run.id} TASK`.")
-    elif run.changes:
+    elif run.changes and not run.idle:
         show_summary(run.standing.applied)
         note(f"Applied. `appliance runs undo {run.id}` reverses it.", "green")
     elif run.status == "done" and run.account:

@@ -109,7 +109,9 @@ def run(
     if as_json:
         emit(result)
     else:
-        for text in filter(None, (result.get("answer"), result.get("changes") and result["account"])):
+        for text in filter(
+            None, (result.get("answer"), (result.get("changes") or result.get("acts")) and result["account"])
+        ):
             say(text)
     if result.get("problem"):
         note(result["problem"], "red")
@@ -156,7 +158,7 @@ def _run_elsewhere(name: str) -> "JsonObject | None":
             return result.model_dump()
         ended = client.wait(result.run)
     return TaskResult.of(ended).model_dump() | ended.model_dump(
-        mode="json", include={"status", "answer", "account", "changes"}
+        mode="json", include={"status", "answer", "account", "changes", "acts"}
     )
 
 

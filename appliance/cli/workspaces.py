@@ -81,6 +81,8 @@ def add_env(
     if wanted.hashes_dropped:
         note("The hashes in the requirements are not checked.", "yellow")
     project = Path.cwd() if here or files else None
+    if files and not here and project == Path.home():  # Every folder below would lose its own environment.
+        project = files[0].resolve().parent
     with _environments() as box:
         box.add(name, list(wanted.packages), project)
     note(f"Runs in {project} now use it." if project else f"Use it with `appliance run --env {name}`.")

@@ -67,7 +67,7 @@ class Requirements:
         for name in extras:
             wanted += [*project.extras.get(name, ()), *_group(declared.groups, name, ())]
         for line in map(str.strip, wanted):
-            if (named := _BY_NAME.fullmatch(line)) and named[1] == project.name:
+            if (named := _BY_NAME.fullmatch(line)) and _canonical(named[1]) == _canonical(project.name):
                 self._add_pyproject(file, _extras(named[2]))
             else:
                 self._add(line, file)
@@ -88,6 +88,10 @@ class Requirements:
 def _group(groups: _Groups, name: str, above: tuple[str, ...]) -> Iterator[str]:
     for entry in groups.get(name, ()) if name not in above else ():
         yield from [entry] if isinstance(entry, str) else _group(groups, entry.get("include-group", ""), (*above, name))
+
+
+def _canonical(name: str | None) -> str:
+    return re.sub(r"[-_.]+", "-", name or "").lower()
 
 
 def _extras(listed: str | None) -> tuple[str, ...]:

@@ -87,10 +87,12 @@ def describe(summary: Summary, room: int | None = None) -> str:
     return "; ".join(phrases(summary, room))
 
 
-def account(standing: Standing, room: int | None = None, acts: Sequence[str] = ()) -> str:
-    """`acts` are sentences on what was done outside the files."""
+def account(standing: Standing, room: int | None = None, acts: Sequence[str] = (), earlier: bool = False) -> str:
+    """`acts` are sentences on what was done outside the files. With `earlier`, the latest message changed none."""
     parts = (("Applied", standing.applied), ("Staged, and not applied", standing.staged))
     sentences = [f"{label}: {describe(summary, room)}." for label, summary in parts if summary.total]
+    if earlier and sentences:
+        sentences.insert(0, "No file was changed for this message. From earlier ones:")
     return " ".join([*(sentences or ["No file was changed."]), *acts])
 
 

@@ -273,7 +273,7 @@ class Memories(Protocol):
     def revised(self, earlier: bytes | None, statement: Statement) -> bytes:
         """A fact's file with new text, and what it said before kept beneath."""
 
-    def changes_preference(self, path: str, content: bytes | None) -> bool:
+    def changes_preference(self, path: str, content: bytes | None, only_from_a_fact: bool) -> bool:
         """Whether to put this at the path would make, alter or remove a preference."""
 
 

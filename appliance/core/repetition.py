@@ -2,7 +2,7 @@
 
 _PROBE = 24
 _LEAST_ROUNDS = 4
-_LEAST_CHARACTERS = 4000
+_LEAST_CHARACTERS = 6000
 """A refrain, or a line that someone wants a hundred times, is shorter."""
 _LONGEST_ROUND = 6000
 

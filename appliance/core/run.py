@@ -278,8 +278,14 @@ class Run(RunSummary):
     """The results of its attempts, while it waits because no two agreed."""
     account: str = ""
     """What changed, in the program's own words and not the model's."""
+    acts: tuple[str, ...] = ()
+    """The part of that which was done outside the files, such as a POST."""
+    idle: bool = False
+    """Nothing has been changed for its latest message, whatever earlier ones did."""
+    scratch: bool = False
+    """It named no workspace, and has a folder of its own."""
     standing: Standing = Standing()
-    """The same as values."""
+    """Its changes, as values."""
     settled: tuple[Settled, ...] = ()
 
 

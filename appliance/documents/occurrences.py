@@ -8,7 +8,7 @@ import sys
 import tarfile
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
 import icalendar
@@ -49,6 +49,8 @@ def _read(content: bytes, since: date, until: date, found: set[Occurrence]) -> l
             skipped.append(f"{title}: one of its dates or rules is not valid")
             continue
         try:
+            for event in series.subcomponents:
+                _end_with_the_day(event)
             # The library counts days in each event's own zone, which may be over a day from ours.
             near = recurring_ical_events.of(series).between(since - 2 * _DAY, until + 3 * _DAY)
             found.update(each for event in near if (each := _occurrence(event, since, until)))
@@ -68,6 +70,15 @@ def _each_series(calendar: Any) -> Iterator[Any]:
         series = icalendar.Calendar(calendar)
         series.subcomponents = events
         yield series
+
+
+def _end_with_the_day(event: Any) -> None:
+    """Some programs end a series of timed events with a bare date, and mean that day too."""
+    start, rule = getattr(event.get("DTSTART"), "dt", None), event.get("RRULE")
+    last = rule.get("UNTIL", [None])[0] if isinstance(rule, dict) else None
+    if isinstance(start, datetime) and isinstance(last, date) and not isinstance(last, datetime):
+        end = datetime.combine(last, time(23, 59, 59), start.tzinfo)
+        rule["UNTIL"] = [end.astimezone(UTC) if start.tzinfo else end]
 
 
 def _occurrence(event: Any, since: date, until: date) -> Occurrence | None:

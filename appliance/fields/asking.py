@@ -53,6 +53,11 @@ def is_slow(info: ModelInfo) -> bool:
     return info.tokens_per_second is not None and info.tokens_per_second < _SLOW
 
 
+def room_for(info: ModelInfo) -> int:
+    """How many characters of a document the model is shown."""
+    return min(_MOST_IF_SLOW if is_slow(info) else _MOST_CHARACTERS, info.context)
+
+
 def most_at_once(info: ModelInfo) -> int:
     """The engine lets a person go first. A server does not, so it is given few enough for a short wait."""
     return 4 if info.tokens_per_second is None or is_slow(info) else 16
@@ -66,7 +71,7 @@ async def find_fields(
     ask: Ask, info: ModelInfo, fields: Mapping[str, Question], lines: Sequence[Line], images: tuple[Image, ...] = ()
 ) -> dict[str, Finding]:
     """Raises `NoFormError`, and whatever `ask` does."""
-    room = min(_MOST_IF_SLOW if is_slow(info) else _MOST_CHARACTERS, info.context)
+    room = room_for(info)
     wanted = " ".join(f"{name} {field.about}" for name, field in fields.items())
     while True:
         shown = await asyncio.to_thread(excerpt, lines, wanted, room)
@@ -133,6 +138,7 @@ def _described(name: str, field: Question) -> str:
 
 def _checked(reply: Reply, fields: Mapping[str, Question], lines: Sequence[Line]) -> dict[str, Finding]:
     given, locator, findings = _values(reply.message.content), Locator(lines), {}
+    figures = _figures(" ".join(line.text for line in lines))
     for name, field in fields.items():
         value = given.get(name.lower())
         said = " ".join(value.encode(errors="replace").decode().split()) if isinstance(value, str) else ""
@@ -141,14 +147,20 @@ def _checked(reply: Reply, fields: Mapping[str, Question], lines: Sequence[Line]
             found, others = Finding({"": chosen}, chosen), {each: each for each in field.options if each != chosen}
         elif field.options or said.lower() in _NOTHING:
             found = Finding()
+        elif field.kind == "any" and kind == "words" and lines and not _figures(said) <= figures:
+            found = Finding(written=said)
         elif kind in ("words", "any"):
             found = Finding({"": said[:LONGEST_VALUE]})
         else:
             found = locator.find(kind, said, f"{name} {field.about}")
             others = locator.others(kind, found) if found.readings and kind != "text" else {}
         digits_only = kind == "number" and not field.options
-        findings[name] = replace(found, rival=rival(reply.logprobs or (), name, others, digits_only))
+        findings[name] = replace(found, rival=rival(reply.logprobs or (), name, others, digits_only) or found.rival)
     return findings
+
+
+def _figures(text: str) -> set[str]:
+    return {digits.lstrip("0") for digits in re.findall(r"\d+", text)} - {""}
 
 
 def _kind_of(said: str) -> Kind:

@@ -19,7 +19,7 @@ _LONGEST_LINE, _LONGEST_CONTEXT = 500, 300
 _DIGITS = re.compile(r"\d+(?:[.,'\u2019]\d+)*")
 _SPACED_DIGITS = re.compile(r"(?<![\d.,])\d{1,3}(?:[ \u00a0\u202f]\d{3})+(?:[.,]\d+)?(?!\d)")
 _TIME_OR_CODE = re.compile(r"\d[:/-]\0|\0[:/-]\d")
-_MINUS = re.compile(r"(?:^|[\s:(])(?:[^\s\d-]{1,3} ?)?[-\u2212\u2013](?: ?[^\s\d]{1,3} ?)?\0|\0-(?!\S)")
+_MINUS = re.compile(r"(?:^|[\s:(])(?:[^\s\d-]{1,3} ?)?[-\u2212\u2013](?:[^\s\d]{1,3} ?)?\0|\0-(?!\S)")
 _WORD = r"[^\W\d_][^\s\d.,/-]{1,14}\.?"
 _DATES = [
     re.compile(rf"(?<!\d)(?=({pattern}))")
@@ -99,9 +99,14 @@ class Locator:
 
         best = max(same, key=fit)
         style = _style_of(figures)
+        if kind == "number" and style in best.readings:
+            # A time or a version looks like decimals too, so only thousands are settled by the other figures.
+            sizes = {each: abs(Decimal(value)) for each, value in best.readings.items()}
+            style = style if sizes[style] == max(sizes.values()) else ""
         readings = {style: best.readings[style]} if style in best.readings else best.readings
         unit = next((figure.unit for figure in (best, *same) if figure.unit), _only_unit(figures))
-        return Finding(readings, best.written, _around(best.line, best.start), *best.line[1:], unit, style)
+        other_sign = said if kind == "number" and not fit(best)[0] else ""
+        return Finding(readings, best.written, _around(best.line, best.start), *best.line[1:], unit, style, other_sign)
 
     def others(self, kind: FieldType, found: Finding) -> dict[str, str]:
         """The document's other numbers or dates as they are written, by each way to spell them."""

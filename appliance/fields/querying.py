@@ -11,7 +11,7 @@ from appliance.core.value import JsonObject
 from appliance.fields.values import named
 
 COPY_OF = "copy_of"
-"""A query that reads this column is about the copies, so it gets them all."""
+"""A query that names this column is about the copies, so it gets them all."""
 _SECONDS = 30
 
 Cell = str | float | None
@@ -41,7 +41,7 @@ class Answer:
 async def run_query(reader: Reader, tables: Mapping[str, Rows], sql: str) -> Answer:
     """Where the query adds up or counts, identical files that pass its condition count once."""
     answer = await _run(reader, tables, sql)
-    counted = [name for name, columns in answer.read.items() if answer.summary and COPY_OF not in columns]
+    counted = list(answer.read) if answer.summary and COPY_OF not in sql.lower() else []
     copies = {name: _copies(tables[name], answer.matching) for name in counted}
     if not any(copies.values()):
         return answer

@@ -58,8 +58,8 @@ class Assistant:
             return False, []
         shown, memory = others_words(self.log.events(run_id), self.key_named), self.memory(settings.person)
         # A stranger may have chosen a file's name, and a preference is obeyed from then on.
-        for path, content in contents.items() if shown != "nothing" else ():
-            if await asyncio.to_thread(memory.changes_preference, path, content):
+        for path, content in contents.items():
+            if await asyncio.to_thread(memory.changes_preference, path, content, shown == "nothing"):
                 return False, ["a preference would change, and it may not come from your own words"]
         return shown != "text" and settings.mode != "plan" and len(contents) == len(changes), []
 

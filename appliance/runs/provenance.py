@@ -15,7 +15,7 @@ def others_words(
     """What the model has seen beside its memory and the messages of someone who may approve.
 
     The whole conversation counts, since the results of an earlier turn are still in the prompt. What an opening
-    shows unasked does not count if all that is remembered stands word for word in those messages.
+    shows unasked counts a step less if all that is remembered stands word for word in those messages.
     """
     openings, messages, only_quotes = set[str](), list[str](), True
     for event in events:
@@ -35,6 +35,6 @@ def others_words(
                     only_quotes &= any(holds(message, str(call.arguments.get("text", ""))) for message in messages)
             case e.Nudged(cause="check" | "hook" | "verifier") | e.Delegated():
                 return "text"
-    if only_quotes or openings <= {"nothing"}:
-        return "nothing"
-    return "text" if "text" in openings else "names"
+    if "text" in openings:
+        return "names" if only_quotes else "text"
+    return "names" if "names" in openings and not only_quotes else "nothing"

@@ -53,6 +53,8 @@ async def apply(runs: Runs, run_id: str, request: ApplyRequest) -> Run:
             applied = await stage.apply(request.paths, skip_conflicts=skip)
             await runs.services.toolset.files_changed(journal.state.asked.settings)
             await settle(journal, stage, "applied", applied)
+            for told in runs.after_apply:
+                await told(applied)
             if finished and state.status == "waiting" and not state.staged:
                 await journal.record(StatusChanged(status="done"))
 

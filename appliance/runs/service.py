@@ -4,7 +4,7 @@ import asyncio
 import logging
 import secrets
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from weakref import WeakValueDictionary
 
@@ -19,7 +19,7 @@ from appliance.core.errors import ApplianceError, BusyError, ConflictError, Usag
 from appliance.core.events import ApprovalAnswered, Asked, Event, Log, Receipt, Resumed, StatusChanged
 from appliance.core.keys import Key
 from appliance.core.run import Answer, Run, RunRequest, Settings
-from appliance.core.stage import Stage
+from appliance.core.stage import Change, Stage
 from appliance.runs import attachments
 from appliance.runs.assembly import Services
 from appliance.runs.execute import work
@@ -40,6 +40,8 @@ class Runs:
     def __init__(self, services: Services, events: Log, on_rest: Callable[[RunState], None]) -> None:
         """`on_rest` is called when a run has ended or waits, before any client learns of it."""
         self._on_rest = on_rest
+        self.after_apply: list[Callable[[Sequence[Change]], Awaitable[None]]] = []
+        """Each is told what a person has just applied."""
         self.services = services
         self.log = events
         self.subscribers = Subscribers()

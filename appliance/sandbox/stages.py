@@ -83,6 +83,7 @@ class StageFolder:
             if stage:
                 stage.ledger.state = stage.ledger.stored()
                 await in_thread(stage.views.release)
+                self._live.pop(name, None)  # The next attempt at a conversation has the same name.
 
     async def recover(self) -> None:
         """Settle every apply and undo that a crash interrupted. One that cannot be is tried again when it is opened."""

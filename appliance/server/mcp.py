@@ -34,7 +34,7 @@ T = TypeVar("T")
 
 _READS = {"readOnlyHint": True, "openWorldHint": False}
 _MOST_LISTED = 1000
-_SHOWN = {"id", "status", "reason", "answer", "data", "changes", "staged", "sources", "question", "evidence"}
+_SHOWN = {"id", "status", "reason", "answer", "data", "changes", "staged", "sources", "question", "evidence", "account"}
 
 
 def build(runs: Runs, library: Library, memory: HouseholdMemory) -> FastMCP:

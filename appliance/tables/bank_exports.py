@@ -16,6 +16,8 @@ BANK_EXPORT = re.compile(
     re.IGNORECASE,
 )
 _OFX_FIELD = re.compile(r"<(/?[\w.]+)>\s*([^<]*)")
+_QIF_OPENING = "Opening Balance"
+"""The payee of the record with which the format begins an account."""
 _QIF_FIELDS = {"D": "date", "T": "amount", "P": "payee", "M": "memo", "L": "category", "N": "reference"}
 _MT940_FIELD = re.compile(r"(?ms)^:(\d\d)\w?:(.*?)(?=^:\d\d\w?:|^-\}?\s*$|\Z)")
 _MT940_ENTRY = re.compile(r"(\d\d)(\d\d)(\d\d)(?:\d{4})?(R?[CD])[A-Z]?(\d+),(\d*)(?:\w{4}(.*))?")
@@ -37,13 +39,15 @@ def bank_grid(text: str) -> Grid:
 def _ofx(text: str) -> Iterator[Entry]:
     account: dict[str, str] = {}
     fields: dict[str, str] | None = None
+    is_unsigned = not re.search(r"(?i)<TRNAMT>\s*[-+]", text)
     for tag, value in _OFX_FIELD.findall(text):
         if tag.upper() in ("STMTTRN", "/STMTTRN", "/BANKTRANLIST"):
             if fields:
                 day = fields.get("DTPOSTED", "")
                 yield {
                     "date": f"{day[:4]}-{day[4:6]}-{day[6:8]}" if day else "",
-                    "amount": _plain(fields.get("TRNAMT", "")),
+                    "amount": "-" * (is_unsigned and fields.get("TRNTYPE") == "DEBIT")
+                    + _plain(fields.get("TRNAMT", "")),
                     "currency": account.get("CURDEF", ""),
                     "payee": fields.get("NAME", ""),
                     "memo": fields.get("MEMO", ""),
@@ -64,7 +68,7 @@ def _qif(text: str) -> Iterator[Entry]:
         if line[0] == "!":
             section = line.lower()
         elif line[0] == "^":
-            if "date" in entry and "amount" in entry:
+            if "date" in entry and "amount" in entry and entry.get("payee") != _QIF_OPENING:
                 yield entry | {
                     "date": re.sub(r"' ?(\d\d?)$", _this_century, entry["date"]).replace("'", "/").replace("/ ", "/"),
                     "account": account,
@@ -131,5 +135,5 @@ def _text_at(element: ElementTree.Element, path: str) -> str:
 
 
 def _plain(amount: str) -> str:
-    """These formats group no digits. A fourth decimal keeps 1.234 from being taken for a thousand and more."""
-    return re.sub(r"(\.\d{3})$", r"\g<1>0", amount.replace(",", ".").removeprefix("+"))
+    """A fourth decimal keeps 1.234 from being taken for a thousand and more."""
+    return re.sub(r"(\.\d{3})$", r"\g<1>0", amount.replace(",", "" if "." in amount else ".").removeprefix("+"))

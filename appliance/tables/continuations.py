@@ -6,13 +6,14 @@ from itertools import islice, pairwise, zip_longest
 from appliance.tables.columns import Column, rows
 from appliance.tables.dates import parse_date
 from appliance.tables.grid import Block, Row, quote
+from appliance.tables.labels import labelled
 
 
 class Continuations:
     def __init__(self, columns: Sequence[Column]) -> None:
         self._numbers = [at for at, column in enumerate(columns) if column.kind == "number"]
         self._dates = [at for at, column in enumerate(columns) if column.kind == "date"]
-        self._count, self._example = 0, ""
+        self._count, self._example, self._dated = 0, "", 0
 
     def joined(self, block: Block) -> Block:
         cells = block.cells
@@ -31,11 +32,21 @@ class Continuations:
                 self._count, self._example = self._count + 1, self._example or " ".join(filter(None, line))
                 is_open = not has_amount[at]
             else:
+                if entries and dates[0] == 0 and has_amount[at] and not has_date[at] and self._is_entry(line):
+                    line = [entries[-1][0], *line[1:]]
+                    self._dated += bool(line[0])
                 entries.append(line)
                 is_open = has_amount[at] != amount_is_last
         return Block.of(entries, len(cells))
 
+    def _is_entry(self, line: Row) -> bool:
+        """A total or a balance has no date either, but says what it is, or nothing."""
+        words = [cell for at, cell in enumerate(line) if cell and at not in self._numbers]
+        return bool(words) and not labelled(words)
+
     def notes(self) -> Iterator[str]:
+        if self._dated:
+            yield f"The date is printed once for each day, so the one above is given to {rows(self._dated)}"
         if self._count:
             yield f"Further lines of an entry are joined to it: {rows(self._count)}, such as {quote(self._example)}"
 
@@ -43,7 +54,8 @@ class Continuations:
 def _are_days(cells: Sequence[str]) -> bool:
     """A printed statement gives its year only at the top."""
     sample = list(islice(filter(None, cells), 20))
-    return sum(any(parse_date(f"{cell.rstrip('.')}{mark}2000") for mark in " /.") for cell in sample) > len(sample) / 2
+    spellings = ((cell, *(f"{cell.rstrip('.')}{mark}2000" for mark in " /.")) for cell in sample)
+    return sum(any(map(parse_date, each)) for each in spellings) > len(sample) / 2
 
 
 def _amount_is_last(has_date: Sequence[bool], has_amount: Sequence[bool]) -> bool:

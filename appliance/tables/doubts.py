@@ -150,7 +150,10 @@ def _may_qualify(column: Column, values: list[str], table: Table) -> bool:
     if names_a_state(column.name) or all(locales.plain(value) in SIDES for value in values):
         return True
     are_codes = all(len(value) <= 2 and not value.islower() for value in values)
-    return column is not table.columns[0] and kinds <= _FEW_KINDS and (table.size > kinds or are_codes)
+    are_words = all(" " not in value for value in values)
+    return kinds <= _FEW_KINDS and (
+        (table.size > kinds and (are_words or table.size > 2 * kinds)) or (are_codes and column is not table.columns[0])
+    )
 
 
 def _tells_apart(name: str, code: str, read: Collection[str]) -> bool:

@@ -19,7 +19,8 @@ _TOTALS = _SUBTOTALS | _words(
     """total totals totaux totale totali totales totais totaal totalt totalen sum suma summa summe soma somme gesamt
     gesamtsumme gesamtbetrag gesamtergebnis ergebnis endsumme insgesamt eindtotaal razem łącznie ogółem celkem spolu
     összesen yhteensä ialt ukupno skupaj kokku kopā toplam jumlah tổng итого итог всего разом всього усього общо
-    σύνολο المجموع الإجمالي सकल कुल योग รวม סה"כ 合计 合計 总计 總計 总额 総計 累计 합계 총계"""
+    σύνολο المجموع الإجمالي सकल कुल योग รวม סה"כ 合计 合計 总计 總計 总额 総計 累计 합계 총계
+    turnover turnovers obrat obraty obroty оборот обороты"""
 )
 _BALANCES = _words("balance saldo solde egyenleg zůstatek zostatok bakiye остаток баланс сальдо 余额 餘額 残高 잔액")
 _WHOLE_BALANCES = _words(
@@ -42,10 +43,12 @@ _DATE_NAMES = re.compile(
     "date|datum|fecha|tarih|tanggal|дата|日期|日付|날짜|buchungstag|valuta$|^(data|dato|day|when|due)(_|$)"
 )
 _DURATION_NAMES = re.compile(
-    "durat|dura[cz]|duree|dauer|duur|hours|hrs|stunden|heures|horas|timmar|worked|spent|elapsed|length|overtime|"
+    "durat|dura[cz]|duree|dauer|duur|hours|hrs|stunden|heures|horas|timmar|worked|spent|elapsed|overtime|"
     "arbeitszeit|длительность|时长|所要時間"
 )
-_STATE_NAMES = re.compile("stat[euo]|estado|etat|zustand|typ|tipo|direction|richtung|статус|状态|状態")
+_STATE_NAMES = re.compile(
+    "stat[euo]|estado|etat|zustand|typ|tipo|result|outcome|^stav|direction|richtung|статус|状态|状態"
+)
 SIDES = _words(
     "debit credit dr cr d c soll haben s h af bij débit crédit débito crédito income expense in out 收入 支出"
 )

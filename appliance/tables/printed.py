@@ -14,12 +14,13 @@ from appliance.tables.numbers import parse_number
 
 _RULE = re.compile(r"[\s|:+-]*-[\s|:+-]*")
 _PIPE = re.compile(r"(?<!\\)\|")
+_PAGE = re.compile(r"\[Page \d+\]")
 _GAP = re.compile(r"\t| {2,}")
 
 
 def document_grids(text: str, is_printed: bool) -> list[Grid]:
     """On printed pages an address or a summary may line up too, so the largest table comes first."""
-    grids = markdown_grids(text)
+    grids = markdown_grids(text, is_printed)
     if not is_printed or not grids:
         return grids or spaced_grids(text)
     grids.sort(key=lambda grid: -sum(map(len, grid.rows())))
@@ -30,17 +31,26 @@ def document_grids(text: str, is_printed: bool) -> list[Grid]:
     return grids
 
 
-def markdown_grids(text: str) -> list[Grid]:
-    """A table that goes on under the same header, as on the next page, is one table."""
-    tables: dict[tuple[str, ...], list[Row]] = {}
-    for header, *entries in _markdown_tables(text):
-        tables.setdefault(tuple(header), [header]).extend(entries)
-    return [Grid(partial(iter, table)) for table in tables.values()]
+def markdown_grids(text: str, is_printed: bool = False) -> list[Grid]:
+    """Tables with the same header are one, as over several pages, unless each has a title of its own."""
+    tables: list[tuple[str, list[Row]]] = []
+    for title, after_page_break, (header, *entries) in _markdown_tables(text):
+        earlier = next((each for each in reversed(tables) if each[1][0] == header), None)
+        if earlier and (not title or _words(title) == _words(earlier[0]) or (is_printed and after_page_break)):
+            earlier[1].extend(entries)
+        else:
+            tables.append((title, [header, *entries]))
+    return [Grid(partial(iter, rows), title=title if len(tables) > 1 else "") for title, rows in tables]
+
+
+def _words(title: str) -> list[str]:
+    return re.findall(r"[^\W\d]+", title)
 
 
 def spaced_grids(text: str) -> list[Grid]:
     """The lines from the first that has the usual number of cells, as one table."""
-    rows = [_GAP.split(line.strip()) for line in text.splitlines() if line.strip() and not _RULE.fullmatch(line)]
+    lines = (line.strip() for line in text.splitlines() if not (_RULE.fullmatch(line) or _PAGE.fullmatch(line)))
+    rows = [_GAP.split(line) for line in lines if line]
     widths = Counter(len(row) for row in rows if len(row) > 1)
     if not widths:
         return []
@@ -62,12 +72,18 @@ def _fitted(row: list[str], width: int) -> Row:
     return row if len(row) == width else [f"# {' '.join(row)}"]
 
 
-def _markdown_tables(text: str) -> Iterator[list[Row]]:
-    for has_pipes, group in groupby(text.splitlines(), key=lambda line: "|" in line):
+def _markdown_tables(text: str) -> Iterator[tuple[str, bool, list[Row]]]:
+    """Each with the line above it, and whether a page has begun since the last one."""
+    above: list[str] = []
+    for has_pipes, group in groupby(text.split("\n"), key=lambda line: "|" in line):
         lines = [line.strip() for line in group]
         is_table = any(map(_RULE.fullmatch, lines[:2])) or (len(lines) > 1 and all(line[:1] == "|" for line in lines))
         if has_pipes and is_table and (rows := [_cells(line) for line in lines if not _RULE.fullmatch(line)]):
-            yield rows
+            titles = [line.strip("# ") for line in above if line and not _PAGE.fullmatch(line)]
+            yield "".join(titles[-1:]), any(map(_PAGE.fullmatch, above)), rows
+            above = []
+        else:
+            above += lines
 
 
 def _cells(line: str) -> Row:

@@ -14,12 +14,15 @@ _COMPARED_ROWS = 5
 
 
 def unstacked(grid: Grid) -> list[Grid]:
-    """A new table begins with a header of its own, after an empty row or a title."""
+    """A new table begins with a header of its own, after an empty row or a title, or with a new first name."""
     rows = [[cell.strip() for cell in row] for row in islice(grid.rows(), _SEARCHED_ROWS)]
     starts: list[tuple[int, str]] = []
     headers: list[Row] = []
     for at in range(len(rows) - 1):
-        if (not at or _filled(rows[at - 1]) <= 1) and _is_header(rows[at], rows[at + 1 : at + 1 + _COMPARED_ROWS]):
+        renames = bool(headers) and rows[at][:1] != headers[-1][:1] and rows[at][1:] == headers[-1][1:]
+        if (not at or _filled(rows[at - 1]) <= 1 or renames) and _is_header(
+            rows[at], rows[at + 1 : at + 1 + _COMPARED_ROWS]
+        ):
             top, title = _title_above(rows, at)
             # A header that comes again with no new title is that of the next page.
             if not (headers and rows[at] == headers[-1] and title in ("", starts[-1][1])):

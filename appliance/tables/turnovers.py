@@ -46,6 +46,8 @@ def _summing(rows: Sequence[tuple[Hashable, Value]], odd: Collection[int]) -> It
             continue
         if is_sum and at in odd:
             yield at, False
+        elif len(run) > 1 and at + len(run) >= len(rows) - 1:  # A short statement ends so, or else by chance.
+            yield from ((place, False) for place in run.values())
         kind, value = rows[at]
         if isinstance(value, float):
             above[kind].add(value, is_odd=at in odd, is_first=not at)

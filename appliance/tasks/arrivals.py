@@ -89,7 +89,9 @@ class Arrivals(Record):
 
     def everything(self) -> list[str]:
         """For a run that a person or a schedule asks for. Those set aside come only when there is no other."""
-        return list(self._idle("new", "failed", "declined") or self._idle("set_aside"))
+        idle = self._idle("new", "failed", "declined")
+        keep_failing_together = sum(each.failures > 1 for each in idle.values()) > 1
+        return (self.due() if keep_failing_together else []) or list(idle or self._idle("set_aside"))
 
     def tell(self, run_id: str, paths: Collection[str]) -> list[str]:
         """Returns these files, and those of the waiting runs whose place this one is to take."""
@@ -130,12 +132,13 @@ class Arrivals(Record):
             for other in self._open(self.owed.pop(path)):
                 other.outdated |= other.status == "running"
 
-    def failed(self, run_id: str) -> list[str]:
-        """Returns the file that is now set aside, if any is."""
+    def failed(self, run_id: str, by_the_box: bool = False) -> list[str]:
+        """Returns the file that is now set aside, if any is. None is for a fault of the box, such as a full disk."""
         blamed = self._left_by(run_id)
         for each in blamed.values():
             each.failures += 1
-            each.state = "set_aside" if len(blamed) == 1 and each.failures >= MOST_FAILURES else "failed"
+            is_to_blame = len(blamed) == 1 and each.failures >= MOST_FAILURES and not by_the_box
+            each.state = "set_aside" if is_to_blame else "failed"
         return [path for path, each in blamed.items() if each.state == "set_aside"]
 
     def declined(self, run_id: str) -> None:

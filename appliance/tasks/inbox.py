@@ -28,6 +28,7 @@ from appliance.tasks.task_file import find_task
 
 RETRY_SECONDS = (15, 60, 300, 900)
 """After the first failure, the second, and so on. A new arrival waits for none of them."""
+_BOX_FAULTS = ("sandbox_unavailable", "storage")
 _LONGEST_BURST = 300
 """After this, a file that never stops changing no longer holds up the others."""
 
@@ -170,10 +171,11 @@ class Inbox:
         told.in_the_way = not worked and not (staged and concerned(staged) <= told.files.keys())
         if run.status == "failed" and not worked:
             self._failed_at = time.monotonic()
-            if before != "failed" and (set_aside := self.record.failed(run.id)):
+            if before != "failed" and (set_aside := self.record.failed(run.id, run.reason_code in _BOX_FAULTS)):
                 self._on_set_aside(self.task, set_aside)
         elif run.status not in ("running", "waiting"):
-            if worked or (run.status == "done" and run.reason_code != "discarded"):
+            # Outputs are applied at once too, and the part of the work that waited may be what mattered.
+            if (worked and not self.task.outputs) if run.reason_code == "discarded" else worked or run.status == "done":
                 dropped = (earlier.staged for earlier, later in pairwise(history) if later.action == "discarded")
                 left = concerned([*chain(*dropped), *(() if run.mode == "plan" else staged)]) - concerned(applied)
                 self.record.handled(run.id, but=left)

@@ -3,6 +3,7 @@
 import re
 import time
 import unicodedata
+import zlib
 from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
@@ -54,6 +55,9 @@ def name_for(home: Home, wanted: str, person: str | None) -> str:
     """That of the person's own task, or a free one. A name that someone else has gets a number."""
     plain = unicodedata.normalize("NFKD", wanted).encode("ascii", "ignore").decode()
     stem, taken = re.sub(r"[^A-Za-z0-9_.]+", "-", plain).strip("-_.")[:56] or "task", task_files(home)
+    if any(letter.isalnum() and not letter.isascii() for letter in unicodedata.normalize("NFKD", wanted)):
+        # A unit's name holds only ASCII, and two names in another script must not become one.
+        stem = f"{stem[:46]}-{zlib.crc32(' '.join(_letters(wanted)).encode()):08x}"
     if own := _own_task(home, wanted, person) or _own_task(home, stem, person):
         return own
     if len(taken) >= MOST_TASKS:

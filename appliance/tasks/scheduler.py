@@ -3,14 +3,16 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
 from appliance.core.async_tasks import supervised
 from appliance.core.errors import ApplianceError, UsageError
 from appliance.core.io.files import save
+from appliance.core.stage import Change
 from appliance.core.tasks import TaskStatus
 from appliance.runs.service import Runs
 from appliance.tasks import state, timers
@@ -43,6 +45,7 @@ class Scheduler:
     def __init__(self, runs: Runs, reporter: Reporter, stays: bool) -> None:
         """A daemon that does not stay, having been started for one command, keeps no schedule and watches nothing."""
         self._runs, self._home, self._stays = runs, runs.services.home, stays
+        runs.after_apply.append(self._forget_removed)
         self.reporter, self.runner = reporter, Runner(runs, reporter)
         self._triggers = Triggers(self._home, self.runner)
         self._followed: dict[str, _Followed] = {}
@@ -124,6 +127,13 @@ class Scheduler:
     async def _unfollow(self, name: str) -> None:
         if followed := self._followed.pop(name, None):
             await _stop(followed.jobs)
+
+    async def _forget_removed(self, applied: Sequence[Change]) -> None:
+        """At once, since a task of the same name may be added before the folder is next looked at."""
+        for file in (Path(change.path) for change in applied if change.kind == "deleted"):
+            if file.parent == self._home.tasks.resolve():
+                with suppress(ApplianceError, OSError):
+                    await self._forget(file.stem)
 
     async def _keep_following(self) -> None:
         # Those that were deleted while the daemon was off, unless it is the whole folder that is missing.

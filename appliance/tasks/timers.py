@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from appliance.core.config.home import Home
-from appliance.core.errors import UsageError
+from appliance.core.errors import ApplianceError, UsageError
 from appliance.core.tasks import Task
 from appliance.tasks import systemd
 from appliance.tasks.calendar import Calendar
@@ -43,9 +43,14 @@ def install(target: Target, units: Mapping[str, str]) -> list[str]:
     """Writes these units and starts their timers. Returns the names of those that changed."""
     folder = systemd.unit_folder(target)
     systemd.check_reachable(target)
-    changed = systemd.write_units(folder, units)
-    systemd.systemctl(target, "daemon-reload")
-    systemd.systemctl(target, "enable", "--now", *(name for name in units if name.endswith(".timer")))
+    changed, timers = systemd.write_units(folder, units), [name for name in units if name.endswith(".timer")]
+    try:
+        systemd.systemctl(target, "daemon-reload")
+        systemd.systemctl(target, "enable", "--now", *timers)
+    except ApplianceError:
+        for name in {*timers} & {*changed}:  # Its file alone would pass for a timer that keeps the task's times.
+            (folder / name).unlink(missing_ok=True)
+        raise
     return changed
 
 

@@ -147,8 +147,6 @@ def _propose_tool(home: Home, config: Config, run_id: str, settings: Settings, h
         return Result("\n".join([opening, *proposals.terms(parse_task(home, content, name)), closing]))
 
     parameters = propose_task.spec.parameters
-    for argument in parameters["properties"].values():  # It would cost tokens in every prompt, and is checked anyway.
-        argument.pop("maxLength", None)
     if has_tasks:
         parameters["properties"]["name"]["description"] = "New, or one from list_tasks to change it"
     else:
@@ -160,7 +158,7 @@ def _propose_tool(home: Home, config: Config, run_id: str, settings: Settings, h
             "description": f"Data that it needs. {listed}",
         }
         # Left optional, a small model passes it over, and its digest then has nothing to read.
-        parameters["required"].append("inputs")
+        parameters["required"] += ["inputs"] * (not has_tasks)
     else:
         del parameters["properties"]["inputs"]
     return replace(propose_task, aliases=("schedule_task", "create_task", "set_reminder"))

@@ -14,7 +14,7 @@ from appliance.documents.marks import STRIKE
 from appliance.tools import file_access
 
 _SNIFFED_BYTES = 4096
-_FROM_OCR = "[Read by OCR, so single characters may be wrong.]"
+_FROM_OCR = "[Read by OCR, so single characters may be wrong, and strikes and ticks are not seen.]"
 _FROM_SPEECH = "[Transcribed from speech, so single words, names and figures may be wrong.]"
 _NAMES = {
     **{kind: f"a {kind}" for kind in ("picture", "recording", "mail", "bank export")},

@@ -38,8 +38,6 @@ def inspect_box_tool(inputs: Mapping[str, NamedInput], folder: Path) -> Tool:
     async def run(arguments: JsonObject, _: ToolContext) -> Result:
         report, unit = arguments["report"], arguments.get("unit", "").strip()
         if report in inputs:
-            if unit:  # A rule's pattern matches any argument, so this could pass for an input that is allowed.
-                raise ToolError(f"{report} takes no `unit`.")
             return Result.of_output(await _input(report, inputs[report], folder))
         return Result(await (box_reports.journal(unit) if report == _JOURNAL else _WITHOUT_ASKING[report]()))
 

@@ -1,6 +1,5 @@
 """Listing a folder."""
 
-
 from appliance.core.folder_map import NOT_ENTERED, Listing, folder_map
 from appliance.core.formats.sizes import spell_size
 from appliance.core.stage import Command

@@ -1,6 +1,5 @@
 """Notes and a to-do list, which outlive a cut to the prompt."""
 
-
 from pydantic import Field
 
 from appliance.core.tool import Result, ToolContext, ToolError

@@ -43,7 +43,7 @@ async def query_table(call: _Query, context: ToolContext) -> Result:
     if await asyncio.to_thread(_is_document, path, content):
         document = await load_document(path, context)
         notes, source = notes_on(document), "pages" if kind_of(path, content) in ("PDF", "picture") else "document"
-        outcome = await _run(sql, document.text.encode(errors="replace"), context, path, source=source)
+        outcome = await _run(sql, document.with_page_numbers().encode(errors="replace"), context, path, source=source)
     elif len(content) <= file_access.MAX_BYTES:
         outcome = await _run(sql, content, context, path)
     else:

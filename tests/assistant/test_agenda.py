@@ -99,3 +99,8 @@ def test_a_period_that_is_none_or_too_long_is_refused(box, days):
 def test_without_a_calendar_there_is_no_agenda(box):
     box.run("Done.")
     assert "agenda" not in [tool["function"]["name"] for tool in box.model.requests[-1]["tools"]]
+
+
+def test_a_series_that_ends_with_a_bare_date_includes_that_day():
+    weekly = "UID:u\nSUMMARY:Class\nDTSTART;TZID=America/New_York:20270104T093000\nRRULE:FREQ=WEEKLY;UNTIL=20270315"
+    assert len(work_out({"a.ics": calendar(weekly)}, "2027-03-15", "2027-03-31")["events"]) == 1

@@ -77,8 +77,8 @@ def test_a_rule_allows_one_input_and_no_other(box):
     inputs = '[tasks.inputs.ups]\ncommand = "echo charged"\n[tasks.inputs.mail]\ncommand = "echo private"\n'
     box.configure(inputs + '[permissions]\nallow = ["inspect_box(ups)"]')
     calls = [call("inspect_box", **given) for given in ({"report": "ups"}, {"report": "mail", "unit": "ups"})]
-    run = box.run(*calls, call("inspect_box", report="mail"))
-    assert box.model.results() == ["charged", "Error: mail takes no `unit`."]
+    run = box.run(*calls)
+    assert box.model.results() == ["charged"]
     assert "echo private" in run.question.reason
 
 

@@ -104,3 +104,20 @@ def in_berlin(monkeypatch):
 def test_a_calendar_s_times_are_in_the_box_s_zone(in_berlin, start):
     calendar = f"BEGIN:VCALENDAR\r\nBEGIN:VEVENT\r\nDTSTART{start}\r\nEND:VEVENT\r\nEND:VCALENDAR\r\n"
     assert "Starts: Sunday 2026-07-05 00:30 CEST" in extract(calendar.encode(), "a.ics").text
+
+
+@pytest.mark.parametrize(
+    ("text", "codec"),
+    [
+        ("Opis;Kwota\nŚwiadczenie śląskie;12\nOpłata za książkę;3\n", "iso8859-2"),
+        ("Empfänger;Betrag\nBäckerei Müller;12\nGebühr für Überweisung;3\n", "mac-roman"),
+        ("Empfänger;Betrag\nBäckerei Müller;12\nGebühr für Überweisung;3\n", "cp850"),
+    ],
+)
+def test_what_polish_banks_and_excel_save_is_decoded(text, codec):
+    assert extract(text.encode(codec), "a.txt").text.strip() == text.strip()
+
+
+def test_a_sentence_with_a_time_does_not_part_a_mailbox():
+    mail = "From a@b.c Mon Mar  2 10:00:00 2026\nSubject: One\n\nFrom here we met at 10:30 sharp\nand left.\n"
+    assert "we met at 10:30" in extract(mail.encode(), "a.mbox").text

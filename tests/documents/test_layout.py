@@ -39,7 +39,7 @@ def table(rows, top=700, shuffled=False):
 
 
 def totals(content, sql="select sum(paid_out) as o, sum(paid_in) as i from t"):
-    return answer(document_grids(extract(content, "a.pdf").text, is_printed=True), sql).split("\n")
+    return answer(document_grids(extract(content, "a.pdf").with_page_numbers(), is_printed=True), sql).split("\n")
 
 
 def scanned(content):

@@ -5,6 +5,7 @@ import io
 import openpyxl
 import pytest
 from openpyxl.styles import Font
+from reportlab.pdfgen.canvas import Canvas
 
 from appliance.documents.extraction import extract
 from tests.documents import samples
@@ -116,3 +117,20 @@ def test_a_footnote_s_number_does_not_join_a_figure(name, content):
 
 def test_hidden_text_is_not_read():
     assert extract(word("<w:vanish/>"), "a.docx").text == "Pets are allowed"
+
+
+def test_a_style_strikes_only_what_its_whole_selector_fits():
+    style = "<style>li.done span { text-decoration: line-through }</style>"
+    page = f'<html>{style}<ul><li class="done"><span>Gas</span></li><li><span>Rent</span></li></ul></html>'
+    text = extract(page.encode(), "a.html").text
+    assert ("~~Gas~~" in text, "~~Rent~~" in text) == (True, False)
+
+
+def test_a_forms_tick_stands_beside_its_own_label():
+    page = Canvas(saved := io.BytesIO())
+    for left, label, is_ticked in ((100, "Yes", False), (180, "No", True)):
+        page.acroForm.checkbox(name=f"box{left}", x=left, y=697, size=12, checked=is_ticked)
+        page.drawString(left + 16, 700, label)
+    page.drawString(100, 760, "Are pets allowed in the flat, as the lease says?")
+    page.save()
+    assert "☐ Yes ☒ No" in " ".join(extract(saved.getvalue(), "form.pdf").text.split())

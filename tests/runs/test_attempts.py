@@ -112,3 +112,14 @@ def test_attempts_that_were_not_let_act_cannot_win(box, acting):
 def test_a_task_that_applies_by_itself_gets_attempts_by_default(box, chosen, made):
     run = box.run("Done.", schedule={"name": "nightly", "text": "", "digest": "d"}, **chosen)
     assert len(run.children) == made
+
+
+def test_a_further_message_is_attempted_as_the_first_was(box):
+    run = start(box, [shell("echo 1 > a.txt")], [shell("echo 1 > a.txt")])
+    box.model.always("Nothing more.")
+    assert box.run(task="And now?", continues=run.id).status == "done"
+
+
+def test_attempts_that_turn_a_file_into_different_ones_do_not_agree(box):
+    scripts = [[shell(f"echo {number} > new.txt; rm a.txt")] for number in range(2)]
+    assert start(box, *scripts, attempts=2).status == "waiting"

@@ -6,7 +6,7 @@ import pytest
 
 from appliance.core.errors import NotFoundError
 from appliance.tasks import inbox
-from appliance.tasks.arrivals import MOST_FAILURES, Arrivals
+from appliance.tasks.arrivals import MOST_FAILURES, Arrival, Arrivals
 from appliance.tasks.patterns import Stamp
 from tests.box import until
 from tests.isolated import in_namespaces
@@ -176,3 +176,19 @@ def test_one_bad_file_among_hundreds_is_found_in_few_runs():
 
 def test_an_arrival_on_a_full_disk_is_a_failure_that_is_pushed_and_made_up(tmp_path):
     in_namespaces("tests.tasks.full_disk_scenario", tmp_path)
+
+
+def test_run_now_parts_files_that_keep_failing_together():
+    record = Arrivals(owed={name: Arrival(0, "failed", failures=2) for name in ("bad.pdf", "good.pdf")})
+    assert record.everything() == ["bad.pdf"]
+
+
+def test_a_run_stays_waiting_if_its_file_is_scanned_over(box):
+    watch(box)
+    box.model.always(clerk())
+    drop(box, "scan", "one")
+    rested(box, 1)
+    drop(box, "scan", "two")
+    first, second = rested(box, 2)
+    box.client.discard(second.id)
+    assert box.client.get(first.id).status == "waiting"

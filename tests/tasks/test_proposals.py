@@ -191,3 +191,17 @@ def test_a_persons_task_is_theirs_alone_and_gets_none_of_the_owners_inputs(box):
         assert {message.person for message in until(guest.notifications)} == {"guest"}
     box.stop()
     assert "Nothing failed." not in told.read_text()
+
+
+def test_two_names_in_another_script_are_two_tasks(box):
+    for name in ("Таблетки", "Мусор"):
+        box.client.apply(box.run(propose(name=name), "Proposed.", workspace="files").id)
+    assert len(box.client.tasks()) == 2
+
+
+def test_a_task_that_is_removed_and_added_at_once_inherits_no_pause(box):
+    for step in (propose(), call("remove_task", name="morning"), propose()):
+        for task in box.client.tasks():
+            box.client.pause_task(task.name)
+        box.client.apply(box.run(step, "Proposed.", workspace="files").id)
+    assert [task.paused for task in box.client.tasks()] == [False]

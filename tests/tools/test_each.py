@@ -13,6 +13,7 @@ from PIL import ExifTags, Image
 from appliance.core.chat import ChosenToken, TokenChance
 from appliance.core.formats.globs import matches
 from appliance.core.tool import ToolError
+from appliance.fields.locating import Locator, lines_of
 from appliance.fields.rivals import rival
 from appliance.tools.each.destinations import LackingError, Template
 from tests.box import tree, until
@@ -238,3 +239,41 @@ def test_a_template_that_is_unclear_is_refused(template):
 )
 def test_a_wildcard_is_a_shells(glob, path, found):
     assert matches(glob, path) == found
+
+
+def test_the_rows_of_the_table_can_be_counted_and_summed_through_a_subquery(box):
+    box.write({"in/a.txt": bill("A", "2026-01-01", "6.50"), "in/copy.txt": bill("A", "2026-01-01", "6.50")})
+    queries = ("select count(*) as n from t", "select sum(total) as n from (select * from t)")
+    run(box, ASK, *(call("query_table", path="/tmp/each.csv", sql=sql) for sql in queries))
+    assert [told.splitlines()[0] for told in box.model.told()[1:]] == ["n = 1", "n = 6.5"]
+
+
+def test_a_sum_keeps_its_caveats_when_other_work_follows(box):
+    box.write(BILLS)
+    done = run(box, ASK, SUM, call("write_file", path="sum.txt", content="1250"), "1250.")
+    assert "in/c.txt" in done.answer
+
+
+def test_a_time_of_day_does_not_settle_an_amount_with_two_readings():
+    found = Locator(list(lines_of("Summe 1.250 EUR\nUhrzeit 14.30 Uhr"))).find("number", "1.250")
+    assert set(found.readings.values()) == {"1.25", "1250"}
+
+
+@pytest.mark.parametrize(
+    ("text", "said", "value", "is_doubted"),
+    [("Total due - £45.10", "45.10", "45.1", False), ("Refund 17.40", "-17.40", "17.4", True)],
+)
+def test_a_dash_is_no_sign_and_another_sign_is_a_doubt(text, said, value, is_doubted):
+    found = Locator(list(lines_of(text))).find("number", said)
+    assert (set(found.readings.values()), bool(found.rival)) == ({value}, is_doubted)
+
+
+def test_a_long_document_says_that_it_was_shown_in_part(box):
+    box.write({"in/long.txt": "".join(f"Clause {number} holds.\n" for number in range(3000))})
+    run(box, ASK)
+    assert "read only in part" in box.model.told()[0]
+
+
+@pytest.mark.parametrize(("template", "path"), [("{role}/", "dev/a.txt"), ("{ext}/{name}{ext}", "txt/Ann.txt")])
+def test_a_file_keeps_its_ending_beside_a_field_called_name(template, path):
+    assert Template(template, {"name": ["Ann"], "role": ["dev"]}).destination("cv/a.txt", 0) == path

@@ -22,7 +22,7 @@ from appliance.core.value import JsonObject
 Look = Callable[[str, JsonObject], Awaitable[Result | None]]
 """A read through the gate, by a tool's name and arguments."""
 
-_MOST_SHOWN = 4
+_MOST_SHOWN = 8
 _MOST_POINTED = 4
 _LINES_POINTED = 2
 _LINES_IN_EXCERPT = 10

@@ -92,7 +92,9 @@ class Policy:
         if tool.asking:
             if (asking := tool.asking(call.arguments)) and asking.ground is None:
                 return Verdict("ask", asking.reason)
-            if asking and asking.ground and self._unallowed(call, script):
+            # A rule for one report must not fit another by way of its other argument.
+            chosen = call.model_copy(update={"arguments": {"report": call.arguments.get("report")}})
+            if asking and asking.ground and self._unallowed(chosen, script):
                 grounds[asking.ground] = asking.reason
         elif tool.outward:
             grounds |= dict.fromkeys(self._unallowed(call, script), "it can act outside the box")

@@ -14,6 +14,7 @@ _STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _ENCODINGS = [
     *("ascii", "utf-8", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949"),
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874", "koi8-r"),
+    *("iso8859-2", "mac-roman", "cp850"),
 ]
 """Those that people save in. Among all that chardet knows, a few accented letters fit some rare one better."""
 

@@ -19,8 +19,8 @@ from appliance.documents.reading import NestingError, Reading
 
 _HEADERS = ("From", "To", "Cc", "Date")
 _SIGNATURES = ("application/pgp-signature", "application/pkcs7-signature", "application/x-pkcs7-signature")
-_SEPARATOR = re.compile(rb"^From (?:\S+ .*\d\d:\d\d.*\r?\n|.*\r?\n(?=[\w-]+:.*\n(?:[ \t].*\n)*[\w-]+:))", re.MULTILINE)
-"""With no date, it takes the headers that follow to tell it from a sentence that begins with `From`."""
+_SEPARATOR = re.compile(rb"(?m)^From (?:(?=\S+ .*\d\d:\d\d).*\n(?=[\w-]+:)|.*\n(?=[\w-]+:.*\n(?:[ \t].*\n)*[\w-]+:))")
+"""It takes a date and a header, or two headers, to tell it from a sentence that begins with `From`."""
 _WORD = re.compile(f"\\w+|{STRIKE}|{TICKED}")
 _AS_WINDOWS = {code: bytes([code]).decode("cp1252", "replace") for code in range(0x80, 0xA0)}
 """Python takes a header's label ISO-8859-1 at its word, and gives control codes for `€` and quotes."""
@@ -61,10 +61,13 @@ def read_mailbox(content: bytes, reading: Reading) -> Document:
 
 
 def _header(message: EmailMessage, name: str) -> str:
+    written = next(str(value) for key, value in message.raw_items() if key.lower() == name.lower())
+    if not written.isascii():  # Bytes with no label, which the parser would replace.
+        return " ".join(decode(written.encode(errors="surrogateescape")).split())
     try:
         return str(message[name]).translate(_AS_WINDOWS)
     except (IndexError, AttributeError, ValueError):  # The parser of addresses fails on some that are malformed.
-        return next(str(value) for key, value in message.raw_items() if key.lower() == name.lower())
+        return written
 
 
 def _parts(message: EmailMessage) -> Iterator[EmailMessage]:

@@ -26,10 +26,10 @@ class _Rewriter(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.parts: list[str] = []
-        self._open: list[tuple[str, bool]] = [("", False)]
-        """Each open element, with whether its text is struck through."""
-        self._striking = set(_STRIKING)
-        """Selectors of one tag, class or id."""
+        self._open: list[tuple[str, bool, set[str]]] = [("", False, set())]
+        """Each open element, with whether its text is struck through, and the simple selectors that fit it."""
+        self._striking: dict[str, list[list[str]]] = {tag: [[]] for tag in _STRIKING}
+        """By the last part of a selector, the parts before it."""
         self._is_chosen = False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
@@ -44,8 +44,13 @@ class _Rewriter(HTMLParser):
             self._open.pop()
         if tag not in _EMPTY and len(self._open) < _DEEPEST:
             names = {"", f"#{given.get('id')}", *(f".{name}" for name in given.get("class", "").split())}
-            strikes = any({name, tag + name} & self._striking for name in names)
-            self._open.append((tag, self._open[-1][1] or strikes or "line-through" in given.get("style", "")))
+            names = {tag + name for name in names} | names
+            strikes = any(map(self._lies_in, (outer for name in names for outer in self._striking.get(name, ()))))
+            self._open.append((tag, self._open[-1][1] or strikes or "line-through" in given.get("style", ""), names))
+
+    def _lies_in(self, outer: list[str]) -> bool:
+        ancestors = (names for _, _, names in self._open)
+        return all(any(part in names for names in ancestors) for part in outer)
 
     def handle_endtag(self, tag: str) -> None:
         if tag not in _DROPPED and tag not in _EMPTY:
@@ -54,10 +59,11 @@ class _Rewriter(HTMLParser):
             del self._open[at:]
 
     def handle_data(self, data: str) -> None:
-        tag, is_struck = self._open[-1]
+        tag, is_struck, _ = self._open[-1]
         if tag == "style":
             for selectors in _STRIKING_RULE.findall(data):
-                self._striking.update(each.split()[-1] for each in selectors.split(",") if each.strip())
+                for *outer, last in filter(None, map(str.split, selectors.replace(">", " ").split(","))):
+                    self._striking.setdefault(last, []).append(outer)
         elif tag != "script" and (tag != "option" or self._is_chosen):
             data = raised(data) if tag == "sup" else data
             self.parts.append(escape(struck(data) if is_struck else data, quote=False))

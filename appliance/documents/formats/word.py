@@ -3,6 +3,7 @@
 import re
 import zipfile
 from collections.abc import Iterator
+from itertools import accumulate, islice
 from xml.etree.ElementTree import Element
 
 from appliance.core.documents import Document
@@ -10,6 +11,7 @@ from appliance.documents.composer import Composer, table_row
 from appliance.documents.formats import zipped
 from appliance.documents.marks import TICKED, UNTICKED, joined_strikes, raised, struck, symbols
 from appliance.documents.reading import Reading
+from appliance.tables.numbers import parse_number
 
 _MARGINS = {"Header": "header", "Footer": "footer", "Notes": "(?:foot|end)notes", "Comments": "comments"}
 _UNSEEN = {"del", "moveFrom", "Fallback", "pPr", "rPr", "instrText"}
@@ -102,14 +104,20 @@ def _block_text(block: Element) -> str:
     if block.tag == "p":
         return joined_strikes("".join(_runs(block)))
     rows = (row for row in _outermost(block, "tr") if row.find("trPr/del") is None)
-    return "\n".join(table_row(_cells(row)) for row in rows)
+    return "\n".join(map(table_row, islice(accumulate(rows, _cells, initial=list[str]()), 1, None)))
 
 
-def _cells(row: Element) -> Iterator[str]:
+def _cells(above: list[str], row: Element) -> list[str]:
+    """A cell that is merged downwards holds for each of its rows, unless it is a figure, which would count twice."""
+    cells: list[str] = []
     for cell in _outermost(row, "tc"):
-        yield " ".join(map(_block_text, _outermost(cell, "p", "tbl")))
-        for _ in range(1, min(int(_value(cell, "tcPr/gridSpan") or 1), 64)):
-            yield ""
+        goes_on = cell.find("tcPr/vMerge") is not None and _value(cell, "tcPr/vMerge") != "restart"
+        label = "".join(above[len(cells) :][:1]) if goes_on else ""
+        cells.append(
+            label if label and not parse_number(label) else " ".join(map(_block_text, _outermost(cell, "p", "tbl")))
+        )
+        cells += [""] * (min(int(_value(cell, "tcPr/gridSpan") or 1), 64) - 1)
+    return cells
 
 
 def _runs(element: Element) -> Iterator[str]:

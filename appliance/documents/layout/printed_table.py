@@ -34,7 +34,7 @@ class PrintedTable:
         wide = sum(len(line.phrases) > 2 for line in fitting)
         is_named = (
             first and len(lines[first - 1].phrases) >= len(columns) and sum(one.has_figures for one in fitting) > 1
-        )
+        ) or (len(lines[0].phrases) == len(columns) > 2 and len(fitting) > 2)
         if not is_named and wide < (2 if first else 3):
             return None
         header = [_cells(line, columns) for line in lines[:first]]

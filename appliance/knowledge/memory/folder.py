@@ -71,10 +71,16 @@ class Memory:
         written = [fact_file.read(name, content, date.today()) for name, content in own.items() if content]
         return written + [fact for fact in self.read()[0] if fact.name not in own]
 
-    def changes_preference(self, path: str, content: bytes | None) -> bool:
-        name = self._name_at(path)
-        both = (*self.as_staged({path: content}), *self.read()[0]) if name else ()
-        return any(fact.preference for fact in both if fact.name == name)
+    def changes_preference(self, path: str, content: bytes | None, only_from_a_fact: bool) -> bool:
+        """A fact may have come from a file, so one that is made a preference is not the person's own word."""
+        if not (name := self._name_at(path)):
+            return False
+        known = self.read()[0]
+        staged = [fact for fact in self.as_staged({path: content}) if fact.name == name and fact.preference]
+        if only_from_a_fact:
+            facts = [fact for fact in known if not fact.preference]
+            return any(fact.name == name or fact.text in new.text for new in staged for fact in facts)
+        return bool(staged) or any(fact.preference for fact in known if fact.name == name)
 
     def file_of(self, name: str) -> Path:
         """The fact's file, in whatever spelling it already has."""

@@ -41,6 +41,10 @@ async def effect_of(stage: Stage, earlier: Sequence[Change], may_differ: Callabl
         elif change.moved_from or change.kind == "modified" or change.path in known:
             content = "prose" if may_differ(change.path) and change.path in digests else digests.get(change.path)
             fates[change.moved_from or change.path] = Fate(change.path, content)
+    if Fate(None) in fates.values():
+        # Where a file is gone for good, what is new may be all that is left of it.
+        new = (change.path for change in changes if change.kind == "added" and not change.moved_from)
+        fates |= {path: Fate(path, digests.get(path)) for path in new if path not in fates and not may_differ(path)}
     return Effect(stage, fates, changes != list(earlier))
 
 

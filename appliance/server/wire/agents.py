@@ -11,7 +11,6 @@ from pathlib import Path
 
 from appliance.agent.prompts.phrases import phrase
 from appliance.agent.subagents.definitions import DEFAULT, agent_files, load_agent
-from appliance.core.account import describe
 from appliance.core.async_tasks import uninterrupted
 from appliance.core.chat import ChatRequest, Image, Message, Piece, Reply, Started, Usage
 from appliance.core.errors import ApplianceError, RunError, UsageError
@@ -139,11 +138,11 @@ class AgentModels:
 def account(run: Run) -> str:
     """The answer, with what a client that knows nothing of runs could not otherwise show."""
     lines = [f"[{s.number}] {s.place}" if s.checked else f"Unverified: {s.problem}" for s in run.sources]
-    if run.standing.applied.total:
-        lines.append(f"[Applied: {describe(run.standing.applied)}]")
+    # A chat with no folder has no file of anyone's that it could claim to have changed.
+    if run.changes or run.acts or (run.steps and not run.scratch):
+        lines.append(f"[{run.account.rstrip('.')}]")
     if run.status == "waiting":
-        changes = describe(run.standing.staged)
-        lines.append(f"[Run {run.id} waits in the inbox: {run.reason}{'. ' + changes if changes else ''}]")
+        lines.append(f"[Run {run.id} waits in the inbox: {run.reason}]")
     return "\n\n".join(filter(None, (run.answer, "\n".join(dict.fromkeys(lines)))))
 
 

@@ -21,7 +21,9 @@ _ROOM = 700
 """Characters for a list of changes."""
 _MOST_NAMED = 10
 _SPACES = re.compile(r"\s")
+_MOST_ACTS = 10
 _FAILURES = {
+    "max_idle_steps": "It was getting nowhere.",
     "max_steps": "It reached its limit of steps.",
     "max_seconds": "It ran out of time.",
     "max_tokens": "It reached its limit of tokens.",
@@ -42,7 +44,7 @@ def about_run(run: Run, task: Task | None, proposals: Sequence[Proposal], arrive
     subject = f"Task {run.scheduled}" if run.scheduled else "A run"
     quotes = task is not None and task.push_answer
     about = {"task": run.scheduled, "run": run.id, "person": run.person}
-    lines = [_changes("Applied", run.standing.applied, ())]
+    lines = [_changes("Applied", run.standing.applied, ()), *map(printable, run.acts[:_MOST_ACTS])]
     if arrived and not run.changes:
         lines.append(f"No file was changed for {_names(arrived)}.")
     if run.status == "failed":

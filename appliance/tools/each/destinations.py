@@ -25,14 +25,15 @@ class Template:
     def __init__(self, text: str, columns: Mapping[str, list[str]]) -> None:
         """One that ends with a slash is a folder, in which each file keeps its name."""
         self._columns = {_key(name): cells for name, cells in columns.items()}
-        text = f"{text}{{name}}" if text.endswith("/") else text
+        text = f"{text}{{stem}}{{ext}}" if text.endswith("/") else text
         self._text = text if "name" in self._columns else re.sub(r"\{name\}(?=\.?\{ext\})", "{stem}", text)
         self.holes = [_key(found[1]) for found in _HOLE.finditer(self._text)]
         known = [*columns, *(name for name in _OF_THE_FILE if name not in self._columns)]
         if re.search("[{}]", _HOLE.sub("", text)) or not {*self.holes} <= {*map(_key, known)}:
             raise ToolError(f"`destination` can use only: {', '.join(f'{{{name}}}' for name in known)}.")
-        if not re.search(r"\{(name|stem|ext)\}[^/]*$|\}[^/]*\.\w+$", text, re.IGNORECASE):
-            raise ToolError("End `destination` with /{name} to keep each file's name, or with a new name and {ext}.")
+        own = "|".join(name for name in _OF_THE_FILE if name not in self._columns)
+        if not re.search(rf"\{{({own})\}}[^/]*$|\}}[^/]*\.\w+$", text, re.IGNORECASE):
+            raise ToolError("End `destination` with / to keep each file's name, or with a new name and {ext}.")
         self._orders = {name: _date_orders(self._columns.get(name, ())) for name in self.holes}
 
     def destination(self, path: str, row: int) -> str:
@@ -42,6 +43,10 @@ class Template:
 
         def filled(found: re.Match[str]) -> str:
             name, form = _key(found[2]), found[3]
+            if name == "ext" and name not in self._columns and self._text[: found.start()][-1:] in ("", "/"):
+                if not ext:
+                    raise LackingError(name)
+                return ext[1:]  # With its dot, a folder of this name would be hidden.
             if name not in self._columns:
                 return own[name] if name == "ext" else found[1] + own[name]
             cell = self._columns[name][row]

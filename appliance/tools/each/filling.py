@@ -15,7 +15,7 @@ from appliance.core.errors import ApplianceError, StorageError
 from appliance.core.value import JsonObject
 from appliance.documents import kinds
 from appliance.documents.cache import Cache
-from appliance.fields.asking import NoFormError, Question, find_fields, question_key
+from appliance.fields.asking import NoFormError, Question, find_fields, question_key, room_for
 from appliance.fields.locating import Finding, lines_of
 from appliance.tools.each.files import Content, File, Place
 
@@ -98,7 +98,9 @@ class Filling:
             self._failures += [] if isinstance(error, NoFormError) else [error]
             return f"no answer: {error}"
         self._failures.clear()
-        in_part = f"read only in part: {'; '.join(content.document.left_out)}" if content.document.left_out else ""
+        is_cut = sum(len(line.text) + 1 for line in lines) > room_for(info)
+        left_out = [*content.document.left_out, *["it is long, so its ends and matching lines were shown"] * is_cut]
+        in_part = f"read only in part: {'; '.join(left_out)}" if left_out else ""
         await asyncio.to_thread(self._keep, file, in_part)
         return in_part
 

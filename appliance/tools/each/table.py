@@ -54,7 +54,8 @@ def _columns(name: str, question: Question, files: Sequence[File]) -> Table:
         if found and lack == "not in the text":
             doubt = f"the model gave {found.written}, which is not in the text"
         elif text and form and not form.fullmatch(text):
-            text, doubt = None, f"the model gave {text}"
+            # Among invoice numbers, INV-7 is one too.
+            text, doubt = text if re.fullmatch(r"[^\W\d]+\S*\d\S*", text) else None, f"the model gave {text}"
         elif found and text and _FORMS["number"].fullmatch(text) and re.search(r"\d[.,]\d\d$", found.written):
             text = f"{float(text):.2f}"
         # One spelling for a name, so that it makes one group and one folder.
@@ -144,7 +145,8 @@ async def query(reader: Reader, table: Table, sql: str) -> Result:
     answer = await run_sql(reader, table, sql, contents)
     read, notes = answer.read.get("t", []), list(answer.notes)
     further = {f"{name}{ending}" for name in table for ending in ("_doubt", "_unit")}
-    fields = [name for name in read if name not in {"path", "size", "modified", COPY_OF, "problem", *further}]
+    facts = {"path", "size", "modified", COPY_OF, "problem", *further, *["taken"] * (not any(table.get("taken", ())))}
+    fields = [name for name in read if name in table and name not in facts]
     if answer.summary:
         notes += caveats(table, fields, answer.matching, [name for name in fields if f"{name}_unit" in read])
         problems = zip(table["path"], table["problem"], strict=True)

@@ -215,3 +215,9 @@ def test_a_conversation_goes_on_after_its_model_is_renamed(box):
     box.home.config_file.write_text(box.home.config_file.read_text().replace("models.main", "models.renamed"))
     run = box.run("Again.", continues=run.id)
     assert (run.answer, run.model) == ("Again.", "renamed")
+
+
+def test_an_earlier_change_does_not_back_up_a_later_claim(box):
+    run = box.run(shell("echo a > todo.txt"), "Added.")
+    run = box.run("I added b too.", task="Add b", continues=run.id)
+    assert run.account.startswith("No file was changed for this message.")

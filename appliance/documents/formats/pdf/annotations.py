@@ -28,6 +28,8 @@ class Annotations:
     lines: list[str] = field(default_factory=list)
     strokes: list[Box] = field(default_factory=list)
     """Lines that may run through words."""
+    tick_boxes: list[tuple[Box, bool]] = field(default_factory=list)
+    """Each with whether it is ticked. They are put into the page's text, where their place tells their label."""
 
 
 def annotations_of(pdf: Any, page: Any, letters: Any) -> Annotations:
@@ -38,7 +40,11 @@ def annotations_of(pdf: Any, page: Any, letters: Any) -> Annotations:
             subtype = raw.FPDFAnnot_GetSubtype(annotation)
             if raw.FPDFAnnot_GetFlags(annotation) & raw.FPDF_ANNOT_FLAG_HIDDEN:
                 continue
-            if subtype == raw.FPDF_ANNOT_WIDGET:
+            is_field = subtype == raw.FPDF_ANNOT_WIDGET
+            if is_field and pdf.formenv and raw.FPDFAnnot_GetFormFieldType(pdf.formenv, annotation) in _TICKED:
+                is_ticked = bool(raw.FPDFAnnot_IsChecked(pdf.formenv, annotation))
+                found.tick_boxes += ((box, is_ticked) for box in _boxes(annotation))
+            if is_field:
                 found.lines += _field(pdf.formenv, annotation, letters)
             elif subtype not in (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP):
                 found.lines += _remarks(subtype, annotation, letters)
@@ -89,16 +95,15 @@ def _field(form: Any, annotation: Any, letters: Any) -> Iterator[str]:
     else:
         value, name = (_string(raw.FPDFAnnot_GetStringValue, annotation, key) for key in (b"V", b"T"))
     if is_box:
-        ticked = raw.FPDFAnnot_IsChecked(form, annotation)
-        value = f"ticked ({value})" if ticked else "not ticked"
-    if not value:
+        choice = "" if value.lower() in ("yes", "on", "1") else f" ({value})"
+        yield f"{name}: ticked{choice}" if raw.FPDFAnnot_IsChecked(form, annotation) else f"{name}: not ticked"
+    if is_box or not value:
         return
     box = raw.FS_RECTF()
     raw.FPDFAnnot_GetRect(annotation, box)
     bottom, top = sorted((box.bottom, box.top))
     before = letters.get_text_bounded(box.left - _LABEL_REACH, bottom, box.left, top)
-    after = letters.get_text_bounded(box.right, bottom, box.right + _LABEL_REACH / 2, top) if is_box else ""
-    label = " ".join((after or before).split()).strip(" :._")
+    label = " ".join(before.split()).strip(" :._")
     yield f"{label} ({name}): {value}" if label and label.casefold() != name.casefold() else f"{name}: {value}"
 
 

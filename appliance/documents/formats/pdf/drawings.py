@@ -12,7 +12,7 @@ from appliance.documents.formats.pdf.words import Box, Frame
 from appliance.documents.layout.lines import Piece
 from appliance.documents.marks import TICKED, UNTICKED
 
-_THIN = 3.5
+_THIN = 6.5
 _BOX_SIDES = (6.5, 20)
 """In points. Anything smaller is a bullet."""
 _MOST_SMALL_SHAPES = 600
@@ -81,6 +81,17 @@ def with_tick_boxes(words: list[Piece], shapes: Sequence[Shape], frame: Frame) -
         marks = [found for found in marks if found[2]]
     replaced = {word for _, typed, _ in marks for word in typed}
     return [*(word for word in words if word not in replaced), *(mark for mark, _, _ in marks)] if marks else words
+
+
+def with_fields(words: list[Piece], fields: Sequence[tuple[Box, bool]]) -> list[Piece]:
+    """A form's own boxes, each in place of whatever the page prints under it."""
+    for (left, bottom, right, top), is_ticked in fields:
+        level = [word for word in words if bottom - 1 < -word.middle < top + 1]
+        under = {word for word in level if left < (word.left + word.right) / 2 < right}
+        middle, height = (level[0].middle, level[0].height) if level else (-(bottom + top) / 2, top - bottom)
+        words = [word for word in words if word not in under]
+        words.append(Piece(TICKED if is_ticked else UNTICKED, left, right, middle, height))
+    return words
 
 
 def _size(box: Box) -> float:

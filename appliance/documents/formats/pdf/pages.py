@@ -14,9 +14,9 @@ import pypdfium2.raw as raw
 from appliance.core.documents import Document, UnreadableError
 from appliance.documents.composer import Composer, page_list
 from appliance.documents.formats.pdf import drawings
-from appliance.documents.formats.pdf.annotations import annotations_of
+from appliance.documents.formats.pdf.annotations import Annotations, annotations_of
 from appliance.documents.formats.pdf.font_maps import doubtful_words
-from appliance.documents.formats.pdf.words import Box, Frame, Letters, pieces
+from appliance.documents.formats.pdf.words import Frame, Letters, pieces
 from appliance.documents.layout.pages import TYPED_GAP, Pages
 from appliance.documents.reading import Reading, ScannedPages, check_pages
 
@@ -43,7 +43,7 @@ def read_pdf(content: bytes, reading: Reading) -> Document:
             composer.page(number)
             with closing(pdf[number - 1]) as page, closing(page.get_textpage()) as text_page:
                 added = annotations_of(pdf, page, text_page)
-                text, is_garbled = _page_text(page, text_page, added.strokes, layout, partial(scanned.read, number))
+                text, is_garbled = _page_text(page, text_page, added, layout, partial(scanned.read, number))
                 composer.add(text)
                 composer.add("\n".join(added.lines))
                 garbled += [number] if is_garbled else []
@@ -67,7 +67,7 @@ def _open(content: bytes) -> Any:
 
 
 def _page_text(
-    page: Any, text_page: Any, strokes: Sequence[Box], layout: Pages, scan: Callable[[Callable[[], "Image"]], str]
+    page: Any, text_page: Any, added: Annotations, layout: Pages, scan: Callable[[Callable[[], "Image"]], str]
 ) -> tuple[str, bool]:
     """Also whether its typed text was rubbish."""
     letters = Letters(text_page)
@@ -81,11 +81,12 @@ def _page_text(
         if sum((_letters_only(word) or word) in legible for word in doubtful) < len(doubtful) / 2:
             return seen, True
     shapes = drawings.shapes_of(page)
-    boxes = [*strokes, *(shape.box for shape in shapes)]
+    boxes = [*added.strokes, *(shape.box for shape in shapes)]
 
     def typed(frame: Frame, words: Sequence[tuple[int, int]]) -> str:
         placed = pieces(letters, frame, words, drawings.strokes(boxes, frame))
-        return layout.text(drawings.with_tick_boxes(placed, shapes, frame), TYPED_GAP)
+        fields = [(frame.box(box), is_ticked) for box, is_ticked in added.tick_boxes if frame is directions[0][0]]
+        return layout.text(drawings.with_fields(drawings.with_tick_boxes(placed, shapes, frame), fields), TYPED_GAP)
 
     text = "\n\n".join(typed(*direction) for direction in directions)
     if not seen or doubtful:
