@@ -194,7 +194,7 @@ def test_a_persons_task_is_theirs_alone_and_gets_none_of_the_owners_inputs(box):
 
 
 def test_two_names_in_another_script_are_two_tasks(box):
-    for name in ("Таблетки", "Мусор"):
+    for name in ("Таблетки", "Подъезд"):
         box.client.apply(box.run(propose(name=name), "Proposed.", workspace="files").id)
     assert len(box.client.tasks()) == 2
 

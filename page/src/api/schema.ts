@@ -788,6 +788,9 @@ export interface Run {
   children: string[];
   candidates: Candidate[];
   account: string;
+  acts: string[];
+  idle: boolean;
+  scratch: boolean;
   standing: Standing1;
   settled: Settled[];
   [k: string]: unknown;
