@@ -110,6 +110,8 @@ class Family(Value):
     introduction: str | None = None
     """Tells a model that learnt prompted calls: what its template says of it when there is no system message."""
     profile: str = "standard"
+    profiles: dict[str, str] = Field(default_factory=dict)
+    """For those of its models that need another, by their architecture."""
     sampling: Sampling
     speech: Speech
     text_beside_calls: bool = True

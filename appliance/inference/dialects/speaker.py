@@ -50,7 +50,8 @@ class Speaker:
         dialect = choose(template, Probe(template, stored.endings()), stored.is_token, config.dialect)
         family = self._family = dialect.family
         vocabulary = self._vocabulary = Vocabulary(model, source, strings_in(family.speech))
-        self.dialect, self.profile, self.piece = family.name, family.profile, vocabulary.piece
+        self.dialect, self.piece = family.name, vocabulary.piece
+        self.profile = family.profiles.get(stored.metadata("general.architecture"), family.profile)
         self.notice = dialect.notice
         advice = family.advice_for(llama_cpp.llama_model_n_params(model))
         self.sampling = stored.sampling().over(advice.sampling.over(_NEUTRAL))

@@ -46,15 +46,19 @@ class Stored:
     def sampling(self) -> Sampling:
         """The makers' defaults. One that is out of range is passed over."""
         found = Sampling()
-        buffer = ctypes.create_string_buffer(64)
         for name, key in _SAMPLING_KEYS.items():
-            if llama_cpp.llama_model_meta_val_str(self._model, f"general.sampling.{key}".encode(), buffer, 64) < 0:
-                continue
             try:
-                found = Sampling.model_validate({name: float(buffer.value)}, strict=False).over(found)
+                given = {name: float(self.metadata(f"general.sampling.{key}"))}
+                found = Sampling.model_validate(given, strict=False).over(found)
             except (ValueError, ValidationError):
                 continue
         return found
+
+    def metadata(self, key: str) -> str:
+        """A short value, or nothing."""
+        buffer = ctypes.create_string_buffer(64)
+        llama_cpp.llama_model_meta_val_str(self._model, key.encode(), buffer, len(buffer))
+        return buffer.value.decode(errors="replace")
 
     def _text(self, token: int) -> str:
         if token < 0:
