@@ -115,9 +115,9 @@ def test_the_task_workflow_and_agent_in_the_docs_run(box, examples, tmp_path, mo
         box.write({block.split()[1]: block}, box.home.config)
     box.write({"agents/a.md": blocks("markdown", "---\ndescription: Writes")[0]}, box.home.config)
     assert run_task(box.home, "backup")["outcome"] == "passed" and load_agent(box.home.agents, "a").max_steps == 20
-    box.write({"inbox/a.txt": "Pay.", "inbox/b.txt": "Hello.", "bills/old.txt": ""})
-    box.model.always(lambda body: "bill" if "Pay." in body["messages"][-1]["content"] else "letter")
-    assert [change.path for change in box.run(workflow="sort").changes] == ["bills/a.txt", "inbox/a.txt"]
+    box.write({"notes/a.txt": "Pay the gas bill."})
+    box.model.always("A bill is due.")
+    assert [change.path for change in box.run(workflow="notes").changes] == ["gists.json"]
 
 
 @pytest.mark.slow

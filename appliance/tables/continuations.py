@@ -24,6 +24,7 @@ class Continuations:
         has_date = [any(row) for row in zip(*(cells[at] for at in dates), strict=True)]
         has_amount = [any(row) for row in zip(*(cells[at] for at in self._numbers), strict=True)]
         amount_is_last = _amount_is_last(has_date, has_amount)
+        last_dated = max((at for at, is_dated in enumerate(has_date) if is_dated), default=0)
         entries: list[Row] = []
         is_open = False  # Whether the last entry may take another line.
         for at, line in enumerate(lines):
@@ -32,7 +33,9 @@ class Continuations:
                 self._count, self._example = self._count + 1, self._example or " ".join(filter(None, line))
                 is_open = not has_amount[at]
             else:
-                if entries and dates[0] == 0 and has_amount[at] and not has_date[at] and self._is_entry(line):
+                # Only among dated rows, or once that is seen to be the bank's way: below them it may be a total.
+                is_among = entries and dates[0] == 0 and (at < last_dated or self._dated)
+                if is_among and has_amount[at] and not has_date[at] and self._is_entry(line):
                     line = [entries[-1][0], *line[1:]]
                     self._dated += bool(line[0])
                 entries.append(line)

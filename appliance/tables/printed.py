@@ -14,13 +14,13 @@ from appliance.tables.numbers import parse_number
 
 _RULE = re.compile(r"[\s|:+-]*-[\s|:+-]*")
 _PIPE = re.compile(r"(?<!\\)\|")
-_PAGE = re.compile(r"\[Page \d+\]")
+_PAGE = re.compile(r"\[?Page \d+\]?")
 _GAP = re.compile(r"\t| {2,}")
 
 
 def document_grids(text: str, is_printed: bool) -> list[Grid]:
     """On printed pages an address or a summary may line up too, so the largest table comes first."""
-    grids = markdown_grids(text, is_printed)
+    grids = markdown_grids(text)
     if not is_printed or not grids:
         return grids or spaced_grids(text)
     grids.sort(key=lambda grid: -sum(map(len, grid.rows())))
@@ -31,12 +31,12 @@ def document_grids(text: str, is_printed: bool) -> list[Grid]:
     return grids
 
 
-def markdown_grids(text: str, is_printed: bool = False) -> list[Grid]:
+def markdown_grids(text: str) -> list[Grid]:
     """Tables with the same header are one, as over several pages, unless each has a title of its own."""
     tables: list[tuple[str, list[Row]]] = []
     for title, after_page_break, (header, *entries) in _markdown_tables(text):
         earlier = next((each for each in reversed(tables) if each[1][0] == header), None)
-        if earlier and (not title or _words(title) == _words(earlier[0]) or (is_printed and after_page_break)):
+        if earlier and (not title or _words(title) == _words(earlier[0]) or after_page_break):
             earlier[1].extend(entries)
         else:
             tables.append((title, [header, *entries]))

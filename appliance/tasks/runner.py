@@ -138,8 +138,11 @@ class Runner:
                     inbox.woken.set()
                 runs = state.runs_of(self._home, self._runs.log, name) if run.status in ("done", "waiting") else []
                 for older in (each for each in runs if each.status == "waiting" and each.created < run.created):
-                    # By content, since what it has staged may be all that is left of a file that was scanned over.
-                    same_files = record.runs.get(older.id, Told()).files.items() <= told.files.items()
+                    earlier = record.runs.get(older.id, Told())
+                    if earlier.in_the_way:  # Its line in a ledger may be all that is left of a file scanned over.
+                        same_files = earlier.files.items() <= told.files.items()
+                    else:
+                        same_files = record.still_owed(older.id) <= told.files.keys()
                     if same_files and _covers(run, await self._runs.view(older.id)):
                         await self._runs.cancel(older.id, f"superseded by run {run.id}")
         return run

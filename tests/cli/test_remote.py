@@ -8,7 +8,7 @@ import sys
 import httpx2
 import pytest
 
-from appliance.cli import login, runs
+from appliance.cli import login, run_files
 from appliance.client import ApplianceError
 from appliance.client.link import Link
 from tests.box import tree
@@ -94,7 +94,7 @@ def test_an_upload_is_bounded_stays_in_its_folder_and_belongs_to_its_key(box, tm
 def test_an_empty_folder_or_a_link_does_not_stop_a_download(box, tmp_path, monkeypatch):
     run = box.run(shell("mkdir a; ln -s z b; echo 1 > z"), "Done.", workspace=None)
     monkeypatch.setenv("APPLIANCE_HOME", str(box.home.data))
-    runs.get(run.id, output=tmp_path / "got")
+    run_files.get(run.id, output=tmp_path / "got")
     assert tree(tmp_path / "got")["z"] == b"1\n"
 
 

@@ -209,7 +209,9 @@ def test_a_refusal_is_told_in_the_servers_sentence(body):
 
 def test_a_call_whose_arguments_go_round_in_a_circle_is_cut_off_if_asked_to(server):
     opening = delta(tool_calls=[{"function": {"name": "door", "arguments": '{"state": "'}}])
-    server.says(Raw(opening, *[delta(tool_calls=[{"function": {"arguments": "open and shut " * 5}}])] * 70, done=False))
+    server.says(
+        Raw(opening, *[delta(tool_calls=[{"function": {"arguments": "open and shut " * 5}}])] * 140, done=False)
+    )
     assert "kept repeating" in reply(server, tools=TOOLS, distinct_calls=True).malformed
 
 

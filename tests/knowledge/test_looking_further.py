@@ -38,7 +38,12 @@ def test_ask_may_search_again_and_can_be_continued(box, shelf):
     shelf.sync({"boiler.md": "The boiler is a Model K.", "k.md": "Model K: serviced in October, for 120 euros."})
     box.model.says(call("search_docs", query="Model K serviced"), '"serviced in October" [2]', '"120 euros" [2]')
     run = box.client.wait(box.client.start("When is the boiler checked?", ask=True).id)
-    assert [tool["function"]["name"] for tool in box.model.requests[0]["tools"]] == ["search_docs", "read_doc"]
+    assert {tool["function"]["name"] for tool in box.model.requests[0]["tools"]} == {
+        "search_docs",
+        "read_doc",
+        "ask_each",
+        "query_table",
+    }
     assert [(source.source, source.checked) for source in run.sources] == [("k.md", True)]
     shown = box.cli("ask", "--continue", run.id, "And how much?").stdout
     assert '"120 euros" [2]' in shown and "k.md, line 1: checked" in shown

@@ -26,11 +26,11 @@ def test_a_search_says_how_many_documents_match(box, shelf):
     assert "10 of the 20 documents that match" in box.cli("search", "the vodafone").stderr
 
 
-def test_a_total_from_a_few_passages_says_so_and_one_documents_figure_does_not(box, shelf):
+def test_an_answer_from_a_few_of_the_matching_documents_says_so_however_it_is_worded(box, shelf):
     shelf.sync(BILLS)
     assert "only 5 of the 20 documents that match" in ask(box, "You paid 880.92 [1][2].")
     assert "only 5 of the 20" in box.model.requests[0]["messages"][-1]["content"]
-    assert ask(box, 'It is a "Vodafone bill" [1].') == 'It is a "Vodafone bill" [1].'
+    assert "only 5 of the 20" in ask(box, 'You have five: "Vodafone bill" [1].')
 
 
 def test_a_question_reaches_every_document_through_ask_each(box, shelf):

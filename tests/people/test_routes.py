@@ -38,6 +38,7 @@ def bodies(runs):
         "/v1/index/sync": [{}, {"collections": [PRIVATE]}],
         "/v1/index/{name}/fields": [{"source": "a.txt", "field": "total", "value": "1"}],
         "/v1/index/query": [{"sql": f"SELECT * FROM {table}"} for table in (PRIVATE, "sqlite_master")],
+        "/v1/transcriptions": [{}],
         "/v1/memory": [{"name": PRIVATE, "text": "Mine."}],
         "/v1/chat/completions": CHATS,
         "/v1/messages": CHATS,

@@ -131,7 +131,7 @@ def test_an_agent_behind_a_chat_app_keeps_its_run_and_says_what_waits(box, clien
     assert [model.id for model in client.models.list()] == ["agent:clerk", "agent:default"]
     box.model.says(shell("echo x > a.txt"), "Filed.", "Welcome.", "Fresh.")
     said = client.chat.completions.create(model="agent:clerk", messages=HI, temperature=0.3).choices[0].message.content
-    assert said.startswith("Filed.") and "waits in the inbox" in said and "a.txt (added)" in said
+    assert said.startswith("Filed.") and "waits in the inbox" in said and "added a.txt" in said
     assert box.model.requests[0]["temperature"] == 0.3 and not (box.workspace / "a.txt").exists()
     more = [*HI, {"role": "assistant", "content": said}, {"role": "user", "content": "Thanks."}]
     chunks = list(client.chat.completions.create(model="agent:clerk", messages=more, stream=True))

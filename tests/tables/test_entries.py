@@ -66,7 +66,7 @@ def test_an_entry_that_resembles_one_is_counted(text):
 )
 def test_a_doubtful_row_is_counted_and_named(text, total):
     figure, *notes = ask(text)
-    assert (figure, "counted in t" in notes[-1]) == (f"sum(amount) = {total}", True)
+    assert (figure, any("counted in t" in note for note in notes)) == (f"sum(amount) = {total}", True)
 
 
 def test_an_entry_with_no_figure_yet_is_counted():

@@ -252,7 +252,7 @@ def test_a_task_that_should_have_run_shows_as_missed(box, night):
 
 
 def test_old_runs_are_deleted_but_not_those_that_wait_nor_a_tasks_last(box, night):
-    old, waiting = box.run(shell("touch a"), "Done.", workspace=None), box.run(shell("touch b"), "Done.", mode="review")
+    old, waiting = box.run(shell("true"), "Done.", workspace=None), box.run(shell("touch b"), "Done.", mode="review")
     last = [night("") for _ in range(2)][-1]
     box.stop()
     box.configure(top="keep_days = 1e-9")

@@ -22,7 +22,7 @@ def test_a_command_says_that_it_succeeded_and_what_it_changed(box):
     box.run(shell("true"), shell("sed -i s/80/81/ app.conf; rm other.txt"), shell("exit 3"), "Done.", task="Tidy up")
     quiet, changing, failing = box.model.told()
     assert "succeeded" in quiet and "No file changed" in quiet
-    assert "modified app.conf; deleted other.txt" in changing
+    assert "deleted other.txt; modified app.conf" in changing
     assert "-port = 80\n+port = 81" in changing
     assert "Tidy up" not in changing
     assert failing.startswith("Error")

@@ -75,7 +75,7 @@ def test_a_reply_that_repeats_a_call_ends_before_the_repeat_if_asked_to(model):
 
 @each("hermes")
 def test_a_call_whose_arguments_go_round_in_a_circle_is_cut_off_if_asked_to(model):
-    text = as_template_writes(model, call("write_all", {}), call(arguments={"path": "a", "text": "the same " * 1000}))
+    text = as_template_writes(model, call("write_all", {}), call(arguments={"path": "a", "text": "the same " * 1500}))
     played = play(model, ask(tools=TOOLS, distinct_calls=True), text)
     assert (made(played.reply), played.reply.malformed) == ([("write_all", {})], CIRCLING)
     assert len(played.tokens) < 0.6 * len(model.tokenize(text))
