@@ -119,7 +119,8 @@ def _moved_on(edit: Edit, earlier: Edits, step: str, origin: str | None, *, set_
     """A file that the earlier apply had put at `step`."""
     if not set_aside:
         return replace(edit, source=origin)
-    if origin is None and (before := earlier[step].before) and before.kind != "folder" and not before.unread:
+    before = earlier[step].before
+    if origin is None and before and edit.after and before.kind == edit.after.kind and not before.unread:
         origin = step
     # What was renamed is the earlier apply's own work, which is in the store.
     return replace(edit, after=earlier[step].after if edit.renamed else edit.after, source=origin, renamed=False)

@@ -12,7 +12,7 @@ from appliance.changes import fs
 from appliance.changes.conflicts import blocked
 from appliance.changes.edits import Edit, Edits, Entry, inside, is_folder, outside
 from appliance.changes.ledger import Ledger
-from appliance.changes.moves import moved_files
+from appliance.changes.moves import moved_files, moved_folders
 from appliance.changes.names import listed, quoted, unescaped
 from appliance.changes.patch import MAX_BYTES, MAX_FILE_BYTES, Describes, Versions, comment, commented, patch
 from appliance.changes.review import Reviewed
@@ -195,7 +195,8 @@ class Reviewer:
             return self._now(path, MAX_BYTES)
         if version == "after":
             return self._content(reviewed, name, edit.after, path)
-        targets = {source: target for target, source in moved_files(reviewed.edits).items()}
+        moves = moved_files(reviewed.edits) | moved_folders(reviewed.edits)
+        targets = {source: target for target, source in moves.items()}
         # What a move replaced is the `before` of its path. Otherwise that is the file which moved there.
         origin = path if edit.before and path not in targets else edit.source or path
         return self._content(reviewed, name, reviewed.edits[origin].before, targets.get(origin, path))
