@@ -76,6 +76,8 @@ class _Comparison:
     def due(self) -> dict[str, Edit]:
         """With each original as it now is, since its date, owner and attributes may have changed."""
         due = {path: self._edits[path].starting_from(now) for path, now in self._found.items()}
+        # Where the owner has deleted the source already, what is left to do is no move.
+        due |= {path: replace(e, source=None) for path, e in due.items() if e.source and e.source not in due}
         for path, source in self._renames.items():
             if due[path].after != due[source].before:
                 due[path] = replace(due[path], after=due[source].before)

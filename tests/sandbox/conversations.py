@@ -200,7 +200,7 @@ class Conversation:
         def predict(files, items):
             for item in items:
                 files.pop(unescaped(item.path), None)
-                if not item.moved_from:  # The run may have made a copy of the owner's words, which is its own work.
+                if not item.only_moved:  # The run may have made a copy of the owner's words, which is its own work.
                     before.discard(self.content(item.path, "after", "applied"))
             return files | {path: content for item in items for path, content in self.originals(item, items).items()}
 
