@@ -12,11 +12,11 @@ from appliance.agent.gate.gate import Gate
 from appliance.agent.harness.protocol import Harness
 from appliance.agent.journal import Journal
 from appliance.agent.limits import exceeded, tokens_left
-from appliance.agent.model_calls import ask
+from appliance.agent.model_calls import ask, consult
 from appliance.agent.prompts.phrases import phrase
 from appliance.core.chat import ChatRequest, Message, Model, ModelInfo, Reply, Sampling
 from appliance.core.errors import ContextError
-from appliance.core.events import Consulted, Replied
+from appliance.core.events import Replied
 from appliance.core.run import RunFailure
 
 
@@ -82,16 +82,16 @@ class Loop:
         return request.model_copy(update=update)
 
     async def _made_or_left(self, request: ChatRequest, written: Reply) -> Reply:
-        """The reply spells out a call. The model is asked once, and either makes the call or lets its reply stand."""
+        """The reply spells out a call. The model is asked once, under a grammar, whether it meant to make it."""
         question = written.message, Message(role="user", content=phrase("written_call", name=written.written_call))
-        again = request.model_copy(update={"messages": (*request.messages, *question), "max_tokens": None})
-        began = time.monotonic()
+        choice = {"json_schema": {"enum": ["run", "example"]}, "tool_choice": "none", "max_tokens": 16}
+        asking = request.model_copy(update={"messages": (*request.messages, *question)} | choice)
         try:
-            second = await ask(self.model, self.journal, again, live=False)
+            meant = await consult(self.model, self.journal, "written call", asking, logged_from=-2)
         except ContextError:
             return written
-        kept, dropped = (second, written) if second.message.calls else (written, second)
-        text, seconds = second.message.content, time.monotonic() - began
-        asked = Consulted(purpose="written call", messages=question, reply=text, usage=dropped.usage, seconds=seconds)
-        await self.journal.record(asked)
-        return kept
+        if meant.strip('"') != "run":
+            return written
+        making = {"tool_choice": "required", "only_tool": written.written_call}
+        made = await ask(self.model, self.journal, request.model_copy(update=making), live=False)
+        return made.model_copy(update={"usage": made.usage + written.usage}) if made.message.calls else written

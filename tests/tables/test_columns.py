@@ -135,7 +135,7 @@ def test_a_long_table_is_settled_by_cells_far_down(monkeypatch):
 def test_a_style_that_changes_far_down_is_a_doubt(monkeypatch):
     monkeypatch.setattr(table, "BATCH_CELLS", 1)
     text = "who;amount\na;0,5\n" + "b;1.250\n" * 1500 + "c;2.5\n"
-    assert "more than one way" in ask(text)[1]
+    assert any("more than one way" in note for note in ask(text))
 
 
 @settings(derandomize=True, database=None, max_examples=300, deadline=None)

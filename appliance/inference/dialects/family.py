@@ -105,13 +105,20 @@ class Size(Value):
     """If not, it reasons only where its `reasoning_tokens` or a client's effort asks for that."""
 
 
+class Architecture(Value):
+    """What one line of a family's models needs beyond the others."""
+
+    profile: str | None = None
+    must_be_set_thinking: bool = False
+    """After a reply that shows no thought it skips its own, so its thought is opened for it."""
+
+
 class Family(Value):
     name: str
     introduction: str | None = None
     """Tells a model that learnt prompted calls: what its template says of it when there is no system message."""
     profile: str = "standard"
-    profiles: dict[str, str] = Field(default_factory=dict)
-    """For those of its models that need another, by their architecture."""
+    architectures: dict[str, Architecture] = Field(default_factory=dict)
     sampling: Sampling
     speech: Speech
     text_beside_calls: bool = True

@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import llama_cpp
@@ -14,7 +15,7 @@ from appliance.inference.dialects.choice import choose
 from appliance.inference.dialects.completion import completion_prompt
 from appliance.inference.dialects.constraints import Constraints, Shape
 from appliance.inference.dialects.dictation import DictatedTurn
-from appliance.inference.dialects.family import Speech, respell, shipped_text, strings_in
+from appliance.inference.dialects.family import Architecture, Speech, respell, shipped_text, strings_in
 from appliance.inference.dialects.images import ImageTokens, without_projector
 from appliance.inference.dialects.probe import Probe
 from appliance.inference.dialects.prompt import Prompt, Prompter
@@ -51,7 +52,8 @@ class Speaker:
         family = self._family = dialect.family
         vocabulary = self._vocabulary = Vocabulary(model, source, strings_in(family.speech))
         self.dialect, self.piece = family.name, vocabulary.piece
-        self.profile = family.profiles.get(stored.metadata("general.architecture"), family.profile)
+        self._architecture = family.architectures.get(stored.metadata("general.architecture"), Architecture())
+        self.profile = self._architecture.profile or family.profile
         self.notice = dialect.notice
         advice = family.advice_for(llama_cpp.llama_model_n_params(model))
         self.sampling = stored.sampling().over(advice.sampling.over(_NEUTRAL))
@@ -81,6 +83,8 @@ class Speaker:
         prompt, history = self._prompt(request)
         if request.dictated is not None:
             return DictatedTurn(prompt, *self._dictation(prompt, request.dictated), self._vocabulary)
+        opening = self._thought_opening(request, prompt)
+        prompt = replace(prompt, tokens=[*prompt.tokens, *opening])
         required = request.tool_choice == "required"
         bound = required or request.json_schema is not None
         shape = Shape(
@@ -103,7 +107,7 @@ class Speaker:
             banned=self._vocabulary.suppressed | (self._call_tokens if request.tools and not shape.tools else set()),
             first_bias=self._reluctance() if shape.may_decline and shape.tools else {},
             declined=self._prompter.declined,
-            keep=lambda message, tokens: self._records.keep(history, message, thinking, tokens),
+            keep=lambda message, tokens: self._records.keep(history, message, thinking, [*opening, *tokens]),
         )
         return SteeredTurn(plan, self._speech, self._vocabulary, self._constraints)
 
@@ -149,6 +153,12 @@ class Speaker:
             return self._prompter.build(messages, shown, self._options(request)), history
         except RecursionError:
             raise UsageError("a schema or a call's arguments are nested too deeply") from None
+
+    def _thought_opening(self, request: ChatRequest, prompt: Prompt) -> list[int]:
+        reasoning, needs_one = self._speech.reasoning, self._architecture.must_be_set_thinking
+        if not (reasoning and needs_one and self._budget(request)) or self._opens_reasoning(prompt):
+            return []
+        return self._vocabulary.encode_marked(reasoning.open + reasoning.before_close)
 
     def _opens_reasoning(self, prompt: Prompt) -> bool:
         reasoning = self._family.speech.reasoning

@@ -133,14 +133,15 @@ def writes_a_call(monkeypatch):
 
 def test_an_embedded_model_may_make_the_call_that_it_only_wrote_out(box, embedded, writes_a_call):
     box.write(CONF)
+    box.model.side_reply = '"run"'
     run = box.run(WRITTEN, call("read_file", path="app.conf"), "It is 80.")
     assert (run.answer, run.steps) == ("It is 80.", 2)
     assert WRITTEN not in str(box.model.requests[-1]["messages"])
 
 
 def test_an_embedded_model_may_let_a_written_call_stand(box, embedded, writes_a_call):
-    assert box.run(WRITTEN, "Keep.").answer == WRITTEN
-    assert box.model.requests[1].get("tool_choice") != "required"
+    box.model.side_reply = '"example"'
+    assert (box.run(WRITTEN).answer, len(box.model.requests), len(box.model.side_requests)) == (WRITTEN, 1, 1)
 
 
 def test_a_servers_plain_reply_is_always_the_answer(box, writes_a_call):
