@@ -25,12 +25,14 @@ def fill(box: Box) -> dict[str, object]:
     box.configure('[permissions]\nask = ["shell(rm *)"]\n[routes.r]\ndefault = "main"\ndaily_requests = { main = 99 }')
     box.write(FILES, box.home.config)
     box.write({"list.txt": "eggs\n"})
+    box.client.remember("style", "Be brief.", preference=True)
     for day in ("Thursday", "Friday"):
         box.client.remember("bins", day)
     below = [call("delegate", agent="helper", goal="Read."), "It has eggs."]
     applied = box.run(*below, shell("echo milk >> list.txt"), "Added.", workspace="files", model="r")
     waiting = box.run(shell("echo later > later.txt"), "Made.", workspace="files", mode="review")
     parked, flow = box.run(shell("rm list.txt"), workspace="files"), box.run(workflow="list", workspace="files")
+    box.http("POST", f"/v1/runs/{applied.id}/label", json={"title": "Milk", "pinned": True}).raise_for_status()
     box.model.says("Seen.", '{"verdict": "confirmed"}')
     night = run_task(box.home, "nightly")
     box.write({"nightly.toml": FILES["tasks/nightly.toml"] + 'inputs = ["false"]\n'}, box.home.tasks)

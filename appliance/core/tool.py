@@ -28,7 +28,7 @@ class ToolContext:
     since: float
     """When the work began. What the model knows of a file may be as old as this."""
     call_id: str = ""
-    aids: bool = False
+    for_model: bool = False
     """A model makes the call, and not a program. So results say more, and no unread file is overwritten."""
     lines_known: Mapping[str, int] = field(default_factory=dict)
     """For each file in `seen`, how many lines the model has been shown, from the first and without a gap."""

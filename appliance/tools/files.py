@@ -41,7 +41,7 @@ async def read_file(call: _Read, context: ToolContext) -> Result:
         raise ToolError(f"{path} has only {total} lines. Use a smaller offset.")
     page = _fitting(lines[: max(call.limit, 1)], context.page)
     last, more = first + len(page) - 1, len(page) < len(lines)
-    shown = [f"{number}| {line}" for number, line in enumerate(page, first)] if context.aids else page
+    shown = [f"{number}| {line}" for number, line in enumerate(page, first)] if context.for_model else page
     text = "\n".join(shown) if content else "(the file is empty)"
     if more:
         whole = total or "a very large file"
@@ -99,7 +99,7 @@ async def _save(
     """`known` is whether the model knows all of the new text."""
     content = after.encode()
     await file_access.store(path, content, context, since)
-    if context.aids and before.raw:
+    if context.for_model and before.raw:
         report += "\n" + (short_diff(before.text, after.text) or "Its text is the same as before.")
     lines_known = {path: len(_lines(after.text))} if known else {}
     return Result(report, seen={path: file_access.digest(content)}, lines_known=lines_known)
@@ -125,7 +125,12 @@ async def write_file(call: _Write, context: ToolContext) -> Result:
         raise ToolError(f"{call.path} names a folder. Give a file's path; its folders are made as needed.")
     loaded, before = time.time(), await _load_unchanged(path, context)
     documents.refuse_text(path, before, call.content, call.append)
-    if call.append and before is None and context.aids and (others := await file_access.of_that_name(path, context)):
+    if (
+        call.append
+        and before is None
+        and context.for_model
+        and (others := await file_access.of_that_name(path, context))
+    ):
         raise ToolError(f"There is no {path}, but there is {others[0]}. To make a new file, leave out `append`.")
     if call.append and before is not None:
         saved = file_access.as_text(path, before) if before else SavedText()
@@ -133,7 +138,7 @@ async def write_file(call: _Write, context: ToolContext) -> Result:
         longer = SavedText(saved.raw + separator + saved.holding(call.content).raw, saved.codec, saved.bom)
         return await _save(path, saved, longer, context, loaded, f"Added to {path}.", _knows_all(path, saved, context))
     text = SavedText.decode(before) if before and len(before) <= file_access.MAX_BYTES else None
-    if before and context.aids and not (text and _knows_all(path, text, context)):
+    if before and context.for_model and not (text and _knows_all(path, text, context)):
         await _refuse_unless_own(path, context)
     # Unless the model has read this very version, it may be writing over something that it has never seen.
     since = loaded if path in context.seen else context.since

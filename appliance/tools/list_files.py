@@ -32,8 +32,8 @@ async def list_files(call: _List, context: ToolContext) -> Result:
     path, glob = split_glob(call.path, call.glob)
     folder = operand(path, context).rstrip("/") + "/"  # With the slash, `find` refuses a file.
     listing = await (find_matching(folder, glob, context) if glob else _walk(folder, context))
-    sizes = listing.sizes if context.aids else {}
-    if len(listing.paths) > _MOST_LISTED and context.aids and not glob:
+    sizes = listing.sizes if context.for_model else {}
+    if len(listing.paths) > _MOST_LISTED and context.for_model and not glob:
         lines = folder_map(listing, context.page // 4, folder.removeprefix("./"))
     else:
         lines = [

@@ -81,7 +81,7 @@ async def grep(call: _Grep, context: ToolContext) -> Result:
     return Result(
         "\n".join([*(lines or [nothing]), *documents.notes]),
         empty=not lines and not documents.notes,
-        remark=_tally(matches) if context.aids and not (call.names_only or outcome.limit) else "",
+        remark=_tally(matches) if context.for_model and not (call.names_only or outcome.limit) else "",
         data=Matches(matches, complete=not outcome.limit and not documents.notes),
     )
 

@@ -60,7 +60,7 @@ def _command(argv: Sequence[str], context: ToolContext, writes: bool) -> Command
 async def _run(command: Command, context: ToolContext, writes: bool) -> Result:
     outcome = await context.stage.run(command)
     result = describe(outcome)
-    if context.aids and (writes or not result.ok):
+    if context.for_model and (writes or not result.ok):
         return await _with_effects(result, outcome.changed, context.stage)
     return result
 

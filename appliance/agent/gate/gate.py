@@ -238,7 +238,7 @@ class Gate:
             page=2 * self._truncator.tokens,
             since=self._journal.lineage[-1].state.since,
             call_id=call.id,
-            aids=self._info is not None,
+            for_model=self._info is not None,
             lines_known=state.conversation.lines_known,
             is_output=self._policy.is_output,
             vision=bool(self._info and self._info.vision),

@@ -12,6 +12,7 @@ from appliance.core.value import JsonObject, Value
 
 
 class ExampleCall(Value):
+    thought: str = ""
     tool: str
     arguments: JsonObject
     result: str
@@ -24,6 +25,8 @@ class Example(Value):
     files: dict[str, str] = Field(default_factory=dict)
     """By name, with their text. One that the task names is shown, and the others are listed."""
     calls: tuple[ExampleCall, ...] = ()
+    thought: str = ""
+    """What the model thinks before its answer. A call has its own."""
     answer: str
 
 

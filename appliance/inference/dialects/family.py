@@ -109,8 +109,8 @@ class Architecture(Value):
     """What one line of a family's models needs beyond the others."""
 
     profile: str | None = None
-    must_be_set_thinking: bool = False
-    """After a reply that shows no thought it skips its own, so its thought is opened for it."""
+    thoughts_in_text: bool = False
+    """Its template has no place for a past thought, so that is written before the text of its reply."""
 
 
 class Family(Value):

@@ -37,7 +37,15 @@ class Prompt:
 
 
 class Prompter:
-    def __init__(self, dialect: Dialect, template: Template, vocabulary: Vocabulary, image_tokens: ImageTokens) -> None:
+    def __init__(
+        self,
+        dialect: Dialect,
+        template: Template,
+        vocabulary: Vocabulary,
+        image_tokens: ImageTokens,
+        thoughts_in_text: bool,
+    ) -> None:
+        self._thoughts_in_text = dialect.family.speech.reasoning if thoughts_in_text else None
         self._family, self._template, self._vocabulary = dialect.family, template, vocabulary
         self._gaps, self._image_tokens = dialect.gaps, image_tokens
         self._stretches: OrderedDict[bytes, array[int]] = OrderedDict()
@@ -49,7 +57,7 @@ class Prompter:
     def build(self, messages: Sequence[Message], specs: Sequence[ToolSpec], options: Options) -> Prompt:
         tools = [self._vocabulary.guard({"type": "function", "function": dict(spec)}) for spec in specs]
         options = replace(options, arguments=self._vocabulary.guard(options.arguments))
-        messages = [self._guarded(message) for message in self._without_old_thoughts(messages, options)]
+        messages = [self._guarded(message, options) for message in self._without_old_thoughts(messages, options)]
         messages = history.arrange(messages, self._family)
         gaps = self._gaps
         if tools and not gaps.tools and not self._can_list(tools, messages, options):
@@ -76,7 +84,7 @@ class Prompter:
     def _without_old_thoughts(self, messages: Sequence[Message], options: Options) -> Sequence[Message]:
         asked = max((index for index, message in enumerate(messages) if message.role == "user"), default=0)
         old = {index for index in range(asked) if verbatim.may_hold_thought(messages[index])}
-        if not old or self._keeps_thoughts(options):
+        if not old or self._thoughts_in_text or self._keeps_thoughts(options):
             return messages
         bare = {"verbatim": None, "reasoning": ""}
         return [message.model_copy(update=bare) if index in old else message for index, message in enumerate(messages)]
@@ -102,7 +110,7 @@ class Prompter:
         template = self._template
         return history.take_turns(messages, keeps_system=template.keeps_system, alternates=template.alternates)
 
-    def _guarded(self, message: Message) -> Message:
+    def _guarded(self, message: Message, options: Options) -> Message:
         guard = self._vocabulary.guard
         calls = tuple(
             call.model_copy(update={"name": guard(call.name), "arguments": guard(call.arguments)})
@@ -110,6 +118,9 @@ class Prompter:
         )
         images = "".join(spell(self._image_tokens(image)) for image in message.images)
         texts = {"content": images + guard(message.content), "reasoning": guard(message.reasoning)}
+        if (marks := self._thoughts_in_text) and options.thinking and message.reasoning:
+            thought = f"{marks.open}\n{texts['reasoning']}{marks.before_close}{marks.close}\n"
+            texts = {"content": thought + texts["content"], "reasoning": ""}
         return message.model_copy(update={**texts, "calls": calls})
 
     def _join(self, messages: list[Message], tools: list[JsonObject], options: Options) -> list[int]:

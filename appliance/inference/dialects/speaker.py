@@ -2,7 +2,6 @@
 
 import math
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import llama_cpp
@@ -52,15 +51,15 @@ class Speaker:
         family = self._family = dialect.family
         vocabulary = self._vocabulary = Vocabulary(model, source, strings_in(family.speech))
         self.dialect, self.piece = family.name, vocabulary.piece
-        self._architecture = family.architectures.get(stored.metadata("general.architecture"), Architecture())
-        self.profile = self._architecture.profile or family.profile
+        architecture = family.architectures.get(stored.metadata("general.architecture"), Architecture())
+        self.profile = architecture.profile or family.profile
         self.notice = dialect.notice
         advice = family.advice_for(llama_cpp.llama_model_n_params(model))
         self.sampling = stored.sampling().over(advice.sampling.over(_NEUTRAL))
         self._reasons = advice.reasons or config.reasoning_tokens is not None
         self._reasoning_tokens = usual_reasoning if config.reasoning_tokens is None else config.reasoning_tokens
         self._speech = respell(family.speech, vocabulary.mark)
-        self._prompter = Prompter(dialect, template, vocabulary, image_tokens)
+        self._prompter = Prompter(dialect, template, vocabulary, image_tokens, architecture.thoughts_in_text)
         self._constraints = Constraints(self._speech, vocabulary)
         self._records = Records(vocabulary.fingerprint + family.name.encode())
         # Where calls open with a token of their own, they can be forbidden while the tools stay in the cached head.
@@ -83,8 +82,6 @@ class Speaker:
         prompt, history = self._prompt(request)
         if request.dictated is not None:
             return DictatedTurn(prompt, *self._dictation(prompt, request.dictated), self._vocabulary)
-        opening = self._thought_opening(request, prompt)
-        prompt = replace(prompt, tokens=[*prompt.tokens, *opening])
         required = request.tool_choice == "required"
         bound = required or request.json_schema is not None
         shape = Shape(
@@ -107,7 +104,7 @@ class Speaker:
             banned=self._vocabulary.suppressed | (self._call_tokens if request.tools and not shape.tools else set()),
             first_bias=self._reluctance() if shape.may_decline and shape.tools else {},
             declined=self._prompter.declined,
-            keep=lambda message, tokens: self._records.keep(history, message, thinking, [*opening, *tokens]),
+            keep=lambda message, tokens: self._records.keep(history, message, thinking, tokens),
         )
         return SteeredTurn(plan, self._speech, self._vocabulary, self._constraints)
 
@@ -153,12 +150,6 @@ class Speaker:
             return self._prompter.build(messages, shown, self._options(request)), history
         except RecursionError:
             raise UsageError("a schema or a call's arguments are nested too deeply") from None
-
-    def _thought_opening(self, request: ChatRequest, prompt: Prompt) -> list[int]:
-        reasoning, needs_one = self._speech.reasoning, self._architecture.must_be_set_thinking
-        if not (reasoning and needs_one and self._budget(request)) or self._opens_reasoning(prompt):
-            return []
-        return self._vocabulary.encode_marked(reasoning.open + reasoning.before_close)
 
     def _opens_reasoning(self, prompt: Prompt) -> bool:
         reasoning = self._family.speech.reasoning

@@ -19,8 +19,8 @@ def test_an_example_shows_the_results_that_the_real_tools_give(box, example):
 
 
 def test_an_example_that_calls_a_tool_which_the_run_lacks_is_left_out():
-    turns = example_turns(EXAMPLES, [ToolSpec(name="read_file")])
-    assert {each.name for turn in turns for each in turn.calls} == {"read_file"}
+    turns = example_turns(EXAMPLES, [ToolSpec(name="grep")])
+    assert {each.name for turn in turns for each in turn.calls} == {"grep"}
 
 
 def test_a_profile_of_the_owners_sets_instructions_tools_and_sampling(box):
