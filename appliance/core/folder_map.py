@@ -1,5 +1,6 @@
 """A folder in a few lines. Every entry at its top has a place, and deeper ones get the room that is left. Pure."""
 
+import fnmatch
 import re
 import shlex
 from collections import Counter, defaultdict
@@ -96,12 +97,22 @@ class _Tree:
         for first, *rest in (
             sorted(paths, key=_figures) for paths in series.values() if len(paths) >= _SHORTEST_SERIES
         ):
-            lines[first] = f"{quoted(first)} to {quoted(rest[-1])} ({len(rest) + 1} files)"
+            lines[first] = _series([first, *rest], files)
             for path in rest:
                 del lines[path]
         if count_files and files and _size(lines) > room:
             lines = {path: line for path, line in lines.items() if path.endswith("/")} | {files[0]: _summary(files)}
         return lines
+
+
+def _series(paths: Sequence[str], beside: Sequence[str]) -> str:
+    """As a wildcard that a command can take, if one fits these files and no other."""
+    folder = _parent(paths[0])
+    first, last = (path.removeprefix(folder) for path in (paths[0], paths[-1]))
+    wildcard = folder + re.sub(r"\d+(?:[-_.]\d+)*", "*", first)
+    if quoted(paths[0]) == paths[0] and len(fnmatch.filter(beside, wildcard)) == len(paths):
+        return f"{wildcard} ({len(paths)} files, from {first} to {last})"
+    return f"{quoted(paths[0])} ({len(paths)} files like it, up to {quoted(last)})"
 
 
 def _figures(path: str) -> list[int]:

@@ -5,8 +5,11 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import lru_cache
 from typing import TypeVar
 
+from pydantic import ValidationError
+
 from appliance.core.chat import ToolSpec
-from appliance.core.tool import Result, Tool, ToolContext
+from appliance.core.formats.parsing import explain
+from appliance.core.tool import Result, Tool, ToolContext, ToolError
 from appliance.core.value import JsonObject, Value
 
 A = TypeVar("A", bound=Value)
@@ -39,7 +42,11 @@ def tool(
 
     def declare(handler: Callable[[A, ToolContext], Awaitable[Result]]) -> Tool:
         async def run(given: JsonObject, context: ToolContext) -> Result:
-            return await handler(arguments.model_validate(given), context)
+            try:
+                call = arguments.model_validate(given)
+            except ValidationError as error:
+                raise ToolError(f"wrong arguments: {explain(arguments, error)}.") from None
+            return await handler(call, context)
 
         spec = ToolSpec(name=handler.__name__, description=description, parameters=schema)
         known = {**_COMMON_ALIASES, **(argument_aliases or {})}

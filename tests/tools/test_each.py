@@ -277,3 +277,9 @@ def test_a_long_document_says_that_it_was_shown_in_part(box):
 @pytest.mark.parametrize(("template", "path"), [("{role}/", "dev/a.txt"), ("{ext}/{name}{ext}", "txt/Ann.txt")])
 def test_a_file_keeps_its_ending_beside_a_field_called_name(template, path):
     assert Template(template, {"name": ["Ann"], "role": ["dev"]}).destination("cv/a.txt", 0) == path
+
+
+def test_a_field_may_be_described_as_in_a_json_schema(box):
+    box.write(BILLS)
+    run(box, call("ask_each", files="in/a.txt", fields={"total": {"type": "integer", "description": "The sum"}}))
+    assert "1240.50" in box.model.told()[0]

@@ -29,7 +29,7 @@ _LINES_IN_EXCERPT = 10
 _FIRST_LINES = 3
 _LONGEST_SEARCHED = 4000
 _LINE_WIDTH = 240
-_CLOSE_ENOUGH = 0.6
+_CLOSE_ENOUGH = 0.75
 _TABLES = (".csv", ".tsv", ".xlsx", ".xls", ".ods")
 _LINES_FOR_HEADER = 30
 
@@ -98,7 +98,7 @@ async def pointers(task: str, look: Look, listing: Listing) -> list[str]:
         found.sort(key=lambda match: -score(match.text))
     # Words count for most where they stand together: in a file's name, and in its best line.
     scores = {
-        path: score(text) + score(path) + sum(score(match.text) for match in lines.get(path, ())[:1])
+        path: score(text) + 2 * score(path) + sum(score(match.text) for match in lines.get(path, ())[:1])
         for path, text in texts.items()
     }
     least = _CLOSE_ENOUGH * max(scores.values())

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from appliance.core.config.knowledge import EachFields, FieldConfig
 from appliance.core.stage import Command
 from appliance.core.tool import Result, Tool, ToolContext, ToolError, relative_path
-from appliance.core.value import Value
+from appliance.core.value import JsonObject, Value
 from appliance.documents.cache import Cache
 from appliance.fields.asking import Kind, Question
 from appliance.fields.querying import COPY_OF
@@ -23,6 +23,7 @@ from appliance.tools.each.table import Table, as_csv, caveats, from_csv, shown, 
 DEFAULT_TABLE = "/tmp/each.csv"
 _SHOWN_ROWS, _MOST_GROUPS = 3, 12
 _SAVE = 'mkdir -p -- "$(dirname -- "$1")" && cat > "$1"'
+_SCHEMA_WORDS = {"description": "about", "enum": "options", "string": "text", "integer": "number", "float": "number"}
 _PARAMETERS = {
     "type": "object",
     "properties": {
@@ -45,6 +46,19 @@ class AskEach(Value):
     files: str | list[str] = Field(min_length=1, max_length=MOST_FILES)
     fields: EachFields = Field(default_factory=dict)
     save: str = ""
+
+    @field_validator("fields", mode="before")
+    @classmethod
+    def _in_our_terms(cls, fields: object) -> object:
+        """Models describe a field as JSON Schema would."""
+        if not isinstance(fields, dict):
+            return fields
+        return {name: _as_field(field) if isinstance(field, dict) else field for name, field in fields.items()}
+
+
+def _as_field(given: JsonObject) -> JsonObject:
+    field = {_SCHEMA_WORDS.get(key, key): value for key, value in given.items()}
+    return field | ({"type": _SCHEMA_WORDS[kind]} if (kind := str(field.get("type"))) in _SCHEMA_WORDS else {})
 
 
 def ask_each_tool(calls: SideCalls, cache: Cache, collections: Callable[[], Place | None], write: Write) -> Tool:

@@ -72,7 +72,12 @@ def test_no_entry_at_the_top_is_crowded_out():
 
 def test_a_series_of_files_takes_one_line():
     lines = folder_map(listing_of([f"IMG_{number}.jpg" for number in range(900)] + ["will.txt"]), 800)
-    assert lines == ["IMG_0.jpg to IMG_899.jpg (900 files)", "will.txt"]
+    assert lines == ["IMG_*.jpg (900 files, from IMG_0.jpg to IMG_899.jpg)", "will.txt"]
+
+
+def test_a_series_is_no_wildcard_where_that_would_fit_another_file():
+    lines = folder_map(listing_of([f"IMG_{number}.jpg" for number in range(900)] + ["IMG_keep.jpg"]), 800)
+    assert lines == ["IMG_0.jpg (900 files like it, up to IMG_899.jpg)", "IMG_keep.jpg"]
 
 
 def test_too_many_files_at_the_top_are_counted_and_its_folders_still_named():
