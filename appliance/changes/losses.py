@@ -12,6 +12,8 @@ from appliance.changes.edits import Edits, Entry, name_of
 COMPARED_BYTES = 4 * 2**20
 """Of each version of a file."""
 _LEAST_PERCENT, _LEAST_BYTES = 50, 16
+_LEAST_PERCENT_IF_SHORTER = 30
+"""New words in the place of old ones are mostly an edit. Where none take their place, less is a loss."""
 _MOST_SEARCHED_FILES, _MOST_SEARCHED_BYTES = 200_000, 2**30
 _BETWEEN_WORDS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
 
@@ -22,14 +24,16 @@ def percent_lost(old: bytes, new: bytes) -> int:
         return 0
     words, kept = (Counter(content.translate(_BETWEEN_WORDS).split()) for content in (old, new))
     whole, lost = (sum(len(word) * count for word, count in each.items()) for each in (words, words - kept))
-    much = whole and 100 * lost >= _LEAST_PERCENT * whole and (lost >= _LEAST_BYTES or not kept)
-    return 100 * lost // whole if much else 0
+    percent = 100 * lost // max(whole, 1)
+    if not kept or percent_shrunk(len(old), len(new)):
+        return percent if percent >= _LEAST_PERCENT_IF_SHORTER else 0
+    return percent if percent >= _LEAST_PERCENT and lost >= _LEAST_BYTES else 0
 
 
 def percent_shrunk(old_size: int, new_size: int) -> int:
     """Likewise for files that are not read whole."""
     percent = 100 * (old_size - new_size) // max(old_size, 1)
-    return percent if percent >= _LEAST_PERCENT else 0
+    return percent if percent >= _LEAST_PERCENT_IF_SHORTER else 0
 
 
 def find_copies(

@@ -38,6 +38,14 @@ def _of(which: str | None) -> "Of | None":
     raise UsageError("--of takes `staged`, `applied`, or a number from `appliance runs review`")
 
 
+def _shown(client: "Client", run_id: str, which: str | None) -> "Of | None":
+    """With nothing staged or applied, a person wants to see what was last discarded or undone."""
+    if which is None and (run := client.get(run_id)).standing.set_aside and not run.changes:
+        note("These changes were discarded or undone. `appliance runs restore` brings them back.", "yellow")
+        return run.standing.set_aside[-1]
+    return _of(which)
+
+
 @app.command()
 def review(run_id: RunId, of: Which = None, as_json: JsonFlag = False) -> None:
     """Sum up the changes: first what would be lost, then the rest, what goes together, and any conflict."""
@@ -45,7 +53,7 @@ def review(run_id: RunId, of: Which = None, as_json: JsonFlag = False) -> None:
 
     with connect() as client:
         set_aside = client.get(run_id).standing.set_aside
-        found = client.review(run_id, _of(of))
+        found = client.review(run_id, _of(of) if as_json else _shown(client, run_id, of))
     if as_json:
         return emit(found.model_dump(mode="json"))
     say("\n".join(review_lines(found)) or "There are no such changes.")
@@ -64,7 +72,9 @@ def diff(
 ) -> None:
     """Print the run's changes as a patch that `git apply` accepts."""
     with connect() as client:
-        patch = client.diff(run_id, paths or (), binary=binary, of=_of(of))
+        patch = client.diff(
+            run_id, paths or (), binary=binary, of=_of(of) if as_json or binary else _shown(client, run_id, of)
+        )
         if as_json:
             changes = [change.model_dump() for change in client.get(run_id).changes]
             emit({"changes": changes, "diff": patch.decode(errors="replace")})

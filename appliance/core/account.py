@@ -66,13 +66,15 @@ def _folded(items: list[Item]) -> list[Item]:
 def phrases(summary: Summary, room: int | None = None) -> list[str]:
     """One line each: the losses, then the counts if anything is folded, then the rest.
 
-    `room` is for a push or a prompt, in characters. What does not fit is counted, and losses are the last to go.
+    `room` is for a push or a prompt, in characters. What does not fit is counted, and losses are the last to go:
+    their names matter more than the remarks on their copies.
     """
     counts = f"in all {', '.join(f'{count:,} {kind}' for kind, count in summary.counts.items())}"
     lines: list[str] = []
     items = (*summary.losses, *summary.others)
+    tight = room is not None and sum(len(_phrase(item)) + 2 for item in summary.losses[:room]) > room
     for number, item in enumerate(items):
-        line = _phrase(item)
+        line = _phrase(item, with_remarks=not tight or item.kind not in ("deleted", "replaced"))
         if room is not None and (room := room - len(line) - 2) < 0:
             rest, lost = (sum(each.files for each in part[number:]) for part in (items, summary.losses))
             return [*lines, f"and {rest:,} more" + (f", of which {lost:,} lose content" if lost else ""), counts]
@@ -108,7 +110,7 @@ def printable(name: str) -> str:
     return "".join(letter if letter.isprintable() or letter in _JOINERS else ascii(letter)[1:-1] for letter in name)
 
 
-def _phrase(item: Item) -> str:
+def _phrase(item: Item, *, with_remarks: bool = True) -> str:
     path, source = printable(item.path), printable(item.moved_from or "")
     if item.files > 1 and item.loss:
         return f"deleted the folder {path} with all its {item.files:,} files"
@@ -119,7 +121,7 @@ def _phrase(item: Item) -> str:
         text = f"moved {source} to {path}"
     else:
         text = f"{item.kind} {path}" + (f" with {source}" if source else "")
-    remarks = _remarks(item.kind, item.loss) if item.loss else []
+    remarks = _remarks(item.kind, item.loss) if item.loss and with_remarks else []
     return f"{text} ({', '.join(remarks)})" if remarks else text
 
 

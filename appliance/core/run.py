@@ -104,7 +104,7 @@ class RunRequest(Options):
     """With `continue`, the `seq` of an earlier `asked` event. The conversation goes on from just before it."""
     background: bool = False
     ask: bool = False
-    """Answer from the documents, with no tools."""
+    """Answer from the documents, with tools that only read."""
     workflow: Line | None = None
     upload: Line | None = None
     """Files that were sent. They go into a scratch workspace, and beside any other."""

@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import cache
 
 from appliance.changes import fs, system
-from appliance.changes.edits import Edit, Edits, Entry, all_ancestors, child, is_folder, name_of, parent
-from appliance.changes.moves import moved_folders, renamed_files
+from appliance.changes.edits import Edit, Edits, Entry, all_ancestors, ancestors, child, is_folder, name_of, parent
+from appliance.changes.moves import moved_files, moved_folders, renamed_files
 from appliance.changes.names import folded, listed, quoted
 from appliance.client.sending import Secrets
 from appliance.core.errors import ConflictError
@@ -33,6 +33,7 @@ def admitted(edits: Edits, folder: Folder, scan: Scan) -> dict[str, Edit]:
     edits = {spelled(path): replace(e, source=e.source and spelled(e.source)) for path, e in edits.items()}
     along = _taken_along(moving_with(edits, left_out), tree)
     _refuse(dict.fromkeys(along.keys() & edits.keys(), "is where a file that was not sent to the box would move"))
+    _refuse(_stranded(edits, left_out - along.keys(), scan))
     edits = _sparing_unsent(edits, left_out - along.keys())
     _refuse(_forbidden(edits, along, folder))
     return _with_local_modes(edits, tree) | along
@@ -77,6 +78,24 @@ def _unsent(path: str, edit: Edit, scan: Scan) -> str | None:
     if path in scan.left_out and not is_folder(edit.after) and edit.before is None:
         return "is here but was not sent to the box; apply the other paths, or delete it first"
     return None
+
+
+def _stranded(edits: Edits, left_out: Iterable[str], scan: Scan) -> dict[str, str]:
+    """A folder that moved and was made again cannot be told from one that was emptied, so nothing can follow it."""
+    refilled = all_ancestors(path for path, edit in edits.items() if edit.after)
+    doubtful = {path for path in left_out if parent(path) in refilled}
+    if not doubtful:
+        return {}
+    targets = {source: path for path, source in moved_files(edits).items()}
+    new = {path for path, edit in edits.items() if is_folder(edit.after) and not edit.before}
+    homes: dict[str, set[str | None]] = {parent(path): set() for path in doubtful}
+    for path in scan.sources:
+        for folder in homes.keys() & ancestors(path):
+            target, rest = targets.get(path, ""), path[len(folder) :]
+            homes[folder].add(target.removesuffix(rest) if target.endswith(rest) else None)
+    moved = {folder for folder, found in homes.items() if len(found) == 1 and found <= new}
+    why = "was not sent to the box, and its folder was moved and made again; put it aside first"
+    return {path: why for path in doubtful if parent(path) in moved}
 
 
 def _sparing_unsent(edits: Edits, left_out: Iterable[str]) -> dict[str, Edit]:

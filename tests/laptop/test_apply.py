@@ -112,6 +112,18 @@ def test_a_moved_folder_takes_its_unsent_files_along_and_they_stay_unsent(laptop
     assert laptop.sent() == {".gitignore", "cfg/.gitignore", "cfg/app"}
 
 
+@pytest.mark.parametrize("script", ["mv cfg old; mv new cfg", "mv cfg old; mkdir cfg; echo 1 > cfg/README"])
+def test_unsent_files_are_not_left_in_another_folder_of_the_same_name(laptop, script):
+    laptop.write({"cfg/.env": "K=1", "cfg/deep/a.ini": "a", "new/b.ini": "b"})
+    before, run = laptop.tree(), laptop.run(script)
+    with pytest.raises(ApplianceError, match=r"cfg/\.env was not sent to the box, and its folder was moved"):
+        laptop.client.apply(run.id)
+    assert laptop.tree() == before
+    (laptop.folder / "cfg/.env").unlink()
+    laptop.client.apply(run.id)
+    assert "old/deep/a.ini" in laptop.tree()
+
+
 @pytest.mark.parametrize("script", ["rm -r cfg .gitignore", ": > cfg/.gitignore", "mv cfg/.gitignore rules"])
 def test_an_ignored_file_is_not_sent_because_a_run_took_its_rule_away(laptop, script):
     laptop.write(PRIVATE)

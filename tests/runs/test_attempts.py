@@ -69,11 +69,12 @@ def test_a_report_that_is_written_afresh_may_differ(box):
 
 
 def test_the_attempts_share_the_runs_limits_and_can_be_resumed(box):
-    script = [shell("echo 1 >> a.txt"), shell("echo 2 >> a.txt")]
+    script = [shell(f"echo {number} >> a.txt") for number in range(4)]  # Neither can end within the limit.
     run = start(box, script, script, max_steps=4)
     assert (run.reason_code, run.steps, tree(box.workspace)) == ("max_steps", 4, FILES)
-    assert box.client.wait(box.client.resume(run.id).id).status == "done"
-    assert tree(box.workspace)["a.txt"] == b"one\n1\n2\n"
+    for _ in range(2):
+        run = box.client.wait(box.client.resume(run.id).id)
+    assert (run.status, tree(box.workspace)["a.txt"]) == ("done", b"one\n0\n1\n2\n3\n")
 
 
 def test_a_further_message_knows_the_task_and_its_answer(box):

@@ -135,3 +135,10 @@ def test_the_command_sums_up_losses_groups_and_conflicts(box):
 def test_a_failed_run_counts_its_staged_changes_for_the_inbox(box):
     box.run(shell("touch a b"), max_steps=1)
     assert [(run.status, run.unsettled) for run in box.client.runs()] == [("failed", 2)]
+
+
+def test_work_that_was_discarded_is_what_the_commands_show(box):
+    run = box.run(shell("echo kept > a.txt"), "Done.", mode="review")
+    box.client.discard(run.id)
+    assert "+kept" in box.cli("runs", "diff", run.id).stdout
+    assert "added a.txt" in box.cli("runs", "review", run.id).stdout

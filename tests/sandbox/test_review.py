@@ -2,8 +2,9 @@
 
 import pytest
 
-from appliance.core.account import describe, phrases, summary_of
+from appliance.core.account import describe, phrases, summarise, summary_of
 from appliance.core.errors import ConflictError
+from appliance.core.review import Item, Loss
 from appliance.core.stage import Change
 
 DIARY = "Monday: we walked to the lake.\nTuesday: rain, so we baked bread.\n"
@@ -37,6 +38,11 @@ def test_what_does_not_fit_a_message_is_counted_with_its_losses():
     )
 
 
+def test_names_of_losses_come_before_remarks_on_their_copies():
+    items = [Item(path=name, kind="deleted", loss=Loss(searched=True)) for name in "abc"]
+    assert describe(summarise(items), room=40) == "deleted a; deleted b; deleted c"
+
+
 def test_a_name_cannot_forge_a_line():
     assert describe(summary_of([Change(path="a\nb\u202e", kind="added")])) == "added a\\nb\\u202e"
 
@@ -59,9 +65,14 @@ def test_a_large_folder_that_is_deleted_whole_is_one_loss(box):
         (": > a", "modified a (it loses 100% of its content, an identical copy of the old file remains at kept/twin)"),
         ("echo Friday | tee -a diary; sed -i s/rain/sun/ diary", "modified diary"),
         ("sort -r -o diary diary", "modified diary"),
+        ("echo hi > pin", "modified pin (it loses 100% of its content)"),
+        ("sed -i s/4711/1234/ pin", "modified pin"),
+        ("sed -i 55q rows", "modified rows (it loses 45% of its content)"),
+        ("sed -i 90q rows", "modified rows"),
     ],
 )
 def test_a_loss_is_named_with_any_copy_that_remains(box, script, said):
+    box.write({"pin": "my pin 4711\n", "rows": "".join(f"{row}\n" for row in range(100, 200))})
     box.write({"a": "same", "kept/twin": "same", ".env": "same", "diary": DIARY}).open(hidden=(".env",)).do(script)
     assert lines(box)[0] == said
 
@@ -171,6 +182,19 @@ def test_what_the_owners_python_would_run_waits(box, path):
         ("./check.sh", "check.sh", True),
         ("sh -c 'bash check.sh'", "verify.py", True),
         ("bash check.sh", "prices.py", False),
+        ("bash -euo pipefail check.sh", "check.sh", True),
+        ("bash -euo pipefail check.sh", "verify.py", True),
+        ("sh check.sh -c", "check.sh", True),
+        ("sh $PWD/check.sh>/dev/null", "check.sh", True),
+        ("sh <check.sh", "check.sh", True),
+        ("cat check.sh | sh", "verify.py", True),
+        ("for each in sub/*.sh; do sh $each; done", "sub/a.sh", True),
+        ("grep -q exit check.sh", "check.sh", False),
+        ("python3 -W ignore verify.py prices.py", "verify.py", True),
+        ("python3 verify.py -c settings", "verify.py", True),
+        ("python3 -m py_compile prices.py", "prices.py", False),
+        ("python3 -m doctest guide.txt", "guide.txt", True),
+        ("sqlite3 shop.db < verify.sql", "verify.sql", True),
         ("make", "verify.py", True),
         ("grep -q 9000 app.conf", "app.conf", False),
         ("grep -q x pyproject.toml", "pyproject.toml", False),

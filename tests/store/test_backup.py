@@ -196,7 +196,7 @@ def test_the_data_of_every_release_opens_whole(box, tmp_path, version):
     box.client.apply(expected["waiting"])
     box.client.undo(expected["applied"])
     assert tree(box.workspace) == {"list.txt": b"eggs\n", "later.txt": b"later\n"}
-    (fact,), (task,) = box.client.facts().facts, box.client.tasks()
+    (fact,), (task,) = [each for each in box.client.facts().facts if each.name == "bins"], box.client.tasks()
     assert (fact.text, "Thursday" in fact.history, task.failures, task.problem) == ("Friday", True, 1, None)
 
 

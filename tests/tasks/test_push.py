@@ -101,6 +101,14 @@ def test_a_proposed_task_is_told_in_words_and_not_by_its_file(box):
     assert message.body == "It would add the task brief. Every Monday at 07:00."
 
 
+def test_losses_take_the_room_before_moves_and_the_answer(box):
+    lost = [f"Letters/to the insurance company {number:02}.txt" for number in range(30)]
+    box.write({name: name for name in lost} | {f"{number}.jpg": str(number) for number in range(60)})
+    run = box.run(shell("rm Letters/*; mkdir Photos; mv *.jpg Photos"), "Tidied. " * 500, mode="review")
+    body = wording.about_run(run, Task(prompt="x", on_calendar="daily", push_answer=True), []).body
+    assert all(text in body for text in (*lost, "moved 60 files into Photos", "Tidied."))
+
+
 def test_a_long_answer_is_cut_and_keeps_its_sources(box):
     source = Source(number=1, source="bills/gas\n.pdf", page=2, checked=True)
     run = box.run("Hello.").model_copy(update={"answer": "It was 12 [1]. " * 400, "sources": (source,)})

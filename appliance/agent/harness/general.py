@@ -4,8 +4,6 @@ import json
 from collections.abc import Sequence
 from datetime import datetime
 
-from tzlocal import get_localzone
-
 from appliance.agent.context import news
 from appliance.agent.context.survey import Survey, file_text, named_files, pointers, show
 from appliance.agent.context.word_overlap import names
@@ -88,8 +86,8 @@ def _map_text(listing: Listing, room: int) -> str:
 
 
 def _now() -> str:
-    zone = get_localzone()
-    return phrase("now", now=datetime.now(zone), zone=zone)
+    now = datetime.now().astimezone()
+    return phrase("now", now=now, zone=now.tzname())
 
 
 def _terms(state: RunState) -> list[str]:

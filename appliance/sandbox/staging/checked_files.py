@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache
-from itertools import dropwhile, groupby
+from itertools import chain, dropwhile, groupby, takewhile
 
 from appliance.changes import fs
 from appliance.changes.edits import Edits, ancestors, is_folder
@@ -30,6 +30,8 @@ class _Known(Value):
     wrappers: tuple[str, ...]
     shells: tuple[str, ...]
     interpreters: tuple[str, ...]
+    sources: tuple[str, ...]
+    scripts: tuple[str, ...]
     runners: tuple[str, ...]
     makefiles: tuple[str, ...]
     tests: tuple[str, ...]
@@ -64,7 +66,8 @@ class _Check:
         return path in self._run or any(fnmatchcase(path, name) for name in self._run if "*" in name)
 
     def read(self, script: str) -> None:
-        for words in _commands(script):
+        commands = list(_commands(script))
+        for words in commands:
             program, *arguments = list(dropwhile(_comes_before, words)) or ["true"]
             name, operands = posixpath.basename(program), [word for word in arguments if not word.startswith("-")]
             self.runs_code |= name not in _known().readers
@@ -76,11 +79,15 @@ class _Check:
                 for makefile in _known().makefiles:
                     self._script(makefile)
             elif name in _known().shells and operands:
-                (self.read if any(re.fullmatch(r"-\w*c", word) for word in arguments) else self._script)(operands[0])
+                options = [at for at, word in enumerate(arguments[:-1], 1) if re.fullmatch(r"-\w*c", word)]
+                self.read(arguments[options[0]]) if options else self._script(operands[0])
             elif name in _known().runners:
                 self._modules(operands)
-            elif any(fnmatchcase(name, each) for each in _known().interpreters) and "-c" not in arguments:
-                self._modules(operands if operands and operands[0] in _known().runners else operands[:1])
+            elif any(fnmatchcase(name, each) for each in _known().interpreters):
+                self._modules(_interpreted(arguments))
+        for word in chain.from_iterable(commands) if self.runs_code else ():
+            if word.endswith(_known().scripts):
+                self._script(word)
 
     def _modules(self, words: list[str]) -> None:
         """Each may be a file, a folder, one test in a file, or a dotted name."""
@@ -98,9 +105,18 @@ class _Check:
                     self.read(re.sub(r"(?m)^\t[@-]+", "", os.fsdecode(file.read(_MOST_BYTES))))
 
     def _places(self, word: str) -> list[str]:
-        word = word.removeprefix(f"{self._workspace.root}/")
+        word = re.sub(r"^\$\{?PWD\}?/", "", word).removeprefix(f"{self._workspace.root}/")
         paths = (posixpath.normpath(posixpath.join(folder, word)) for folder in self._folders)
         return [path for path in paths if path != "." and not path.startswith(("/", "../")) and path != ".."]
+
+
+def _interpreted(arguments: list[str]) -> list[str]:
+    """What an interpreter runs. Code that is given with `-c` is in no file."""
+    words = [word for word in takewhile(lambda word: word != "-c", arguments) if not word.startswith("-")]
+    if words and words[0] in _known().runners:
+        return words
+    sources = [] if "-m" in arguments else [word for word in words if word.endswith(_known().sources)]
+    return (sources or words)[:1]
 
 
 def _comes_before(word: str) -> bool:
@@ -111,7 +127,7 @@ def _comes_before(word: str) -> bool:
 
 def _commands(script: str) -> Iterator[list[str]]:
     lexer = shlex.shlex(re.sub(r"(?m)^\s*#.*|\\\n", "", script), posix=True, punctuation_chars=_SEPARATORS)
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r<>", True, ""
     words: list[str] = []
     with suppress(ValueError):  # A quote is left open. What came before it still counts.
         words.extend(lexer)

@@ -17,7 +17,7 @@ from appliance.core.tasks import Proposal, Task, TaskResult
 
 _MOST_BYTES = 3000
 """ntfy turns a message of over 4,096 bytes into an attachment, and the link is still to come."""
-_ROOM = 700
+_ROOM, _ROOM_WITH_LOSSES = 700, 2400
 """Characters for a list of changes."""
 _MOST_NAMED = 10
 _SPACES = re.compile(r"\s")
@@ -52,10 +52,13 @@ def about_run(run: Run, task: Task | None, proposals: Sequence[Proposal], arrive
             printable(run.reason or "") if quotes else _FAILURES.get(run.reason_code or "", "Open the run to see why.")
         )
         return _message("failure", f"{subject} failed", [*lines, cause], about)
-    # The answer comes last, so that it is what is cut.
-    lines += _answer(run, _MOST_BYTES - 2 * _ROOM * bool(run.changes or arrived)) if quotes else []
     if run.status == "waiting":
-        return _message("approval", f"{subject} needs a yes", [*_needs(run, proposals), *lines], about)
+        lines = [*_needs(run, proposals), *lines]
+    # The answer comes last, so that it is what is cut.
+    room = _MOST_BYTES - sum(len(line.encode(errors="replace")) + 2 for line in lines if line)
+    lines += _answer(run, max(room, 100)) if quotes else []
+    if run.status == "waiting":
+        return _message("approval", f"{subject} needs a yes", lines, about)
     verdict = run.verdict if task and (quotes or run.verdict in task.verdicts) else None
     title = f"{subject}: {verdict}" if verdict else f"{subject} {'passed' if run.checked else 'is done'}"
     return _message("result", title, lines if any(lines) else ["Open the run to read its answer."], about)
@@ -99,7 +102,7 @@ def _needs(run: Run, proposals: Sequence[Proposal]) -> list[str | None]:
 def _changes(label: str, summary: Summary, proposals: Sequence[Proposal]) -> str | None:
     if tasks := {each.path for each in proposals}:
         summary = summarise(item for item in (*summary.losses, *summary.others) if item.path not in tasks)
-    return f"{label}: {describe(summary, _ROOM)}." if summary.total else None
+    return f"{label}: {describe(summary, _ROOM_WITH_LOSSES if summary.losses else _ROOM)}." if summary.total else None
 
 
 def _names(paths: Sequence[str]) -> str:
