@@ -50,12 +50,15 @@ def _shown(client: "Client", run_id: str, which: str | None) -> "Of | None":
 def review(run_id: RunId, of: Which = None, as_json: JsonFlag = False) -> None:
     """Sum up the changes: first what would be lost, then the rest, what goes together, and any conflict."""
     from appliance.cli.reviewing import review_lines
+    from appliance.core.account import summarise
 
     with connect() as client:
         set_aside = client.get(run_id).standing.set_aside
         found = client.review(run_id, _of(of) if as_json else _shown(client, run_id, of))
     if as_json:
         return emit(found.model_dump(mode="json"))
+    if found.items and any(loss.files > 1 for loss in found.summary.losses):  # Here, every loss has its line.
+        found = found.model_copy(update={"summary": summarise(found.items)})
     say("\n".join(review_lines(found)) or "There are no such changes.")
     if set_aside:
         note(f"Discarded or undone, for `--of` and `runs restore`: {', '.join(map(str, set_aside))}")

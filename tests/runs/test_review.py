@@ -142,3 +142,11 @@ def test_work_that_was_discarded_is_what_the_commands_show(box):
     box.client.discard(run.id)
     assert "+kept" in box.cli("runs", "diff", run.id).stdout
     assert "added a.txt" in box.cli("runs", "review", run.id).stdout
+
+
+def test_the_review_command_names_every_file_of_a_large_deleted_folder(box):
+    box.write({f"old/{number}": f"text {number}" for number in range(210)} | {"twin": "text 7"})
+    run = box.run(shell("rm -r old"), "Done.", mode="review")
+    shown = box.cli("runs", "review", run.id).stdout
+    assert shown.count("(no copy remains)") == 209
+    assert "deleted old/7 (an identical copy remains at twin)" in shown

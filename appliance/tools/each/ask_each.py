@@ -100,7 +100,7 @@ def _question(field: FieldConfig | str) -> Question:
 
 async def _check_target(path: str, context: ToolContext) -> None:
     if not path.lower().endswith(".csv") or (path.startswith("/") and not path.startswith("/tmp/")):
-        raise ToolError("`save` is the path of a .csv file in the workspace or in /tmp.")
+        raise ToolError("`save` must be the path of a .csv file, in the workspace or in /tmp. Or leave it out.")
     if path.startswith("/"):
         return
     if context.read_only:
