@@ -12,6 +12,7 @@ from appliance.changes.conflicts import blocked
 from appliance.changes.edits import Edit, Edits, Entry, all_ancestors, ancestors, inside, is_folder, parent
 from appliance.changes.ledger import Ledger
 from appliance.changes.losses import COMPARED_BYTES, find_copies, percent_lost, percent_shrunk
+from appliance.changes.moves import moved_folders
 from appliance.changes.names import escaped, unquoted
 from appliance.changes.selection import groups
 from appliance.core.account import kinds_of, summarise
@@ -36,7 +37,12 @@ class Reviewed:
 
     @cached_property
     def _kinds(self) -> list[tuple[str, Change, Kind]]:
-        return [(unquoted(change.path), change, kind) for change, kind in kinds_of(self.changes)]
+        """What takes the place of a folder that moved away replaces nothing, though the list omits that move."""
+        kinds = [(unquoted(change.path), change, kind) for change, kind in kinds_of(self.changes)]
+        over = {path for path, _, kind in kinds if kind == "replaced" and is_folder(self.edits[path].before)}
+        if vacated := over and over & set(moved_folders(self.edits).values()):
+            return [(path, change, "moved" if path in vacated else kind) for path, change, kind in kinds]
+        return kinds
 
     @cached_property
     def rewritten(self) -> dict[str, tuple[Entry, Entry]]:

@@ -77,6 +77,11 @@ def test_a_loss_is_named_with_any_copy_that_remains(box, script, said):
     assert lines(box)[0] == said
 
 
+def test_a_file_in_the_place_of_a_folder_that_moved_away_replaces_nothing(box):
+    box.write({"docs/a": "a", "b": "b"}).open().do("mv docs old; mv b docs")
+    assert sorted(lines(box)) == ["moved b to docs", "moved docs/a to old/a"]
+
+
 def test_a_file_that_moves_away_and_a_new_one_in_its_place_each_have_their_own_diff(box):
     box.write({"report": DIARY}).open().do("mkdir old; mv report old; echo new > report")
     items = box.call("review").items
