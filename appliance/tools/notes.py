@@ -10,14 +10,14 @@ _MOST_CHARACTERS = 6000
 
 
 class _Note(Value):
-    """Keep a note for when old messages are cut."""
+    """Keep a note for this chat only, as old messages are cut."""
 
     text: str = Field(max_length=300)
 
 
 @tool(_Note, reads_only=True)
 async def note(call: _Note, context: ToolContext) -> Result:
-    return Result("Noted.", noted=" ".join(call.text.split()))
+    return Result("Noted, for this chat only.", noted=" ".join(call.text.split()))
 
 
 class _Todo(Value):

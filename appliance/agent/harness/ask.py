@@ -6,7 +6,7 @@ from appliance.agent.prompts.phrases import phrase
 from appliance.core.chat import ChatRequest, Message
 from appliance.core.errors import ApplianceError
 from appliance.core.events import Answered, Briefed
-from appliance.core.knowledge import Passage, numbered
+from appliance.core.knowledge import DOCUMENT_TOOLS, Passage, numbered
 
 _LONGEST_QUERY = 10_000
 _MOST_CALLS = 6
@@ -27,10 +27,11 @@ class AnsweringHarness:
         passages = numbered(await self._new_passages())
         text = "\n\n".join([passages, *(f"({note}.)" for note in journal.state.attempt.unsearched)])
         opening = phrase("question", text=text, question=question)
+        tools = [tool for tool in gate.offered(True) if gate.allows(tool.name)]
         brief = Briefed(
             profile=context.profile_name,
             head=(Message(role="system", content="\n".join(instructions)),),
-            tools=tuple(tool for tool in gate.offered(True) if gate.allows(tool.name)),
+            tools=tuple(sorted(tools, key=lambda tool: tool.name not in DOCUMENT_TOOLS)),
             opening="\n\n".join(filter(None, (context.instructions, opening))),
             read_only=True,
         )
