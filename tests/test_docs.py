@@ -1,3 +1,4 @@
+import json
 import re
 import shlex
 import subprocess
@@ -16,7 +17,6 @@ from appliance.tools.toolbox import tool_names, toolbox
 from scripts.reference import pages
 from scripts.reference_tables import described_tools
 from tests.box import tree
-from tests.scripted import shell
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -78,19 +78,16 @@ def test_every_command_in_the_docs_is_one_that_exists():
         command.make_context("appliance", words)
 
 
-def test_the_readmes_commands_run(box, tmp_path):
-    box.write({"Documents/boiler.txt": "Serviced in October."}, tmp_path)
-    box.write({"app.conf": "port = 8000"})
+def test_the_readmes_commands_run(box, examples):
     box.configure('[embedding]\nmodel = "absent"')
-    done = box.run(shell("touch x"), "Done.")
-    box.model.always("I did not need to change anything.")
-    (block,) = blocks("sh", 'appliance run "Change the port[^`]*index add')
-    script = block.replace("RUN", done.id).replace("pytest", "true")
-    environment = box.environment | {"HOME": str(tmp_path), "PATH": f"{ROOT / '.venv/bin'}:/usr/bin:/bin"}
-    subprocess.run(
-        ["bash", "-ec", script], cwd=box.workspace, env=environment, check=True, input=b"", capture_output=True
-    )
-    assert len(box.client.runs("done")) == 4 and not (box.workspace / "x").exists()
+    box.write({"inbox/bill.txt": "Brightline Mobile\n2025-03-08\nNow payable 181.89"}, folder := box.workspace / "heap")
+    fields = {"sender": "Brightline Mobile", "date": "2025-03-08", "kind": "bill", "total": "181.89", "due_date": None}
+    box.model.always(json.dumps(fields))
+    environment, shown = box.environment | {"PATH": f"{ROOT / '.venv/bin'}:/usr/bin:/bin"}, ""
+    for line in re.findall(r"(?m)^\$ (.*)", (ROOT / "README.md").read_text()):
+        command = re.sub("undo .*", lambda _: f"undo {box.client.runs()[0].id}", line)
+        shown += subprocess.check_output(["bash", "-ec", command], cwd=folder, env=environment, input="", text=True)
+    assert "Moved 1 of 1" in shown and re.search(r"inbox/bill.txt +total +181.89", shown)
 
 
 @pytest.fixture
