@@ -28,7 +28,7 @@ def test_150_steps_at_8k_never_overflow_mostly_extend_and_keep_the_exact_facts(b
     longest, recaps = max(map(prompt_tokens, box.model.requests)), sum(bool(cut.dropped) for cut in cuts)
     print(f"{extended} of 150 extend, the longest has {longest} tokens, {len(cuts)} cuts, {recaps} with a recap")
     assert cuts[0].cleared and not cuts[0].dropped and any(cut.dropped for cut in cuts)
-    for fact in ("Audit the ledger.", "in francs", "48213", "made.txt (added)", "A summary of the work."):
+    for fact in ("Audit the ledger.", "in francs", "48213", "added made.txt", "A summary of the work."):
         assert fact in str(prompts[-1])
     assert len(box.events(run, "tool_finished")) == 150
     spent = box.events(run, "replied")[-1].context
