@@ -5,6 +5,10 @@ from collections import Counter, defaultdict
 from appliance.changes.edits import Edits, all_ancestors, ancestors, child, is_folder, name_of, parent
 
 
+def all_moves(edits: Edits) -> dict[str, str]:
+    return moved_files(edits) | moved_folders(edits)
+
+
 def moved_files(edits: Edits) -> dict[str, str]:
     """Files and links, whether or not they were also changed."""
     return {path: e.source for path, e in edits.items() if e.source and e.source in edits and edits[e.source].before}

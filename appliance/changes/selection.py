@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from appliance.changes.edits import Edit, Edits, all_ancestors, is_folder, parent, under
-from appliance.changes.moves import moved_files, moved_folders
+from appliance.changes.moves import all_moves
 from appliance.changes.names import escaped, listed, quoted, unescaped
 from appliance.core.errors import ConflictError, NotFoundError
 from appliance.core.stage import Change
@@ -25,7 +25,7 @@ def database_of(path: str) -> str | None:
 
 
 def summary(edits: Edits) -> list[Change]:
-    sources = _moves(edits)
+    sources = all_moves(edits)
     changes = []
     for path in sorted(listed_paths(edits)):
         edit, moved_from = edits[path], escaped(sources[path]) if path in sources else None
@@ -64,7 +64,7 @@ def chosen(edits: Edits, names: Iterable[str], *, backwards: bool = False) -> di
 
     Raises `ConflictError` if they need a change that the review lists and that was not named.
     """
-    wanted, moves = named(edits, names), _moves(edits)
+    wanted, moves = named(edits, names), all_moves(edits)
     near_ends = {source: path for path, source in moves.items() if not edits[source].after}
     wanted |= {near_ends[path] for path in wanted & near_ends.keys()}
     reached = _reached(wanted, _needs(edits, moves, backwards))
@@ -80,19 +80,19 @@ def chosen(edits: Edits, names: Iterable[str], *, backwards: bool = False) -> di
 
 def completed(edits: Edits, paths: Iterable[str], *, backwards: bool = False) -> dict[str, Edit]:
     """The edits at exactly these paths, with all that they need."""
-    return {path: edits[path] for path in _reached(edits.keys() & paths, _needs(edits, _moves(edits), backwards))}
+    return {path: edits[path] for path in _reached(edits.keys() & paths, _needs(edits, all_moves(edits), backwards))}
 
 
 def confined(edits: Edits, names: Iterable[str]) -> dict[str, Edit]:
     """Those of the named edits that need no change beyond the named ones."""
-    wanted, needs = named(edits, names), list(_needs(edits, _moves(edits), False))
+    wanted, needs = named(edits, names), list(_needs(edits, all_moves(edits), False))
     barred = _reached(listed_paths(edits) - wanted, _turned(needs))
     return {path: edits[path] for path in _reached(wanted - barred - all_ancestors(barred), needs)}
 
 
 def dependants(edits: Edits, paths: Iterable[str], *, backwards: bool = False) -> dict[str, str]:
     """These paths, and the edits that cannot be made without them. Each has the one that it waits for."""
-    return _origins(paths, _onward(_turned(_needs(edits, _moves(edits), backwards))))
+    return _origins(paths, _onward(_turned(_needs(edits, all_moves(edits), backwards))))
 
 
 def groups(edits: Edits) -> dict[str, str]:
@@ -100,7 +100,7 @@ def groups(edits: Edits) -> dict[str, str]:
 
     A folder that merely comes or goes with its files ties nothing together. One that moves, or replaces a file, does.
     """
-    moves = _moves(edits)
+    moves = all_moves(edits)
     ends, anchors = moves.keys() | moves.values(), dict[str, str]()
     pairs = [*moves.items(), *_beside_databases(edits)]
     for folder in sorted(all_ancestors(edits) & edits.keys()):
@@ -123,7 +123,7 @@ def tied(edits: Edits, paths: Iterable[str]) -> set[str]:
     """These paths, and every edit that they need or that needs them, at any remove."""
     if not (start := set(paths)):
         return start
-    needs = list(_needs(edits, _moves(edits), False))
+    needs = list(_needs(edits, all_moves(edits), False))
     return _reached(start, [*needs, *_turned(needs)])
 
 
@@ -134,10 +134,6 @@ def without(edits: Edits, refused: Iterable[str]) -> dict[str, Edit]:
     scaffolding = {folder for folder in all_ancestors(dropped) if folder in kept and kept[folder].before is None}
     scaffolding -= all_ancestors(kept.keys() - scaffolding)
     return {path: edit for path, edit in kept.items() if path not in scaffolding}
-
-
-def _moves(edits: Edits) -> dict[str, str]:
-    return moved_files(edits) | moved_folders(edits)
 
 
 def _needs(edits: Edits, moves: Mapping[str, str], backwards: bool) -> Iterator[tuple[str, str]]:

@@ -14,6 +14,7 @@ from appliance.core.errors import ConflictError, NotFoundError, TooLargeError, U
 if TYPE_CHECKING:
     from appliance.client import Client
     from appliance.core.review import Of
+    from appliance.core.run import Run
 
 app = typer.Typer()
 
@@ -38,9 +39,9 @@ def _of(which: str | None) -> "Of | None":
     raise UsageError("--of takes `staged`, `applied`, or a number from `appliance runs review`")
 
 
-def _shown(client: "Client", run_id: str, which: str | None) -> "Of | None":
+def _shown(run: "Run", which: str | None) -> "Of | None":
     """With nothing staged or applied, a person wants to see what was last discarded or undone."""
-    if which is None and (run := client.get(run_id)).standing.set_aside and not run.changes:
+    if which is None and run.standing.set_aside and not run.changes:
         note("These changes were discarded or undone. `appliance runs restore` brings them back.", "yellow")
         return run.standing.set_aside[-1]
     return _of(which)
@@ -53,14 +54,14 @@ def review(run_id: RunId, of: Which = None, as_json: JsonFlag = False) -> None:
     from appliance.core.account import summarise
 
     with connect() as client:
-        set_aside = client.get(run_id).standing.set_aside
-        found = client.review(run_id, _of(of) if as_json else _shown(client, run_id, of))
+        run = client.get(run_id)
+        found = client.review(run_id, _of(of) if as_json else _shown(run, of))
     if as_json:
         return emit(found.model_dump(mode="json"))
     if found.items and any(loss.files > 1 for loss in found.summary.losses):  # Here, every loss has its line.
         found = found.model_copy(update={"summary": summarise(found.items)})
     say("\n".join(review_lines(found)) or "There are no such changes.")
-    if set_aside:
+    if set_aside := run.standing.set_aside:
         note(f"Discarded or undone, for `--of` and `runs restore`: {', '.join(map(str, set_aside))}")
     return None
 
@@ -75,9 +76,8 @@ def diff(
 ) -> None:
     """Print the run's changes as a patch that `git apply` accepts."""
     with connect() as client:
-        patch = client.diff(
-            run_id, paths or (), binary=binary, of=_of(of) if as_json or binary else _shown(client, run_id, of)
-        )
+        which = _of(of) if of is not None or as_json or binary else _shown(client.get(run_id), None)
+        patch = client.diff(run_id, paths or (), binary=binary, of=which)
         if as_json:
             changes = [change.model_dump() for change in client.get(run_id).changes]
             emit({"changes": changes, "diff": patch.decode(errors="replace")})

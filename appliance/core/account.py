@@ -8,7 +8,7 @@ from appliance.core.review import Item, Kind, Loss, Standing, Summary
 from appliance.core.stage import Change
 
 _MOST_OF_A_KIND = 20
-_JOINERS = "\u200c\u200d"
+JOINERS = "\u200c\u200d"
 """Invisible, but part of ordinary names in Persian and of emoji."""
 
 
@@ -107,7 +107,7 @@ def printable(name: str) -> str:
     """A name cannot break its line, or turn the text around it."""
     if name.isprintable():
         return name
-    return "".join(letter if letter.isprintable() or letter in _JOINERS else ascii(letter)[1:-1] for letter in name)
+    return "".join(letter if letter.isprintable() or letter in JOINERS else ascii(letter)[1:-1] for letter in name)
 
 
 def _phrase(item: Item, *, with_remarks: bool = True) -> str:

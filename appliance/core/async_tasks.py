@@ -1,13 +1,20 @@
-"""What asyncio lacks: a step that outlasts cancellation, a few jobs at a time, and a chore that outlasts failure."""
+"""What asyncio lacks: stopping tasks, a step that outlasts that, a few jobs at a time, and a chore that restarts."""
 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+
+
+async def cancel_all(tasks: Collection[asyncio.Future[Any]]) -> None:
+    """Returns once they have ended, however they did."""
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
 
 
 async def uninterrupted(step: Awaitable[T]) -> T:
@@ -35,9 +42,7 @@ async def side_by_side(jobs: Collection[Callable[[], Awaitable[T]]], most: int) 
     try:
         await asyncio.gather(*workers)
     finally:
-        for worker in workers:
-            worker.cancel()
-        await asyncio.gather(*workers, return_exceptions=True)
+        await cancel_all(workers)
     return [results[at] for at in range(len(jobs))]
 
 

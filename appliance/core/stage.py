@@ -86,6 +86,11 @@ class Outcome:
     seconds: float = 0
     """The time that it was allowed."""
 
+    @property
+    def last_error_line(self) -> str:
+        """Where a program that fails gives its reason."""
+        return self.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+
 
 @dataclass(frozen=True)
 class Job:

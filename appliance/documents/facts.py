@@ -13,15 +13,14 @@ from collections.abc import Iterator
 from datetime import date
 from pathlib import Path
 
+from appliance.core.folder_map import NOT_ENTERED
 from appliance.core.formats.globs import alternatives, deeper, matches
 from appliance.documents.kinds import kind_by_name
-
-_NOT_ENTERED = (".git", ".venv", "node_modules", "__pycache__")
 
 
 def _below(folder: str) -> Iterator[str]:
     for place, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if name not in _NOT_ENTERED]
+        folders[:] = [name for name in folders if name not in NOT_ENTERED]
         paths = (os.path.normpath(os.path.join(place, name)) for name in names)
         yield from (path for path in paths if os.path.isfile(path) and not os.path.islink(path))
 

@@ -210,7 +210,7 @@ class SandboxedReader:
             return UnreadableError("too large", "reading it passed the limit on memory (index.memory_mb)")
         if outcome.limit:
             return UnreadableError("too large", f"reading it passed the limit on {outcome.limit}")
-        last_words = outcome.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
+        last_words = outcome.last_error_line[:200]
         return UnreadableError("unreadable", f"the reader ended with {outcome.exit_code} {last_words}".strip())
 
 

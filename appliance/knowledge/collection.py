@@ -9,6 +9,7 @@ from pathlib import Path
 from posixpath import dirname, relpath
 from typing import Any
 
+from appliance.core.async_tasks import cancel_all
 from appliance.core.config.knowledge import CollectionConfig, IndexConfig
 from appliance.core.documents import Document, Reader
 from appliance.core.errors import ApplianceError, NotFoundError, UsageError
@@ -77,9 +78,7 @@ class Collection:
     async def close(self) -> None:
         self.closed = True
         tasks = [*self._tasks, *filter(None, [self._watching])]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_all(tasks)
         await asyncio.gather(self._reader.close(), self._checker.close())
 
     async def first_look(self) -> str | None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from appliance.core.async_tasks import supervised
+from appliance.core.async_tasks import cancel_all, supervised
 from appliance.core.chat import Model
 from appliance.core.config.home import Home
 from appliance.core.config.knowledge import CollectionConfig, FieldConfig
@@ -97,9 +97,7 @@ class Library:
         self._filler.retry()
 
     async def close(self) -> None:
-        for chore in self._chores:
-            chore.cancel()
-        await asyncio.gather(*self._chores, return_exceptions=True)
+        await cancel_all(self._chores)
         await asyncio.gather(self.embedder.close(), *(each.close() for each in self._collections.values()))
         self._db.close()
 

@@ -13,7 +13,7 @@ from cachetools import TTLCache
 from appliance.agent.gate.gate import close_pending
 from appliance.agent.journal import Draft, Journal, Subscribers
 from appliance.agent.state import RunState
-from appliance.core.async_tasks import uninterrupted
+from appliance.core.async_tasks import cancel_all, uninterrupted
 from appliance.core.chat import ToolCall
 from appliance.core.errors import ApplianceError, BusyError, ConflictError, UsageError
 from appliance.core.events import ApprovalAnswered, Asked, Event, Log, Receipt, Resumed, StatusChanged
@@ -236,9 +236,7 @@ class Runs:
         """Stop working. Each run is left as after a crash, and resumes at the next start."""
         self.subscribers.dismiss()
         tasks = [task for _, task in self._working.values()]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_all(tasks)
 
     def _settings(self, request: RunRequest, key: Key, run_id: str, earlier: RunState | None) -> Settings:
         config, home = self.services.config, self.services.home

@@ -20,7 +20,7 @@ from appliance.core.io import reserve
 from appliance.core.laptop import Errand, Orders
 from appliance.core.review import Of, Review, Standing, Version
 from appliance.core.stage import Change, Command, Job, Moved, Outcome, Stage
-from appliance.sandbox.locks import FolderLocks, StageLock, in_thread
+from appliance.sandbox.locks import FolderLocks, StageLock, holding, in_thread
 from appliance.sandbox.mounts.arguments import OUTPUTS
 from appliance.sandbox.staging import external_files, on_laptop
 from appliance.sandbox.staging.holds import holds
@@ -79,7 +79,7 @@ class LiveStage:
         assert isinstance(other, LiveStage)
         if not self.views.noted.since_ns:
             self.views.noted = other.views.noted
-        await self._alone(_holding(other._contents, lambda: transaction.take_over(self.ledger, other.ledger)))
+        await self._alone(holding(other._contents, lambda: transaction.take_over(self.ledger, other.ledger)))
 
     async def digests(self) -> dict[str, str]:
         def digests() -> dict[str, str]:
@@ -102,7 +102,7 @@ class LiveStage:
         await self._alone(lambda: external_files.revise(self.ledger, file, change))
 
     async def revisions(self) -> dict[str, bytes | None]:
-        return await in_thread(_holding(self._contents, lambda: external_files.contents(self.ledger)))
+        return await in_thread(holding(self._contents, lambda: external_files.contents(self.ledger)))
 
     async def changes(self) -> list[Change]:
         return await in_thread(lambda: list(self.ledger.state.changes))
@@ -160,10 +160,10 @@ class LiveStage:
         return await in_thread(lambda: on_laptop.chosen_paths(self.ledger, action, paths, skip_conflicts))
 
     async def orders(self, number: int, errand: Errand) -> Orders:
-        return await in_thread(_holding(self._contents, lambda: on_laptop.orders(self.ledger, number, errand)))
+        return await in_thread(holding(self._contents, lambda: on_laptop.orders(self.ledger, number, errand)))
 
     async def pieces(self, wanted: Sequence[Piece]) -> bytes:
-        return await in_thread(_holding(self._contents, lambda: on_laptop.pieces(self.ledger, wanted)))
+        return await in_thread(holding(self._contents, lambda: on_laptop.pieces(self.ledger, wanted)))
 
     async def done_on_laptop(self, number: int, errand: Errand) -> list[Change]:
         return await self._install(lambda: on_laptop.record(self.ledger, number, errand))
@@ -181,7 +181,7 @@ class LiveStage:
             (transaction.discard if kept else transaction.purge)(self.ledger)
             return kept
 
-        return await self._alone(_holding(self._contents, discard))
+        return await self._alone(holding(self._contents, discard))
 
     async def restore(self, which: int | None = None) -> list[Change]:
         return await self._alone(lambda: transaction.restore(self.ledger, which))
@@ -217,11 +217,3 @@ def _folders(ledger: Ledger) -> list[Path]:
 def settle(ledger: Ledger, installing: FolderLocks) -> None:
     with installing.take(_folders(ledger)):
         install.settle(ledger)
-
-
-def _holding(lock: threading.Lock, work: Callable[[], T]) -> Callable[[], T]:
-    def locked() -> T:
-        with lock:
-            return work()
-
-    return locked

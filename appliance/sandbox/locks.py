@@ -86,3 +86,11 @@ class FolderLocks:
                 for folder in folders:
                     self._held.remove(folder)
                 self._changed.notify_all()
+
+
+def holding(lock: threading.Lock, work: Callable[[], T]) -> Callable[[], T]:
+    def locked() -> T:
+        with lock:
+            return work()
+
+    return locked

@@ -9,6 +9,7 @@ import json
 import os
 from contextlib import closing, suppress
 
+from appliance.core.async_tasks import cancel_all
 from appliance.core.errors import ApplianceError
 from appliance.core.io.host_inputs import ShellCommand, own_shell
 from appliance.core.value import JsonObject
@@ -68,9 +69,7 @@ async def keep_attending(runs: Runs, runner: Runner, reporter: Reporter, listeni
         server.close()
         with suppress(OSError), socket_address(runs.services.home) as address:
             os.unlink(address)
-        for call in calls:
-            call.cancel()
-        await asyncio.gather(*calls, return_exceptions=True)
+        await cancel_all(calls)
 
 
 async def _see_through(

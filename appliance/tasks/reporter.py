@@ -7,6 +7,7 @@ from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
 from typing import Any
 
+from appliance.core.async_tasks import cancel_all
 from appliance.core.errors import ApplianceError
 from appliance.core.io.host_inputs import Shell, own_shell
 from appliance.core.keys import Key
@@ -101,9 +102,7 @@ class Reporter:
 
     async def close(self) -> None:
         await asyncio.gather(*self._jobs, return_exceptions=True)
-        for wait in self._waits:
-            wait.cancel()
-        await asyncio.gather(*self._waits, return_exceptions=True)
+        await cancel_all(self._waits)
 
     def _can_approve(self, person: str) -> bool:
         return any(key.person == person and "approve" in key.scopes for key in self._keys())

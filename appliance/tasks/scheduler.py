@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from appliance.core.async_tasks import supervised
+from appliance.core.async_tasks import cancel_all, supervised
 from appliance.core.errors import ApplianceError, UsageError
 from appliance.core.io.files import save
 from appliance.core.stage import Change
@@ -64,7 +64,7 @@ class Scheduler:
         await listening.wait()
 
     async def close(self) -> None:
-        await _stop([*self._chores, *(job for each in self._followed.values() for job in each.jobs)])
+        await cancel_all([*self._chores, *(job for each in self._followed.values() for job in each.jobs)])
 
     async def status(self, name: str, person: str | None = None) -> TaskStatus:
         """For a person, only their own runs count: the owner may have given them a task that was another's."""
@@ -126,7 +126,7 @@ class Scheduler:
 
     async def _unfollow(self, name: str) -> None:
         if followed := self._followed.pop(name, None):
-            await _stop(followed.jobs)
+            await cancel_all(followed.jobs)
 
     async def _forget_removed(self, applied: Sequence[Change]) -> None:
         """At once, since a task of the same name may be added before the folder is next looked at."""
@@ -176,9 +176,3 @@ class Scheduler:
                 status = file.stat()
                 versions[name] = (status.st_ino, status.st_size, status.st_mtime_ns)
         return versions
-
-
-async def _stop(jobs: list[asyncio.Task[None]]) -> None:
-    for job in jobs:
-        job.cancel()
-    await asyncio.gather(*jobs, return_exceptions=True)

@@ -126,7 +126,7 @@ async def _work_out(archive: bytes, since: date, until: date, context: ToolConte
     except SandboxError as error:
         raise ToolError(f"The calendars cannot be read: {error}.") from None
     if outcome.limit or outcome.exit_code:
-        last_words = outcome.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
+        last_words = outcome.last_error_line[:200]
         cause = f"it passed the limit on {outcome.limit}" if outcome.limit else last_words
         raise ToolError(f"The calendars cannot be read: {cause}.")
     return _Found.model_validate_json(outcome.stdout)

@@ -85,7 +85,7 @@ async def _run(
     if outcome.limit:
         raise ToolError(f"The query on {path} was stopped at its {outcome.limit} limit. Ask for less at a time.")
     if outcome.exit_code not in (0, REFUSED):
-        cause = outcome.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
+        cause = outcome.last_error_line[:200]
         raise ToolError(f"Cannot read {path} as a table: {cause or 'the reader crashed'}.")
     return outcome
 

@@ -19,6 +19,7 @@ from appliance.agent.journal import Journal
 from appliance.agent.limits import steps_left
 from appliance.agent.progress import fingerprint
 from appliance.agent.prompts.phrases import phrase
+from appliance.core.async_tasks import cancel_all
 from appliance.core.chat import ModelInfo, ToolCall, ToolSpec
 from appliance.core.documents import Reader
 from appliance.core.errors import SandboxError
@@ -103,9 +104,7 @@ class Gate:
             for task in running:
                 await self._record(await task)
         finally:
-            for task in running:
-                task.cancel()
-            await asyncio.gather(*running, return_exceptions=True)
+            await cancel_all(running)
         if isinstance(stopped, ToolFinished):
             await self._record(stopped)
         elif stopped:

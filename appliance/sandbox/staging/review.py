@@ -12,7 +12,7 @@ from appliance.changes import fs
 from appliance.changes.conflicts import blocked
 from appliance.changes.edits import Edit, Edits, Entry, inside, is_folder, outside
 from appliance.changes.ledger import Ledger
-from appliance.changes.moves import moved_files, moved_folders
+from appliance.changes.moves import all_moves, moved_files
 from appliance.changes.names import listed, quoted, unescaped
 from appliance.changes.patch import MAX_BYTES, MAX_FILE_BYTES, Describes, Versions, comment, commented, patch
 from appliance.changes.review import Reviewed
@@ -22,7 +22,7 @@ from appliance.core.documents import Reader
 from appliance.core.errors import ConflictError, NotFoundError, TooLargeError
 from appliance.core.review import Item, Of, Review, Standing, Summary, Version
 from appliance.documents.kinds import kind_by_name
-from appliance.sandbox.locks import in_thread
+from appliance.sandbox.locks import holding, in_thread
 from appliance.sandbox.mounts.plan import MountPlan
 from appliance.sandbox.staging import document_changes, external_files
 from appliance.sandbox.staging.holds import holds
@@ -67,11 +67,7 @@ class Reviewer:
         return await self._locked(lambda: self._read(name, version, of))
 
     async def _locked(self, work: Callable[[], T]) -> T:
-        def locked() -> T:
-            with self._contents:
-                return work()
-
-        return await in_thread(locked)
+        return await in_thread(holding(self._contents, work))
 
     def _which(self, of: Of | None) -> Of:
         return of if of is not None else "staged" if self._state.staged or not self._state.applied else "applied"
@@ -195,7 +191,7 @@ class Reviewer:
             return self._now(path, MAX_BYTES)
         if version == "after":
             return self._content(reviewed, name, edit.after, path)
-        moves = moved_files(reviewed.edits) | moved_folders(reviewed.edits)
+        moves = all_moves(reviewed.edits)
         targets = {source: target for target, source in moves.items()}
         # What a move replaced is the `before` of its path. Otherwise that is the file which moved there.
         origin = path if edit.before and path not in targets else edit.source or path

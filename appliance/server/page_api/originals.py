@@ -88,7 +88,7 @@ def original_routes(home: Home, library: Library) -> APIRouter:
         try:
             answer = kind.model_validate_json(outcome.stdout)
         except ValidationError:
-            cause = outcome.stderr.decode(errors="replace").strip().rpartition("\n")[2][:300]
+            cause = outcome.last_error_line[:300]
             raise UnreadableError(
                 "unreadable", f"it passed the limit on {outcome.limit}" if outcome.limit else cause
             ) from None

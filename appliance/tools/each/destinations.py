@@ -5,14 +5,13 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from posixpath import basename, splitext
 
+from appliance.core.account import JOINERS
 from appliance.core.tool import ToolError
 from appliance.tables.dates import parse_date
 
 _HOLE = re.compile(r"\{([^{}:]*)(?::([^{}]*))?\}")
 _OF_THE_FILE = ("name", "stem", "ext")
 _UNSAFE = re.compile(r'[/\\:*?"<>|]')
-_JOINERS = "\u200c\u200d"
-"""They are invisible, but Persian and Indic words need them."""
 _MOST_BYTES = 100
 """Of one value, so that a name has room for several."""
 
@@ -78,6 +77,6 @@ def _date(cell: str, form: str, orders: set[str] | None) -> str:
 
 def _safe(value: str) -> str:
     """One visible name, that every system can hold."""
-    printable = "".join(letter if letter.isprintable() or letter in _JOINERS else " " for letter in value)
+    printable = "".join(letter if letter.isprintable() or letter in JOINERS else " " for letter in value)
     words = " ".join(_UNSAFE.sub(" ", printable).split()).strip(". ")
     return words.encode()[:_MOST_BYTES].decode(errors="ignore").rstrip(". ")

@@ -64,7 +64,7 @@ class InSandbox:
         command = Command(_FACTS, stdin, seconds=_LISTING_SECONDS, output_bytes=_LISTING_BYTES, merge_output=False)
         outcome = await context.stage.run(command)
         if outcome.limit or outcome.exit_code:
-            cause = outcome.limit or outcome.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            cause = outcome.limit or outcome.last_error_line
             raise ToolError(f"Cannot list the files: {cause}.")
         first, *lines = outcome.stdout.splitlines()
         passed_over = json.loads(first)
