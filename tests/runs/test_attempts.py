@@ -1,5 +1,7 @@
 """A task that is tried more than once. The scripted model tells the attempts apart by their seeds."""
 
+import threading
+
 import pytest
 
 from tests.box import tree
@@ -69,12 +71,20 @@ def test_a_report_that_is_written_afresh_may_differ(box):
 
 
 def test_the_attempts_share_the_runs_limits_and_can_be_resumed(box):
-    script = [shell(f"echo {number} >> a.txt") for number in range(4)]  # Neither can end within the limit.
-    run = start(box, script, script, max_steps=4)
+    together = threading.Barrier(2, timeout=30)
+
+    def model(body):
+        step = sum(message["role"] == "tool" for message in body["messages"])
+        if step == 1:  # Otherwise one attempt could take three of the four steps, and end.
+            together.wait()
+        return shell(f"echo {step + 1} >> a.txt") if step < 2 else "Done."
+
+    box.write(FILES)
+    box.model.always(model)
+    run = box.run(attempts=3, max_steps=4)
     assert (run.reason_code, run.steps, tree(box.workspace)) == ("max_steps", 4, FILES)
-    for _ in range(2):
-        run = box.client.wait(box.client.resume(run.id).id)
-    assert (run.status, tree(box.workspace)["a.txt"]) == ("done", b"one\n0\n1\n2\n3\n")
+    assert box.client.wait(box.client.resume(run.id).id).status == "done"
+    assert tree(box.workspace)["a.txt"] == b"one\n1\n2\n"
 
 
 def test_a_further_message_knows_the_task_and_its_answer(box):
