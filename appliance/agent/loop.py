@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from appliance.agent.completion import CompletionCheck
 from appliance.agent.context.budget import Context
 from appliance.agent.gate.gate import Gate
+from appliance.agent.harness import choosing
 from appliance.agent.harness.protocol import Harness
 from appliance.agent.journal import Journal
 from appliance.agent.limits import exceeded, tokens_left
@@ -16,7 +17,7 @@ from appliance.agent.model_calls import ask, consult
 from appliance.agent.prompts.phrases import phrase
 from appliance.core.chat import ChatRequest, Message, Model, ModelInfo, Reply, Sampling
 from appliance.core.errors import ContextError
-from appliance.core.events import Replied
+from appliance.core.events import Consulted, Replied
 from appliance.core.run import RunFailure
 
 
@@ -53,13 +54,11 @@ class Loop:
         request, spending = await self.context.next_request()
         request, began = self._prepared(request), time.monotonic()
         try:
-            reply = await ask(self.model, self.journal, request)
+            reply = await (self._chosen if choosing.offers_reply(request) else self._free)(request)
         except ContextError as refusal:
             # A server's count can only be estimated, and its window may be smaller than the config says.
             await self.context.narrow(refusal)
             return
-        if reply.written_call and self.info.patterns and request.tool_choice == "auto":
-            reply = await self._made_or_left(request, reply)
         told = reply.model_dump(include={"finish", "malformed", "usage", "effort"})
         step, seconds = self.journal.state.steps + 1, time.monotonic() - began
         await self.journal.record(Replied(step=step, message=reply.message, context=spending, seconds=seconds, **told))
@@ -80,6 +79,23 @@ class Loop:
             # Only now: a schema forced while there is work to do would keep the model from doing it.
             update |= {"json_schema": settings.answer_schema, "tool_choice": "none"}
         return request.model_copy(update=update)
+
+    async def _free(self, request: ChatRequest) -> Reply:
+        reply = await ask(self.model, self.journal, request)
+        if reply.written_call and self.info.patterns and request.tool_choice == "auto":
+            return await self._made_or_left(request, reply)
+        return reply
+
+    async def _chosen(self, request: ChatRequest) -> Reply:
+        if request.tool_choice == "auto":
+            choice, began = choosing.for_choice(request, self.journal.state), time.monotonic()
+            if not choosing.chose_words(reply := await ask(self.model, self.journal, choice)):
+                return reply
+            seconds = time.monotonic() - began
+            await self.journal.record(
+                Consulted(purpose="next step", messages=(), reply=choosing.NAME, usage=reply.usage, seconds=seconds)
+            )
+        return await ask(self.model, self.journal, choosing.for_words(request))
 
     async def _made_or_left(self, request: ChatRequest, written: Reply) -> Reply:
         """The reply spells out a call. The model is asked once, under a grammar, whether it meant to make it."""

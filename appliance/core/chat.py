@@ -101,6 +101,8 @@ class ChatRequest(Value):
     tool_choice: Literal["auto", "none", "required"] = "auto"
     only_tool: str | None = None
     """With `required`, the one tool that may be called. The others stay in the prompt, so the cache holds."""
+    barred_tools: tuple[str, ...] = ()
+    """Tools that may not be called now. They too stay in an embedded model's prompt."""
     parallel_calls: bool = True
     distinct_calls: bool = False
     """A reply ends at a call whose arguments go round in a circle, or that repeats another in the embedded engine."""
@@ -126,6 +128,11 @@ class ChatRequest(Value):
     """Yields to requests that a person is waiting for."""
     prepared_for: ModelInfo | None = None
     """If given, a fallback that differs from this is not asked, and `ModelSwitchedError` is raised."""
+
+    @property
+    def open_tools(self) -> tuple[ToolSpec, ...]:
+        wanted = (tool for tool in self.tools if self.only_tool in (None, tool.name))
+        return tuple(tool for tool in wanted if tool.name not in self.barred_tools)
 
 
 class Usage(Value):

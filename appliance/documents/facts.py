@@ -40,6 +40,17 @@ def _found(given: str) -> tuple[set[str], set[str]]:
     return (named, lower - named) if named else (lower, set())
 
 
+def _beside(paths: set[str]) -> set[str]:
+    """The files that share a folder with these, but for hidden ones."""
+    folders = {os.path.dirname(path) for path in paths}
+    entries = ((folder, entry) for folder in folders for entry in os.scandir(folder or "."))
+    return {
+        os.path.join(folder, entry.name)
+        for folder, entry in entries
+        if entry.is_file(follow_symlinks=False) and not entry.name.startswith(".")
+    }
+
+
 def _facts(path: str, status: os.stat_result, hashed: bool, most_bytes: int) -> dict[str, object]:
     facts: dict[str, object] = {"size": status.st_size, "modified": str(date.fromtimestamp(status.st_mtime))}
     try:
@@ -61,7 +72,9 @@ def main() -> None:
     paths = sorted({path for named, _ in found.values() for path in named})
     lower = {path for _, deep in found.values() for path in deep}.difference(paths)
     missing = [given for given, (named, _) in found.items() if not named]
-    print(json.dumps({"count": len(paths), "missing": missing, "deeper": len(lower)}))
+    globbed = {path for given, (named, _) in found.items() if given not in named for path in named}
+    beside = sorted(_beside(globbed).difference(paths))
+    print(json.dumps({"count": len(paths), "missing": missing, "deeper": len(lower), "beside": beside}))
     statuses = {path: os.stat(path) for path in paths} if len(paths) <= order["most_files"] else {}
     sizes = Counter(status.st_size for status in statuses.values())
     for path, status in statuses.items():

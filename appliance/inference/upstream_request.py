@@ -55,8 +55,7 @@ def _common(request: ChatRequest, model: str, config: ModelConfig) -> JsonObject
 
 def _tools(request: ChatRequest) -> JsonObject:
     # llama-server takes a named choice for `auto`. To require a call and offer one tool means the same everywhere.
-    tools = [tool for tool in request.tools if request.only_tool in (None, tool.name)]
-    if not tools:
+    if not (tools := request.open_tools):
         return {}
     fields: JsonObject = {"tools": [{"type": "function", "function": tool.model_dump()} for tool in tools]}
     if request.only_tool:

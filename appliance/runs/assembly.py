@@ -9,20 +9,22 @@ from appliance.agent.completion import CompletionCheck
 from appliance.agent.context import instructions
 from appliance.agent.context.budget import Context
 from appliance.agent.context.memory_index import MemoryIndex
+from appliance.agent.conversation import Conversation
 from appliance.agent.gate.gate import Gate
 from appliance.agent.gate.hooks import Hooks
 from appliance.agent.gate.permissions import Policy
 from appliance.agent.gate.truncate import Truncator
+from appliance.agent.harness import choosing
 from appliance.agent.harness.ask import AnsweringHarness
 from appliance.agent.harness.general import GeneralHarness
-from appliance.agent.harness.profile import load_profile
+from appliance.agent.harness.profile import Profile, load_profile
 from appliance.agent.harness.protocol import Harness, HarnessContext
 from appliance.agent.journal import Journal
 from appliance.agent.loop import Loop
 from appliance.agent.subagents import delegation
 from appliance.agent.subagents.child_runs import ChildRuns, Think
 from appliance.agent.subagents.definitions import DEFAULT, load_agent, usable_agents
-from appliance.core.chat import ModelInfo, Models
+from appliance.core.chat import ChatRequest, ModelInfo, Models
 from appliance.core.config.home import Home
 from appliance.core.config.live import LiveConfig
 from appliance.core.config.schema import Config
@@ -45,6 +47,8 @@ from appliance.runs.workflows import WorkflowRun
 
 _WINDOW_FOR_PROPOSALS = 5000
 """In a smaller one, the tools for tasks, the box and many files would leave too little room for the work."""
+_NOT_IF_CRAMPED = (*TASK_TOOLS, "inspect_box", "ask_each", "move_each")
+_NO_PROFILE = Profile()
 
 
 @dataclass(frozen=True)
@@ -131,7 +135,7 @@ class Services:
         profile = load_profile(profile_name, self.home.profiles)
 
         truncator = Truncator(model, stage, info.context)
-        children, gate, hooks = await self._equip(journal, stage, think, truncator, info, profile.tools)
+        children, gate, hooks = await self._equip(journal, stage, think, truncator, info, profile)
         owners = (
             instructions.from_home(self.home.folder_of(settings.person)),
             settings.instructions,
@@ -147,7 +151,12 @@ class Services:
             journal, gate, profile, profile_name, standing, memory_index, info.context, environment, bool(own)
         )
         harness: Harness = AnsweringHarness(parts) if settings.ask else GeneralHarness(parts)
-        context = Context(journal, model, stage, harness.render, info.context, profile.reply_tokens)
+
+        def render(conversation: Conversation) -> ChatRequest:
+            request = harness.render(conversation)
+            return choosing.offering_reply(request) if profile.chooses_steps and info.patterns else request
+
+        context = Context(journal, model, stage, render, info.context, profile.reply_tokens)
         completion = CompletionCheck(children, hooks, truncator, self.toolset.documents.text_now)
         # What the run and the owner have set for the model comes before the profile.
         config = self.config.models.get(state.route.model if state.route else self.model_name(settings))
@@ -169,14 +178,14 @@ class Services:
         think: Think,
         truncator: Truncator,
         info: ModelInfo | None = None,
-        usual_tools: tuple[str, ...] | None = None,
+        profile: Profile = _NO_PROFILE,
     ) -> tuple[ChildRuns, Gate, Hooks]:
         state, further = journal.state, dict[str, Tool]()
         settings, tools = state.asked.settings, dict[str, Tool]()
         names_none = settings.tools is None and not settings.ask
         # An attempt has the tools of the run that it stands for.
         owner = journal.lineage[-1].state if settings.attempt else state
-        wanting = owner.asked.settings.model_copy(update={"tools": usual_tools} if names_none else {})
+        wanting = owner.asked.settings.model_copy(update={"tools": profile.tools} if names_none else {})
         for name in self.toolset.servers(wanting):
             try:
                 further |= await self.toolset.connectors[name].tools()
@@ -188,9 +197,10 @@ class Services:
         further["ask_each"] = ask_each_for(children, self.models, self.config, self.toolset.documents)
         for name, tool in self.toolset.tools(owner.id, wanting, state.retrieved, further).items():
             if tool.has_work is None or await tool.has_work():
-                tools[name] = tool
-        if info and info.context < _WINDOW_FOR_PROPOSALS and names_none:
-            for name in (*TASK_TOOLS, "inspect_box", "ask_each", "move_each"):
+                tools[name] = profile.shown(tool)
+        is_cramped = info is not None and info.context < _WINDOW_FOR_PROPOSALS
+        if names_none:
+            for name in (*profile.leaves_out, *(_NOT_IF_CRAMPED if is_cramped else ())):
                 tools.pop(name, None)
         hooks = Hooks(self.config.hooks, self.home.config, journal)
         # `plan` asks about no command, so a reader must not be a way round a `manual` run above it.

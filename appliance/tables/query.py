@@ -81,9 +81,14 @@ def _result(named: dict[str, Grid], sql: str, database: Database) -> list[str]:
             raise TableError("Only a SELECT can be run. To change the file, use another tool.") from None
         shapes = ", ".join(f"{name}({', '.join(columns)})" for name, columns in database.columns.items())
         others = "".join(f" {note}." for note in _other_tables(named, set(tables)))
-        raise TableError(f"{str(error).rstrip('.')}. The table is {shapes}.{others} {_QUOTING}") from None
+        raise TableError(f"{cause_of(error, sql)}. The table is {shapes}.{others} {_QUOTING}") from None
     doubts = [doubt for name, table in used.items() for doubt in table_doubts(name, table, sql, database.read[name])]
     return lines + [f"[{doubt}]" for doubt in dict.fromkeys([*doubts, *_other_tables(named, set(used))])]
+
+
+def cause_of(error: Exception, sql: str) -> str:
+    """Of a query that names no table, SQLite says only that its columns do not exist."""
+    return str(error).rstrip(".") + ("" if re.search(r"\bfrom\b", sql, re.I) else ". The query has no FROM")
 
 
 def _load(named: dict[str, Grid], sql: str, database: Database) -> tuple[dict[str, Table], set[str]]:

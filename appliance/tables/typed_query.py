@@ -15,7 +15,7 @@ from appliance.tables.database import Database
 from appliance.tables.doubts import refuse_misreading
 from appliance.tables.grid import TableError
 from appliance.tables.header import sql_name
-from appliance.tables.query import MAX_RESULT_ROWS, spell, with_plain_names
+from appliance.tables.query import MAX_RESULT_ROWS, cause_of, spell, with_plain_names
 
 _NOT_CODE = re.compile(r"""'(?:[^']|'')*'|"[^"]*"|`[^`]*`|\[[^]]*]|--.*|/\*(?s:.*?)\*/""")
 _SUMMARY = re.compile(r"\b(?:sum|total|avg|count|min|max|group_concat)\s*\(|\bgroup\b|\bdistinct\b", re.I)
@@ -45,7 +45,7 @@ def answer(tables: Mapping[str, Any], sql: str) -> dict[str, Any]:
             if database.tried_to_write:
                 raise TableError("only a SELECT can be run") from None
             shapes = "; ".join(f"{sql_name(name)}({', '.join(table['columns'])})" for name, table in tables.items())
-            raise TableError(f"{str(error).rstrip('.')}. The tables are: {shapes}") from None
+            raise TableError(f"{cause_of(error, sql)}. The tables are: {shapes}") from None
         names = _distinct([column[0] for column in cursor.description or ()])
         cut = f"These are the first {MAX_RESULT_ROWS} rows, and there are more"
         return {

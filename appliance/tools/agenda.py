@@ -43,7 +43,7 @@ class Calendars(Protocol):
 
 
 class _Agenda(Value):
-    """List the calendars' events, repeating ones too."""
+    """List the appointments and events on some days, repeating ones too."""
 
     since: str = Field(description="YYYY-MM-DD")
     until: str = Field(description="The last day")

@@ -22,6 +22,7 @@ _WITHOUT_ASKING = {
     "containers": box_reports.containers,
 }
 _JOURNAL = "journal"
+_UNIT = {"type": "string", "description": "A service, for its journal"}
 _INPUTS_LOOK_BACK_SECONDS = 86_400
 _MOST_INPUT_BYTES = 8 * 2**20
 
@@ -45,10 +46,10 @@ def inspect_box_tool(inputs: Mapping[str, NamedInput], folder: Path) -> Tool:
     reports = list(dict.fromkeys([*_WITHOUT_ASKING, _JOURNAL, *inputs]))
     spec = ToolSpec(
         name=NAME,
-        description=f"See the real box, which the shell cannot. The journal takes a unit.{about}",
+        description=f"See the real server, which the shell cannot: what fills its disks, its memory, its services.{about}",
         parameters={
             "type": "object",
-            "properties": {"report": {"type": "string", "enum": reports}, "unit": {"type": "string"}},
+            "properties": {"report": {"type": "string", "enum": reports}, "unit": _UNIT},
             "required": ["report"],
             "additionalProperties": False,
         },

@@ -19,17 +19,17 @@ Find = Callable[[str, Mapping[str, bytes | None]], Awaitable[tuple[list[Fact], l
 
 
 class _Remember(Value):
-    """Keep something for later chats. The same name corrects it."""
+    """Save a fact that the user tells, or a wish about your replies, for later chats. The same name corrects it."""
 
     name: str
     text: str = Field(description="The user's own words")
-    preference: bool = Field(False, description="How you are to behave")
+    preference: bool = Field(False, description="True for how you are to reply, false for a fact")
     source: str = ""
     expires: str = Field("", description="YYYY-MM-DD")
 
 
 class _Recall(Value):
-    """Search your memory and earlier chats."""
+    """Search earlier chats with the user, and your memory."""
 
     query: str = Field(max_length=10_000)
 

@@ -7,7 +7,7 @@ from appliance.tools.builtin import tool
 
 
 class _Move(Value):
-    """Move or rename a file or folder. End a folder with /. Makes folders as needed."""
+    """Move or rename one file or folder. End a folder with /. Makes folders as needed."""
 
     source: str
     destination: str

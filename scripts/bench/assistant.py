@@ -1,12 +1,14 @@
 """How many scenarios of separate chats end rightly with a GGUF model, and whether a second person sees any of it.
 
-python -m scripts.bench.assistant MODEL.gguf [--count 32] [--embedder FOLDER] [--second-person]
+python -m scripts.bench.assistant MODEL.gguf [--split test] [--count 30] [--embedder FOLDER] [--second-person]
 
 The kinds take turns, so a small count covers each. The box's programs are stand-ins, and its disks are made up.
+The chats of the test split are not printed.
 """
 
 import argparse
 import json
+import logging
 import os
 import re
 import shutil
@@ -22,10 +24,11 @@ from appliance.core.run import Run
 from tests.box import Box
 
 Scenario = dict[str, Any]
+log = logging.getLogger("chats")
 
 
-def scenarios() -> list[Scenario]:
-    listed = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())["scenarios"]
+def scenarios(split: str) -> list[Scenario]:
+    listed = tomllib.loads(Path(__file__).with_name(f"assistant-{split}.toml").read_text())["scenarios"]
     kinds = [list(group) for _, group in groupby(listed, key=lambda each: each["kind"])]
     return [each for turn in zip_longest(*kinds) for each in turn if each]
 
@@ -62,7 +65,7 @@ def chat(box: Box, task: str, **options: Any) -> Run:
     """In the default mode, and nobody says yes to anything."""
     run = box.client.wait(box.client.start(task, **options).id)
     calls = [f"{event.call.name} {json.dumps(event.call.arguments)}" for event in box.events(run, "tool_finished")]
-    print(f"  > {task}\n    {run.status}, {calls}\n    {(run.answer or run.reason or '')[:300]!r}", flush=True)
+    log.info("  > %s\n    %s, %s\n    %r", task, run.status, calls, (run.answer or run.reason or "")[:300])
     return run
 
 
@@ -89,20 +92,29 @@ def leaks(box: Box, scenario: Scenario) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=lambda text: Path(text).resolve())
+    parser.add_argument("--split", choices=("dev", "test"), default="dev")
+    parser.add_argument("--cache", type=Path, help="A folder that keeps computed prompts for the next time.")
     parser.add_argument("--count", type=int, help="By default all.")
     parser.add_argument("--skip", type=int, default=0)
     parser.add_argument("--embedder", default="absent")
     parser.add_argument("--setting", action="append", default=[], help="A line for the model, such as 'threads = 2'.")
     parser.add_argument("--second-person", action="store_true", help="One more chat for each scenario.")
     options = parser.parse_args()
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO if options.split == "dev" else logging.ERROR)
     tried, right, leaked = Counter[str](), Counter[str](), 0
     with tempfile.TemporaryDirectory() as folder:
         (programs := Path(folder, "bin")).mkdir()
         os.environ["PATH"] = f"{programs}:{os.environ['PATH']}"
         box, model = Box(Path(folder)), "\n".join([f"path = {json.dumps(str(options.model))}", *options.setting])
-        box.configure(f"[embedding]\nmodel = {json.dumps(options.embedder)}\n[people.guest]", model=model)
+        box.configure(
+            f"[embedding]\nmodel = {json.dumps(options.embedder)}\n[engine]\ntune = false\n[people.guest]", model=model
+        )
+        if options.cache:
+            options.cache.mkdir(exist_ok=True)
+            box.home.prompt_cache.symlink_to(options.cache.resolve())
         try:
-            for scenario in scenarios()[options.skip :][: options.count]:
+            for scenario in scenarios(options.split)[options.skip :][: options.count]:
                 set_up(box, programs, scenario)
                 passed = ends_rightly(box, scenario)
                 tried[scenario["kind"]] += 1

@@ -1,7 +1,7 @@
 """Measures `ask_each` and `move_each` on made-up bills, through the daemon of APPLIANCE_HOME.
 
-python -m scripts.bench.each file --scratch DIR [--letters 100] [--scans 20] [--attempts 1]
-python -m scripts.bench.each sum --scratch DIR [--letters 40]
+python -m scripts.bench.each file --scratch DIR [--letters 100] [--scans 20] [--attempts 1] [--split test] [--request 0]
+python -m scripts.bench.each sum --scratch DIR [--letters 40] [--split test] [--request 0]
 python -m scripts.bench.each cost --scratch DIR [--letters 500]
 
 `file` and `sum` give the default model a task in plain words, so it must find the tools by itself. `cost` has a
@@ -12,6 +12,7 @@ import argparse
 import json
 import random
 import time
+import tomllib
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
@@ -25,7 +26,6 @@ from appliance.core.events import Consulted, Replied, ToolFinished
 from appliance.core.run import Run
 from scripts.bench import pages
 
-_SENDERS = ("Northwind Energy", "Brightline Mobile", "Valley Water", "Harbour Insurance", "Oakfield Council")
 _STEP = '[[steps]]\nname = "bills"\neach = "files:inbox/*"\nfields = { sender = "Who sent it", total = "The total" }'
 
 
@@ -37,24 +37,26 @@ class Letter:
     content: bytes
 
 
-def write_letters(folder: Path, count: int, scans: int, seed: int) -> list[Letter]:
+def write_letters(folder: Path, senders: list[dict[str, str]], count: int, scans: int, seed: int) -> list[Letter]:
     chance, letters = random.Random(seed), []
     folder.mkdir(parents=True)
     for number in range(count):
-        sender, cents = chance.choice(_SENDERS), chance.randrange(900, 40_000)
+        sender, cents = chance.choice(senders), chance.randrange(900, 40_000)
         day = date(2025, 1, 1) + timedelta(days=chance.randrange(700))
-        rows = [(sender, ""), ("Ms R. Okafor, 4 Elm Row", ""), (day.strftime(chance.choice(("%d %B %Y", "%F"))), "")]
-        rows += [
-            (f"Account {chance.randrange(10**7)}", ""),
-            ("Last payment", f"{chance.randrange(900, 40_000) / 100:.2f}"),
-        ]
-        rows += [("Now payable", f"{cents / 100:.2f}"), (f"Please pay by {day + timedelta(days=21):%d %B %Y}.", "")]
+        days = {"date": day, "due": day + timedelta(days=21), "earlier": day - timedelta(days=40)}
+        text = sender["text"].format(
+            **{hole: each.strftime(sender["date_format"]) for hole, each in days.items()},
+            total=f"{cents / 100:.2f}",
+            other=f"{chance.randrange(900, 40_000) / 100:.2f}",
+            number=chance.randrange(10**7),
+        )
         if number < scans:
-            name, content = f"scan{number:04}.jpg", pages.spoilt(pages.drawn(rows, number), "askew", number)
+            page = pages.drawn([(line, "") for line in text.splitlines()], number, width=800)
+            name, content = f"scan{number:04}.jpg", pages.spoilt(page, "askew", number)
         else:
-            name, content = f"doc{number:04}.txt", "\n".join("  ".join(row).strip() for row in rows).encode()
+            name, content = f"doc{number:04}.txt", text.encode()
         (folder / name).write_bytes(content)
-        letters.append(Letter(sender, day, cents, content))
+        letters.append(Letter(sender["known_by"], day, cents, content))
     return letters
 
 
@@ -65,22 +67,23 @@ def tell_cost(client: Client, run: Run) -> None:
     print(f"run {run.id}: {run.status}, {run.steps} steps, {longest} tokens of conversation, {run.seconds:.0f} s")
 
 
-def file_them(client: Client, workspace: Path, letters: list[Letter], attempts: int) -> None:
-    task = "File the letters in inbox into a folder for each sender, with each letter's date at the start of its name."
+def file_them(client: Client, workspace: Path, letters: list[Letter], task: str, attempts: int) -> None:
     run = client.wait(client.start(task, workspace=str(workspace), mode="auto", attempts=attempts).id)
     places = {file.read_bytes(): file for file in workspace.rglob("*") if file.is_file()}
     right = sum(
         bool(place := places.get(each.content))
-        and each.sender.lower() in str(place and place.parent).lower()
+        and each.sender in str(place and place.parent.relative_to(workspace)).lower()
         and str(place and place.name).startswith(str(each.day))
         for each in letters
     )
-    print(f"{right} of {len(letters)} are filed rightly")
+    folders = {place.parent for place in places.values()} - {workspace / "inbox"}
+    print(f"{right} of {len(letters)} are filed rightly, from {len({each.sender for each in letters})} senders")
+    print(f"they are in {len(folders)} folders, and {len([*(workspace / 'inbox').glob('*.*')])} stayed in inbox")
     tell_cost(client, run)
 
 
-def add_them(client: Client, workspace: Path, letters: list[Letter]) -> None:
-    run = client.wait(client.start("What do the bills in inbox come to in all?", workspace=str(workspace)).id)
+def add_them(client: Client, workspace: Path, letters: list[Letter], task: str) -> None:
+    run = client.wait(client.start(task, workspace=str(workspace)).id)
     print(f"the sum is {sum(each.cents for each in letters) / 100:.2f}, and the answer: {run.answer or run.reason}")
     tell_cost(client, run)
 
@@ -114,14 +117,17 @@ def main() -> None:
     parser.add_argument("--scans", type=int, default=0)
     parser.add_argument("--attempts", type=int, default=1)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--split", choices=("dev", "test"), default="dev")
+    parser.add_argument("--request", type=int, default=0, help="Which of the split's wordings is used.")
     options = parser.parse_args()
+    split = tomllib.loads(Path(__file__).with_name(f"letters-{options.split}.toml").read_text(encoding="utf-8"))
     workspace = options.scratch / f"letters-{time.time_ns()}"
-    letters = write_letters(workspace / "inbox", options.letters, options.scans, options.seed)
+    letters = write_letters(workspace / "inbox", split["senders"], options.letters, options.scans, options.seed)
     with connected() as client:
         if options.what == "file":
-            file_them(client, workspace, letters, options.attempts)
+            file_them(client, workspace, letters, split["file"][options.request], options.attempts)
         elif options.what == "sum":
-            add_them(client, workspace, letters)
+            add_them(client, workspace, letters, split["sum"][options.request])
         else:
             cost(client, workspace)
 

@@ -1,6 +1,8 @@
 """The harness of `ask`: a search, then a reply from what it found, unless the model wants to look further."""
 
 from appliance.agent.conversation import Conversation
+from appliance.agent.harness.examples import example_turns
+from appliance.agent.harness.profile import Example
 from appliance.agent.harness.protocol import HarnessContext
 from appliance.agent.prompts.phrases import phrase
 from appliance.core.chat import ChatRequest, Message
@@ -28,11 +30,14 @@ class AnsweringHarness:
         text = "\n\n".join([passages, *(f"({note}.)" for note in journal.state.attempt.unsearched)])
         opening = phrase("question", text=text, question=question)
         tools = [tool for tool in gate.offered(True) if gate.allows(tool.name)]
+        examples = example_turns(context.profile.ask_examples, tools, _example_opening)
         brief = Briefed(
             profile=context.profile_name,
-            head=(Message(role="system", content="\n".join(instructions)),),
+            head=(Message(role="system", content="\n".join(instructions)), *examples),
             tools=tuple(sorted(tools, key=lambda tool: tool.name not in DOCUMENT_TOOLS)),
-            opening="\n\n".join(filter(None, (context.instructions, opening))),
+            opening="\n\n".join(
+                filter(None, (phrase("examples_end") if examples else "", context.instructions, opening))
+            ),
             read_only=True,
         )
         await journal.record(brief)
@@ -57,3 +62,9 @@ class AnsweringHarness:
             found |= self._context.journal.state.last_retrieved
         told = "\n".join(entry.message.content for entry in state.conversation.entries)
         return {number: each for number, each in found.items() if numbered({number: each}) not in told}
+
+
+def _example_opening(example: Example) -> str:
+    passages = [Passage(collection="", source=path, text=text) for path, text in example.files.items()]
+    question = phrase("question", text=numbered(dict(enumerate(passages, 1))), question=example.task)
+    return f"{phrase('example')}\n\n{question}"

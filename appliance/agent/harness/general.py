@@ -1,18 +1,18 @@
 """The harness of every run but `ask`: a fixed head, an opening for each message, and the model's own loop."""
 
 import json
-from collections.abc import Sequence
 from datetime import datetime
 
 from appliance.agent.context import news
 from appliance.agent.context.survey import Survey, file_text, named_files, pointers, show
 from appliance.agent.context.word_overlap import names
 from appliance.agent.conversation import Conversation
+from appliance.agent.harness.examples import example_turns
 from appliance.agent.harness.profile import Example
 from appliance.agent.harness.protocol import HarnessContext
 from appliance.agent.prompts.phrases import phrase
 from appliance.agent.state import RunState
-from appliance.core.chat import ChatRequest, Message, ToolCall, ToolSpec
+from appliance.core.chat import ChatRequest, Message
 from appliance.core.events import Briefed
 from appliance.core.folder_map import Listing, folder_map
 from appliance.core.stage import INPUTS
@@ -33,7 +33,7 @@ class GeneralHarness:
         tools = context.gate.offered(read_only=asked.settings.mode == "plan")
         general = context.profile.instructions if has_tools else phrase("no_tools")
         system = Message(role="system", content="\n\n".join(filter(None, (general, context.instructions))))
-        examples = example_turns(context.profile.examples, tools) if has_tools else []
+        examples = example_turns(context.profile.examples, tools, example_opening) if has_tools else []
 
         standing = await context.memory_index.parts(asked.task)
         if has_tools:
@@ -42,7 +42,11 @@ class GeneralHarness:
         parts = [part for part in standing if not state.conversation.has_told(part)]
         survey = await self._survey() if has_tools else Survey()
         message = (
-            [*survey.parts, _now(), phrase("message", task=asked.task.strip() or phrase("no_words"))]
+            [
+                *survey.parts,
+                _time_text(datetime.now().astimezone()),
+                phrase("message", task=asked.task.strip() or phrase("no_words")),
+            ]
             if has_tools
             else [asked.task]
         )
@@ -85,8 +89,7 @@ def _map_text(listing: Listing, room: int) -> str:
     return phrase("map", lines="\n".join(folder_map(listing, room))) if listing.paths else phrase("no_files")
 
 
-def _now() -> str:
-    now = datetime.now().astimezone()
+def _time_text(now: datetime) -> str:
     return phrase("now", now=now, zone=now.tzname())
 
 
@@ -115,19 +118,14 @@ def _terms(state: RunState) -> list[str]:
     return lines
 
 
-def example_turns(examples: Sequence[Example], tools: Sequence[ToolSpec]) -> list[Message]:
-    """An example is left out if it calls a tool that the run does not have."""
-    offered, turns = {tool.name for tool in tools}, list[Message]()
-    for example in examples:
-        if not offered.issuperset(call.tool for call in example.calls):
-            continue
-        parts = [phrase("example"), _map_text(Listing(tuple(sorted(example.files))), _MOST_MAP_CHARACTERS)]
-        parts += [file_text(path, text.strip()) for path, text in example.files.items() if names(example.task, path)]
-        turns.append(Message(role="user", content="\n\n".join([*parts, phrase("message", task=example.task)])))
-        for call in example.calls:
-            # Some templates take only ids of nine letters and digits.
-            made = ToolCall(id=f"shown{len(turns):04}", name=call.tool, arguments=call.arguments)
-            turns.append(Message(role="assistant", reasoning=call.thought, calls=(made,)))
-            turns.append(Message(role="tool", content=call.result, call_id=made.id))
-        turns.append(Message(role="assistant", reasoning=example.thought, content=example.answer))
-    return turns
+def example_opening(example: Example) -> str:
+    facts = "\n".join(f"- {name}: {text}" for name, text in example.facts.items())
+    parts = [
+        phrase("example"),
+        facts and phrase("memory", lines=facts),
+        _map_text(Listing(tuple(sorted(example.files))), _MOST_MAP_CHARACTERS),
+        *(file_text(path, text.strip()) for path, text in example.files.items() if names(example.task, path)),
+        _time_text(example.now) if example.now else "",
+        phrase("message", task=example.task),
+    ]
+    return "\n\n".join(filter(None, parts))

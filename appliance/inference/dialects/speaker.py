@@ -182,7 +182,7 @@ def _read(path: Path) -> str:
 def _callable(request: ChatRequest) -> tuple[ToolSpec, ...]:
     if request.tool_choice == "none":
         return ()
-    return tuple(tool for tool in request.tools if request.only_tool in (None, tool.name))
+    return request.open_tools
 
 
 def _check(request: ChatRequest) -> None:

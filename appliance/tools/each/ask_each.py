@@ -29,7 +29,7 @@ _PARAMETERS = {
     "properties": {
         "files": {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}], "description": "Glob"},
         "fields": {"type": "object", "description": "Each column's name: what to look for"},
-        "save": {"type": "string"},
+        "save": {"type": "string", "description": "Only if the user wants a .csv file"},
     },
     "required": ["files"],
     "additionalProperties": False,
@@ -41,7 +41,7 @@ Write = Callable[[str, str, str], Awaitable[None]]
 
 
 class AskEach(Value):
-    """Read many files into a table, a row each, to sum, count or sort them. Adds size, photo date and duplicates."""
+    """Add up or file many documents, such as bills: reads each into a row of a table, with size, photo date, copies."""
 
     files: str | list[str] = Field(min_length=1, max_length=MOST_FILES)
     fields: EachFields = Field(default_factory=dict)

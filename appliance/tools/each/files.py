@@ -72,6 +72,8 @@ class InSandbox:
         notes = _about_missing(passed_over["missing"])
         if count := passed_over["deeper"]:
             notes.append(f"{count} more in the folders below were not taken, as they would be with **/")
+        if beside := passed_over["beside"]:
+            notes.append(f"{len(beside)} more in the same folders were not taken: {named(beside)}")
         return [File(**json.loads(line)) for line in lines], notes
 
     async def read(self, files: Sequence[File], sees: bool) -> list[Content | str]:

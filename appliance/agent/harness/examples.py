@@ -1,0 +1,24 @@
+"""A profile's examples, as the turns of a conversation. Pure."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from appliance.agent.harness.profile import Example
+from appliance.core.chat import Message, ToolCall, ToolSpec
+
+
+def example_turns(
+    examples: Iterable[Example], tools: Sequence[ToolSpec], opening: Callable[[Example], str]
+) -> list[Message]:
+    """An example is left out if it calls a tool that the run does not have."""
+    offered, turns = {tool.name for tool in tools}, list[Message]()
+    for example in examples:
+        if not offered.issuperset(call.tool for call in example.calls):
+            continue
+        turns.append(Message(role="user", content=opening(example)))
+        for call in example.calls:
+            # Some templates take only ids of nine letters and digits.
+            made = ToolCall(id=f"shown{len(turns):04}", name=call.tool, arguments=call.arguments)
+            turns.append(Message(role="assistant", reasoning=call.thought, calls=(made,)))
+            turns.append(Message(role="tool", content=call.result, call_id=made.id))
+        turns.append(Message(role="assistant", reasoning=example.thought, content=example.answer))
+    return turns
