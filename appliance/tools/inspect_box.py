@@ -21,6 +21,7 @@ _WITHOUT_ASKING = {
     "units": box_reports.units,
     "containers": box_reports.containers,
 }
+_ABOUT = "See the real server, which the shell cannot: what fills its disks, its memory, its services."
 _JOURNAL = "journal"
 _UNIT = {"type": "string", "description": "A service, for its journal"}
 _INPUTS_LOOK_BACK_SECONDS = 86_400
@@ -46,7 +47,7 @@ def inspect_box_tool(inputs: Mapping[str, NamedInput], folder: Path) -> Tool:
     reports = list(dict.fromkeys([*_WITHOUT_ASKING, _JOURNAL, *inputs]))
     spec = ToolSpec(
         name=NAME,
-        description=f"See the real server, which the shell cannot: what fills its disks, its memory, its services.{about}",
+        description=_ABOUT + about,
         parameters={
             "type": "object",
             "properties": {"report": {"type": "string", "enum": reports}, "unit": _UNIT},
