@@ -30,8 +30,7 @@ def locate(home: Home, config: SpeechConfig) -> Path:
 
 
 def is_converted(folder: Path) -> bool:
-    """Without its tokenizer, faster-whisper would ask the hub for one."""
-    return (folder / _WEIGHTS).is_file() and (folder / "tokenizer.json").is_file()
+    return all((folder / name).is_file() for name in (_WEIGHTS, *_COPIED))
 
 
 def converted_folder(home: Home, source: Path) -> Path:

@@ -208,7 +208,7 @@ def _unpacked(packed: bytes) -> dict[str, bytes]:
 def _gap(path: str, result: Document | UnreadableError | None) -> str | None:
     if isinstance(result, UnreadableError):
         if result.cause == "no model":
-            return "Not searched, since the owner has not run `appliance models pull speech`"
+            return "Not searched, since recordings need FFmpeg and `appliance models pull speech`"
         return None if result.cause == "no text" and is_slow(path) else f"Not searched ({result.cause})"
     if result is None or result.unfinished:
         return _NOT_YET

@@ -4,11 +4,11 @@ It uses the speech model of this box. The speech comes from a Piper voice, which
 """
 
 import asyncio
-import io
 import json
+import subprocess
+import tempfile
 import time
 
-import av
 import numpy as np
 import onnxruntime
 from huggingface_hub import hf_hub_download
@@ -43,12 +43,11 @@ def spoken(sentences: list[str]) -> list[np.ndarray]:
 
 
 def recorded(sound: np.ndarray, container: str = "webm", codec: str = "libopus", rate: int = 48_000) -> bytes:
-    with av.open(saved := io.BytesIO(), "w", container) as output:
-        stream = output.add_stream(codec, rate, layout="mono")
-        frame = av.AudioFrame.from_ndarray(sound.astype(np.float32)[None], "flt", "mono")
-        frame.sample_rate = RATE
-        output.mux([*stream.encode(frame), *stream.encode(None)])
-    return saved.getvalue()
+    source = ["-f", "f32le", "-ar", str(RATE), "-i", "-"]
+    with tempfile.NamedTemporaryFile() as saved:
+        command = ["ffmpeg", "-v", "error", "-y", *source, "-ar", str(rate), "-c:a", codec, "-f", container, saved.name]
+        subprocess.run(command, input=sound.astype("<f4").tobytes(), check=True)
+        return saved.read()
 
 
 def main() -> None:

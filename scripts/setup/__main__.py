@@ -18,12 +18,13 @@ from scripts.setup.machine import gpu_megabytes, inspect
 
 EXTRAS = {"box": ("box",), "dev": ("box", "dev")}
 _DOWNLOADS = "about 0.6 GB to download, or 3 GB where torch comes with CUDA"
-FOR_TESTS = ("git", "setpriv", "chromium", "node", "systemd", "strace", "iproute", "wireguard")
+FOR_TESTS = ("git", "ffmpeg", "setpriv", "chromium", "node", "systemd", "strace", "iproute", "wireguard")
 
 
 def set_up(environment: Environment, purpose: str) -> None:
     packages.ensure("bubblewrap", "libseccomp", "util-linux", *(FOR_TESTS if purpose == "dev" else ()))
     environment.ensure()
+    offer_ffmpeg(environment)
     install_engine(environment, partial(work_ahead, environment, purpose))
     installed = install_project(environment, EXTRAS[purpose])
     bubblewrap.ensure(environment)
@@ -34,6 +35,16 @@ def set_up(environment: Environment, purpose: str) -> None:
     if installed and shutil.which("appliance") is None:
         program = shlex.quote(str(environment.folder / "bin" / "appliance"))
         say(f"to have `appliance` on your PATH: mkdir -p ~/.local/bin && ln -sf {program} ~/.local/bin/")
+
+
+def offer_ffmpeg(environment: Environment) -> None:
+    """Only recordings need it, so it is tried once, and set-up goes on without it."""
+    if not environment.stamp("ffmpeg"):
+        environment.record("ffmpeg", "tried")
+        try:
+            packages.ensure("ffmpeg")
+        except SetupError as error:
+            say(f"going on without FFmpeg, which only voice notes and dictation need: {error}")
 
 
 def install_engine(environment: Environment, meanwhile: Callable[[str], None] = lambda backend: None) -> None:

@@ -21,6 +21,7 @@ NAMES = {
     # need: its packages for apt-get, dnf, pacman, zypper and apk
     "bubblewrap": ("bubblewrap",) * 5,
     "git": ("git",) * 5,
+    "ffmpeg": ("ffmpeg", "ffmpeg-free", "ffmpeg", "ffmpeg", "ffmpeg"),
     "chromium": ("chromium",) * 5,
     "node": ("nodejs npm",) * 5,
     "systemd": ("systemd",) * 5,
@@ -38,6 +39,7 @@ NAMES = {
 _PROGRAMS = {
     "bubblewrap": ("bwrap",),
     "git": ("git",),
+    "ffmpeg": ("ffmpeg", "ffprobe"),
     "chromium": ("chromium",),
     "node": ("node", "npm"),
     "systemd": ("systemd-analyze", "systemctl"),

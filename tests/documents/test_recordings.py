@@ -35,6 +35,18 @@ def test_a_recording_past_the_limit_is_refused():
         extract(content.getvalue(), "a.wav", speech="/no/such/model")
 
 
+def test_without_ffmpeg_the_error_names_it(monkeypatch):
+    content = recorded(QUIET)
+    monkeypatch.setenv("PATH", "/nowhere")
+    with pytest.raises(UnreadableError, match="needs FFmpeg"):
+        extract(content, "note.webm", speech="/no/such/model")
+
+
+def test_a_recording_that_is_only_a_header_is_called_damaged():
+    with pytest.raises(UnreadableError, match="not a valid recording"):
+        extract(recorded(QUIET, "mp4", "aac")[:200], "note.m4a", speech="/no/such/model")
+
+
 def test_without_the_model_the_error_says_how_to_get_it(box):
     box.write({"note.opus": recorded(QUIET, "ogg")})
     box.run([call("read_file", path="note.opus"), call("grep", pattern="milk")], "Done.")
