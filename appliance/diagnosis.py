@@ -17,6 +17,7 @@ from appliance.core.config.home import Home
 from appliance.core.config.network import Listening
 from appliance.core.config.schema import Config
 from appliance.core.errors import ApplianceError, UsageError
+from appliance.core.formats.listing import first_of
 from appliance.core.knowledge import IndexStatus
 from appliance.core.tasks import TaskStatus
 from appliance.inference.engine.pool import Pool
@@ -197,7 +198,7 @@ def _task_trouble(task: TaskStatus) -> str | None:
     if task.on_calendar and task.timer == "systemd" and not task.installed:
         return "it has no timer, and so never runs; `appliance tasks install` makes one"
     if aside := [file.path for file in task.owed if file.state == "set_aside" and file.failures]:
-        return f"it has set aside {', '.join(aside[:5])}{' and more' * (len(aside) > 5)}"
+        return f"it has set aside {first_of(aside, 5)}"
     return "it missed a time at which it should have run" if task.missed else None
 
 

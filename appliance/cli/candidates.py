@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from appliance.core.account import describe, printable, summary_of
+from appliance.core.formats.listing import first_of
 from appliance.core.run import Run
 
 _ROOM = 600
@@ -16,6 +17,5 @@ def candidate_lines(run: Run) -> Iterator[str]:
         where = "staged" if each.chosen else f"see `runs diff {run.id} --of {each.snapshot}`"
         yield f"Attempt {each.attempt} ({where}): {describe(summary_of(each.changes), _ROOM) or 'changes nothing'}"
     if paths := sorted({path for each in run.candidates for path in each.differs}):
-        more = f" and {len(paths) - _MOST_NAMED} more" if len(paths) > _MOST_NAMED else ""
-        yield f"They differ on {', '.join(map(printable, paths[:_MOST_NAMED]))}{more}."
+        yield f"They differ on {first_of(paths, _MOST_NAMED, printable)}."
     yield f"`appliance runs choose {run.id} NUMBER` stages another."

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from appliance.cli.output import note
 from appliance.core.account import phrases, printable
+from appliance.core.formats.listing import first_of
 from appliance.core.review import Review, Summary
 
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan", "#": "yellow"}
@@ -36,5 +37,4 @@ def review_lines(review: Review) -> list[str]:
 
 
 def _some(paths: list[str]) -> str:
-    more = f" and {len(paths) - _MOST_IN_A_GROUP:,} more" if len(paths) > _MOST_IN_A_GROUP else ""
-    return ", ".join(map(printable, paths[:_MOST_IN_A_GROUP])) + more
+    return first_of(paths, _MOST_IN_A_GROUP, printable)

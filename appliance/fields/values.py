@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from appliance.core.formats.listing import first_of
 from appliance.core.knowledge import FieldValue, Lack
 from appliance.fields.locating import Finding
 from appliance.tables.dates import DAY_FIRST
@@ -81,5 +82,4 @@ def documents(count: int) -> str:
 
 
 def named(sources: Sequence[str], most: int = 5) -> str:
-    names = ", ".join(" ".join(source.split()) for source in sources[:most])
-    return f"{names} and {len(sources) - most} more" if len(sources) > most else names
+    return first_of(sources, most, lambda source: " ".join(source.split()))

@@ -64,12 +64,6 @@ class Number(NamedTuple):
     """`CREDIT` or `DEBIT`, if it is marked as one. A debit is negative."""
 
 
-def read_number(text: str) -> Decimal | None:
-    """None if it is not a number, or could be two, as `1.234` could."""
-    readings = number_readings(text)
-    return readings.pop() if len(readings) == 1 else None
-
-
 def number_readings(text: str) -> set[Decimal]:
     number = parse_number(text)
     return {Decimal(value) for value in number.readings.values()} if number else set()

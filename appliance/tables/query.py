@@ -7,6 +7,7 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
+from appliance.core.formats.listing import first_of
 from appliance.tables.columns import FEW_VALUES, Column, NumberColumn, Value
 from appliance.tables.database import Database
 from appliance.tables.doubts import refuse_misreading, table_doubts
@@ -159,10 +160,9 @@ def _other_tables(named: dict[str, Grid], used: set[str]) -> Iterator[str]:
         return
 
     def listed(names: Sequence[str]) -> str:
-        return ", ".join(f"{name} ({_title(named[name])})" for name in names[:_LISTED_TABLES])
+        return first_of(names, _LISTED_TABLES, lambda name: f"{name} ({_title(named[name])})")
 
-    more = f" and {len(others) - _LISTED_TABLES} more" if len(others) > _LISTED_TABLES else ""
-    yield f"This is only {listed([name for name in named if name in used])}. The file also has {listed(others)}{more}"
+    yield f"This is only {listed([name for name in named if name in used])}. The file also has {listed(others)}"
 
 
 def _title(grid: Grid) -> str:

@@ -16,6 +16,7 @@ from appliance.core.formats.text_encoding import SavedText
 from appliance.core.stage import Command, Stage
 from appliance.core.tool import Match, ToolContext
 from appliance.documents.kinds import DOCUMENTS, extension, is_slow, kind_by_name
+from appliance.fields.values import named
 from appliance.tools.documents import document_kind
 from appliance.tools.wrapped_lines import narrowest, windows
 
@@ -56,12 +57,7 @@ class DocumentSearch:
 
     @property
     def notes(self) -> list[str]:
-        lines = []
-        for reason, paths in self._gaps.items():
-            names = ", ".join(" ".join(path.split()) for path in paths[:_MOST_NAMED])
-            more = f" and {len(paths) - _MOST_NAMED} more" if len(paths) > _MOST_NAMED else ""
-            lines.append(f"[{reason}: {names}{more}]")
-        return lines
+        return [f"[{reason}: {named(paths, _MOST_NAMED)}]" for reason, paths in self._gaps.items()]
 
     def merged(self, plain: Sequence[Match], names_only: bool) -> tuple[Match, ...]:
         """What plain grep found in a document is only its source. Lines are numbered as by `read_file`."""

@@ -19,7 +19,7 @@ Find = Callable[[str, Mapping[str, bytes | None]], Awaitable[tuple[list[Fact], l
 
 
 class _Remember(Value):
-    """Save a fact that the user tells, or a wish about your replies, for later chats. The same name corrects it."""
+    """Call this when the user states a fact or how you should reply, or it is lost. The same name corrects it."""
 
     name: str
     text: str = Field(description="The user's own words")

@@ -10,7 +10,7 @@ from babel.dates import format_date
 from babel.numbers import format_currency, get_territory_currencies
 
 from appliance.tables.dates import date_readings, parse_date, read_date
-from appliance.tables.numbers import number_readings, read_number
+from appliance.tables.numbers import number_readings
 
 LOCALES = (
     "en_US en_GB en_IN en_ZA en_NG en_KE de_DE de_AT de_CH fr_FR fr_CA es_ES es_MX es_PE ca_ES pt_BR it_IT nl_NL pl_PL "
@@ -43,7 +43,7 @@ LOCALES = (
     ],
 )
 def test_a_number_is_read_in_any_spelling(text, value):
-    assert read_number(text) == Decimal(value)
+    assert number_readings(text) == {Decimal(value)}
 
 
 @pytest.mark.parametrize(
@@ -53,15 +53,15 @@ def test_other_text_with_digits_is_no_number(text):
     assert number_readings(text) == set()
 
 
-def test_an_ambiguous_number_has_two_readings_and_no_value():
-    assert (number_readings("1.234"), read_number("1.234")) == ({Decimal("1.234"), Decimal(1234)}, None)
+def test_an_ambiguous_number_has_two_readings():
+    assert number_readings("1.234") == {Decimal("1.234"), Decimal(1234)}
 
 
 def test_each_country_s_own_way_to_write_money_is_read():
     written = [
         format_currency(-1234567, get_territory_currencies(name[-2:])[0], locale=name) for name in LOCALES.split()
     ]
-    assert [text for text in written if read_number(text) != -1234567] == []
+    assert [text for text in written if number_readings(text) != {-1234567}] == []
 
 
 @pytest.mark.parametrize("width", ["short", "medium", "long", "full"])

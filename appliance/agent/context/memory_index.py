@@ -23,8 +23,10 @@ class MemoryIndex:
     async def parts(self, task: str) -> list[str]:
         """While everything fits, this does not depend on the task, so it stays in the cache."""
         facts = await self._remembered("memory", self.memory.listing, task) if self.memory else ""
-        preferences = await self._remembered("preferences", self.memory.preferences, task) if self.memory else ""
-        return [part for part in (facts, await self._skills(task), preferences) if part]
+        return [part for part in (facts, await self._skills(task)) if part]
+
+    async def preferences(self, task: str) -> str:
+        return await self._remembered("preferences", self.memory.preferences, task) if self.memory else ""
 
     async def _remembered(self, heading: str, read: Callable[[], list[str]], task: str) -> str:
         lines = await asyncio.to_thread(read)

@@ -40,6 +40,9 @@ class GeneralHarness:
             standing = [phrase("examples_end") if examples else "", context.environment, *standing]
         # A conversation is told again only what has changed, or has been cut.
         parts = [part for part in standing if not state.conversation.has_told(part)]
+        # These go last, where even a small model heeds them.
+        wishes = await context.memory_index.preferences(asked.task)
+        wishes = "" if state.conversation.has_told(wishes) else wishes
         survey = await self._survey() if has_tools else Survey()
         message = (
             [
@@ -54,7 +57,7 @@ class GeneralHarness:
             profile=context.profile_name,
             head=(system, *examples),
             tools=tools,
-            opening="\n\n".join(filter(None, [*parts, *message, *_terms(state)])),
+            opening="\n\n".join(filter(None, [*parts, *message, *_terms(state), wishes])),
             seen=survey.seen,
             shows="text" if context.quotes_workspace else survey.shows,
             lines_known=survey.lines_known,

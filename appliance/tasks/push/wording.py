@@ -9,6 +9,7 @@ from errno import EDQUOT, ENOSPC
 
 from appliance.core.account import describe, printable, summarise
 from appliance.core.errors import StorageError
+from appliance.core.formats.listing import first_of
 from appliance.core.io.host_inputs import InputError
 from appliance.core.notifications import Notification
 from appliance.core.review import Summary
@@ -106,8 +107,7 @@ def _changes(label: str, summary: Summary, proposals: Sequence[Proposal]) -> str
 
 
 def _names(paths: Sequence[str]) -> str:
-    more = f", and {len(paths) - _MOST_NAMED} more" if len(paths) > _MOST_NAMED else ""
-    return ", ".join(map(printable, paths[:_MOST_NAMED])) + more
+    return first_of(paths, _MOST_NAMED, printable)
 
 
 def _answer(run: Run, room: int) -> list[str | None]:
