@@ -42,6 +42,8 @@ async def load(path: str, context: ToolContext) -> bytes | None:
 
 
 def missing(path: str) -> ToolError:
+    if path.startswith("/tmp/"):
+        return ToolError(f"There is no file {path}. Nothing in this run has written it yet.")
     where = "Only the workspace can be reached; use a path relative to it" if path.startswith("/") else None
     return ToolError(f"There is no file {path}. {where or 'List the files to find the right path'}.")
 

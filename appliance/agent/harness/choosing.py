@@ -11,8 +11,6 @@ from appliance.core.chat import ChatRequest, Message, Reply, ToolCall, ToolSpec
 
 NAME = "reply"
 _TOOL = ToolSpec(name=NAME, description=phrase("reply_tool"))
-_NEED_A_LOOK = ("edit_file", "move", "move_each")
-"""They change files that exist. A model that has to call something would guess at what it has not seen."""
 
 
 def offering_reply(request: ChatRequest) -> ChatRequest:
@@ -31,14 +29,21 @@ def offers_reply(request: ChatRequest) -> bool:
 
 
 def for_choice(request: ChatRequest, state: RunState) -> ChatRequest:
-    has_looked = bool(state.attempt.results or state.conversation.seen)
     update = {
         # A model that has begun to repeat itself would go on doing so if it had to call.
         "tool_choice": "required" if state.spent.repeats < 2 else "auto",
-        "barred_tools": () if has_looked else _NEED_A_LOOK,
+        "barred_tools": _too_early(state),
         "parallel_calls": False,
     }
     return request.model_copy(update=update)
+
+
+def _too_early(state: RunState) -> tuple[str, ...]:
+    """A model that has to call something would guess at what it has not seen."""
+    results = state.attempt.results
+    if state.asked.settings.ask:  # Its only table is the one that `ask_each` makes.
+        return () if any(each.call.name == "ask_each" for each in results) else ("query_table",)
+    return () if results or state.conversation.seen else ("edit_file", "move", "move_each")
 
 
 def chose_words(reply: Reply) -> bool:
