@@ -149,14 +149,39 @@ def test_it_tells_its_progress_and_stops_at_the_runs_limit_on_tokens(box):
     assert [event.text for event in box.events(ended, "noted")][-1] == "ask_each: 30 of 30"
 
 
-def test_a_sum_names_a_value_that_the_model_nearly_read_otherwise(box):
-    box.write({"in/a.txt": "Total 12.00\nCash 50.00"})
+def reads_with_doubt(body):
+    if "Cash" not in str(body["messages"]):
+        return copies_out(body)
     tokens = [{"token": text, "logprob": 0} for text in ('{"total": "', "50", '.00"}')]
     tokens[1] |= {"logprob": math.log(0.6), "top_logprobs": [{"token": "12", "logprob": math.log(0.4)}]}
     chunk = delta("stop", content='{"total": "50.00"}')
     chunk["choices"][0]["logprobs"] = {"content": tokens}
-    answer = run(box, ASK, SUM, "It is 50.", reads=lambda _: Raw(chunk)).answer
+    return Raw(chunk)
+
+
+def test_a_sum_names_a_value_that_the_model_nearly_read_otherwise(box):
+    box.write({"in/a.txt": "Total 12.00\nCash 50.00"})
+    answer = run(box, ASK, SUM, "It is 50.", reads=reads_with_doubt).answer
     assert "`total` is in doubt in 1 document: in/a.txt (50.00 could also be 12.00)" in answer
+
+
+def test_a_sum_over_only_the_sure_values_names_those_that_it_leaves_out(box):
+    box.write({"in/a.txt": "Total 12.00\nCash 50.00", "in/b.txt": "Total: 3.00"})
+    sure = call("query_table", path="/tmp/each.csv", sql="select sum(total) from t where total_doubt is null")
+    answer = run(box, ASK, sure, "It is 3.", reads=reads_with_doubt).answer
+    assert "This leaves out 1 document with a value for `total`: in/a.txt" in answer
+
+
+def test_a_sum_names_the_files_beside_those_that_a_glob_took(box):
+    box.write(BILLS)
+    answer = run(box, call("ask_each", files="in/*.txt", fields=FIELDS), SUM, "That much.").answer
+    assert "1 more in the same folders were not taken: in/b.pdf" in answer
+
+
+def test_a_query_that_names_no_table_is_told_so(box):
+    box.write(BILLS)
+    run(box, ASK, call("query_table", path="/tmp/each.csv", sql="select sum(total)"), "No.")
+    assert "The query has no FROM" in box.model.results()[1]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from appliance.core.knowledge import FieldValue
 from appliance.core.tool import Result, ToolError
 from appliance.fields.asking import Question
 from appliance.fields.querying import COPY_OF, Answer, Rows, run_query
-from appliance.fields.values import Settled, about_doubts, about_lacking, named, settle, usual_style
+from appliance.fields.values import Settled, about_doubts, about_lacking, documents, named, settle, usual_style
 from appliance.tables.query import spell_rows
 from appliance.tools.each.files import File
 
@@ -126,6 +126,14 @@ def caveats(table: Table, names: Sequence[str], rows: Sequence[int] | None, apar
         yield from about_doubts(name, values, values if rows is None else [values[at] for at in rows], name in apart)
 
 
+def _about_passed_over(table: Table, names: Sequence[str], rows: Sequence[int] | None) -> Iterator[str]:
+    """A figure over only the sure values, or only the others, is no total."""
+    for name in names if rows is not None else ():
+        counted = set(rows or ())
+        if left := [shown(table["path"][at]) for at, cell in enumerate(table[name]) if cell and at not in counted]:
+            yield f"This leaves out {documents(len(left))} with a value for `{name}`: {named(left)}"
+
+
 async def run_sql(reader: Reader, table: Table, sql: str, copies: Sequence[str] = ()) -> Answer:
     """The table is `t`, and its first column the paths."""
     kinds = {name: "text" if name in ("path", COPY_OF, "problem") else _kind(cells) for name, cells in table.items()}
@@ -149,6 +157,7 @@ async def query(reader: Reader, table: Table, sql: str) -> Result:
     fields = [name for name in read if name in table and name not in facts]
     if answer.summary:
         notes += caveats(table, fields, answer.matching, [name for name in fields if f"{name}_unit" in read])
+        notes += _about_passed_over(table, [name for name in fields if f"{name}_doubt" in read], answer.matching)
         problems = zip(table["path"], table["problem"], strict=True)
         if fields and (troubled := [f"{shown(path)} ({problem})" for path, problem in problems if problem]):
             notes.append(f"Not read, or not in full: {named(troubled)}")

@@ -78,3 +78,14 @@ def test_the_standard_profile_has_no_such_choice(box, embedded):
     box.run("Hello.")
     (request,) = box.model.requests
     assert ("tool_choice" in request, "reply" in offered(request)) == (False, False)
+
+
+def test_ask_shows_its_own_examples_and_no_table_can_be_queried_before_one_is_made(box, embedded):
+    box.configure(f'profile = "examples"\n[collections.papers]\npath = "{box.workspace}"')
+    box.write({"boiler.txt": "The boiler is serviced in October."})
+    box.client.index(["papers"], wait=30)
+    box.model.says(REPLY)
+    box.client.wait(box.client.start("When is the boiler serviced?", ask=True).id)
+    (request,) = box.model.requests
+    assert "Question: When does the ferry leave" in request["messages"][1]["content"]
+    assert ("ask_each" in offered(request), "query_table" in offered(request)) == (True, False)
