@@ -23,7 +23,7 @@ class _Remember(Value):
 
     name: str
     text: str = Field(description="The user's own words")
-    preference: bool = Field(False, description="True for how you are to reply, false for a fact")
+    preference: bool = Field(False, description="False for a fact. True for the style of your replies")
     source: str = ""
     expires: str = Field("", description="YYYY-MM-DD")
 

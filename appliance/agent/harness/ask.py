@@ -30,7 +30,7 @@ class AnsweringHarness:
         text = "\n\n".join([passages, *(f"({note}.)" for note in journal.state.attempt.unsearched)])
         opening = phrase("question", text=text, question=question)
         tools = [tool for tool in gate.offered(True) if gate.allows(tool.name)]
-        examples = example_turns(context.profile.ask_examples, tools, _example_opening)
+        examples = example_turns(context.profile.ask_examples, tools, _example_opening, context.window)
         brief = Briefed(
             profile=context.profile_name,
             head=(Message(role="system", content="\n".join(instructions)), *examples),

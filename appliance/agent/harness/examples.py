@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterable, Sequence
 from appliance.agent.harness.profile import Example
 from appliance.core.chat import Message, ToolCall, ToolSpec
 
+_WINDOW_FOR_NONE, _WINDOW_FOR_EACH = 2800, 250
+"""Tokens of the window. An example takes about half of its share, and leaves the rest for the work."""
+
 
 def example_turns(
-    examples: Iterable[Example], tools: Sequence[ToolSpec], opening: Callable[[Example], str]
+    examples: Iterable[Example], tools: Sequence[ToolSpec], opening: Callable[[Example], str], window: int
 ) -> list[Message]:
-    """An example is left out if it calls a tool that the run does not have."""
+    """An example is left out if it calls a tool that the run does not have. A small window gets only the first."""
     offered, turns = {tool.name for tool in tools}, list[Message]()
-    for example in examples:
-        if not offered.issuperset(call.tool for call in example.calls):
-            continue
+    usable = [example for example in examples if offered.issuperset(call.tool for call in example.calls)]
+    for example in usable[: max(0, window - _WINDOW_FOR_NONE) // _WINDOW_FOR_EACH]:
         turns.append(Message(role="user", content=opening(example)))
         for call in example.calls:
             # Some templates take only ids of nine letters and digits.

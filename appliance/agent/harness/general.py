@@ -33,31 +33,26 @@ class GeneralHarness:
         tools = context.gate.offered(read_only=asked.settings.mode == "plan")
         general = context.profile.instructions if has_tools else phrase("no_tools")
         system = Message(role="system", content="\n\n".join(filter(None, (general, context.instructions))))
-        examples = example_turns(context.profile.examples, tools, example_opening) if has_tools else []
+        examples = example_turns(context.profile.examples, tools, example_opening, context.window) if has_tools else []
 
         standing = await context.memory_index.parts(asked.task)
         if has_tools:
             standing = [phrase("examples_end") if examples else "", context.environment, *standing]
         # A conversation is told again only what has changed, or has been cut.
         parts = [part for part in standing if not state.conversation.has_told(part)]
-        # These go last, where even a small model heeds them.
+        # A small model heeds these only next to the message, and after it would take them for the message.
         wishes = await context.memory_index.preferences(asked.task)
         wishes = "" if state.conversation.has_told(wishes) else wishes
         survey = await self._survey() if has_tools else Survey()
-        message = (
-            [
-                *survey.parts,
-                _time_text(datetime.now().astimezone()),
-                phrase("message", task=asked.task.strip() or phrase("no_words")),
-            ]
-            if has_tools
-            else [asked.task]
-        )
+        message = [wishes, asked.task]
+        if has_tools:
+            task = phrase("message", task=asked.task.strip() or phrase("no_words"))
+            message = [*survey.parts, _time_text(datetime.now().astimezone()), wishes, task]
         brief = Briefed(
             profile=context.profile_name,
             head=(system, *examples),
             tools=tools,
-            opening="\n\n".join(filter(None, [*parts, *message, *_terms(state), wishes])),
+            opening="\n\n".join(filter(None, [*parts, *message, *_terms(state)])),
             seen=survey.seen,
             shows="text" if context.quotes_workspace else survey.shows,
             lines_known=survey.lines_known,

@@ -71,7 +71,8 @@ class FieldTable:
         """`columns` are those that a query uses, and `rows` those that its condition lets through."""
         read = [name for name in self.fields if name in columns]
         for field in read or self.fields:
-            yield about_lacking(field, self.column(field))
+            if any(value.value is None for value in self.column(field)):
+                yield about_lacking(field, self.column(field))
             counted, apart = [row.values[field] for row in rows], not read or f"{field}_unit" in columns
             yield from about_doubts(field, self.column(field), counted, apart)
         if in_part := [row.file.source for row in rows if row.file.in_part]:

@@ -40,5 +40,12 @@ def test_an_example_shows_the_results_that_the_real_tools_give(box, example, tmp
 
 
 def test_an_example_that_calls_a_tool_which_the_run_lacks_is_left_out():
-    turns = example_turns(EXAMPLES, [ToolSpec(name="grep")], example_opening)
+    turns = example_turns(EXAMPLES, [ToolSpec(name="grep")], example_opening, 8192)
     assert {each.name for turn in turns for each in turn.calls} == {"grep"}
+
+
+@pytest.mark.parametrize(("window", "count"), [(2048, 0), (4096, 5), (5000, 8)])
+def test_a_small_window_gets_only_the_first_examples(window, count):
+    tools = [ToolSpec(name=each.tool) for example in EXAMPLES for each in example.calls]
+    turns = example_turns(EXAMPLES, tools, lambda example: example.task, window)
+    assert [turn.content for turn in turns if turn.role == "user"] == [each.task for each in EXAMPLES[:count]]
