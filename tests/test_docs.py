@@ -17,6 +17,7 @@ from appliance.tools.toolbox import tool_names, toolbox
 from scripts.reference import pages
 from scripts.reference_tables import described_tools
 from tests.box import tree
+from tests.scripted import call
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -82,12 +83,22 @@ def test_the_readmes_commands_run(box, examples):
     box.configure('[embedding]\nmodel = "absent"')
     box.write({"inbox/bill.txt": "Brightline Mobile\n2025-03-08\nNow payable 181.89"}, folder := box.workspace / "heap")
     fields = {"sender": "Brightline Mobile", "date": "2025-03-08", "kind": "bill", "total": "181.89", "due_date": None}
-    box.model.always(json.dumps(fields))
+    steps = [
+        call("ask_each", files="inbox/*", fields={"sender": "Who sent it", "date": "Its day"}),
+        call("move_each", table="/tmp/each.csv", destination="{sender}/{date} {name}"),
+        "Filed.",
+        call("query_docs", sql="select sum(total) from papers"),
+        "181.89",
+    ]
+    box.model.always(lambda request: steps.pop(0) if "tools" in request else json.dumps(fields))
     environment, shown = box.environment | {"PATH": f"{ROOT / '.venv/bin'}:/usr/bin:/bin"}, ""
     for line in re.findall(r"(?m)^\$ (.*)", (ROOT / "README.md").read_text()):
-        command = re.sub("undo .*", lambda _: f"undo {box.client.runs()[0].id}", line)
-        shown += subprocess.check_output(["bash", "-ec", command], cwd=folder, env=environment, input="", text=True)
-    assert "Moved 1 of 1" in shown and re.search(r"inbox/bill.txt +total +181.89", shown)
+        command = re.sub(r"(?<= )[0-9a-f]{12}$", lambda _: box.client.runs()[0].id, line)
+        done = subprocess.run(["bash", "-ec", command], cwd=folder, env=environment, input=b"", capture_output=True)
+        assert done.returncode in (0, 3), done.stderr
+        shown += (done.stdout + done.stderr).decode()
+    expected = ("to Brightline Mobile/2025-03-08 bill.txt", "Applied.", "Undone.", "papers: inbox/bill.txt, line")
+    assert [text for text in expected if text not in shown] == []
 
 
 @pytest.fixture

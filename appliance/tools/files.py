@@ -106,7 +106,7 @@ async def _save(
 
 
 class _Write(Value):
-    """Create a file or replace all of its text, unless `append` adds to it."""
+    """Add lines to a file with `append`. Or create a file, or replace all its text."""
 
     path: str
     content: str
