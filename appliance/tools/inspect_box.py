@@ -23,7 +23,6 @@ _WITHOUT_ASKING = {
 }
 _ABOUT = "See the real server, which the shell cannot: what fills its disks, its memory, its services."
 _JOURNAL = "journal"
-_UNIT = {"type": "string", "description": "A service, for its journal"}
 _INPUTS_LOOK_BACK_SECONDS = 86_400
 _MOST_INPUT_BYTES = 8 * 2**20
 
@@ -50,7 +49,7 @@ def inspect_box_tool(inputs: Mapping[str, NamedInput], folder: Path) -> Tool:
         description=_ABOUT + about,
         parameters={
             "type": "object",
-            "properties": {"report": {"type": "string", "enum": reports}, "unit": _UNIT},
+            "properties": {"report": {"type": "string", "enum": reports}, "unit": {"type": "string"}},
             "required": ["report"],
             "additionalProperties": False,
         },

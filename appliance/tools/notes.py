@@ -10,7 +10,7 @@ _MOST_CHARACTERS = 6000
 
 
 class _Note(Value):
-    """Keep a note for this chat only, as old messages are cut."""
+    """Keep a note, for this chat only."""
 
     text: str = Field(max_length=300)
 
@@ -21,7 +21,7 @@ async def note(call: _Note, context: ToolContext) -> Result:
 
 
 class _Todo(Value):
-    """Set the whole to-do list of a long job. [x] marks what is done."""
+    """Set a long job's to-do list. [x] marks what is done."""
 
     items: list[str]
 

@@ -29,7 +29,7 @@ _PARAMETERS = {
     "properties": {
         "files": {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}], "description": "Glob"},
         "fields": {"type": "object", "description": "Each column's name: what to look for"},
-        "save": {"type": "string", "description": "Only if the user wants a .csv file"},
+        "save": {"type": "string"},
     },
     "required": ["files"],
     "additionalProperties": False,
