@@ -1,8 +1,8 @@
 """Having a model choose each step by name, with `reply` as one more name beside its tools. Pure.
 
 A small model may know well which tool fits, and yet hardly ever open a call by itself. So a grammar opens it. If the
-model names `reply`, it is asked again, for words. The choice is no part of the conversation, and
-every prompt is given it anew.
+model names `reply`, it is asked again, for words. The choice is no part of the conversation, and every prompt is given
+it anew.
 """
 
 from appliance.agent.prompts.phrases import phrase
