@@ -20,7 +20,7 @@ def example_turns(
         for call in example.calls:
             # Some templates take only ids of nine letters and digits.
             made = ToolCall(id=f"shown{len(turns):04}", name=call.tool, arguments=call.arguments)
-            turns.append(Message(role="assistant", reasoning=call.thought, calls=(made,)))
+            turns.append(Message(role="assistant", calls=(made,)))
             turns.append(Message(role="tool", content=call.result, call_id=made.id))
-        turns.append(Message(role="assistant", reasoning=example.thought, content=example.answer))
+        turns.append(Message(role="assistant", content=example.answer))
     return turns

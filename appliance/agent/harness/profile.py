@@ -15,7 +15,6 @@ from appliance.core.value import JsonObject, Value
 
 
 class ExampleCall(Value):
-    thought: str = ""
     tool: str
     arguments: JsonObject
     result: str
@@ -31,8 +30,6 @@ class Example(Value):
     """What the memory holds, by name."""
     now: datetime | None = None
     calls: tuple[ExampleCall, ...] = ()
-    thought: str = ""
-    """What the model thinks before its answer. A call has its own."""
     answer: str
 
 
