@@ -15,40 +15,38 @@ from pathlib import Path
 
 from appliance.core.folder_map import NOT_ENTERED
 from appliance.core.formats.globs import alternatives, deeper, matches
+from appliance.core.formats.listing import first_of
 from appliance.documents.kinds import kind_by_name
 
 
-def _below(folder: str) -> Iterator[str]:
-    for place, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if name not in NOT_ENTERED]
+def _below(folder: str, deep: bool = True) -> Iterator[str]:
+    for place, folders, names in os.walk(folder or "."):
+        folders[:] = [name for name in folders if deep and name not in NOT_ENTERED]
         paths = (os.path.normpath(os.path.join(place, name)) for name in names)
         yield from (path for path in paths if os.path.isfile(path) and not os.path.islink(path))
 
 
-def _found(given: str) -> tuple[set[str], set[str]]:
-    """The files that a path, a folder or a glob names, and those that only lie deeper than it reaches."""
+def _found(given: str) -> tuple[set[str], set[str], set[str]]:
+    """The files that a path, a folder or a glob names, those that only lie deeper, and all that it chose from."""
     if os.path.isfile(given):
-        return {given}, set()
+        return {given}, set(), set()
     if os.path.isdir(given):
-        return {path for path in _below(given) if matches("**", os.path.relpath(path, given))}, set()
-    named, lower = set[str](), set[str]()
+        seen = set(_below(given))
+        return {path for path in seen if matches("**", os.path.relpath(path, given))}, set(), seen
+    named, lower, seen = set[str](), set[str](), set[str]()
     for glob in alternatives(given):
-        start = os.path.dirname(re.split(r"[*?\[]", glob)[0])
-        paths = list(_below(start or ".")) if re.search(r"[*?\[]", glob) else list(filter(os.path.isfile, [glob]))
+        start, *wild = re.split(r"[*?\[]", glob)
+        seen.update(walked := list(_below(os.path.dirname(start), deep=bool(wild))))
+        paths = walked if wild else list(filter(os.path.isfile, [glob]))
         named.update(path for path in paths if matches(glob, path))
         lower.update(path for path in paths if matches(deeper(glob), path))
-    return (named, lower - named) if named else (lower, set())
+    return (named, lower - named, seen) if named else (lower, set(), seen)
 
 
-def _beside(paths: set[str]) -> set[str]:
-    """The files that share a folder with these, but for hidden ones."""
-    folders = {os.path.dirname(path) for path in paths}
-    entries = ((folder, entry) for folder in folders for entry in os.scandir(folder or "."))
-    return {
-        os.path.join(folder, entry.name)
-        for folder, entry in entries
-        if entry.is_file(follow_symlinks=False) and not entry.name.startswith(".")
-    }
+def _beside(named: set[str], seen: set[str]) -> Iterator[str]:
+    """The files that share a folder with a named one, but for hidden ones."""
+    folders = set(map(os.path.dirname, named))
+    return (path for path in seen if os.path.dirname(path) in folders and not os.path.basename(path).startswith("."))
 
 
 def _facts(path: str, status: os.stat_result, hashed: bool, most_bytes: int) -> dict[str, object]:
@@ -69,12 +67,17 @@ def _facts(path: str, status: os.stat_result, hashed: bool, most_bytes: int) -> 
 def main() -> None:
     order = json.load(sys.stdin)
     found = {given: _found(given) for given in order["files"]}
-    paths = sorted({path for named, _ in found.values() for path in named})
-    lower = {path for _, deep in found.values() for path in deep}.difference(paths)
-    missing = [given for given, (named, _) in found.items() if not named]
-    globbed = {path for given, (named, _) in found.items() if given not in named for path in named}
-    beside = sorted(_beside(globbed).difference(paths))
-    print(json.dumps({"count": len(paths), "missing": missing, "deeper": len(lower), "beside": beside}))
+    paths = sorted({path for named, _, _ in found.values() for path in named})
+    beside = sorted({path for named, _, seen in found.values() for path in _beside(named, seen)}.difference(paths))
+    passed_over = {
+        "count": len(paths),
+        "missing": [given for given, (named, _, _) in found.items() if not named],
+        "deeper": len({path for _, lower, _ in found.values() for path in lower}.difference(paths)),
+        "beside": beside,
+        "beside_count": len(beside),
+        "beside_names": first_of([" ".join(path.split()) for path in beside], 5),
+    }
+    print(json.dumps(passed_over))
     statuses = {path: os.stat(path) for path in paths} if len(paths) <= order["most_files"] else {}
     sizes = Counter(status.st_size for status in statuses.values())
     for path, status in statuses.items():

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from appliance.core.config.knowledge import FieldType
 from appliance.core.formats.folding import plain
-from appliance.tables.dates import DAY_FIRST, MONTH_FIRST, YEAR_FIRST, parse_date
+from appliance.tables.dates import DAY_FIRST, MONTH_FIRST, usual_readings
 from appliance.tables.numbers import COMMA, DEBIT, POINT, currency, parse_number
 
 LONGEST_VALUE = 200
@@ -33,6 +33,8 @@ _DATES = [
         r"\d{4} ?[年년] ?\d\d? ?[月월] ?\d\d? ?[日일]",
     )
 ]
+_NO_CURRENCIES = frozenset(("SR", "km", "le", "da", "top"))
+"""Each is also a currency's sign, but beside a figure far more often a tax code, a distance or a small word."""
 _RIVAL_STYLES = ((POINT, COMMA), (DAY_FIRST, MONTH_FIRST))
 
 Readings = Mapping[str, str]
@@ -169,17 +171,16 @@ def _numbers_in(line: Line) -> Iterator[_Figure]:
             for style, value in number.readings.items()
         }
         neighbours = (*re.findall(r"([^\s\d:()-]+)[\s:()-]*$", before), *re.findall(r"^ ?([^\s\d.,;()-]+)", after))
-        units = (currency(word) for word in neighbours if len(word) > 1 or not word.isascii() or word == "$")
+        signs = (word for word in neighbours if len(word) > 1 or not word.isascii() or word == "$")
+        units = (currency(sign) for sign in signs if sign not in _NO_CURRENCIES)
         yield _Figure(line, found.start(), found[0], readings, next(filter(None, units), ""))
 
 
 def _dates_in(line: Line) -> Iterator[_Figure]:
     text = re.sub("[\u00a0\u202f]", " ", line.text)
     for found in (found for pattern in _DATES for found in pattern.finditer(text)):
-        readings = parse_date(found[1])
-        usual = {style: day for style, day in readings.items() if style != YEAR_FIRST}
-        if readings:
-            yield _Figure(line, found.start(), found[1], usual or readings)
+        if readings := usual_readings(found[1]):
+            yield _Figure(line, found.start(), found[1], readings)
 
 
 def _style_of(figures: Sequence[_Figure]) -> str:

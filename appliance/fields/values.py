@@ -63,14 +63,22 @@ def about_lacking(field: str, values: Sequence[FieldValue]) -> str:
     return f"{summary}: {'; '.join(causes)}" if causes else summary
 
 
-def about_doubts(field: str, values: Sequence[FieldValue], counted: Sequence[FieldValue], apart: bool) -> Iterator[str]:
-    """`counted` are those that a query's condition lets through. With `apart`, the query tells currencies apart."""
+def about_doubts(
+    field: str, values: Sequence[FieldValue], counted: Sequence[FieldValue], apart: bool, by_doubt: bool = False
+) -> Iterator[str]:
+    """`counted` are those that a query's condition lets through. With `apart`, the query tells currencies apart.
+
+    With `by_doubt` it looks at the doubts, and a figure over only the sure values, or only the others, is no total.
+    """
     # A date or a kind that was read wrongly may be the very reason why its row was left out.
     concerned = counted if any(isinstance(value.value, float) for value in values) else values
     if doubts := [f"{each.source} ({each.doubt})" for each in concerned if each.doubt and each.value is not None]:
         yield f"`{field}` is in doubt in {documents(len(doubts))}: {named(doubts)}"
     if len(mixed := units(counted)) > 1 and not apart:
         yield f"`{field}` mixes {', '.join(mixed)}, so a figure over them means nothing. Group by `{field}_unit`"
+    taken = {each.source for each in counted}
+    if by_doubt and (left := [each.source for each in values if each.value is not None and each.source not in taken]):
+        yield f"This leaves out {documents(len(left))} with a value for `{field}`: {named(left)}"
 
 
 def units(values: Iterable[FieldValue]) -> list[str]:

@@ -23,17 +23,15 @@ _SERIAL_EPOCH = date(1899, 12, 30)
 _SERIALS = range(20_000, 60_000)
 
 
-def read_date(text: str) -> date | None:
-    """None if it is not a date, or could be two, as `03/04/2025` could. A time of day is dropped."""
-    readings = date_readings(text)
-    return readings.pop() if len(readings) == 1 else None
-
-
 def date_readings(text: str) -> set[date]:
+    """Two for `03/04/2025`. A time of day is dropped."""
+    return {date.fromisoformat(value[:10]) for value in usual_readings(text).values()}
+
+
+def usual_readings(text: str) -> Mapping[str, str]:
+    """28/01/26 starts with its year only where a whole column suggests so."""
     readings = parse_date(text)
-    # 28/01/26 starts with its year only where a whole column suggests so.
-    usual = [value for style, value in readings.items() if style != YEAR_FIRST]
-    return {date.fromisoformat(value[:10]) for value in usual or readings.values()}
+    return {style: value for style, value in readings.items() if style != YEAR_FIRST} or readings
 
 
 def parse_date(text: str) -> Mapping[str, str]:

@@ -1,6 +1,7 @@
 """Voice notes and dictation. The slow tests run a real Whisper on a synthetic voice."""
 
 import io
+import subprocess
 import wave
 
 import numpy as np
@@ -15,9 +16,9 @@ QUIET = np.random.default_rng(0).normal(0, 0.02, 2 * RATE)
 FORMS = [
     ("webm", "libopus", 48_000),
     ("mp4", "aac", 44_100),
-    ("ogg", "libopus", 16_000),
-    ("mp3", "mp3", 44_100),
-    ("adts", "aac", 44_100),
+    pytest.param(("ogg", "libopus", 16_000), marks=pytest.mark.slow),
+    pytest.param(("mp3", "mp3", 44_100), marks=pytest.mark.slow),
+    pytest.param(("adts", "aac", 44_100), marks=pytest.mark.slow),
 ]
 
 
@@ -27,12 +28,20 @@ def test_noise_gives_no_words_and_never_reaches_the_model(form):
         extract(recorded(QUIET, *form), "note", speech="/no/such/model")
 
 
-def test_a_recording_past_the_limit_is_refused():
+@pytest.mark.parametrize("model", [{"speech": "/no/such/model"}, {}], ids=["with a model", "without"])
+def test_a_recording_past_the_limit_is_refused(model):
     with wave.open(content := io.BytesIO(), "wb") as file:
         file.setparams((1, 1, 100, 0, "NONE", ""))
         file.writeframes(bytes(100 * 61 * 60))
     with pytest.raises(UnreadableError, match="limit of 60 minutes"):
-        extract(content.getvalue(), "a.wav", speech="/no/such/model")
+        extract(content.getvalue(), "a.wav", **model)
+
+
+def test_a_film_with_no_sound_is_told_so_before_the_model_is_missed():
+    making = "ffmpeg -v error -f lavfi -i color=size=16x16:duration=0.1 -c:v mpeg4 -f matroska -"
+    film = subprocess.run(making.split(), capture_output=True, check=True).stdout
+    with pytest.raises(UnreadableError, match="it has no sound"):
+        extract(film, "a.webm")
 
 
 def test_without_ffmpeg_the_error_names_it(monkeypatch):

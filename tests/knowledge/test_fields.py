@@ -221,6 +221,19 @@ def test_a_value_may_differ_from_the_document_in_form_but_not_in_substance(kind,
     assert set(found.readings.values()) == values
 
 
+@pytest.mark.parametrize(
+    ("text", "unit"),
+    [
+        ("Tea 9.00 SR\nTotal 9.00", ""),
+        ("Tea 4.00 SR\nTax RM0.50\nTotal 9.00", "MYR"),
+        ("le 3 mars, 45000 km\nTVA 1,50 €\nTotal 9,00", "EUR"),
+        ("Ukupno 9,00 KM", "BAM"),
+    ],
+)
+def test_a_tax_code_or_a_small_word_beside_a_figure_is_no_currency(text, unit):
+    assert Locator([Line(line) for line in text.split("\n")]).find("number", "9.00").unit == unit
+
+
 def test_of_a_long_document_the_model_gets_both_ends_and_the_lines_about_the_field():
     texts = ["Sender", *["Some terms."] * 900, "Amount payable", "12.00", *["Some terms."] * 900, "Signed"]
     shown = [line.text for line in excerpt([Line(text) for text in texts], "The amount paid", 1000)]

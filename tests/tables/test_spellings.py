@@ -9,7 +9,7 @@ import pytest
 from babel.dates import format_date
 from babel.numbers import format_currency, get_territory_currencies
 
-from appliance.tables.dates import date_readings, parse_date, read_date
+from appliance.tables.dates import date_readings, parse_date
 from appliance.tables.numbers import number_readings
 
 LOCALES = (
@@ -75,7 +75,7 @@ def test_each_country_s_own_way_to_write_a_date_is_read(width):
     "text", ["03.03.26", "3-Mar-26", "March 3rd, 2026", "3. Mrz 2026", "03MAR2026", "2026-03-03T10:00:00Z", "3/3/2026"]
 )
 def test_a_date_is_read_in_any_spelling(text):
-    assert read_date(text) == date(2026, 3, 3)
+    assert date_readings(text) == {date(2026, 3, 3)}
 
 
 @pytest.mark.parametrize("text", ["Exported on 3 March 2026", "March 2026", "31.02.2026", "1.2.3", "12 High St 2026"])
@@ -84,7 +84,7 @@ def test_other_text_with_digits_is_no_date(text):
 
 
 def test_an_ambiguous_date_has_two_readings_and_no_value():
-    assert (date_readings("03/04/2025"), read_date("03/04/2025")) == ({date(2025, 4, 3), date(2025, 3, 4)}, None)
+    assert date_readings("03/04/2025") == {date(2025, 4, 3), date(2025, 3, 4)}
 
 
 def test_a_time_of_day_is_kept_on_the_24_hour_clock():

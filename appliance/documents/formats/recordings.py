@@ -19,8 +19,12 @@ _STRETCH = 65 * RATE
 
 
 def read_recording(content: bytes, reading: Reading) -> Document:
-    composer, model = Composer(), reading.speech_model()
-    parts = list(stretches(_decoded(content, composer), _STRETCH))
+    """What is wrong with the file is told before a missing model, since getting the model would not help."""
+    if not (shutil.which("ffprobe") and shutil.which("ffmpeg")):
+        reading.speech_model()
+        raise UnreadableError("no model", "a recording needs FFmpeg, which is missing; install `ffmpeg` on the box")
+    composer = Composer()
+    parts, model = list(stretches(_decoded(content, composer, reading), _STRETCH)), reading.speech_model()
     for start, stretch in parts:
         moment = f"{start // RATE // 60}:{start // RATE % 60:02}"
         if (heard := reading.hear(partial(transcribe, stretch, model))) is None:
@@ -37,7 +41,7 @@ def read_recording(content: bytes, reading: Reading) -> Document:
     return composer.document()
 
 
-def _decoded(content: bytes, composer: Composer) -> Sound:
+def _decoded(content: bytes, composer: Composer, reading: Reading) -> Sound:
     """A browser's recording does not state its length, and one that was cut off ends in half a frame."""
     with tempfile.NamedTemporaryFile() as file:  # Some formats keep their index at the end, so a pipe will not do.
         file.write(content)
@@ -46,7 +50,9 @@ def _decoded(content: bytes, composer: Composer) -> Sound:
         kinds = {stream["codec_type"] for stream in probed["streams"] if not stream["disposition"]["attached_pic"]}
         if "audio" not in kinds:
             raise UnreadableError("no text", "it has no sound")
-        _check_length(float(probed["format"].get("duration", 0)))
+        if stated := float(probed["format"].get("duration", 0)):
+            _check_length(stated)
+            reading.speech_model()  # Without one, a folder of music would be decoded for nothing.
         form = ("-map", "0:a:0", "-ac", "1", "-ar", str(RATE), "-f", "s16le")
         decoded = _run("ffmpeg", file.name, "-nostdin", *form, "-t", str(MOST_MINUTES * 60 + 2), "-")
     _check_length(len(sound := np.frombuffer(decoded.stdout, "<i2")) / RATE)
@@ -58,8 +64,6 @@ def _decoded(content: bytes, composer: Composer) -> Sound:
 
 
 def _run(program: str, path: str, *options: str) -> subprocess.CompletedProcess[bytes]:
-    if not shutil.which(program):
-        raise UnreadableError("no model", "a recording needs FFmpeg, which is missing; install `ffmpeg` on the box")
     done = subprocess.run([program, "-v", "error", "-i", path, *options], capture_output=True, check=False)
     if done.returncode:
         raise ValueError(done.stderr.decode(errors="replace").strip().rpartition(": ")[2])

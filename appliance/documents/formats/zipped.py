@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 
 from appliance.core.documents import UnreadableError
 from appliance.documents.composer import Composer
-from appliance.documents.kinds import OLD_OFFICE, kind_by_name
+from appliance.documents.kinds import OLD_OFFICE, kind_by_name, kind_of
 from appliance.documents.reading import Reading
 
 MOST_UNPACKED_MB = 1024
@@ -52,4 +52,5 @@ def add_drawings(archive: zipfile.ZipFile, composer: Composer, reading: Reading)
         composer.leave_out(f"charts, of which it has {charts}")
     for name in named(archive, _MEDIA):
         title = f"Picture {basename(name)}" if kind_by_name(name) == "picture" else f"Embedded {basename(name)}"
-        reading.attach(composer, title, name, archive.read(name), decorative=True)
+        content = archive.read(name)
+        reading.attach(composer, title, name, content, decorative=kind_of(name, content) != "recording")
