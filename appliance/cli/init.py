@@ -51,7 +51,9 @@ def init(
     elif model is not None:
         raise UsageError(f"{home.config_file} already has a model; add another with `appliance models pull {model}`")
     else:
-        name = config.default_model or next(iter(config.models))
+        name = config.model_or_default(None)
+        while name in config.routes:
+            name = config.routes[name].targets[0]
         if (url := config.models[name].url) is not None:
             if as_json:
                 emit({"model": name, "config": str(home.config_file), "url": url})
@@ -100,9 +102,7 @@ def _fetch_ahead(home: Home, config: "Config", gpu_mb: list[int]) -> None:
     if entry.file is not None:
         note(f"Getting the model {name} (about {entry.size_gb:g} GB) meanwhile.")
         with suppress(ApplianceError):
-            library.pull(home, entry, hub, Bars())
-            if entry.projector:
-                library.pull_projector(home, entry.repository, entry.projector, hub, Bars())
+            library.pull_with_projector(home, entry, hub, Bars())
     _get_embedder(home, config)
 
 

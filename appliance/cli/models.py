@@ -1,7 +1,7 @@
 """`appliance models`: list, pull, import, use and remove. These work on the box's files, with the daemon up or down."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -37,14 +37,15 @@ def list_models(as_json: JsonFlag = False) -> None:
     home = Home.find()
     config = config_file.load(home)
     default = config.default_model or next(iter(config.models), None)
+    files = _weights(home, config)
     models = [
         {
             "name": name,
             "default": name == default,
             "context": model.context,
             "url": model.url,
-            "path": model.path and str(home.data / model.path),
-            "present": model.path and (home.data / model.path).is_file(),
+            "path": model.path and str(files[name]),
+            "present": model.path and files[name].is_file(),
         }
         for name, model in config.models.items()
     ]
@@ -56,27 +57,21 @@ def list_models(as_json: JsonFlag = False) -> None:
         emit({"models": models, "catalog": catalog})
         return
     if models:
-        table(
-            ["MODEL", "CONTEXT", "WHERE"],
-            [
-                (
-                    f"{model['name']} (default)" if model["default"] else model["name"],
-                    model["context"],
-                    model["url"] or (model["path"] if model["present"] else f"{model['path']} (missing)"),
-                )
-                for model in models
-            ],
-        )
+        table(["MODEL", "CONTEXT", "WHERE"], map(_model_row, models))
     else:
         say("No model is configured yet; `appliance init` picks one.")
     say("")
-    table(
-        ["CATALOG", "SIZE", "TESTED", "PULLED", "REPOSITORY"],
-        [
-            (each["name"], f"{each['size_gb']:g} GB", _yes(each["tested"]), _yes(each["pulled"]), each["repository"])
-            for each in catalog
-        ],
-    )
+    table(["CATALOG", "SIZE", "TESTED", "PULLED", "REPOSITORY"], map(_catalog_row, catalog))
+
+
+def _model_row(model: dict[str, Any]) -> list[object]:
+    where = model["url"] or (model["path"] if model["present"] else f"{model['path']} (missing)")
+    return [f"{model['name']} (default)" if model["default"] else model["name"], model["context"], where]
+
+
+def _catalog_row(entry: dict[str, Any]) -> list[object]:
+    tested, pulled = ("yes" if entry[key] else "no" for key in ("tested", "pulled"))
+    return [entry["name"], f"{entry['size_gb']:g} GB", tested, pulled, entry["repository"]]
 
 
 def _list_from_afar(as_json: bool) -> None:
@@ -116,23 +111,19 @@ def pull(
     found = catalog.find(entry)
     config = config_file.load(home)
     target = catalog.models[found].path(home.models)
-    using = [each for each, model in config.models.items() if model.path and home.data / model.path == target]
+    using = [each for each, file in _weights(home, config).items() if file == target]
     name = library.check_name(name or next(iter(using), found))
     if name not in using:
         config_file.check_free(config, name)
-    wanted, hub = catalog.models[found], Hub.from_environment()
-    path, projector = library.pull(home, wanted, hub, Bars()), None
-    if wanted.projector:
-        projector = library.pull_projector(home, wanted.repository, wanted.projector, hub, Bars())
+    path, projector = library.pull_with_projector(home, catalog.models[found], Hub.from_environment(), Bars())
     if name in using:
         settings: dict[str, object] = {"context": context} if context else {}
         if projector and not config.models[name].projector:
             settings["projector"] = config_file.as_written(home, projector)
         config_file.adjust(home, name, settings, default)
-        _report(home, config_file.load(home), name, as_json)
     else:
-        _register(home, name, path, projector, context, default, as_json)
-    return None
+        _register(home, name, path, projector, context, default)
+    return _report(home, config_file.load(home), name, as_json)
 
 
 def _pull_encoder(home: Home, name: str, as_json: bool) -> None:
@@ -183,20 +174,20 @@ def import_model(
         projector = library.bring_projector(home, projector, name, in_place, Bars())
     elif repository := library.repository_of(source):
         projector = library.pull_projector(home, repository, None, hub, Bars())
-    _register(home, name, path, projector, context, default, as_json, in_place)
+    _register(home, name, path, projector, context, default, in_place)
+    _report(home, config_file.load(home), name, as_json)
 
 
 @app.command()
 def use(name: Annotated[str, typer.Argument(help="A configured model or route.")]) -> None:
     """Make a model the default. A running daemon takes it for the next request."""
     from appliance.inference.catalog import config_file
-    from appliance.inference.engine.setups import check_files, setup_for
+    from appliance.inference.engine.setups import check_as_default
 
     home = Home.find()
     config = config_file.load(home)
     _check_known(name, [*config.models, *config.routes])
-    if (model := config.models.get(name)) and model.path and not model.fallback:
-        check_files(setup_for(home, config, model))
+    check_as_default(home, config, name)
     config_file.adjust(home, name, {}, default=True)
     say(f"{name} is the default model.")
 
@@ -223,7 +214,7 @@ def remove(
     removal.delete(home, files)
     say(f"Removed {name}, and freed {size / 1e9:.1f} GB." if files else f"Removed {name}. No file was deleted.")
     left = config_file.load(home)
-    if name == (config.default_model or next(iter(config.models))) and left.models:
+    if name == config.model_or_default(None) and left.models:
         say(f"{next(iter(left.models))} is now the default model.")
 
 
@@ -243,7 +234,6 @@ def _register(
     projector: Path | None,
     context: int | None,
     default: bool,
-    as_json: bool,
     in_place: bool = False,
 ) -> None:
     from appliance.core.config.models import ModelConfig
@@ -260,17 +250,16 @@ def _register(
         note(f"Its context is left at {model.context}, and it may not run: {error}", "yellow")
     config_file.register(home, name, path, context or model.context, default, projector, in_place)
     note(f"Added {name} to {home.config_file}.")
-    _report(home, config_file.load(home), name, as_json)
 
 
 def _report(home: Home, config: "Config", name: str, as_json: bool) -> None:
-    model = config.models[name]
-    path = home.data / (model.path or "")
+    model, path = config.models[name], _weights(home, config)[name]
     if as_json:
         emit({"name": name, "path": str(path), "context": model.context})
     else:
         say(f"{name}: {path}, with a context of {model.context} tokens")
 
 
-def _yes(flag: object) -> str:
-    return "yes" if flag else "no"
+def _weights(home: Home, config: "Config") -> dict[str, Path]:
+    """The file of each model that runs on this box."""
+    return {name: home.data / model.path.expanduser() for name, model in config.models.items() if model.path}

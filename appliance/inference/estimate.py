@@ -3,8 +3,9 @@
 import json
 import math
 import re
-from collections import OrderedDict
 from itertools import accumulate
+
+from cachetools import LRUCache
 
 from appliance.core.chat import ChatRequest, Message
 
@@ -66,8 +67,8 @@ class Estimator:
 
     def __init__(self) -> None:
         self._ratio = 1.0
-        self._prompts: OrderedDict[int, float] = OrderedDict()
-        self._messages: OrderedDict[int, float] = OrderedDict()
+        self._prompts: LRUCache[int, float] = LRUCache(_REMEMBERED)
+        self._messages: LRUCache[int, float] = LRUCache(_REMEMBERED)
         """Each one's share of what a prompt grew by. These serve after a cut, when the beginning is new."""
 
     def text(self, text: str) -> int:
@@ -91,21 +92,13 @@ class Estimator:
         if known and counted > before:
             for part, guess in zip(parts[known:], guesses[known:], strict=True):
                 share = (counted - before) * guess / sum(guesses[known:])
-                _remember(self._messages, hash(part), max(share, min(guess, _LEAST_SHARE)))
-        _remember(self._prompts, _prefixes(parts)[-1], counted)
+                self._messages[hash(part)] = max(share, min(guess, _LEAST_SHARE))
+        self._prompts[_prefixes(parts)[-1]] = counted
         if sum(guesses) >= _TELLING and not any(message.images for message in request.messages):
             # Upwards at once, and downwards by steps, since the next text may tokenise worse.
             self._ratio = max(min(counted / sum(guesses) * _MARGIN**2, 4.0), self._ratio * 0.97, 1.0)
 
     def _beginning(self, parts: list[str]) -> tuple[int, float]:
         """How many of these parts the server has counted as one prompt, and its count."""
-        seen = [(length, digest) for length, digest in enumerate(_prefixes(parts)) if digest in self._prompts]
-        for _, digest in seen:
-            self._prompts.move_to_end(digest)
-        return (seen[-1][0], self._prompts[seen[-1][1]]) if seen else (0, 0)
-
-
-def _remember(counts: OrderedDict[int, float], digest: int, tokens: float) -> None:
-    counts[digest] = tokens
-    if len(counts) > _REMEMBERED:
-        counts.popitem(last=False)
+        seen = [(length, self._prompts[key]) for length, key in enumerate(_prefixes(parts)) if key in self._prompts]
+        return seen[-1] if seen else (0, 0)

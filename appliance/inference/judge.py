@@ -1,12 +1,12 @@
 """A typed question, answered with a probability for each option that is read from the model's logits."""
 
-import asyncio
 import math
 import tomllib
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from string import ascii_uppercase
 
+from appliance.core.async_tasks import side_by_side
 from appliance.core.chat import ChatRequest, ChosenToken, Message, Model, Models, Sampling, whole_reply
 from appliance.core.errors import CapError, ContextError, ModelError
 from appliance.core.io.package_data import MODELS
@@ -19,9 +19,8 @@ _RIVALS = 20
 async def judge(models: Models, config: JudgeConfig, default: str, request: JudgeRequest) -> Judgement:
     threshold = config.threshold if request.threshold is None else request.threshold
     opinions: list[Opinion] = []
-    for name in dict.fromkeys(
-        filter(None, (request.model or config.model or default, config.larger if request.refer else None))
-    ):
+    names = (request.model or config.model or default, config.larger if request.refer else None)
+    for name in dict.fromkeys(filter(None, names)):
         try:
             chances = await _weigh(models.get(name), request.question, request.options)
         except (ModelError, CapError) as error:
@@ -54,18 +53,17 @@ async def _by_dictation(model: Model, question: str, options: Sequence[str]) -> 
     """Each option as written, and with a capital, since it opens a reply."""
     request = _request(_prompts()["question"].format(question=question, options=" | ".join(options)))
     spellings = [{(word := option.strip()), word[0].upper() + word[1:]} for option in options]
-    texts, turns = sorted(set().union(*spellings)), asyncio.Semaphore(_SIDE_BY_SIDE)
+    texts = sorted(set().union(*spellings))
 
     async def dictate(text: str) -> tuple[ChosenToken, ...]:
-        async with turns:
-            reply = await whole_reply(model.generate(request.model_copy(update={"dictated": text, "top_logprobs": 0})))
+        reply = await whole_reply(model.generate(request.model_copy(update={"dictated": text, "top_logprobs": 0})))
         if reply.finish == "length":
             raise ContextError("the question leaves no room in the model's window for its options")
         if reply.logprobs is None:
             raise ModelError("the model gave no probabilities")
         return reply.logprobs
 
-    paths = await asyncio.gather(*map(dictate, texts))
+    paths = await side_by_side([partial(dictate, text) for text in texts], _SIDE_BY_SIDE)
     chances = at_forks(dict(zip(texts, paths, strict=True)))
     return [sum(chances[text] for text in each) for each in spellings]
 

@@ -11,6 +11,7 @@ from appliance.core.errors import NotFoundError
 from appliance.core.judging import Judgement, JudgeRequest
 from appliance.inference.alternatives import Alternatives
 from appliance.inference.engine.pool import Pool
+from appliance.inference.engine.setups import check_as_default
 from appliance.inference.image_text import ImagesAsText
 from appliance.inference.judge import judge
 from appliance.inference.routing import Route, ServerPool
@@ -89,10 +90,7 @@ class ModelSet:
         await asyncio.gather(*(upstream.probe(_STATUS_PROBE_SECONDS) for upstream in self._upstreams.values()))
 
     def check_default(self, config: Config) -> None:
-        """Raise if this config's default model has an unusable file and nothing can stand in, without loading it."""
-        name = config.default_model or next(iter(config.models), "")
-        if (model := config.models.get(name)) and model.path and not model.fallback:
-            Pool(self._home, config).check(name)
+        check_as_default(self._home, config, config.default_model or next(iter(config.models), ""))
 
     def statuses(self) -> list[ModelStatus]:
         return [self.get(name).status() for name in (*self._config.models, *self._config.routes)]

@@ -1,7 +1,8 @@
 """Routes: choosing a model by rule, by the judge or by escalation, and spreading requests over a pool of servers."""
 
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+
+from cachetools import LRUCache
 
 from appliance.core.chat import ChatRequest, Model, ModelInfo, ModelStatus, Reply
 from appliance.core.config.routes import Choice, RouteConfig, Tally, Work
@@ -94,9 +95,7 @@ class Route(_Capped):
                 aside = f"; {said}, {found.doubt}"
             except ApplianceError as error:
                 aside = f"; the judge failed: {error}"
-        return (
-            (config.default, f"the default{aside}") if config.default else (config.escalate[0], f"first to try{aside}")
-        )
+        return config.default or config.escalate[0], ("the default" if config.default else "first to try") + aside
 
     async def _candidates(self, request: ChatRequest) -> Iterable[tuple[str, str]]:
         if self._chosen:
@@ -118,7 +117,7 @@ class ServerPool(_Capped):
     def __init__(self, name: str, config: RouteConfig, models: Mapping[str, Model], tally: Tally) -> None:
         super().__init__(name, config, models, tally)
         self.down: set[str] = set()
-        self._homes: OrderedDict[int, str] = OrderedDict()
+        self._homes: LRUCache[int, str] = LRUCache(_CONVERSATIONS)
         """Where each conversation's cache is."""
         self._turns = 0
         self._last_turn = dict.fromkeys(models, 0)
@@ -142,10 +141,7 @@ class ServerPool(_Capped):
     def _begin(self, name: str, request: ChatRequest) -> None:
         super()._begin(name, request)
         self._last_turn[name] = self._turns = self._turns + 1
-        self._homes[key := _conversation(request)] = name
-        self._homes.move_to_end(key)
-        if len(self._homes) > _CONVERSATIONS:
-            self._homes.popitem(last=False)
+        self._homes[_conversation(request)] = name
 
     def _ended(self, name: str, reply: Reply | None) -> None:
         super()._ended(name, reply)

@@ -9,6 +9,12 @@ from numpy.typing import NDArray
 from appliance.core.chat import Reply, TextDelta
 
 
+def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
+    """How many items they have in common at their start."""
+    differences = (index for index, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
+    return next(differences, min(len(first), len(second)))
+
+
 class Turn(Protocol):
     """One reply in the making, in the language of one model family."""
 

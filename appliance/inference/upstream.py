@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -25,10 +25,10 @@ from appliance.core.model_errors import (
 )
 from appliance.core.value import JsonObject
 from appliance.inference.estimate import Estimator, at_least
-from appliance.inference.upstream_probe import ServerFacts, read_facts
+from appliance.inference.upstream_probe import ListedModel, find_listed
 from appliance.inference.upstream_refusal import Refusal
 from appliance.inference.upstream_reply import ReplyReader
-from appliance.inference.upstream_request import chat_body, completion_body, infill_body
+from appliance.inference.upstream_request import chat_fields, common_body
 
 _MOST_STREAMED = 16 * 1024 * 1024
 _MOST_LISTED = 1024 * 1024
@@ -61,7 +61,9 @@ class Upstream:
         self._address = httpx2.URL(self._url).netloc.decode()
         self._key_file = config.api_key_file and config_folder / config.api_key_file.expanduser()
         self._estimator = Estimator()
-        self._facts = ServerFacts()
+        self._listed = ListedModel()
+        self._sees = True
+        """Until its server says otherwise."""
         self._requests = 0
         self._usage = Usage()
         self._reading, self._writing = _Speed(), _Speed()
@@ -85,18 +87,17 @@ class Upstream:
                     listing = await self._listing()
         except ApplianceError:
             return False
-        facts = read_facts(listing, self._remote_name)
-        self._facts = replace(facts, vision=self._facts.vision) if facts.vision is None else facts
+        self._listed = find_listed(listing, self._remote_name)
+        if self._listed.modalities is not None:
+            self._sees = "image" in self._listed.modalities
         # A probe cannot show that any other failure, such as a wrong name of the model, has been mended.
         if isinstance(self._failure, ServerUnreachableError | ServerUnavailableError):
             self._failure = self._notice = None
         return True
 
     async def info(self) -> ModelInfo:
-        vision = self._facts.vision if self._config.vision is None else self._config.vision
-        return ModelInfo(
-            context=self._config.context, profile=self._config.profile or "standard", vision=vision is not False
-        )
+        vision = self._sees if self._config.vision is None else self._config.vision
+        return ModelInfo(context=self._config.context, profile=self._config.profile or "standard", vision=vision)
 
     async def count(self, request: ChatRequest) -> int:
         return self._estimator.request(request)
@@ -105,7 +106,7 @@ class Upstream:
         return [self._estimator.text(text) for text in texts]
 
     def status(self) -> ModelStatus:
-        notice, window, usage = self._notice, self._facts.window, self._usage
+        notice, window, usage = self._notice, self._listed.window, self._usage
         if notice is None and window and window != self._config.context:
             notice = f"its server has a window of {window} tokens, and its `context` is {self._config.context}"
         return ModelStatus(
@@ -179,12 +180,15 @@ class Upstream:
                 raise self._error_for(refusal, request)
 
     async def _addressed(self, request: ChatRequest) -> tuple[str, JsonObject]:
-        completion, name, config = request.completion, self._remote_name, self._config
+        completion, body = request.completion, common_body(request, self._remote_name, self._config)
         if completion is None:
-            return f"{self._url}/chat/completions", chat_body(request, name, config)
-        if completion.suffix is not None and await self.probe() and self._facts.is_llama_server:
-            return f"{self._url.removesuffix('/v1')}/infill", infill_body(request, completion, name, config)
-        return f"{self._url}/completions", completion_body(request, completion, name, config)
+            return f"{self._url}/chat/completions", body | chat_fields(request, self._config)
+        if completion.suffix is not None and await self.probe() and self._listed.owned_by == "llamacpp":
+            # llama-server fills in the middle only on a route of its own.
+            around = {"input_prefix": completion.prompt, "input_suffix": completion.suffix}
+            return f"{self._url.removesuffix('/v1')}/infill", body | around
+        # Without a limit, vLLM would stop after 16 tokens.
+        return f"{self._url}/completions", {"max_tokens": None} | body | completion.model_dump(exclude_none=True)
 
     async def _read(
         self, response: httpx2.Response, reader: ReplyReader, request: ChatRequest
@@ -265,7 +269,7 @@ class Upstream:
             message = f"the prompt is too long for model {self._name}: {said}"
             return CountedContextError(message, *refusal.counts) if refusal.counts else ContextError(message)
         if refusal.is_about_images and any(message.images for message in request.messages):
-            self._facts = replace(self._facts, vision=False)
+            self._sees = False
             return NoVisionError(f"model {self._name} takes no images: {said}")
         if status == 429:
             return ServerBusyError(f"model {self._name} is busy: {said}", refusal.retry_after)

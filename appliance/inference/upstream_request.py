@@ -6,7 +6,7 @@ sent under all of them.
 
 from collections.abc import Sequence
 
-from appliance.core.chat import ChatRequest, Completion, Image, Message
+from appliance.core.chat import ChatRequest, Image, Message
 from appliance.core.config.models import ModelConfig
 from appliance.core.formats.openai import REASONING_TOKENS, wire_call
 from appliance.core.value import JsonObject
@@ -15,29 +15,16 @@ BUDGET_FIELDS = ("thinking_budget_tokens", "thinking_token_budget")
 """The limit on reasoning, as llama-server and vLLM name it."""
 
 
-def chat_body(request: ChatRequest, model: str, config: ModelConfig) -> JsonObject:
-    body = _common(request, model, config) | _tools(request) | _reasoning(request, config)
-    body["messages"] = _messages(request.messages)
+def chat_fields(request: ChatRequest, config: ModelConfig) -> JsonObject:
+    fields = _tools(request) | _reasoning(request, config)
+    fields["messages"] = [_message(message) for message in _in_usual_order(request.messages)]
     if request.top_logprobs is not None:
-        body |= {"logprobs": True, "top_logprobs": request.top_logprobs}
-    return body
+        fields |= {"logprobs": True, "top_logprobs": request.top_logprobs}
+    return fields
 
 
-def completion_body(request: ChatRequest, completion: Completion, model: str, config: ModelConfig) -> JsonObject:
-    body = _common(request, model, config) | {"prompt": completion.prompt}
-    # Without a limit, vLLM would stop after 16 tokens.
-    body.setdefault("max_tokens", None)
-    if completion.suffix is not None:
-        body["suffix"] = completion.suffix
-    return body
-
-
-def infill_body(request: ChatRequest, completion: Completion, model: str, config: ModelConfig) -> JsonObject:
-    """For llama-server, which fills in the middle only on a route of its own."""
-    return _common(request, model, config) | {"input_prefix": completion.prompt, "input_suffix": completion.suffix}
-
-
-def _common(request: ChatRequest, model: str, config: ModelConfig) -> JsonObject:
+def common_body(request: ChatRequest, model: str, config: ModelConfig) -> JsonObject:
+    """What a chat and a raw completion both send."""
     sampling = request.sampling.over(config.sampling)
     body: JsonObject = {"model": model, "stream": True, "stream_options": {"include_usage": True}}
     body |= sampling.model_dump(exclude_none=True)
@@ -88,10 +75,6 @@ def _effort_for(budget: int) -> str:
     if budget <= REASONING_TOKENS["low"]:
         return "low"
     return "medium" if budget <= REASONING_TOKENS["medium"] else "high"
-
-
-def _messages(messages: Sequence[Message]) -> list[JsonObject]:
-    return [_message(message) for message in _in_usual_order(messages)]
 
 
 def _in_usual_order(messages: Sequence[Message]) -> list[Message]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from appliance.core.chat import Message, ToolCall
 from appliance.core.value import JsonObject
 from appliance.inference.dialects.family import named
-from appliance.inference.dialects.history import as_prompted
+from appliance.inference.dialects.history import Gaps, fill_gaps
 
 _CASES = tomllib.loads(Path(__file__).with_name("cases.toml").read_text())
 _TOOLS = [{"type": "function", "function": tool} for tool in _CASES["tools"]]
@@ -81,7 +81,7 @@ def with_tools_in_prompt(body: JsonObject, dialect: str) -> JsonObject:
     """For a template that ignores tools, a peer is given the very prompt that we build from them."""
     if "tools" not in body or dialect == "derived" or not (family := named(dialect)).prompted:
         return body
-    messages = as_prompted([_message(message) for message in body["messages"]], body["tools"], family)
+    messages = fill_gaps([_message(message) for message in body["messages"]], body["tools"], family, Gaps())
     plain = [{"role": message.role, "content": message.content} for message in messages]
     return {"messages": plain, "max_tokens": body["max_tokens"]}
 

@@ -1,16 +1,19 @@
+import asyncio
 import json
 import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
-from appliance.core.chat import ChosenToken
+from appliance.core.chat import ChosenToken, ModelInfo
 from appliance.core.config.schema import Config
-from appliance.core.errors import UsageError
+from appliance.core.errors import ModelError, UsageError
 from appliance.core.formats.parsing import parse_toml
+from appliance.core.judging import JudgeConfig, JudgeRequest
 from appliance.evals.calibration import read_cases
-from appliance.inference.judge import at_forks
+from appliance.inference.judge import at_forks, judge
 from tests.box import Box, tree, until
 from tests.scripted import Raw, ScriptedModel, delta, shell
 
@@ -60,8 +63,8 @@ def test_the_large_model_takes_over_from_a_clean_stage_when_the_check_fails(box,
 
 
 def test_an_unsure_judge_goes_to_the_larger_model_and_then_to_a_person(box, big):
-    judge = 'judge = { question = "Is it hard?", options = { no = "main", yes = "big" } }'
-    big.configure(f'[judge]\nthreshold = 0.7\nlarger = "big"\n[routes.r]\n{judge}\ndefault = "main"')
+    asked = 'judge = { question = "Is it hard?", options = { no = "main", yes = "big" } }'
+    big.configure(f'[judge]\nthreshold = 0.7\nlarger = "big"\n[routes.r]\n{asked}\ndefault = "main"')
     box.model.says(letters(A=0.3, B=0.2, The=0.5), letters(A=0.5, B=0.5), letters(A=0.1, B=0.9), "No figures.")
     big.says(letters(A=0.1, B=0.9), letters(A=0.52, B=0.48))
     found = box.client.judge("Well?")
@@ -80,6 +83,30 @@ def test_options_are_weighed_only_where_they_part():
 
     paths = {"a": path(a=0.3), "ab": path(a=0.3, b=0.2), "xyz": path(x=0.1, y=0.001, z=0.001)}
     assert at_forks(paths) == pytest.approx({"a": 0.75 * 0.8, "ab": 0.75 * 0.2, "xyz": 0.25})
+
+
+def test_when_one_option_fails_the_others_are_not_left_running():
+    running = []
+
+    async def generate(request):
+        if request.dictated == "yes":
+            raise ModelError("the worker died")
+        running.append(request)
+        try:
+            yield await asyncio.Event().wait()
+        finally:
+            running.remove(request)
+
+    async def info():
+        return ModelInfo(context=4096, patterns=True)
+
+    async def ask():
+        models = {"main": SimpleNamespace(info=info, generate=generate)}
+        with pytest.raises(ModelError, match="died"):
+            await judge(models, JudgeConfig(), "main", JudgeRequest(question="Well?"))
+        return list(running)
+
+    assert asyncio.run(ask()) == []
 
 
 def test_calibration_counts_what_each_threshold_accepts(box):

@@ -10,8 +10,9 @@ from appliance.core.errors import NotFoundError
 from appliance.core.formats.parsing import parse_toml
 from appliance.core.io.package_data import MODELS
 from appliance.core.value import Value
-from appliance.inference.catalog.hardware import GIB, Hardware
+from appliance.inference.catalog.hardware import Hardware
 from appliance.inference.engine.frames import Load
+from appliance.inference.engine.placement import GIB
 from appliance.inference.engine.setups import ask_for_plan
 
 _DRIVER_BYTES = 3 * GIB // 4

@@ -43,9 +43,9 @@ def install_first_model(
 def _get_and_try(
     home: Home, entry: Entry, hardware: Hardware, hub: Hub, progress: Progress
 ) -> tuple[ModelConfig, Trial]:
-    config, path = config_file.load(home), library.pull(home, entry, hub, progress)
-    projector = entry.projector and library.pull_projector(home, entry.repository, entry.projector, hub, progress)
-    model = ModelConfig(path=path, projector=projector or None)
+    config = config_file.load(home)
+    path, projector = library.pull_with_projector(home, entry, hub, progress)
+    model = ModelConfig(path=path, projector=projector)
     model = model.model_copy(update={"context": context_for(setup_for(home, config, model), hardware)})
     progress.note("Loading the model, and asking it for one tool call.")
     return model, asyncio.run(try_model(home, config.model_copy(update={"models": {NAME: model}}), NAME))

@@ -10,8 +10,7 @@ from appliance.core.errors import ModelError
 from appliance.core.value import Value
 from appliance.inference.catalog.quantise import NATIVE
 from appliance.inference.engine.cpus import default_threads
-
-GIB = 2**30
+from appliance.inference.engine.placement import GIB
 
 
 class Gpu(Value):

@@ -43,9 +43,11 @@ class HubFile:
     def name(self) -> str:
         return self.path.rpartition("/")[2]
 
-    def matches(self, local: Path, advance: Callable[[int], None] = lambda done: None) -> bool:
+    def matches(self, local: Path, progress: Progress) -> bool:
+        if local.stat().st_size != self.size:
+            return False
         digest = hashlib.sha256() if len(self.checksum) == 64 else hashlib.sha1(b"blob %d\0" % self.size)
-        with local.open("rb") as file:
+        with local.open("rb") as file, progress.step(f"Verifying {self.name}", self.size) as advance:
             while chunk := file.read(CHUNK):
                 digest.update(chunk)
                 advance(file.tell())
@@ -87,7 +89,7 @@ class Hub:
     def download(self, file: HubFile, folder: Path, progress: Progress) -> Path:
         """Leave the file in the folder, verified. Whatever an earlier attempt fetched is kept."""
         target = folder / file.name
-        if target.is_file() and _verified(file, target, progress):
+        if target.is_file() and file.matches(target, progress):
             return target
         partial = partial_path(file, folder)
         for other in folder.glob("*.partial"):
@@ -97,7 +99,7 @@ class Hub:
         if partial.stat().st_size > file.size:
             os.truncate(partial, 0)
         self._fetch(file, partial, progress)
-        if not _verified(file, partial, progress):
+        if not file.matches(partial, progress):
             partial.unlink()
             raise HubError(f"{file.name} does not match the hub's checksum, and was deleted; try again")
         settle(partial, target)
@@ -149,11 +151,6 @@ def partial_path(file: HubFile, folder: Path) -> Path:
 def missing_bytes(file: HubFile, folder: Path) -> int:
     have = [path.stat().st_size for path in (folder / file.name, partial_path(file, folder)) if path.is_file()]
     return max(0, file.size - max(have, default=0))
-
-
-def _verified(file: HubFile, local: Path, progress: Progress) -> bool:
-    with progress.step(f"Verifying {file.name}", file.size) as advance:
-        return local.stat().st_size == file.size and file.matches(local, advance)
 
 
 def _file(repository: str, item: dict[str, Any]) -> HubFile:

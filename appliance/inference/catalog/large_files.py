@@ -8,18 +8,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from appliance.core.errors import StorageError
+from appliance.core.formats.sizes import spell_size
 
 CHUNK = 1024 * 1024
-
-
-def size_text(size: int) -> str:
-    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
 
 
 def need_room(folder: Path, size: int) -> None:
     free = shutil.disk_usage(folder).free
     if free < size:
-        raise StorageError(f"{folder} has {size_text(free)} free, and this needs {size_text(size)}")
+        raise StorageError(f"{folder} has {spell_size(free)} free, and this needs {spell_size(size)}")
 
 
 @contextmanager

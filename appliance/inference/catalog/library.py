@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from appliance.core.config.home import Home
@@ -20,6 +19,11 @@ _ON_HUB = re.compile(
     r"(?:/(?:blob|resolve|tree)/main)?(?:/([^?]+(?i:\.gguf)))?/?(?:\?download=true)?",
     re.ASCII,
 )
+
+
+def pull_with_projector(home: Home, entry: Entry, hub: Hub, progress: Progress) -> tuple[Path, Path | None]:
+    path = pull(home, entry, hub, progress)
+    return path, pull_projector(home, entry.repository, entry.projector, hub, progress) if entry.projector else None
 
 
 def pull(home: Home, entry: Entry, hub: Hub, progress: Progress) -> Path:
@@ -128,10 +132,8 @@ def bring(home: Home, source: str, name: str, kind: str | None, in_place: bool, 
         return _download(hub, _choose(repository, files, file, kind), folder, progress)
 
 
-@contextmanager
-def _turn(home: Home, progress: Progress) -> Iterator[None]:
-    with locked(home.models, lambda: progress.note("Waiting for another pull or import to end")):
-        yield
+def _turn(home: Home, progress: Progress) -> AbstractContextManager[None]:
+    return locked(home.models, lambda: progress.note("Waiting for another pull or import to end"))
 
 
 def _is_whole(path: Path) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 
-from appliance.core.chat import ChatRequest, ModelStatus, Reply, ToolCall
+from appliance.core.chat import ChatRequest, ModelStatus, ToolCall, whole_reply
 from appliance.core.config.home import Home
 from appliance.core.config.schema import Config
 from appliance.core.io.package_data import MODELS
@@ -23,11 +23,10 @@ async def try_model(home: Home, config: Config, name: str) -> Trial:
     pool = Pool(home, config)
     try:
         model = pool.model(name)
-        pieces = [piece async for piece in model.generate(ChatRequest.model_validate(case["request"]))]
+        message = (await whole_reply(model.generate(ChatRequest.model_validate(case["request"])))).message
         status = model.status()
     finally:
         await pool.close()
-    message = next(piece.message for piece in pieces if isinstance(piece, Reply))
     right = [call for call in message.calls if call.arguments == case["arguments"]]
     said = message.content or ", ".join(f"{call.name}({json.dumps(call.arguments)})" for call in message.calls)
     return Trial(status=status, call=right[0] if right else None, said=said)

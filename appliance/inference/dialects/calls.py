@@ -5,7 +5,7 @@ import json
 import re
 import secrets
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -128,6 +128,14 @@ class Reader:
         if not self.take(literal):
             raise ValueError(f"expected {literal!r}")
 
+    def items_until(self, close: str) -> Iterator[None]:
+        """Stop before each item of a list that has been opened, for the caller to read it."""
+        separator = ""
+        while not self.take(close):
+            self.expect(separator)
+            separator = ","
+            yield
+
     def skip_spaces(self) -> None:
         self.match(_SPACE)
 
@@ -207,15 +215,10 @@ class Reader:
         if string := self.match(_PYTHON_STRING):
             return _python_string(string)
         if self.take("["):
-            items: list[Any] = []
-            while not self.take("]"):
-                self.expect("," if items else "")
-                items.append(self.python())
-            return items
+            return [self.python() for _ in self.items_until("]")]
         if self.take("{"):
             members: JsonObject = {}
-            while not self.take("}"):
-                self.expect("," if members else "")
+            for _ in self.items_until("}"):
                 key = str(self.python())
                 self.expect(":")
                 members[key] = self.python()
@@ -229,16 +232,11 @@ class Reader:
         if self.take(quote):
             return self._until(quote)
         if self.take("["):
-            items: list[Any] = []
-            while not self.take("]"):
-                self.expect("," if items else "")
-                items.append(self._quoted(quote))
-            return items
+            return [self._quoted(quote) for _ in self.items_until("]")]
         if not self.take("{"):
             return self.json()
         members: JsonObject = {}
-        while not self.take("}"):
-            self.expect("," if members else "")
+        for _ in self.items_until("}"):
             self.skip_spaces()
             key = self._until(quote) if self.take(quote) else self.match(_BARE_KEY)
             self.expect(":")

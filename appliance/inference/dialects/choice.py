@@ -130,7 +130,7 @@ def _written_for_it(family: Family, written: WrittenCalls, notice: str | None) -
 
 def _prompted(family: Family, written: WrittenCalls, notice: str | None) -> Dialect:
     fitted = family.model_copy(update={"speech": _framed(family.speech, written)})
-    return Dialect(fitted, Gaps(tools=True, calls=True, results=True), notice=notice)
+    return Dialect(fitted, Gaps(), notice=notice)
 
 
 def _framed(speech: Speech, written: WrittenCalls) -> Speech:

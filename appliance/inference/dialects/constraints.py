@@ -2,10 +2,10 @@
 
 import json
 import re
-from collections import OrderedDict
 from dataclasses import dataclass
 from functools import cached_property
 
+from cachetools import LRUCache
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
 
 from appliance.core.chat import ToolSpec
@@ -59,8 +59,8 @@ class Constraints:
     def __init__(self, speech: Speech, vocabulary: Vocabulary) -> None:
         """`speech` is marked."""
         self._speech, self._vocabulary = speech, vocabulary
-        self._sources: OrderedDict[str, str] = OrderedDict()
-        self._matchers: OrderedDict[str, LLMatcher] = OrderedDict()
+        self._sources: LRUCache[str, str] = LRUCache(CACHED_GRAMMARS)
+        self._matchers: LRUCache[str, LLMatcher] = LRUCache(CACHED_GRAMMARS)
 
     @cached_property
     def _tokenizer(self) -> LLTokenizer:
@@ -79,8 +79,6 @@ class Constraints:
                 self._sources[key] = self._compile(shape)
             except RecursionError:
                 raise UsageError("a schema is nested too deeply") from None
-            _trim(self._sources)
-        self._sources.move_to_end(key)
         return self._sources[key]
 
     def matcher(self, source: str) -> LLMatcher:
@@ -91,8 +89,6 @@ class Constraints:
             if matcher.is_error():
                 raise UsageError(f"the schemas cannot be made into a grammar: {_brief(matcher.get_error())}")
             self._matchers[source] = matcher
-            _trim(self._matchers)
-        self._matchers.move_to_end(source)
         return self._matchers[source].deep_copy()
 
     def _compile(self, shape: Shape) -> str:
@@ -166,8 +162,3 @@ def _fault(source: str) -> str:
 
 def _brief(message: str) -> str:
     return " ".join(message.split())[:300]
-
-
-def _trim(cache: OrderedDict[str, str] | OrderedDict[str, LLMatcher]) -> None:
-    if len(cache) > CACHED_GRAMMARS:
-        cache.popitem(last=False)

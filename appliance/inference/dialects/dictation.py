@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from appliance.core.chat import Message, Reply, TextDelta
 from appliance.inference.dialects.prompt import Prompt
 from appliance.inference.dialects.vocabulary import Vocabulary
+from appliance.inference.turn import shared_length
 
 
 class DictatedTurn:
@@ -30,7 +31,7 @@ class DictatedTurn:
         return False
 
     def allowed(self, tokens: Sequence[int]) -> int:
-        return [*(token == due for token, due in zip(tokens, self._left, strict=False)), False].index(False)
+        return shared_length(tokens, self._left)
 
     def mask(self) -> NDArray[np.uint8]:
         legal = np.zeros(self._vocabulary.size, np.bool_)

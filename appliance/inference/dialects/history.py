@@ -25,9 +25,9 @@ _EXAMPLE = ToolCall(id="abcdefghi", name="tool_name", arguments={"parameter": "v
 class Gaps:
     """What a template cannot write, so that it must go into the text of messages."""
 
-    tools: bool
-    calls: bool
-    results: bool
+    tools: bool = True
+    calls: bool = True
+    results: bool = True
 
 
 def arrange(messages: Sequence[Message], family: Family) -> list[Message]:
@@ -111,11 +111,6 @@ def take_turns(messages: Sequence[Message], *, keeps_system: bool, alternates: b
     return system + turns + ([Message(role="user")] if turns[-1].role == "assistant" else [])
 
 
-def as_prompted(messages: Sequence[Message], tools: Sequence[JsonObject], family: Family) -> list[Message]:
-    """Tools, calls and results as ordinary text, for a template that knows none of them."""
-    return fill_gaps(messages, tools, family, Gaps(tools=True, calls=True, results=True))
-
-
 def fill_gaps(messages: Sequence[Message], tools: Sequence[JsonObject], family: Family, gaps: Gaps) -> list[Message]:
     written: list[Message] = []
     results: list[str] = []
@@ -123,7 +118,7 @@ def fill_gaps(messages: Sequence[Message], tools: Sequence[JsonObject], family: 
         if message.role == "tool" and gaps.results:
             results.append(message.content)
             if following is None or following.role != "tool":
-                written.append(Message.model_construct(role="user", content=_results(results, family)))
+                written.append(Message(role="user", content=_results(results, family)))
                 results = []
         elif message.calls and gaps.calls:
             content = _joined(message.content, write_calls(message.calls, family.speech.calls[0]))
@@ -133,7 +128,7 @@ def fill_gaps(messages: Sequence[Message], tools: Sequence[JsonObject], family: 
     if not (tools and gaps.tools):
         return written
     own = written.pop(0).content if written and written[0].role == "system" else ""
-    return [Message.model_construct(role="system", content=_joined(own, _instructions(tools, family))), *written]
+    return [Message(role="system", content=_joined(own, _instructions(tools, family))), *written]
 
 
 def _results(results: Sequence[str], family: Family) -> str:

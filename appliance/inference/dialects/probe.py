@@ -1,7 +1,7 @@
 """Asking a template how it writes things, by rendering small conversations whose parts are easy to find again."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from functools import cached_property
 
 from appliance.core.chat import Message, ToolCall, ToolSpec
@@ -9,6 +9,7 @@ from appliance.core.errors import UsageError
 from appliance.core.value import JsonObject
 from appliance.inference.dialects.history import for_template
 from appliance.inference.dialects.template import Options, Template
+from appliance.inference.turn import shared_length
 
 QUESTION, ANSWER, THOUGHT, RESULT = "ProbeQuestion", "ProbeAnswer", "ProbeThought", "ProbeResult"
 # In alphabetical order, since some templates sort them.
@@ -50,20 +51,13 @@ def pieces(text: str) -> list[str]:
 
 
 def shared_start(first: str, second: str) -> str:
-    return "".join(_shared(pieces(first), pieces(second)))
+    parts = pieces(first)
+    return "".join(parts[: shared_length(parts, pieces(second))])
 
 
 def shared_end(first: str, second: str) -> str:
-    return "".join(reversed(_shared(pieces(first)[::-1], pieces(second)[::-1])))
-
-
-def _shared(first: list[str], second: list[str]) -> list[str]:
-    shared = []
-    for one, other in zip(first, second, strict=False):
-        if one != other:
-            break
-        shared.append(one)
-    return shared
+    parts = pieces(first)
+    return "".join(parts[len(parts) - shared_length(parts[::-1], pieces(second)[::-1]) :])
 
 
 def calling(*arguments: JsonObject, content: str = "") -> Message:
@@ -126,9 +120,6 @@ class Probe:
 
     def marks_results(self, reply: Message) -> bool:
         """Whether a result after this reply is shown, and can be told from the user's words."""
-        roles: Sequence[Message] = (
-            Message(role="tool", content=RESULT, call_id=IDS[0]),
-            Message(role="user", content=RESULT),
-        )
-        as_result, as_user = (self.prompt(reply, message, tools=True) for message in roles)
+        as_result = self.prompt(reply, Message(role="tool", content=RESULT, call_id=IDS[0]), tools=True)
+        as_user = self.prompt(reply, Message(role="user", content=RESULT), tools=True)
         return RESULT in as_result and as_result != as_user

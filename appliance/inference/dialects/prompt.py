@@ -8,12 +8,14 @@ it drops the reasoning of earlier turns, the model was trained without that, so 
 import hashlib
 import json
 from array import array
-from collections import OrderedDict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import date
 from functools import cache
 from typing import Any
+
+from cachetools import LRUCache
 
 from appliance.core.chat import Message, ToolCall, ToolSpec
 from appliance.core.errors import UsageError
@@ -25,6 +27,7 @@ from appliance.inference.dialects.images import ImageTokens, spell
 from appliance.inference.dialects.probe import ANSWER, THOUGHT
 from appliance.inference.dialects.template import Options, Template
 from appliance.inference.dialects.vocabulary import Vocabulary
+from appliance.inference.turn import shared_length
 
 CACHED_TOKENS = 1_000_000
 _HERE = "\udffe"
@@ -48,8 +51,7 @@ class Prompter:
         self._thoughts_in_text = dialect.family.speech.reasoning if thoughts_in_text else None
         self._family, self._template, self._vocabulary = dialect.family, template, vocabulary
         self._gaps, self._image_tokens = dialect.gaps, image_tokens
-        self._stretches: OrderedDict[bytes, array[int]] = OrderedDict()
-        self._cached_tokens = 0
+        self._stretches: LRUCache[bytes, array[int]] = LRUCache(CACHED_TOKENS, len)
         self._openings: dict[bool, list[int]] = {}
         self._call_end = dialect.call_end
         self._after_answer = vocabulary.encode_marked(vocabulary.mark(dialect.family.speech.after_answer))
@@ -71,15 +73,15 @@ class Prompter:
         tails: list[Sequence[int]] = [self._opening(options.thinking)]
         if replies := [index for index, message in enumerate(messages) if message.role == "assistant"]:
             tails.append(self._stretch(messages[replies[-1]], messages[replies[-1] + 1 :], [], options))
-        ends = {len(tokens) - _shared_length(tail[::-1], tokens[::-1]) for tail in tails}
-        head_end = _shared_length(head, tokens)
+        ends = {len(tokens) - shared_length(tail[::-1], tokens[::-1]) for tail in tails}
+        head_end = shared_length(head, tokens)
         return Prompt(tokens, [head_end, *sorted(end for end in ends if end > head_end)])
 
     def declined(self) -> list[int]:
         """What follows an empty list of calls: the turn ends, and the model is asked for an answer in words."""
         assert self._family.prompted is not None
-        request = _message("user", shipped_text(self._family.prompted.decline))
-        return list(self._stretch(_message("assistant", ""), [request], [], Options()))
+        request = Message(role="user", content=shipped_text(self._family.prompted.decline))
+        return list(self._stretch(Message(role="assistant"), [request], [], Options()))
 
     def _without_old_thoughts(self, messages: Sequence[Message], options: Options) -> Sequence[Message]:
         asked = max((index for index, message in enumerate(messages) if message.role == "user"), default=0)
@@ -91,7 +93,7 @@ class Prompter:
 
     def _keeps_thoughts(self, options: Options) -> bool:
         reply = Message(role="assistant", content=ANSWER, reasoning=THOUGHT)
-        question = _message("user", ".")
+        question = Message(role="user", content=".")
         return THOUGHT in self._template.render(history.for_template([question, reply, question]), (), options)
 
     def _can_list(self, tools: list[JsonObject], messages: Sequence[Message], options: Options) -> bool:
@@ -104,7 +106,7 @@ class Prompter:
 
     def _head(self, messages: Sequence[Message], tools: list[JsonObject], options: Options) -> Sequence[int]:
         system = [message for message in messages[:1] if message.role == "system"]
-        return self._stretch(None, self._in_turns([*system, _message("user", _HERE)]), tools, options)
+        return self._stretch(None, self._in_turns([*system, Message(role="user", content=_HERE)]), tools, options)
 
     def _in_turns(self, messages: Sequence[Message]) -> list[Message]:
         template = self._template
@@ -152,18 +154,15 @@ class Prompter:
     ) -> Sequence[int]:
         """From the start, or from the end of the previous reply, to where the next reply begins."""
         if previous is not None:
-            messages, tools = [_message("user", "."), _stand_in(previous), *messages], []
+            messages, tools = [Message(role="user", content="."), _stand_in(previous), *messages], []
         plain = history.for_template(messages)
         key = hashlib.sha256(json.dumps([plain, tools, asdict(options), str(date.today())]).encode()).digest()
         if key in self._stretches:
-            self._stretches.move_to_end(key)
             return self._stretches[key]
         text = self._render(plain, tools, options)
         tokens = self._encode_start(text) if previous is None else self._encode_after(text, bool(previous.calls))
-        self._stretches[key] = array("i", tokens)
-        self._cached_tokens += len(tokens)
-        while self._cached_tokens > CACHED_TOKENS:
-            self._cached_tokens -= len(self._stretches.popitem(last=False)[1])
+        with suppress(ValueError):  # It is larger than the whole cache.
+            self._stretches[key] = array("i", tokens)
         return tokens
 
     def _render(self, messages: list[JsonObject], tools: list[JsonObject], options: Options) -> str:
@@ -194,14 +193,10 @@ class Prompter:
         return self._openings[thinking]
 
 
-def _message(role: Any, content: str) -> Message:
-    return Message.model_construct(role=role, content=content)
-
-
 def _stand_in(reply: Message) -> Message:
     """A reply of the same shape, which shows where it ends. Templates need its calls in order to write results."""
     if not reply.calls:
-        return _message("assistant", _HERE)
+        return Message(role="assistant", content=_HERE)
     calls = tuple(ToolCall(id=call.id, name=call.name, arguments={"end": _HERE}) for call in reply.calls)
     return Message(role="assistant", calls=calls)
 
@@ -215,8 +210,3 @@ def _defaults_as_text(data: Any) -> Any:
     if not isinstance(data.get("default", ""), str) and ("enum" in data or "oneOf" in data):
         changed["default"] = json.dumps(data["default"], ensure_ascii=False)
     return changed
-
-
-def _shared_length(first: Sequence[int], second: Sequence[int]) -> int:
-    differences = (index for index, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
-    return next(differences, min(len(first), len(second)))

@@ -39,11 +39,9 @@ def read_prose(reader: Reader, tools: Mapping[str, ToolSpec]) -> list[ToolCall]:
 def _calls(reader: Reader, tools: Mapping[str, ToolSpec]) -> list[ToolCall]:
     if not reader.take("["):
         return [_call(reader, tools)]
-    calls = [_call(reader, tools)]
-    while not reader.take("]"):
-        reader.expect(",")
-        calls.append(_call(reader, tools))
-    return calls
+    if calls := [_call(reader, tools) for _ in reader.items_until("]")]:
+        return calls
+    raise ValueError("the list is empty")
 
 
 def _call(reader: Reader, tools: Mapping[str, ToolSpec]) -> ToolCall:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import llama_cpp
 
-from appliance.core.chat import ChatRequest, Completion, Sampling, ToolSpec
+from appliance.core.chat import ChatRequest, Completion, Sampling
 from appliance.core.config.models import ModelConfig
 from appliance.core.errors import ModelError, UsageError
 from appliance.core.formats.json_schema import check_schema
@@ -85,7 +85,7 @@ class Speaker:
         required = request.tool_choice == "required"
         bound = required or request.json_schema is not None
         shape = Shape(
-            tools=_callable(request),
+            tools=() if request.tool_choice == "none" else request.open_tools,
             parallel=request.parallel_calls,
             may_decline=self._family.prompted is not None and not bound,
             schema=None if required else request.json_schema,
@@ -177,12 +177,6 @@ def _read(path: Path) -> str:
     if "messages" not in source:
         raise ModelError(f"{path} is not a chat template: it must be a Jinja file that writes `messages`")
     return source
-
-
-def _callable(request: ChatRequest) -> tuple[ToolSpec, ...]:
-    if request.tool_choice == "none":
-        return ()
-    return request.open_tools
 
 
 def _check(request: ChatRequest) -> None:

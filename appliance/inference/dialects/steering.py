@@ -20,6 +20,7 @@ from appliance.inference.dialects.prompt import Prompt
 from appliance.inference.dialects.repeats import CIRCLING, Repeats
 from appliance.inference.dialects.transcript import Part, Transcript
 from appliance.inference.dialects.vocabulary import Vocabulary
+from appliance.inference.turn import shared_length
 
 _ENDING_CHARACTERS = 80
 """More than a closing tag and the opening after it take."""
@@ -98,8 +99,7 @@ class SteeredTurn:
         if self.done:
             return 0
         if self._queue:
-            same = [token == due for token, due in zip(tokens, self._queue, strict=False)]
-            return [*same, False].index(False)
+            return shared_length(tokens, self._queue)
         if self._matcher:
             suppressed = self._vocabulary.suppressed
             return self._matcher.validate_tokens(list(takewhile(lambda token: token not in suppressed, tokens)))

@@ -1,10 +1,10 @@
 """What a GGUF says about talking to its model: a template, special tokens and sampling defaults."""
 
 import ctypes
+from contextlib import suppress
 from typing import Any
 
 import llama_cpp
-from pydantic import ValidationError
 
 from appliance.core.chat import Sampling
 from appliance.inference.dialects.family import shipped_text
@@ -47,11 +47,9 @@ class Stored:
         """The makers' defaults. One that is out of range is passed over."""
         found = Sampling()
         for name, key in _SAMPLING_KEYS.items():
-            try:
+            with suppress(ValueError):
                 given = {name: float(self.metadata(f"general.sampling.{key}"))}
                 found = Sampling.model_validate(given, strict=False).over(found)
-            except (ValueError, ValidationError):
-                continue
         return found
 
     def metadata(self, key: str) -> str:

@@ -51,11 +51,6 @@ class Watch:
 watch = lru_cache(maxsize=64)(Watch)
 
 
-def trigger(form: CallForm) -> str:
-    """An opening in plain text counts before its last bracket, which often shares a token with what follows."""
-    return form.open.removesuffix(">")
-
-
 class Transcript:
     def __init__(
         self,
@@ -74,7 +69,8 @@ class Transcript:
         self.spelt_forms = tuple(respell(form, unmark) for form in speech.calls)
         """The model's own forms, as they look when it spells their markers."""
         self._suspects = watch(recovery.openings(tools, self.spelt_forms) if calls and not bound else ())
-        self._forms = {trigger(form): form for form in speech.calls if calls}
+        # An opening in plain text counts before its last bracket, which often shares a token with what follows.
+        self._forms = {form.open.removesuffix(">"): form for form in speech.calls if calls}
         self._in_thought = {
             form.open + form.first + form.before_name + name: form
             for form in speech.calls
@@ -209,11 +205,9 @@ class Transcript:
         if not self.answer and self._suspects.begins(self.held.lstrip()):
             return []
         shown = self.held[: self._checked]
-        return self.release(shown.rstrip() if self._calls or self._only_spaces(shown) else shown)
-
-    def _only_spaces(self, shown: str) -> bool:
-        """Spaces alone do not start an answer, as reasoning may still open after them."""
-        return not self.answer and not shown.strip()
+        # Spaces alone do not start an answer, as reasoning may still open after them.
+        only_spaces = not self.answer and not shown.strip()
+        return self.release(shown.rstrip() if self._calls or only_spaces else shown)
 
     def release(self, text: str) -> list[TextDelta]:
         """Show this text in place of as much of what was held."""

@@ -4,8 +4,10 @@ import base64
 import hashlib
 import json
 import struct
-from collections import OrderedDict
 from collections.abc import Sequence
+from contextlib import suppress
+
+from cachetools import LRUCache
 
 from appliance.core.chat import Message
 
@@ -37,8 +39,7 @@ class Records:
 
     def __init__(self, fingerprint: bytes) -> None:
         self._fingerprint = fingerprint
-        self._recent: OrderedDict[bytes, str] = OrderedDict()
-        self._bytes = 0
+        self._recent: LRUCache[bytes, str] = LRUCache(REMEMBERED_BYTES, lambda record: len(record) + _ENTRY_BYTES)
 
     def restore(self, messages: Sequence[Message]) -> tuple[list[Message], bytes]:
         """The messages, each with a record that fits it or with none, and a key for the whole history.
@@ -49,24 +50,16 @@ class Records:
         for message in messages:
             history = _digest(history, message)
             record = message.verbatim
-            if record is not None and record != self._seal(message, record.split(":", 2)[-1]):
-                record = None
-            if record is None and history in self._recent:
-                self._recent.move_to_end(history)
-                record = self._recent[history]
+            if record is None or record != self._seal(message, record.split(":", 2)[-1]):
+                record = self._recent.get(history)
             restored.append(message if record is message.verbatim else message.model_copy(update={"verbatim": record}))
         return restored, history
 
     def keep(self, history: bytes, message: Message, thinking: bool, tokens: Sequence[int]) -> Message:
         packed = base64.b64encode(struct.pack(f"<{len(tokens)}i", *tokens)).decode()
         record = self._seal(message, ("T" if thinking else "F") + packed)
-        key = _digest(history, message)
-        if replaced := self._recent.pop(key, None):
-            self._bytes -= len(replaced) + _ENTRY_BYTES
-        self._recent[key] = record
-        self._bytes += len(record) + _ENTRY_BYTES
-        while self._bytes > REMEMBERED_BYTES:
-            self._bytes -= len(self._recent.popitem(last=False)[1]) + _ENTRY_BYTES
+        with suppress(ValueError):  # It is larger than the whole cache.
+            self._recent[_digest(history, message)] = record
         return message.model_copy(update={"verbatim": record})
 
     def _seal(self, message: Message, body: str) -> str:

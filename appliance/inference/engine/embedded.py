@@ -68,10 +68,12 @@ class EmbeddedModel:
             return worker.ready.info
 
     async def count(self, request: ChatRequest) -> int:
-        return (await self._counts(frames.Count(request=request)))[0]
+        async with self._using() as worker:
+            return (await worker.count(frames.Count(request=request)))[0]
 
     async def count_texts(self, texts: list[str]) -> list[int]:
-        return await self._counts(frames.CountTexts(texts=texts))
+        async with self._using() as worker:
+            return await worker.count(frames.CountTexts(texts=texts))
 
     async def generate(self, request: ChatRequest) -> AsyncGenerator[Piece, None]:
         engine, plan = self.setup.engine, self.last_plan
@@ -79,11 +81,10 @@ class EmbeddedModel:
             raise BusyError(f"model `{self.name}` already has {self._requests} requests; try again shortly")
         self._requests += 1
         try:
-            async with self._using() as worker, aclosing(worker.ask(frames.Generate(request=request))) as answers:
+            async with self._using() as worker, aclosing(worker.generate(request)) as answers:
                 async for answer in answers:
                     if isinstance(answer, Reply):
                         break
-                    assert isinstance(answer, Piece)
                     yield answer
         finally:
             self._requests -= 1
@@ -147,12 +148,6 @@ class EmbeddedModel:
         if self._worker and self.loaded:
             await self._unused.wait()
             await self._worker.stop()
-
-    async def _counts(self, question: frames.Count | frames.CountTexts) -> list[int]:
-        async with self._using() as worker, aclosing(worker.ask(question)) as answers:
-            answer = await anext(answers)
-        assert isinstance(answer, frames.Counts)
-        return answer.counts
 
     @asynccontextmanager
     async def _using(self) -> AsyncIterator[ModelWorker]:

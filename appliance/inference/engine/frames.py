@@ -1,14 +1,14 @@
 """The JSON that the daemon and a model's worker send each other. `core.io.worker_protocol` carries it."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError
 
 from appliance.core.chat import ChatRequest, ModelInfo, Piece
 from appliance.core.config.models import EngineConfig, ModelConfig
-from appliance.core.errors import ModelError, UsageError
+from appliance.core.errors import ModelError, UsageError, error_from
 from appliance.core.value import Value
 from appliance.inference.engine.placement import Plan
 
@@ -124,6 +124,7 @@ class Notice(Value):
 
 
 Answer = Piece | Fitted | Ready | Counts | Failed | Notice
+A = TypeVar("A", bound=Answer)
 
 _ORDERS: TypeAdapter[Order] = TypeAdapter(Annotated[Order, Field(discriminator="type")])
 _ANSWERS: TypeAdapter[Answer] = TypeAdapter(Annotated[Answer, Field(discriminator="type")])
@@ -148,3 +149,11 @@ def read_answer(body: bytes) -> Answer:
         return _ANSWERS.validate_json(body)
     except ValidationError as error:
         return Failed(code=ModelError.code, message=f"the model's reply cannot be read: {error.errors()[0]['msg']}")
+
+
+def expected(kind: type[A], answer: Answer) -> A:
+    """The answer that was due, unless the worker failed."""
+    if isinstance(answer, Failed):
+        raise error_from(answer.code, answer.message)
+    assert isinstance(answer, kind)
+    return answer

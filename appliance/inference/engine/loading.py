@@ -46,9 +46,6 @@ class Loaded:
     def on_gpu(self) -> bool:
         return self.plan.gpu_layers > 0
 
-    def close(self) -> None:
-        self.resources.close()
-
 
 def load(setup: Load, planned: Callable[[Plan], None] = lambda plan: None) -> Loaded:
     """`planned` is called before anything is allocated, since running out of GPU memory can abort the process."""

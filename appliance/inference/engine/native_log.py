@@ -13,10 +13,9 @@ _WARNING, _ERROR, _CONTINUED = 3, 4, 5
 
 
 class _Log:
-    def __init__(self) -> None:
-        self.least_level = _WARNING
-        self.level = 0
-        self.first_error: str | None = None
+    least_level = _WARNING
+    level = 0
+    first_error: str | None = None
 
 
 _log = _Log()

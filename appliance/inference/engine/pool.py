@@ -8,7 +8,7 @@ import psutil
 
 from appliance.core.config.home import Home
 from appliance.core.config.schema import Config
-from appliance.core.errors import ModelError, NotFoundError, UsageError
+from appliance.core.errors import ModelError, UsageError
 from appliance.inference.engine import frames
 from appliance.inference.engine.embedded import EmbeddedModel
 from appliance.inference.engine.idle_tuning import IdleTuning
@@ -48,8 +48,6 @@ class Pool:
             task.add_done_callback(self._unloading.discard)
 
     def model(self, name: str) -> EmbeddedModel:
-        if name not in self._models:
-            raise NotFoundError(f"there is no embedded model named `{name}`")
         return self._models[name]
 
     def check(self, name: str) -> None:

@@ -5,8 +5,8 @@ import signal
 from collections.abc import AsyncGenerator
 from typing import Self
 
-from appliance.core.chat import Reply
-from appliance.core.errors import ModelError, error_from
+from appliance.core.chat import ChatRequest, Piece, Reply, Started, TextDelta
+from appliance.core.errors import ModelError
 from appliance.core.io.worker_protocol import NO_REQUEST, Inbox, WorkerProcess
 from appliance.inference.engine import frames
 from appliance.inference.engine.placement import Plan
@@ -54,32 +54,30 @@ class ModelWorker:
         return worker
 
     async def _await_load(self) -> None:
-        planned = _unless_failed(self._read(await self._load_result.get()))
-        assert isinstance(planned, frames.Fitted)
-        self.plan = planned.plan
+        self.plan = frames.expected(frames.Fitted, self._read(await self._load_result.get())).plan
         body = await self._load_result.get()
         answer = self._read(body)
         if isinstance(answer, frames.Failed) and self.plan.gpu_layers:
             raise GpuLoadError(answer.message if body else f"its worker died ({self._cause_of_death()})")
-        answer = _unless_failed(answer)
-        assert isinstance(answer, frames.Ready)
-        self.ready = answer
+        self.ready = frames.expected(frames.Ready, answer)
 
     @property
     def alive(self) -> bool:
         return self._process.alive
 
-    async def ask(
-        self, body: frames.Generate | frames.Count | frames.CountTexts
-    ) -> AsyncGenerator[frames.Answer, None]:
-        """Yield the answers up to the last one. Closing the generator earlier cancels the request."""
-        with self._process.request(frames.encode(body)) as (id_, inbox):
+    async def count(self, question: frames.Count | frames.CountTexts) -> list[int]:
+        with self._process.request(frames.encode(question)) as (_, inbox):
+            return frames.expected(frames.Counts, self._read(await inbox.get())).counts
+
+    async def generate(self, request: ChatRequest) -> AsyncGenerator[Piece, None]:
+        """Closing the generator before the reply cancels the request."""
+        with self._process.request(frames.encode(frames.Generate(request=request))) as (id_, inbox):
             ended = False
             try:
                 while not ended:
                     answer = self._read(await inbox.get())
-                    ended = isinstance(answer, Reply | frames.Counts | frames.Failed)
-                    yield _unless_failed(answer)
+                    ended = isinstance(answer, Reply | frames.Failed)
+                    yield answer if isinstance(answer, Started | TextDelta) else frames.expected(Reply, answer)
             finally:
                 if not ended:
                     self._process.send(id_, frames.encode(frames.Cancel()))
@@ -127,9 +125,3 @@ class ModelWorker:
         if code < 0 and (printed := self._process.last_printed):
             return f"{cause}, after: {printed}"
         return cause
-
-
-def _unless_failed(answer: frames.Answer) -> frames.Answer:
-    if isinstance(answer, frames.Failed):
-        raise error_from(answer.code, answer.message)
-    return answer

@@ -3,11 +3,11 @@
 import ctypes
 import hashlib
 import os
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import llama_cpp
+from cachetools import LRUCache
 from llama_cpp import mtmd_cpp as mtmd
 
 from appliance.core.chat import Image
@@ -42,8 +42,7 @@ class _Layout:
 
 def projector_use(config: ModelConfig, gpu: Gpu | None) -> list[Use]:
     assert config.projector
-    params = _params(gpu)
-    usage = _usage(os.fsencode(config.projector), params)
+    usage = _usage(os.fsencode(config.projector), _params(gpu))
     return [Use(device, size, 0, 0) for device, size in entries(usage.by_device, width=2)]
 
 
@@ -66,7 +65,7 @@ class Projector:
             mtmd.mtmd_free(handle)
             raise ModelError(f"the projector {config.projector} is not for images")
         self._handle, self._context = handle, context
-        self._layouts: OrderedDict[bytes, _Layout] = OrderedDict()
+        self._layouts: LRUCache[bytes, _Layout] = LRUCache(_REMEMBERED_IMAGES)
         self._chunks: tuple[bytes, mtmd.mtmd_input_chunks_p] | None = None
         """Of the latest image only, since they hold its pixels."""
         self._encoded: int | None = None
@@ -119,9 +118,6 @@ class Projector:
         key = _key(image)
         if key not in self._layouts:
             self._layouts[key] = self._lay_out(key, self._chunks_of(image))
-            if len(self._layouts) > _REMEMBERED_IMAGES:
-                self._layouts.popitem(last=False)
-        self._layouts.move_to_end(key)
         return self._layouts[key]
 
     def _lay_out(self, key: bytes, chunks: mtmd.mtmd_input_chunks_p) -> _Layout:

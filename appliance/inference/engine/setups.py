@@ -9,7 +9,7 @@ from pathlib import Path
 from appliance.core.config.home import Home
 from appliance.core.config.models import ModelConfig
 from appliance.core.config.schema import Config
-from appliance.core.errors import ModelError, UsageError, error_from
+from appliance.core.errors import ModelError, UsageError
 from appliance.inference.engine import frames
 from appliance.inference.engine.header import read_header
 from appliance.inference.engine.placement import GIB
@@ -47,6 +47,12 @@ def check_files(setup: frames.Load) -> None:
             read_header(path)
 
 
+def check_as_default(home: Home, config: Config, name: str) -> None:
+    """Raise if this model has an unusable file and nothing can stand in, without loading it."""
+    if (model := config.models.get(name)) and model.path and not model.fallback:
+        check_files(setup_for(home, config, model))
+
+
 def ask_for_plan(
     setup: frames.Load, gpu_bytes: Sequence[int] | None = None, memory_for_context: int | None = None
 ) -> frames.Fitted:
@@ -67,8 +73,4 @@ def ask_for_plan(
     if done.returncode != 0:
         cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"exit status {done.returncode}"
         raise ModelError(f"llama.cpp could not measure {setup.path}: {cause}")
-    answer = frames.read_answer(done.stdout.splitlines()[-1])
-    if isinstance(answer, frames.Failed):
-        raise error_from(answer.code, answer.message)
-    assert isinstance(answer, frames.Fitted)
-    return answer
+    return frames.expected(frames.Fitted, frames.read_answer(done.stdout.splitlines()[-1]))

@@ -2,12 +2,11 @@
 
 import asyncio
 import tomllib
-from contextlib import aclosing
 from functools import cache
 from importlib import resources
 from time import perf_counter
 
-from appliance.core.chat import ChatRequest, Message, Reply, Sampling
+from appliance.core.chat import ChatRequest, Message, Reply, Sampling, whole_reply
 from appliance.core.errors import ModelError
 from appliance.core.io.package_data import MODELS
 from appliance.core.value import Value
@@ -110,10 +109,8 @@ def varied_text() -> str:
 async def _read(worker: ModelWorker, tokens: int, label: str) -> float:
     """Each label begins the prompt differently, so none of it comes from the cache."""
     text = varied_text()[: tokens * _CHARACTERS_A_TOKEN]
-    async with aclosing(worker.ask(frames.CountTexts(texts=[text]))) as answers:
-        counted = await anext(answers)
-    assert isinstance(counted, frames.Counts)
-    reply = await _ask(worker, f"{label}. {text[: len(text) * tokens // counted.counts[0]]}\n\n{_texts().question}", 1)
+    (counted,) = await worker.count(frames.CountTexts(texts=[text]))
+    reply = await _ask(worker, f"{label}. {text[: len(text) * tokens // counted]}\n\n{_texts().question}", 1)
     assert reply.effort
     return (reply.usage.prompt_tokens - reply.usage.cached_tokens) / reply.effort.prompt_seconds
 
@@ -121,10 +118,7 @@ async def _read(worker: ModelWorker, tokens: int, label: str) -> float:
 async def _ask(worker: ModelWorker, question: str, tokens: int) -> Reply:
     messages = (Message(role="user", content=question),)
     request = ChatRequest(messages=messages, max_tokens=tokens, reasoning_tokens=0, sampling=Sampling(seed=0))
-    async with aclosing(worker.ask(frames.Generate(request=request))) as answers:
-        *_, reply = [answer async for answer in answers]
-    assert isinstance(reply, Reply)
-    return reply
+    return await whole_reply(worker.generate(request))
 
 
 def _writing_speed(replies: list[Reply]) -> float:

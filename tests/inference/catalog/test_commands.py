@@ -49,6 +49,14 @@ def test_a_model_whose_file_is_gone_cannot_become_the_default(home, file):
         run("use", "one")
 
 
+def test_a_file_named_from_the_home_folder_is_listed_as_present(home, file, monkeypatch):
+    monkeypatch.setenv("HOME", str(file.parent))
+    add(file, "one", "--in-place")
+    config_file.adjust(home, "one", {"path": f"~/{file.name}"})
+    (listed,) = json.loads(run("list", "--json"))["models"]
+    assert (listed["path"], listed["present"]) == (str(file), True)
+
+
 def test_remove_deletes_the_copies_and_moves_the_default_on(home, file, tmp_path):
     add(file, "one", "--projector", write_projector(tmp_path / "mmproj.gguf"))
     add(file, "two")

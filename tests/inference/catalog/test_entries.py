@@ -2,7 +2,8 @@ import pytest
 
 from appliance.core.errors import NotFoundError
 from appliance.inference.catalog.entries import shipped_catalog
-from appliance.inference.catalog.hardware import GIB, Gpu, Hardware
+from appliance.inference.catalog.hardware import Gpu, Hardware
+from appliance.inference.engine.placement import GIB
 
 
 def box(memory, cores=8, *cards):

@@ -67,3 +67,9 @@ def test_the_owners_model_is_left_alone(run_init, home, hub, arguments, succeeds
     assert (run_init(*arguments).exit_code == 0) == succeeds
     assert home.config_file.read_text() == text
     assert not hub.authorizations
+
+
+def test_with_a_route_as_the_default_its_first_model_is_the_one_to_prove(run_init, home, hub):
+    routes = '[routes.auto]\ndefault = "both"\n[routes.both]\npool = ["mine"]\n'
+    home.config_file.write_text(f'default_model = "auto"\n[models.mine]\nurl = "{hub.url}/v1"\n{routes}')
+    assert json.loads(run_init("--json").stdout)["model"] == "mine"

@@ -302,3 +302,12 @@ def test_a_broken_template_or_an_unknown_dialect_is_named():
     with pytest.raises(UsageError, match=r"no dialect 'qwen'.*qwen-xml"):
         load("hermes").fresh(dialect="qwen")
     assert load("hermes").fresh(dialect="prompted").dialect == "prompted"
+
+
+def test_a_prompt_or_a_reply_that_is_larger_than_its_cache_still_works(monkeypatch):
+    monkeypatch.setattr(verbatim, "REMEMBERED_BYTES", 10)
+    monkeypatch.setattr("appliance.inference.dialects.prompt.CACHED_TOKENS", 3)
+    model = keeping_thoughts()
+    played = play(model, ask(), "Yes.", speaker=model.fresh())
+    assert "What now?" in model.text(played.prompt)
+    assert played.reply.message.verbatim

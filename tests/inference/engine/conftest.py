@@ -38,5 +38,5 @@ def start(tiny, kind, tmp_path):
     excess = [rig.worst_error() - rig.rounding for rig in rigs]
     for rig in rigs:
         rig.disk.flush()
-        rig.loaded.close()
+        rig.loaded.resources.close()
     assert max(excess) < 0

@@ -56,7 +56,7 @@ def test_a_drafter_that_cannot_pay_is_asked_ever_more_rarely(tiny, tmp_path, mon
     drafter, asked = rig.loaded.drafter, []
     monkeypatch.setattr(drafter, "guess", lambda job, *_: asked.append(len(job.tokens)) or ([], []))
     rig.ask(BareTurn(text(10, 1)), 130)
-    rig.loaded.close()
+    rig.loaded.resources.close()
     assert np.diff(asked).tolist() == [33, 65]
 
 
@@ -70,7 +70,7 @@ def test_with_real_weights_a_small_model_saves_a_larger_one_a_third_of_its_steps
         prompt = Speaker(rig.loaded.model, ModelConfig(path=larger_gguf())).begin(request, 1024).prompt
         turns.append(BareTurn(list(prompt)))
         effort = rig.ask(turns[-1], 120).effort
-        rig.loaded.close()
+        rig.loaded.resources.close()
     print(f"{effort.accepted_tokens} of 120 tokens came from {effort.drafted_tokens} guesses")
     assert effort.accepted_tokens >= 40
     assert rig.agrees(turns[1], turns[0])

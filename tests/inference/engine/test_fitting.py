@@ -41,7 +41,7 @@ def load(tmp_path):
 
     yield load
     for rig in rigs:
-        rig.loaded.close()
+        rig.loaded.resources.close()
     stand_in_gpu.remove_all()
 
 

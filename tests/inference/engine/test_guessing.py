@@ -65,5 +65,5 @@ def test_llama_cpp_builds_its_graph_anew_at_each_change_of_size(tiny, tmp_path):
         loaded.context.compute([Span(0, position, [1] * size, size)])
         reused.append(llama_cpp.llama_perf_context(loaded.context.handle).n_reused)
         position += size
-    loaded.close()
+    loaded.resources.close()
     assert reused == [0, 1, 0, 1, 0, 0]

@@ -67,7 +67,7 @@ def see(request, tiny, projector, tmp_path):
     yield see
     for rig in rigs:
         rig.disk.flush()
-        rig.loaded.close()
+        rig.loaded.resources.close()
 
 
 def distance(one, other):
@@ -128,7 +128,7 @@ def test_a_model_with_no_projector_refuses_an_image(tiny, tmp_path):
     rig = Rig(tiny["plain"], tmp_path)
     with pytest.raises(UsageError, match="give it a `projector`"):
         Speaker(rig.loaded.model, ModelConfig(path=tiny["plain"])).count(ChatRequest(messages=(user("?", noise(1)),)))
-    rig.loaded.close()
+    rig.loaded.resources.close()
 
 
 def test_a_shared_prefix_never_ends_inside_an_image():

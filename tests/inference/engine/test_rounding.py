@@ -14,7 +14,7 @@ def logits_of(path, *texts):
         context.cut(0, 0)
         steps = range(0, len(tokens), 20)
         rows.append(np.vstack([context.compute([Span(0, at, tokens[at : at + 20], 20)])[0].copy() for at in steps]))
-    rig.loaded.close()
+    rig.loaded.resources.close()
     return rows
 
 
