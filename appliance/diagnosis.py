@@ -27,9 +27,8 @@ from appliance.knowledge.memory.folder import Memory
 from appliance.knowledge.skills import read_skills
 from appliance.runs.workflows import load_workflow, workflow_files
 from appliance.sandbox.process.probe import probe
-from appliance.server.health import BoxStatus
 from appliance.server.listeners import Listeners, tls_context
-from appliance.server.page_api.box import HealthCheck
+from appliance.server.status import BoxStatus, HealthCheck
 from appliance.store.config import load_config
 from appliance.store.migrating import open_after_backup
 from appliance.tasks.calendar import Calendar

@@ -6,11 +6,8 @@ call gives them only what their `Rights` allow, and tests/people/test_routes.py 
 
 from dataclasses import dataclass
 
-from fastapi import Request
-
 from appliance.core.errors import ScopeError
-from appliance.core.keys import SCOPES, Scope
-from appliance.server.guard import caller
+from appliance.core.keys import SCOPES, Key, Scope
 
 
 @dataclass(frozen=True)
@@ -147,14 +144,7 @@ RULES = {
 }
 
 
-async def check_route(request: Request) -> None:
-    """A dependency of the whole application, so that it runs before every route."""
-    if not request.state.open:
-        admit(request, f"{request.method} {request.scope['route'].path_format}")
-
-
-def admit(request: Request, route: str) -> None:
-    key = caller(request)
+def admit(key: Key, route: str) -> None:
     rule = RULES.get(route) or _owner(f"{route}, which has no rule in server/access.py,", "admin")
     if key.person is not None and not rule.people:
         raise ScopeError(f"{rule.purpose} is for the owner, and the key {key.name!r} is {key.person}'s")

@@ -1,6 +1,7 @@
 """Reading a request's body, within a limit."""
 
 import codecs
+import io
 import re
 from collections.abc import AsyncIterator
 from itertools import islice
@@ -34,13 +35,17 @@ async def chunks(request: Request, most: int, refusal: str) -> AsyncIterator[byt
         yield chunk
 
 
-async def read_json(request: Request, most: int = MOST_BODY_BYTES, most_values: int = MOST_VALUES) -> bytearray:
+async def read_bytes(request: Request, most: int, refusal: str) -> bytes:
+    body = io.BytesIO()
+    async for chunk in chunks(request, most, refusal):
+        body.write(chunk)
+    return body.getvalue()
+
+
+async def read_json(request: Request, most: int = MOST_BODY_BYTES, most_values: int = MOST_VALUES) -> bytes:
     """Not parsed yet, but known to be small enough for that."""
-    body = bytearray()
-    async for chunk in chunks(request, most, f"the request's body is over the limit of {most >> 20} MB"):
-        body += chunk
-    if body.startswith(codecs.BOM_UTF8):
-        del body[: len(codecs.BOM_UTF8)]
+    body = await read_bytes(request, most, f"the request's body is over the limit of {most >> 20} MB")
+    body = body.removeprefix(codecs.BOM_UTF8)
     if len(body) > most_values and any(islice(_VALUE.finditer(body), most_values, None)):
         raise TooLargeError(f"the request's body is over the limit of {most_values:,} names and values")
     return body

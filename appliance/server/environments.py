@@ -2,16 +2,15 @@
 
 import asyncio
 
-from fastapi import APIRouter, Request
-
-from appliance.core.config.home import Home
 from appliance.core.laptop import MirrorName
 from appliance.core.text_limits import Line, Lines
 from appliance.core.value import Value
 from appliance.runs import mirrors
 from appliance.sandbox.mounts import environments
 from appliance.server.bodies import read_body, takes
-from appliance.server.guard import caller
+from appliance.server.routing import ApiRequest, new_router
+
+router = new_router("/v1/envs")
 
 
 class NewEnvironment(Value):
@@ -26,24 +25,21 @@ class Environments(Value):
     """Each with the packages that were asked for."""
 
 
-def environment_routes(home: Home) -> APIRouter:
-    router = APIRouter(prefix="/v1/envs")
+@router.get("")
+async def listed(request: ApiRequest) -> Environments:
+    return Environments(envs=await asyncio.to_thread(environments.available, request.home))
 
-    @router.get("")
-    async def listed() -> Environments:
-        return Environments(envs=await asyncio.to_thread(environments.available, home))
 
-    @router.post("", openapi_extra=takes(NewEnvironment))
-    async def add(request: Request) -> Environments:
-        """Answers once pip has finished."""
-        body = await read_body(request, NewEnvironment)
-        folder = mirrors.folder_of(home, caller(request), body.mirror) if body.mirror else None
-        await asyncio.to_thread(environments.add, home, body.name, body.packages, folder)
-        return await listed()
+@router.post("", openapi_extra=takes(NewEnvironment))
+async def add(request: ApiRequest) -> Environments:
+    """Answers once pip has finished."""
+    body = await read_body(request, NewEnvironment)
+    folder = mirrors.folder_of(request.home, request.key, body.mirror) if body.mirror else None
+    await asyncio.to_thread(environments.add, request.home, body.name, body.packages, folder)
+    return await listed(request)
 
-    @router.delete("/{name}")
-    async def remove(name: str) -> Environments:
-        await asyncio.to_thread(environments.remove, home, name)
-        return await listed()
 
-    return router
+@router.delete("/{name}")
+async def remove(request: ApiRequest, name: str) -> Environments:
+    await asyncio.to_thread(environments.remove, request.home, name)
+    return await listed(request)

@@ -6,19 +6,19 @@ import time
 from collections import OrderedDict
 from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 from urllib.parse import urlsplit
 
 from fastapi import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from appliance.core.config.live import LiveConfig
 from appliance.core.config.network import is_private_name
 from appliance.core.errors import ApplianceError, AuthError, BusyError, ScopeError
 from appliance.core.keys import Key
 from appliance.core.rights import Rights
+from appliance.server.daemon import Daemon
 from appliance.server.failures import error_response
 from appliance.store.keys import Keys
-from appliance.store.writer import Writer
 
 PAIR = "/v1/pair"
 
@@ -32,21 +32,21 @@ _MOST_ADDRESSES = 4096
 class Guard:
     """Middleware rather than a dependency, so that a route cannot be added without it."""
 
-    def __init__(self, app: ASGIApp, keys: Keys, writer: Writer, live: LiveConfig, open_paths: Collection[str]) -> None:
-        self._app, self._keys, self._open = app, keys, open_paths
-        self._writer, self._live = writer, live
-        self._names = {name.lower().rstrip(".") for name in (*live.current.server.names, socket.gethostname())}
+    def __init__(self, app: ASGIApp, daemon: Daemon, open_paths: Collection[str]) -> None:
+        self._app, self._daemon, self._open = app, daemon, open_paths
+        names = daemon.runs.services.config.server.names
+        self._names = {name.lower().rstrip(".") for name in (*names, socket.gethostname())}
         self._brake = _Brake()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
         try:
             self._check_place(request)
-            request.state.open = scope["path"] in self._open
-            if not request.state.open:
-                await self._check_key(request)
+            secret = "" if (is_open := scope["path"] in self._open) else await self._check_key(request)
         except ApplianceError as error:
             return await error_response(request, error)(scope, receive, send)
+        request.state.open, request.state.daemon = is_open, self._daemon
+        request.state.caller = partial(self._verify, secret)
         return await self._app(scope, receive, send)
 
     def _check_place(self, request: Request) -> None:
@@ -61,7 +61,7 @@ class Guard:
                 f"a page from {origin[:100]!r} may not call this box; if it is yours, add it to `server.names`"
             )
 
-    async def _check_key(self, request: Request) -> None:
+    async def _check_key(self, request: Request) -> str:
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         secret = (bearer if scheme.lower() == "bearer" else request.headers.get("x-api-key", "")).strip()
         address = request.client.host if request.client else ""
@@ -69,17 +69,17 @@ class Guard:
             if (request.method, request.scope["path"]) == ("POST", PAIR):
                 # A code is short enough to guess at, so here even the right one waits its turn.
                 await self._brake.wait(address)
-                secret = request.state.paired = await self._writer.run(lambda db: Keys(db).redeem(secret))
+                secret = request.state.paired = await self._daemon.writer.run(lambda db: Keys(db).redeem(secret))
             self._verify(secret)
         except AuthError:
             if secret:
                 self._brake.note(address)
                 await self._brake.wait(address)
             raise
-        request.state.caller = lambda: self._verify(secret)
+        return secret
 
     def _verify(self, secret: str) -> tuple[Key, Rights]:
-        key, config = self._keys.verify(secret), self._live.current
+        key, config = self._daemon.keys.verify(secret), self._daemon.runs.services.config
         if key.person is not None and key.person not in config.people:
             raise AuthError(f"the key is {key.person}'s, who is no longer in this box's config.toml")
         return key, Rights.of(config, key.person)
@@ -120,14 +120,3 @@ class _Brake:
             self._waiting[address] -= 1
             if not self._waiting[address]:
                 del self._waiting[address]
-
-
-def caller(request: Request) -> Key:
-    """Looked up afresh, so that a long stream can notice that its key was revoked."""
-    key: Key = request.state.caller()[0]
-    return key
-
-
-def rights_of(request: Request) -> Rights:
-    rights: Rights = request.state.caller()[1]
-    return rights

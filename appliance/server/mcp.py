@@ -18,15 +18,10 @@ from appliance.agent.gate.permissions import holds_back
 from appliance.core.chat import ToolCall
 from appliance.core.errors import ApplianceError, NotFoundError, RunError
 from appliance.core.formats.parsing import validate
-from appliance.core.rights import Rights
 from appliance.core.run import Mode, Run, RunRequest
 from appliance.core.value import JsonObject
-from appliance.knowledge.library import Library
-from appliance.knowledge.memory.household import HouseholdMemory
-from appliance.runs.service import Runs
-from appliance.server.guard import caller, rights_of
 from appliance.server.health import VERSION
-from appliance.server.runs import visible
+from appliance.server.routing import ApiRequest
 from appliance.server.wire.agents import account
 
 P = ParamSpec("P")
@@ -37,27 +32,26 @@ _MOST_LISTED = 1000
 _SHOWN = {"id", "status", "reason", "answer", "data", "changes", "staged", "sources", "question", "evidence", "account"}
 
 
-def build(runs: Runs, library: Library, memory: HouseholdMemory) -> FastMCP:
-    server = FastMCP("appliance", version=VERSION, providers=[_Files(runs, library, memory)], mask_error_details=True)
+def build() -> FastMCP:
+    server = FastMCP("appliance", version=VERSION, providers=[_Files()], mask_error_details=True)
 
     async def start(call: ToolCall | None = None, **options: Any) -> Run:
-        request = validate(RunRequest, options, "the arguments")
-        return await runs.start(request, caller(get_http_request()), call)
+        return await _request().runs.start(validate(RunRequest, options, "the arguments"), _request().key, call)
 
-    async def finished(started: Run) -> Run:
-        if (run := await runs.rested(started.id)).status in ("failed", "cancelled"):
+    async def answer(started: Run) -> str:
+        if (run := await _request().runs.rested(started.id)).status in ("failed", "cancelled"):
             raise RunError(run.reason or run.status)
-        return run
+        return account(run)
 
     async def one_call(tool: str, arguments: JsonObject, **options: Any) -> str:
         call, task = ToolCall(id="mcp", name=tool, arguments=arguments), f"{tool}: {next(iter(arguments.values()))}"
-        return account(await finished(await start(call, task=task[:1000], **options)))
+        return await answer(await start(call, task=task[:1000], **options))
 
     @server.tool(annotations=_READS)
     @_telling
     async def search(query: str, collections: list[str] | None = None) -> str:
         """Find passages in the owner's documents. Each comes with its file, and its page or line."""
-        if not _rights().names("collections", library.names):
+        if not _request().rights.names("collections", _request().library.names):
             raise NotFoundError("no folder is indexed; add one with `appliance index add NAME DIR`")
         return await one_call("search_docs", {"query": query}, mode="plan", collections=collections)
 
@@ -65,7 +59,7 @@ def build(runs: Runs, library: Library, memory: HouseholdMemory) -> FastMCP:
     @_telling
     async def ask(question: str, collections: list[str] | None = None) -> str:
         """Have the box's model answer from the owner's documents, with sources that code has checked."""
-        return account(await finished(await start(task=question, ask=True, collections=collections)))
+        return await answer(await start(task=question, ask=True, collections=collections))
 
     @server.tool(annotations=_READS)
     @_telling
@@ -91,20 +85,20 @@ def build(runs: Runs, library: Library, memory: HouseholdMemory) -> FastMCP:
     @_telling
     async def get_run(id: str, wait: float = 50) -> JsonObject:
         """A run's status, answer and changes, once it has ended or after `wait` seconds."""
-        return await after(visible(runs, get_http_request(), id).id, wait)
+        return await after(_request().find(id).id, wait)
 
     async def after(run_id: str, seconds: float) -> JsonObject:
         try:
-            found = await asyncio.wait_for(runs.rested(run_id), min(max(seconds, 0), 3600))
+            found = await asyncio.wait_for(_request().runs.rested(run_id), min(max(seconds, 0), 3600))
         except TimeoutError:
-            found = await runs.view(run_id)
+            found = await _request().runs.view(run_id)
         return found.model_dump(mode="json", include=_SHOWN)
 
     @server.resource("appliance://documents/{collection}/{path*}", mime_type="text/plain")
     async def document(collection: str, path: str) -> str:
         """The text of an indexed document, as it is now."""
-        readable = _open(runs, "search_docs") and _rights().has("collections", collection)
-        text = await library.text_now(collection, path) if readable else None
+        readable = _open("search_docs") and _request().rights.has("collections", collection)
+        text = await _request().library.text_now(collection, path) if readable else None
         if text is None:
             raise ResourceError(f"there is no document {path!r} in {collection!r} that may be read")
         return text
@@ -112,13 +106,13 @@ def build(runs: Runs, library: Library, memory: HouseholdMemory) -> FastMCP:
     return server
 
 
-def _rights() -> Rights:
-    return rights_of(get_http_request())
+def _request() -> ApiRequest:
+    return ApiRequest(get_http_request())
 
 
-def _open(runs: Runs, tool: str) -> bool:
+def _open(tool: str) -> bool:
     """A resource is no call, but what a rule keeps from every call, or puts to a person, it must not hand out."""
-    return not holds_back(runs.services.config.permissions, tool)
+    return not holds_back(_request().runs.services.config.permissions, tool)
 
 
 def _telling(tool: Callable[P, Awaitable[T]]) -> Callable[P, Awaitable[T]]:
@@ -135,14 +129,11 @@ def _telling(tool: Callable[P, Awaitable[T]]) -> Callable[P, Awaitable[T]]:
 class _Files(Provider):
     """Documents, facts and skills are files, and are listed afresh each time."""
 
-    def __init__(self, runs: Runs, library: Library, memory: HouseholdMemory) -> None:
-        super().__init__()
-        self._runs, self._library, self._memory = runs, library, memory
-
     async def _list_resources(self) -> Sequence[Resource]:
-        rights = _rights()
-        facts = (await asyncio.to_thread(self._memory.of(rights.person).read))[0] if _open(self._runs, "recall") else []
-        documents = await self._library.files(_MOST_LISTED) if _open(self._runs, "search_docs") else []
+        request = _request()
+        rights = request.rights
+        facts = (await asyncio.to_thread(request.daemon.memory.of(rights.person).read))[0] if _open("recall") else []
+        documents = await request.library.files(_MOST_LISTED) if _open("search_docs") else []
         return [
             *(
                 Resource.from_function(_constant(f.text), f"appliance://memory/{quote(f.name, safe='')}", name=f.name)
@@ -159,7 +150,7 @@ class _Files(Provider):
         ]
 
     async def _text(self, collection: str, path: str) -> str:
-        if (text := await self._library.text_now(collection, path)) is None:
+        if (text := await _request().library.text_now(collection, path)) is None:
             raise ResourceError(f"{path} is gone, or cannot be read")
         return text
 
@@ -168,7 +159,7 @@ class _Files(Provider):
         return await super()._get_resource(uri) if uri.startswith("appliance://memory/") else None
 
     async def _list_prompts(self) -> Sequence[Prompt]:
-        skills = self._runs.services.toolset.skills(_rights()) if _open(self._runs, "load_skill") else {}
+        skills = _request().runs.services.toolset.skills(_request().rights) if _open("load_skill") else {}
         return [
             Prompt.from_function(_constant(s.instructions), name=s.name, description=s.description)
             for s in skills.values()

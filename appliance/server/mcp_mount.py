@@ -7,22 +7,19 @@ from fastapi import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from appliance.core.io.fastmcp_offline import keep_offline
-from appliance.knowledge.library import Library
-from appliance.knowledge.memory.household import HouseholdMemory
-from appliance.runs.service import Runs
 from appliance.server.access import admit
 from appliance.server.bodies import MOST_BODY_BYTES, read_json
+from appliance.server.routing import ApiRequest
 
 
 class McpMount:
-    def __init__(self, runs: Runs, library: Library, memory: HouseholdMemory) -> None:
-        self._parts = runs, library, memory
+    def __init__(self) -> None:
         self._life: asyncio.Task[None] | None = None
         self._app: asyncio.Future[ASGIApp] = asyncio.get_running_loop().create_future()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        admit(Request(scope), "POST /mcp")
-        unread: list[Message] = [{"type": "http.request", "body": bytes(await read_json(Request(scope, receive)))}]
+        admit(ApiRequest(Request(scope)).key, "POST /mcp")
+        unread: list[Message] = [{"type": "http.request", "body": await read_json(Request(scope, receive))}]
 
         async def body_again() -> Message:
             return unread.pop() if unread else await receive()
@@ -40,9 +37,7 @@ class McpMount:
             keep_offline()
             module = await asyncio.to_thread(importlib.import_module, "appliance.server.mcp")
             # With no sessions, a client outlives a restart, and each request is judged by its own key.
-            app = module.build(*self._parts).http_app(
-                "/mcp", stateless_http=True, max_request_body_size=MOST_BODY_BYTES
-            )
+            app = module.build().http_app("/mcp", stateless_http=True, max_request_body_size=MOST_BODY_BYTES)
         except Exception as error:
             self._app.set_exception(error)
             return

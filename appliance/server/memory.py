@@ -4,18 +4,18 @@ import asyncio
 from datetime import date
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import Query
 
-from appliance.core.config.home import Home
 from appliance.core.knowledge import Fact, Facts, Finding
 from appliance.core.memory import Statement
 from appliance.core.text_limits import Line, Prose
 from appliance.core.value import JsonObject, Value
 from appliance.knowledge.memory.folder import Memory
-from appliance.knowledge.memory.household import HouseholdMemory
 from appliance.knowledge.skills import list_skills
 from appliance.server.bodies import read_body, takes
-from appliance.server.guard import caller, rights_of
+from appliance.server.routing import ApiRequest, new_router
+
+router = new_router("/v1")
 
 
 class FactAsRead(Value):
@@ -37,37 +37,35 @@ class NewFact(Value):
     """If the fact no longer says this, the request is refused with a 409."""
 
 
-def memory_routes(home: Home, household: HouseholdMemory) -> APIRouter:
-    router = APIRouter(prefix="/v1")
+def _memory(request: ApiRequest) -> Memory:
+    return request.daemon.memory.of(request.key.person)
 
-    def memory(request: Request) -> Memory:
-        return household.of(caller(request).person)
 
-    @router.get("/memory")
-    async def facts(request: Request) -> Facts:
-        return await asyncio.to_thread(memory(request).facts)
+@router.get("/memory")
+async def facts(request: ApiRequest) -> Facts:
+    return await asyncio.to_thread(_memory(request).facts)
 
-    @router.get("/memory/audit")
-    async def audited(
-        request: Request, days: Annotated[int, Query(ge=1, le=100_000)] = 180
-    ) -> dict[str, list[Finding]]:
-        return {"findings": await asyncio.to_thread(memory(request).audit, days)}
 
-    @router.post("/memory", openapi_extra=takes(NewFact))
-    async def add(request: Request) -> Fact:
-        key = caller(request)
-        body = await read_body(request, NewFact)
-        statement = Statement(body.name, body.text, body.source or key.name, body.expires, body.preference)
-        was = (body.was.text, body.was.expires) if body.was else None
-        return await asyncio.to_thread(memory(request).add, statement, body.replace, was)
+@router.get("/memory/audit")
+async def audited(request: ApiRequest, days: Annotated[int, Query(ge=1, le=100_000)] = 180) -> dict[str, list[Finding]]:
+    return {"findings": await asyncio.to_thread(_memory(request).audit, days)}
 
-    @router.delete("/memory")
-    async def forget(request: Request, name: str) -> JsonObject:
-        await asyncio.to_thread(memory(request).forget, name)
-        return {"forgotten": name}
 
-    @router.get("/skills")
-    async def skills(request: Request) -> JsonObject:
-        return await asyncio.to_thread(list_skills, home.skills, rights_of(request))
+@router.post("/memory", openapi_extra=takes(NewFact))
+async def add(request: ApiRequest) -> Fact:
+    key = request.key
+    body = await read_body(request, NewFact)
+    statement = Statement(body.name, body.text, body.source or key.name, body.expires, body.preference)
+    was = (body.was.text, body.was.expires) if body.was else None
+    return await asyncio.to_thread(_memory(request).add, statement, body.replace, was)
 
-    return router
+
+@router.delete("/memory")
+async def forget(request: ApiRequest, name: str) -> JsonObject:
+    await asyncio.to_thread(_memory(request).forget, name)
+    return {"forgotten": name}
+
+
+@router.get("/skills")
+async def skills(request: ApiRequest) -> JsonObject:
+    return await asyncio.to_thread(list_skills, request.home.skills, request.rights)

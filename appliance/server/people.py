@@ -2,35 +2,27 @@
 
 import asyncio
 
-from fastapi import APIRouter
-
 from appliance.changes import fs
 from appliance.core.config.home import Home
 from appliance.core.config.people import PersonName
 from appliance.core.value import JsonObject
-from appliance.inference.models import ModelSet
-from appliance.knowledge.library import Library
 from appliance.runs.departures import delete_data
-from appliance.runs.service import Runs
+from appliance.server.routing import ApiRequest, new_router
 from appliance.store.scrubbing import scrub
-from appliance.tasks.scheduler import Scheduler
+
+router = new_router("/v1/people")
 
 
-def people_routes(runs: Runs, library: Library, scheduler: Scheduler, models: ModelSet) -> APIRouter:
-    router = APIRouter(prefix="/v1/people")
-
-    @router.delete("/{name}/data")
-    async def delete(name: PersonName) -> JsonObject:
-        """For good. What their runs applied to a workspace stays there."""
-        deleted = await delete_data(runs, name)
-        await scheduler.delete_all_of(name)
-        await library.forget_deleted_runs(runs.log)
-        library.reader.drop_kept_folders()
-        await models.unload()  # A model holds prompts in memory, and would write them to its cache later.
-        await asyncio.to_thread(_remove_traces, runs.services.home)
-        return {"person": name, "runs": deleted}
-
-    return router
+@router.delete("/{name}/data")
+async def delete(request: ApiRequest, name: PersonName) -> JsonObject:
+    """For good. What their runs applied to a workspace stays there."""
+    deleted = await delete_data(request.runs, name)
+    await request.daemon.scheduler.delete_all_of(name)
+    await request.library.forget_deleted_runs(request.runs.log)
+    request.library.reader.drop_kept_folders()
+    await request.daemon.models.unload()  # A model holds prompts in memory, and would write them to its cache later.
+    await asyncio.to_thread(_remove_traces, request.home)
+    return {"person": name, "runs": deleted}
 
 
 def _remove_traces(home: Home) -> None:

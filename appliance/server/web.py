@@ -2,14 +2,16 @@
 
 import gzip
 import hashlib
-from collections.abc import Awaitable, Callable
 from functools import cache
 from importlib.resources import files
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Response
 
 from appliance.core.value import JsonObject
-from appliance.server.guard import PAIR, caller
+from appliance.server.guard import PAIR
+from appliance.server.routing import ApiRequest, new_router
+
+router = new_router()
 
 _TYPES = {
     "html": "text/html",
@@ -39,32 +41,26 @@ FILES = {
 }
 
 
-def web_routes() -> APIRouter:
-    router = APIRouter()
-    for path in FILES:
-        router.add_api_route(path, _serving(path), methods=["GET", "HEAD"], include_in_schema=False)
-
-    @router.post(PAIR)
-    async def pair(request: Request) -> JsonObject:
-        """With a code from `appliance pair` in place of the key."""
-        return {"key": request.state.paired} | caller(request).model_dump(
-            include={"name", "scopes", "person"}, exclude_none=True
-        )
-
-    return router
+@router.post(PAIR)
+async def pair(request: ApiRequest) -> JsonObject:
+    """With a code from `appliance pair` in place of the key."""
+    shown = request.key.model_dump(include={"name", "scopes", "person"}, exclude_none=True)
+    return {"key": request.state.paired} | shown
 
 
-def _serving(path: str) -> Callable[[Request], Awaitable[Response]]:
-    async def serve(request: Request) -> Response:
-        content = FILES[path].read_bytes()
-        headers = _HEADERS | {"ETag": f'W/"{hashlib.sha256(content).hexdigest()[:16]}"'}
-        if request.headers.get("if-none-match") == headers["ETag"]:
-            return Response(status_code=304, headers=headers)
-        if "gzip" in request.headers.get("accept-encoding", ""):
-            content, headers = _compressed(content), headers | {"Content-Encoding": "gzip"}
-        return Response(content, media_type=_TYPES[FILES[path].name.rpartition(".")[2]], headers=headers)
+async def _serve(request: ApiRequest) -> Response:
+    file = FILES[request.scope["route"].path]
+    content = file.read_bytes()
+    headers = _HEADERS | {"ETag": f'W/"{hashlib.sha256(content).hexdigest()[:16]}"'}
+    if request.headers.get("if-none-match") == headers["ETag"]:
+        return Response(status_code=304, headers=headers)
+    if "gzip" in request.headers.get("accept-encoding", ""):
+        content, headers = _compressed(content), headers | {"Content-Encoding": "gzip"}
+    return Response(content, media_type=_TYPES[file.name.rpartition(".")[2]], headers=headers)
 
-    return serve
+
+for _path in FILES:
+    router.add_api_route(_path, _serve, methods=["GET", "HEAD"], include_in_schema=False)
 
 
 @cache

@@ -4,18 +4,17 @@ import asyncio
 import secrets
 from collections.abc import Callable
 
-from fastapi import APIRouter, Request
 from pydantic import Field
 
 from appliance.core.run import RunSummary
 from appliance.core.value import JsonObject, Value
-from appliance.runs.service import Runs
 from appliance.server.bodies import read_body, takes
-from appliance.server.guard import caller
-from appliance.server.runs import visible
+from appliance.server.daemon import Daemon
+from appliance.server.routing import ApiRequest, new_router
 from appliance.store.activity import recent_runs
 from appliance.store.labels import Labelled, labelled, set_label
-from appliance.store.writer import Writer
+
+router = new_router("/v1/runs")
 
 
 class LabelRequest(Value):
@@ -35,8 +34,8 @@ class Roster(Value):
 
 
 class Labels:
-    def __init__(self, runs: Runs, writer: Writer) -> None:
-        self._runs, self._writer = runs, writer
+    def __init__(self, daemon: Daemon) -> None:
+        self._runs, self._writer = daemon.runs, daemon.writer
         self._labelling = secrets.token_hex(4)
 
     @property
@@ -57,16 +56,11 @@ class Labels:
         return Roster(edition=edition, labelled=own, ids=ids)
 
 
-def label_routes(runs: Runs, labels: Labels) -> APIRouter:
-    router = APIRouter(prefix="/v1/runs")
-
-    @router.post("/{run_id}/label", openapi_extra=takes(LabelRequest))
-    async def label(request: Request, run_id: str) -> JsonObject:
-        """What is left out stays as it is."""
-        key, run = caller(request), visible(runs, request, run_id)
-        if run.key != key.name:
-            key.require("approve", "labelling another key's run")
-        await labels.set(run.id, await read_body(request, LabelRequest))
-        return {"id": run.id}
-
-    return router
+@router.post("/{run_id}/label", openapi_extra=takes(LabelRequest))
+async def label(request: ApiRequest, run_id: str) -> JsonObject:
+    """What is left out stays as it is."""
+    key, run = request.key, request.find(run_id)
+    if run.key != key.name:
+        key.require("approve", "labelling another key's run")
+    await request.daemon.keeps(Labels).set(run.id, await read_body(request, LabelRequest))
+    return {"id": run.id}

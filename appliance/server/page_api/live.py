@@ -8,10 +8,10 @@ import asyncio
 import json
 from collections.abc import AsyncGenerator
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import Query, Response
 
 from appliance.agent.journal import Draft
 from appliance.core import events as e
@@ -19,11 +19,12 @@ from appliance.core.errors import AuthError, NotFoundError, UsageError
 from appliance.core.run import Run, RunSummary
 from appliance.core.value import JsonObject, Value
 from appliance.runs.service import Runs
-from appliance.server.guard import caller
 from appliance.server.page_api.labels import Labels, Roster
-from appliance.server.runs import may_see, visible
+from appliance.server.routing import ApiRequest, new_router
 from appliance.server.streams import EventStream
 from appliance.store.activity import recent_runs
+
+router = new_router()
 
 _FIRST_RUNS = 60
 _EVENTS_AT_ONCE = 500
@@ -69,16 +70,6 @@ class LiveMessages(Value):
     missing: JsonObject
 
 
-@dataclass(frozen=True)
-class _Position:
-    """How far a page has got."""
-
-    since: float | None
-    edition: str | None
-    run: str | None
-    after: int
-
-
 def shown(event: e.Event) -> JsonObject | None:
     """An event without what only the model needs, which is most of its size."""
     match event:
@@ -122,61 +113,56 @@ class _Conversation:
         }
 
 
-def live_routes(runs: Runs, labels: Labels) -> APIRouter:
-    router = APIRouter()
+@router.get("/v1/live", responses={200: {"model": LiveMessages}})
+async def live(
+    request: ApiRequest,
+    since: Annotated[float | None, Query(ge=0, le=1e12)] = None,
+    edition: str | None = None,
+    run: str | None = None,
+    after: Annotated[int, Query(ge=0, lt=2**63)] = 0,
+    follow: bool = False,
+) -> Response:
+    """`runs` messages hold summaries: at first the latest, or those updated `since`, and then each that changes.
 
-    @router.get("/v1/live", responses={200: {"model": LiveMessages}})
-    async def live(
-        request: Request,
-        since: Annotated[float | None, Query(ge=0, le=1e12)] = None,
-        edition: str | None = None,
-        run: str | None = None,
-        after: Annotated[int, Query(ge=0, lt=2**63)] = 0,
-        follow: bool = False,
-    ) -> Response:
-        """`runs` messages hold summaries: at first the latest, or those updated `since`, and then each that changes.
-
-        `conversation` messages hold the events of `run` that follow `after`, and the reply that is being written.
-        A `roster` message comes whenever the one of this `edition` is out of date.
-        Without `follow`, the stream ends once it has said how things stand.
-        """
-        return EventStream(_messages(request, runs, labels, _Position(since, edition, run, after), follow))
-
-    return router
+    `conversation` messages hold the events of `run` that follow `after`, and the reply that is being written.
+    A `roster` message comes whenever the one of this `edition` is out of date.
+    Without `follow`, the stream ends once it has said how things stand.
+    """
+    return EventStream(_messages(request, since, edition, run, after, follow))
 
 
 async def _messages(
-    request: Request, runs: Runs, labels: Labels, start: _Position, follow: bool
+    request: ApiRequest, since: float | None, edition: str | None, run_id: str | None, after: int, follow: bool
 ) -> AsyncGenerator[str, None]:
-    run_id, edition = start.run, start.edition
+    runs, labels = request.runs, request.daemon.keeps(Labels)
     with suppress(AuthError, NotFoundError), ExitStack() as subscriptions:
         subscriber = subscriptions.enter_context(runs.subscribers.subscribed(None))
         conversation = None
         if run_id is not None:
             try:
-                run_id = visible(runs, request, run_id).id
+                run_id = request.find(run_id).id
             except UsageError:
                 yield _message("missing", {})
             else:
                 subscriptions.enter_context(runs.subscribers.subscribed(run_id, subscriber))
-                conversation = _Conversation(runs, run_id, start.after)
-        yield _summaries(await _opening(runs, request, start.since))
+                conversation = _Conversation(runs, run_id, after)
+        yield _summaries(await _opening(request, since))
         while not runs.subscribers.dismissed:
-            caller(request)
+            request.check_key()
             subscriber.woken.clear()
             subscriber.deltas.clear()
             changed, subscriber.changed = subscriber.changed, set()
             if edition != labels.edition:
-                roster = await labels.roster(may_see(request), with_ids=edition is not None)
+                roster = await labels.roster(request.may_see, with_ids=edition is not None)
                 edition = roster.edition
                 yield _message("roster", roster.model_dump(mode="json"))
-                if conversation and run_id and not _visible(runs, request, {run_id}):
+                if conversation and run_id and not _visible(request, {run_id}):
                     conversation = None
                     yield _message("missing", {})
-            if summaries := [run for run in _visible(runs, request, changed) if run.parent is None]:
+            if summaries := [run for run in _visible(request, changed) if run.parent is None]:
                 yield _summaries(summaries)
             if conversation and run_id and (news := await conversation.news()):
-                visible(runs, request, run_id)
+                request.find(run_id)
                 yield _message("conversation", news)
                 if conversation.behind:
                     await asyncio.sleep(0)
@@ -190,22 +176,22 @@ async def _messages(
                 yield ": waiting\n\n"
 
 
-async def _opening(runs: Runs, request: Request, since: float | None) -> list[RunSummary]:
-    wanted = may_see(request)
+async def _opening(request: ApiRequest, since: float | None) -> list[RunSummary]:
+    wanted, log = request.may_see, request.runs.log
     limit, earliest = (_FIRST_RUNS, 0.0) if since is None else (None, since - _COMMIT_SECONDS)
-    latest = await asyncio.to_thread(recent_runs, runs.services.home.database, wanted, limit, earliest)
+    latest = await asyncio.to_thread(recent_runs, request.home.database, wanted, limit, earliest)
     if since is not None:
         return latest
-    stopped = [*runs.log.runs("failed", None, wanted), *runs.log.runs("cancelled", None, wanted)]
-    unfinished = [*runs.log.runs("waiting", None, wanted), *runs.log.runs("running", None, wanted)]
+    stopped = [*log.runs("failed", None, wanted), *log.runs("cancelled", None, wanted)]
+    unfinished = [*log.runs("waiting", None, wanted), *log.runs("running", None, wanted)]
     return [*latest, *unfinished, *(run for run in stopped if run.unsettled)]
 
 
-def _visible(runs: Runs, request: Request, ids: set[str]) -> list[RunSummary]:
+def _visible(request: ApiRequest, ids: set[str]) -> list[RunSummary]:
     found = []
     for run_id in ids:
         with suppress(UsageError):
-            found.append(visible(runs, request, run_id))
+            found.append(request.find(run_id))
     return found
 
 

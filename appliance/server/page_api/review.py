@@ -4,20 +4,20 @@ import asyncio
 import base64
 from itertools import takewhile
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Response
 
 from appliance.agent.gate.overwrites import overwritten
 from appliance.changes.hunks import text_hunks
 from appliance.changes.patch import PASSED_OVER, commented
-from appliance.core.documents import Reader
 from appliance.core.formats.text_encoding import SavedText
 from appliance.core.review import Difference, Review, Version
-from appliance.core.stage import Stage
 from appliance.core.tasks import Proposal
 from appliance.core.value import Value
-from appliance.runs.service import Runs
-from appliance.server.runs import Which, as_json, read_file, require_present_rights, visible
+from appliance.server.routing import ApiRequest, new_router
+from appliance.server.runs import Which, as_json, read_file, require_present_rights
 from appliance.tasks.proposals import staged_proposals
+
+router = new_router("/v1/runs/{run_id}/review")
 
 _MOST_DIFF_BYTES = 1_000_000
 _MOST_PREVIEW_CHARACTERS = 50_000
@@ -36,58 +36,51 @@ class Preview(Value):
     cut: bool = False
 
 
-def review_routes(runs: Runs, reader: Reader) -> APIRouter:
-    router = APIRouter(prefix="/v1/runs/{run_id}/review")
+@router.get("", response_model=PageReview)
+async def listing(request: ApiRequest, run_id: str, of: Which = None) -> Response:
+    """By default of what is staged or, when nothing is, of what was applied."""
+    stage = await request.stage(run_id)
+    review = await stage.review(of)
+    revisions = await stage.revisions() if review.of == "staged" else {}
+    proposals = await asyncio.to_thread(staged_proposals, request.home, revisions)
+    return await as_json(PageReview(**dict(review), proposals=proposals))
 
-    async def stage_of(request: Request, run_id: str) -> Stage:
-        return await runs.stage(visible(runs, request, run_id).id)
 
-    @router.get("", response_model=PageReview)
-    async def listing(request: Request, run_id: str, of: Which = None) -> Response:
-        """By default of what is staged or, when nothing is, of what was applied."""
-        stage = await stage_of(request, run_id)
-        review = await stage.review(of)
-        revisions = await stage.revisions() if review.of == "staged" else {}
-        proposals = await asyncio.to_thread(staged_proposals, runs.services.home, revisions)
-        return await as_json(PageReview(**dict(review), proposals=proposals))
+@router.get("/diff")
+async def difference(request: ApiRequest, run_id: str, path: str, of: Which = None, theirs: bool = False) -> Difference:
+    """One item's difference. With `theirs`, what was changed outside the run, if that is a conflict."""
+    stage = await request.stage(run_id)
+    if not theirs:
+        return _difference(await stage.diff([path], of=of))
+    require_present_rights(request, run_id)
+    return _difference(await stage.theirs([path], of))
 
-    @router.get("/diff")
-    async def difference(
-        request: Request, run_id: str, path: str, of: Which = None, theirs: bool = False
-    ) -> Difference:
-        """One item's difference. With `theirs`, what was changed outside the run, if that is a conflict."""
-        stage = await stage_of(request, run_id)
-        if not theirs:
-            return _difference(await stage.diff([path], of=of))
-        require_present_rights(runs, request, run_id)
-        return _difference(await stage.theirs([path], of))
 
-    @router.get("/question")
-    async def question(request: Request, run_id: str) -> Difference:
-        """What the write that waits for approval would do to a file that it replaces. Empty for any other call."""
-        run = await runs.view(visible(runs, request, run_id).id)
-        if run.question is None:
-            return Difference()
-        require_present_rights(runs, request, run_id)
-        call, workspace = run.question.call, runs.log.last_asked(run.id).settings.workspace
-        old = await overwritten(call, await runs.stage(run.id), workspace)
-        if not old or (saved := SavedText.decode(old)) is None:
-            return Difference()
-        hunks = text_hunks(saved.text.encode(errors="replace"), str(call.arguments["content"]).encode(errors="replace"))
-        return _difference(await asyncio.to_thread(b"".join, commented(hunks)))
+@router.get("/question")
+async def question(request: ApiRequest, run_id: str) -> Difference:
+    """What the write that waits for approval would do to a file that it replaces. Empty for any other call."""
+    run = await request.runs.view(request.find(run_id).id)
+    if run.question is None:
+        return Difference()
+    require_present_rights(request, run_id)
+    call, workspace = run.question.call, request.runs.log.last_asked(run.id).settings.workspace
+    old = await overwritten(call, await request.runs.stage(run.id), workspace)
+    if not old or (saved := SavedText.decode(old)) is None:
+        return Difference()
+    hunks = text_hunks(saved.text.encode(errors="replace"), str(call.arguments["content"]).encode(errors="replace"))
+    return _difference(await asyncio.to_thread(b"".join, commented(hunks)))
 
-    @router.get("/preview")
-    async def preview(
-        request: Request, run_id: str, path: str, picture: bool = False, version: Version = "after", of: Which = None
-    ) -> Preview:
-        """A document's text or, with `picture`, a photo in a form that browsers show."""
-        content = await read_file(runs, request, run_id, path, version, of)
-        if picture:
-            return Preview(picture=base64.b64encode(await reader.picture(content)).decode())
-        text = (await reader.read(path, content)).with_page_numbers()
-        return Preview(text=text[:_MOST_PREVIEW_CHARACTERS], cut=len(text) > _MOST_PREVIEW_CHARACTERS)
 
-    return router
+@router.get("/preview")
+async def preview(
+    request: ApiRequest, run_id: str, path: str, picture: bool = False, version: Version = "after", of: Which = None
+) -> Preview:
+    """A document's text or, with `picture`, a photo in a form that browsers show."""
+    content = await read_file(request, run_id, path, version, of)
+    if picture:
+        return Preview(picture=base64.b64encode(await request.library.reader.picture(content)).decode())
+    text = (await request.library.reader.read(path, content)).with_page_numbers()
+    return Preview(text=text[:_MOST_PREVIEW_CHARACTERS], cut=len(text) > _MOST_PREVIEW_CHARACTERS)
 
 
 def _difference(patch: bytes) -> Difference:

@@ -20,7 +20,7 @@ from appliance.core.rights import Rights
 from appliance.core.run import Run, RunRequest
 from appliance.core.value import JsonObject
 from appliance.runs.attachments import folder_of
-from appliance.runs.service import Runs
+from appliance.server.daemon import Daemon
 from appliance.server.wire.agent_stream import AgentStream
 
 PREFIX = "agent:"
@@ -39,8 +39,8 @@ def is_side_task(headers: Mapping[str, str], request: ChatRequest) -> bool:
 
 
 class AgentModels:
-    def __init__(self, runs: Runs) -> None:
-        self._runs, self._home = runs, runs.services.home
+    def __init__(self, daemon: Daemon) -> None:
+        self._runs, self._home = daemon.runs, daemon.runs.services.home
         self._known: OrderedDict[bytes, tuple[str, Usage]] = OrderedDict()
         """A chat app sends the whole conversation again, and so is known by it. Each entry is used once."""
 

@@ -5,7 +5,7 @@ import secrets
 import time
 from functools import partial
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Response
 
 from appliance.core.chat import Reply, TextDelta
 from appliance.core.errors import ApplianceError
@@ -13,9 +13,12 @@ from appliance.core.formats.openai import wire_call, wire_usage
 from appliance.core.value import JsonObject
 from appliance.server.bodies import read_body, takes
 from appliance.server.failures import error_body
-from appliance.server.guard import caller
+from appliance.server.routing import ApiRequest, new_router
+from appliance.server.wire import exchange
 from appliance.server.wire.completion_request import CompletionRequest, TextCompletionRequest
-from appliance.server.wire.exchange import SERVER_SENT_EVENTS, Exchange, read_chat_body
+from appliance.server.wire.exchange import SERVER_SENT_EVENTS, read_chat_body
+
+router = new_router("/v1")
 
 _FINISH = {"stop": "stop", "calls": "tool_calls", "length": "length"}
 _WINDOW_NAMES = ("context", "context_length", "context_window", "max_model_len", "max_input_tokens")
@@ -23,31 +26,29 @@ _WINDOW_NAMES = ("context", "context_length", "context_window", "max_model_len",
 _DONE = "data: [DONE]\n\n"
 
 
-def completion_routes(exchange: Exchange) -> APIRouter:
-    router = APIRouter(prefix="/v1")
+@router.get("/models")
+async def list_models(request: ApiRequest) -> JsonObject:
+    models = [_described(name, window) for name, window in exchange.windows(request).items()]
+    return {"object": "list", "data": models, "has_more": False}
 
-    @router.get("/models")
-    async def list_models(request: Request) -> JsonObject:
-        models = [_described(name, window) for name, window in exchange.windows(caller(request)).items()]
-        return {"object": "list", "data": models, "has_more": False}
 
-    @router.get("/models/{name:path}")
-    async def show_model(request: Request, name: str) -> JsonObject:
-        return _described(name, exchange.window(caller(request), name))
+@router.get("/models/{name:path}")
+async def show_model(request: ApiRequest, name: str) -> JsonObject:
+    return _described(name, exchange.window_of(request, name))
 
-    @router.post("/chat/completions", openapi_extra=takes(CompletionRequest))
-    async def complete(request: Request) -> Response:
-        body = await read_chat_body(request, CompletionRequest)
-        writer = partial(_ChatCompletion, include_usage=body.stream_options.include_usage)
-        return await exchange.answer(request, body, body.ours(), writer)
 
-    @router.post("/completions", openapi_extra=takes(TextCompletionRequest))
-    async def complete_text(request: Request) -> Response:
-        body = await read_body(request, TextCompletionRequest)
-        writer = partial(_TextCompletion, include_usage=body.stream_options.include_usage)
-        return await exchange.answer(request, body, body.ours(), writer)
+@router.post("/chat/completions", openapi_extra=takes(CompletionRequest))
+async def complete(request: ApiRequest) -> Response:
+    body = await read_chat_body(request, CompletionRequest)
+    writer = partial(_ChatCompletion, include_usage=body.stream_options.include_usage)
+    return await exchange.answer(request, body, body.ours(), writer)
 
-    return router
+
+@router.post("/completions", openapi_extra=takes(TextCompletionRequest))
+async def complete_text(request: ApiRequest) -> Response:
+    body = await read_body(request, TextCompletionRequest)
+    writer = partial(_TextCompletion, include_usage=body.stream_options.include_usage)
+    return await exchange.answer(request, body, body.ours(), writer)
 
 
 def _described(name: str, window: int | None) -> JsonObject:

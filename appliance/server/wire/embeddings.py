@@ -6,15 +6,18 @@ from array import array
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Response
 from pydantic import BeforeValidator, Field
 
 from appliance.core.errors import ContextError, ModelError, UsageError
 from appliance.core.value import JsonObject
 from appliance.knowledge.embedding.embedder import Embedder
 from appliance.server.bodies import read_body, takes
-from appliance.server.wire.ignored import IgnoredFields
+from appliance.server.routing import ApiRequest, new_router
+from appliance.server.wire.ignored import ignored_header
 from appliance.server.wire.parts import Options, Texts
+
+router = new_router("/v1")
 
 _MOST_TEXTS = 2048
 _PIECES = (2, 4, 8)
@@ -97,37 +100,33 @@ async def _in_pieces(embedder: Embedder, prefix: str, text: str, window: int) ->
     return None
 
 
-def embedding_routes(embedder: Embedder, ignored: IgnoredFields) -> APIRouter:
-    router = APIRouter(prefix="/v1")
+@router.post("/embeddings", openapi_extra=takes(EmbeddingRequest))
+async def embeddings(request: ApiRequest, response: Response) -> JsonObject:
+    body = await read_body(request, EmbeddingRequest)
+    response.headers.update(ignored_header(request, body))
+    found = await embed(request.library.embedder, body)
+    packed = body.encoding_format == "base64"
+    shown = [base64.b64encode(vector).decode() for vector in found.vectors] if packed else found.as_numbers()
+    return {
+        "object": "list",
+        "model": found.model,
+        "data": [{"object": "embedding", "index": at, "embedding": vector} for at, vector in enumerate(shown)],
+        "usage": {"prompt_tokens": found.tokens, "total_tokens": found.tokens},
+    }
 
-    @router.post("/embeddings", openapi_extra=takes(EmbeddingRequest))
-    async def embeddings(request: Request, response: Response) -> JsonObject:
-        body = await read_body(request, EmbeddingRequest)
-        response.headers.update(ignored.headers(request, body))
-        found = await embed(embedder, body)
-        packed = body.encoding_format == "base64"
-        shown = [base64.b64encode(vector).decode() for vector in found.vectors] if packed else found.as_numbers()
-        return {
-            "object": "list",
-            "model": found.model,
-            "data": [{"object": "embedding", "index": at, "embedding": vector} for at, vector in enumerate(shown)],
-            "usage": {"prompt_tokens": found.tokens, "total_tokens": found.tokens},
-        }
 
-    @router.post("/rerank", openapi_extra=takes(RerankRequest))
-    async def rerank(request: Request, response: Response) -> JsonObject:
-        body = await read_body(request, RerankRequest)
-        response.headers.update(ignored.headers(request, body))
-        scores = await _scores(embedder, body.query, body.documents)
-        results: list[JsonObject] = []
-        for index in sorted(range(len(scores)), key=lambda index: -scores[index])[: body.top_n or body.top_k]:
-            results.append({"index": index, "relevance_score": scores[index]})
-            if body.return_documents:
-                results[-1]["document"] = {"text": body.documents[index]}
-        # Clients made for Voyage read the same list as `data`.
-        return {"object": "list", "model": body.model, "results": results, "data": results}
-
-    return router
+@router.post("/rerank", openapi_extra=takes(RerankRequest))
+async def rerank(request: ApiRequest, response: Response) -> JsonObject:
+    body = await read_body(request, RerankRequest)
+    response.headers.update(ignored_header(request, body))
+    scores = await _scores(request.library.embedder, body.query, body.documents)
+    results: list[JsonObject] = []
+    for index in sorted(range(len(scores)), key=lambda index: -scores[index])[: body.top_n or body.top_k]:
+        results.append({"index": index, "relevance_score": scores[index]})
+        if body.return_documents:
+            results[-1]["document"] = {"text": body.documents[index]}
+    # Clients made for Voyage read the same list as `data`.
+    return {"object": "list", "model": body.model, "results": results, "data": results}
 
 
 async def _scores(embedder: Embedder, query: str, documents: list[str]) -> list[float]:

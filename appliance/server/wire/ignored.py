@@ -4,8 +4,8 @@ import logging
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from fastapi import Request
-
+from appliance.server.daemon import Daemon
+from appliance.server.routing import ApiRequest
 from appliance.server.wire.parts import Part, ignored_in
 
 log = logging.getLogger(__name__)
@@ -16,16 +16,16 @@ _LONGEST_NAME = 80
 _MOST_LOGGED = 1000
 
 
-class IgnoredFields:
-    def __init__(self) -> None:
-        self._logged: set[tuple[str, str]] = set()
+def _logged(_: Daemon) -> set[tuple[str, str]]:
+    return set()
 
-    def headers(self, request: Request, body: Part, further: Sequence[str] = ()) -> dict[str, str]:
-        """The header that names them, if there are any. Each is also logged, the first time that it is seen."""
-        found = list(dict.fromkeys([*ignored_in(body), *further]))[:_MOST_NAMED]
-        names = [quote(name, safe="")[:_LONGEST_NAME] for name in found]
-        for name in names:
-            if (request.url.path, name) not in self._logged and len(self._logged) < _MOST_LOGGED:
-                self._logged.add((request.url.path, name))
-                log.warning("ignoring `%s` in requests to %s", name, request.url.path)
-        return {HEADER: ", ".join(names)} if names else {}
+
+def ignored_header(request: ApiRequest, body: Part, further: Sequence[str] = ()) -> dict[str, str]:
+    """The header that names them, if there are any. Each is also logged, the first time that it is seen."""
+    found, logged = list(dict.fromkeys([*ignored_in(body), *further]))[:_MOST_NAMED], request.daemon.keeps(_logged)
+    names = [quote(name, safe="")[:_LONGEST_NAME] for name in found]
+    for name in names:
+        if (request.url.path, name) not in logged and len(logged) < _MOST_LOGGED:
+            logged.add((request.url.path, name))
+            log.warning("ignoring `%s` in requests to %s", name, request.url.path)
+    return {HEADER: ", ".join(names)} if names else {}

@@ -3,7 +3,7 @@
 import json
 import secrets
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Response
 
 from appliance.core.chat import ChatRequest, Model, Reply, TextDelta, ToolCall, Usage
 from appliance.core.errors import ApplianceError, ContextError
@@ -11,34 +11,35 @@ from appliance.core.model_errors import CountedContextError
 from appliance.core.value import JsonObject
 from appliance.server.bodies import takes
 from appliance.server.failures import anthropic_error
+from appliance.server.routing import ApiRequest, new_router
+from appliance.server.wire import exchange
 from appliance.server.wire.agents import PREFIX
-from appliance.server.wire.exchange import SERVER_SENT_EVENTS, Exchange, named_event, read_chat_body
+from appliance.server.wire.exchange import SERVER_SENT_EVENTS, named_event, read_chat_body
+from appliance.server.wire.ignored import ignored_header
 from appliance.server.wire.message_request import CountRequest, MessageRequest
+
+router = new_router("/v1/messages")
 
 _STOP = {"stop": "end_turn", "calls": "tool_use", "length": "max_tokens"}
 
 
-def message_routes(exchange: Exchange) -> APIRouter:
-    router = APIRouter(prefix="/v1/messages")
+@router.post("", openapi_extra=takes(MessageRequest))
+async def create(request: ApiRequest) -> Response:
+    body = await read_chat_body(request, MessageRequest)
+    ours = body.ours()
+    try:
+        return await exchange.answer(request, body, ours, _Message)
+    except ContextError as refusal:
+        if body.model and body.model.startswith(PREFIX):
+            raise
+        raise await _in_anthropics_words(refusal, request.daemon.models.get(body.model), ours) from None
 
-    @router.post("", openapi_extra=takes(MessageRequest))
-    async def create(request: Request) -> Response:
-        body = await read_chat_body(request, MessageRequest)
-        ours = body.ours()
-        try:
-            return await exchange.answer(request, body, ours, _Message)
-        except ContextError as refusal:
-            if body.model and body.model.startswith(PREFIX):
-                raise
-            raise await _in_anthropics_words(refusal, exchange.models.get(body.model), ours) from None
 
-    @router.post("/count_tokens", openapi_extra=takes(CountRequest))
-    async def count(request: Request, response: Response) -> JsonObject:
-        body = await read_chat_body(request, CountRequest)
-        response.headers.update(exchange.ignored.headers(request, body))
-        return {"input_tokens": await exchange.models.get(body.model).count(body.ours())}
-
-    return router
+@router.post("/count_tokens", openapi_extra=takes(CountRequest))
+async def count(request: ApiRequest, response: Response) -> JsonObject:
+    body = await read_chat_body(request, CountRequest)
+    response.headers.update(ignored_header(request, body))
+    return {"input_tokens": await request.daemon.models.get(body.model).count(body.ours())}
 
 
 async def _in_anthropics_words(refusal: ContextError, model: Model, request: ChatRequest) -> ContextError:

@@ -7,19 +7,20 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Response
 from fastapi.responses import JSONResponse
 
 from appliance.core.chat import Message, Reply, TextDelta
 from appliance.core.errors import ApplianceError
 from appliance.core.value import JsonObject
-from appliance.knowledge.embedding.embedder import Embedder
 from appliance.server.bodies import read_body, takes
 from appliance.server.failures import ollama_error
-from appliance.server.guard import caller
+from appliance.server.routing import ApiRequest, new_router
+from appliance.server.wire import exchange
 from appliance.server.wire.agents import PREFIX
 from appliance.server.wire.embeddings import embed
-from appliance.server.wire.exchange import Exchange, read_chat_body
+from appliance.server.wire.exchange import read_chat_body
+from appliance.server.wire.ignored import ignored_header
 from appliance.server.wire.ollama_request import (
     OllamaChatRequest,
     OllamaEmbeddingsRequest,
@@ -28,6 +29,8 @@ from appliance.server.wire.ollama_request import (
     OllamaShowRequest,
 )
 from appliance.server.wire.parts import Body
+
+router = new_router("/api")
 
 _API_VERSION = "0.12.11"
 """Apps choose features by Ollama's version, so this is the release whose API is followed."""
@@ -43,79 +46,88 @@ _DETAILS = {
 _NANOSECONDS = 10**9
 
 
-def ollama_routes(exchange: Exchange, embedder: Embedder) -> APIRouter:
-    router, started = APIRouter(prefix="/api"), _now()
+def _nothing_asked(request: ApiRequest, body: Body, shape: Callable[[Message], JsonObject]) -> Response:
+    """Apps send such a request to load a model. Here a model loads when it is first used."""
+    name = body.model or request.daemon.models.default or ""
+    exchange.window_of(request, name)
+    done = {"model": name, "created_at": _time(time.time()), "done": True, "done_reason": "load"}
+    return JSONResponse(done | shape(Message(role="assistant")), headers=ignored_header(request, body))
 
-    def nothing_asked(request: Request, body: Body, shape: Callable[[Message], JsonObject]) -> Response:
-        """Apps send such a request to load a model. Here a model loads when it is first used."""
-        name = body.model or exchange.models.default or ""
-        exchange.window(caller(request), name)
-        done = {"model": name, "created_at": _now(), "done": True, "done_reason": "load"}
-        return JSONResponse(done | shape(Message(role="assistant")), headers=exchange.ignored.headers(request, body))
 
-    @router.get("/version")
-    async def version(request: Request) -> JsonObject:
-        exchange.windows(caller(request))
-        return {"version": _API_VERSION}
+@router.get("/version")
+async def version() -> JsonObject:
+    return {"version": _API_VERSION}
 
-    @router.get("/tags")
-    async def tags(request: Request) -> JsonObject:
-        windows = exchange.windows(caller(request))
-        return {"models": [_described(name, window) | {"modified_at": started} for name, window in windows.items()]}
 
-    @router.get("/ps")
-    async def loaded(request: Request) -> JsonObject:
-        windows = exchange.windows(caller(request))
-        names = [model.name for model in exchange.models.statuses() if model.loaded and model.name in windows]
-        return {"models": [_described(name, windows[name]) | {"size_vram": 0} for name in names]}
+@router.get("/tags")
+async def tags(request: ApiRequest) -> JsonObject:
+    windows = exchange.windows(request)
+    return {
+        "models": [
+            _described(name, window) | {"modified_at": _time(request.daemon.started)}
+            for name, window in windows.items()
+        ]
+    }
 
-    @router.post("/show", openapi_extra=takes(OllamaShowRequest))
-    async def show(request: Request) -> JsonObject:
-        body = await read_body(request, OllamaShowRequest)
-        name = body.model or body.name
-        window = exchange.window(caller(request), name)
-        # Every model takes these, if need be by a prompt or by OCR, so nothing has to be loaded to tell.
-        capabilities = ["completion", "vision", "thinking"]
-        if not name.startswith(PREFIX):
-            capabilities.append("tools")
-        return {
-            "modelfile": "",
-            "template": "",
-            "parameters": f"num_ctx {window}" if window else "",
-            "details": _DETAILS,
-            "model_info": {"general.architecture": _FAMILY, f"{_FAMILY}.context_length": window},
-            "capabilities": capabilities,
-            "modified_at": started,
-        }
 
-    @router.post("/chat", openapi_extra=takes(OllamaChatRequest))
-    async def chat(request: Request) -> Response:
-        body = await read_chat_body(request, OllamaChatRequest)
-        if not body.messages:
-            return nothing_asked(request, body, _as_message)
-        return await exchange.answer(request, body, body.ours(), partial(_Lines, _as_message))
+@router.get("/ps")
+async def loaded(request: ApiRequest) -> JsonObject:
+    windows = exchange.windows(request)
+    names = [model.name for model in request.daemon.models.statuses() if model.loaded and model.name in windows]
+    return {"models": [_described(name, windows[name]) | {"size_vram": 0} for name in names]}
 
-    @router.post("/generate", openapi_extra=takes(OllamaGenerateRequest))
-    async def generate(request: Request) -> Response:
-        body = await read_chat_body(request, OllamaGenerateRequest)
-        if not (body.prompt or body.suffix or body.images):
-            return nothing_asked(request, body, _as_response)
-        return await exchange.answer(request, body, body.ours(), partial(_Lines, _as_response))
 
-    @router.post("/embed", openapi_extra=takes(OllamaEmbedRequest))
-    async def embed_several(request: Request, response: Response) -> JsonObject:
-        body = await read_body(request, OllamaEmbedRequest)
-        response.headers.update(exchange.ignored.headers(request, body))
-        found = await embed(embedder, body)
-        return {"model": found.model, "embeddings": found.as_numbers(), "prompt_eval_count": found.tokens}
+@router.post("/show", openapi_extra=takes(OllamaShowRequest))
+async def show(request: ApiRequest) -> JsonObject:
+    body = await read_body(request, OllamaShowRequest)
+    name = body.model or body.name
+    window = exchange.window_of(request, name)
+    # Every model takes these, if need be by a prompt or by OCR, so nothing has to be loaded to tell.
+    capabilities = ["completion", "vision", "thinking"]
+    if not name.startswith(PREFIX):
+        capabilities.append("tools")
+    return {
+        "modelfile": "",
+        "template": "",
+        "parameters": f"num_ctx {window}" if window else "",
+        "details": _DETAILS,
+        "model_info": {"general.architecture": _FAMILY, f"{_FAMILY}.context_length": window},
+        "capabilities": capabilities,
+        "modified_at": _time(request.daemon.started),
+    }
 
-    @router.post("/embeddings", openapi_extra=takes(OllamaEmbeddingsRequest))
-    async def embed_one(request: Request, response: Response) -> JsonObject:
-        body = await read_body(request, OllamaEmbeddingsRequest)
-        response.headers.update(exchange.ignored.headers(request, body))
-        return {"embedding": (await embed(embedder, OllamaEmbedRequest(input=[body.prompt]))).as_numbers()[0]}
 
-    return router
+@router.post("/chat", openapi_extra=takes(OllamaChatRequest))
+async def chat(request: ApiRequest) -> Response:
+    body = await read_chat_body(request, OllamaChatRequest)
+    if not body.messages:
+        return _nothing_asked(request, body, _as_message)
+    return await exchange.answer(request, body, body.ours(), partial(_Lines, _as_message))
+
+
+@router.post("/generate", openapi_extra=takes(OllamaGenerateRequest))
+async def generate(request: ApiRequest) -> Response:
+    body = await read_chat_body(request, OllamaGenerateRequest)
+    if not (body.prompt or body.suffix or body.images):
+        return _nothing_asked(request, body, _as_response)
+    return await exchange.answer(request, body, body.ours(), partial(_Lines, _as_response))
+
+
+@router.post("/embed", openapi_extra=takes(OllamaEmbedRequest))
+async def embed_several(request: ApiRequest, response: Response) -> JsonObject:
+    body = await read_body(request, OllamaEmbedRequest)
+    response.headers.update(ignored_header(request, body))
+    found = await embed(request.library.embedder, body)
+    return {"model": found.model, "embeddings": found.as_numbers(), "prompt_eval_count": found.tokens}
+
+
+@router.post("/embeddings", openapi_extra=takes(OllamaEmbeddingsRequest))
+async def embed_one(request: ApiRequest, response: Response) -> JsonObject:
+    body = await read_body(request, OllamaEmbeddingsRequest)
+    response.headers.update(ignored_header(request, body))
+    return {
+        "embedding": (await embed(request.library.embedder, OllamaEmbedRequest(input=[body.prompt]))).as_numbers()[0]
+    }
 
 
 class _Lines:
@@ -150,7 +162,7 @@ class _Lines:
         return _line(ollama_error(error))
 
     def _object(self, said: Message) -> JsonObject:
-        return {"model": self._model, "created_at": _now(), "done": False} | self._shape(said)
+        return {"model": self._model, "created_at": _time(time.time()), "done": False} | self._shape(said)
 
     def _done(self, reply: Reply) -> JsonObject:
         total = time.monotonic() - self._began
@@ -202,5 +214,5 @@ def _line(fields: JsonObject) -> str:
     return json.dumps(fields) + "\n"
 
 
-def _now() -> str:
-    return datetime.now(UTC).isoformat().replace("+00:00", "Z")
+def _time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat().replace("+00:00", "Z")

@@ -6,17 +6,21 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Response
 
 from appliance.core.chat import Reply, TextDelta
 from appliance.core.errors import ApplianceError, ContextError
 from appliance.core.value import JsonObject
 from appliance.server.bodies import takes
-from appliance.server.guard import caller
-from appliance.server.wire.exchange import SERVER_SENT_EVENTS, Exchange, named_event, read_chat_body
+from appliance.server.daemon import Daemon
+from appliance.server.routing import ApiRequest, new_router
+from appliance.server.wire import exchange
+from appliance.server.wire.exchange import SERVER_SENT_EVENTS, named_event, read_chat_body
 from appliance.server.wire.response_request import ResponseRequest
 from appliance.server.wire.response_tools import FlatTools
 from appliance.server.wire.stored_responses import StoredResponses
+
+router = new_router("/v1")
 
 _ECHOED = {
     "tools",
@@ -30,26 +34,27 @@ _ECHOED = {
 }
 
 
-def response_routes(exchange: Exchange) -> APIRouter:
-    router, stored = APIRouter(prefix="/v1"), StoredResponses()
+def _stored(_: Daemon) -> StoredResponses:
+    return StoredResponses()
 
-    @router.post("/responses", openapi_extra=takes(ResponseRequest))
-    async def respond(request: Request) -> Response:
-        key, body = caller(request), await read_chat_body(request, ResponseRequest)
-        conversation, tools = stored.conversation(key, body), FlatTools(body.tools)
-        writer = partial(_Response, body, tools, partial(stored.keep, key, conversation))
-        return await exchange.answer(request, body, body.ours(conversation, tools), writer)
 
-    @router.get("/responses/{response_id}")
-    async def show_response(request: Request, response_id: str) -> JsonObject:
-        return stored.response(caller(request), response_id)
+@router.post("/responses", openapi_extra=takes(ResponseRequest))
+async def respond(request: ApiRequest) -> Response:
+    key, stored, body = request.key, request.daemon.keeps(_stored), await read_chat_body(request, ResponseRequest)
+    conversation, tools = stored.conversation(key, body), FlatTools(body.tools)
+    writer = partial(_Response, body, tools, partial(stored.keep, key, conversation))
+    return await exchange.answer(request, body, body.ours(conversation, tools), writer)
 
-    @router.delete("/responses/{response_id}")
-    async def delete_response(request: Request, response_id: str) -> JsonObject:
-        stored.delete(caller(request), response_id)
-        return {"id": response_id, "object": "response", "deleted": True}
 
-    return router
+@router.get("/responses/{response_id}")
+async def show_response(request: ApiRequest, response_id: str) -> JsonObject:
+    return request.daemon.keeps(_stored).response(request.key, response_id)
+
+
+@router.delete("/responses/{response_id}")
+async def delete_response(request: ApiRequest, response_id: str) -> JsonObject:
+    request.daemon.keeps(_stored).delete(request.key, response_id)
+    return {"id": response_id, "object": "response", "deleted": True}
 
 
 class _Response:
