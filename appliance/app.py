@@ -45,6 +45,7 @@ from appliance.sandbox.process.mcp_server import sandboxed
 from appliance.sandbox.process.own_python import OwnPython
 from appliance.sandbox.stages import StageFolder
 from appliance.server.api import build_api
+from appliance.server.daemon import Daemon
 from appliance.server.health import VERSION
 from appliance.server.home_lock import announce, claim
 from appliance.server.listeners import Listeners, tls_context
@@ -151,12 +152,12 @@ async def run_daemon(home: Home, stop: asyncio.Event, for_the_duration: bool = F
         await recover(runs)
         await runs.resume_interrupted()
 
-        mcp = McpMount(runs, library, memory)
+        mcp = McpMount()
         stack.push_async_callback(mcp.close)
         stack.push_async_callback(listeners.close)
         stack.callback(runs.subscribers.dismiss)
-        api = build_api(keys, writer, models, runs, library, memory, listeners, mcp, scheduler, Doctor(home).examine)
-        listeners.serve(watch.before(api))
+        daemon = Daemon(keys, writer, models, runs, library, memory, listeners, mcp, scheduler, Doctor(home).examine)
+        listeners.serve(watch.before(build_api(daemon)))
         stack.push_async_callback(scheduler.close)
         await scheduler.start()
         chores: dict[str, Callable[[], Awaitable[None]]] = {
