@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 from appliance.core.documents import Document, UnreadableError
 
@@ -23,8 +24,7 @@ class Composer:
 
     def add(self, text: str) -> None:
         """A paragraph."""
-        text = clean(text).strip("\n").rstrip()
-        if text:
+        if text := clean(text).strip("\n").rstrip():
             self._append(text)
 
     def heading(self, level: int, title: str) -> None:
@@ -87,11 +87,7 @@ def table_row(cells: Iterable[str]) -> str:
 
 def page_list(numbers: Sequence[int]) -> str:
     """As in `pages 2 to 4, 9`."""
-    runs: list[list[int]] = []
-    for number in numbers:
-        if runs and runs[-1][-1] == number - 1:
-            runs[-1].append(number)
-        else:
-            runs.append([number])
+    neighbours = groupby(enumerate(numbers), key=lambda placed: placed[1] - placed[0])
+    runs = [[number for _, number in run] for _, run in neighbours]
     spelt = ", ".join(f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
     return f"pages {spelt}" if len(numbers) > 1 else f"page {spelt}"

@@ -3,36 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from importlib import import_module
+from pkgutil import resolve_name
 
 from appliance.core.documents import Document, Scan, UnreadableError
-from appliance.documents.kinds import is_text, kind_of
+from appliance.documents.kinds import KINDS, is_text, kind_of
 from appliance.documents.plain_text import read_text
 from appliance.documents.reading import Reading
 
-_READERS = {
-    "PDF": "pdf.pages.read_pdf",
-    "Word": "word.read_word",
-    "Excel": "workbooks.read_excel",
-    "old Excel": "workbooks.read_old_excel",
-    "OpenDocument": "open_document.read_open_document",
-    "PowerPoint": "converted.read_slides",
-    "old Word": "converted.read_old_word",
-    "old PowerPoint": "converted.read_old_slides",
-    "Outlook": "converted.read_outlook",
-    "EPUB": "converted.read_epub",
-    "RTF": "converted.read_rtf",
-    "HTML": "converted.read_html",
-    "picture": "pictures.read_picture",
-    "recording": "recordings.read_recording",
-    "mail": "mail.read_mail",
-    "mailbox": "mail.read_mailbox",
-    "calendar": "calendars.read_calendar",
-    "contacts": "contacts.read_contacts",
-    "bank export": "sheets.read_bank_export",
-    "notebook": "notebooks.read_notebook",
-}
-"""By name, so that only the libraries that a file needs are loaded."""
 _NO_SPEECH = UnreadableError("no model", "the speech model is not in this sandbox, so use read_file for a recording")
 
 
@@ -60,8 +37,8 @@ def _extract(content: bytes, name: str, reading: Reading) -> Document:
         if not is_text(name):
             raise UnreadableError("unknown kind", "files of this kind are not read")
         return read_text(content, name)
-    module, _, function = _READERS[kind].rpartition(".")
-    read: Callable[[bytes, Reading], Document] = getattr(import_module(f"{__package__}.formats.{module}"), function)
+    _, reader = KINDS[kind]
+    read: Callable[[bytes, Reading], Document] = resolve_name(f"{__package__}.formats.{reader}")
     try:
         return read(content, reading)
     except (UnreadableError, ImportError):

@@ -7,29 +7,31 @@ from appliance.tables.bank_exports import BANK_EXPORT
 
 VERSION = 2
 """Raise it when the same file would now give another text. The cache and the index then read it again."""
-_KINDS = {
-    "PDF": "pdf",
-    "Word": "docx docm dotx",
-    "Excel": "xlsx xlsm xltx",
-    "PowerPoint": "pptx pptm ppsx",
-    "OpenDocument": "odt ods odp",
-    "old Word": "doc",
-    "old Excel": "xls xlsb",
-    "old PowerPoint": "ppt",
-    "Outlook": "msg",
-    "EPUB": "epub",
-    "picture": "jpg jpeg jfif png heic heif avif webp tif tiff bmp gif",
-    "recording": "mp3 m4a aac wav flac ogg oga opus amr 3gp 3ga wma caf aif aiff webm weba",
-    "mail": "eml",
-    "mailbox": "mbox mbx",
-    "calendar": "ics ical",
-    "contacts": "vcf vcard",
-    "bank export": "ofx qfx qif sta mt940",
-    "notebook": "ipynb",
-    "RTF": "rtf",
-    "HTML": "html htm xhtml",
+_SOUNDS = "mp3 m4a aac wav flac ogg oga opus amr 3gp 3ga wma caf aif aiff webm weba"
+KINDS = {
+    "PDF": ("pdf", "pdf.pages:read_pdf"),
+    "Word": ("docx docm dotx", "word:read_word"),
+    "Excel": ("xlsx xlsm xltx", "workbooks:read_excel"),
+    "PowerPoint": ("pptx pptm ppsx", "converted:read_slides"),
+    "OpenDocument": ("odt ods odp", "open_document:read_open_document"),
+    "old Word": ("doc", "converted:read_old_word"),
+    "old Excel": ("xls xlsb", "workbooks:read_old_excel"),
+    "old PowerPoint": ("ppt", "converted:read_old_slides"),
+    "Outlook": ("msg", "converted:read_outlook"),
+    "EPUB": ("epub", "converted:read_epub"),
+    "picture": ("jpg jpeg jfif png heic heif avif webp tif tiff bmp gif", "pictures:read_picture"),
+    "recording": (_SOUNDS, "recordings:read_recording"),
+    "mail": ("eml", "mail:read_mail"),
+    "mailbox": ("mbox mbx", "mail:read_mailbox"),
+    "calendar": ("ics ical", "calendars:read_calendar"),
+    "contacts": ("vcf vcard", "contacts:read_contacts"),
+    "bank export": ("ofx qfx qif sta mt940", "sheets:read_bank_export"),
+    "notebook": ("ipynb", "notebooks:read_notebook"),
+    "RTF": ("rtf", "converted:read_rtf"),
+    "HTML": ("html htm xhtml", "converted:read_html"),
 }
-DOCUMENTS = {f".{suffix}": kind for kind, suffixes in _KINDS.items() for suffix in suffixes.split()}
+"""Each kind's extensions, and its reader in `formats`: by name, so that a file loads only the libraries it needs."""
+DOCUMENTS = {f".{suffix}": kind for kind, (suffixes, _) in KINDS.items() for suffix in suffixes.split()}
 """The kind of document for each extension."""
 MARKDOWN = frozenset((".md", ".markdown", ".mdx"))
 TABLES = frozenset((".csv", ".tsv"))

@@ -14,8 +14,7 @@ from typing import Any
 import icalendar
 import recurring_ical_events
 
-from appliance.documents.formats.calendars import local, unknown_zone
-from appliance.documents.plain_text import decode
+from appliance.documents.formats.calendars import calendars_in, local, unknown_zone
 
 _DAY = timedelta(days=1)
 _LONGEST_TEXT = 200
@@ -41,7 +40,7 @@ def main() -> None:
 
 def _read(content: bytes, since: date, until: date, found: set[Occurrence]) -> list[str]:
     """Add the file's events, and say which could not be worked out. One that is broken must not hide the others."""
-    calendars = icalendar.Calendar.from_ical(decode(content).strip().encode(), multiple=True)
+    calendars = calendars_in(content)
     skipped = [] if calendars else ["it holds no calendar"]
     for series in (series for calendar in calendars for series in _each_series(calendar)):
         title = series.subcomponents[0].get("SUMMARY", "an event")

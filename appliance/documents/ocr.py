@@ -22,8 +22,6 @@ from appliance.documents.layout.lines import Piece
 Pixels = NDArray[Any]
 Corners = NDArray[Any]
 
-_ICON_PIXELS = 128 * 128
-_SMALLEST_SIDE = 12
 _DETECTED_SIDE = 736
 _DETECTED_PIXELS = 1_500_000
 """Lines are found on a copy of at most this size, and then read from the picture itself."""
@@ -52,9 +50,6 @@ def lines(picture: Image) -> list[tuple[str, Corners]]:
 
 def _read_lines(picture: Image) -> tuple[float, list[tuple[str, float, Corners]]]:
     """The direction of the writing, and each line with how sure it is."""
-    is_icon = picture.width * picture.height <= _ICON_PIXELS and min(picture.size) * 2 > max(picture.size)
-    if is_icon or min(picture.size) < _SMALLEST_SIDE:
-        return 0, []
     pixels = cv2.cvtColor(np.asarray(picture.convert("RGB")), cv2.COLOR_RGB2BGR)
     if not (boxes := _find_lines(pixels)):
         return 0, []

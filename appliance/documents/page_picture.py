@@ -16,7 +16,9 @@ import pypdfium2 as pdfium
 from PIL import Image
 
 from appliance.core.documents import UnreadableError
+from appliance.documents.formats.pdf.words import Letters
 from appliance.documents.formats.pictures import upright
+from appliance.documents.reading import is_icon
 
 Word = tuple[str, float, float, float, float]
 """With its left, top, right and bottom, as shares of the page."""
@@ -41,8 +43,7 @@ def _page(content: bytes, kind: str, number: int, side: int) -> tuple[Image.Imag
 
 def _typed_words(page: Any, bitmap: Any) -> Iterator[Word]:
     letters, places = page.get_textpage(), bitmap.get_posconv(page)
-    codes = (pdfium.raw.FPDFText_GetUnicode(letters.raw, at) for at in range(letters.count_chars()))
-    for word in re.finditer(r"\S+", "".join(chr(min(code, 0x10FFFF)) for code in codes)):
+    for word in re.finditer(r"\S+", Letters(letters).text):
         boxes = [letters.get_charbox(at, loose=True) for at in (word.start(), word.end() - 1)]
         xs, ys = zip(*(places.to_bitmap(*corner) for box in boxes for corner in (box[:2], box[2:])), strict=True)
         yield word[0], min(xs) / bitmap.width, min(ys) / bitmap.height, max(xs) / bitmap.width, max(ys) / bitmap.height
@@ -64,7 +65,8 @@ def _answer(job: str, kind: str, number: str, side: str) -> dict[str, Any]:
     picture, pages, drawn = _page(sys.stdin.buffer.read(), kind, int(number), int(side))
     if job == "words":
         words = list(_typed_words(*drawn)) if drawn else []
-        return {"words": words if len(words) >= _FEWEST_TYPED_WORDS else words + list(_scanned_words(picture))}
+        may_be_scanned = len(words) < _FEWEST_TYPED_WORDS and not is_icon(picture)
+        return {"words": [*words, *_scanned_words(picture)] if may_be_scanned else words}
     saved = io.BytesIO()
     picture.save(saved, "JPEG", quality=80, comment=b"")
     jpeg = base64.b64encode(saved.getvalue()).decode()

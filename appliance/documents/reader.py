@@ -58,6 +58,8 @@ class _File:
     content: bytes
     key: str = ""
     result: Document | UnreadableError | None = None
+    scans: Sequence[Scan] = ()
+    """Those of an earlier reading that was not finished."""
 
 
 class SandboxedReader:
@@ -85,7 +87,7 @@ class SandboxedReader:
     ) -> list[Document | UnreadableError | None]:
         deadline = time.monotonic() + (math.inf if seconds is None else seconds)
         every = await asyncio.to_thread(lambda: [self._look_up(name, content) for name, content in files])
-        waiting = [file for file in every if file.result is None or _is_unfinished(file.result)]
+        waiting = [file for file in every if file.result is None or file.scans]
         while waiting and (left := deadline - time.monotonic()) > 0:
             # The index reads one batch at a time for each collection, and must not keep a person waiting.
             async with nullcontext() if background else self._turns:
@@ -143,7 +145,8 @@ class SandboxedReader:
         digest = hashlib.sha256(f"{VERSION} {time.tzname} {heard_by} {kind or extension(name)!r}\n".encode())
         digest.update(content)
         answer = _parsed(self._cache.get(digest.hexdigest()) or b"")
-        return _File(name, content, digest.hexdigest(), answer.result if answer else None)
+        scans = answer.document.scans if answer and answer.document and answer.document.unfinished else ()
+        return _File(name, content, digest.hexdigest(), answer.result if answer else None, scans)
 
     async def _read_some(self, files: list[_File], seconds: float, background: bool) -> int:
         """Settle at least the first of the files, in one process, and say how many."""
@@ -154,12 +157,11 @@ class SandboxedReader:
             "speech": _SPEECH_MODEL if isinstance(model, Path) else model.detail,
             "seconds": min(seconds, limit * _OCR_SHARE),
             "background": background,
-            "files": [{"name": file.name, "size": len(file.content), "scans": _scans(file)} for file in files],
+            "files": [{"name": file.name, "size": len(file.content), "scans": file.scans} for file in files],
         }
         stdin = await asyncio.to_thread(b"".join, [json.dumps(order).encode(), b"\n", *(f.content for f in files)])
-        outcome = await self._sandbox(
-            _JOBS, ["read"], stdin, limit, None, _shown(model) if isinstance(model, Path) else {}
-        )
+        shown = _shown(model) if isinstance(model, Path) else {}
+        outcome = await self._sandbox(_JOBS, ["read"], stdin, limit, None, shown)
         if settled := await asyncio.to_thread(self._keep, files, outcome.stdout):
             return settled
         # Only the first file had the process to itself, so only it can be blamed. With other limits it may be read.
@@ -185,9 +187,8 @@ class SandboxedReader:
                     speech_model.__name__, words, b"", _CONVERTING_SECONDS, Path(scratch), _shown(source)
                 )
                 if outcome.exit_code or outcome.limit:
-                    return UnreadableError(
-                        "no model", f"{source} could not be converted: {self._failure(outcome).detail}"
-                    )
+                    cause = self._failure(outcome).detail
+                    return UnreadableError("no model", f"{source} could not be converted: {cause}")
                 target.parent.mkdir(parents=True, exist_ok=True)
                 return Path(shutil.move(Path(scratch, "converted"), target))
 
@@ -206,10 +207,9 @@ class SandboxedReader:
         if outcome.limit == "time":
             seconds = self._config.file_seconds
             return UnreadableError("too slow", f"it was not read within {seconds:g} s (index.file_seconds)")
-        if outcome.limit == "memory":
-            return UnreadableError("too large", "reading it passed the limit on memory (index.memory_mb)")
         if outcome.limit:
-            return UnreadableError("too large", f"reading it passed the limit on {outcome.limit}")
+            key = " (index.memory_mb)" if outcome.limit == "memory" else ""
+            return UnreadableError("too large", f"reading it passed the limit on {outcome.limit}{key}")
         last_words = outcome.last_error_line[:200]
         return UnreadableError("unreadable", f"the reader ended with {outcome.exit_code} {last_words}".strip())
 
@@ -227,11 +227,3 @@ def _parsed(line: bytes) -> _Answer | None:
     with suppress(ValidationError):
         return _Answer.model_validate_json(line)
     return None
-
-
-def _is_unfinished(result: Document | UnreadableError) -> bool:
-    return isinstance(result, Document) and result.unfinished
-
-
-def _scans(file: _File) -> list[Scan]:
-    return file.result.scans if isinstance(file.result, Document) else []

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 MOST_PAGES = 5000
 MOST_NESTING = 8
-NOT_YET = "not read yet, since OCR ran out of time"
+_ICON_PIXELS = 128 * 128
+_SMALLEST_SIDE = 12
 
 
 class Reading:
@@ -35,9 +36,11 @@ class Reading:
 
     def recognise(self, picture: Callable[[], "Image"]) -> Scan | None:
         def read() -> Scan:
-            from appliance.documents.ocr import recognise
+            if is_icon(shown := picture()):
+                return [], 0
+            from appliance.documents.ocr import recognise  # Here, since it takes a second or two to load.
 
-            return recognise(picture())
+            return recognise(shown)
 
         found = self._step(read)
         self.from_ocr |= bool(found and found[0])
@@ -91,7 +94,7 @@ class ScannedPages:
 
     def __init__(self, reading: Reading) -> None:
         self._reading, self._layout = reading, Pages()
-        self.textless: list[int] = []
+        self._textless: list[int] = []
         self._illegible: list[int] = []
         self._postponed: list[int] = []
 
@@ -103,7 +106,7 @@ class ScannedPages:
         pieces, illegible = found
         text = self._layout.text([Piece(*piece) for piece in pieces], SCANNED_GAP)
         if not text:
-            self.textless.append(number)
+            self._textless.append(number)
         elif illegible:
             self._illegible.append(number)
         return text
@@ -112,12 +115,18 @@ class ScannedPages:
         if composer.empty and not self._postponed:
             raise UnreadableError("no text", "OCR found none in this scan or picture")
         for numbers, remark in (
-            (self.textless, "a scan or picture in which OCR found no text"),
+            (self._textless, "a scan or picture in which OCR found no text"),
             (self._illegible, "some writing could not be made out"),
-            (self._postponed, NOT_YET),
+            (self._postponed, "not read yet, since OCR ran out of time"),
         ):
             if numbers:
                 composer.leave_out(remark if one_page else f"{page_list(numbers)}: {remark}")
+
+
+def is_icon(picture: "Image") -> bool:
+    """Or a rule. Neither has room for words."""
+    shorter, longer = sorted(picture.size)
+    return shorter < _SMALLEST_SIDE or (shorter * longer <= _ICON_PIXELS and 2 * shorter > longer)
 
 
 def check_pages(count: int) -> None:

@@ -77,8 +77,7 @@ class Collection:
 
     async def close(self) -> None:
         self.closed = True
-        tasks = [*self._tasks, *filter(None, [self._watching])]
-        await cancel_all(tasks)
+        await cancel_all([*self._tasks, *filter(None, [self._watching])])
         await asyncio.gather(self._reader.close(), self._checker.close())
 
     async def first_look(self) -> str | None:

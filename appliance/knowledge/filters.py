@@ -1,12 +1,12 @@
 """Which files a search's `path`, `since` and `until` leave. Pure."""
 
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 
 from appliance.core.errors import UsageError
 from appliance.core.formats.gitignore import Patterns, is_valid
 from appliance.core.knowledge import SearchRequest
 from appliance.knowledge.fields.records import File
+from appliance.knowledge.records import folded
 
 
 def passing(request: SearchRequest, files: Sequence[File], dates: Mapping[int, str]) -> Iterator[int]:
@@ -14,7 +14,7 @@ def passing(request: SearchRequest, files: Sequence[File], dates: Mapping[int, s
     path = (request.path or "").removeprefix("./")
     if path.strip("./") and not is_valid(path):
         raise UsageError(f"{path[:80]!r} is not a folder, a file or a pattern such as *.pdf")
-    patterns = Patterns([_folded(path)]) if path.strip("./") else None
+    patterns = Patterns([folded(path)]) if path.strip("./") else None
     for file in files:
         day = dates.get(file.id) or file.day or ""
         # A year or a month is the start of its days.
@@ -22,9 +22,5 @@ def passing(request: SearchRequest, files: Sequence[File], dates: Mapping[int, s
             continue
         if request.until and not "" < day[: len(request.until)] <= request.until:
             continue
-        if patterns is None or file.source == path or patterns.matches(_folded(file.source)):
+        if patterns is None or file.source == path or patterns.matches(folded(file.source)):
             yield file.id
-
-
-def _folded(path: str) -> str:
-    return unicodedata.normalize("NFKC", path).casefold()

@@ -60,7 +60,7 @@ class Library:
         """`hidden` gives the patterns of what no run may read in a folder. While `busy`, embedding waits."""
         self._home, self._config, self._hidden = home, config, hidden
         self.reader = reader
-        self._db = Database(home.index)
+        self.database = self._db = Database(home.index)
         self.embedder = Embedder(home, config.embedding, self._db, busy)
         self._search = Search(self._db, self.embedder)
         self._collections: dict[str, Collection] = {}
@@ -75,10 +75,6 @@ class Library:
 
     def collection(self, name: str) -> Collection:
         return self._named([name])[0]
-
-    @property
-    def database(self) -> Database:
-        return self._db
 
     def calendars(self, names: Sequence[str] | None) -> IndexedCalendars:
         return IndexedCalendars(self._db, lambda: self._named(names))
@@ -102,11 +98,10 @@ class Library:
         self._db.close()
 
     async def add(self, name: str, wanted: CollectionConfig) -> None:
-        encoder = self.embedder.encoder
         async with self._changing:
             if not self._chores:
-                if encoder:
-                    await self._db.write(records.adopt_embedder, encoder.name, encoder.fingerprint)
+                if self.embedder.encoder:
+                    await self.embedder.ready()
                 chores = (self.embedder.catch_up(), supervised("filling the fields", self._filler.catch_up))
                 self._chores = [asyncio.create_task(chore) for chore in chores]
             earlier = self._collections.get(name)
@@ -122,8 +117,7 @@ class Library:
 
     async def check(self, wanted: CollectionConfig) -> None:
         """Refuse a folder that is not there or is secret."""
-        problem = await self._collection("", wanted).first_look()
-        if problem:
+        if problem := await self._collection("", wanted).first_look():
             raise UsageError(f"{wanted.path} cannot be indexed: {problem}")
 
     async def remove(self, name: str) -> None:

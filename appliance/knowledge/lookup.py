@@ -1,9 +1,10 @@
 """Reading the index for a search."""
 
 import json
+from bisect import bisect_right
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
-from itertools import islice, takewhile
+from itertools import accumulate, islice, takewhile
 from math import log
 from sqlite3 import Connection
 from typing import Literal, NamedTuple
@@ -41,10 +42,8 @@ class Keywords:
             self._common, self._size = {}, size
         rows = {word: self._rows(db, word) for word in words[:_MOST_WORDS]}
         ordered = sorted(filter(rows.get, rows), key=rows.__getitem__)[:_MOST_KEPT_WORDS]
-        rare, total = ordered[:1], 0
-        for word in ordered[1:]:
-            total += rows[word]
-            rare += [word] * (total + rows[ordered[0]] <= MOST_SCORED)
+        fitting = bisect_right(list(accumulate(rows[word] for word in ordered)), MOST_SCORED)
+        rare = ordered[: max(fitting, 1)]
         # BM25 gives no weight to a word that is in half the rows.
         common = [word for word in ordered[len(rare) :] if rows[word] < size / 2]
         scores = _scored(db, any_of(rare), within, count) if rare else {}
@@ -81,9 +80,8 @@ def _scored(db: Connection, match: str, within: Scope | None, count: int) -> dic
 
 def _shares(db: Connection, first: int, worth: Mapping[str, float]) -> list[tuple[int, float]]:
     """A stretch's chunks, each with how much of the query it holds beside the one that holds most."""
-    following = db.execute("SELECT id, stretch, text FROM chunks WHERE id >= ? ORDER BY id", (first,))
-    chunks = [(id_, text) for id_, _, text in takewhile(lambda row: row[1] == first, following)]
-    following.close()
+    with closing(db.execute("SELECT id, stretch, text FROM chunks WHERE id >= ? ORDER BY id", (first,))) as following:
+        chunks = [(id_, text) for id_, _, text in takewhile(lambda row: row[1] == first, following)]
     texts = {id_: plain(text) for id_, text in chunks} if len(chunks) > 1 else {}
     held = {id_: sum(weight for stem, weight in worth.items() if stem in text) for id_, text in texts.items()}
     most = max(held.values(), default=0)

@@ -24,6 +24,10 @@ def spelt(path: bytes) -> str:
     return path.decode(errors="backslashreplace")
 
 
+def folded(path: str) -> str:
+    return unicodedata.normalize("NFKC", path).casefold()
+
+
 def adopt_embedder(db: Connection, name: str, fingerprint: str) -> None:
     """Another embedder has other vectors and another window, so everything is read again. Keywords work meanwhile."""
     if db.execute("SELECT value FROM settings WHERE name = 'fingerprint'").fetchone() != (fingerprint,):
@@ -92,7 +96,7 @@ def pending(db: Connection, collection: int, count: int) -> list[tuple[int, str]
     return [(id_, os.fsdecode(path)) for id_, path in db.execute(query, (collection, count))]
 
 
-def store(db: Connection, file: int, contents: Contents, more_to_read: bool = False) -> None:
+def store(db: Connection, file: int, contents: Contents, more_to_read: bool) -> None:
     """Swap a file's chunks."""
     collection, path = db.execute("SELECT collection, path FROM files WHERE id = ?", (file,)).fetchone()
     _drop_chunks(db, file)
@@ -173,15 +177,8 @@ def save_vectors(db: Connection, vectors: Iterable[tuple[int, bytes, bytes | Non
         )
 
 
-def left(db: Connection, collection: int) -> tuple[int, int]:
-    """Files to read, and chunks to embed."""
-    files = db.execute("SELECT count(*) FROM files WHERE collection = ? AND state = 'pending'", (collection,))
-    chunks = db.execute("SELECT count(*) FROM backlog WHERE collection = ?", (collection,))
-    return files.fetchone()[0], chunks.fetchone()[0]
-
-
 def any_left(db: Connection, collection: int) -> tuple[bool, bool]:
-    """Like `left`, but quick however many there are."""
+    """Whether there are files to read, and chunks to embed. It is quick however many there are."""
     files = "SELECT 1 FROM files WHERE collection = ?1 AND state = 'pending'"
     query = f"SELECT EXISTS ({files}), EXISTS (SELECT 1 FROM backlog WHERE collection = ?1)"
     reading, embedding = db.execute(query, (collection,)).fetchone()
@@ -190,24 +187,21 @@ def any_left(db: Connection, collection: int) -> tuple[bool, bool]:
 
 def tally(db: Connection, collection: int) -> dict[str, Any]:
     states = dict(db.execute("SELECT state, count(*) FROM files WHERE collection = ? GROUP BY 1", (collection,)))
-    failures = db.execute(
-        "SELECT path, cause FROM files WHERE collection = ? AND state = 'failed' ORDER BY path LIMIT ?",
-        (collection, _MOST_FAILURES),
-    )
-    in_part = db.execute(
-        "SELECT path, left_out FROM files WHERE collection = ? AND left_out IS NOT NULL ORDER BY path LIMIT ?",
-        (collection, _MOST_FAILURES),
-    )
-    files_left, chunks_left = left(db, collection)
+
+    def remarked(column: str, condition: str) -> tuple[Failure, ...]:
+        query = f"SELECT path, {column} FROM files WHERE collection = ? AND {condition} ORDER BY path LIMIT ?"
+        rows = db.execute(query, (collection, _MOST_FAILURES))
+        return tuple(Failure(source=spelt(path), cause=cause) for path, cause in rows)
+
     return {
         "files": states.get("indexed", 0),
         "unread": states.get("unread", 0),
         "failed": states.get("failed", 0),
-        "failures": tuple(Failure(source=spelt(path), cause=cause) for path, cause in failures),
-        "left_out": tuple(Failure(source=spelt(path), cause=cause) for path, cause in in_part),
+        "files_left": states.get("pending", 0),
+        "failures": remarked("cause", "state = 'failed'"),
+        "left_out": remarked("left_out", "left_out IS NOT NULL"),
         "chunks": db.execute("SELECT count(*) FROM chunks WHERE collection = ?", (collection,)).fetchone()[0],
-        "files_left": files_left,
-        "chunks_left": chunks_left,
+        "chunks_left": db.execute("SELECT count(*) FROM backlog WHERE collection = ?", (collection,)).fetchone()[0],
     }
 
 
@@ -228,13 +222,9 @@ def path_of(db: Connection, collection: int, source: str) -> str | None:
 
 def named(db: Connection, collection: int, name: str) -> list[str]:
     """The indexed files whose paths are this or end so, whatever the case and the form of their accents."""
-
-    def folded(path: str) -> str:
-        return "/" + unicodedata.normalize("NFKC", path).casefold()
-
     query = "SELECT path FROM files WHERE collection = ? AND state IN ('indexed', 'pending')"
-    ending = folded(name)
-    return [spelt(path) for (path,) in db.execute(query, (collection,)) if folded(spelt(path)).endswith(ending)]
+    ending, every = folded(f"/{name}"), (spelt(path) for (path,) in db.execute(query, (collection,)))
+    return [path for path in every if folded(f"/{path}").endswith(ending)]
 
 
 def busy(db: Connection) -> bool:

@@ -21,7 +21,7 @@ class Search:
         self._db, self._embedder, self._keywords = db, embedder, lookup.Keywords()
 
     async def find(
-        self, request: SearchRequest, within: Collection[int], everywhere: bool, files: set[int] | None = None
+        self, request: SearchRequest, within: Collection[int], everywhere: bool, files: set[int] | None
     ) -> Found:
         """`within` are collections, and `files` those of theirs that the request's filters leave."""
         wanted = request.offset + request.k
@@ -39,20 +39,17 @@ class Search:
                 scores = fused or scores
         except ModelError as error:
             notice, reranks = keywords_only(error), False
-        if (
-            request.method == "fused"
-            and relevance.is_unlike(alike)
-            and not await self._has_words(request, keywords, scope)
-        ):
+        is_fused = request.method == "fused"
+        if is_fused and relevance.is_unlike(alike) and not await self._has_words(request, keywords, scope):
             return Found(results=(), notice=_joined("nothing in the documents matches", notice))
         best = sorted(scores, key=lambda chunk: (-scores[chunk], chunk))[: max(3 * wanted + _RERANKED, _DEPTH)]
         found = await self._ranked(best, scores)
         try:
-            if request.method == "fused" and reranks and found:
+            if is_fused and reranks and found:
                 found = await self._reranked(request.query, found, max(wanted, _RERANKED))
         except ModelError as error:
             notice = f"the results are not reranked: {error}"
-        if weak := request.method == "fused" and relevance.is_weak(request.query, found[:_RERANKED], alike):
+        if weak := is_fused and relevance.is_weak(request.query, found[:_RERANKED], alike):
             found, notice = found[:_NEAREST], _joined("nothing matches well, and these are only the nearest", notice)
         matching = None
         if request.count:

@@ -21,7 +21,7 @@ class StalledError(WorkerError):
 
 
 class Worker:
-    def __init__(self, module: str, settings: Mapping[str, object], idle_seconds: float | None) -> None:
+    def __init__(self, module: str, settings: Mapping[str, object], idle_seconds: float) -> None:
         self._module = module
         self._settings = json.dumps(settings).encode()
         self._idle_seconds = idle_seconds
@@ -36,13 +36,13 @@ class Worker:
         """Whether a killed process is still there, as one is that waits for a dead mount."""
         return any(process.alive for process in self._killed)
 
-    async def ask(self, name: str, seconds: float | None, **arguments: object) -> Any:
+    async def ask(self, name: str, seconds: float, **arguments: object) -> Any:
         """Requests are served in order. A caller that gives up does not disturb the next one."""
         exchange = asyncio.create_task(self._exchange(json.dumps([name, arguments]).encode(), seconds))
         exchange.add_done_callback(lambda task: task.cancelled() or task.exception())
         return await asyncio.shield(exchange)
 
-    async def _exchange(self, request: bytes, seconds: float | None) -> Any:
+    async def _exchange(self, request: bytes, seconds: float) -> Any:
         async with self._turn:
             if self._idling:
                 self._idling.cancel()

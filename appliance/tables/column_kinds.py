@@ -32,9 +32,8 @@ def choose_columns(
             _assume_decimal_mark(column, cell, cells[at], marks, separator)
         if not column.styles.choose(column.readings(cell)):
             meanings = " or ".join(dict.fromkeys(column.readings(cell).values()))
-            columns[at] = Column(
-                column.name, [f"`{column.name}` is text, as written, because {cell} could be {meanings}"]
-            )
+            note = f"`{column.name}` is text, as written, because {cell} could be {meanings}"
+            columns[at] = Column(column.name, [note])
     return columns
 
 

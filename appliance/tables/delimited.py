@@ -49,12 +49,8 @@ def _even(text: str, separator: str, width: int) -> Block | None:
     text = text.replace("\n", f"{separator}\n{separator}")
     cells = text.split(separator)
     ends = cells[width :: width + 1]
-    if (
-        cells.pop()
-        or len(cells) != len(ends) * (width + 1)
-        or ends.count("\n") != len(ends)
-        or text.count("\n") != len(ends)
-    ):
+    is_even = ends.count("\n") == len(ends) == text.count("\n")
+    if cells.pop() or len(cells) != len(ends) * (width + 1) or not is_even:
         return None
     return Block([list(map(str.strip, cells[at :: width + 1])) for at in range(width)], {})
 

@@ -77,12 +77,8 @@ def _use_doubts(column: Column, code: str, sql: str) -> Iterator[str]:
     if not re.search(rf"\b{re.escape(column.name)}\b", code):
         return
     as_a_date = re.search(rf"\b{re.escape(column.name)}\W*(?:like|=)\s*'[%\d]*-\d\d", sql, re.IGNORECASE)
-    if (
-        column.kind == "text"
-        and column.has_digits
-        and not column.notes
-        and (as_a_date or _is_computed_with(column.name, code))
-    ):
+    has_unread_figures = column.kind == "text" and column.has_digits and not column.notes
+    if has_unread_figures and (as_a_date or _is_computed_with(column.name, code)):
         example = quote(next(str(value) for value in column.values if re.search(r"\d", str(value))))
         yield f"`{column.name}` is text, such as {example}. It was not read as numbers or dates, and sorts by letters"
     if column.empty and _AGGREGATES.search(code):
@@ -98,9 +94,8 @@ def _is_computed_with(name: str, code: str) -> bool:
     in_a_function = rf"\b(?:min|max|abs|round|cast|strftime|date|julianday)\s*\([^()]*{quoted}"
     in_a_sum = rf"\bthen\s+{quoted}|\b(?:sum|avg|total)\s*\((?:\w+\s*\()+{quoted}"
     by_an_operator = rf"{quoted}\s*(?:[-+*/]|<(?!>)|>|between\b)|(?:[-+/<]|(?<!<)>|\w\s*\*)=?\s*{quoted}"
-    return (
-        re.search(rf"{in_a_function}|{in_a_sum}|{by_an_operator}|\border\s+by\b.*{quoted}", code, re.DOTALL) is not None
-    )
+    in_an_order = rf"\border\s+by\b.*{quoted}"
+    return re.search(f"{in_a_function}|{in_a_sum}|{by_an_operator}|{in_an_order}", code, re.DOTALL) is not None
 
 
 def _unit_doubts(column: NumberColumn, table: Table, code: str, read: Collection[str]) -> Iterator[str]:

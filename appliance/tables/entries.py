@@ -80,9 +80,9 @@ class Entries:
         if fewest <= 1 < self._width:
             suspects.update(at for at, filled in enumerate(self._filled) if filled <= 1)
         suspects.update(self._with_odd_text())
-        sparse = (
-            {at for at, filled in enumerate(self._filled) if filled < self._usual} if fewest < self._usual else set()
-        )
+        sparse: set[int] = set()
+        if fewest < self._usual:
+            sparse = {at for at, filled in enumerate(self._filled) if filled < self._usual}
         is_whole = batch.is_last and not self._entries
         self._turnovers = turnovers(batch.values, self._numbers, self._texts, sparse | suspects) if is_whole else {}
         suspects.update(self._turnovers)

@@ -27,10 +27,8 @@ def main() -> None:
     from appliance.tables.query import answer
 
     try:
-        text, code = (
-            answer(grids_of(Path("table"), order["source"]), order["sql"], Path() if order["is_kept"] else None),
-            0,
-        )
+        grids = grids_of(Path("table"), order["source"])
+        text, code = answer(grids, order["sql"], Path() if order["is_kept"] else None), 0
     except TableError as error:
         text, code = str(error), REFUSED
     sys.stdout.buffer.write(text.encode(errors="replace"))

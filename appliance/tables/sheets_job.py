@@ -4,6 +4,7 @@ import json
 import math
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from appliance.tables.columns import NumberColumn
 from appliance.tables.doubts import table_doubts
 from appliance.tables.files import grids_of
 from appliance.tables.grid import Grid, TableError
+from appliance.tables.stacks import unstacked
 from appliance.tables.table import Table
 
 _MOST_CELLS = 200_000
@@ -56,12 +58,21 @@ def _sheet(grid: Grid) -> dict[str, Any]:
     }
 
 
+def _parts(grid: Grid) -> list[Grid]:
+    """A sum over tables that are stacked, such as income and spending, would mean nothing."""
+    try:
+        parts = unstacked(grid)
+    except TableError:  # It is met again, and told, when this sheet is read.
+        return [grid]
+    return [replace(part, name=": ".join(filter(None, (part.name, part.title)))) for part in parts]
+
+
 def main() -> None:
     with open("table", "wb") as file:
         shutil.copyfileobj(sys.stdin.buffer, file)
     sheets, problem = [], "There is no table in it."
     try:
-        grids = grids_of(Path("table"))
+        grids = [part for grid in grids_of(Path("table")) for part in _parts(grid)]
     except TableError as error:
         sys.exit(str(error))
     for grid in grids[:_MOST_SHEETS]:

@@ -20,9 +20,8 @@ def unstacked(grid: Grid) -> list[Grid]:
     headers: list[Row] = []
     for at in range(len(rows) - 1):
         renames = bool(headers) and rows[at][:1] != headers[-1][:1] and rows[at][1:] == headers[-1][1:]
-        if (not at or _filled(rows[at - 1]) <= 1 or renames) and _is_header(
-            rows[at], rows[at + 1 : at + 1 + _COMPARED_ROWS]
-        ):
+        may_begin = not at or _filled(rows[at - 1]) <= 1 or renames
+        if may_begin and _is_header(rows[at], rows[at + 1 : at + 1 + _COMPARED_ROWS]):
             top, title = _title_above(rows, at)
             # A header that comes again with no new title is that of the next page.
             if not (headers and rows[at] == headers[-1] and title in ("", starts[-1][1])):

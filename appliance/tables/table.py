@@ -76,11 +76,8 @@ class Table:
         waiting = list(range(self._width))
         for block, _ in self._blocks():
             for at in waiting:
-                found = (
-                    list(islice(compress(zip(*block.cells, strict=True), block.cells[at]), _SAMPLE_CELLS))
-                    if any(block.cells[at])
-                    else []
-                )
+                holding = compress(zip(*block.cells, strict=True), block.cells[at]) if any(block.cells[at]) else ()
+                found = list(islice(holding, _SAMPLE_CELLS))
                 cells = [row[at] for row in found if self._width == 1 or not _is_lone_text(row)]
                 labels = labelled(cells)
                 samples[at] = [cell for cell in cells if cell not in labels and cell != self.header.cells[at]]
@@ -95,13 +92,9 @@ def _is_lone_text(row: Row) -> bool:
     return len(filled) == 1 and filled[0].strip()[0].isalpha()
 
 
-def table_of_text(text: str) -> Table:
-    return Table(delimited_grid(lambda: io.StringIO(text, newline=None)))
-
-
 def read_rows(text: str) -> list[dict[str, str]]:
     """The entries of a CSV text as they are written, so that invoice 42 does not become 42.0, nor 5% become 5."""
-    table = table_of_text(text)
+    table = Table(delimited_grid(lambda: io.StringIO(text, newline=None)))
     rows = [row for cells, _ in table.batches() for row in zip(*cells, strict=True)]
     names = {at: table.columns[at].name for at in table.shown}
     return [{name: row[at] for at, name in names.items()} for row in rows]

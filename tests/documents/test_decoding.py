@@ -1,7 +1,12 @@
 """Letters come out as a person sees them, however they were stored."""
 
+import json
+import shutil
+import subprocess
+import sys
 import time
 from email.message import EmailMessage
+from pathlib import Path
 
 import pytest
 
@@ -121,3 +126,12 @@ def test_what_polish_banks_and_excel_save_is_decoded(text, codec):
 def test_a_sentence_with_a_time_does_not_part_a_mailbox():
     mail = "From a@b.c Mon Mar  2 10:00:00 2026\nSubject: One\n\nFrom here we met at 10:30 sharp\nand left.\n"
     assert "we met at 10:30" in extract(mail.encode(), "a.mbox").text
+
+
+def test_the_agenda_reads_a_calendar_whose_lines_end_in_spaces(tmp_path):
+    lines = ["BEGIN:VCALENDAR", "BEGIN:VEVENT", "SUMMARY:Vet", "DTSTART:20260105T100000", "END:VEVENT", "END:VCALENDAR"]
+    (tmp_path / "a.ics").write_text(" \r\n".join(lines))
+    archive = Path(shutil.make_archive(tmp_path / "all", "tar", tmp_path, "a.ics")).read_bytes()
+    job = [sys.executable, "-m", "appliance.documents.occurrences", "2026-01-01", "2026-01-31"]
+    found = json.loads(subprocess.run(job, input=archive, capture_output=True, check=True).stdout)
+    assert found == {"events": [["2026-01-05 10:00", "2026-01-05 10:00", "Vet", ""]], "problems": []}

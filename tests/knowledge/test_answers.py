@@ -39,7 +39,7 @@ def test_citations_are_checked_corrected_or_marked(box, shelf):
         assert [(source.source, source.checked) for source in run.sources] == sources, said
 
 
-@pytest.mark.parametrize("now", ["The boiler was sold.", None])
+@pytest.mark.parametrize("now", ["The boiler was sold.", pytest.param(None, marks=pytest.mark.slow)])
 def test_a_quote_must_be_in_the_file_as_it_is_now(box, shelf, now):
     def answer(_):
         shelf.write({"boiler.md": now}) if now else (shelf.folder / "boiler.md").unlink()

@@ -139,11 +139,12 @@ def test_a_model_that_is_down_stops_the_sync_with_its_reason_and_loses_nothing(b
     assert totals(box.client)["car/tyres.txt"] == 1240.5
 
 
-def test_a_run_reaches_only_its_own_collections_and_a_rule_on_searching_holds(box, shelf, filled, tmp_path):
+def test_a_run_reaches_only_its_own_collections_and_a_rule_on_searching_holds(box, shelf, tmp_path):
+    box.model.always(reads)
     box.write({"pay.txt": "Bäckerei salary"}, tmp_path / "private")
     private = f'[collections.private]\npath = "{tmp_path / "private"}"\nfields.total.type = "number"'
     shelf.configure(FIELDS + private)
-    shelf.sync()
+    shelf.sync({"bread.txt": FILES["bread.txt"]})
     calls = [
         call("query_docs", sql="select source from private"),
         call("read_doc", source="private/pay.txt"),

@@ -44,7 +44,7 @@ def test_text_reads_the_same_however_it_was_saved(encoding):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.pdf", samples.pdf(""), "no text"),
+        pytest.param("a.pdf", samples.pdf(""), "no text", marks=pytest.mark.slow),
         ("a.pdf", b"%PDF-1.4 cut short", "damaged"),
         ("a.docx", samples.docx("a", "b")[:200], "damaged"),
         ("a.xlsx", b"\xd0\xcf\x11\xe0" + bytes(600), "encrypted"),

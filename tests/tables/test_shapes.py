@@ -1,5 +1,9 @@
 """Tables that are more than one header and one line for each entry."""
 
+import json
+import subprocess
+import sys
+
 import pytest
 
 from tests.tables.asking import ask
@@ -29,6 +33,13 @@ def test_stacked_tables_are_not_added_together(second):
     text = f"Income\nSource,Amount\nSalary,2000\nLodger,400\n{second}Landlord,700\nMarket,45.5\n"
     total, note = ask(text)
     assert (total, "also has t2" in note) == ("sum(amount) = 2400", True)
+
+
+def test_stacked_tables_are_shown_apart_each_with_its_sum(tmp_path):
+    text = b"Income\nSource,Amount\nSalary,2000\nLodger,400\n\nSpending\nPayee,Amount\nLandlord,700\nMarket,45.5\n"
+    job = [sys.executable, "-m", "appliance.tables.sheets_job"]
+    sheets = json.loads(subprocess.run(job, input=text, cwd=tmp_path, capture_output=True, check=True).stdout)["sheets"]
+    assert [(each["name"], each["columns"][1]["sum"]) for each in sheets] == [("Income", 2400), ("Spending", 745.5)]
 
 
 def test_an_account_s_details_are_not_the_table():

@@ -33,9 +33,7 @@ _LABELS = {
 
 def read_calendar(content: bytes, reading: Reading) -> Document:
     composer = Composer()
-    # A space at the end of a line belongs to its text only if the next line goes on with it.
-    source = re.sub(r"(?<![ \t])[ \t]++(?=\n\S)", "", decode(content).strip())
-    for calendar in icalendar.Calendar.from_ical(source.encode(), multiple=True):
+    for calendar in calendars_in(content):
         for entry in calendar.walk():
             if entry.name in ("VEVENT", "VTODO", "VJOURNAL"):
                 title = str(entry.get("SUMMARY") or "(no title)")
@@ -46,6 +44,12 @@ def read_calendar(content: bytes, reading: Reading) -> Document:
                 if zone := unknown_zone(entry):
                     composer.leave_out(f"{title}: its time in this box's zone, since the zone {zone} is not known")
     return composer.document()
+
+
+def calendars_in(content: bytes) -> list[Any]:
+    # A space at the end of a line belongs to its text only if the next line goes on with it.
+    source = re.sub(r"(?<![ \t])[ \t]++(?=\n\S)", "", decode(content).strip())
+    return list(icalendar.Calendar.from_ical(source.encode(), multiple=True))
 
 
 def local(moment: datetime) -> datetime:

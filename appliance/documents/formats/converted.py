@@ -85,9 +85,8 @@ def read_slides(content: bytes, reading: Reading) -> Document:
 def _rewritten(archive: zipfile.ZipFile, parts: str, rewrite: Callable[[str], str]) -> bytes:
     with zipfile.ZipFile(saved := io.BytesIO(), "w") as copy:
         for name in dict.fromkeys(archive.namelist()):
-            copy.writestr(
-                name, rewrite(decode(archive.read(name))) if re.fullmatch(parts, name) else archive.read(name)
-            )
+            part = archive.read(name)
+            copy.writestr(name, rewrite(decode(part)) if re.fullmatch(parts, name) else part)
     return saved.getvalue()
 
 

@@ -113,9 +113,8 @@ def _cells(above: list[str], row: Element) -> list[str]:
     for cell in _outermost(row, "tc"):
         goes_on = cell.find("tcPr/vMerge") is not None and _value(cell, "tcPr/vMerge") != "restart"
         label = "".join(above[len(cells) :][:1]) if goes_on else ""
-        cells.append(
-            label if label and not parse_number(label) else " ".join(map(_block_text, _outermost(cell, "p", "tbl")))
-        )
+        is_carried = label and not parse_number(label)
+        cells.append(label if is_carried else " ".join(map(_block_text, _outermost(cell, "p", "tbl"))))
         cells += [""] * (min(int(_value(cell, "tcPr/gridSpan") or 1), 64) - 1)
     return cells
 

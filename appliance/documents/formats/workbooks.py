@@ -4,7 +4,7 @@ import io
 import re
 import warnings
 import zipfile
-from datetime import date, datetime, time, timedelta
+from datetime import datetime, time, timedelta
 from decimal import ROUND_HALF_UP, Decimal
 from functools import lru_cache
 from typing import Any
@@ -104,15 +104,13 @@ def _comments(archive: zipfile.ZipFile) -> str:
 
 def shown(value: object, number_format: str) -> str:
     """Dates are written the ISO way, whatever their format. Digits are never grouped, so that a search finds them."""
-    if value is None:
-        return ""
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, datetime):
         return str(value.date()) if value.time() == time() else value.isoformat(" ", "seconds")
     if isinstance(value, timedelta):
         return spell_duration(value)
-    if isinstance(value, date | time) or not isinstance(value, int | float):
+    if not isinstance(value, int | float):
         return str(value)
     plain = format(value, ".15g")
     if (layout := _layout(number_format)) is None or "e" in plain or "n" in plain:

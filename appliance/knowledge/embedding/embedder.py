@@ -33,6 +33,7 @@ class Embedder:
         self.wanted = asyncio.Event()
         """Set when there may be chunks without a vector."""
         self._home, self._config, self._db, self._busy = home, config, db, busy
+        self._adopted: Encoder | None = None
 
     # Found on first use, so that a daemon with no documents never looks.
     @cached_property
@@ -57,8 +58,14 @@ class Embedder:
     def encoder(self) -> Encoder | None:
         return self._choice[0]
 
-    def is_present(self) -> bool:
-        """Unlike `encoder`, this does not settle on a no, so a model that is pulled later is still found."""
+    async def ready(self) -> Encoder | None:
+        """The encoder, once the index holds no other's vectors. A no is not final, so one pulled later is found."""
+        if not self._adopted and await asyncio.to_thread(self._is_present) and (encoder := self.encoder):
+            await self._db.write(records.adopt_embedder, encoder.name, encoder.fingerprint)
+            self._adopted = encoder
+        return self._adopted
+
+    def _is_present(self) -> bool:
         return bool(self.encoder if "_choice" in vars(self) else find_encoder(self._home, self._config)[0])
 
     @property
@@ -68,12 +75,10 @@ class Embedder:
     @property
     def shortfall(self) -> str | None:
         """Which of the wanted models are missing, and how to get them."""
-        remarks = []
-        if remark := self._choice[1]:
-            remarks.append(remark)
+        remarks = [self._choice[1]]
         if (wanted := self._config.reranker) and not self.reranks:
             remarks.append(f"the reranker is not on this box; `appliance models pull {wanted}` fetches it")
-        return "; ".join(remarks) or None
+        return "; ".join(filter(None, remarks)) or None
 
     @property
     def notice(self) -> str | None:

@@ -4,7 +4,6 @@ import base64
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
@@ -58,12 +57,13 @@ class Searcher:
         (vector,) = self._encode([query])
         if self._unrelated is None:
             self._unrelated = self._encode(unrelated)
-        found = self._vectors.nearest(vector, collections, count, also, files)
+        similarities, mean = self._vectors.nearest(vector, collections, count, also, files)
         words = [word for word in re.findall(r"\b[^\W\d_]{1,6}\b", like) if word.islower()]
         tokens = self._embedder.tokenizer.tokenize(" ".join(words), verbose=False)
         multilingual = self._embedder.tokenizer.vocab_size > _ONE_LANGUAGE
-        return asdict(found) | {
-            "similarities": list(found.similarities.items()),
+        return {
+            "similarities": similarities,
+            "mean": mean,
             "unrelated": float((self._unrelated @ vector).mean()),
             "texts": [float(each @ vector) for each in self._kept_vectors(texts)],
             "pieces": len(tokens) / len(words) if words and not multilingual else 1,

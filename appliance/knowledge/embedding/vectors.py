@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,18 +16,10 @@ _OF_FILES = """
 """
 
 
-@dataclass
-class _Block:
+class _Block(NamedTuple):
     ids: NDArray[np.int64]
     collections: NDArray[np.int64]
     rows: Floats
-
-
-@dataclass(frozen=True)
-class Neighbours:
-    similarities: dict[int, float]
-    """By vector id: the nearest, and those that were asked about."""
-    mean: float
 
 
 class Vectors:
@@ -38,16 +30,12 @@ class Vectors:
         self._last_dropped = self._db.execute("SELECT coalesce(max(id), 0) FROM dropped").fetchone()[0]
 
     def nearest(
-        self,
-        query: Floats,
-        collections: Collection[int],
-        count: int,
-        also: Sequence[int],
-        files: Sequence[int] | None = None,
-    ) -> Neighbours:
-        self.refresh()
+        self, query: Floats, collections: Collection[int], count: int, also: Sequence[int], files: Sequence[int] | None
+    ) -> tuple[list[tuple[int, float]], float]:
+        """The ids of the nearest and of those in `also`, each with its similarity. And the mean similarity of all."""
+        self._refresh()
         if not self._blocks:
-            return Neighbours({}, 0)
+            return [], 0
         wanted = np.isin(np.concatenate([block.collections for block in self._blocks]), list(collections))
         ids = np.concatenate([block.ids for block in self._blocks])
         if files is not None:
@@ -55,14 +43,13 @@ class Vectors:
         ids = ids[wanted]
         scores = np.concatenate([block.rows @ query for block in self._blocks])[wanted]
         if not len(ids):
-            return Neighbours({}, 0)
+            return [], 0
         best = np.argpartition(-scores, min(count, len(ids)) - 1)[:count]
         asked = np.minimum(np.searchsorted(ids, np.array(also, dtype=np.int64)), len(ids) - 1)
         picked = np.concatenate([best, asked[ids[asked] == also]])
-        similarities = dict(zip(ids[picked].tolist(), scores[picked].tolist(), strict=True))
-        return Neighbours(similarities, float(scores.mean()))
+        return list(zip(ids[picked].tolist(), scores[picked].tolist(), strict=True)), float(scores.mean())
 
-    def refresh(self) -> None:
+    def _refresh(self) -> None:
         dropped = self._db.execute("SELECT id, vector FROM dropped WHERE id > ?", (self._last_dropped,)).fetchall()
         if dropped:
             self._last_dropped = max(id_ for id_, _ in dropped)
@@ -79,12 +66,7 @@ class Vectors:
     def _add(self, block: _Block) -> None:
         # Joining blocks of like size keeps them few, without copying the large ones at every edit.
         while self._blocks and len(self._blocks[-1].ids) < min(2 * len(block.ids), _BLOCK):
-            last = self._blocks.pop()
-            block = _Block(
-                np.concatenate([last.ids, block.ids]),
-                np.concatenate([last.collections, block.collections]),
-                np.concatenate([last.rows, block.rows]),
-            )
+            block = _Block(*map(np.concatenate, zip(self._blocks.pop(), block, strict=True)))
         self._blocks.append(block)
 
 

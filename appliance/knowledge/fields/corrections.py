@@ -47,7 +47,7 @@ class Corrections:
         every = parse_toml(_File, self._content(), str(self.file)).corrections
         return [each for each in every if each.collection.casefold() == collection.casefold()]
 
-    def put(self, correction: Correction, keep: bool = True) -> None:
+    def put(self, correction: Correction, keep: bool) -> None:
         """In place of any earlier one for that field and file. Without `keep`, those are only dropped."""
         with self._writing:
             content = self._content()

@@ -13,6 +13,7 @@ _MOST_SHARERS = 50
 """Pairs are only looked for through words that few facts share, so that the work does not grow with the square."""
 _SAME_SUBJECT = 0.6
 _SAME_WORDS = 0.75
+_NEGATIONS = {"not", "no", "never", "pas", "jamai", "plu", "nicht", "kein", "keine"}
 
 
 def audit(facts: Sequence[Fact], problems: Sequence[str], today: date, old_days: int) -> list[Finding]:
@@ -75,6 +76,3 @@ def _relation(first: Sequence[str], second: Sequence[str]) -> str | None:
     if alike >= max(3, min(len(first), len(second)) / 2) and first[-1] != second[-1]:
         return "conflict"
     return "duplicate" if overlap >= _SAME_WORDS and (figures[0] or overlap > 0.8) else None
-
-
-_NEGATIONS = {"not", "no", "never", "pas", "jamai", "plu", "nicht", "kein", "keine"}

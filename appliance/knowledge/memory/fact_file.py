@@ -100,14 +100,9 @@ def _parts(name: str, content: bytes) -> tuple[dict[str, Any], str, str]:
     # Every value as text: YAML's own dates would refuse a whole file for the 31st of February.
     fields, body = front_matter.parse(content, f"{name}.md", yaml.BaseLoader)
     for keys in _MISPLACED.findall(body) if not fields else ():
-        if any(
-            key in ("date", "source") or _EXPIRES.fullmatch(key)
-            for key in re.findall(r"(?m)^\w+", keys.lower().replace("-", "_"))
-        ):
+        named = re.findall(r"(?m)^\w+", keys.lower().replace("-", "_"))
+        if any(key in ("date", "source") or _EXPIRES.fullmatch(key) for key in named):
             raise UsageError(f"{name}.md: the front matter must come first; move what is above its `---`")
     text, *history = _HISTORY.split(body, maxsplit=1)
-    return _renamed(fields), text.strip(), "".join(history).strip()
-
-
-def _renamed(fields: Mapping[str, Any]) -> dict[str, Any]:
-    return {"expires" if _EXPIRES.fullmatch(key) else key: value for key, value in fields.items()}
+    fields = {"expires" if _EXPIRES.fullmatch(key) else key: value for key, value in fields.items()}
+    return fields, text.strip(), "".join(history).strip()

@@ -6,16 +6,16 @@ import re
 import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from datetime import date
 from itertools import islice
+from typing import NamedTuple
 
 from appliance.core.errors import ModelError
 from appliance.core.events import Log
 from appliance.core.knowledge import Fact
 from appliance.core.memory import Exchange
 from appliance.core.run import RunSummary
-from appliance.knowledge import keywords, past_runs, ranking, records, relevance
+from appliance.knowledge import keywords, past_runs, ranking, relevance
 from appliance.knowledge.database import Database
 from appliance.knowledge.embedding.embedder import Embedder
 from appliance.knowledge.embedding.encoders import Encoder
@@ -32,8 +32,7 @@ _SHOWN_CHARACTERS = 800
 _PAUSE_SECONDS = 120
 
 
-@dataclass(frozen=True)
-class _Hit:
+class _Hit(NamedTuple):
     id: int
     vector: int | None
     at: float
@@ -43,7 +42,6 @@ class _Hit:
 class Recall:
     def __init__(self, db: Database, embedder: Embedder, log: Log, household: HouseholdMemory) -> None:
         self._db, self._embedder, self._log, self._household = db, embedder, log, household
-        self._encoder: Encoder | None = None
 
     async def find(
         self, person: str | None, may_see: MaySee, query: str, staged: Mapping[str, bytes | None]
@@ -63,7 +61,7 @@ class Recall:
         found = await self._db.read(_by_words, terms, shelf, own)
         hits, scores = {hit.id: hit for hit in found}, {hit.id: score for hit, score in found.items()}
         with suppress(ModelError):  # Keywords still work, and `index status` tells of the failure.
-            if encoder := await self._ready():
+            if encoder := await self._embedder.ready():
                 await self._embed_some(encoder)
                 known = [hit.vector for hit in hits.values() if hit.vector]
                 of_vectors, of_texts = await self._likeness(encoder, query, shelf, known, texts[:_FACTS_BY_MEANING])
@@ -83,16 +81,9 @@ class Recall:
             await asyncio.sleep(_PAUSE_SECONDS)
             await past_runs.catch_up(self._db, self._log)
             with suppress(ModelError):
-                while await self._db.read(_unembedded, 1) and (encoder := await self._ready()):
+                while await self._db.read(_unembedded, 1) and (encoder := await self._embedder.ready()):
                     await self._embedder.give_way()
                     await self._embed_some(encoder)
-
-    async def _ready(self) -> Encoder | None:
-        if not self._encoder and await asyncio.to_thread(self._embedder.is_present) and self._embedder.encoder:
-            encoder = self._embedder.encoder
-            await self._db.write(records.adopt_embedder, encoder.name, encoder.fingerprint)
-            self._encoder = encoder
-        return self._encoder
 
     async def _embed_some(self, encoder: Encoder) -> None:
         if waiting := await self._db.read(_unembedded, _EMBEDDED_AT_ONCE):

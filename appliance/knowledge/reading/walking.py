@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from appliance.core.formats.gitignore import Patterns, is_valid
 from appliance.documents.kinds import VERSION, is_read
@@ -55,11 +55,9 @@ class Filter:
             return False
         if self._exclude.matches(lower, is_folder) or f"{self.root}/{path}" in self._homes:
             return False
-        for folder, patterns in reversed(ignores):
-            if (ignored := patterns.verdict(bare[len(folder) :], is_folder)) is not None:
-                if ignored:
-                    return False
-                break
+        verdicts = (patterns.verdict(bare[len(folder) :], is_folder) for folder, patterns in reversed(ignores))
+        if next((ignored for ignored in verdicts if ignored is not None), False):
+            return False
         return is_folder or self._include is None or self._include.matches(lower)
 
 
@@ -77,7 +75,7 @@ class Walk:
     def __iter__(self) -> Iterator[tuple[str, str] | None]:
         """Each file with a stamp that changes when it does, and None for whatever is passed over."""
         wanted = set(self.only or ())
-        on_the_way = _folders_above(wanted)
+        on_the_way = {str(above) for path in wanted for above in PurePosixPath(path).parents}
         device = os.stat(f"{self.filter.root}/").st_dev
         pending: list[tuple[str, Ignores, bool, int]] = [("", (), self.only is None, device)]
         while pending:
@@ -102,14 +100,6 @@ class Walk:
                     raise
                 if not isinstance(error, FileNotFoundError):
                     self.unlisted[folder.rstrip("/")] = error.strerror or str(error)
-
-
-def _folders_above(paths: Collection[str]) -> set[str]:
-    folders = set()
-    for path in paths:
-        while path := path.rpartition("/")[0]:
-            folders.add(path)
-    return folders
 
 
 def _ignore_files(entries: Sequence[os.DirEntry[str]]) -> list[os.DirEntry[str]]:

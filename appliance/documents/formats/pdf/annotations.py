@@ -40,12 +40,15 @@ def annotations_of(pdf: Any, page: Any, letters: Any) -> Annotations:
             subtype = raw.FPDFAnnot_GetSubtype(annotation)
             if raw.FPDFAnnot_GetFlags(annotation) & raw.FPDF_ANNOT_FLAG_HIDDEN:
                 continue
-            is_field = subtype == raw.FPDF_ANNOT_WIDGET
-            if is_field and pdf.formenv and raw.FPDFAnnot_GetFormFieldType(pdf.formenv, annotation) in _TICKED:
-                is_ticked = bool(raw.FPDFAnnot_IsChecked(pdf.formenv, annotation))
+            is_field, form = subtype == raw.FPDF_ANNOT_WIDGET, pdf.formenv
+            if is_field and form and raw.FPDFAnnot_GetFormFieldType(form, annotation) in _TICKED:
+                is_ticked = bool(raw.FPDFAnnot_IsChecked(form, annotation))
                 found.tick_boxes += ((box, is_ticked) for box in _boxes(annotation))
-            if is_field:
-                found.lines += _field(pdf.formenv, annotation, letters)
+                name, value = _name_and_value(form, annotation)
+                choice = "" if value.lower() in ("yes", "on", "1") else f" ({value})"
+                found.lines.append(f"{name}: ticked{choice}" if is_ticked else f"{name}: not ticked")
+            elif is_field:
+                found.lines += _filled_in(form, annotation, letters)
             elif subtype not in (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP):
                 found.lines += _remarks(subtype, annotation, letters)
             if subtype in (raw.FPDF_ANNOT_STRIKEOUT, raw.FPDF_ANNOT_LINE):
@@ -85,19 +88,18 @@ def _centre_lines(box: Box) -> tuple[Box, Box]:
     return (left, y, right, y), (x, bottom, x, top)
 
 
-def _field(form: Any, annotation: Any, letters: Any) -> Iterator[str]:
-    """Its printed label says most, since its own name is often like `Text7`."""
-    is_box = bool(form) and raw.FPDFAnnot_GetFormFieldType(form, annotation) in _TICKED
-    if form:
-        value = _string(raw.FPDFAnnot_GetFormFieldValue, form, annotation)
-        name = _string(raw.FPDFAnnot_GetFormFieldAlternateName, form, annotation)
-        name = name or _string(raw.FPDFAnnot_GetFormFieldName, form, annotation)
-    else:
-        value, name = (_string(raw.FPDFAnnot_GetStringValue, annotation, key) for key in (b"V", b"T"))
-    if is_box:
-        choice = "" if value.lower() in ("yes", "on", "1") else f" ({value})"
-        yield f"{name}: ticked{choice}" if raw.FPDFAnnot_IsChecked(form, annotation) else f"{name}: not ticked"
-    if is_box or not value:
+def _name_and_value(form: Any, field: Any) -> tuple[str, str]:
+    if not form:
+        return _string(raw.FPDFAnnot_GetStringValue, field, b"T"), _string(raw.FPDFAnnot_GetStringValue, field, b"V")
+    name = _string(raw.FPDFAnnot_GetFormFieldAlternateName, form, field)
+    name = name or _string(raw.FPDFAnnot_GetFormFieldName, form, field)
+    return name, _string(raw.FPDFAnnot_GetFormFieldValue, form, field)
+
+
+def _filled_in(form: Any, annotation: Any, letters: Any) -> Iterator[str]:
+    """A field's printed label says most, since its own name is often like `Text7`."""
+    name, value = _name_and_value(form, annotation)
+    if not value:
         return
     box = raw.FS_RECTF()
     raw.FPDFAnnot_GetRect(annotation, box)
