@@ -10,6 +10,14 @@ from appliance.core.stage import Change
 _MOST_OF_A_KIND = 20
 JOINERS = "\u200c\u200d"
 """Invisible, but part of ordinary names in Persian and of emoji."""
+_UNDONE = {
+    "deleted": "the deletion of",
+    "replaced": "the replacement of",
+    "moved": "the move of",
+    "modified": "the change to",
+    "added": "the addition of",
+}
+"""After "Undone", "added a" would read as what the undo itself had done."""
 
 
 def kinds_of(changes: Sequence[Change]) -> Iterator[tuple[Change, Kind]]:
@@ -63,7 +71,7 @@ def _folded(items: list[Item]) -> list[Item]:
     ]
 
 
-def phrases(summary: Summary, room: int | None = None) -> list[str]:
+def phrases(summary: Summary, room: int | None = None, *, undone: bool = False) -> list[str]:
     """One line each: the losses, then the counts if anything is folded, then the rest.
 
     `room` is for a push or a prompt, in characters. What does not fit is counted, and losses are the last to go:
@@ -74,7 +82,7 @@ def phrases(summary: Summary, room: int | None = None) -> list[str]:
     items = (*summary.losses, *summary.others)
     tight = room is not None and sum(len(_phrase(item)) + 2 for item in summary.losses[:room]) > room
     for number, item in enumerate(items):
-        line = _phrase(item, with_remarks=not tight or item.kind not in ("deleted", "replaced"))
+        line = _phrase(item, undone=undone, with_remarks=not tight or item.kind not in ("deleted", "replaced"))
         if room is not None and (room := room - len(line) - 2) < 0:
             rest, lost = (sum(each.files for each in part[number:]) for part in (items, summary.losses))
             return [*lines, f"and {rest:,} more" + (f", of which {lost:,} lose content" if lost else ""), counts]
@@ -84,9 +92,9 @@ def phrases(summary: Summary, room: int | None = None) -> list[str]:
     return lines
 
 
-def describe(summary: Summary, room: int | None = None) -> str:
+def describe(summary: Summary, room: int | None = None, *, undone: bool = False) -> str:
     """As in "deleted a.txt (no copy remains); moved 120 files into Bills/2026"."""
-    return "; ".join(phrases(summary, room))
+    return "; ".join(phrases(summary, room, undone=undone))
 
 
 def account(standing: Standing, room: int | None = None, acts: Sequence[str] = (), earlier: bool = False) -> str:
@@ -110,17 +118,18 @@ def printable(name: str) -> str:
     return "".join(letter if letter.isprintable() or letter in JOINERS else ascii(letter)[1:-1] for letter in name)
 
 
-def _phrase(item: Item, *, with_remarks: bool = True) -> str:
+def _phrase(item: Item, *, undone: bool = False, with_remarks: bool = True) -> str:
     path, source = printable(item.path), printable(item.moved_from or "")
+    did = _UNDONE[item.kind] if undone else item.kind
     if item.files > 1 and item.loss:
-        return f"deleted the folder {path} with all its {item.files:,} files"
+        return f"{did} the folder {path} with all its {item.files:,} files"
     if item.files > 1:
         place = "the workspace" if path == "." else path
-        return f"{item.kind} {item.files:,} files {'into' if item.kind == 'moved' else 'in'} {place}"
+        return f"{did} {item.files:,} files {'into' if item.kind == 'moved' else 'in'} {place}"
     if item.kind == "moved":
-        text = f"moved {source} to {path}"
+        text = f"{did} {source} to {path}"
     else:
-        text = f"{item.kind} {path}" + (f" with {source}" if source else "")
+        text = f"{did} {path}" + (f" with {source}" if source else "")
     remarks = _remarks(item.kind, item.loss) if item.loss and with_remarks else []
     return f"{text} ({', '.join(remarks)})" if remarks else text
 

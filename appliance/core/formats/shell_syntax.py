@@ -1,0 +1,52 @@
+"""Shell text as bash's grammar reads it: its nodes, and the words of a command."""
+
+import re
+from collections.abc import Iterator
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+_BASH = Language(tree_sitter_bash.language())
+
+
+def nodes_of(source: str) -> Iterator[Node]:
+    """In the order written, each before those inside it. The first is the whole text."""
+    # The shell joins continued lines even inside a word, and this parser does not.
+    pending = [Parser(_BASH).parse(re.sub(r"(?<=[^\s\\])\\\n", "", source).encode()).root_node]
+    while pending:
+        yield (node := pending.pop())
+        pending += reversed(node.named_children)
+
+
+def words_of(command: Node) -> list[Node]:
+    words = command.children_by_field_name("name") + command.children_by_field_name("argument")
+    # In `rm 2>/dev/null x`, the parser gives `x` to the redirection.
+    if command.parent and command.parent.type == "redirected_statement":
+        for redirect in command.parent.children_by_field_name("redirect"):
+            words += redirect.children_by_field_name("destination")[1:]
+    return words
+
+
+def text_of(node: Node) -> str:
+    return (node.text or b"").decode(errors="replace")
+
+
+def literal(node: Node) -> str | None:
+    """The word without its quoting, or None if the shell will compute it."""
+    text = text_of(node)
+    match node.type:
+        case "word" | "number":
+            computed = re.search(r"[*?\[`$]", text) or (text in ("{", "}") and _within_braces(node))
+            return None if computed else re.sub(r"\\(.)", r"\1", text)
+        case "raw_string":
+            return text[1:-1]
+        case "string" if all(child.type == "string_content" for child in node.named_children):
+            return re.sub(r'\\([$`"\\])', r"\1", text[1:-1])
+        case "command_name" | "concatenation":
+            parts = [literal(child) for child in node.children]
+            return None if None in parts else "".join(filter(None, parts))
+    return None
+
+
+def _within_braces(node: Node) -> bool:
+    return node.parent is not None and bool(re.search(r"\{.*(,|\.\.).*\}", text_of(node.parent)))
