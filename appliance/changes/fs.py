@@ -172,6 +172,12 @@ def lstat(place: str | Path) -> os.stat_result | None:
         return None
 
 
+def make_private(folder: Path) -> None:
+    """A folder that only its user can enter, as is the one above it."""
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.mkdir(mode=0o700, exist_ok=True)
+
+
 def trail(path: Path) -> tuple[dict[Path, str], Path]:
     """Each link that is followed on the way to an absolute path, with its target, and where the way ends."""
     links: dict[Path, str] = {}

@@ -134,8 +134,7 @@ class Ledger:
         with self._creating:
             if (self.folder / "ledger.json").exists():
                 return
-            self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.folder.mkdir(mode=0o700, exist_ok=True)
+            fs.make_private(self.folder)
             for name in ("blobs", "snapshots"):
                 (self.folder / name).mkdir(exist_ok=True)
             system.flush([self.folder.parent])

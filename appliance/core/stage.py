@@ -56,6 +56,8 @@ class Command:
     """Send standard error to `stdout`, in the order written."""
     since: float | None = None
     """To change a file that the owner has changed since this time is a conflict. None is the command's own start."""
+    seen: Sequence[str] = ()
+    """The starts of the SHA-256 of the contents that the model has read. To write over one of these hides nothing."""
     attached: bool = False
     """It gets this process's own input and output. `stdout` then holds its standard error."""
     asked_seconds: float | None = None
@@ -117,8 +119,11 @@ class Stage(Protocol):
     def snapshot(self) -> int:
         """Names the staged files as they are now. It grows when they change, also by a rewind; 0 is nothing staged."""
 
-    async def note_files(self, since: float | None) -> None:
-        """Note the workspace as it is, for the commands with this `since`. None forgets it."""
+    async def note_files(self, since: float | None, first_asked: float | None = None) -> None:
+        """Note the workspace as it is, for the commands with this `since`. None forgets it.
+
+        If they drop what the owner changed between `first_asked` and `since`, that is among the `holds`.
+        """
 
     async def run(self, command: Command) -> Outcome:
         """Run in the sandbox, at the workspace's root. Cancelling kills everything that the command started."""

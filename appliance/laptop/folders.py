@@ -138,8 +138,7 @@ def every(home: Home, holding: str = "folder.json") -> list[Folder]:
 
 def _own_name(home: Home) -> bytes:
     """Two laptops may share a key, and have a folder at the same path."""
-    home.data.mkdir(mode=0o700, parents=True, exist_ok=True)
-    home.laptop.mkdir(mode=0o700, exist_ok=True)
+    fs.make_private(home.laptop)
     with FileLock(home.laptop / "lock"):
         if not (file := home.laptop / "name").exists():
             file.write_text(secrets.token_hex(16))

@@ -22,7 +22,7 @@ from appliance.core.review import Of, Review, Standing, Version
 from appliance.core.stage import Change, Command, Job, Moved, Outcome, Stage
 from appliance.sandbox.locks import FolderLocks, StageLock, holding, in_thread
 from appliance.sandbox.mounts.arguments import OUTPUTS
-from appliance.sandbox.staging import external_files, on_laptop
+from appliance.sandbox.staging import external_files, on_laptop, unseen_edits
 from appliance.sandbox.staging.holds import holds
 from appliance.sandbox.staging.nodes import label_of
 from appliance.sandbox.staging.review import Reviewer
@@ -66,20 +66,24 @@ class LiveStage:
 
     async def _keep_tmp_in_bounds(self) -> None:
         """Left too full, it would stop every later command before that could delete anything."""
-        if self.views.tmp_is_overfull:
+        if self.views.tmp.is_overfull:
             await self._alone(self.views.empty_tmp)
 
     async def move(self, source: str, destination: str) -> Moved:
-        return await self._alone(lambda: self.views.move(source, destination))
+        return await self._alone(lambda: self.views.moving(lambda move: move.one(source, destination)))
 
     async def move_all(self, pairs: Sequence[tuple[str, str]]) -> dict[str, str]:
-        return await self._alone(lambda: self.views.move_all(pairs))
+        return await self._alone(lambda: self.views.moving(lambda move: move.many(pairs)))
 
     async def take_over(self, other: Stage) -> None:
         assert isinstance(other, LiveStage)
-        if not self.views.noted.since_ns:
-            self.views.noted = other.views.noted
-        await self._alone(holding(other._contents, lambda: transaction.take_over(self.ledger, other.ledger)))
+
+        def take_over() -> None:
+            self.views.notes.take_over(other.views.notes)
+            unseen_edits.take_over(self.ledger, other.ledger)
+            transaction.take_over(self.ledger, other.ledger)
+
+        await self._alone(holding(other._contents, take_over))
 
     async def digests(self) -> dict[str, str]:
         def digests() -> dict[str, str]:
@@ -110,8 +114,8 @@ class LiveStage:
     async def applied(self) -> list[Change]:
         return await in_thread(lambda: list(self.ledger.state.applied_changes))
 
-    async def note_files(self, since: float | None) -> None:
-        await self._alone(lambda: self.views.note_files(since))
+    async def note_files(self, since: float | None, first_asked: float | None = None) -> None:
+        await self._alone(lambda: self.views.notes.take(since, first_asked, self.views.surroundings.rules.hidden))
 
     async def holds(self, paths: Sequence[str] | None = None) -> list[str]:
         ledger, plan = self.ledger, self.views.surroundings
@@ -176,7 +180,7 @@ class LiveStage:
             if (self.ledger.folder / install.JOURNAL).exists():
                 settle(self.ledger, self._installing)
             self.views.empty_tmp()
-            self.views.clear()  # First, since on a full disk this makes the room to record the rest.
+            self.views.backing.clear()  # First, since on a full disk this makes the room to record the rest.
             kept = not reserve.release_if_full(self._home.data) and not purge
             (transaction.discard if kept else transaction.purge)(self.ledger)
             return kept
@@ -195,7 +199,8 @@ class LiveStage:
 
     async def _install(self, work: Callable[[], T]) -> T:
         def in_turn() -> T:
-            self.views.drop_links()
+            if self.views.backing.is_overlay:  # Its layers hold links to the owner's files, and would be stale.
+                self.views.backing.clear()
             with self._installing.take(_folders(self.ledger)):
                 return work()
 

@@ -150,6 +150,17 @@ def test_an_edit_by_the_owner_between_two_calls_is_not_overwritten(box, change, 
     assert tree(box.workspace).items() >= {"a": b"old", "d/x": b"old", edited: b"mine"}.items()
 
 
+def test_an_edit_between_two_messages_is_overwritten_only_once_the_model_has_read_it(box):
+    run = box.run(shell("cat a; echo old > a"), "Done.")
+    mine = "mine\n" * 20_000  # Only an excerpt of it is shown unasked.
+    box.write({"a": mine})
+    run = box.run(shell("echo model > a"), "Done.", continues=run.id)
+    assert (run.status, (box.workspace / "a").read_text()) == ("waiting", mine)
+    assert run.reason.endswith("you changed between two messages, and may not have seen that: a")
+    box.client.discard(run.id)
+    assert box.run(call("read_file", path="a"), shell("echo model > a"), "Done.", continues=run.id).status == "done"
+
+
 def test_applying_a_rewound_run_ends_its_wait(box):
     run = box.run(shell("echo 1 > a"), shell("echo 2 > a"), "Done.", mode="review")
     box.client.rewind(run.id, 1, True, True)

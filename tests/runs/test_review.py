@@ -1,7 +1,6 @@
 """A review as people meet it: through the routes and the commands, with documents read by the real reader."""
 
 import io
-import re
 import zipfile
 
 import openpyxl
@@ -104,15 +103,14 @@ def test_the_conversation_keeps_a_line_for_each_step_of_a_review(box):
     run = box.run(shell("touch a b c"), "Done.", mode="review")
     box.client.apply(run.id, ["a", "b"])
     box.client.discard(run.id)
-    undone, *rest = box.cli("runs", "undo", run.id, "b").stderr.splitlines()[1:]
-    assert re.fullmatch(r"Undone: .* b\.", undone)
-    assert rest == [
+    assert box.cli("runs", "undo", run.id, "b").stderr.splitlines()[1:] == [
+        "Undone: the addition of b.",
         "Still applied: added a.",
     ]
     assert [line.account for line in box.client.restore(run.id).settled] == [
         "Applied: added a; added b.",
         "Discarded: added c.",
-        undone,
+        "Undone: the addition of b.",
         "Restored: added b.",
     ]
 

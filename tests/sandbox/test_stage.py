@@ -111,6 +111,9 @@ def test_what_a_command_wrote_survives_the_daemons_death(either, request):
 def test_a_stage_that_nobody_holds_is_forgotten_and_remove_deletes_it(box):
     box.open().do("touch a")
     reference, box.stage = weakref.ref(box.stage), None
+    for thread in threading.enumerate():
+        if thread.name.startswith("stage"):
+            thread.join()  # It holds its last piece of work for a moment after handing over the result.
     gc.collect()
     assert reference() is None
     asyncio.run(box.stages.remove("run"))

@@ -11,11 +11,13 @@ from collections import deque
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from appliance.changes import fs
 from appliance.changes.edits import ancestors, child
+from appliance.changes.ledger import Ledger
 from appliance.core.errors import StorageError
 
 FILE = "baseline.json"
@@ -72,12 +74,50 @@ class Baseline:
         return cls()
 
     def save(self, folder: Path) -> None:
-        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder.mkdir(mode=0o700, exist_ok=True)
+        fs.make_private(folder)
         fs.save(folder / FILE, {"since_ns": self.since_ns, "noted": self.noted}, durable=False)
 
 
-class Changes:
+class Notes:
+    """What one stage knows of its workspace's past."""
+
+    def __init__(self, ledger: Ledger, linked: Collection[str]) -> None:
+        self.history = ledger
+        """Has the run's own applies. For an attempt, that is the ledger of the run above."""
+        self._ledger, self._linked, self._first_asked_ns = ledger, linked, 0
+
+    @cached_property
+    def _baseline(self) -> Baseline:
+        return Baseline.load(self._ledger.folder)
+
+    def take(self, since: float | None, first_asked: float | None, hidden: Callable[[str, bool], bool]) -> None:
+        folder, self._first_asked_ns = self._ledger.folder, int((first_asked or 0) * 1e9)
+        if since is None:
+            self._baseline = Baseline()
+            (folder / FILE).unlink(missing_ok=True)
+            with suppress(OSError):
+                folder.rmdir()  # A run that never wrote keeps no stage.
+        elif self._baseline.since_ns != int(since * 1e9):
+            self._baseline = Baseline.take(fs.Tree(self._ledger.workspace), int(since * 1e9), hidden)
+            with suppress(OSError):  # Without it, a later stretch of the run only finds more conflicts.
+                if self._baseline.noted:
+                    self._baseline.save(folder)
+
+    def take_over(self, other: "Notes") -> None:
+        if not self._baseline.since_ns:
+            self._baseline, self._first_asked_ns = other._baseline, other._first_asked_ns
+        if not self.history.state.journal and other.history.state.journal:
+            self.history = other.history
+
+    def known_ns(self, since_ns: int) -> int:
+        """For a command that builds on what the model knows: how old that may be, if older than `since`. Or else 0."""
+        return self._first_asked_ns if self._first_asked_ns < since_ns == self._baseline.since_ns else 0
+
+    def changed_since(self, since_ns: int) -> Callable[[str], bool]:
+        return _Changes(self._baseline, fs.Tree(self._ledger.workspace), since_ns, self._linked)
+
+
+class _Changes:
     """Says which paths were changed outside the run since a moment."""
 
     def __init__(self, baseline: Baseline, workspace: fs.Tree, since_ns: int, linked: Collection[str]) -> None:

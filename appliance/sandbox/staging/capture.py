@@ -1,6 +1,6 @@
 """Turns what a command left in its layer into the stage's next snapshot."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -12,6 +12,8 @@ from appliance.changes.names import quoted
 from appliance.changes.selection import summary
 from appliance.core.stage import Change
 from appliance.sandbox.mounts.path_policy import Rules
+from appliance.sandbox.staging import unseen_edits
+from appliance.sandbox.staging.baseline import Notes
 from appliance.sandbox.staging.differences import Differences
 from appliance.sandbox.staging.half_moves import HalfMoveError, refuse_split_files, refuse_split_folders
 from appliance.sandbox.staging.layer import Layer
@@ -48,6 +50,10 @@ class Start:
     """Moved files and folders that are shown by a mount."""
     says_move: bool = False
     """The command's text speaks of moving."""
+    known_ns: int = 0
+    """In a later message of a conversation, the first one's time. What the model knows of a file may be that old."""
+    seen: Sequence[str] = ()
+    """As in `Command`."""
 
 
 def staged_bytes(edits: Iterable[Edit]) -> int:
@@ -55,12 +61,13 @@ def staged_bytes(edits: Iterable[Edit]) -> int:
 
 
 class Capture:
-    def __init__(
-        self, layer: Layer, ledger: Ledger, rules: Rules, start: Start, limit: int, changed: Callable[[str], bool]
-    ) -> None:
-        """`changed` says whether the owner has changed a path since `start.time_ns`."""
+    def __init__(self, layer: Layer, ledger: Ledger, rules: Rules, start: Start, limit: int, notes: Notes) -> None:
         self._layer, self._ledger, self._rules, self._start, self._limit = layer, ledger, rules, start, limit
-        self._workspace, self._changed = fs.Tree(ledger.workspace), changed
+        self._workspace, self._past, self._changed = (
+            fs.Tree(ledger.workspace),
+            notes,
+            notes.changed_since(start.time_ns),
+        )
         self._earlier, self._refused = rules.admit(ledger.state.staged_inside, start.barred)
         self._edits = dict(self._earlier)
         self._device = cache(self._workspace.device)
@@ -85,6 +92,7 @@ class Capture:
             labels = {path: label_of(after) for path in written if (after := self._edits[path].after)}
             staged = self._settle(touched, written)
         if staged != self._ledger.state.staged_inside:
+            unseen_edits.note(self._ledger, self._earlier, staged, self._past, self._start.known_ns, self._start.seen)
             external = len(self._ledger.state.staged) != len(self._ledger.state.staged_inside)
             everything = {**staged, **outside(self._ledger.state.staged)} if external else staged
             self._ledger.commit(self._ledger.advanced(everything))

@@ -25,6 +25,7 @@ from appliance.sandbox.mounts.plan import MountPlan
 from appliance.sandbox.staging.checked_files import changed_checks
 from appliance.sandbox.staging.external_files import is_task
 from appliance.sandbox.staging.gitignore import ignored_additions
+from appliance.sandbox.staging.unseen_edits import dropped
 
 
 def holds(ledger: Ledger, edits: Edits, plan: MountPlan, undo_mb: int) -> list[str]:
@@ -35,6 +36,7 @@ def holds(ledger: Ledger, edits: Edits, plan: MountPlan, undo_mb: int) -> list[s
     expected, watched = Patterns(access.outputs), {path for paths in held.values() for path in paths}
     ignored = [path for path in ignored_additions(own, ledger) - watched if not expected.matches(path)]
     held["it adds files that git ignores, and so would never show you"] = ignored
+    held["it replaces what you changed between two messages, and may not have seen that"] = dropped(own, ledger)
     if access.check:
         held["it changes what its own check runs"] = changed_checks(access.check, own, Tree(ledger.workspace))
     reasons = []
