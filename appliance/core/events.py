@@ -264,7 +264,7 @@ class FilesSettled(_Event):
     """The errand that the laptop has carried out, by its `seq`."""
     standing: Standing | None = None
     account: str = ""
-    """What this one apply, undo, discard or restore did, as in "Undone: added a.txt."."""
+    """What this one apply, undo, discard or restore did, as in "Applied: added a.txt."."""
 
 
 class Resumed(_Event):

@@ -26,7 +26,7 @@ async def settle(
 
     if action == "staged" and not moved and await asyncio.to_thread(is_recorded):
         return
-    told = await asyncio.to_thread(lambda: describe(summary_of(moved), _LINE_CHARACTERS))
+    told = await asyncio.to_thread(lambda: describe(summary_of(moved), _LINE_CHARACTERS, undone=action == "undone"))
     await journal.record(
         FilesSettled(
             action=action,

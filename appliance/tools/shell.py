@@ -54,7 +54,9 @@ async def _with_effects(result: Result, changed: Sequence[Change], stage: Stage)
 def _command(argv: Sequence[str], context: ToolContext, writes: bool) -> Command:
     if any(len(word.encode()) > _MOST_BYTES for word in argv):
         raise ToolError(f"A command's argument is limited to {_MOST_BYTES} bytes. Put the text in a file.")
-    return Command(argv, view="write" if writes and not context.read_only else "read", since=context.since)
+    # An excerpt that the model was shown may have left out what the owner changed.
+    seen = [digest for path, digest in context.seen.items() if context.lines_known.get(path)]
+    return Command(argv, view="write" if writes and not context.read_only else "read", since=context.since, seen=seen)
 
 
 async def _run(command: Command, context: ToolContext, writes: bool) -> Result:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from posixpath import basename, dirname
 
-import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
-_PARSER = Parser(Language(tree_sitter_bash.language()))
+from appliance.core.formats.shell_syntax import literal, nodes_of, text_of, words_of
+
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash"}
 _WRAPPERS = {
     *("env", "command", "builtin", "exec", "time", "timeout", "nice", "ionice", "nohup", "setsid", "stdbuf"),
@@ -50,63 +50,26 @@ _UNKNOWN = SimpleCommand(None)
 
 
 def parse(source: str, nesting: int = 0) -> Script:
-    # The shell joins continued lines even inside a word, and this parser does not.
-    root = _PARSER.parse(re.sub(r"(?<=[^\s\\])\\\n", "", source).encode()).root_node
+    root, *nodes = nodes_of(source)
     commands = [_UNKNOWN] if root.has_error or nesting > _MOST_NESTING else []
     side_doors = False
-    nodes = [root] if nesting <= _MOST_NESTING else []
-    while nodes:
-        node = nodes.pop()
-        nodes += reversed(node.named_children)
+    for node in nodes if nesting <= _MOST_NESTING else ():
         if node.type == "command":
-            commands += _unwrapped([(_literal(word), _text(word)) for word in _words(node)], nesting)
+            commands += _unwrapped([(literal(word), text_of(word)) for word in words_of(node)], nesting)
         elif node.type in ("declaration_command", "unset_command", "variable_assignment"):
             side_doors = True
         elif node.type == "file_redirect":
-            side_doors |= not re.fullmatch(r"\d*(<[^>]*|>&\d|&?>>?\s*/dev/null)", _text(node))
-        elif node.type == "heredoc_body" and "`" in _text(node) and not _is_quoted_heredoc(node):
+            side_doors |= not re.fullmatch(r"\d*(<[^>]*|>&\d|&?>>?\s*/dev/null)", text_of(node))
+        elif node.type == "heredoc_body" and "`" in text_of(node) and not _is_quoted_heredoc(node):
             commands.append(_UNKNOWN)  # The parser leaves backquotes in a here-document unread.
-        elif node.type in ("word", "regex") and re.search(r"(?<!\\)(\\\\)*(`|\$\()", _text(node)):
+        elif node.type in ("word", "regex") and re.search(r"(?<!\\)(\\\\)*(`|\$\()", text_of(node)):
             commands.append(_UNKNOWN)  # And substitutions in `${name:-…}` and its kin.
     return Script(tuple(commands), side_doors)
 
 
-def _words(command: Node) -> list[Node]:
-    words = command.children_by_field_name("name") + command.children_by_field_name("argument")
-    # In `rm 2>/dev/null x`, the parser gives `x` to the redirection.
-    if command.parent and command.parent.type == "redirected_statement":
-        for redirect in command.parent.children_by_field_name("redirect"):
-            words += redirect.children_by_field_name("destination")[1:]
-    return words
-
-
 def _is_quoted_heredoc(body: Node) -> bool:
     starts = [node for node in (body.parent.children if body.parent else []) if node.type == "heredoc_start"]
-    return any(re.search(r"['\"\\]", _text(start)) for start in starts)
-
-
-def _text(node: Node) -> str:
-    return (node.text or b"").decode(errors="replace")
-
-
-def _literal(node: Node) -> Word:
-    text = _text(node)
-    match node.type:
-        case "word" | "number":
-            computed = re.search(r"[*?\[`$]", text) or (text in ("{", "}") and _within_braces(node))
-            return None if computed else re.sub(r"\\(.)", r"\1", text)
-        case "raw_string":
-            return text[1:-1]
-        case "string" if all(child.type == "string_content" for child in node.named_children):
-            return re.sub(r'\\([$`"\\])', r"\1", text[1:-1])
-        case "command_name" | "concatenation":
-            parts = [_literal(child) for child in node.children]
-            return None if None in parts else "".join(filter(None, parts))
-    return None
-
-
-def _within_braces(node: Node) -> bool:
-    return node.parent is not None and bool(re.search(r"\{.*(,|\.\.).*\}", _text(node.parent)))
+    return any(re.search(r"['\"\\]", text_of(start)) for start in starts)
 
 
 def _unwrapped(words: list[tuple[Word, str]], nesting: int, guessed: bool = False) -> Iterator[SimpleCommand]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 
-def first_of(items: Sequence[str], most: int, spelt: Callable[[str], str] = str) -> str:
+def first_of(items: Sequence[str], most: int, spelt: Callable[[str], str] = str, between: str = ", ") -> str:
     """Such as `a, b and 3 more`."""
-    names = ", ".join(map(spelt, items[:most]))
+    names = between.join(map(spelt, items[:most]))
     return f"{names} and {len(items) - most:,} more" if len(items) > most else names

@@ -122,7 +122,7 @@ def test_a_later_message_comes_alone(box):
     [
         (["apply"], "[Applied: added shop.txt"),
         (["discard"], "Discarded: added shop.txt"),
-        (["apply", "undo"], "Undone: added shop.txt"),
+        (["apply", "undo"], "Undone: the addition of shop.txt"),
         ([], "still wait"),
     ],
 )
