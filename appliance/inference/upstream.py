@@ -136,9 +136,9 @@ class Upstream:
                     async with aclosing(self._read(response, reader, request)) as deltas:
                         async for delta in deltas:
                             yield delta
+                held, reply = reader.end()
         finally:
             self._requests -= 1
-        held, reply = reader.end()
         needs_logprobs = request.top_logprobs is not None and not request.cheap_logprobs
         if needs_logprobs and reply.logprobs is None and reply.message.content:
             raise UsageError(f"the server of model {self._name} gives no log probabilities")

@@ -129,7 +129,7 @@ class ReplyReader:
         return released
 
     def _take_call(self, fragment: JsonObject) -> None:
-        index, call_id, function = fragment.get("index"), fragment.get("id") or "", fragment.get("function") or {}
+        index, call_id, function = fragment.get("index"), str(fragment.get("id") or ""), fragment.get("function") or {}
         call = next((call for call in reversed(self._calls) if call.index == index), None)
         # Some servers give every call the index 0, and only a new id or a second name tells them apart.
         if call is None or (call_id and call.id and call_id != call.id) or (not call_id and _restarts(call, function)):

@@ -138,6 +138,7 @@ def test_a_pool_takes_the_least_busy_keeps_a_conversation_and_repeats_no_output(
     assert streamed.count("Half") == 1 and "broke off" in streamed and len(big.requests) == asked
 
 
+@pytest.mark.slow
 def test_a_run_survives_one_of_two_servers_being_killed(box, tmp_path):
     for name in "ab":
         (tmp_path / name).mkdir()

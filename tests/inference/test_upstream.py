@@ -143,6 +143,17 @@ def test_a_reply_that_vllm_aborted_is_no_answer(server):
         reply(server)
 
 
+def test_a_calls_id_may_be_a_number(server):
+    server.says(Raw(delta("tool_calls", tool_calls=[{"id": 7, "function": call("light")}])))
+    assert reply(server, tools=TOOLS).message.calls[0].id == "7"
+
+
+def test_a_call_whose_name_is_no_text_is_the_servers_failure(server):
+    server.says(Raw(delta("tool_calls", tool_calls=[{"function": {"name": ["light"]}}])))
+    with pytest.raises(ModelError, match="not in OpenAI's format"):
+        reply(server, tools=TOOLS)
+
+
 def test_retry_after_may_be_a_date():
     assert Refusal(503, "", formatdate(time.time() + 600, usegmt=True)).retry_after == pytest.approx(600, abs=30)
 

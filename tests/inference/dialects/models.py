@@ -80,9 +80,14 @@ class Loaded:
         tokens = (llama_cpp.llama_token * (len(data) + 1))()
         return tokens[: llama_cpp.llama_tokenize(self.vocab, data, len(data), tokens, len(tokens), False, True)]
 
-    def piece(self, token):
-        buffer = (ctypes.c_char * 256)()
-        return buffer[: llama_cpp.llama_token_to_piece(self.vocab, token, buffer, 256, 0, True)]
+    @cached_property
+    def piece(self):
+        @cache
+        def piece(token):
+            buffer = (ctypes.c_char * 256)()
+            return buffer[: llama_cpp.llama_token_to_piece(self.vocab, token, buffer, 256, 0, True)]
+
+        return piece
 
     def text(self, tokens):
         return b"".join(map(self.piece, tokens)).decode()

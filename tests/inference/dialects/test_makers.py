@@ -37,11 +37,22 @@ FAMILIES = {
     "HuggingFaceTB-SmolLM3-3B": "prompted",
 }
 """That copy of SmolLM3's template has had its tools taken out."""
+WITH_DERIVED_REASONING = [
+    "ByteDance-Seed-OSS",
+    "Cohere2MoE",
+    "GLM-4.6",
+    "MiniMax-M2",
+    "muse-glimmer",
+    "tencent-Hy3",
+    "upstage-Solar-Open-100B",
+]
 
 
 def pytest_generate_tests(metafunc):
     if "name" in metafunc.fixturenames:
-        metafunc.parametrize("name", makers.sources())
+        quick = {*FAMILIES, *WITH_DERIVED_REASONING}
+        names = [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in makers.sources()]
+        metafunc.parametrize("name", names)
 
 
 def prompt_of(model, *messages, **options):
@@ -110,6 +121,7 @@ def test_calls_come_back_where_the_vocabulary_has_no_tokens_for_their_markers(na
         check_calls(model)
 
 
+@pytest.mark.slow
 def test_most_templates_that_take_tools_are_spoken_natively():
     with_tools = [name for name, source in makers.sources().items() if re.search(r"\btools\b|tool_calls", source)]
     prompted = [name for name in with_tools if makers.load(name).speaker.dialect == "prompted"]
@@ -122,18 +134,7 @@ def test_well_known_templates_get_their_family(template, family):
     assert makers.load(template).speaker.dialect == family
 
 
-@pytest.mark.parametrize(
-    "template",
-    [
-        "ByteDance-Seed-OSS",
-        "Cohere2MoE",
-        "GLM-4.6",
-        "MiniMax-M2",
-        "muse-glimmer",
-        "tencent-Hy3",
-        "upstage-Solar-Open-100B",
-    ],
-)
+@pytest.mark.parametrize("template", WITH_DERIVED_REASONING)
 def test_derived_reasoning_is_kept_apart(template):
     model = makers.load(template)
     reply = Message(role="assistant", content="Yes.", reasoning="Hm.")

@@ -5,6 +5,7 @@ import random
 from collections import defaultdict
 
 import numpy as np
+import pytest
 
 from appliance.core.chat import Message, Reply, Sampling, TextDelta
 from appliance.core.config.models import EngineConfig, ModelConfig
@@ -17,12 +18,19 @@ from appliance.inference.engine.llama_context import Context, Shape, Span
 from appliance.inference.engine.loading import load
 from appliance.inference.engine.runner import Runner
 from appliance.inference.engine.tokens import common_length
+from tests.inference.engine.tiny import ARCHITECTURES
 
 GREEDY = Sampling(temperature=0)
 CPU_ROUNDING = 0.05
 """In standard deviations of the logits."""
 GPU_ROUNDING = {"plain": 0.15, "window": 0.15, "hybrid": 0.4}
 """A GPU multiplies with 10 bits of mantissa. test_rounding.py holds these between that and one wrong token."""
+
+
+def quickly_on(quick):
+    """For a long test whose subject is the same on every kind of model: the other kinds run only with --slow."""
+    kinds = [pytest.param(kind, marks=() if kind == quick else pytest.mark.slow) for kind in ARCHITECTURES]
+    return pytest.mark.parametrize("kind", kinds)
 
 
 def text(length, seed):

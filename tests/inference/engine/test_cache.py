@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.inference.engine.rig import BareTurn, text
+from tests.inference.engine.rig import BareTurn, quickly_on, text
 from tests.inference.engine.tiny import write_tiny
 
 HEAD = text(200, "head")
@@ -93,6 +93,7 @@ def test_a_restart_finds_the_conversation_on_disk(start):
     assert later.computed == 21
 
 
+@quickly_on("hybrid")
 def test_heads_with_worked_examples_outlive_a_crash_and_many_short_runs(start):
     system = text(50, "system")
     heads = [system + text(150, seed) for seed in "ab"] + [text(200, "c")]
@@ -108,6 +109,7 @@ def test_heads_with_worked_examples_outlive_a_crash_and_many_short_runs(start):
     assert min(run(later, head, "new") for head in heads) >= 200
 
 
+@quickly_on("hybrid")
 def test_short_runs_add_nothing_to_the_disk(start, tmp_path):
     rig = start(context=512)
     rig.ask(question(0))
@@ -144,6 +146,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
+@quickly_on("plain")
 def test_a_damaged_entry_is_never_used_and_is_replaced(start, tmp_path, damage):
     rig = start()
     rig.ask(question(1))
@@ -168,6 +171,7 @@ def test_a_cache_folder_that_is_deleted_under_a_running_engine_fills_again(start
     assert start().ask(question(2)).usage.cached_tokens >= 200
 
 
+@quickly_on("plain")
 def test_entries_are_tied_to_the_weights_and_the_settings(start, kind, tmp_path):
     path = write_tiny(tmp_path / "model.gguf", kind)
     rig = start(path)
@@ -180,6 +184,7 @@ def test_entries_are_tied_to_the_weights_and_the_settings(start, kind, tmp_path)
     assert start(path).ask(question(1)).usage.cached_tokens == 0
 
 
+@quickly_on("plain")
 def test_the_disk_stays_within_its_limit_by_dropping_the_least_recently_used(start, tmp_path):
     rig = start()
     rig.ask(question(0))

@@ -189,7 +189,9 @@ async def test_a_load_that_aborts_on_the_gpu_is_tried_with_less_of_it_and_says_w
         assert "signal 6, after: CUDA error: out of memory" in model.status().notice
 
 
-async def test_an_idle_model_is_tuned_which_stops_for_a_request_and_then_goes_on(tmp_path, card_for_workers):
+@asynccontextmanager
+async def interrupted_tuning(tmp_path, card_for_workers):
+    """Gives the model, and the worker of the trial that was running when a request came."""
     card_for_workers(free=MARGIN + 2**28)
     path = write_tiny(tmp_path / "tiny.gguf", "plain", change=never_ending)
     entry = ModelConfig(path=path, context=2048, threads=1, devices=["Card0"], sampling=Sampling(temperature=0))
@@ -201,10 +203,21 @@ async def test_an_idle_model_is_tuned_which_stops_for_a_request_and_then_goes_on
         await until(lambda: model.status().tuning.state == "running" and workers())
         (trial,) = workers()
         await model.info()
+        yield model, trial
+        chore.cancel()
+
+
+async def test_an_idle_model_is_tuned_which_stops_for_a_request(tmp_path, card_for_workers):
+    async with interrupted_tuning(tmp_path, card_for_workers) as (model, trial):
         assert not trial.is_running()
+        assert model.loaded
+
+
+@pytest.mark.slow
+async def test_tuning_that_was_stopped_goes_on_and_loads_the_model_again(tmp_path, card_for_workers):
+    async with interrupted_tuning(tmp_path, card_for_workers) as (model, _):
         await until(lambda: model.status().tuning.state == "measured" and model.loaded)
         assert model.status().tuning.writing_gain > 0
-        chore.cancel()
 
 
 async def test_an_edit_reloads_a_model_once_its_running_request_has_finished(tiny, tmp_path):
@@ -246,11 +259,14 @@ async def test_bad_files_get_one_clear_line(tiny, tmp_path):
         assert "yamal" in pool.model("future").status().notice
 
 
+async def test_a_model_that_alone_is_over_the_budget_is_refused(tiny, tmp_path):
+    async with pool_of(tmp_path, {"main": tiny["plain"]}, memory_mb=200) as pool:
+        with pytest.raises(UsageError, match=r"needs about \d+ MB, and `engine.memory_mb` is 200"):
+            pool.plan("main")
+
+
 async def test_a_model_waits_for_memory_until_a_busy_one_has_finished(tiny, tmp_path):
-    models = {"one": tiny["plain"], "two": tiny["window"], "big": small_gguf()}
-    async with pool_of(tmp_path, models, memory_mb=400) as pool:
-        with pytest.raises(UsageError, match=r"needs about \d+ MB, and `engine.memory_mb` is 400"):
-            pool.plan("big")
+    async with pool_of(tmp_path, {"one": tiny["plain"], "two": tiny["window"]}, memory_mb=400) as pool:
         one, two = pool.model("one"), pool.model("two")
         stream = one.generate(asking("Hi", max_tokens=50, **ENDLESS))
         await anext(stream)

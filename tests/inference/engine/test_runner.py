@@ -7,7 +7,7 @@ import pytest
 from appliance.core.chat import Reply, Sampling, TextDelta
 from appliance.core.errors import ContextError, ModelError
 from appliance.inference.engine import schedule
-from tests.inference.engine.rig import GREEDY, BareTurn, text
+from tests.inference.engine.rig import GREEDY, BareTurn, quickly_on, text
 
 
 def written(rig, id_):
@@ -60,6 +60,7 @@ def test_replies_computed_together_match_those_computed_alone(start):
     assert all(map(rig.agrees, together, alone))
 
 
+@quickly_on("hybrid")
 def test_a_long_prompt_is_computed_in_chunks_while_a_stream_goes_on(start):
     rig = start(context=2048, draft=False)
     stream = rig.submit(BareTurn(text(10, 1)), 200)
@@ -72,6 +73,7 @@ def test_a_long_prompt_is_computed_in_chunks_while_a_stream_goes_on(start):
     assert written(rig, stream) - before == steps >= 3
 
 
+@quickly_on("hybrid")
 def test_a_short_question_does_not_wait_for_a_long_prompt(start):
     rig = start(context=2048)
     rig.submit(BareTurn(text(1800, 1)), 1)
@@ -108,6 +110,7 @@ def test_background_work_is_slowed_but_not_starved(start, monkeypatch):
 
 
 @pytest.mark.parametrize(("seats", "context"), [(1, 4096), (4, 1024)], ids=["for a seat", "for room"])
+@quickly_on("hybrid")
 def test_a_request_does_not_wait_for_the_end_of_a_very_long_reply(start, seats, context):
     rig = start(seats=seats, context=context, draft=False)
     long = rig.submit(BareTurn(text(10, 1)), 700)
@@ -164,6 +167,7 @@ def test_many_requests_with_one_head_compute_it_once_and_write_together(start):
     assert steps < 20
 
 
+@quickly_on("hybrid")
 def test_cancelling_frees_the_seat_at_once_and_keeps_what_was_computed(start):
     rig = start(seats=1, context=2048)
     first, second = rig.submit(BareTurn(text(1500, 1))), rig.submit(BareTurn(text(20, 2)))
@@ -204,7 +208,7 @@ def test_a_fault_in_one_reply_spares_the_others(start):
     assert rig.ask(BareTurn(text(30, 1) + text(9, 5))).usage.completion_tokens == 8
 
 
-@pytest.mark.parametrize(("seed", "as_gpu"), [(0, False), (1, True)])
+@pytest.mark.parametrize(("seed", "as_gpu"), [pytest.param(0, False, marks=pytest.mark.slow), (1, True)])
 @pytest.mark.usefixtures("early_packing")
 def test_any_mix_of_branches_drafts_cancellations_and_restarts_agrees_with_cold_runs(start, seed, as_gpu):
     choices = random.Random(seed)
