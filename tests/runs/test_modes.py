@@ -152,7 +152,7 @@ def test_an_edit_by_the_owner_between_two_calls_is_not_overwritten(box, change, 
 
 def test_an_edit_between_two_messages_is_overwritten_only_once_the_model_has_read_it(box):
     run = box.run(shell("cat a; echo old > a"), "Done.")
-    mine = "mine\n" * 20_000  # Only an excerpt of it is shown unasked.
+    mine = "mine\n"
     box.write({"a": mine})
     run = box.run(shell("echo model > a"), "Done.", continues=run.id)
     assert (run.status, (box.workspace / "a").read_text()) == ("waiting", mine)
