@@ -1,5 +1,6 @@
 """Real models for tests, pulled and converted by the product's own code once, then kept in the user's cache."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import platformdirs
@@ -7,11 +8,20 @@ import platformdirs
 from appliance.inference.catalog.encoder_files import pull_encoder
 from appliance.inference.catalog.hub import Hub
 from appliance.inference.catalog.large_files import locked
-from appliance.inference.catalog.progress import Silent
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # Found at import, before any test points HOME somewhere else.
 CACHE = platformdirs.user_cache_path("appliance") / "test-models"
+
+
+class Silent:
+    """A `Progress` that tells nothing."""
+
+    def note(self, text):
+        pass
+
+    def step(self, label, total, done=0):
+        return nullcontext(lambda done: None)
 
 
 def small_checkpoint() -> Path:

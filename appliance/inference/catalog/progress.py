@@ -1,7 +1,7 @@
 """How long jobs tell their caller what they are doing."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 
@@ -10,12 +10,3 @@ class Progress(Protocol):
 
     def step(self, label: str, total: int, done: int = 0) -> AbstractContextManager[Callable[[int], None]]:
         """A step of `total` bytes, of which `done` need no work. Call what it yields with the bytes done so far."""
-
-
-class Silent:
-    def note(self, text: str) -> None:
-        pass
-
-    @contextmanager
-    def step(self, label: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
-        yield lambda done: None

@@ -2,9 +2,9 @@ import pytest
 
 from appliance.core.config.home import Home
 from appliance.inference.catalog.convert import convert
-from appliance.inference.catalog.progress import Silent
 from tests.inference.catalog.checkpoints import write_checkpoint
 from tests.inference.catalog.mock_hub import running_hub
+from tests.real_models import Silent
 
 
 @pytest.fixture

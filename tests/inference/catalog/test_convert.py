@@ -10,12 +10,11 @@ from safetensors.numpy import load_file, save_file
 
 from appliance.core.errors import UsageError
 from appliance.inference.catalog.fetch import from_folder
-from appliance.inference.catalog.progress import Silent
 from appliance.inference.catalog.vocabulary import pre_tokenizer
 from tests.inference.catalog import checkpoints
 from tests.inference.catalog.checkpoints import expected_logits, write_checkpoint, write_json
 from tests.inference.catalog.observe import PROMPT, TEXTS, observe, weights_digest
-from tests.real_models import small_checkpoint
+from tests.real_models import Silent, small_checkpoint
 
 LLAMA3_ROPE = {
     "rope_type": "llama3",

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from appliance.inference.catalog.hub import Hub, HubError
-from appliance.inference.catalog.progress import Silent
 from tests.inference.catalog.mock_hub import running_hub
+from tests.real_models import Silent
 
 CONTENT = random.Random(1).randbytes(300_000)
 

@@ -8,9 +8,9 @@ from appliance.core.errors import NotFoundError, UsageError
 from appliance.inference.catalog import config_file, library
 from appliance.inference.catalog.entries import shipped_catalog
 from appliance.inference.catalog.hub import Hub, HubError
-from appliance.inference.catalog.progress import Silent
 from appliance.inference.engine.header import read_header
 from tests.inference.catalog.checkpoints import write_checkpoint
+from tests.real_models import Silent
 
 ENTRY = shipped_catalog().models["qwen3.5-4b"]
 

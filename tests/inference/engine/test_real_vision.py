@@ -13,9 +13,8 @@ import pytest
 from appliance.core.chat import ChatRequest, Image, Message, Sampling, whole_reply
 from appliance.core.config.models import ModelConfig
 from appliance.inference.catalog.hub import Hub
-from appliance.inference.catalog.progress import Silent
 from tests.inference.engine.test_pool import pool_of
-from tests.real_models import CACHE
+from tests.real_models import CACHE, Silent
 
 pytestmark = [pytest.mark.slow, pytest.mark.anyio]
 MODEL, PROJECTOR = CACHE / "SmolVLM-256M-Instruct.gguf", CACHE / "mmproj-SmolVLM-256M-Instruct.gguf"
