@@ -5,9 +5,8 @@ import pytest
 
 from appliance.inference.catalog.encoder_files import pull_encoder
 from appliance.inference.catalog.hub import Hub
-from appliance.inference.catalog.progress import Silent
 from tests.box import Box
-from tests.real_models import CACHE, small_embedder
+from tests.real_models import CACHE, Silent, small_embedder
 from tests.server.wire.requests import post
 
 pytestmark = pytest.mark.slow
