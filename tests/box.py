@@ -21,10 +21,10 @@ from tests.scripted import ScriptedModel
 
 
 def until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.005
     while not (found := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.01)
+        time.sleep(pause := min(1.3 * pause, 0.1))  # Many conditions ask the daemon, which shares the processor.
     return found
 
 
