@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 
 from appliance.agent.gate.permissions import check_rules
-from appliance.agent.subagents.definitions import agent_files, load_agent
-from appliance.client import Client
+from appliance.agent.subagents.definitions import Agent, agent_files, load_agent
+from appliance.client.connection import Client, read_answer
 from appliance.client.discovery import local_url
 from appliance.core.config.home import Home
 from appliance.core.config.network import Listening
@@ -20,6 +20,7 @@ from appliance.core.errors import ApplianceError, UsageError
 from appliance.core.formats.listing import first_of
 from appliance.core.knowledge import IndexStatus
 from appliance.core.tasks import TaskStatus
+from appliance.core.workflow import Workflow
 from appliance.inference.engine.pool import Pool
 from appliance.inference.engine.setups import files_of
 from appliance.knowledge.embedding.encoders import choose
@@ -131,7 +132,7 @@ def _ask_daemon(home: Home) -> _Running | None:
     if not (url := local_url(home)):
         return None
     with Client(url, home.owner_key.read_text()) as client:
-        return _Running(url, BoxStatus.model_validate(client.status()), client.index(), client.tasks())
+        return _Running(url, read_answer(BoxStatus, client.status()), client.index(), client.tasks())
 
 
 def _disk(home: Home) -> HealthCheck:
@@ -149,9 +150,9 @@ def _files(home: Home, config: Config) -> Iterator[HealthCheck]:
     for name, folder in config.workspaces.items():
         yield _tried(f"workspace {name}", partial(_folder, home, folder))
     for name in agent_files(home.agents):
-        yield _tried(f"agent {name}", partial(_agent, home, name))
+        yield _tried(f"agent {name}", partial(_described, load_agent, home.agents, name))
     for name in workflow_files(home.workflows):
-        yield _tried(f"workflow {name}", partial(_workflow, home, name))
+        yield _tried(f"workflow {name}", partial(_described, load_workflow, home.workflows, name))
     for name in task_files(home):
         yield _tried(f"task {name}", partial(_task, home, name))
     for name, server in config.mcp_servers.items():
@@ -251,8 +252,8 @@ def _folder(home: Home, path: Path) -> str:
     return str(folder)
 
 
-def _workflow(home: Home, name: str) -> str:
-    return load_workflow(home.workflows, name).description or "readable"
+def _described(load: Callable[[Path, str], Agent | Workflow], folder: Path, name: str) -> str:
+    return load(folder, name).description or "readable"
 
 
 def _task(home: Home, name: str) -> str:
@@ -265,7 +266,3 @@ def _task(home: Home, name: str) -> str:
             calendar.coming()
         causes.insert(0, calendar.in_words())
     return ", ".join(causes)
-
-
-def _agent(home: Home, name: str) -> str:
-    return load_agent(home.agents, name).description or "readable"

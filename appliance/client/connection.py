@@ -4,13 +4,17 @@ import logging
 import secrets
 import string
 from collections.abc import Callable, Iterator, Sequence
+from json import JSONDecodeError
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 from urllib.parse import quote
 
+from pydantic import ValidationError
+
 from appliance.client.discovery import find_daemon
 from appliance.client.link import Link
-from appliance.core.formats.parsing import validate
+from appliance.core.errors import ApplianceError
+from appliance.core.formats.parsing import explain, validate
 from appliance.core.judging import Judgement, JudgeRequest
 from appliance.core.knowledge import (
     CorrectionRequest,
@@ -28,7 +32,7 @@ from appliance.core.notifications import Notification
 from appliance.core.review import Difference, Of, Review, Version
 from appliance.core.run import Run, RunRequest, RunSummary
 from appliance.core.tasks import Proposal, TaskResult, TaskStatus
-from appliance.core.value import Value
+from appliance.core.value import JsonObject, Value
 
 if TYPE_CHECKING:
     from appliance.core.events import Event
@@ -72,7 +76,7 @@ class Client:
         request = validate(RunRequest, {"task": task, **options}, "the run").model_dump(exclude_none=True)
         request |= {"upload": self.upload(files)} if files else {}
         headers = {"Idempotency-Key": quote(idempotency_key or secrets.token_hex(16), safe=string.punctuation)}
-        return _read(Run, self._call("POST", "/v1/runs", json=request, headers=headers).json())
+        return self._ask(Run, "POST", "/v1/runs", json=request, headers=headers)
 
     def upload(self, paths: Sequence[str | PathLike[str]]) -> str:
         """Send these, but for secrets, and return the name by which a run's `upload` or `inputs` claims them."""
@@ -88,17 +92,16 @@ class Client:
         return name
 
     def get(self, run_id: str) -> Run:
-        return _read(Run, self._call("GET", _path(run_id)).json())
+        return self._ask(Run, "GET", _path("runs", run_id))
 
     def runs(self, status: str | None = None, limit: int = 50, task: str | None = None) -> list[RunSummary]:
         """The newest first. `task` is a task file's name."""
-        given = {"status": status, "task": task}
-        response = self._call("GET", "/v1/runs", params={"limit": limit} | {k: v for k, v in given.items() if v})
-        return [_read(RunSummary, row) for row in response.json()["runs"]]
+        query = _given(limit=limit, status=status or None, task=task or None)
+        return self._list(RunSummary, "runs", "GET", "/v1/runs", params=query)
 
     def events(self, run_id: str, after: int = 0, follow: bool = True) -> Iterator["Event"]:
         """The events after `after`, until the run ends or waits. A dropped connection is picked up where it broke."""
-        return self._link.events(_path(run_id, "events"), after, follow)
+        return self._link.events(_path("runs", run_id, "events"), after, follow)
 
     def wait(self, run_id: str) -> Run:
         """Block until the run ends or waits for a person."""
@@ -108,21 +111,20 @@ class Client:
 
     def review(self, run_id: str, of: Of | None = None) -> Review:
         """By default of what is staged or, when nothing is, of what was applied."""
-        answer = self._call("GET", _path(run_id, "review"), params={} if of is None else {"of": of})
-        return _read(Review, answer.json())
+        return self._ask(Review, "GET", _path("runs", run_id, "review"), params=_given(of=of))
 
     def pending_write(self, run_id: str) -> Difference:
         """What the write that waits for approval would do to a file that it replaces."""
-        return Difference.model_validate_json(self._call("GET", _path(run_id, "review") + "/question").content)
+        return self._ask(Difference, "GET", _path("runs", run_id, "review", "question"))
 
     def diff(self, run_id: str, paths: Sequence[str] = (), binary: bool = False, of: Of | None = None) -> bytes:
         """Binary and very large files take one line each, unless `binary`."""
-        query = {"path": list(paths), "binary": binary} | ({} if of is None else {"of": of})
-        return self._call("GET", _path(run_id, "diff"), params=query).content
+        query = _given(path=list(paths), binary=binary, of=of)
+        return self._call("GET", _path("runs", run_id, "diff"), params=query).content
 
     def file(self, run_id: str, path: str, version: Version = "after") -> bytes:
         """A file that the run added or changed."""
-        return self._call("GET", _path(run_id, "file"), params={"path": path, "version": version}).content
+        return self._call("GET", _path("runs", run_id, "file"), params={"path": path, "version": version}).content
 
     def apply(
         self,
@@ -164,7 +166,7 @@ class Client:
 
     def delete(self, run_id: str, force: bool = False) -> str:
         """Delete a run for good, and return its whole id. One that waits or has staged changes needs `force`."""
-        return str(self._call("DELETE", _path(run_id), params={"force": force}).json()["id"])
+        return str(self._json("DELETE", _path("runs", run_id), params={"force": force})["id"])
 
     def approve(self, run_id: str, question: int | None = None, for_run: bool = False) -> Run:
         return self._act(run_id, "approve", question=question, for_run=for_run)
@@ -188,49 +190,43 @@ class Client:
         given = {"query": query, "k": k, "collections": collections or None, "method": method, "runs": runs}
         given |= {"path": path, "since": since, "until": until, "offset": offset, "count": not runs}
         body = validate(SearchRequest, given | {"query": query.encode(errors="replace").decode()}, "the search")
-        return _read(Found, self._call("POST", "/v1/search", json=body.model_dump()).json())
+        return self._ask(Found, "POST", "/v1/search", json=body.model_dump())
 
     def index(self, collections: Sequence[str] = (), wait: float = 0) -> IndexStatus:
         """The index's status, once it is current or after `wait` seconds."""
-        return self._index("GET", "", params={"collection": list(collections), "wait": wait})
+        return self._ask(IndexStatus, "GET", "/v1/index", params={"collection": list(collections), "wait": wait})
 
     def sync(self, collections: Sequence[str] = ()) -> IndexStatus:
         """Have the folders looked at now, and return at once."""
-        return self._index("POST", "/sync", json={"collections": list(collections) or None})
+        return self._ask(IndexStatus, "POST", "/v1/index/sync", json={"collections": list(collections) or None})
 
     def add_collection(
         self, name: str, path: str, include: Sequence[str] = (), exclude: Sequence[str] = (), papers: bool = False
     ) -> IndexStatus:
         """With `papers`, it gets the usual fields of bills and letters."""
         body = {"name": name, "path": path, "include": include, "exclude": exclude}
-        return self._index("POST", "", json=body | ({"papers": True} if papers else {}))
+        return self._ask(IndexStatus, "POST", "/v1/index", json=body | ({"papers": True} if papers else {}))
 
     def remove_collection(self, name: str) -> IndexStatus:
-        return self._index("DELETE", f"/{quote(name, safe='', errors='replace') or '-'}")
+        return self._ask(IndexStatus, "DELETE", _path("index", name))
 
     def query(self, sql: str) -> QueryResult:
         """SQL over the collections' fields. Its `notes` say how many documents lack a value."""
         body = validate(QueryRequest, {"sql": sql.encode(errors="replace").decode()}, "the query").model_dump()
-        return _read(QueryResult, self._call("POST", "/v1/index/query", json=body).json())
+        return self._ask(QueryResult, "POST", "/v1/index/query", json=body)
 
     def fields(self, collection: str, source: str | None = None) -> list[FieldValue]:
         """Each value with its place, for one document or for all."""
-        return self._fields("GET", collection, params={} if source is None else {"source": source})
+        path = _path("index", collection, "fields")
+        return self._list(FieldValue, "values", "GET", path, params=_given(source=source))
 
     def correct(self, collection: str, source: str, field: str, value: str | None) -> list[FieldValue]:
         """An empty value says that the document has none, and None goes back to the model's."""
         body = validate(CorrectionRequest, {"source": source, "field": field, "value": value}, "the correction")
-        return self._fields("POST", collection, json=body.model_dump())
-
-    def _fields(self, method: str, collection: str, **arguments: Any) -> list[FieldValue]:
-        path = f"/v1/index/{quote(collection, safe='', errors='replace') or '-'}/fields"
-        return [_read(FieldValue, row) for row in self._call(method, path, **arguments).json()["values"]]
-
-    def _index(self, method: str, path: str, **arguments: Any) -> IndexStatus:
-        return _read(IndexStatus, self._call(method, f"/v1/index{path}", **arguments).json())
+        return self._list(FieldValue, "values", "POST", _path("index", collection, "fields"), json=body.model_dump())
 
     def facts(self) -> Facts:
-        return _read(Facts, self._call("GET", "/v1/memory").json())
+        return self._ask(Facts, "GET", "/v1/memory")
 
     def remember(
         self,
@@ -241,53 +237,50 @@ class Client:
         preference: bool | None = None,
     ) -> Fact:
         body = {"name": name, "text": text, "source": source, "expires": expires, "preference": preference}
-        return _read(Fact, self._call("POST", "/v1/memory", json=body).json())
+        return self._ask(Fact, "POST", "/v1/memory", json=body)
 
     def forget(self, name: str) -> None:
         self._call("DELETE", "/v1/memory", params={"name": name})
 
     def audit(self, days: int = 180) -> list[Finding]:
-        found = self._call("GET", "/v1/memory/audit", params={"days": days}).json()["findings"]
-        return [_read(Finding, row) for row in found]
+        return self._list(Finding, "findings", "GET", "/v1/memory/audit", params={"days": days})
 
     def skills(self) -> dict[str, Any]:
-        return dict(self._call("GET", "/v1/skills").json())
+        return self._json("GET", "/v1/skills")
 
     def tasks(self) -> list[TaskStatus]:
-        found = self._call("GET", "/v1/tasks").json()["tasks"]
-        return [_read(TaskStatus, row) for row in found]
+        return self._list(TaskStatus, "tasks", "GET", "/v1/tasks")
 
     def proposals(self, run_id: str) -> list[Proposal]:
         """The tasks that applying the run would install."""
-        return [_read(Proposal, row) for row in self._call("GET", _path(run_id, "proposals")).json()["proposals"]]
+        return self._list(Proposal, "proposals", "GET", _path("runs", run_id, "proposals"))
 
     def run_task(self, name: str) -> TaskResult:
         """Returns once the task's run has begun, or it has ended without one."""
-        return _read(TaskResult, self._call("POST", _task_path(name, "run")).json())
+        return self._ask(TaskResult, "POST", _path("tasks", name, "run"))
 
     def pause_task(self, name: str) -> TaskStatus:
-        return _read(TaskStatus, self._call("POST", _task_path(name, "pause")).json())
+        return self._ask(TaskStatus, "POST", _path("tasks", name, "pause"))
 
     def resume_task(self, name: str) -> TaskStatus:
-        return _read(TaskStatus, self._call("POST", _task_path(name, "resume")).json())
+        return self._ask(TaskStatus, "POST", _path("tasks", name, "resume"))
 
     def dismiss_files(self, name: str, paths: Sequence[str] | None = None) -> TaskStatus:
         """These arrivals, or all, are no longer owed a run."""
-        return _read(TaskStatus, self._call("POST", _task_path(name, "dismiss"), json={"paths": paths}).json())
+        return self._ask(TaskStatus, "POST", _path("tasks", name, "dismiss"), json={"paths": paths})
 
     def remove_task(self, name: str) -> str | None:
         """Its runs stay. Returns a note on what else is left, if anything is."""
-        left: str | None = self._call("DELETE", _task_path(name)).json()["note"]
+        left: str | None = self._json("DELETE", _path("tasks", name))["note"]
         return left
 
     def notifications(self, limit: int = 50) -> list[Notification]:
         """The newest first, each with how its sending has gone."""
-        found = self._call("GET", "/v1/notifications", params={"limit": limit}).json()["notifications"]
-        return [_read(Notification, row) for row in found]
+        return self._list(Notification, "notifications", "GET", "/v1/notifications", params={"limit": limit})
 
     def test_notifications(self) -> Notification:
         """Push a message to the caller's own URLs, and return once each has been tried."""
-        return _read(Notification, self._call("POST", "/v1/notifications/test").json())
+        return self._ask(Notification, "POST", "/v1/notifications/test")
 
     def judge(
         self,
@@ -300,31 +293,47 @@ class Client:
         """A probability for each option. With `refer`, an unsure answer is put to the larger model."""
         given = {"question": question, "options": options, "model": model, "threshold": threshold, "refer": refer}
         body = validate(JudgeRequest, given, "the question").model_dump()
-        return _read(Judgement, self._call("POST", "/v1/judge", json=body).json())
+        return self._ask(Judgement, "POST", "/v1/judge", json=body)
 
     def status(self) -> dict[str, Any]:
-        return dict(self._call("GET", "/v1/status").json())
+        return self._json("GET", "/v1/status")
 
     def delete_data_of(self, person: str) -> int:
         """Delete the memory, runs and uploads of a person who was removed. Returns how many runs there were."""
-        return int(self._call("DELETE", f"/v1/people/{quote(person, safe='')}/data").json()["runs"])
+        return int(self._json("DELETE", _path("people", person, "data"))["runs"])
 
     def unload_models(self) -> None:
         """Free the memory of the box's models, once their requests end. Each loads again when it is next asked."""
         self._call("POST", "/v1/models/unload")
 
     def _act(self, run_id: str, action: str, **body: object) -> Run:
-        return _read(Run, self._call("POST", _path(run_id, action), json=body).json())
+        return self._ask(Run, "POST", _path("runs", run_id, action), json=body)
+
+    def _ask(self, kind: type[Shape], method: str, path: str, **arguments: Any) -> Shape:
+        return read_answer(kind, self._json(method, path, **arguments))
+
+    def _list(self, kind: type[Shape], name: str, method: str, path: str, **arguments: Any) -> list[Shape]:
+        return [read_answer(kind, row) for row in self._json(method, path, **arguments)[name]]
+
+    def _json(self, method: str, path: str, **arguments: Any) -> JsonObject:
+        try:
+            return dict(self._call(method, path, **arguments).json())
+        except (JSONDecodeError, UnicodeDecodeError):
+            raise ApplianceError(f"{self.url} did not answer in JSON; is it an appliance?") from None
 
 
-def _task_path(name: str, *rest: str) -> str:
-    return "/".join(("/v1/tasks", quote(name, safe="", errors="replace") or "-", *rest))
-
-
-def _read(kind: type[Shape], sent: object) -> Shape:
+def read_answer(kind: type[Shape], sent: object) -> Shape:
     """A newer daemon may send fields that this client does not know."""
-    return kind.model_validate(sent, extra="ignore")
+    try:
+        return kind.model_validate(sent, extra="ignore")
+    except ValidationError as error:
+        advice = "if it runs another version, upgrade the older of the two, or restart it"
+        raise ApplianceError(f"the daemon's answer cannot be read ({explain(kind, error)}); {advice}") from None
 
 
-def _path(run_id: str, *rest: str) -> str:
-    return "/".join(("/v1/runs", quote(run_id, safe="", errors="replace") or "-", *rest))
+def _given(**query: object) -> JsonObject:
+    return {name: value for name, value in query.items() if value is not None}
+
+
+def _path(*names: str) -> str:
+    return "/".join(("/v1", *(quote(name, safe="", errors="replace") or "-" for name in names)))

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 
 from appliance.core.config.home import Home
 from appliance.core.errors import UnreachableError, UsageError
@@ -34,31 +35,27 @@ def remote_url(home: Home) -> str | None:
 
 def is_claimed(home: Home) -> bool:
     """Whether a daemon holds this home, though it may still be starting and have no address yet."""
-    import fcntl
-
-    try:
-        with home.daemon_file.open() as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except OSError:
-        pass
+    with suppress(OSError):
+        return _claim(home) is not None
     return False
 
 
 def local_url(home: Home) -> str | None:
     """The address of this home's daemon, if one is up."""
-    try:
-        with home.daemon_file.open() as file:
-            import fcntl  # Only a box has this file, and only Unix this module.
+    with suppress(FileNotFoundError, NotADirectoryError, ValueError):
+        return str(json.loads(_claim(home) or "")["url"])
+    return None
 
-            try:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return str(json.load(file)["url"])
-    except (FileNotFoundError, NotADirectoryError, ValueError):
-        pass
-    # The address in an unlocked file is stale, and whoever has that port now must not be sent the owner's key.
+
+def _claim(home: Home) -> bytes | None:
+    """The address in an unlocked file is stale, and whoever has that port now must not be sent the owner's key."""
+    with home.daemon_file.open("rb") as file:
+        import fcntl  # Only a box has this file, and only Unix this module.
+
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return file.read()
     return None
 
 

@@ -48,13 +48,13 @@ class Connector:
 
     async def _connected(self) -> "Session":
         async with self._connecting:
-            if self._session is None:
+            if (session := self._session) is None:
                 keep_offline()
                 module = await asyncio.to_thread(importlib.import_module, "appliance.connectors.session")
-                self._session = module.Session(self._config, self._command())
+                session = self._session = module.Session(self._config, self._command())
                 try:
                     async with asyncio.timeout(self._config.seconds):
-                        listed = await self._session.open()
+                        listed = await session.open()
                 except BaseException as error:
                     cause = self._cause(error)
                     await self.close()
@@ -63,8 +63,7 @@ class Connector:
                     self._failure = asyncio.get_running_loop().time() + _RETRY_SECONDS, cause
                     raise ApplianceError(cause) from None
                 self._tools = {tool.spec.name: tool for tool in filter(None, map(self._tool, listed))}
-            assert self._session
-            return self._session
+            return session
 
     def _cause(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):

@@ -2,13 +2,13 @@
 
 import asyncio
 import socket
-import time
-from collections import OrderedDict
+from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 from urllib.parse import urlsplit
 
+from cachetools import TTLCache
 from fastapi import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -95,25 +95,18 @@ class _Brake:
     """Slows an address that keeps sending bad keys. A good key from the same address is never held up."""
 
     def __init__(self) -> None:
-        self._failures: OrderedDict[str, tuple[int, float]] = OrderedDict()
-        self._waiting: dict[str, int] = {}
-
-    def _count(self, address: str) -> int:
-        count, last = self._failures.get(address, (0, 0))
-        return count if time.monotonic() - last < _FORGOTTEN_SECONDS else 0
+        self._failures = TTLCache[str, int](_MOST_ADDRESSES, _FORGOTTEN_SECONDS)
+        self._waiting = Counter[str]()
 
     def note(self, address: str) -> None:
-        self._failures[address] = (self._count(address) + 1, time.monotonic())
-        self._failures.move_to_end(address)
-        if len(self._failures) > _MOST_ADDRESSES:
-            self._failures.popitem(last=False)
+        self._failures[address] = self._failures.get(address, 0) + 1
 
     async def wait(self, address: str) -> None:
-        if (excess := self._count(address) - _FREE_TRIES) <= 0:
+        if (excess := self._failures.get(address, 0) - _FREE_TRIES) <= 0:
             return
-        if self._waiting.get(address, 0) >= MOST_WAITING:
+        if self._waiting[address] >= MOST_WAITING:
             raise BusyError("too many bad keys have come from this address; wait a minute")
-        self._waiting[address] = self._waiting.get(address, 0) + 1
+        self._waiting[address] += 1
         try:
             await asyncio.sleep(min(0.05 * excess, LONGEST_WAIT))
         finally:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Coroutine
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
@@ -18,10 +18,8 @@ from appliance.server.daemon import Daemon
 class ApiRequest(Request):
     def __init__(self, request: Request) -> None:
         super().__init__(request.scope, request.receive)
-        self.daemon: Daemon = request.state.daemon
-        self.runs = self.daemon.runs
-        self.library = self.daemon.library
-        self.home = self.runs.services.home
+        self.daemon = cast(Daemon, request.state.daemon)
+        self.runs, self.library, self.home = self.daemon.runs, self.daemon.library, self.daemon.runs.services.home
         self._caller: Callable[[], tuple[Key, Rights]] = request.state.caller
 
     @property

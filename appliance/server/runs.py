@@ -1,7 +1,7 @@
 """`/v1/runs`."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from typing import Annotated
 
@@ -30,7 +30,8 @@ from appliance.core.value import JsonObject, Value
 from appliance.runs import retention, review
 from appliance.runs.attempts import choosing
 from appliance.runs.receipts import receipt_for
-from appliance.server.bodies import read_body, takes
+from appliance.runs.service import Runs
+from appliance.server.bodies import V, read_body, takes
 from appliance.server.routing import ApiRequest, new_router
 from appliance.server.streams import EventStream
 
@@ -60,14 +61,10 @@ async def as_json(value: Value) -> Response:
     return Response(await asyncio.to_thread(value.model_dump_json), media_type="application/json")
 
 
-def _find_top(request: ApiRequest, prefix: str, verb: str = "steered through") -> RunSummary:
-    if (run := request.find(prefix)).parent:
+def _to_steer(request: ApiRequest, prefix: str, verb: str = "steered through") -> str:
+    key, run = request.key, request.find(prefix)
+    if run.parent:
         raise ConflictError(f"run {run.id} works under run {run.parent}, and is {verb} that")
-    return run
-
-
-def _to_steer(request: ApiRequest, prefix: str) -> str:
-    key, run = request.key, _find_top(request, prefix)
     if run.key != key.name:
         key.require("approve", "steering another key's run")
     return run.id
@@ -140,51 +137,30 @@ async def file(request: ApiRequest, run_id: str, path: str, version: Version = "
     return Response(content, media_type="application/octet-stream", headers=DOWNLOAD)
 
 
-@router.post("/{run_id}/apply", openapi_extra=takes(ApplyRequest), response_model=Run)
-async def apply(request: ApiRequest, run_id: str) -> Response:
-    run_id = _find_top(request, run_id).id
-    return await as_json(await review.apply(request.runs, run_id, await read_body(request, ApplyRequest)))
+def _add_action(name: str, kind: type[V], act: Callable[[Runs, str, V], Awaitable[Run]], about: str = "") -> None:
+    """`POST /v1/runs/ID/NAME`, for what is done to a run's changes."""
+
+    @router.post(f"/{{run_id}}/{name}", name=name, description=about, openapi_extra=takes(kind), response_model=Run)
+    async def action(request: ApiRequest, run_id: str) -> Response:
+        return await as_json(await act(request.runs, _to_steer(request, run_id), await read_body(request, kind)))
 
 
-@router.post("/{run_id}/undo", openapi_extra=takes(UndoRequest), response_model=Run)
-async def undo(request: ApiRequest, run_id: str) -> Response:
-    run_id = _find_top(request, run_id).id
-    return await as_json(await review.undo(request.runs, run_id, await read_body(request, UndoRequest)))
+_add_action("apply", ApplyRequest, review.apply)
+_add_action("undo", UndoRequest, review.undo)
+_add_action("discard", DiscardRequest, review.discard)
+_add_action("restore", RestoreRequest, review.restore, "Stage again changes that were discarded or undone.")
+_add_action("rewind", RewindRequest, review.rewind)
+_add_action("choose", ChooseRequest, choosing.choose, "Stage another candidate of a run whose attempts did not agree.")
 
 
 @router.post("/{run_id}/approve", openapi_extra=takes(Answer))
 async def approve(request: ApiRequest, run_id: str) -> Run:
-    run_id = _find_top(request, run_id).id
-    return await request.runs.answer(run_id, await read_body(request, Answer), True, request.key)
+    return await request.runs.answer(_to_steer(request, run_id), await read_body(request, Answer), True, request.key)
 
 
 @router.post("/{run_id}/deny", openapi_extra=takes(Answer))
 async def deny(request: ApiRequest, run_id: str) -> Run:
-    run_id = _find_top(request, run_id).id
-    return await request.runs.answer(run_id, await read_body(request, Answer), False, request.key)
-
-
-@router.post("/{run_id}/discard", openapi_extra=takes(DiscardRequest))
-async def discard(request: ApiRequest, run_id: str) -> Run:
-    return await review.discard(request.runs, _to_steer(request, run_id), await read_body(request, DiscardRequest))
-
-
-@router.post("/{run_id}/restore", openapi_extra=takes(RestoreRequest), response_model=Run)
-async def restore(request: ApiRequest, run_id: str) -> Response:
-    """Stage again changes that were discarded or undone."""
-    run_id = _to_steer(request, run_id)
-    return await as_json(await review.restore(request.runs, run_id, await read_body(request, RestoreRequest)))
-
-
-@router.post("/{run_id}/rewind", openapi_extra=takes(RewindRequest))
-async def rewind(request: ApiRequest, run_id: str) -> Run:
-    return await review.rewind(request.runs, _to_steer(request, run_id), await read_body(request, RewindRequest))
-
-
-@router.post("/{run_id}/choose", openapi_extra=takes(ChooseRequest))
-async def choose(request: ApiRequest, run_id: str) -> Run:
-    """Stage another candidate of a run whose attempts did not agree."""
-    return await choosing.choose(request.runs, _to_steer(request, run_id), await read_body(request, ChooseRequest))
+    return await request.runs.answer(_to_steer(request, run_id), await read_body(request, Answer), False, request.key)
 
 
 @router.post("/{run_id}/compact")
@@ -205,7 +181,7 @@ async def resume(request: ApiRequest, run_id: str) -> Run:
 @router.delete("/{run_id}")
 async def delete(request: ApiRequest, run_id: str, force: bool = False) -> JsonObject:
     """For good, with its undo data. What it applied stays. One that waits or has staged changes needs `force`."""
-    run_id = _find_top(request, run_id, "deleted with").id
+    run_id = _to_steer(request, run_id, "deleted with")
     await retention.delete(request.runs, run_id, force)
     request.runs.subscribers.tell(run_id)
     await request.library.forget_deleted_runs(request.runs.log)

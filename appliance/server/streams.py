@@ -10,6 +10,8 @@ from fastapi.responses import StreamingResponse
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
+from appliance.core.async_tasks import cancel_all
+
 T = TypeVar("T")
 
 
@@ -18,21 +20,15 @@ async def _disconnection(receive: Receive) -> None:
         pass
 
 
-async def _until_gone(receive: Receive, work: Awaitable[T]) -> T:
-    task, gone = asyncio.ensure_future(work), asyncio.create_task(_disconnection(receive))
+async def while_connected(request: Request, work: Awaitable[T]) -> T:
+    task, gone = asyncio.ensure_future(work), asyncio.create_task(_disconnection(request.receive))
     try:
         await asyncio.wait([task, gone], return_when=asyncio.FIRST_COMPLETED)
         if not task.done():
             raise ClientDisconnect
         return task.result()
     finally:
-        task.cancel()
-        gone.cancel()
-        await asyncio.wait([task, gone])
-
-
-async def while_connected(request: Request, work: Awaitable[T]) -> T:
-    return await _until_gone(request.receive, work)
+        await cancel_all([task, gone])
 
 
 class EventStream(StreamingResponse):
@@ -54,9 +50,8 @@ class EventStream(StreamingResponse):
         beating = asyncio.create_task(self._beat(send))
         async with aclosing(self._source):
             try:
-                await _until_gone(receive, self.stream_response(send))
-            except ClientDisconnect:
-                return
+                with suppress(ClientDisconnect):
+                    await while_connected(Request(scope, receive), self.stream_response(send))
             finally:
                 beating.cancel()
 

@@ -26,9 +26,7 @@ def _digest(secret: str) -> str:
 
 
 def _key(row: dict[str, Any]) -> Key:
-    return Key(
-        scopes=row["scopes"].split(","), **{name: row[name] for name in ("name", "created", "revoked", "person")}
-    )
+    return Key.model_validate(row | {"scopes": row["scopes"].split(",")}, extra="ignore")
 
 
 class Keys:

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from contextlib import closing
 from itertools import islice
-from typing import get_args
+from sqlite3 import Connection
+from typing import Any, get_args
 
 from sqlite_utils import Database
 
@@ -12,6 +13,8 @@ from appliance.core.events import Asked, Event, Receipt, read_event
 from appliance.core.run import Run, RunSummary, Status
 from appliance.store.database import transaction
 from appliance.store.writer import Writer
+
+Wanted = Callable[[RunSummary], bool]
 
 
 class EventLog:
@@ -43,11 +46,8 @@ class EventLog:
         ).fetchall()  # A cursor left open by an error would keep this connection from seeing later writes.
         return [read_event(data) for (data,) in rows]
 
-    def find(self, prefix: str, wanted: Callable[[RunSummary], bool] | None = None) -> RunSummary:
-        query = "SELECT summary FROM runs WHERE id >= ? AND id < ?"
-        with closing(self._db.execute(query, (prefix, prefix + "\U0010ffff"))) as found:
-            summaries = (RunSummary.model_validate_json(summary) for (summary,) in found)
-            rows = list(islice(filter(wanted, summaries), 2))
+    def find(self, prefix: str, wanted: Wanted | None = None) -> RunSummary:
+        rows = summaries(self._db.conn, "WHERE id >= ? AND id < ?", (prefix, prefix + "\U0010ffff"), wanted, 2)
         if not rows or not prefix:
             raise NotFoundError(f"there is no run {prefix!r}; `appliance runs list` shows them")
         if len(rows) > 1:
@@ -55,14 +55,10 @@ class EventLog:
         return rows[0]
 
     def runs(
-        self, status: Status | None = None, limit: int | None = None, wanted: Callable[[RunSummary], bool] | None = None
+        self, status: Status | None = None, limit: int | None = None, wanted: Wanted | None = None
     ) -> list[RunSummary]:
         where = "WHERE status = :status AND +parent IS NULL" if status else "WHERE parent IS NULL"
-        with closing(
-            self._db.execute(f"SELECT summary FROM runs {where} ORDER BY created DESC", {"status": status})
-        ) as rows:
-            summaries = (RunSummary.model_validate_json(summary) for (summary,) in rows)
-            return list(islice(filter(wanted, summaries), limit))
+        return summaries(self._db.conn, f"{where} ORDER BY created DESC", {"status": status}, wanted, limit)
 
     def stamps(self) -> dict[str, float]:
         return dict(self._db.execute("SELECT id, updated FROM runs WHERE +parent IS NULL").fetchall())
@@ -76,10 +72,7 @@ class EventLog:
         return [found for (found,) in self._db.execute(query, (run_id,))]
 
     def of_task(self, name: str, limit: int = -1) -> list[RunSummary]:
-        rows = self._db.execute(
-            "SELECT summary FROM runs WHERE scheduled = ? ORDER BY created DESC LIMIT ?", (name, limit)
-        ).fetchall()
-        return [RunSummary.model_validate_json(summary) for (summary,) in rows]
+        return summaries(self._db.conn, "WHERE scheduled = ? ORDER BY created DESC LIMIT ?", (name, limit))
 
     def stale(self, before: float) -> list[str]:
         query = """
@@ -92,6 +85,14 @@ class EventLog:
     async def remove(self, run_id: str) -> None:
         await self._writer.run(lambda db: _remove(db, run_id))
         self.removals += 1
+
+
+def summaries(
+    db: Connection, which: str, values: Any, wanted: Wanted | None = None, limit: int | None = None
+) -> list[RunSummary]:
+    """The first `limit` that are wanted, of the runs that the clauses in `which` select."""
+    with closing(db.execute(f"SELECT summary FROM runs {which}", values)) as rows:
+        return list(islice(filter(wanted, (RunSummary.model_validate_json(row[0]) for row in rows)), limit))
 
 
 def _append(db: Database, event: Event, summary: RunSummary, resting: Run | None) -> None:

@@ -12,6 +12,7 @@ def attach(device, name, content=b"text"):
     device.page.locator("input[multiple]").set_input_files({"name": name, "mimeType": "text/plain", "buffer": content})
 
 
+@pytest.mark.slow
 def test_a_chosen_mode_lasts_as_long_as_its_draft(box, pair):
     box.write({"notes.txt": "Keep."})
     run = box.run("Ready.", workspace="files")

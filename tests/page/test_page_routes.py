@@ -30,9 +30,17 @@ def test_history_goes_by_the_latest_activity_a_page_at_a_time(box):
     assert ([run["id"] for run in page["runs"]], page["more"]) == ([second.id], False)
 
 
+def test_usage_adds_up_the_messages_and_tokens_of_all_runs(box):
+    first, second = box.run("One."), box.run("Two.")
+    first = box.run("Three.", continues=first.id)
+    days = box.http("GET", "/v1/usage").json()["days"]
+    assert sum(day["messages"] for day in days) == 3
+    assert sum(day["tokens"] for day in days) == first.usage.completion_tokens + second.usage.completion_tokens
+
+
 def test_a_review_tells_what_a_patch_cannot(box):
     box.write({"a.txt": "a\n", "wide.txt": "one\n".encode("utf-16")})
-    commands = "mv a.txt b.txt; chmod +x b.txt; printf '\\0\\1\\2' > c.bin; seq 300000 > d.txt"
+    commands = "mv a.txt b.txt; chmod +x b.txt; printf '\\0\\1\\2' > c.bin; seq -f %0500g 2100 > d.txt"
     wide = "printf 'two\\n' | iconv -t UTF-16 > wide.txt"
     run = box.run(shell(f"{commands}; {wide}"), call("remember", name="bins", text="Friday"), "Done.", mode="review")
     fact, *items = box.http("GET", f"/v1/runs/{run.id}/review").json()["items"]

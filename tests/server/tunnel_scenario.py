@@ -1,11 +1,14 @@
 """This namespace is the box, and another the laptop. A veth pair is their LAN, and WireGuard runs over it."""
 
-import json
 import socket
 import subprocess
 import sys
 import threading
 
+import pytest
+
+from appliance.core.errors import UsageError
+from appliance.server.listeners import Listeners
 from tests.box import Box, until
 from tests.isolated import run_scenario, sh
 from tests.scripted import shell
@@ -45,11 +48,10 @@ def main(folder):
         sh(f"umask 077; wg genkey > {folder / str(number)}")
     sh("ip link add wan type veth peer name other && ip address add 203.0.113.5/24 dev wan")
 
-    box = Box(folder)
-    box.configure(server='listen = ["wan:8700"]')
-    refused = box.cli("serve")
-    assert refused.returncode == 2 and "203.0.113.5 is public" in refused.stderr
+    with pytest.raises(UsageError, match=r"203\.0\.113\.5 is public"):
+        Listeners(("wan:8700",), None).bind()
 
+    box = Box(folder)
     box.configure(server='listen = ["wg0:8700", "10.8.0.1:8701"]')
     box.start()
     assert [row["url"] for row in box.client.status()["listening"] if row["entry"] == "wg0:8700"] == [None]
@@ -64,7 +66,7 @@ def main(folder):
     sh(f"{LAPTOP}ip route delete 10.8.0.1")
     raise_tunnel(LAPTOP, "wg1", 2, 1, folder)
     until(lambda: laptop_reaches("10.8.0.1") and laptop_reaches("10.8.0.1", 8701))
-    checks = {check["name"]: check["detail"] for check in json.loads(box.cli("doctor", "--json").stdout)["checks"]}
+    checks = {check["name"]: check["detail"] for check in box.http("GET", "/v1/doctor").json()["checks"]}
     assert checks["listens on wg0:8700"] == f"{URL}, only through wg0"
 
     dropped = threading.Event()

@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from fastapi import Query, Response
 from pydantic import Field, ValidationError
@@ -12,7 +12,7 @@ from appliance.core.errors import UsageError
 from appliance.core.value import Value
 from appliance.documents.cache import Cache
 from appliance.documents.kinds import kind_by_name, kind_of
-from appliance.server.bodies import read_bytes
+from appliance.server.bodies import V, read_bytes
 from appliance.server.daemon import Daemon
 from appliance.server.page_api.marks import Mark, Word, marks
 from appliance.server.routing import ApiRequest, new_router
@@ -20,7 +20,6 @@ from appliance.server.runs import DOWNLOAD
 
 router = new_router("/v1/index/{name}")
 
-V = TypeVar("V", bound=Value)
 Page = Annotated[int, Query(ge=1, le=100_000)]
 Quote = Annotated[str, Query(max_length=1000)]
 

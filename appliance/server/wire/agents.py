@@ -4,10 +4,11 @@ import asyncio
 import hashlib
 import json
 import secrets
-from collections import OrderedDict
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing, suppress
 from pathlib import Path
+
+from cachetools import FIFOCache
 
 from appliance.agent.prompts.phrases import phrase
 from appliance.agent.subagents.definitions import DEFAULT, agent_files, load_agent
@@ -41,7 +42,7 @@ def is_side_task(headers: Mapping[str, str], request: ChatRequest) -> bool:
 class AgentModels:
     def __init__(self, daemon: Daemon) -> None:
         self._runs, self._home = daemon.runs, daemon.runs.services.home
-        self._known: OrderedDict[bytes, tuple[str, Usage]] = OrderedDict()
+        self._known = FIFOCache[bytes, tuple[str, Usage]](_CONVERSATIONS)
         """A chat app sends the whole conversation again, and so is known by it. Each entry is used once."""
 
     def models(self, key: Key) -> dict[str, str | None]:
@@ -99,8 +100,6 @@ class AgentModels:
         rest = stream.end(text.partition(stop)[0] if stop else text)
         said = Message(role="assistant", content=stream.shown)
         self._known[_digest(name, key, [*request.messages, said])] = (run.id, run.usage)
-        if len(self._known) > _CONVERSATIONS:
-            self._known.popitem(last=False)
         for delta in rest:
             yield delta
         usage = Usage(**{field: count - getattr(before, field) for field, count in run.usage})

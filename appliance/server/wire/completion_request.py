@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
-from appliance.core.chat import ChatRequest, Completion, Image, Message, ReasoningEffort
+from appliance.core.chat import ChatRequest, Completion, Image, Message
 from appliance.core.errors import UsageError
 from appliance.core.formats.openai import REASONING_TOKENS
 from appliance.core.value import JsonObject
@@ -12,6 +12,7 @@ from appliance.server.wire.parts import (
     MOST_MESSAGES,
     MOST_TOOLS,
     Body,
+    Effort,
     FileData,
     Function,
     Part,
@@ -48,13 +49,6 @@ _OTHER_SERVERS_CONSTRAINTS: JsonObject = {
     "ignore_eos": False,
 }
 _ONE_PLAIN_REPLY: JsonObject = {"n": 1, "best_of": 1, "echo": False, "logit_bias": {}}
-
-
-def _highest_as_xhigh(effort: Any) -> Any:
-    return "xhigh" if effort in ("max", "ultra") else effort
-
-
-Effort = Annotated[ReasoningEffort | None, BeforeValidator(_highest_as_xhigh)]
 
 
 class _File(Picture):

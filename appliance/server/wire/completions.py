@@ -14,9 +14,8 @@ from appliance.core.value import JsonObject
 from appliance.server.bodies import read_body, takes
 from appliance.server.failures import error_body
 from appliance.server.routing import ApiRequest, new_router
-from appliance.server.wire import exchange
 from appliance.server.wire.completion_request import CompletionRequest, TextCompletionRequest
-from appliance.server.wire.exchange import SERVER_SENT_EVENTS, read_chat_body
+from appliance.server.wire.exchange import Format, answer, read_chat_body, window_of, windows
 
 router = new_router("/v1")
 
@@ -28,27 +27,27 @@ _DONE = "data: [DONE]\n\n"
 
 @router.get("/models")
 async def list_models(request: ApiRequest) -> JsonObject:
-    models = [_described(name, window) for name, window in exchange.windows(request).items()]
+    models = [_described(name, window) for name, window in windows(request).items()]
     return {"object": "list", "data": models, "has_more": False}
 
 
 @router.get("/models/{name:path}")
 async def show_model(request: ApiRequest, name: str) -> JsonObject:
-    return _described(name, exchange.window_of(request, name))
+    return _described(name, window_of(request, name))
 
 
 @router.post("/chat/completions", openapi_extra=takes(CompletionRequest))
 async def complete(request: ApiRequest) -> Response:
     body = await read_chat_body(request, CompletionRequest)
     writer = partial(_ChatCompletion, include_usage=body.stream_options.include_usage)
-    return await exchange.answer(request, body, body.ours(), writer)
+    return await answer(request, body, body.ours(), writer)
 
 
 @router.post("/completions", openapi_extra=takes(TextCompletionRequest))
 async def complete_text(request: ApiRequest) -> Response:
     body = await read_body(request, TextCompletionRequest)
     writer = partial(_TextCompletion, include_usage=body.stream_options.include_usage)
-    return await exchange.answer(request, body, body.ours(), writer)
+    return await answer(request, body, body.ours(), writer)
 
 
 def _described(name: str, window: int | None) -> JsonObject:
@@ -58,10 +57,9 @@ def _described(name: str, window: int | None) -> JsonObject:
     return openai | anthropic | dict.fromkeys(_WINDOW_NAMES, window)
 
 
-class _Chunks:
+class _Chunks(Format):
     """What the streams of the two kinds of completion share."""
 
-    stream_type = SERVER_SENT_EVENTS
     id_prefix: str
     chunk_object: str
 
@@ -114,9 +112,6 @@ class _TextCompletion(_Chunks):
     def whole(self, reply: Reply) -> JsonObject:
         choice = {"index": 0, "text": reply.message.content} | _ending(reply)
         return self._head | {"object": "text_completion", "choices": [choice]} | _costs(reply)
-
-    def opening(self) -> str:
-        return ""
 
     def text(self, delta: TextDelta) -> str:
         return "" if delta.reasoning else self._chunk(text=delta.text)

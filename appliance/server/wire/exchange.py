@@ -2,9 +2,10 @@
 
 import json
 import time
+from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from fastapi import Response
 from fastapi.responses import JSONResponse
@@ -20,27 +21,31 @@ from appliance.server.wire.ignored import ignored_header
 from appliance.server.wire.images import MOST_BODY_BYTES_WITH_IMAGES
 from appliance.server.wire.parts import Body
 
-SERVER_SENT_EVENTS = "text/event-stream"
+_SERVER_SENT_EVENTS = "text/event-stream"
 _RECHECK_KEY_SECONDS = 0.5
 _HEARTBEAT_SECONDS = 10
 
 B = TypeVar("B", bound=Body)
 
 
-class Format(Protocol):
+class Format(ABC):
     """Writes one reply: whole, or as a stream."""
 
-    @property
-    def stream_type(self) -> str: ...
+    stream_type = _SERVER_SENT_EVENTS
 
+    @abstractmethod
     def whole(self, reply: Reply) -> JsonObject: ...
 
-    def opening(self) -> str: ...
+    def opening(self) -> str:
+        return ""
 
+    @abstractmethod
     def text(self, delta: TextDelta) -> str: ...
 
+    @abstractmethod
     def ending(self, reply: Reply) -> str: ...
 
+    @abstractmethod
     def failure(self, error: ApplianceError) -> str: ...
 
 
@@ -86,7 +91,7 @@ async def answer(request: ApiRequest, body: Body, ours: ChatRequest, writer: Cal
         return JSONResponse(written.whole(await while_connected(request, whole_reply(pieces))), headers=headers)
     # Refusals come before the first piece, so they still get their own status.
     await while_connected(request, anext(pieces))
-    heartbeat = _HEARTBEAT_SECONDS if written.stream_type == SERVER_SENT_EVENTS else None
+    heartbeat = _HEARTBEAT_SECONDS if written.stream_type == _SERVER_SENT_EVENTS else None
     return EventStream(_stream(request, pieces, written), heartbeat, written.stream_type, headers)
 
 

@@ -5,17 +5,18 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
-from appliance.core.chat import ChatRequest, Image, Message, ToolSpec
+from appliance.core.chat import ChatRequest, Image, Message
 from appliance.core.errors import UsageError
 from appliance.core.formats.openai import REASONING_TOKENS
 from appliance.core.value import JsonObject
-from appliance.server.wire.completion_request import Effort
 from appliance.server.wire.images import image_from_base64, image_from_url
 from appliance.server.wire.parts import (
     MOST_MESSAGES,
     MOST_TOOLS,
     NO_ARGUMENTS,
     Body,
+    Effort,
+    Function,
     Options,
     Part,
     Picture,
@@ -110,13 +111,8 @@ class _Turn(Part):
             yield message_of(self.role, self.content).model_copy(update={"reasoning": reasoning, "calls": calls})
 
 
-class _Tool(Part):
-    name: str = Field(min_length=1, max_length=128)
-    description: str = ""
-    input_schema: JsonObject = NO_ARGUMENTS
-
-    def ours(self) -> ToolSpec:
-        return ToolSpec(name=self.name, description=self.description, parameters=self.input_schema)
+class _Tool(Function):
+    parameters: JsonObject = Field(NO_ARGUMENTS, alias="input_schema")
 
 
 class _Choice(Part):
@@ -155,11 +151,10 @@ class CountRequest(Body, SamplingOptions):
         choice, schema = self.tool_choice, self.output_config.format or self.output_format
         thinks = self.thinking.type != "disabled"
         budget = self.thinking.budget_tokens or REASONING_TOKENS.get(self.output_config.effort or "")
-        messages = self._system()
-        for turn in self.messages:
-            messages.extend(turn.ours())
+        system = [part for part in self.system if not _is_billing_line(part)]
+        turns = [message for turn in self.messages for message in turn.ours()]
         request = ChatRequest(
-            messages=tuple(messages),
+            messages=(message_of("system", system), *turns) if system else tuple(turns),
             tools=tuple(tool.ours() for tool in self.tools if isinstance(tool, _Tool)),
             tool_choice="auto" if choice.type == "auto" else "none" if choice.type == "none" else "required",
             only_tool=choice.name if choice.type == "tool" else None,
@@ -171,10 +166,6 @@ class CountRequest(Body, SamplingOptions):
             sampling=self.sampling(),
         )
         return checked(request, self.stop_sequences)
-
-    def _system(self) -> list[Message]:
-        parts = [part for part in self.system if not _is_billing_line(part)]
-        return [message_of("system", parts)] if parts else []
 
 
 class MessageRequest(CountRequest):

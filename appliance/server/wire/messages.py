@@ -12,9 +12,8 @@ from appliance.core.value import JsonObject
 from appliance.server.bodies import takes
 from appliance.server.failures import anthropic_error
 from appliance.server.routing import ApiRequest, new_router
-from appliance.server.wire import exchange
 from appliance.server.wire.agents import PREFIX
-from appliance.server.wire.exchange import SERVER_SENT_EVENTS, named_event, read_chat_body
+from appliance.server.wire.exchange import Format, answer, named_event, read_chat_body
 from appliance.server.wire.ignored import ignored_header
 from appliance.server.wire.message_request import CountRequest, MessageRequest
 
@@ -28,7 +27,7 @@ async def create(request: ApiRequest) -> Response:
     body = await read_chat_body(request, MessageRequest)
     ours = body.ours()
     try:
-        return await exchange.answer(request, body, ours, _Message)
+        return await answer(request, body, ours, _Message)
     except ContextError as refusal:
         if body.model and body.model.startswith(PREFIX):
             raise
@@ -53,9 +52,7 @@ async def _in_anthropics_words(refusal: ContextError, model: Model, request: Cha
     return ContextError(f"prompt is too long: {tokens} tokens > {most} maximum; shorten it, or raise `context`")
 
 
-class _Message:
-    stream_type = SERVER_SENT_EVENTS
-
+class _Message(Format):
     def __init__(self, model: str) -> None:
         self._head = {"id": f"msg_{secrets.token_hex(12)}", "type": "message", "role": "assistant", "model": model}
         self._index = -1

@@ -16,10 +16,9 @@ from appliance.core.value import JsonObject
 from appliance.server.bodies import read_body, takes
 from appliance.server.failures import ollama_error
 from appliance.server.routing import ApiRequest, new_router
-from appliance.server.wire import exchange
 from appliance.server.wire.agents import PREFIX
 from appliance.server.wire.embeddings import embed
-from appliance.server.wire.exchange import read_chat_body
+from appliance.server.wire.exchange import Format, answer, read_chat_body, window_of, windows
 from appliance.server.wire.ignored import ignored_header
 from appliance.server.wire.ollama_request import (
     OllamaChatRequest,
@@ -49,7 +48,7 @@ _NANOSECONDS = 10**9
 def _nothing_asked(request: ApiRequest, body: Body, shape: Callable[[Message], JsonObject]) -> Response:
     """Apps send such a request to load a model. Here a model loads when it is first used."""
     name = body.model or request.daemon.models.default or ""
-    exchange.window_of(request, name)
+    window_of(request, name)
     done = {"model": name, "created_at": _time(time.time()), "done": True, "done_reason": "load"}
     return JSONResponse(done | shape(Message(role="assistant")), headers=ignored_header(request, body))
 
@@ -61,27 +60,22 @@ async def version() -> JsonObject:
 
 @router.get("/tags")
 async def tags(request: ApiRequest) -> JsonObject:
-    windows = exchange.windows(request)
-    return {
-        "models": [
-            _described(name, window) | {"modified_at": _time(request.daemon.started)}
-            for name, window in windows.items()
-        ]
-    }
+    started = {"modified_at": _time(request.daemon.started)}
+    return {"models": [_described(name, window) | started for name, window in windows(request).items()]}
 
 
 @router.get("/ps")
 async def loaded(request: ApiRequest) -> JsonObject:
-    windows = exchange.windows(request)
-    names = [model.name for model in request.daemon.models.statuses() if model.loaded and model.name in windows]
-    return {"models": [_described(name, windows[name]) | {"size_vram": 0} for name in names]}
+    known = windows(request)
+    names = [model.name for model in request.daemon.models.statuses() if model.loaded and model.name in known]
+    return {"models": [_described(name, known[name]) | {"size_vram": 0} for name in names]}
 
 
 @router.post("/show", openapi_extra=takes(OllamaShowRequest))
 async def show(request: ApiRequest) -> JsonObject:
     body = await read_body(request, OllamaShowRequest)
     name = body.model or body.name
-    window = exchange.window_of(request, name)
+    window = window_of(request, name)
     # Every model takes these, if need be by a prompt or by OCR, so nothing has to be loaded to tell.
     capabilities = ["completion", "vision", "thinking"]
     if not name.startswith(PREFIX):
@@ -102,7 +96,7 @@ async def chat(request: ApiRequest) -> Response:
     body = await read_chat_body(request, OllamaChatRequest)
     if not body.messages:
         return _nothing_asked(request, body, _as_message)
-    return await exchange.answer(request, body, body.ours(), partial(_Lines, _as_message))
+    return await answer(request, body, body.ours(), partial(_Lines, _as_message))
 
 
 @router.post("/generate", openapi_extra=takes(OllamaGenerateRequest))
@@ -110,7 +104,7 @@ async def generate(request: ApiRequest) -> Response:
     body = await read_chat_body(request, OllamaGenerateRequest)
     if not (body.prompt or body.suffix or body.images):
         return _nothing_asked(request, body, _as_response)
-    return await exchange.answer(request, body, body.ours(), partial(_Lines, _as_response))
+    return await answer(request, body, body.ours(), partial(_Lines, _as_response))
 
 
 @router.post("/embed", openapi_extra=takes(OllamaEmbedRequest))
@@ -130,7 +124,7 @@ async def embed_one(request: ApiRequest, response: Response) -> JsonObject:
     }
 
 
-class _Lines:
+class _Lines(Format):
     """A reply as one object, or as a line of JSON for each piece."""
 
     stream_type = "application/x-ndjson"
@@ -142,9 +136,6 @@ class _Lines:
 
     def whole(self, reply: Reply) -> JsonObject:
         return self._object(reply.message) | self._done(reply)
-
-    def opening(self) -> str:
-        return ""
 
     def text(self, delta: TextDelta) -> str:
         self._first_text = self._first_text or time.monotonic()

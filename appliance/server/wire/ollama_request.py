@@ -9,13 +9,14 @@ from appliance.core.chat import ChatRequest, Completion, Message, ToolCall
 from appliance.core.errors import UsageError
 from appliance.core.formats.openai import REASONING_TOKENS
 from appliance.core.value import JsonObject
-from appliance.server.wire.completion_request import Effort, FunctionTool, PastCall, Tool
+from appliance.server.wire.completion_request import FunctionTool, PastCall, Tool
 from appliance.server.wire.embeddings import EmbeddingOptions
 from appliance.server.wire.images import image_from_base64
 from appliance.server.wire.parts import (
     MOST_MESSAGES,
     MOST_TOOLS,
     Body,
+    Effort,
     Options,
     Part,
     SamplingOptions,

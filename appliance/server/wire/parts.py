@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
 from pydantic_core import from_json
 
-from appliance.core.chat import ChatRequest, Image, Message, Sampling, ToolCall, ToolSpec
+from appliance.core.chat import ChatRequest, Image, Message, ReasoningEffort, Sampling, ToolCall, ToolSpec
 from appliance.core.errors import TooLargeError, UsageError
 from appliance.core.value import JsonObject, Value
 from appliance.server.bodies import MOST_BODY_BYTES
@@ -125,6 +125,11 @@ def _without_token_ids(given: Any) -> Any:
     return _as_list(given)
 
 
+def _highest_as_xhigh(effort: Any) -> Any:
+    return "xhigh" if effort in ("max", "ultra") else effort
+
+
+Effort = Annotated[ReasoningEffort | None, BeforeValidator(_highest_as_xhigh)]
 Stops = Annotated[list[str], BeforeValidator(_as_list)]
 Texts = Annotated[list[str], BeforeValidator(_without_token_ids)]
 """A text, or a list of them."""

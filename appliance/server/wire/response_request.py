@@ -7,11 +7,12 @@ from pydantic import BeforeValidator, Field
 
 from appliance.core.chat import ChatRequest, Message
 from appliance.core.formats.openai import REASONING_TOKENS
-from appliance.server.wire.completion_request import BOOKKEEPING, Effort
+from appliance.server.wire.completion_request import BOOKKEEPING
 from appliance.server.wire.parts import (
     MOST_MESSAGES,
     MOST_TOOLS,
     Body,
+    Effort,
     FileData,
     Options,
     Part,

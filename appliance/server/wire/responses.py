@@ -14,8 +14,7 @@ from appliance.core.value import JsonObject
 from appliance.server.bodies import takes
 from appliance.server.daemon import Daemon
 from appliance.server.routing import ApiRequest, new_router
-from appliance.server.wire import exchange
-from appliance.server.wire.exchange import SERVER_SENT_EVENTS, named_event, read_chat_body
+from appliance.server.wire.exchange import Format, answer, named_event, read_chat_body
 from appliance.server.wire.response_request import ResponseRequest
 from appliance.server.wire.response_tools import FlatTools
 from appliance.server.wire.stored_responses import StoredResponses
@@ -43,7 +42,7 @@ async def respond(request: ApiRequest) -> Response:
     key, stored, body = request.key, request.daemon.keeps(_stored), await read_chat_body(request, ResponseRequest)
     conversation, tools = stored.conversation(key, body), FlatTools(body.tools)
     writer = partial(_Response, body, tools, partial(stored.keep, key, conversation))
-    return await exchange.answer(request, body, body.ours(conversation, tools), writer)
+    return await answer(request, body, body.ours(conversation, tools), writer)
 
 
 @router.get("/responses/{response_id}")
@@ -57,9 +56,7 @@ async def delete_response(request: ApiRequest, response_id: str) -> JsonObject:
     return {"id": response_id, "object": "response", "deleted": True}
 
 
-class _Response:
-    stream_type = SERVER_SENT_EVENTS
-
+class _Response(Format):
     def __init__(self, body: ResponseRequest, tools: FlatTools, keep: Callable[[JsonObject], None], model: str) -> None:
         self._tools, self._keep = tools, keep
         self._head = body.model_dump(include=_ECHOED) | {
