@@ -7,7 +7,7 @@ from appliance.core.knowledge import Found, Passage, SearchRequest
 from appliance.knowledge import lookup, ranking, relevance
 from appliance.knowledge.database import Database
 from appliance.knowledge.embedding.embedder import Embedder
-from appliance.knowledge.embedding.encoders import Encoder, keywords_only
+from appliance.knowledge.embedding.encoders import keywords_only
 from appliance.knowledge.keywords import words
 
 _DEPTH = 100
@@ -35,7 +35,7 @@ class Search:
         alike: float | None = None
         try:
             if request.method != "keywords" and embedder.encoder:
-                fused, alike = await self._fused(embedder.encoder, request, keywords, within, files, depth)
+                fused, alike = await self._fused(request.query, keywords, within, files, depth)
                 scores = fused or scores
         except ModelError as error:
             notice, reranks = keywords_only(error), False
@@ -71,13 +71,7 @@ class Search:
         )
 
     async def _fused(
-        self,
-        encoder: Encoder,
-        request: SearchRequest,
-        keywords: dict[int, float],
-        within: Collection[int],
-        files: set[int] | None,
-        depth: int,
+        self, query: str, keywords: dict[int, float], within: Collection[int], files: set[int] | None, depth: int
     ) -> tuple[dict[int, float], float | None]:
         """The scores, and how like the query the nearest chunk is."""
         vector_of = await self._db.read(lookup.vectors_of, keywords)
@@ -87,13 +81,12 @@ class Search:
         sample = await self._db.read(lookup.passages, list(keywords)[:_SAMPLED])
         near = await self._embedder.ask(
             "nearest",
-            query=encoder.query_prefix + request.query,
-            unrelated=[encoder.passage_prefix + text for text in relevance.UNRELATED],
+            query=query,
             collections=list(within),
             count=depth,
             files=None if files is None else list(files),
             also=list(vector_of.values()),
-            like=" ".join([request.query[:1000], *(passage.text for passage in sample.values())]),
+            like=" ".join([query[:1000], *(passage.text for passage in sample.values())]),
         )
         similarity = dict(near["similarities"])
         vector_of |= await self._db.read(lookup.chunks_of, similarity, files)

@@ -49,6 +49,7 @@ class Embedder:
         settings = {
             "embedder": self.encoder and str(self.encoder.folder),
             "reranker": self._reranker and str(self._reranker),
+            "prefixes": [self.encoder.query_prefix, self.encoder.passage_prefix] if self.encoder else ["", ""],
             "database": str(self._db.path),
             "device": self._config.device,
         }

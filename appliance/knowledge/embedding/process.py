@@ -14,6 +14,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from appliance.knowledge.embedding.vectors import Floats, Vectors
+from appliance.knowledge.relevance import UNRELATED
 from appliance.knowledge.worker import serve
 
 _GPU_ROOM = 2 * 2**30
@@ -25,9 +26,11 @@ _CHARACTERS_A_TOKEN = 16
 
 
 class Searcher:
-    def __init__(self, embedder: str | None, reranker: str | None, database: str, device: str | None) -> None:
+    def __init__(
+        self, embedder: str | None, reranker: str | None, prefixes: list[str], database: str, device: str | None
+    ) -> None:
         self._folders, self._database, self._wanted_device = (embedder, reranker), database, device
-        self._unrelated: Floats | None = None
+        self._query_prefix, self._passage_prefix = prefixes
         self._kept = LRUCache[str, Floats](5000)
 
     def embed(self, texts: list[str]) -> dict[str, Any]:
@@ -45,18 +48,15 @@ class Searcher:
         collections: list[int],
         count: int,
         also: list[int],
-        like: str,
-        files: list[int] | None,
-        unrelated: list[str],
+        like: str = "",
+        files: list[int] | None = None,
         texts: Sequence[str] = (),
     ) -> dict[str, Any]:
         """`like` is a sample of the text that the query is about. With `files`, only their chunks count.
 
         `texts` are not in the index, and are compared with the query as well.
         """
-        (vector,) = self._encode([query])
-        if self._unrelated is None:
-            self._unrelated = self._encode(unrelated)
+        (vector,) = self._encode([self._query_prefix + query])
         similarities, mean = self._vectors.nearest(vector, collections, count, also, files)
         words = [word for word in re.findall(r"\b[^\W\d_]{1,6}\b", like) if word.islower()]
         tokens = self._embedder.tokenizer.tokenize(" ".join(words), verbose=False)
@@ -64,8 +64,8 @@ class Searcher:
         return {
             "similarities": similarities,
             "mean": mean,
-            "unrelated": float((self._unrelated @ vector).mean()),
-            "texts": [float(each @ vector) for each in self._kept_vectors(texts)],
+            "unrelated": float(np.mean([each @ vector for each in self._passages(UNRELATED)])),
+            "texts": [float(each @ vector) for each in self._passages(texts)],
             "pieces": len(tokens) / len(words) if words and not multilingual else 1,
             "device": self._device,
         }
@@ -76,10 +76,10 @@ class Searcher:
         pairs = [(query[:2000], text) for text in texts]
         return list(self._reranker.predict(pairs, activation_fn=torch.nn.Sigmoid(), batch_size=8).tolist())
 
-    def _kept_vectors(self, texts: Sequence[str]) -> list[Floats]:
+    def _passages(self, texts: Sequence[str]) -> list[Floats]:
         vectors = {text: self._kept[text] for text in texts if text in self._kept}
         if new := list(set(texts) - vectors.keys()):
-            vectors |= zip(new, self._encode(new), strict=True)
+            vectors |= zip(new, self._encode([self._passage_prefix + text for text in new]), strict=True)
             self._kept.update(vectors)
         return [vectors[text] for text in texts]
 

@@ -2,8 +2,8 @@
 
 import json
 import sqlite3
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,7 +66,8 @@ class Vectors:
     def _add(self, block: _Block) -> None:
         # Joining blocks of like size keeps them few, without copying the large ones at every edit.
         while self._blocks and len(self._blocks[-1].ids) < min(2 * len(block.ids), _BLOCK):
-            block = _Block(*map(np.concatenate, zip(self._blocks.pop(), block, strict=True)))
+            pairs: Iterable[Any] = zip(self._blocks.pop(), block, strict=True)
+            block = _Block(*map(np.concatenate, pairs))
         self._blocks.append(block)
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from appliance.core.config.knowledge import CollectionConfig
 from appliance.core.errors import UsageError
@@ -90,31 +91,29 @@ class FieldTable:
 
     def _value(self, file: File, name: str, correction: Correction | None) -> FieldValue:
         kind, found = self.fields[name].type, file.findings.get(name)
-        bare = FieldValue(collection=self.name, source=file.source, field=name)
+        cell = partial(FieldValue, collection=self.name, source=file.source, field=name)
         if correction:
             try:
                 value = read_value(kind, correction.value)
             except UsageError as error:
                 raise UsageError(f"corrections.toml: `{name}` of {correction.source}: {error}") from None
             unit = correction.unit or (found and found.unit) or None
-            lack = "none" if value is None else None
-            return bare.model_copy(update={"value": value, "corrected": True, "unit": unit, "lack": lack})
-        bare = bare.model_copy(update={"outdated": self._outdated.get((file.source, name))})
+            return cell(value=value, corrected=True, unit=unit, lack="none" if value is None else None)
+        outdated = self._outdated.get((file.source, name))
         if found is None:
             waits = file.state in ("pending", "indexed")
-            return bare.model_copy(update={"lack": "not read yet" if waits else "unreadable"})
-        settled = settle(found, self._styles[name], self._order)
-        return bare.model_copy(
-            update={
-                "value": float(settled.text) if settled.text and kind == "number" else settled.text,
-                "lack": settled.lack,
-                "doubt": settled.doubt,
-                "written": found.written or None,
-                "context": found.context or None,
-                "page": found.page,
-                "line": found.line,
-                "unit": found.unit or None,
-            }
+            return cell(lack="not read yet" if waits else "unreadable", outdated=outdated)
+        text, lack, doubt = settle(found, self._styles[name], self._order)
+        return cell(
+            value=float(text) if text and kind == "number" else text,
+            lack=lack,
+            doubt=doubt,
+            written=found.written or None,
+            context=found.context or None,
+            page=found.page,
+            line=found.line,
+            unit=found.unit or None,
+            outdated=outdated,
         )
 
 

@@ -64,7 +64,7 @@ class Recall:
             if encoder := await self._embedder.ready():
                 await self._embed_some(encoder)
                 known = [hit.vector for hit in hits.values() if hit.vector]
-                of_vectors, of_texts = await self._likeness(encoder, query, shelf, known, texts[:_FACTS_BY_MEANING])
+                of_vectors, of_texts = await self._likeness(query, shelf, known, texts[:_FACTS_BY_MEANING])
                 near = await self._db.read(_by_vectors, of_vectors, own)
                 hits |= {hit.id: hit for hit in near}
                 scores = _fused(scores, {hit.id: of_vectors[hit.vector or 0] for hit in near})
@@ -91,19 +91,12 @@ class Recall:
             await self._db.write(_save_vectors, dict(zip(waiting, vectors, strict=True)))
 
     async def _likeness(
-        self, encoder: Encoder, query: str, shelf: int, also: list[int], texts: Sequence[str]
+        self, query: str, shelf: int, also: list[int], texts: Sequence[str]
     ) -> tuple[dict[int, float], list[float]]:
         """How like the query the shelf's nearest vectors are, and those in `also`, and each of the texts."""
+        texts = [text[:_EMBEDDED_CHARACTERS] for text in texts]
         near = await self._embedder.ask(
-            "nearest",
-            query=encoder.query_prefix + query,
-            unrelated=[encoder.passage_prefix + text for text in relevance.UNRELATED],
-            collections=[shelf],
-            count=_DEPTH,
-            files=None,
-            also=also,
-            like="",
-            texts=[encoder.passage_prefix + text[:_EMBEDDED_CHARACTERS] for text in texts],
+            "nearest", query=query, collections=[shelf], count=_DEPTH, also=also, texts=texts
         )
         return (
             {vector: relevance.likeness(each, near["unrelated"]) for vector, each in near["similarities"]},

@@ -15,8 +15,13 @@ _NEVER = {
     *(".stversions", ".stfolder", ".stignore", ".dropbox.cache", ".sync", ".SynologyWorkingDirectory", "@eaDir"),
     *("#recycle", "#snapshot", "@Recycle", "@Recently-Snapshot", ".@__thumb", ".recycle", ".trash", "$RECYCLE.BIN"),
     *(".snapshot", ".snapshots", ".zfs", "System Volume Information"),
+    # The bookkeeping of mail programs, in a Maildir.
+    *(".uidvalidity", ".isyncuidmap.db", ".notmuch", "dovecot-keywords", "maildirfolder", "maildirsize"),
 }
-_NEVER_BEGINS = ("._", "~$", ".~lock.", ".appliance-", ".Trash", ".trashed-", ".DS_Store", ".syncthing.", "~syncthing~")
+_NEVER_BEGINS = (
+    *("._", "~$", ".~lock.", ".appliance-", ".Trash", ".trashed-", ".DS_Store", ".syncthing.", "~syncthing~"),
+    *(".mbsyncstate", "dovecot-uid", "dovecot.index", "dovecot.list.index", "dovecot.mailbox.log"),
+)
 _MOST_IGNORE_BYTES = 2**20
 
 Ignores = tuple[tuple[str, Patterns], ...]
