@@ -123,7 +123,7 @@ class Services:
         if settings.call:
             return OneCall(journal, gate)
         completion = CompletionCheck(children, hooks, truncator, self.toolset.documents.text_now)
-        return WorkflowRun(children, completion, self.toolset.read_rows)
+        return WorkflowRun(children, completion)
 
     async def loop(self, journal: Journal, stage: Stage, think: Think) -> Loop:
         state = journal.state

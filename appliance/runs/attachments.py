@@ -1,6 +1,7 @@
 """Files that a client sends for a run. They wait in a folder of the key's own until a run claims them."""
 
 import hashlib
+import os
 import re
 import shutil
 import time
@@ -14,7 +15,7 @@ from appliance.core.stage import INPUTS
 
 RUNS_WORTH = 4
 """A key's unclaimed uploads and its mirrors may together be this many times what one run can be sent."""
-_MOST_NAMED = 30
+MOST_NAMED = 30
 _KEPT_SECONDS = 86_400
 
 
@@ -52,28 +53,45 @@ def place_of(folder: Path, path: str) -> Path:
     return folder.joinpath(*parts)
 
 
-def claim(home: Home, key: Key, request: RunRequest, run_id: str, settings: Settings) -> Settings:
+def files_in(folder: Path) -> list[str]:
+    """By their paths in it."""
+    return [str(file.relative_to(folder)) for file in sorted(folder.rglob("*")) if file.is_file()]
+
+
+def named_in(folder: Path) -> list[str]:
+    """Its files. Of many, only what is at its top."""
+    files = files_in(folder)
+    return files if len(files) <= MOST_NAMED else sorted(os.listdir(folder))[:MOST_NAMED]
+
+
+def destination(home: Home, run_id: str, settings: Settings) -> Path:
     """Nothing is ever put into a real workspace: there the files are read-only inputs."""
+    return settings.workspace if settings.scratch else home.inputs / run_id
+
+
+def claim(home: Home, key: Key, request: RunRequest, run_id: str, settings: Settings) -> Settings:
     inputs = home.inputs / run_id
-    targets = ((request.upload, settings.workspace if settings.scratch else inputs), (request.inputs, inputs))
-    for upload, target in targets:
-        if upload is None:
-            continue
-        if not (source := folder_of(home, key, upload)).is_dir():
-            raise NotFoundError(f"there is no upload {upload!r}; send its files first")
-        target.mkdir(mode=0o700, parents=True, exist_ok=True)
-        moves = {file: target / file.relative_to(source) for file in source.rglob("*") if file.is_file()}
-        for place in moves.values():
-            # An earlier turn may have left a link in the scratch folder, and this runs on the host.
-            if place.is_dir() or place.resolve() != target.resolve() / place.relative_to(target):
-                raise UsageError(f"{place.relative_to(target)} is a folder or a link in this run; rename the file")
-        for file, place in moves.items():
-            place.parent.mkdir(parents=True, exist_ok=True)
-            file.replace(place)
-        shutil.rmtree(source)
-    every = sorted(file for file in inputs.rglob("*") if file.is_file())
-    named = every if len(every) <= _MOST_NAMED else sorted(inputs.iterdir())[:_MOST_NAMED]
-    return settings.model_copy(update={"attached": tuple(f"{INPUTS}/{file.relative_to(inputs)}" for file in named)})
+    for upload, target in ((request.upload, destination(home, run_id, settings)), (request.inputs, inputs)):
+        if upload is not None:
+            _move_in(folder_of(home, key, upload), target, upload)
+    return settings.model_copy(update={"attached": tuple(f"{INPUTS}/{name}" for name in named_in(inputs))})
+
+
+def _move_in(source: Path, target: Path, upload: str) -> None:
+    if not source.is_dir():
+        raise NotFoundError(f"there is no upload {upload!r}; send its files first")
+    target.mkdir(mode=0o700, parents=True, exist_ok=True)
+    paths = files_in(source)
+    for path in paths:
+        # An earlier turn may have left a link in the scratch folder, and this runs on the host.
+        if (place := target / path).is_dir() or place.resolve() != target.resolve() / path:
+            raise UsageError(f"{path} is a folder or a link in this run; rename the file")
+        if file := next((above for above in Path(path).parents if (target / above).is_file()), None):
+            raise UsageError(f"{file} is a file in this run, so it cannot hold {path}; rename the folder")
+    for path in paths:
+        (target / path).parent.mkdir(parents=True, exist_ok=True)
+        (source / path).replace(target / path)
+    shutil.rmtree(source)
 
 
 def drop_unclaimed(home: Home) -> None:

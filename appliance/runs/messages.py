@@ -2,43 +2,28 @@
 
 import os
 import shutil
+from pathlib import Path
 
 from appliance.agent.journal import Journal
 from appliance.agent.state import RunState
 from appliance.core.config.home import Home
 from appliance.core.errors import ConflictError, UsageError
 from appliance.core.events import Asked, Log
-from appliance.core.keys import Key
 from appliance.core.stage import Stage
-from appliance.runs.attachments import folder_of
+from appliance.runs.attachments import MOST_NAMED, destination, files_in
 from appliance.runs.settling import settle
 
-_MOST_NAMED = 30
 
-
-def sent_files(home: Home, key: Key, upload: str | None) -> tuple[str, ...]:
-    """The files of an upload. Of many, only what is at its top."""
-    if upload is None:
-        return ()
-    folder = folder_of(home, key, upload)
-    files = sorted(file for file in folder.rglob("*") if file.is_file())
-    named = files if len(files) <= _MOST_NAMED else sorted(folder.iterdir())[:_MOST_NAMED]
-    return tuple(str(file.relative_to(folder)) for file in named)
-
-
-async def make_way(home: Home, key: Key, upload: str | None, journal: Journal, stage: Stage) -> tuple[str, ...]:
+async def make_way(home: Home, sent: Path, journal: Journal, stage: Stage) -> tuple[str, ...]:
     """Returns the files of an upload that the run has already. Its own version of one would hide the new one."""
-    if upload is None:
-        return ()
-    settings, folder = journal.state.asked.settings, folder_of(home, key, upload)
-    paths = sorted(str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file())
-    place = settings.workspace if settings.scratch else home.inputs / journal.state.id
+    settings, paths = journal.state.asked.settings, sorted(files_in(sent))
+    place = destination(home, journal.state.id, settings)
     staged = {change.path for change in await stage.changes()} if settings.scratch else set()
     again = [path for path in paths if path in staged or os.path.lexists(place / path)]
     if staged:
         await stage.unstage(paths)
         await settle(journal, stage, "staged")
-    return tuple(again[:_MOST_NAMED])
+    return tuple(again[:MOST_NAMED])
 
 
 async def take_back_files(journal: Journal, stage: Stage, message: int) -> None:
@@ -58,8 +43,7 @@ def drop_later_files(home: Home, log: Log, state: RunState, message: int) -> Non
     """The files that came only with the messages after this one leave the conversation with them."""
     asked = [event for event in log.events(state.id) if isinstance(event, Asked) and event.seq in state.starts]
     kept = {name for event in asked if event.seq <= message for name in event.files}
-    settings = state.asked.settings
-    folder = (settings.workspace if settings.scratch else home.inputs / state.id).resolve()
+    folder = destination(home, state.id, state.asked.settings).resolve()
     for name in {name for event in asked for name in event.files} - kept:
         # A run may have left a link in its own folder, and this runs on the host.
         if (place := folder / name).resolve() != place or any(each.startswith(f"{name}/") for each in kept):

@@ -26,7 +26,9 @@ async def prune(runs: Runs) -> None:
     before = time.time() - services.config.keep_days * 86_400
     for run_id in runs.log.stale(before) if services.config.keep_days else ():
         try:
-            await _remove(runs, run_id, before)
+            async with runs.at_rest(run_id) as journal:
+                if journal.state.updated < before and not _holds_saved_files(journal.state):
+                    await erase(runs, run_id)
         except Exception as error:  # Whatever is wrong with one run must not keep the others.
             log.warning("the old run %s could not be deleted: %s", run_id, error)
     await services.stages.prune()
@@ -41,12 +43,6 @@ async def delete(runs: Runs, run_id: str, force: bool) -> None:
         if (journal.state.status == "waiting" or journal.state.staged) and not force:
             raise ConflictError(f"run {run_id} is not settled; apply or discard it first, or delete it with --force")
         await erase(runs, run_id)
-
-
-async def _remove(runs: Runs, run_id: str, before: float) -> None:
-    async with runs.at_rest(run_id) as journal:
-        if journal.state.updated < before and not _holds_saved_files(journal.state):
-            await erase(runs, run_id)
 
 
 def _holds_saved_files(state: RunState) -> bool:

@@ -23,7 +23,7 @@ from appliance.core.stage import Change, Stage
 from appliance.runs import attachments
 from appliance.runs.assembly import Services
 from appliance.runs.execute import work
-from appliance.runs.messages import drop_later_files, make_way, sent_files, take_back_files
+from appliance.runs.messages import drop_later_files, make_way, take_back_files
 from appliance.runs.receipts import is_repeat, run_id_of
 from appliance.runs.settings import authorise, resolve
 from appliance.runs.settling import settle
@@ -106,7 +106,7 @@ class Runs:
         async with self._one_request_at_a_time(run_id):
             if is_repeat(self.log, run_id, receipt):
                 return await self.view(run_id)
-            asked = self._asked(request, key, run_id, None, call).model_copy(update={"receipt": receipt})
+            asked = self._asked(request, key, run_id, self._settings(request, key, run_id, None, call), receipt)
             await self.services.stage(run_id, asked.settings)
             self._recent.pop(run_id, None)  # A deleted run's id comes again with the same `Idempotency-Key`.
             state = RunState(run_id, asked.model_copy(update={"at": time.time()}))
@@ -118,17 +118,16 @@ class Runs:
             if is_repeat(self.log, run_id, receipt):
                 return await self.view(run_id)
             async with self.at_rest(run_id) as journal:
+                home, again = self.services.home, tuple[str, ...]()
+                # Whatever would refuse the new message must do so before the old one's work is taken back.
+                settings = self._settings(request, key, run_id, journal.state)
                 if request.replaces is not None:
-                    # Whatever would refuse the new message must do so before the old one's work is taken back.
-                    self._settings(request, key, run_id, journal.state)
                     await take_back_files(journal, await self.stage(run_id), request.replaces)
-                    drop_later_files(self.services.home, self.log, journal.state, request.replaces)
-                again: tuple[str, ...] = ()
+                    drop_later_files(home, self.log, journal.state, request.replaces)
                 if request.upload:
-                    self._settings(request, key, run_id, journal.state)
-                    again = await make_way(self.services.home, key, request.upload, journal, await self.stage(run_id))
-                asked = self._asked(request, key, run_id, journal.state)
-                asked = asked.model_copy(update={"receipt": receipt, "sent_again": again})
+                    sent = attachments.folder_of(home, key, request.upload)
+                    again = await make_way(home, sent, journal, await self.stage(run_id))
+                asked = self._asked(request, key, run_id, settings, receipt).model_copy(update={"sent_again": again})
                 await close_pending(journal, (await self.services.stage(run_id, asked.settings)).snapshot)
                 return await self._set_going(journal, asked)
 
@@ -235,34 +234,33 @@ class Runs:
     async def close(self) -> None:
         """Stop working. Each run is left as after a crash, and resumes at the next start."""
         self.subscribers.dismiss()
-        tasks = [task for _, task in self._working.values()]
-        await cancel_all(tasks)
+        await cancel_all([task for _, task in self._working.values()])
 
-    def _settings(self, request: RunRequest, key: Key, run_id: str, earlier: RunState | None) -> Settings:
+    def _settings(
+        self, request: RunRequest, key: Key, run_id: str, earlier: RunState | None, call: ToolCall | None = None
+    ) -> Settings:
         config, home = self.services.config, self.services.home
         before, indexed = earlier.asked.settings if earlier else None, self.services.toolset.documents.names
         settings = resolve(request, key, config, home, run_id, before, indexed)
         self.services.verify(settings)
         if self.working >= MOST_RUNNING:
             raise BusyError(f"{MOST_RUNNING} runs are working already; try again when one has ended")
-        return settings
+        return settings.model_copy(update={"call": call})
 
-    def _asked(
-        self, request: RunRequest, key: Key, run_id: str, earlier: RunState | None, call: ToolCall | None = None
-    ) -> Asked:
-        home, settings = self.services.home, self._settings(request, key, run_id, earlier)
-        files = sent_files(home, key, request.upload)
-        if earlier and request.replaces is not None:
+    def _asked(self, request: RunRequest, key: Key, run_id: str, settings: Settings, receipt: Receipt | None) -> Asked:
+        home = self.services.home
+        files = attachments.named_in(attachments.folder_of(home, key, request.upload)) if request.upload else []
+        if request.replaces is not None:
             (replaced,) = self.log.events(run_id, request.replaces - 1, 1)
             assert isinstance(replaced, Asked)
-            files = tuple(dict.fromkeys((*replaced.files, *files)))
-        settings = attachments.claim(home, key, request, run_id, settings.model_copy(update={"call": call}))
+            files = list(dict.fromkeys((*replaced.files, *files)))
         return Asked(
             task=request.task,
-            settings=settings,
+            settings=attachments.claim(home, key, request, run_id, settings),
             key=key.name,
             keep=request.keep,
-            files=files,
+            receipt=receipt,
+            files=tuple(files),
             replaces=request.replaces,
         )
 

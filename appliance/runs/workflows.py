@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -29,6 +29,7 @@ from appliance.core.value import JsonObject
 from appliance.core.workflow import HOLE, Step, Workflow
 from appliance.documents.kinds import kind_by_name
 from appliance.runs.side_calls import ProgressNotes
+from appliance.tables.table import read_rows
 from appliance.tools.each.ask_each import AskEach
 from appliance.tools.each.table import from_csv
 
@@ -59,7 +60,6 @@ def load_workflow(folder: Path, name: str) -> Workflow:
 class WorkflowRun:
     children: ChildRuns
     completion: CompletionCheck
-    read_rows: Callable[[str], list[JsonObject]]
 
     async def run(self) -> RunFailure | None:
         journal, last = self.children.journal, None
@@ -134,7 +134,7 @@ class WorkflowRun:
             if kind_by_name(named.strip()):
                 raise ApplianceError(f"`rows:` takes a CSV file, and {named.strip()} is a document; save it as CSV")
             try:
-                return self.read_rows(await self._read(f"{step.name} rows", named.strip()))
+                return read_rows(await self._read(f"{step.name} rows", named.strip()))
             except ValueError as error:
                 raise ApplianceError(f"{named} is not a table: {error}") from None
         items = _look_up(kind.strip("{}"), results)

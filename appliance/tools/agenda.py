@@ -18,12 +18,12 @@ from appliance.core.run import Settings
 from appliance.core.stage import INPUTS, Command
 from appliance.core.tool import Result, Tool, ToolContext, ToolError
 from appliance.core.value import Value
-from appliance.tools.builtin import tool
+from appliance.tools.builtin import telling, tool
 
 _SUFFIX = ".ics"
 MOST_DAYS, MOST_EVENTS, _MOST_PROBLEMS = 366, 500, 5
 MOST_BYTES = 256 * 2**20
-_SECONDS = 120
+_OCCURRENCES, _SECONDS = "appliance.documents.occurrences", 120
 _FOLDERS_GLANCED_AT = 500
 _PASSED_OVER = (".git", ".venv", "node_modules")
 _PRUNED = " -o ".join(f"-name {name}" for name in _PASSED_OVER)
@@ -119,15 +119,10 @@ def _archive(files: Mapping[str, bytes]) -> bytes:
 async def _work_out(archive: bytes, since: date, until: date, context: ToolContext) -> _Found:
     if not archive[:1].strip(b"\0"):  # It has no member.
         return _Found(events=[], problems=[])
-    try:
-        outcome = await context.reader.run(
-            "appliance.documents.occurrences", [str(since), str(until)], archive, _SECONDS
-        )
-    except SandboxError as error:
-        raise ToolError(f"The calendars cannot be read: {error}.") from None
+    with telling("The calendars cannot be read", SandboxError):
+        outcome = await context.reader.run(_OCCURRENCES, [str(since), str(until)], archive, _SECONDS)
     if outcome.limit or outcome.exit_code:
-        last_words = outcome.last_error_line[:200]
-        cause = f"it passed the limit on {outcome.limit}" if outcome.limit else last_words
+        cause = f"it passed the limit on {outcome.limit}" if outcome.limit else outcome.last_error_line[:200]
         raise ToolError(f"The calendars cannot be read: {cause}.")
     return _Found.model_validate_json(outcome.stdout)
 

@@ -90,13 +90,10 @@ async def journal(unit: str) -> str:
     return _joined({f"The latest lines of {unit}" if unit else "The latest warnings and errors": printed})
 
 
-def container_programs() -> list[str]:
-    return [program for program in ("docker", "podman") if shutil.which(program)]
-
-
 async def containers() -> str:
     listing = ("ps", "--all", "--format", "{{.Names}} ({{.Image}}): {{.Status}}")
-    found = {f"Containers of {program}": await _run(program, *listing) for program in container_programs()}
+    programs = filter(shutil.which, ("docker", "podman"))
+    found = {f"Containers of {program}": await _run(program, *listing) for program in programs}
     return _joined(found) or "Neither Docker nor Podman is installed."
 
 
@@ -118,7 +115,7 @@ async def _run(*argv: str) -> _Printed:
     with tempfile.TemporaryFile() as output:
         try:
             finished = await run_on_host(
-                argv, cwd=Path("/"), environment={"LC_ALL": "C"}, stdin=b"", seconds=_SECONDS, stdout=output, most_mb=4
+                argv, cwd=Path("/"), environment={"LC_ALL": "C"}, seconds=_SECONDS, stdout=output, most_mb=4
             )
             problem = finished.stderr or (f"{argv[0]} ended with {finished.exit_code}" if finished.exit_code else "")
         except OSError as error:

@@ -1,13 +1,15 @@
 """Declaring a built-in tool: its arguments are a class, whose docstring is what the model reads."""
 
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import TypeVar
 
 from pydantic import ValidationError
 
 from appliance.core.chat import ToolSpec
+from appliance.core.errors import ApplianceError
 from appliance.core.formats.parsing import explain
 from appliance.core.tool import Result, Tool, ToolContext, ToolError
 from appliance.core.value import JsonObject, Value
@@ -61,6 +63,21 @@ def tool(
         )
 
     return declare
+
+
+def object_schema(properties: JsonObject, required: Sequence[str]) -> JsonObject:
+    """For a tool whose arguments no class describes, as where the owner's config gives their choices."""
+    return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}
+
+
+@contextmanager
+def telling(what: str = "", *kinds: type[ApplianceError]) -> Iterator[None]:
+    """An error of these kinds, or of any, fails only the call. The model is told `what` failed, and the cause."""
+    caught = kinds or (ApplianceError,)
+    try:
+        yield
+    except caught as error:
+        raise ToolError(f"{what}: {error}." if what else str(error)) from None
 
 
 @lru_cache(maxsize=64)

@@ -11,6 +11,7 @@ from appliance.core.errors import UsageError
 from appliance.core.formats.json_schema import check_schema
 from appliance.core.formats.parsing import parse_toml
 from appliance.core.io.files import read_small
+from appliance.core.stage import Command
 from appliance.core.tool import Result, Tool, ToolContext, ToolError
 from appliance.core.value import JsonObject, Value
 from appliance.tools.shell import run_command
@@ -46,8 +47,8 @@ def declared_tool(file: Path) -> Tool:
     }
 
     async def run(arguments: JsonObject, context: ToolContext) -> Result:
-        argv = fill(declaration.command, defaults | arguments)
-        return await run_command(argv, context, not declaration.read_only, declaration.seconds)
+        command = Command(fill(declaration.command, defaults | arguments), seconds=declaration.seconds)
+        return await run_command(command, context, writes=not declaration.read_only)
 
     spec = ToolSpec(name=file.stem, description=declaration.description, parameters=schema)
     return Tool(spec, run, reads_only=declaration.read_only)

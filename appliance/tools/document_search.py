@@ -1,36 +1,36 @@
 """`grep` over the documents in a folder: their text is searched by the same program, with the same pattern."""
 
 import asyncio
-import io
 import os
 import re
-import tarfile
 import time
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import accumulate, chain, pairwise
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, chain, groupby, pairwise
 
 from appliance.core.documents import Document, UnreadableError
 from appliance.core.formats.text_encoding import SavedText
-from appliance.core.stage import Command, Stage
+from appliance.core.stage import Command
 from appliance.core.tool import Match, ToolContext
 from appliance.documents.kinds import DOCUMENTS, extension, is_slow, kind_by_name
 from appliance.fields.values import named
+from appliance.tools import globs
+from appliance.tools.batches import batches, fetch
 from appliance.tools.documents import document_kind
 from appliance.tools.wrapped_lines import narrowest, windows
 
-READING_SECONDS = 45
+_READING_SECONDS = 45
 """For documents that are not cached. The same search again goes on where this one stopped."""
 _HURRIED_SECONDS = 2
 _BATCH_FILES = 50
-_BATCH_BYTES = 32 * 2**20
 _MOST_NAMED = 10
 _MOST_OUTPUT = 16 * 2**20
 _NOT_YET = "Not read yet, for lack of time; search again to go on"
-_TAR = ("tar", "-cf-", "--absolute-names", "--dereference", "--hard-dereference", "--no-recursion", "--null", "-T-")
 _NOT_READ = ["zip", "7z", "rar", "gz", "tgz", "xz", "zst", "pages", "numbers", "pst", "one", "djvu", "xps", "mobi"]
 """They hold text that a person would expect a search to find."""
+_SUFFIXES = [suffix[1:] for suffix, kind in DOCUMENTS.items() if kind != "HTML"] + _NOT_READ
+_CANDIDATES = rf".*\.({'|'.join(_SUFFIXES)})|.*/(cur|new)/[0-9][^/]*"
 # The size and name of each file that is no clean UTF-8, and either has no control codes or begins as UTF-16 does.
 _ODD_TEXTS = r"""
 path=$1
@@ -46,10 +46,10 @@ rm /tmp/odd.$$
 
 
 class DocumentSearch:
-    def __init__(self, pattern: str, around: int, context: ToolContext) -> None:
+    def __init__(self, pattern: str, around: int, operand: str, glob: str, context: ToolContext) -> None:
         """`around` is how many lines to give on each side of a match."""
         self._grep, self._around = ["grep", "-aniP", "-e", pattern], around
-        self._context = context
+        self._operand, self._glob, self._context = operand, glob, context
         self._matches: list[Match] = []
         self._searched: set[str] = set()
         self._gaps: dict[str, list[str]] = defaultdict(list)
@@ -61,62 +61,31 @@ class DocumentSearch:
 
     def merged(self, plain: Sequence[Match], names_only: bool) -> tuple[Match, ...]:
         """What plain grep found in a document is only its source. Lines are numbered as by `read_file`."""
-        own = sorted(self._matches, key=lambda match: (match.path, match.line))
-        if names_only:
-            own = list(dict.fromkeys(Match(match.path) for match in own if not match.is_context))
+        own = [Match(match.path) for match in self._matches if not match.is_context] if names_only else self._matches
         known = {(match.path, match.line) for match in own}
-        return (*(one for one in plain if one.path not in self._searched and (one.path, one.line) not in known), *own)
+        others = [one for one in plain if one.path not in self._searched and (one.path, one.line) not in known]
+        return tuple(sorted(dict.fromkeys((*others, *own)), key=lambda match: (match.path, match.line)))
 
-    async def search(self, operand: str, closed: Sequence[str], select: Callable[[Iterable[str]], list[str]]) -> None:
-        """`closed` names the folders that are not entered, and `select` picks the paths that the glob allows."""
-        deadline = time.monotonic() + (READING_SECONDS if self._context.patient else _HURRIED_SECONDS)
-        sizes = await self._candidates(operand, closed, select)
-        for batch in _batches(sizes):
-            if time.monotonic() > deadline:
-                self._gaps[_NOT_YET] += map(_shown, batch)
-                continue
-            files = await self._fetch(batch, sum(sizes[path] for path in batch))
-            may_read = self._context.patient or not is_slow(batch[0])
-            results = await self._context.reader.read_all(files, deadline - time.monotonic() if may_read else 0)
-            by_path = {_shown(path): result for (path, _), result in zip(files, results, strict=True)}
-            for path, result in by_path.items():
-                if reason := _gap(path, result):
-                    self._gaps[reason].append(path)
-            await self._match({path: each for path, each in by_path.items() if isinstance(each, Document)})
-        await self._search_odd_texts(operand, closed, select)
+    async def search(self) -> None:
+        deadline = time.monotonic() + (_READING_SECONDS if self._context.patient else _HURRIED_SECONDS)
+        # As in grep, no link below the operand is followed.
+        find = ["find", "-H", self._operand, "-regextype", "posix-extended", *globs.PRUNED, "-o"]
+        find += ["-type", "f", "-iregex", _CANDIDATES, "-printf", r"%s %p\0"]
+        for batch in _quick_first(await self._listed(find, _is_candidate)):
+            await self._search_documents(batch, deadline)
+        # Plain grep takes text in any encoding but UTF-8 for binary, as it does a log in which a crash left NULs.
+        odd_texts = ["bash", "-c", _ODD_TEXTS, "grep", self._operand, *globs.EXCLUDED]
+        for batch in _quick_first(await self._listed(odd_texts, lambda path: path not in self._searched)):
+            await self._match(await asyncio.to_thread(_decoded, await fetch(self._context.stage, batch)))
 
-    async def _candidates(
-        self, operand: str, closed: Sequence[str], select: Callable[[Iterable[str]], list[str]]
-    ) -> dict[str, int]:
-        """The size of each document. As in grep, no link below the operand is followed."""
-        pruned = [word for name in closed for word in ("-o", "-name", name)][1:]
-        suffixes = [suffix[1:] for suffix, kind in DOCUMENTS.items() if kind != "HTML"] + _NOT_READ
-        named = rf".*\.({'|'.join(suffixes)})|.*/(cur|new)/[0-9][^/]*"
-        find = ["find", "-H", operand, "-regextype", "posix-extended", "(", *pruned, ")", "-prune", "-o"]
-        find += ["-type", "f", "-iregex", named, "-printf", r"%s %p\0"]
-        return await self._listed(find, operand, lambda paths: list(filter(_is_candidate, select(paths))))
-
-    async def _search_odd_texts(
-        self, operand: str, closed: Sequence[str], select: Callable[[Iterable[str]], list[str]]
-    ) -> None:
-        """Plain grep takes text in any encoding but UTF-8 for binary, as it does a log in which a crash left NULs."""
-        command = ["bash", "-c", _ODD_TEXTS, "grep", operand, *(f"--exclude-dir={name}" for name in closed)]
-        sizes = await self._listed(
-            command, operand, lambda paths: [p for p in select(paths) if p not in self._searched]
-        )
-        for batch in _batches(sizes):
-            contents = await fetch(self._context.stage, batch, sum(sizes[path] for path in batch))
-            await self._match(await asyncio.to_thread(_decoded, contents))
-
-    async def _listed(
-        self, command: list[str], operand: str, select: Callable[[Iterable[str]], list[str]]
-    ) -> dict[str, int]:
+    async def _listed(self, command: list[str], is_wanted: Callable[[str], bool]) -> dict[str, int]:
         """The size of each file that the command names, and that can be searched."""
         outcome = await self._context.stage.run(Command(command, output_bytes=_MOST_OUTPUT, merge_output=False))
         if outcome.limit:
-            self._gaps["Not all files were searched, since there are too many in"].append(operand)
+            self._gaps["Not all files were searched, since there are too many in"].append(self._operand)
         entries = [os.fsdecode(entry).partition(" ") for entry in outcome.stdout.split(b"\0")[:-1]]
-        wanted, sizes = set(select(_shown(path) for _, _, path in entries)), {}
+        allowed = globs.matching((_shown(path) for _, _, path in entries), self._glob, self._operand)
+        wanted, sizes = set(filter(is_wanted, allowed)), {}
         for size, _, path in entries:
             if _shown(path) not in wanted:
                 continue
@@ -128,18 +97,25 @@ class DocumentSearch:
                 sizes[path] = int(size)
         return sizes
 
-    async def _fetch(self, paths: list[str], size: int) -> list[tuple[str, bytes]]:
-        """Only those that really are documents. Plain grep has searched the others."""
-        contents = await fetch(self._context.stage, paths, size)
-        for path in paths:
-            if path not in contents:
-                self._gaps["Not searched (unreadable)"].append(_shown(path))
-        return [(path, content) for path, content in contents.items() if document_kind(path, content)]
+    async def _search_documents(self, batch: dict[str, int], deadline: float) -> None:
+        if time.monotonic() > deadline:
+            self._gaps[_NOT_YET] += map(_shown, batch)
+            return
+        contents = await fetch(self._context.stage, batch)
+        if unreadable := [_shown(path) for path in batch if path not in contents]:
+            self._gaps["Not searched (unreadable)"] += unreadable
+        # Plain grep has searched those that are documents only by their names.
+        files = [(path, content) for path, content in contents.items() if document_kind(path, content)]
+        may_read = self._context.patient or not any(map(is_slow, batch))
+        results = await self._context.reader.read_all(files, deadline - time.monotonic() if may_read else 0)
+        by_path = {_shown(path): result for (path, _), result in zip(files, results, strict=True)}
+        for path, result in by_path.items():
+            if reason := _gap(path, result):
+                self._gaps[reason].append(path)
+        await self._match({path: each for path, each in by_path.items() if isinstance(each, Document)})
 
     async def _match(self, documents: dict[str, Document]) -> None:
-        for path, document in documents.items():
-            if not document.has_lines:
-                self._searched.add(path)
+        self._searched.update(path for path, document in documents.items() if not document.has_lines)
         # One command searches them all: each one's own lines, and then its wrapped ones.
         texts = {path: document.with_page_numbers().split("\n") for path, document in documents.items()}
         wrapped = await asyncio.to_thread(
@@ -174,31 +150,11 @@ def _decoded(contents: dict[str, bytes]) -> dict[str, Document]:
     }
 
 
-def _batches(sizes: dict[str, int]) -> Iterator[list[str]]:
-    """What is quick to read comes first."""
-    batch: list[str] = []
-    for path in sorted(sizes, key=lambda path: (is_slow(path), sizes[path], path)):
-        is_full = len(batch) == _BATCH_FILES or sum(sizes[each] for each in (*batch, path)) > _BATCH_BYTES
-        if batch and (is_full or is_slow(path) != is_slow(batch[0])):
-            yield batch
-            batch = []
-        batch.append(path)
-    if batch:
-        yield batch
-
-
-async def fetch(stage: Stage, paths: Sequence[str], size: int) -> dict[str, bytes]:
-    """The contents of those files that can be read, in one command. `size` is what they were listed as, together."""
-    names = b"\0".join(map(os.fsencode, paths))
-    outcome = await stage.run(Command(_TAR, names, output_bytes=size + 2**20, merge_output=False))
-    return {} if outcome.limit else await asyncio.to_thread(_unpacked, outcome.stdout)
-
-
-def _unpacked(packed: bytes) -> dict[str, bytes]:
-    if not packed:
-        return {}
-    with tarfile.open(fileobj=io.BytesIO(packed), mode="r:") as archive:
-        return {member.name: file.read() for member in archive if (file := archive.extractfile(member))}
+def _quick_first(sizes: dict[str, int]) -> Iterator[dict[str, int]]:
+    """Batches, in none of which a file that is quick to read waits for a slow one."""
+    for _, paths in groupby(sorted(sizes, key=lambda path: (is_slow(path), sizes[path], path)), is_slow):
+        for batch in batches(paths, sizes.__getitem__, _BATCH_FILES):
+            yield {path: sizes[path] for path in batch}
 
 
 def _gap(path: str, result: Document | UnreadableError | None) -> str | None:

@@ -7,11 +7,11 @@ from appliance.core.chat import Image
 from appliance.core.documents import Document, UnreadableError
 from appliance.core.errors import SandboxError
 from appliance.core.formats.text_encoding import SavedText
-from appliance.core.stage import Command
 from appliance.core.tool import ToolContext, ToolError
 from appliance.documents.kinds import SAVED_AS_TEXT, kind_by_name, kind_of
 from appliance.documents.marks import STRIKE
 from appliance.tools import file_access
+from appliance.tools.builtin import telling
 
 _SNIFFED_BYTES = 4096
 _FROM_OCR = "[Read by OCR, so single characters may be wrong, and strikes and ticks are not seen.]"
@@ -69,13 +69,9 @@ async def show(path: str, content: bytes, context: ToolContext) -> Shown:
     return Shown(document.with_page_numbers() or "(it holds no text)", tuple(notes), images)
 
 
-async def load_document(path: str, context: ToolContext) -> Document:
-    if (content := await file_access.load(path, context)) is None:
-        raise file_access.missing(path)
-    try:
+async def read_document(path: str, content: bytes, context: ToolContext) -> Document:
+    with telling(f"Cannot read {path}", UnreadableError, SandboxError):
         return await context.reader.read(path, await _whole(path, content, context))
-    except (UnreadableError, SandboxError) as error:
-        raise ToolError(f"Cannot read {path}: {error}.") from None
 
 
 def notes_on(document: Document) -> list[str]:
@@ -109,10 +105,7 @@ async def _whole(path: str, start: bytes, context: ToolContext) -> bytes:
         return start
     most = context.reader.most_bytes
     script = '[ "$(stat -Lc %s -- "$1")" -le "$2" ] || exit 3; exec cat < "$1"'
-    command = Command(["sh", "-c", script, "read", path, str(most)], output_bytes=most + 4096, merge_output=False)
-    outcome = await context.stage.run(command)
+    outcome = await file_access.fetch(["sh", "-c", script, "read", path, str(most)], most, context)
     if outcome.exit_code == 3:
         raise ToolError(f"Cannot read {path}: too large: it is over the limit of {most >> 20} MB (index.file_mb).")
-    if outcome.exit_code or outcome.limit:
-        raise ToolError(f"Cannot read {path}: {outcome.limit or outcome.stderr.decode(errors='replace').strip()}.")
-    return outcome.stdout
+    return file_access.content_of(outcome, path)

@@ -2,10 +2,11 @@
 
 import difflib
 import hashlib
+from collections.abc import Sequence
 from posixpath import basename
 
 from appliance.core.formats.text_encoding import SavedText
-from appliance.core.stage import Command
+from appliance.core.stage import Command, Outcome
 from appliance.core.tool import ToolContext, ToolError
 
 MAX_BYTES = 8 * 1024 * 1024
@@ -30,32 +31,42 @@ def digest(content: bytes) -> str:
 
 async def load(path: str, context: ToolContext) -> bytes | None:
     """Up to one byte more than MAX_BYTES, or None if there is no such file."""
-    command = Command(["sh", "-c", _READ, "read", path], output_bytes=MAX_BYTES + 4096, merge_output=False)
-    outcome = await context.stage.run(command)
-    if outcome.exit_code == _MISSING:
-        return None
+    outcome = await fetch(["sh", "-c", _READ, "read", path], MAX_BYTES, context)
     if outcome.exit_code == _FOLDER:
         raise ToolError(f"{path} is a folder. List it to see its files.")
+    return None if outcome.exit_code == _MISSING else content_of(outcome, path)
+
+
+async def load_existing(path: str, context: ToolContext) -> bytes:
+    if (content := await load(path, context)) is None:
+        raise await missing(path, context)
+    return content
+
+
+async def fetch(argv: Sequence[str], most_bytes: int, context: ToolContext) -> Outcome:
+    """Run a command that prints a file, or a part of one."""
+    return await context.stage.run(Command(argv, output_bytes=most_bytes + 4096, merge_output=False))
+
+
+def content_of(outcome: Outcome, path: str) -> bytes:
     if outcome.exit_code or outcome.limit:
         raise ToolError(f"Cannot read {path}: {outcome.limit or outcome.stderr.decode(errors='replace').strip()}.")
     return outcome.stdout
 
 
-def missing(path: str) -> ToolError:
-    if path.startswith("/tmp/"):
-        return ToolError(f"There is no file {path}. Nothing in this run has written it yet.")
-    where = "Only the workspace can be reached; use a path relative to it" if path.startswith("/") else None
-    return ToolError(f"There is no file {path}. {where or 'List the files to find the right path'}.")
-
-
-async def missing_with_hint(path: str, context: ToolContext) -> ToolError:
+async def missing(path: str, context: ToolContext) -> ToolError:
     """Also names the files that were probably meant."""
     if "*" in path:
         return ToolError("This tool takes one file, and no wildcard. Use grep, or ask_each for a table of many files.")
     paths = await _upper_files(context)
     same_name = [each for each in paths if basename(each).casefold() == basename(path).casefold()]
     similar = same_name or difflib.get_close_matches(path[:200], paths, n=3, cutoff=0.75)
-    return ToolError(f"There is no file {path}. Did you mean: {', '.join(similar[:3])}") if similar else missing(path)
+    if similar:
+        return ToolError(f"There is no file {path}. Did you mean: {', '.join(similar[:3])}")
+    if path.startswith("/tmp/"):
+        return ToolError(f"There is no file {path}. Nothing in this run has written it yet.")
+    where = "Only the workspace can be reached; use a path relative to it" if path.startswith("/") else None
+    return ToolError(f"There is no file {path}. {where or 'List the files to find the right path'}.")
 
 
 async def of_that_name(path: str, context: ToolContext) -> list[str]:

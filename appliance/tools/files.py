@@ -28,9 +28,7 @@ class _Read(Value):
 )
 async def read_file(call: _Read, context: ToolContext) -> Result:
     path, first = relative_path(call.path, context.workspace), max(call.offset, 1)
-    content = await file_access.load(path, context)
-    if content is None:
-        raise await file_access.missing_with_hint(path, context)
+    content = await file_access.load_existing(path, context)
     document = await documents.show(path, content, context) if documents.document_kind(path, content) else None
     if len(content) > file_access.MAX_BYTES and not document:
         lines, total = await _lines_of_large_file(path, first, context), None
@@ -125,12 +123,8 @@ async def write_file(call: _Write, context: ToolContext) -> Result:
         raise ToolError(f"{call.path} names a folder. Give a file's path; its folders are made as needed.")
     loaded, before = time.time(), await _load_unchanged(path, context)
     documents.refuse_text(path, before, call.content, call.append)
-    if (
-        call.append
-        and before is None
-        and context.for_model
-        and (others := await file_access.of_that_name(path, context))
-    ):
+    adds_to_nothing = call.append and before is None and context.for_model
+    if adds_to_nothing and (others := await file_access.of_that_name(path, context)):
         raise ToolError(f"There is no {path}, but there is {others[0]}. To make a new file, leave out `append`.")
     if call.append and before is not None:
         saved = file_access.as_text(path, before) if before else SavedText()
@@ -187,7 +181,7 @@ async def edit_file(call: _Edit, context: ToolContext) -> Result:
         )
     loaded, before = time.time(), await _load_unchanged(path, context)
     if before is None:
-        raise await file_access.missing_with_hint(path, context)
+        raise await file_access.missing(path, context)
     documents.refuse_text(path, before, call.new, in_part=True)
     saved = file_access.as_text(path, before)
     if not call.new and _fills_lines(call.old, saved.text):

@@ -4,9 +4,14 @@ from collections.abc import Iterable
 from posixpath import dirname
 
 from appliance.core.errors import UsageError
+from appliance.core.folder_map import NOT_ENTERED
 from appliance.core.formats.gitignore import Patterns
 from appliance.core.formats.globs import alternatives
 from appliance.core.tool import ToolContext, ToolError, relative_path
+
+PRUNED = ("(", *[word for name in NOT_ENTERED for word in ("-o", "-name", name)][1:], ")", "-prune")
+EXCLUDED = tuple(f"--exclude-dir={name}" for name in NOT_ENTERED)
+"""These keep `find` and `grep` out of the folders that are not entered."""
 
 
 def operand(path: str, context: ToolContext) -> str:
@@ -24,6 +29,8 @@ def split_glob(path: str, glob: str) -> tuple[str, str]:
 
 def matching(paths: Iterable[str], glob: str, folder: str) -> list[str]:
     """A glob may be relative to the folder that is searched, or to the workspace."""
+    if not glob:
+        return list(paths)
     matcher, inside = _matcher(glob), folder.removeprefix("./").rstrip("/").lower() + "/"
     return [
         path for path in paths if matcher.matches(path.lower()) or matcher.matches(path.lower().removeprefix(inside))

@@ -4,7 +4,7 @@ import asyncio
 import json
 import ssl
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
@@ -18,6 +18,7 @@ from appliance.core.io.files import read_small
 from appliance.core.io.private_http import PrivateTransport
 from appliance.core.tool import Result, Tool, ToolContext, ToolError
 from appliance.core.value import JsonObject
+from appliance.tools.builtin import object_schema
 from appliance.tools.long_json import with_long_json_saved
 from appliance.tools.service_paths import METHODS, ServiceRules, address, is_within, method_of
 
@@ -26,13 +27,6 @@ NAME = "http_request"
 _MOST_REDIRECTS = 5
 _MOST_BODY_BYTES = 2**20
 _HIDDEN = "[hidden]"
-
-
-@dataclass(frozen=True)
-class _Reply:
-    response: httpx2.Response
-    content: bytes
-    cut: bool
 
 
 def http_tools(services: Mapping[str, ServiceConfig], folder: Path) -> dict[str, Tool]:
@@ -57,16 +51,8 @@ def http_tools(services: Mapping[str, ServiceConfig], folder: Path) -> dict[str,
         "method": {"type": "string", "description": "GET by default"},
         "body": {"type": "string", "contentMediaType": "application/json"},
     }
-    spec = ToolSpec(
-        name=NAME,
-        description=f"Call a service on the home network. Any sign-in is added for you. The services: {listing}",
-        parameters={
-            "type": "object",
-            "properties": properties,
-            "required": ["service", "path"],
-            "additionalProperties": False,
-        },
-    )
+    about = f"Call a service on the home network. Any sign-in is added for you. The services: {listing}"
+    spec = ToolSpec(name=NAME, description=about, parameters=object_schema(properties, ["service", "path"]))
     aliases: dict[str, str | None] = {"url": "path", "endpoint": "path", "data": "body", "json": "body"}
     return {NAME: Tool(spec, run, outward=True, argument_aliases=aliases, call_rules=rules)}
 
@@ -80,7 +66,10 @@ async def _call(name: str, service: ServiceConfig, folder: Path, method: str, pa
         raise ToolError(f"{method} takes no `body`. Put parameters into `path`, or name another `method`.")
     token = await asyncio.to_thread(_token, name, service, folder)
     transport = await asyncio.to_thread(_transport, name, service, folder)
-    headers = {"Accept-Encoding": "identity"} | _sign_in(service, token)
+    headers = {"Accept-Encoding": "identity"}
+    if token:
+        needs_scheme = service.token_header.lower() == "authorization" and " " not in token
+        headers[service.token_header] = f"Bearer {token}" if needs_scheme else token
     if not reads and content:
         headers["Content-Type"] = "application/json" if _is_json(body) else "text/plain; charset=utf-8"
     doubt = "" if reads else " It may have carried the request out all the same, so look before you send it again."
@@ -89,7 +78,7 @@ async def _call(name: str, service: ServiceConfig, folder: Path, method: str, pa
             asyncio.timeout(service.seconds),
             httpx2.AsyncClient(transport=transport, headers=headers, timeout=None, trust_env=False) as client,
         ):
-            reply = await _exchange(client, service, method, url, None if reads else content)
+            response, received = await _exchange(client, service, method, url, None if reads else content)
     except TimeoutError:
         raise ToolError(f"{name} did not finish its reply within {service.seconds:g} seconds.{doubt}") from None
     except httpx2.ConnectError as error:
@@ -97,40 +86,41 @@ async def _call(name: str, service: ServiceConfig, folder: Path, method: str, pa
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         cause = _without(token, str(error) or type(error).__name__, cut=False)
         raise ToolError(f"The request to {name} failed: {cause}.{doubt}") from None
-    return _described(reply, service, token)
+    return _described(response, received, service, token)
 
 
 async def _exchange(
     client: httpx2.AsyncClient, service: ServiceConfig, method: str, url: httpx2.URL, content: bytes | None
-) -> _Reply:
+) -> tuple[httpx2.Response, bytearray]:
     """Only a read follows a redirect. Anything else was allowed for one path, and not for another."""
     for _ in range(_MOST_REDIRECTS + 1):
         async with client.stream(method, url, content=content) as response:
             if content is not None or not response.has_redirect_location:
-                return await _read(response, service.reply_kb * 1024)
+                return response, await _read(response, service.reply_kb * 1024)
             url = url.join(response.headers["location"])
         if not is_within(service.url, url):
             raise ToolError("The service redirected to an address outside its own, which is not followed.")
     raise ToolError(f"The service redirected more than {_MOST_REDIRECTS} times.")
 
 
-async def _read(response: httpx2.Response, most: int) -> _Reply:
+async def _read(response: httpx2.Response, most: int) -> bytearray:
+    """Up to one byte more than `most`."""
     content = bytearray()
     async for chunk in response.aiter_bytes():
         content += chunk[: most + 1 - len(content)]
         if len(content) > most:
             break
-    return _Reply(response, bytes(content[:most]), cut=len(content) > most)
+    return content
 
 
-def _described(reply: _Reply, service: ServiceConfig, token: str) -> Result:
-    response = reply.response
-    text = reply.content.decode(response.encoding or "utf-8", errors="replace")
+def _described(response: httpx2.Response, content: bytearray, service: ServiceConfig, token: str) -> Result:
+    most = service.reply_kb * 1024
+    text, cut = content[:most].decode(response.encoding or "utf-8", errors="replace"), len(content) > most
     if "\0" in text:
         text = f"(not text, but {response.headers.get('content-type', 'of no stated type')[:100]})"
-    text = _without(token, text, reply.cut)
+    text = _without(token, text, cut)
     status = f"HTTP {response.status_code} {httpx2.codes.get_reason_phrase(response.status_code)}".strip()
-    remark = f"[Only the first {service.reply_kb} kB were read. Ask for less.]" if reply.cut else ""
+    remark = f"[Only the first {service.reply_kb} kB were read. Ask for less.]" if cut else ""
     if response.has_redirect_location:
         remark = "[The service answered with a redirect, which only GET follows.]"
     ok = response.is_success or response.status_code == httpx2.codes.SEE_OTHER
@@ -162,13 +152,6 @@ def _token(name: str, service: ServiceConfig, folder: Path) -> str:
     if not (token and token.isascii() and token.isprintable()):
         raise ToolError(f"{problem}: it must hold one line of ASCII.")
     return token
-
-
-def _sign_in(service: ServiceConfig, token: str) -> dict[str, str]:
-    if not token:
-        return {}
-    needs_scheme = service.token_header.lower() == "authorization" and " " not in token
-    return {service.token_header: f"Bearer {token}" if needs_scheme else token}
 
 
 def _transport(name: str, service: ServiceConfig, folder: Path) -> PrivateTransport:

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from appliance.core.chat import ToolSpec
-from appliance.core.errors import ApplianceError
 from appliance.core.io.host_inputs import NothingToDo, gather
 from appliance.core.tasks import NamedInput
-from appliance.core.tool import Asking, Result, Tool, ToolContext, ToolError
+from appliance.core.tool import Asking, Result, Tool, ToolContext
 from appliance.core.value import JsonObject
 from appliance.tools import box_reports
+from appliance.tools.builtin import object_schema, telling
 
 NAME = "inspect_box"
 _WITHOUT_ASKING = {
@@ -44,27 +44,17 @@ def inspect_box_tool(inputs: Mapping[str, NamedInput], folder: Path) -> Tool:
 
     about = "".join(f" {name}: {each.about}." for name, each in inputs.items() if each.about)
     reports = list(dict.fromkeys([*_WITHOUT_ASKING, _JOURNAL, *inputs]))
-    spec = ToolSpec(
-        name=NAME,
-        description=_ABOUT + about,
-        parameters={
-            "type": "object",
-            "properties": {"report": {"type": "string", "enum": reports}, "unit": {"type": "string"}},
-            "required": ["report"],
-            "additionalProperties": False,
-        },
-    )
+    schema = object_schema({"report": {"type": "string", "enum": reports}, "unit": {"type": "string"}}, ["report"])
+    spec = ToolSpec(name=NAME, description=_ABOUT + about, parameters=schema)
     return Tool(spec, run, reads_only=True, asking=asking)
 
 
 async def _input(name: str, named: NamedInput, folder: Path) -> str:
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, telling():
         try:
             await gather({name: named}, time.time() - _INPUTS_LOOK_BACK_SECONDS, folder, Path(scratch))
         except NothingToDo:
             return ""
-        except ApplianceError as error:
-            raise ToolError(str(error)) from None
         with next(Path(scratch).iterdir()).open("rb") as printed:
             content = await asyncio.to_thread(printed.read, _MOST_INPUT_BYTES + 1)
     cut = f"\n[Only the first {_MOST_INPUT_BYTES >> 20} MB were read.]" if len(content) > _MOST_INPUT_BYTES else ""

@@ -35,7 +35,3 @@ def skill_tool(read: Callable[[], Mapping[str, Skill]]) -> Tool:
         return Result((where + skill.instructions).encode(errors="replace").decode())
 
     return load_skill
-
-
-REPLACEABLE = ("forget", "agenda", "inspect_box", "run_action")
-NAMES = ("remember", "recall", "load_skill", *REPLACEABLE)

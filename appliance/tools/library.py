@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import groupby, pairwise
 
@@ -10,15 +9,15 @@ from pydantic import Field
 
 from appliance.core.config.knowledge import FieldConfig
 from appliance.core.documents import Document
-from appliance.core.errors import ApplianceError
 from appliance.core.formats.parsing import validate
 from appliance.core.knowledge import Documents, FieldValue, Passage, QueryResult, SearchRequest, numbered
 from appliance.core.tool import Result, Tool, ToolContext, ToolError
 from appliance.core.value import Value
 from appliance.tables.header import sql_name
-from appliance.tables.query import spell, spell_rows
-from appliance.tools.builtin import tool
+from appliance.tables.query import spell
+from appliance.tools.builtin import telling, tool
 from appliance.tools.documents import notes_on
+from appliance.tools.each.table import spelt_answer
 
 _PASSAGES = 5
 _MOST_SOURCES = 200
@@ -78,14 +77,6 @@ def library_tools(
     return tools
 
 
-@contextmanager
-def _telling() -> Iterator[None]:
-    try:
-        yield
-    except ApplianceError as error:
-        raise ToolError(str(error)) from None
-
-
 def _search_tool(documents: Documents, collections: Sequence[str] | None, numbers: _Numbers, over_all: str) -> Tool:
     """`over_all` is the tool that covers every document."""
     shown_for: dict[_Search, list[Passage]] = {}
@@ -99,7 +90,7 @@ def _search_tool(documents: Documents, collections: Sequence[str] | None, number
             raise ToolError(f"There is no such collection. Leave it out, or use one of: {', '.join(allowed)}.")
         wanted = {name: value for name in ("path", "since", "until") if (value := getattr(call, name))}
         wanted |= {"collections": [call.collection] if call.collection else collections, "query": call.query}
-        with _telling():
+        with telling():
             paging = {"count": True, "k": _PASSAGES + 1, "offset": _PASSAGES * (max(call.page, 1) - 1)}
             found = await documents.search(validate(SearchRequest, wanted | paging, "the search"))
         shown: dict[int, Passage] = {}
@@ -119,12 +110,8 @@ def _search_tool(documents: Documents, collections: Sequence[str] | None, number
             remarks.append(f"{caveats[0]}. To cover them all, call {over_all}.")
         if len(found.results) > _PASSAGES:
             remarks.append(f"There are more: ask for page {max(call.page, 1) + 1}.")
-        return Result(
-            numbered(shown),
-            retrieved=shown,
-            remark=f"({' '.join(remarks)})" if remarks else "",
-            caveats=caveats,
-        )
+        remark = f"({' '.join(remarks)})" if remarks else ""
+        return Result(numbered(shown), retrieved=shown, remark=remark, caveats=caveats)
 
     return search_docs
 
@@ -134,7 +121,7 @@ def _read_tool(documents: Documents, collections: Sequence[str], numbers: _Numbe
     async def read_doc(call: _Read, context: ToolContext) -> Result:
         cited = re.fullmatch(r"\[?(\d{1,6})\]?", call.source.strip())
         hit = numbers.passage(int(cited[1])) if cited else None
-        with _telling():
+        with telling():
             within = [name for name in collections if hit is None or name == hit.collection]
             collection, source, document = await documents.open(hit.source if hit else call.source, within)
         # A third of the room is for headings and indents.
@@ -175,10 +162,9 @@ def _passages(collection: str, source: str, document: Document, start: int, end:
 def _query_tool(documents: Documents, tables: Mapping[str, Mapping[str, FieldConfig]], numbers: _Numbers) -> Tool:
     @tool(_Query, reads_only=True, argument_aliases={"query": "sql"})
     async def query_docs(call: _Query, context: ToolContext) -> Result:
-        with _telling():
+        with telling():
             result = await documents.query(call.sql, list(tables))
-        rows = [row for row in result.rows if any(value is not None for value in row.values())]
-        text = "\n".join(spell_rows(list(rows[0]) if rows else [], [list(row.values()) for row in rows]))
+        text = spelt_answer(result.rows)
         lines, retrieved = _sources(result, numbers, context.page - len(text))
         remark = "\n".join([*(f"[{note}]" for note in result.notes), *lines])
         return Result(text, retrieved=retrieved, remark=remark, caveats=result.notes)

@@ -1,12 +1,14 @@
 """Listing a folder."""
 
-from appliance.core.folder_map import NOT_ENTERED, Listing, folder_map
+from dataclasses import replace
+
+from appliance.core.folder_map import Listing, folder_map
 from appliance.core.formats.sizes import spell_size
 from appliance.core.stage import Command
 from appliance.core.tool import Result, ToolContext, ToolError
 from appliance.core.value import Value
 from appliance.tools.builtin import tool
-from appliance.tools.globs import matching, operand, split_glob
+from appliance.tools.globs import PRUNED, matching, operand, split_glob
 
 _MOST_LISTED = 200
 _ANY_DEPTH = 64
@@ -31,7 +33,7 @@ class _List(Value):
 async def list_files(call: _List, context: ToolContext) -> Result:
     path, glob = split_glob(call.path, call.glob)
     folder = operand(path, context).rstrip("/") + "/"  # With the slash, `find` refuses a file.
-    listing = await (find_matching(folder, glob, context) if glob else _walk(folder, context))
+    listing = await (_find_matching(folder, glob, context) if glob else _walk(folder, context))
     sizes = listing.sizes if context.for_model else {}
     if len(listing.paths) > _MOST_LISTED and context.for_model and not glob:
         lines = folder_map(listing, context.page // 4, folder.removeprefix("./"))
@@ -47,10 +49,10 @@ async def list_files(call: _List, context: ToolContext) -> Result:
     return Result("\n".join(lines) or "(no files)", empty=not lines, data=listing)
 
 
-async def find_matching(folder: str, glob: str, context: ToolContext) -> Listing:
+async def _find_matching(folder: str, glob: str, context: ToolContext) -> Listing:
     found = await _find(folder, _ANY_DEPTH, _THOROUGH_BYTES, None, context)
     paths = matching((path for path in found.paths if not path.endswith("/")), glob, folder)
-    return Listing(tuple(paths), found.complete, found.sizes, found.modified)
+    return replace(found, paths=tuple(paths))
 
 
 async def _walk(folder: str, context: ToolContext) -> Listing:
@@ -59,13 +61,12 @@ async def _walk(folder: str, context: ToolContext) -> Listing:
         found = await _find(folder, depth, _QUICK_BYTES, _QUICK_SECONDS if depth > 1 else None, context)
         if found.complete:
             break
-    return Listing(found.paths, found.complete and depth == _ANY_DEPTH, found.sizes, found.modified)
+    return replace(found, complete=found.complete and depth == _ANY_DEPTH)
 
 
 async def _find(folder: str, depth: int, most_bytes: int, seconds: float | None, context: ToolContext) -> Listing:
-    closed = [word for name in NOT_ENTERED for word in ("-o", "-name", name)][1:]
     find = ["find", "-H", folder, "-mindepth", "1", "-maxdepth", str(depth), "-type", "d", "-printf", r"  %p/\0"]
-    find += ["(", *closed, ")", "-prune", "-o", "-type", "f", "-printf", r"%y%s %T@ %p\0"]
+    find += [*PRUNED, "-o", "-type", "f", "-printf", r"%y%s %T@ %p\0"]
     find += ["-o", "!", "-type", "d", "-printf", r"  %p\0"]
     outcome = await context.stage.run(Command(find, seconds=seconds, output_bytes=most_bytes, merge_output=False))
     paths, sizes, modified = [], {}, {}

@@ -7,12 +7,11 @@ from datetime import date
 
 from pydantic import Field
 
-from appliance.core.errors import ApplianceError
 from appliance.core.knowledge import Fact, Memories
 from appliance.core.memory import Exchange, Statement
 from appliance.core.tool import Result, Tool, ToolContext, ToolError
 from appliance.core.value import Value
-from appliance.tools.builtin import tool
+from appliance.tools.builtin import telling, tool
 
 Find = Callable[[str, Mapping[str, bytes | None]], Awaitable[tuple[list[Fact], list[Exchange]]]]
 """From a query and the files that the run has staged."""
@@ -45,20 +44,16 @@ def memory_tools(memory: Memories, find: Find, run_id: str) -> tuple[Tool, Tool,
     async def remember(call: _Remember, context: ToolContext) -> Result:
         preference = call.preference if "preference" in call.model_fields_set else None
         statement = Statement(call.name, call.text, call.source or f"run {run_id}", call.expires, preference)
-        try:
+        with telling():
             file = memory.file_of(call.name)
             known = file.exists()
             await context.stage.revise(file, lambda earlier: memory.revised(earlier, statement))
-        except ApplianceError as error:
-            raise ToolError(str(error)) from None
         return Result(f"Remembered as {file.stem}" + (", in place of what that fact said before." if known else "."))
 
     @tool(_Recall, reads_only=True)
     async def recall(call: _Recall, context: ToolContext) -> Result:
-        try:
+        with telling():
             facts, exchanges = await find(call.query, await context.stage.revisions())
-        except ApplianceError as error:
-            raise ToolError(str(error)) from None
         lines = [*map(_recalled, facts), *map(_retold, exchanges)]
         return Result("\n".join(lines) or "(nothing is remembered about that)", empty=not lines)
 
@@ -68,10 +63,8 @@ def memory_tools(memory: Memories, find: Find, run_id: str) -> tuple[Tool, Tool,
             if earlier is None:
                 raise ToolError("Nothing is remembered under that name. Use a name from your memory, or from recall.")
 
-        try:
+        with telling():
             await context.stage.revise(file := memory.file_of(call.name), nothing)
-        except ApplianceError as error:
-            raise ToolError(str(error)) from None
         return Result(f"Forgot {file.stem}.")
 
     return remember, recall, replace(forget, has_work=lambda: asyncio.to_thread(memory.has_facts))

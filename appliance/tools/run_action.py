@@ -10,6 +10,7 @@ from appliance.core.errors import ApplianceError
 from appliance.core.io.host_command import run_on_host
 from appliance.core.tool import Asking, Result, Tool, ToolContext, ToolError
 from appliance.core.value import JsonObject
+from appliance.tools.builtin import object_schema
 
 NAME = "run_action"
 _MOST_MB = 16
@@ -32,12 +33,10 @@ def action_tools(actions: Mapping[str, ActionConfig], folder: Path) -> dict[str,
         return await _run(argv, folder, action.seconds)
 
     listing = "; ".join(_described(name, action) for name, action in actions.items())
-    properties: JsonObject = {"name": {"type": "string", "enum": list(actions)}, "argument": {"type": "string"}}
-    spec = ToolSpec(
-        name=NAME,
-        description=f"Do this on the box, once the owner agrees: {listing}",
-        parameters={"type": "object", "properties": properties, "required": ["name"], "additionalProperties": False},
+    schema = object_schema(
+        {"name": {"type": "string", "enum": list(actions)}, "argument": {"type": "string"}}, ["name"]
     )
+    spec = ToolSpec(name=NAME, description=f"Do this on the box, once the owner agrees: {listing}", parameters=schema)
     return {NAME: Tool(spec, run, only_writes=True, outward=True, asking=asking)}
 
 
@@ -57,7 +56,7 @@ def _command(actions: Mapping[str, ActionConfig], arguments: JsonObject) -> list
 async def _run(argv: list[str], folder: Path, seconds: float) -> Result:
     acted = f"Ran on the box: {shlex.join(argv)}"
     try:
-        finished = await run_on_host(argv, cwd=folder, environment={}, stdin=b"", seconds=seconds, most_mb=_MOST_MB)
+        finished = await run_on_host(argv, cwd=folder, seconds=seconds, most_mb=_MOST_MB)
     except OSError as error:
         raise ToolError(f"{argv[0]} cannot be started, which the owner has to mend: {error.strerror}.") from None
     except ApplianceError as error:

@@ -4,9 +4,7 @@ import asyncio
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 
-from appliance.core.folder_map import NOT_ENTERED
 from appliance.core.stage import Command
 from appliance.core.tool import Match, Matches, Result, ToolContext, ToolError
 from appliance.core.value import Value
@@ -49,28 +47,16 @@ async def grep(call: _Grep, context: ToolContext) -> Result:
     # So that `^` matches after a byte-order mark too, and `$` before a carriage return.
     pattern = "(*ANYCRLF)(?m)" + re.sub(r"\A\^", "^\ufeff?", call.pattern)
     around = min(max(call.context, 0), 20)
-    command = [
-        "grep",
-        flags,
-        f"--context={around}",
-        "-r",
-        "-D",
-        "skip",
-        *(f"--exclude-dir={name}" for name in NOT_ENTERED),
-    ]
-    command += ["-e", pattern, operand]
+    command = ["grep", flags, f"--context={around}", "-r", "-D", "skip", *globs.EXCLUDED, "-e", pattern, operand]
     seconds = None if context.patient else _HURRIED_SECONDS
     outcome = await context.stage.run(Command(command, seconds=seconds, output_bytes=_MOST_BYTES, merge_output=False))
-    matches = _matches(outcome.stdout.decode(errors="replace").replace("\ufeff", ""), call.names_only)
-    if glob:
-        wanted = set(globs.matching({match.path for match in matches}, glob, operand))
-        matches = tuple(match for match in matches if match.path in wanted)
-    matcher = partial(globs.matching, glob=glob, folder=operand) if glob else list
-    documents = DocumentSearch(pattern, around, context)
+    plain = _matches(outcome.stdout.decode(errors="replace").replace("\ufeff", ""), call.names_only)
+    wanted = set(globs.matching({match.path for match in plain}, glob, operand))
+    documents = DocumentSearch(pattern, around, operand, glob, context)
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
-            await documents.search(operand, NOT_ENTERED, matcher)
-    matches = tuple(sorted(documents.merged(matches, call.names_only), key=lambda match: (match.path, match.line)))
+            await documents.search()
+    matches = documents.merged([match for match in plain if match.path in wanted], call.names_only)
     lines = [match.path if call.names_only else _spell(match, call.pattern) for match in matches]
     problems = [line for line in outcome.stderr.decode(errors="replace").splitlines() if "denied" not in line]
     if outcome.limit:
@@ -92,16 +78,14 @@ def _tally(matches: Sequence[Match]) -> str:
     return f"[Matching lines: {len(paths)}. Files: {len(set(paths))}.]" if len(paths) >= _FEWEST_COUNTED else ""
 
 
-def _matches(printed: str, names_only: bool) -> tuple[Match, ...]:
+def _matches(printed: str, names_only: bool) -> list[Match]:
     """From the output of `grep -Z`, which ends each file's name with a NUL."""
     if names_only:
-        found = [Match(path.removeprefix("./")) for path in printed.split("\0")[:-1]]
-    else:
-        rows = re.findall(r"(?:--\n)?([^\0]+)\0(\d+)([:-])(.*)\n?", printed)
-        found = [
-            Match(path.removeprefix("./"), int(line), text.rstrip("\r"), mark == "-") for path, line, mark, text in rows
-        ]
-    return tuple(dict.fromkeys(found))
+        return [Match(path.removeprefix("./")) for path in printed.split("\0")[:-1]]
+    rows = re.findall(r"(?:--\n)?([^\0]+)\0(\d+)([:-])(.*)\n?", printed)
+    return [
+        Match(path.removeprefix("./"), int(line), text.rstrip("\r"), mark == "-") for path, line, mark, text in rows
+    ]
 
 
 def _spell(match: Match, pattern: str) -> str:

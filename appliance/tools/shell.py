@@ -11,7 +11,7 @@ from appliance.core.errors import ApplianceError, UsageError
 from appliance.core.stage import Change, Command, Outcome, Stage
 from appliance.core.tool import Result, ToolContext, ToolError
 from appliance.core.value import Value
-from appliance.tools.builtin import tool
+from appliance.tools.builtin import telling, tool
 from appliance.tools.short_diff import of_patch
 
 # Linux takes no single argument of 128 KiB or more.
@@ -29,7 +29,7 @@ _STOPPED = {
 }
 
 
-def describe(outcome: Outcome) -> Result:
+def _described(outcome: Outcome) -> Result:
     lines = [outcome.stdout.decode(errors="replace").replace("\r\n", "\n").rstrip("\n"), *outcome.refused]
     if outcome.limit:
         lines.append(f"[Stopped: {_STOPPED[outcome.limit].format(seconds=outcome.seconds)}.]")
@@ -51,34 +51,29 @@ async def _with_effects(result: Result, changed: Sequence[Change], stage: Stage)
     return replace(result, preface="" if result.ok else "Error: the command failed.", remark=remark.strip())
 
 
-def _command(argv: Sequence[str], context: ToolContext, writes: bool) -> Command:
-    if any(len(word.encode()) > _MOST_BYTES for word in argv):
-        raise ToolError(f"A command's argument is limited to {_MOST_BYTES} bytes. Put the text in a file.")
-    # An excerpt that the model was shown may have left out what the owner changed.
-    seen = [digest for path, digest in context.seen.items() if context.lines_known.get(path)]
-    return Command(argv, view="write" if writes and not context.read_only else "read", since=context.since, seen=seen)
-
-
-async def _run(command: Command, context: ToolContext, writes: bool) -> Result:
-    outcome = await context.stage.run(command)
-    result = describe(outcome)
+async def run_command(command: Command, context: ToolContext, writes: bool) -> Result:
+    outcome = await context.stage.run(_checked(command, context, writes))
+    result = _described(outcome)
     if context.for_model and (writes or not result.ok):
         return await _with_effects(result, outcome.changed, context.stage)
     return result
 
 
-async def run_command(argv: Sequence[str], context: ToolContext, writes: bool, seconds: float | None = None) -> Result:
-    return await _run(replace(_command(argv, context, writes), seconds=seconds), context, writes)
+def _checked(command: Command, context: ToolContext, writes: bool) -> Command:
+    if any(len(word.encode()) > _MOST_BYTES for word in command.argv):
+        raise ToolError(f"A command's argument is limited to {_MOST_BYTES} bytes. Put the text in a file.")
+    # An excerpt that the model was shown may have left out what the owner changed.
+    seen = [digest for path, digest in context.seen.items() if context.lines_known.get(path)]
+    may_write = writes and not context.read_only
+    return replace(command, view="write" if may_write else "read", since=context.since, seen=seen)
 
 
 async def _start_job(command: Command, context: ToolContext) -> Result:
-    try:
-        job = await context.stage.start_job(command)
-    except UsageError as error:
-        raise ToolError(f"The job was not started: {error}.") from None
+    with telling("The job was not started", UsageError):
+        job = await context.stage.start_job(_checked(command, context, writes=True))
     unkept = "What a background job writes to the workspace is not kept"
     if job.outcome:
-        return replace(describe(job.outcome), remark=f"[It has ended already. {unkept}.]")
+        return replace(_described(job.outcome), remark=f"[It has ended already. {unkept}.]")
     remark = (
         f"[It is running in the background until you answer. Its output goes to {job.log}, and later commands reach it "
         f"on localhost. {unkept}, and it does not see your later edits: run the same command again to restart it. "
@@ -99,15 +94,11 @@ class _Shell(Value):
     _Shell,
     aliases=("bash", "sh", "run", "run_command", "run_shell_command", "execute_command", "exec", "terminal"),
     argument_aliases={
-        "cmd": "command",
-        "script": "command",
-        "timeout": "seconds",
-        "timeout_seconds": "seconds",
-        "run_in_background": "background",
-        "is_background": "background",
+        **dict.fromkeys(("cmd", "script"), "command"),
+        **dict.fromkeys(("timeout", "timeout_seconds"), "seconds"),
+        **dict.fromkeys(("run_in_background", "is_background"), "background"),
     },
 )
 async def shell(call: _Shell, context: ToolContext) -> Result:
-    command = _command(["bash", "-c", "--", call.command], context, writes=True)
-    command = replace(command, asked_seconds=call.seconds or None, keeps_tmp=True)
-    return await (_start_job(command, context) if call.background else _run(command, context, writes=True))
+    command = Command(["bash", "-c", "--", call.command], asked_seconds=call.seconds or None, keeps_tmp=True)
+    return await (_start_job(command, context) if call.background else run_command(command, context, writes=True))

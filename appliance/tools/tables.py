@@ -6,14 +6,14 @@ import re
 from pathlib import Path
 
 from appliance.core.errors import SandboxError
-from appliance.core.stage import Command, Outcome
+from appliance.core.stage import Outcome
 from appliance.core.tool import Result, ToolContext, ToolError, relative_path
 from appliance.core.value import Value
 from appliance.documents.kinds import TABLES, extension, kind_of
 from appliance.tables.job import REFUSED
 from appliance.tools import file_access
-from appliance.tools.builtin import tool
-from appliance.tools.documents import document_kind, load_document, notes_on
+from appliance.tools.builtin import telling, tool
+from appliance.tools.documents import document_kind, notes_on, read_document
 from appliance.tools.each import table as each
 
 MAX_MB = 500
@@ -21,6 +21,7 @@ _MB = 2**20
 _PIECE = 32 * _MB
 _SECONDS, _SECONDS_FOR_EACH_MB = 120, 4
 _WORKBOOKS = (".xlsx", ".xlsm", ".xltx", ".xlsb", ".xls", ".ods")
+TABLE_FILES = (*TABLES, *_WORKBOOKS)
 _WEB_PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|table)", re.IGNORECASE)
 
 
@@ -34,14 +35,12 @@ class _Query(Value):
 @tool(_Query, reads_only=True)
 async def query_table(call: _Query, context: ToolContext) -> Result:
     path = relative_path(call.path, context.workspace)
-    content = await file_access.load(path, context)
-    if content is None:
-        raise await file_access.missing_with_hint(path, context)
+    content = await file_access.load_existing(path, context)
     notes, sql = [], _with_table_t(call.sql, path)
     if sql and len(content) <= file_access.MAX_BYTES and (table := await asyncio.to_thread(each.from_csv, content)):
         return await each.query(context.reader, table, sql)
     if await asyncio.to_thread(_is_document, path, content):
-        document = await load_document(path, context)
+        document = await read_document(path, content, context)
         notes, source = notes_on(document), "pages" if kind_of(path, content) in ("PDF", "picture") else "document"
         outcome = await _run(sql, document.with_page_numbers().encode(errors="replace"), context, path, source=source)
     elif len(content) <= file_access.MAX_BYTES:
@@ -75,13 +74,11 @@ async def _run(
     sql: str, content: bytes, context: ToolContext, path: str, copy: Path | None = None, size: int = 0, source: str = ""
 ) -> Outcome:
     """Raises unless the job gave a result or a reason."""
-    source = source or ("table" if extension(path) in (*TABLES, *_WORKBOOKS) else "text")
+    source = source or ("table" if extension(path) in TABLE_FILES else "text")
     order = json.dumps({"sql": sql, "source": source, "is_kept": copy is not None})
     seconds, folder = _SECONDS + _SECONDS_FOR_EACH_MB * size / _MB, copy.parent if copy else None
-    try:
+    with telling("Cannot run the query", SandboxError):
         outcome = await context.reader.run("appliance.tables.job", (), f"{order}\n".encode() + content, seconds, folder)
-    except SandboxError as error:
-        raise ToolError(f"Cannot run the query: {error}.") from None
     if outcome.limit:
         raise ToolError(f"The query on {path} was stopped at its {outcome.limit} limit. Ask for less at a time.")
     if outcome.exit_code not in (0, REFUSED):
@@ -116,10 +113,7 @@ async def _copy(path: str, size: int, copy: Path, context: ToolContext) -> None:
 
 
 async def _fetch(command: list[str], path: str, context: ToolContext) -> bytes:
-    outcome = await context.stage.run(Command(command, output_bytes=_PIECE + 4096, merge_output=False))
-    if outcome.exit_code or outcome.limit:
-        raise ToolError(f"Cannot read {path}: {outcome.limit or outcome.stderr.decode(errors='replace').strip()}.")
-    return outcome.stdout
+    return file_access.content_of(await file_access.fetch(command, _PIECE, context), path)
 
 
 def _append(file: Path, content: bytes) -> None:

@@ -58,3 +58,14 @@ def test_the_model_is_told_of_files_sent_to_a_conversation_without_a_folder(box,
     box.write({"receipt.bin": b"\0"}, tmp_path)
     box.client.wait(box.client.start("What is this?", files=[tmp_path / "receipt.bin"]).id)
     assert "sent with this message, in the workspace: receipt.bin" in said(box.model.requests[-1])[0][1]
+
+
+def test_a_folder_that_is_sent_over_an_earlier_file_is_refused_by_name(box):
+    def send(upload, path, **options):
+        box.http("PUT", f"/v1/uploads/{upload}", params={"path": path}, content=b"x").raise_for_status()
+        return box.http("POST", "/v1/runs", json={"task": "Look.", "upload": upload, **options})
+
+    run = box.client.wait(send("the-first", "notes").json()["id"])
+    refused = send("the-second", "notes/a.txt", **{"continue": run.id})
+    assert refused.status_code == 400
+    assert "notes is a file in this run" in refused.text

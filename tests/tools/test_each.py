@@ -178,6 +178,14 @@ def test_a_sum_names_the_files_beside_those_that_a_glob_took(box):
     assert "1 more in the same folders were not taken: in/b.pdf" in answer
 
 
+def test_one_table_that_is_named_is_left_to_query_table(box):
+    box.write({"bills.csv": "month,total\nMay,1\nJune,2\n"})
+    run(box, *(call("ask_each", files=files, fields=FIELDS) for files in ("./bills.csv", "*.csv")))
+    named, globbed = box.model.told()
+    assert named.startswith("Error: bills.csv is a table")
+    assert "has a row for each of 1 files" in globbed
+
+
 def test_a_query_that_names_no_table_is_told_so(box):
     box.write(BILLS)
     run(box, ASK, call("query_table", path="/tmp/each.csv", sql="select sum(total)"), "No.")
@@ -240,6 +248,11 @@ def test_a_value_keeps_its_place_in_the_path(template, value, path):
 def test_a_value_that_makes_no_sure_name_is_lacking(template, value):
     with pytest.raises(LackingError):
         Template(template, {"v": [value]}).destination("a.pdf", 0)
+
+
+def test_a_doubt_is_named_once_however_its_column_is_spelt():
+    template = Template("{date:%Y}/{date} {name}", {"Date": ["2026-04-03"], "Date_doubt": ["or 4 March"]})
+    assert template.doubts(0) == ["or 4 March"]
 
 
 def test_the_other_dates_of_a_column_settle_one_with_two_readings():

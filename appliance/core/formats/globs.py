@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 _MOST_ALTERNATIVES = 256
@@ -21,7 +20,15 @@ def alternatives(glob: str) -> list[str]:
 
 def matches(glob: str, path: str) -> bool:
     """Letter case is ignored, as cameras and people differ on it. No wildcard matches the dot of a hidden name."""
-    return _matches(_names(glob), _names(path))
+    names, reached = _names(path), {0}
+    for part in _names(glob):
+        if part == "**":
+            for at, name in enumerate(names):
+                if at in reached and not name.startswith("."):
+                    reached.add(at + 1)
+        else:
+            reached = {at + 1 for at in reached if at < len(names) and _name_matches(part, names[at])}
+    return len(names) in reached
 
 
 def deeper(glob: str) -> str:
@@ -32,18 +39,6 @@ def deeper(glob: str) -> str:
 
 def _names(path: str) -> list[str]:
     return [name for name in unicodedata.normalize("NFC", path).lower().split("/") if name not in ("", ".")]
-
-
-def _matches(globs: Sequence[str], names: Sequence[str]) -> bool:
-    reached = {0}
-    for glob in globs:
-        if glob == "**":
-            for at, name in enumerate(names):
-                if at in reached and not name.startswith("."):
-                    reached.add(at + 1)
-        else:
-            reached = {at + 1 for at in reached if at < len(names) and _name_matches(glob, names[at])}
-    return len(names) in reached
 
 
 def _name_matches(glob: str, name: str) -> bool:

@@ -10,15 +10,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from jsonschema import (
-    Draft4Validator,
-    Draft7Validator,
-    Draft202012Validator,
-    FormatChecker,
-    SchemaError,
-    ValidationError,
-)
-from jsonschema.exceptions import best_match
+from jsonschema import Draft4Validator, Draft7Validator, Draft202012Validator, FormatChecker
+from jsonschema.exceptions import SchemaError, ValidationError, best_match
 from jsonschema.protocols import Validator
 from jsonschema.validators import validator_for
 from referencing import Registry

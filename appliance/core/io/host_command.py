@@ -35,9 +35,9 @@ async def run_on_host(
     argv: Sequence[str],
     *,
     cwd: Path,
-    environment: Mapping[str, str],
-    stdin: bytes,
     seconds: float,
+    environment: Mapping[str, str] = {},
+    stdin: bytes = b"",
     stdout: IO[bytes] | None = None,
     most_mb: int | None = None,
 ) -> Finished:

@@ -21,7 +21,7 @@ class WorkerLog:
     def __init__(self, name: str, pipe: int) -> None:
         """Read the pipe on the running event loop, until `close`."""
         self._name = name
-        self._pipe: int | None = pipe
+        self._pipe = pipe
         self._unfinished = b""
         self._minute_began = time.monotonic()
         self._logged = 0
@@ -40,19 +40,16 @@ class WorkerLog:
         return " / ".join(text.strip()[:200] for at, text in self._latest if 0 <= self._closed_at - at < _CRASH_SECONDS)
 
     def close(self) -> None:
-        self._read()
-        if self._pipe is None:
+        if self._closed_at:
             return
+        self._read()
         self._loop.remove_reader(self._pipe)
         os.close(self._pipe)
-        self._pipe = None
         self._add(self._unfinished)
         self._closed_at = time.monotonic()
         self._log_held()
 
     def _read(self) -> None:
-        if self._pipe is None:
-            return
         try:
             chunk = os.read(self._pipe, _PIPE_BYTES)
         except BlockingIOError:

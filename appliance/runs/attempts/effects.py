@@ -50,13 +50,11 @@ async def effect_of(stage: Stage, earlier: Sequence[Change], may_differ: Callabl
 
 async def differences(one: Effect, other: Effect, reader: Reader) -> list[str]:
     """The paths at which the two disagree."""
-    found = []
-    for path in sorted(one.fates.keys() | other.fates.keys()):
-        ours, theirs = one.fates.get(path), other.fates.get(path)
-        if ours == theirs:
-            continue
-        both_edit = ours and theirs and ours.path == theirs.path and ours.content and theirs.content
-        if not (both_edit and ours and ours.path and await _read_alike(ours.path, one.stage, other.stage, reader)):
+    found, absent = [], Fate(None)
+    for path in sorted({path for path, _ in one.fates.items() ^ other.fates.items()}):
+        ours, theirs = one.fates.get(path, absent), other.fates.get(path, absent)
+        both_edit = ours.path == theirs.path and ours.content and theirs.content
+        if not (both_edit and ours.path and await _read_alike(ours.path, one.stage, other.stage, reader)):
             found.append(path)
     return found
 

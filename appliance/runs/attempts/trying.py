@@ -159,9 +159,8 @@ class _Attempts:
 
     async def _decide(self) -> tuple[_Ended, str] | None:
         for pair in combinations(self._done, 2):
-            if (winner := next(filter(self._may_win, pair), None)) and await agree(
-                pair[0].effect, pair[1].effect, self._reader
-            ):
+            winner = next(filter(self._may_win, pair), None)
+            if winner and await agree(pair[0].effect, pair[1].effect, self._reader):
                 return winner, f"attempts {pair[0].number} and {pair[1].number} agree"
         if passed := [each for each in filter(self._may_win, self._done) if each.state.check]:
             least = min(passed, key=lambda each: len(each.effect.fates))

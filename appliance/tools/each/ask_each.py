@@ -11,28 +11,25 @@ from appliance.core.stage import Command
 from appliance.core.tool import Result, Tool, ToolContext, ToolError, relative_path
 from appliance.core.value import JsonObject, Value
 from appliance.documents.cache import Cache
+from appliance.documents.kinds import extension
 from appliance.fields.asking import Kind, Question
 from appliance.fields.querying import COPY_OF
 from appliance.fields.values import named
 from appliance.tools import file_access
-from appliance.tools.builtin import tool
+from appliance.tools.builtin import object_schema, tool
 from appliance.tools.each.files import MOST_FILES, File, InSandbox, Place
 from appliance.tools.each.filling import Filling, SideCalls
 from appliance.tools.each.table import Table, as_csv, caveats, from_csv, shown, table_of
+from appliance.tools.tables import TABLE_FILES
 
 DEFAULT_TABLE = "/tmp/each.csv"
 _SHOWN_ROWS, _MOST_GROUPS = 3, 12
 _SAVE = 'mkdir -p -- "$(dirname -- "$1")" && cat > "$1"'
 _SCHEMA_WORDS = {"description": "about", "enum": "options", "string": "text", "integer": "number", "float": "number"}
-_PARAMETERS = {
-    "type": "object",
-    "properties": {
-        "files": {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}], "description": "Glob"},
-        "fields": {"type": "object", "description": "Each column's name: what to look for"},
-        "save": {"type": "string"},
-    },
-    "required": ["files"],
-    "additionalProperties": False,
+_ARGUMENTS = {
+    "files": {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}], "description": "Glob"},
+    "fields": {"type": "object", "description": "Each column's name: what to look for"},
+    "save": {"type": "string"},
 }
 """Far shorter than the schema of the class, which still checks each call."""
 
@@ -71,6 +68,8 @@ def ask_each_tool(calls: SideCalls, cache: Cache, collections: Callable[[], Plac
         place: Place = InSandbox(context, will_read=bool(questions))
         files, gaps = await place.find(wanted)
         files = [file for file in files if file.path != path]
+        if questions and context.for_model:
+            _refuse_one_table(wanted, files, context)
         if not files and (indexed := collections()):
             place, (files, gaps) = indexed, await indexed.find(wanted)
         if not files:
@@ -82,12 +81,12 @@ def ask_each_tool(calls: SideCalls, cache: Cache, collections: Callable[[], Plac
             await _save_in_tmp(path, as_csv(table), context)
         else:
             await write(f"save {context.call_id}", path, shown(as_csv(table)))
-        notes = (*gaps, *caveats(table, list(questions), None, ()), *_about_problems(files))
+        notes = (*gaps, *caveats(table, list(questions)), *_about_problems(files))
         lines = [*_overview(path, table, questions), *(f"[{note}]" for note in notes)]
         return Result("\n".join(lines), caveats=tuple(gaps))
 
     # What it has asked is cached, so after a crash the call is made again, and goes on from there.
-    spec = ask_each.spec.model_copy(update={"parameters": _PARAMETERS})
+    spec = ask_each.spec.model_copy(update={"parameters": object_schema(_ARGUMENTS, ["files"])})
     return replace(ask_each, spec=spec, hands_over=lambda _: False)
 
 
@@ -96,6 +95,13 @@ def _question(field: FieldConfig | str) -> Question:
         return Question("any", field)
     kind: Kind = field.type if field.type != "text" else "words" if "type" in field.model_fields_set else "any"
     return Question(kind, field.about, field.options)
+
+
+def _refuse_one_table(wanted: Sequence[str], files: Sequence[File], context: ToolContext) -> None:
+    """Its first row would pass for the whole."""
+    path = relative_path(wanted[0], context.workspace)
+    if [file.path for file in files] == [path] and extension(path) in TABLE_FILES:
+        raise ToolError(f"{path} is a table, and ask_each makes only one row for each file. Call query_table on it.")
 
 
 async def _check_target(path: str, context: ToolContext) -> None:

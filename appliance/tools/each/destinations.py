@@ -26,14 +26,18 @@ class Template:
         self._columns = {_key(name): cells for name, cells in columns.items()}
         text = f"{text}{{stem}}{{ext}}" if text.endswith("/") else text
         self._text = text if "name" in self._columns else re.sub(r"\{name\}(?=\.?\{ext\})", "{stem}", text)
-        self.holes = [_key(found[1]) for found in _HOLE.finditer(self._text)]
+        holes = [_key(found[1]) for found in _HOLE.finditer(self._text)]
         known = [*columns, *(name for name in _OF_THE_FILE if name not in self._columns)]
-        if re.search("[{}]", _HOLE.sub("", text)) or not {*self.holes} <= {*map(_key, known)}:
+        if re.search("[{}]", _HOLE.sub("", text)) or not {*holes} <= {*map(_key, known)}:
             raise ToolError(f"`destination` can use only: {', '.join(f'{{{name}}}' for name in known)}.")
         own = "|".join(name for name in _OF_THE_FILE if name not in self._columns)
         if not re.search(rf"\{{({own})\}}[^/]*$|\}}[^/]*\.\w+$", text, re.IGNORECASE):
             raise ToolError("End `destination` with / to keep each file's name, or with a new name and {ext}.")
-        self._orders = {name: _date_orders(self._columns.get(name, ())) for name in self.holes}
+        self._orders = {name: _date_orders(self._columns.get(name, ())) for name in holes}
+
+    def doubts(self, row: int) -> list[str]:
+        """About the values that it takes from this row."""
+        return [cells[row] for name in self._orders if (cells := self._columns.get(f"{name}_doubt")) and cells[row]]
 
     def destination(self, path: str, row: int) -> str:
         """Raises `LackingError`."""

@@ -16,7 +16,7 @@ from appliance.core.tool import ToolContext, ToolError, relative_path
 from appliance.documents.kinds import is_read, kind_of
 from appliance.fields.locating import Finding
 from appliance.fields.values import named
-from appliance.tools.document_search import fetch
+from appliance.tools.batches import fetch
 
 MOST_FILES = 20_000
 _FACTS = ("/run/appliance/bin/python", "-I", "-B", "-m", "appliance.documents.facts")
@@ -64,22 +64,21 @@ class InSandbox:
         command = Command(_FACTS, stdin, seconds=_LISTING_SECONDS, output_bytes=_LISTING_BYTES, merge_output=False)
         outcome = await context.stage.run(command)
         if outcome.limit or outcome.exit_code:
-            cause = outcome.limit or outcome.last_error_line
-            raise ToolError(f"Cannot list the files: {cause}.")
+            raise ToolError(f"Cannot list the files: {outcome.limit or outcome.last_error_line}.")
         first, *lines = outcome.stdout.splitlines()
         passed_over = json.loads(first)
         _check_count(passed_over["count"])
         notes = _about_missing(passed_over["missing"])
         if count := passed_over["deeper"]:
             notes.append(f"{count} more in the folders below were not taken, as they would be with **/")
-        if beside := passed_over["beside"]:
-            notes.append(f"{len(beside)} more in the same folders were not taken: {named(beside)}")
+        if count := passed_over["beside_count"]:
+            notes.append(f"{count} more in the same folders were not taken: {passed_over['beside_names']}")
         return [File(**json.loads(line)) for line in lines], notes
 
     async def read(self, files: Sequence[File], sees: bool) -> list[Content | str]:
         reader, results = self.context.reader, dict[str, Content | str]()
         sizes = {file.path: file.size or 0 for file in files if (file.size or 0) <= reader.most_bytes}
-        fetched = await fetch(self.context.stage, list(sizes), sum(sizes.values()))
+        fetched = await fetch(self.context.stage, sizes)
         waiting = list(fetched.items())
         scans = dict.fromkeys(fetched, -1)
         while waiting:

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import asdict
 from functools import partial
@@ -17,9 +17,10 @@ from appliance.documents import kinds
 from appliance.documents.cache import Cache
 from appliance.fields.asking import NoFormError, Question, find_fields, question_key, room_for
 from appliance.fields.locating import Finding, lines_of
+from appliance.tools.batches import batches
 from appliance.tools.each.files import Content, File, Place
 
-_BATCH_FILES, _BATCH_BYTES = 24, 32 * 2**20
+_BATCH_FILES = 24
 _BATCHES_AT_ONCE = 3
 """So the next files are being read while the model answers about these."""
 _MOST_FAILURES = 5
@@ -62,7 +63,8 @@ class Filling:
         if chosen:
             self._total, info = len(chosen), await self._calls.info()
             await self._calls.progress("ask_each", 0, self._total)
-            await side_by_side([partial(self._batch, info, batch) for batch in _batches(chosen)], _BATCHES_AT_ONCE)
+            groups = batches(chosen, lambda file: file.size or 0, _BATCH_FILES)
+            await side_by_side([partial(self._batch, info, group) for group in groups], _BATCHES_AT_ONCE)
         for copy, original in copies:
             copy.findings, copy.problem = original.findings, original.problem
 
@@ -130,14 +132,3 @@ class Filling:
             return dict(json.loads(self._cache.get(self._entry(file)) or b"{}"))
         except ValueError:  # A power cut can leave an entry cut short.
             return {}
-
-
-def _batches(files: Sequence[File]) -> Iterator[list[File]]:
-    batch, size = list[File](), 0
-    for file in files:
-        if batch and (len(batch) == _BATCH_FILES or size + (file.size or 0) > _BATCH_BYTES):
-            yield batch
-            batch, size = [], 0
-        batch.append(file)
-        size += file.size or 0
-    yield batch

@@ -13,7 +13,7 @@ from appliance.fields.values import named
 from appliance.tables.grid import TableError
 from appliance.tables.table import read_rows
 from appliance.tools import file_access
-from appliance.tools.builtin import tool
+from appliance.tools.builtin import telling, tool
 from appliance.tools.each.destinations import LackingError, Template
 from appliance.tools.each.files import MOST_FILES
 from appliance.tools.each.table import Table, from_csv, run_sql, shown
@@ -38,8 +38,8 @@ async def move_each(call: _MoveEach, context: ToolContext) -> Result:
     template = await asyncio.to_thread(Template, destination + folder, table)
     rows = await _chosen(table, call.where, context)
     moves, staying = dict[str, str](), defaultdict[str, list[str]](list)
-    for row in rows:
-        source = relative_path(table["path"][row], context.workspace)
+    sources = {row: relative_path(table["path"][row], context.workspace) for row in rows}
+    for row, source in sources.items():
         try:
             target = relative_path(template.destination(source, row), context.workspace)
         except LackingError as error:
@@ -49,18 +49,15 @@ async def move_each(call: _MoveEach, context: ToolContext) -> Result:
                 staying["they are already in place"].append(source)
             else:
                 moves.setdefault(source, target)
-    try:
+    with telling("Nothing was moved", UsageError):
         refused = await context.stage.move_all(list(moves.items())) if moves else {}
-    except UsageError as error:
-        raise ToolError(f"Nothing was moved: {error}.") from None
     if refused:
         staying["they cannot be moved"] = [f"{source} ({reason})" for source, reason in refused.items()]
     moved = [f"{source} -> {target}" for source, target in moves.items() if source not in refused]
     lines = [f"Moved {len(moved)} of {len(rows)} files{', such as:' if moved else '.'}", *moved[:_SHOWN_MOVES]]
     lines += [f"{len(paths)} stay, since {reason}: {named(paths, _MOST_NAMED)}" for reason, paths in staying.items()]
-    doubts = [cells for name in template.holes if (cells := table.get(f"{name}_doubt"))]
-    done = [row for row in rows if table["path"][row] in moves and table["path"][row] not in refused]
-    if doubtful := [f"{table['path'][row]} ({cells[row]})" for row in done for cells in doubts if cells[row]]:
+    done = [row for row, source in sources.items() if source in moves and source not in refused]
+    if doubtful := [f"{sources[row]} ({doubt})" for row in done for doubt in template.doubts(row)]:
         lines.append(f"Moved by a value that is in doubt: {named(doubtful, _MOST_NAMED)}")
     return Result(shown("\n".join(lines)))
 

@@ -6,13 +6,14 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from appliance.core.documents import Reader
-from appliance.core.errors import ApplianceError
 from appliance.core.knowledge import FieldValue
-from appliance.core.tool import Result, ToolError
+from appliance.core.tool import Result
+from appliance.core.value import JsonObject
 from appliance.fields.asking import Question
 from appliance.fields.querying import COPY_OF, Answer, Rows, run_query
-from appliance.fields.values import Settled, about_doubts, about_lacking, documents, named, settle, usual_style
+from appliance.fields.values import Settled, about_doubts, about_lacking, named, settle, usual_style
 from appliance.tables.query import spell_rows
+from appliance.tools.builtin import telling
 from appliance.tools.each.files import File
 
 Table = dict[str, list[str]]
@@ -96,7 +97,7 @@ def _kind(cells: Sequence[str]) -> str:
     return next((kind for kind, form in _FORMS.items() if all(map(form.fullmatch, filter(None, cells)))), "text")
 
 
-def values_of(table: Table, name: str) -> list[FieldValue]:
+def _values_of(table: Table, name: str) -> list[FieldValue]:
     blank, is_number = [""] * len(table["path"]), _kind(table[name]) == "number"
     beside = (table.get(column, blank) for column in (f"{name}_doubt", f"{name}_unit", "problem"))
     return [
@@ -117,21 +118,16 @@ def shown(text: str) -> str:
     return text.encode(errors="surrogateescape").decode(errors="replace")
 
 
-def caveats(table: Table, names: Sequence[str], rows: Sequence[int] | None, apart: Sequence[str]) -> Iterator[str]:
-    """What a figure over these columns and rows must admit. It tells the currencies of those in `apart` apart."""
+def caveats(
+    table: Table, names: Sequence[str], rows: Sequence[int] | None = None, read: Sequence[str] = ()
+) -> Iterator[str]:
+    """What a figure over these columns and rows must admit. `read` are all the columns that its query uses."""
     for name in names:
-        values = values_of(table, name)
+        values = _values_of(table, name)
         if any(value.value is None for value in values):
             yield about_lacking(name, values)
-        yield from about_doubts(name, values, values if rows is None else [values[at] for at in rows], name in apart)
-
-
-def _about_passed_over(table: Table, names: Sequence[str], rows: Sequence[int] | None) -> Iterator[str]:
-    """A figure over only the sure values, or only the others, is no total."""
-    for name in names if rows is not None else ():
-        counted = set(rows or ())
-        if left := [shown(table["path"][at]) for at, cell in enumerate(table[name]) if cell and at not in counted]:
-            yield f"This leaves out {documents(len(left))} with a value for `{name}`: {named(left)}"
+        counted = values if rows is None else [values[at] for at in rows]
+        yield from about_doubts(name, values, counted, f"{name}_unit" in read, f"{name}_doubt" in read)
 
 
 async def run_sql(reader: Reader, table: Table, sql: str, copies: Sequence[str] = ()) -> Answer:
@@ -141,10 +137,8 @@ async def run_sql(reader: Reader, table: Table, sql: str, copies: Sequence[str] 
         [None if not cell else float(cell) if kinds[name] == "number" else shown(cell) for cell in cells]
         for name, cells in table.items()
     ]
-    try:
+    with telling():
         return await run_query(reader, {"t": Rows(kinds, list(zip(*columns, strict=True)), copies)}, sql)
-    except ApplianceError as error:
-        raise ToolError(str(error)) from None
 
 
 async def query(reader: Reader, table: Table, sql: str) -> Result:
@@ -156,13 +150,15 @@ async def query(reader: Reader, table: Table, sql: str) -> Result:
     facts = {"path", "size", "modified", COPY_OF, "problem", *further, *["taken"] * (not any(table.get("taken", ())))}
     fields = [name for name in read if name in table and name not in facts]
     if answer.summary:
-        notes += caveats(table, fields, answer.matching, [name for name in fields if f"{name}_unit" in read])
-        notes += _about_passed_over(table, [name for name in fields if f"{name}_doubt" in read], answer.matching)
+        notes += caveats(table, fields, answer.matching, read)
         problems = zip(table["path"], table["problem"], strict=True)
         if fields and (troubled := [f"{shown(path)} ({problem})" for path, problem in problems if problem]):
             notes.append(f"Not read, or not in full: {named(troubled)}")
-    rows = [list(row.values()) for row in answer.rows if any(value is not None for value in row.values())]
-    text = "\n".join(spell_rows(list(answer.rows[0]) if rows else [], rows))
-    return Result(
-        text, remark="\n".join(f"[{note}]" for note in notes), caveats=tuple(notes) if answer.summary else None
-    )
+    remark = "\n".join(f"[{note}]" for note in notes)
+    return Result(spelt_answer(answer.rows), remark=remark, caveats=tuple(notes) if answer.summary else None)
+
+
+def spelt_answer(rows: Sequence[JsonObject]) -> str:
+    """A sum over no rows is one row of NULL, which is left out."""
+    cells = [list(row.values()) for row in rows if any(value is not None for value in row.values())]
+    return "\n".join(spell_rows(list(rows[0]) if cells else [], cells))
