@@ -124,14 +124,14 @@ def _models(home: Home, config: Config, wanted: Wanted) -> tuple[dict[str, Path]
 
 def _program(wanted: Wanted, folder: Path) -> None:
     installed = wheels.needed(without=["sentence-transformers"] if wanted.keywords_only else [])
-    own = [wheels.PROJECT, *([] if wanted.cpu or wanted.engine else [wheels.ENGINE])]
-    for name in own:
-        wheels.repack(installed.pop(name), folder)
-    installed.pop(wheels.ENGINE, None)
+    wheels.repack(installed.pop(wheels.PROJECT), folder)
+    engine = installed.pop(wheels.ENGINE)
     if wanted.engine:
         shutil.copy(wanted.engine, folder)
     elif wanted.cpu:
         wheels.build_engine(wanted.cpu, folder)
+    else:
+        wheels.repack(engine, folder)
     wheels.gather(installed.values(), wanted.other, folder)
 
 
@@ -150,10 +150,8 @@ def _write(target: Path, files: dict[str, Path], manifest: JsonObject) -> JsonOb
                 content.seek(0)
                 archive.addfile(_entry(name, file.stat().st_size), content)
         text = json.dumps(manifest, indent=1).encode()
-        for name, small in (
-            (installer.MANIFEST, text),
-            (f"{installer.MANIFEST}.sha256", hashlib.sha256(text).hexdigest().encode()),
-        ):
+        checksum = hashlib.sha256(text).hexdigest().encode()
+        for name, small in ((installer.MANIFEST, text), (f"{installer.MANIFEST}.sha256", checksum)):
             archive.addfile(_entry(name, len(small)), io.BytesIO(small))
     return manifest
 

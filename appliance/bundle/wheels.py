@@ -48,7 +48,7 @@ def needed(without: Collection[str]) -> dict[str, Distribution]:
     return found
 
 
-def repack(installed: Distribution, folder: Path) -> Path:
+def repack(installed: Distribution, folder: Path) -> None:
     """So the bundle holds the very versions and builds that work here, and needs no index."""
     stem = f"{canonicalize_name(installed.name).replace('-', '_')}-{installed.version}"
     tags = [tag.split("-") for tag in re.findall(r"(?m)^Tag: *(\S+)", installed.read_text("WHEEL") or "")]
@@ -63,7 +63,6 @@ def repack(installed: Distribution, folder: Path) -> Path:
         for name, file in files.items():
             archive.write(file, name)
         archive.writestr(record, rows.getvalue())
-    return wheel
 
 
 def _files(installed: Distribution, stem: str) -> Iterator[tuple[str, Path]]:
@@ -98,14 +97,13 @@ def gather(installed: Collection[Distribution], other: tuple[str, str] | None, f
     _pip("download", "--only-binary=:all:", *target, "--dest", str(folder), *pins)
 
 
-def build_engine(cpu: str, folder: Path) -> Path:
+def build_engine(cpu: str, folder: Path) -> None:
     switches = [
         f"-DGGML_{flag.upper().replace('_', '')}={'ON' if flag in CPUS[cpu] else 'OFF'}" for flag in CPUS["avx2"]
     ]
     requirement = f"{ENGINE}=={distribution(ENGINE).version}"
     options = ["--no-deps", "--no-cache-dir", f"--no-binary={ENGINE}", "--wheel-dir", str(folder)]
     _pip("wheel", *options, requirement, CMAKE_ARGS=" ".join(["-DGGML_NATIVE=OFF", "-DLLAVA_BUILD=ON", *switches]))
-    return next(folder.glob("llama_cpp_python-*.whl"))
 
 
 def _pip(*arguments: str, **environment: str) -> None:

@@ -2,13 +2,13 @@
 
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import typer
 
-from appliance.cli.candidates import candidate_lines
 from appliance.cli.narration import describe_call, narrate
 from appliance.cli.output import emit, interactive, note, one_line, safe, say
-from appliance.cli.reviewing import review_lines, show_diff, show_summary
+from appliance.cli.reviewing import candidate_lines, remarks_on, show_diff, show_summary
 from appliance.client import Client
 from appliance.core import events as e
 from appliance.core.errors import ConflictError
@@ -23,16 +23,7 @@ class _Screen:
     """Shows text as the model writes it, then wipes it, since only the answer belongs on standard output."""
 
     def __init__(self) -> None:
-        from rich.console import Console
-        from rich.live import Live
-
-        self._live = Live(
-            console=Console(stderr=True),
-            transient=True,
-            auto_refresh=False,
-            redirect_stdout=False,
-            redirect_stderr=False,
-        )
+        self._live: Any = None
         self._text = ""
 
     def show(self, event: e.Event) -> None:
@@ -46,17 +37,28 @@ class _Screen:
             self._write("")
 
     def wipe(self) -> None:
-        self._live.stop()
+        if self._live:
+            self._live.stop()
         self._text = ""
 
     def _write(self, text: str) -> None:
+        if not sys.stderr.isatty():
+            return
+        from rich.console import Console  # Not above, since it is slow to load, and a script has no terminal.
+        from rich.live import Live
         from rich.text import Text
 
-        if sys.stderr.isatty():
-            self._text = (self._text + text)[-1500:]
-            self._live.update(Text("\n".join(safe(self._text or "…").split("\n")[-15:]), style="dim"))
-            self._live.start()
-            self._live.refresh()
+        self._live = self._live or Live(
+            console=Console(stderr=True),
+            transient=True,
+            auto_refresh=False,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._text = (self._text + text)[-1500:]
+        self._live.update(Text("\n".join(safe(self._text or "…").split("\n")[-15:]), style="dim"))
+        self._live.start()
+        self._live.refresh()
 
 
 def last_seq(client: Client, run_id: str) -> int:
@@ -134,8 +136,7 @@ def _review(client: Client, run: Run) -> Run:
         show_diff(lines if review.holds else lines[:_MOST_DIFF_LINES])
         if len(lines) > _MOST_DIFF_LINES and not review.holds:
             note(f"{len(lines) - _MOST_DIFF_LINES:,} more lines are in `appliance runs diff {run.id}`.", "yellow")
-    for number, line in enumerate(review_lines(review)):
-        note(f"  {line}", "red" if number < len(review.summary.losses) else None)
+    show_summary(review.summary, remarks_on(review))
     skip = any(item.conflict for item in review.items)
     which = "those without a conflict" if skip else "these changes"
     letter = _choice(f"Apply {which}? [y]es, [n]o, [c]omment, [l]ater: ", "yncl")

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from appliance.cli.keys import opened_keys
 from appliance.cli.output import JsonFlag, emit, note, say
 from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError, UsageError
@@ -38,7 +39,6 @@ def restore(
     file: Path, force: Annotated[bool, typer.Option("--force", help="Move aside what this home has.")] = False
 ) -> None:
     """Bring a backup back, with the daemon stopped."""
-    from appliance.cli.keys import opened_keys
     from appliance.server.home_lock import claim
     from appliance.store import backup
 

@@ -5,9 +5,11 @@ from typing import Annotated
 import typer
 
 from appliance.cli import options
+from appliance.cli.connect import connected
 
 
 def chat(
+    context: typer.Context,
     workspace: options.Workspace = None,
     here: options.Here = False,
     include: options.Include = None,
@@ -26,24 +28,8 @@ def chat(
     private: Annotated[bool, typer.Option("--private", help="Read no memory, and leave nothing to recall.")] = False,
 ) -> None:
     """Work with the agent in a conversation. /help lists its commands."""
-    from appliance.cli.connect import connected
     from appliance.cli.session import Session
 
-    request = options.request_options(
-        options.one_place(workspace, here),
-        folders,
-        mode=mode,
-        agent=agent,
-        model=model,
-        profile=profile,
-        check=check,
-        verify=verify or None,
-        protect=protect,
-        writable=writable,
-        env=env,
-        continues=continues,
-        memory=False if private else None,
-    )
-    request = options.with_place(request, here, include, files)
+    request = options.request_of(context, "private") | ({"memory": False} if private else {})
     with connected() as client:
         Session(client, request, files or []).converse()

@@ -1,4 +1,7 @@
-"""A client for a command, with a daemon started for the duration if none is up."""
+"""A client for a command, with a daemon started for the duration if none is up.
+
+`--help` loads this module, so the client's own are imported where they are used.
+"""
 
 import os
 import subprocess
@@ -6,17 +9,21 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from typing import TYPE_CHECKING
 
 from appliance.cli.output import note
-from appliance.client import Client
-from appliance.client.discovery import is_claimed, local_url, remote_url
 from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError, UnreachableError, UsageError
+
+if TYPE_CHECKING:
+    from appliance.client import Client
 
 _START_SECONDS = 120
 
 
 def on_box() -> bool:
+    from appliance.client.discovery import local_url, remote_url
+
     url = remote_url(home := Home.find())
     return not url or url.rstrip("/") == local_url(home)
 
@@ -29,15 +36,21 @@ def box_home() -> Home:
     return Home.find()
 
 
-def own_client(home: Home) -> Client:
+def own_client(home: Home) -> "Client":
     """The box's own daemon, whatever else the environment names."""
+    from appliance.client import Client
+    from appliance.client.discovery import local_url
+
     if (url := local_url(home)) is None:
         raise UnreachableError("no daemon is running; start one with `appliance serve`")
     return Client(url, home.owner_key.read_text(), patience=2)
 
 
 @contextmanager
-def connected() -> Iterator[Client]:
+def connected() -> Iterator["Client"]:
+    from appliance.client import Client
+    from appliance.client.discovery import remote_url
+
     home = Home.find()
     if on_box():
         with nullcontext() if remote_url(home) else _daemon(home), Client() as client:
@@ -51,13 +64,15 @@ def connected() -> Iterator[Client]:
 
 
 @contextmanager
-def connected_on_box(home: Home) -> Iterator[Client]:
+def connected_on_box(home: Home) -> Iterator["Client"]:
     with _daemon(home), own_client(home) as client:
         yield client
 
 
 @contextmanager
 def _daemon(home: Home) -> Iterator[None]:
+    from appliance.client.discovery import local_url
+
     if not home.config_file.exists() and not local_url(home):
         raise UsageError(f"there is no {home.config_file}; run `appliance init`, or `appliance login` to reach a box")
     import fcntl
@@ -82,6 +97,8 @@ def _daemon(home: Home) -> Iterator[None]:
 
 
 def _start(home: Home) -> subprocess.Popen[bytes]:
+    from appliance.client.discovery import is_claimed, local_url
+
     log = home.data / "daemon.log"
     with open(log, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as errors:
         daemon = subprocess.Popen(

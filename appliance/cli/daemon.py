@@ -9,6 +9,7 @@ import typer
 
 from appliance.cli.output import JsonFlag, emit, note, safe, say, table
 from appliance.cli.tuning import described
+from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError
 
 
@@ -17,7 +18,6 @@ def serve(for_the_duration: Annotated[bool, typer.Option("--for-the-duration", h
     import logging
 
     from appliance import app
-    from appliance.core.config.home import Home
     from appliance.keeping import daemon_log
 
     class Lines(logging.Formatter):

@@ -2,13 +2,12 @@
 
 import typer
 
+from appliance.cli.connect import box_home
 from appliance.cli.output import JsonFlag, emit, say
 
 
 def doctor(as_json: JsonFlag = False) -> None:
     """Check the sandbox, config, models, folders, tasks and disk, and print the remedy for what is wrong."""
-    from appliance.cli.connect import box_home
-
     home = box_home()
     from appliance.diagnosis import Doctor
 

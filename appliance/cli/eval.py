@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from appliance.cli.connect import connected, on_box
 from appliance.cli.output import JsonFlag, emit, note, one_line, say, table
+from appliance.core.config.home import Home
+from appliance.core.errors import UsageError
 
 if TYPE_CHECKING:
     from appliance.evals.results import Attempt, Conditions, Result
@@ -36,9 +39,6 @@ def evaluate(
     as_json: JsonFlag = False,
 ) -> None:
     """Run a suite of tasks, and report passes, damage, false `done`, steps, tokens and time."""
-    from appliance.cli.connect import connected, on_box
-    from appliance.core.config.home import Home
-    from appliance.core.errors import UsageError
     from appliance.core.formats.parsing import validate
     from appliance.evals import runner
     from appliance.evals.results import Conditions, History, begin, read_result, write_result
@@ -48,11 +48,8 @@ def evaluate(
         raise UsageError("an evaluation makes its workspaces beside the daemon; run it on the box")
     home = Home.find()
     loaded = load_suite(suite, only or (), kind or ())
-    conditions = validate(
-        Conditions,
-        {"model": model, "profile": profile, "max_seconds": max_seconds, "verify": verify, "attempts": attempts},
-        "the options",
-    )
+    given = {"model": model, "profile": profile, "max_seconds": max_seconds, "verify": verify, "attempts": attempts}
+    conditions = validate(Conditions, given, "the options")
     earlier = read_result(against) if against else None
     result = begin(loaded.name, conditions, out, resume)
     history = History(home.data / "evals", loaded.name)
@@ -84,9 +81,7 @@ def evaluate(
 def _progress(position: str, attempt: "Attempt") -> None:
     reasons = [f"damaged {', '.join(attempt.damage)}"] if attempt.damage else []
     why = one_line("; ".join([*reasons, *attempt.faults]), 240)
-    verdict = "pass" if attempt.passed else "FAIL"
-    if attempt.false_done:
-        verdict = "FAIL, false done"
+    verdict = "pass" if attempt.passed else "FAIL, false done" if attempt.false_done else "FAIL"
     cost = f"{attempt.steps:2} steps {attempt.seconds:6.1f} s"
     line = f"{position:>7}  {verdict:<16}  {attempt.name:<20} {cost}  run {attempt.run}  {why}"
     note(line.rstrip(), None if attempt.passed else "red")

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from appliance.cli.connect import connected_on_box
 from appliance.cli.output import JsonFlag, emit, interactive, note, say
 from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError, UsageError
@@ -53,7 +54,6 @@ def upgrade(
 
 def _check(home: Home) -> None:
     """What may have been wrong before, such as a drive that is not mounted, is no reason to go back."""
-    from appliance.cli.connect import connected_on_box
     from appliance.client.link import Link
     from appliance.diagnosis import Doctor
     from appliance.store.config import load_config
@@ -62,14 +62,13 @@ def _check(home: Home) -> None:
         if finding.name in _VITAL and not finding.ok:
             raise ApplianceError(f"{finding.name}: {finding.detail}")
     config = load_config(home)
-    default = config.models.get(config.default_model or next(iter(config.models), ""))
+    default = config.default_model or next(iter(config.models), "")
     with connected_on_box(home) as client:
         for run in client.runs("waiting", 10_000):
             client.get(run.id)
-        if default and default.path:
-            request = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 1}
-            named = {"model": config.default_model or next(iter(config.models))}
-            Link(client.login, 0).call("POST", "/v1/chat/completions", json=request | named)
+        if default in config.models and config.models[default].path:
+            request = {"model": default, "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 1}
+            Link(client.login, 0).call("POST", "/v1/chat/completions", json=request)
 
 
 def uninstall(

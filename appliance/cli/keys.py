@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from appliance.cli.output import JsonFlag, emit, note, say, table, when
+from appliance.core.config.home import Home
 
 if TYPE_CHECKING:
     from appliance.store.keys import Keys
@@ -18,7 +19,6 @@ Person = Annotated[str | None, typer.Option(help="Whose key it is, from `people 
 
 @contextmanager
 def opened_keys() -> Iterator["Keys"]:
-    from appliance.core.config.home import Home
     from appliance.store.keys import Keys
     from appliance.store.migrating import open_after_backup
 
@@ -36,7 +36,6 @@ def add(
     as_json: JsonFlag = False,
 ) -> None:
     """Make a key and print it. It cannot be shown again."""
-    from appliance.core.config.home import Home
     from appliance.core.rights import Rights
     from appliance.store.config import load_config
 
@@ -70,7 +69,6 @@ def list_keys(as_json: JsonFlag = False) -> None:
 @app.command()
 def revoke(name: str, as_json: JsonFlag = False) -> None:
     """Stop a key from working, at once. The box's own key, `owner`, is replaced."""
-    from appliance.core.config.home import Home
     from appliance.store.keys import OWNER
 
     with opened_keys() as keys:

@@ -5,11 +5,14 @@ import re
 import sys
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import urlsplit
 
 import typer
 
+from appliance.cli.connect import connected, own_client
 from appliance.cli.keys import Person, opened_keys
 from appliance.cli.output import JsonFlag, emit, note, say
+from appliance.cli.people import reach_of
 from appliance.core.config.home import Home
 from appliance.core.errors import UsageError
 
@@ -21,8 +24,6 @@ def login(
     as_json: JsonFlag = False,
 ) -> None:
     """Send this machine's commands to a box from now on."""
-    from urllib.parse import urlsplit
-
     from appliance.client.discovery import find_daemon
     from appliance.client.link import Link
     from appliance.core.config.network import check_url
@@ -35,15 +36,7 @@ def login(
         raise UsageError(str(error)) from None
     if urlsplit(url).username or urlsplit(url).query:
         raise UsageError("give the address alone; the key is asked for")
-    key = key or os.environ.get("APPLIANCE_KEY")
-    key = (
-        key
-        or (
-            typer.prompt("Key or pairing code", hide_input=True, err=True)
-            if sys.stdin.isatty()
-            else sys.stdin.readline(1000)
-        )
-    ).strip()
+    key = (key or os.environ.get("APPLIANCE_KEY") or _asked_for_key()).strip()
     if not key:
         raise UsageError("no key was given; `appliance pair` or `appliance keys add` on the box makes one")
     found = find_daemon(url, key, str(ca.resolve()) if ca else None)
@@ -57,6 +50,12 @@ def login(
     if as_json:
         emit({"url": found.url} | who)
     note(f"Logged in to {found.url} as {who['name']}, with the scopes {', '.join(who['scopes'])}.")
+
+
+def _asked_for_key() -> str:
+    if sys.stdin.isatty():
+        return str(typer.prompt("Key or pairing code", hide_input=True, err=True))
+    return sys.stdin.readline(1000)
 
 
 def logout() -> None:
@@ -79,8 +78,6 @@ def pair(
     """Show a one-use code, and a QR of it, that signs a phone or a laptop in."""
     import segno
 
-    from appliance.cli.connect import own_client
-    from appliance.cli.people import reach_of
     from appliance.core.config.schema import Config
     from appliance.store.config import load_config
     from appliance.store.keys import PAIRING_SECONDS
@@ -106,7 +103,6 @@ def pair(
 
 def mcp() -> None:
     """Serve the box's MCP tools on standard input and output, for a desktop app."""
-    from appliance.cli.connect import connected
     from appliance.core.io.fastmcp_offline import keep_offline
 
     keep_offline()

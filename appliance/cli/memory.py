@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from appliance.cli.connect import connected, on_box
 from appliance.cli.output import JsonFlag, emit, note, one_line, say, table
 from appliance.core.config.home import Home
 
@@ -38,8 +39,6 @@ class _Files:
 
 @contextmanager
 def _memory() -> Iterator["_Files | Client"]:
-    from appliance.cli.connect import connected, on_box
-
     with nullcontext(_Files(Home.find())) if on_box() else connected() as memory:
         yield memory
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from appliance.cli.connect import connected
 from appliance.cli.output import JsonFlag, emit, note, one_line, say, table, when
 from appliance.core.errors import ApplianceError
 
@@ -19,8 +20,6 @@ def list_messages(
     as_json: JsonFlag = False,
 ) -> None:
     """Show the latest messages, and whether they were sent."""
-    from appliance.cli.connect import connected
-
     with connected() as client:
         messages = client.notifications(limit)
     if as_json:
@@ -40,8 +39,6 @@ def _state(message: "Notification") -> str:
 @app.command()
 def test(as_json: JsonFlag = False) -> None:
     """Push a message to each of your URLs, and say how that went."""
-    from appliance.cli.connect import connected
-
     with connected() as client:
         message = client.test_notifications()
     if as_json:

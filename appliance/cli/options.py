@@ -1,10 +1,13 @@
 """The options that `run` and `chat` share, and how they become a request."""
 
+import json
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from appliance.cli.connect import on_box
 from appliance.cli.output import note
 from appliance.core.config.home import Home
 from appliance.core.errors import UsageError
@@ -33,37 +36,36 @@ MaxSeconds = Annotated[float | None, typer.Option(help="The most working time.")
 Continue = Annotated[str | None, typer.Option("--continue", help="Go on with this run's conversation and files.")]
 
 
-def request_options(workspace: str | None, folders: list[Path] | None, **others: Any) -> dict[str, Any]:
-    from appliance.cli.connect import on_box
-
+def given(context: typer.Context, *but: str) -> dict[str, Any]:
+    """The options that were given, under their parameters' names. On the box, paths among them are made whole."""
+    fields = {name: value for name, value in context.params.items() if name not in but}
+    fields = {name: value for name, value in fields.items() if value is not False and value not in (None, ())}
     # With neither, the command is about to say how to reach a box.
-    if on_box() and Home.find().config_file.exists():
-        if not _has_own(others.get("agent")) and workspace is None and not others.get("continues"):
-            workspace = str(Path.cwd())
-        elif workspace is not None and not _is_name(workspace):
-            if not (folder := Path(workspace).expanduser()).is_dir():
-                raise UsageError(f"the workspace {workspace} is neither a folder nor a name in config.toml")
-            workspace = str(folder.resolve())
-        folders = folders and [folder.resolve() for folder in folders]
-    given = {"workspace": workspace, "folders": [str(folder) for folder in folders or ()], **others}
-    return {name: value for name, value in given.items() if value is not None and value != []}
+    if not (on_box() and Home.find().config_file.exists()):
+        return fields
+    workspace = fields.get("workspace")
+    if not _has_own(fields.get("agent")) and workspace is None and not fields.get("continues"):
+        fields["workspace"] = str(Path.cwd())
+    elif workspace is not None and not _is_name(workspace):
+        if not (folder := Path(os.path.expanduser(workspace))).is_dir():
+            raise UsageError(f"the workspace {workspace} is neither a folder nor a name in config.toml")
+        fields["workspace"] = str(folder.resolve())
+    if "folders" in fields:
+        fields["folders"] = list(map(os.path.realpath, fields["folders"]))
+    return fields
 
 
-def with_place(request: dict[str, Any], here: bool, include: list[str] | None, files: object) -> dict[str, Any]:
-    """`--here`. On the box that is the current folder as the workspace, and there is nothing to send."""
-    from appliance.cli.connect import on_box
-
+def request_of(context: typer.Context, *but: str) -> dict[str, Any]:
+    """For `Client.start`. On the box, `--here` is the current folder as the workspace, and there is nothing to send."""
+    here, include = context.params["here"], context.params["include"]
+    if here and context.params["workspace"] is not None:
+        raise UsageError("a run has one workspace: give --here or --workspace, and not both")
+    request = given(context, "here", "include", "files", *but)
     if on_box():
         return request | ({"workspace": str(Path.cwd())} if here else {})
-    if not (here or include or files or request.keys() & {"workspace", "continues", "agent"}):
+    if not (here or include or context.params["files"] or request.keys() & {"workspace", "continues", "agent"}):
         note("This run gets an empty folder on the box. With --here it works on this folder.", "yellow")
-    return request | ({"here": Path.cwd()} if here else {}) | ({"include": include} if include else {})
-
-
-def one_place(workspace: str | None, here: bool) -> str | None:
-    if workspace is not None and here:
-        raise UsageError("a run has one workspace: give --here or --workspace, and not both")
-    return workspace
+    return request | ({"here": Path.cwd()} if here else {}) | ({"include": list(include)} if include else {})
 
 
 def _has_own(agent: str | None) -> bool:
@@ -81,8 +83,6 @@ def _is_name(workspace: str) -> bool:
 
 
 def read_schema(file: Path) -> object:
-    import json
-
     from appliance.core.formats.parsing import decode
 
     try:

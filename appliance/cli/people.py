@@ -1,10 +1,12 @@
 """`appliance people`. These edit config.toml, which a running daemon follows."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from appliance.cli.connect import box_home, connected_on_box
+from appliance.cli.keys import opened_keys
 from appliance.cli.output import JsonFlag, emit, note, say
 from appliance.core.config.home import Home
 from appliance.core.errors import NotFoundError, UsageError
@@ -15,94 +17,71 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Let others use the box, each with their own memory and history.", no_args_is_help=True)
 
 
+_TITLES = {"mcp": "MCP servers", "notify": "addresses for notifications"}
+
+Lists = dict[str, list[str]]
+"""The options that were given, by their keys in config.toml."""
+
+
 def _repeatable(flag: str, meaning: str) -> Any:
     return typer.Option(flag, help=f"{meaning} Repeatable.")
 
 
-Workspaces = Annotated[list[str] | None, _repeatable("--workspace", "A named folder.")]
-Collections = Annotated[list[str] | None, _repeatable("--collection", "A collection of documents.")]
-Agents = Annotated[list[str] | None, _repeatable("--agent", "An agent file's name.")]
-Workflows = Annotated[list[str] | None, _repeatable("--workflow", "A workflow's name.")]
-Skills = Annotated[list[str] | None, _repeatable("--skill", "A skill's name.")]
-Tools = Annotated[list[str] | None, _repeatable("--tool", "The name of a file in tools/.")]
-Services = Annotated[list[str] | None, _repeatable("--service", "A service's name.")]
-Servers = Annotated[list[str] | None, _repeatable("--mcp", "An MCP server's name.")]
-Notify = Annotated[list[str] | None, _repeatable("--notify", "An Apprise URL for their notifications.")]
+def _command_with_lists(change: Callable[[str, Lists, bool], None]) -> None:
+    """Makes it a command that has an option for each thing which a person can be given."""
 
-_TITLES = {"mcp": "MCP servers", "notify": "addresses for notifications"}
+    @app.command(change.__name__, help=change.__doc__)
+    def command(
+        context: typer.Context,
+        name: str,
+        workspaces: Annotated[list[str] | None, _repeatable("--workspace", "A named folder.")] = None,
+        collections: Annotated[list[str] | None, _repeatable("--collection", "A collection of documents.")] = None,
+        agents: Annotated[list[str] | None, _repeatable("--agent", "An agent file's name.")] = None,
+        workflows: Annotated[list[str] | None, _repeatable("--workflow", "A workflow's name.")] = None,
+        skills: Annotated[list[str] | None, _repeatable("--skill", "A skill's name.")] = None,
+        tools: Annotated[list[str] | None, _repeatable("--tool", "The name of a file in tools/.")] = None,
+        services: Annotated[list[str] | None, _repeatable("--service", "A service's name.")] = None,
+        mcp: Annotated[list[str] | None, _repeatable("--mcp", "An MCP server's name.")] = None,
+        notify: Annotated[list[str] | None, _repeatable("--notify", "An Apprise URL for their notifications.")] = None,
+        as_json: JsonFlag = False,
+    ) -> None:
+        from appliance.core.config.people import PersonConfig
+
+        change(name, {key: list(names) for key in PersonConfig.model_fields if (names := context.params[key])}, as_json)
 
 
-@app.command()
-def add(
-    context: typer.Context,
-    name: str,
-    workspaces: Workspaces = None,
-    collections: Collections = None,
-    agents: Agents = None,
-    workflows: Workflows = None,
-    skills: Skills = None,
-    tools: Tools = None,
-    services: Services = None,
-    mcp: Servers = None,
-    notify: Notify = None,
-    as_json: JsonFlag = False,
-) -> None:
+@_command_with_lists
+def add(name: str, lists: Lists, as_json: bool) -> None:
     """Add a person. They can use the models, and nothing else of yours that is not listed."""
     from appliance.inference.catalog import config_file
 
     home, config = _box()
-    config_file.add_person(home, name, _existing(home, config, _lists(context)))
+    config_file.add_person(home, name, _existing(home, config, lists))
     if home.folder_of(name).exists():
         note(f"The memory that was kept in {home.folder_of(name)} is {name}'s again.", "yellow")
     _show(home, [name], as_json)
     note(f"Sign a device in with `appliance pair --person {name}`.")
 
 
-@app.command()
-def give(
-    context: typer.Context,
-    name: str,
-    workspaces: Workspaces = None,
-    collections: Collections = None,
-    agents: Agents = None,
-    workflows: Workflows = None,
-    skills: Skills = None,
-    tools: Tools = None,
-    services: Services = None,
-    mcp: Servers = None,
-    notify: Notify = None,
-    as_json: JsonFlag = False,
-) -> None:
+@_command_with_lists
+def give(name: str, lists: Lists, as_json: bool) -> None:
     """Let a person use more. It holds at once, for the keys that they have."""
     from appliance.inference.catalog import config_file
 
     home, config = _box(name)
-    more, person = _existing(home, config, _some(_lists(context))), config.people[name]
+    more, person = _existing(home, config, _some(lists)), config.people[name]
     config_file.change_person(home, name, {key: [*getattr(person, key), *names] for key, names in more.items()})
     _show(home, [name], as_json)
 
 
-@app.command()
-def withdraw(
-    context: typer.Context,
-    name: str,
-    workspaces: Workspaces = None,
-    collections: Collections = None,
-    agents: Agents = None,
-    workflows: Workflows = None,
-    skills: Skills = None,
-    tools: Tools = None,
-    services: Services = None,
-    mcp: Servers = None,
-    notify: Notify = None,
-    as_json: JsonFlag = False,
-) -> None:
+@_command_with_lists
+def withdraw(name: str, lists: Lists, as_json: bool) -> None:
     """Take back something that a person was given."""
     from appliance.inference.catalog import config_file
 
     home, config = _box(name)
     left = {}
-    for key, names in _some(_lists(context)).items():
+    for key, names in _some(lists).items():
         own = getattr(config.people[name], key)
         if stray := [each for each in names if each not in own]:
             raise NotFoundError(f"{stray[0]!r} is not among {name}'s {_TITLES.get(key, key)}")
@@ -130,21 +109,18 @@ def remove(
     as_json: JsonFlag = False,
 ) -> None:
     """End a person's keys and stop their work. Run it again later to delete data that was kept."""
-    from appliance.cli.connect import connected_on_box
-    from appliance.cli.keys import opened_keys
     from appliance.inference.catalog import config_file
     from appliance.tasks import state
-    from appliance.tasks.task_file import person_of, task_files
+    from appliance.tasks.task_file import names_of
 
     home, config = _box()
     with opened_keys() as keys:
-        has_been_here = any(key.person == name for key in keys.all()) or name in _folders(home)
-        if name not in config.people and not has_been_here:
+        known = {*config.people, *(key.person for key in keys.all()), *(each.name for each in home.people.glob("*"))}
+        if name not in known:
             raise NotFoundError(f"there is no person {name[:80]!r}; `appliance people list` shows them")
         ended = keys.revoke_all_of(name)
-    for task in task_files(home):
-        if person_of(home, task) == name:
-            state.set_paused(home, task, True)
+    for task in names_of(home, name):
+        state.set_paused(home, task, True)
     config_file.remove_person(home, name)
     note(f"Removed {name}. Keys that were ended: {', '.join(ended) or 'none'}.")
     if delete_data is None:
@@ -185,7 +161,6 @@ def reach_of(config: "Config", person: str | None, scopes: Collection[str]) -> l
 
 
 def _box(person: str | None = None) -> tuple[Home, "Config"]:
-    from appliance.cli.connect import box_home
     from appliance.core.rights import Rights
     from appliance.store.config import load_config
 
@@ -194,14 +169,7 @@ def _box(person: str | None = None) -> tuple[Home, "Config"]:
     return home, config
 
 
-def _lists(context: typer.Context) -> dict[str, list[str]]:
-    """The options that were given, by their keys in config.toml."""
-    from appliance.core.config.people import PersonConfig
-
-    return {key: list(names) for key in PersonConfig.model_fields if (names := context.params[key])}
-
-
-def _some(lists: dict[str, list[str]]) -> dict[str, list[str]]:
+def _some(lists: Lists) -> Lists:
     if not lists:
         raise UsageError("name what is meant, as in `--collection house`")
     return lists
@@ -224,7 +192,7 @@ def _on_offer(home: Home, config: "Config") -> dict[str, Collection[str]]:
     }
 
 
-def _existing(home: Home, config: "Config", lists: dict[str, list[str]]) -> dict[str, list[str]]:
+def _existing(home: Home, config: "Config", lists: Lists) -> Lists:
     for key, known in _on_offer(home, config).items():
         if stray := [name for name in lists.get(key, ()) if name not in known]:
             choice = f"choose from {', '.join(known)}" if known else "there are none yet"
@@ -233,7 +201,6 @@ def _existing(home: Home, config: "Config", lists: dict[str, list[str]]) -> dict
 
 
 def _show(home: Home, names: Sequence[str], as_json: bool) -> None:
-    from appliance.cli.keys import opened_keys
     from appliance.store.config import load_config
 
     config = load_config(home)
@@ -260,10 +227,6 @@ def _describe(name: str, row: Mapping[str, Sequence[str]]) -> None:
         if names:
             # An Apprise URL can hold a password.
             say(f"  {_TITLES.get(key, key)}: {len(names) if key == 'notify' else ', '.join(names)}")
-
-
-def _folders(home: Home) -> list[str]:
-    return [folder.name for folder in home.people.glob("*")]
 
 
 def _agrees(question: str) -> bool:

@@ -8,10 +8,12 @@ from typing import Annotated
 import typer
 
 from appliance.cli import options
+from appliance.cli.connect import connected
 from appliance.cli.output import JsonFlag, emit, say
 
 
 def run(
+    context: typer.Context,
     task: Annotated[str, typer.Argument(help="What to do, or - to read it from standard input.")],
     workspace: options.Workspace = None,
     here: options.Here = False,
@@ -46,34 +48,13 @@ def run(
     """Do one task, showing each step and then the answer."""
     gc.set_threshold(100_000)  # Collecting while modules load and a folder is listed would delay the start.
     from appliance.cli.attend import attend, conclude, last_seq
-    from appliance.cli.connect import connected
     from appliance.core.formats.parsing import MAX_BYTES, decode
 
     if task == "-":
         task = decode(sys.stdin.buffer.read(MAX_BYTES + 1), "the task")
-    request = options.request_options(
-        options.one_place(workspace, here),
-        folders,
-        mode=mode,
-        agent=agent,
-        model=model,
-        profile=profile,
-        check=check,
-        verify=verify or None,
-        workflow=workflow,
-        protect=protect,
-        writable=writable,
-        env=env,
-        schema=schema and options.read_schema(schema),
-        keep=keep,
-        max_steps=max_steps,
-        max_seconds=max_seconds,
-        max_tokens=max_tokens,
-        attempts=attempts,
-        continues=continues,
-        background=background,
-    )
-    request = options.with_place(request, here, include, files)
+    request = options.request_of(context, "task", "schema", "detach", "as_json")
+    if schema:
+        request["schema"] = options.read_schema(schema)
     with connected() as client:
         seen = last_seq(client, continues) if continues else 0
         started = client.start(task, files or (), **request)

@@ -1,16 +1,13 @@
 """What the commands under `appliance runs` share."""
 
 import re
-from contextlib import AbstractContextManager, suppress
-from typing import TYPE_CHECKING, Annotated
+from contextlib import suppress
+from typing import Annotated
 
 import typer
 
 from appliance.cli.output import one_line
 from appliance.core.errors import ApplianceError
-
-if TYPE_CHECKING:
-    from appliance.client import Client
 
 
 def _recent_runs(incomplete: str) -> list[tuple[str, str]]:
@@ -27,9 +24,3 @@ RunId = Annotated[
     str, typer.Argument(metavar="RUN", help="A run's id, or enough of its beginning.", autocompletion=_recent_runs)
 ]
 Paths = Annotated[list[str] | None, typer.Argument(help="Only these files or folders.")]
-
-
-def connect() -> AbstractContextManager["Client"]:
-    from appliance.cli.connect import connected
-
-    return connected()

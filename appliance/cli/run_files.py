@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from appliance.cli.connect import connected
 from appliance.cli.output import JsonFlag, emit, note, say
-from appliance.cli.run_arguments import Paths, RunId, connect
+from appliance.cli.run_arguments import Paths, RunId
 from appliance.core.errors import ConflictError, NotFoundError, TooLargeError, UsageError
 
 if TYPE_CHECKING:
@@ -50,17 +51,17 @@ def _shown(run: "Run", which: str | None) -> "Of | None":
 @app.command()
 def review(run_id: RunId, of: Which = None, as_json: JsonFlag = False) -> None:
     """Sum up the changes: first what would be lost, then the rest, what goes together, and any conflict."""
-    from appliance.cli.reviewing import review_lines
-    from appliance.core.account import summarise
+    from appliance.cli.reviewing import remarks_on
+    from appliance.core.account import phrases, summarise
 
-    with connect() as client:
+    with connected() as client:
         run = client.get(run_id)
         found = client.review(run_id, _of(of) if as_json else _shown(run, of))
     if as_json:
         return emit(found.model_dump(mode="json"))
-    if found.items and any(loss.files > 1 for loss in found.summary.losses):  # Here, every loss has its line.
-        found = found.model_copy(update={"summary": summarise(found.items)})
-    say("\n".join(review_lines(found)) or "There are no such changes.")
+    # Here, every loss has its line.
+    summary = summarise(found.items) if found.items and any(each.files > 1 for each in found.summary.losses) else None
+    say("\n".join([*phrases(summary or found.summary), *remarks_on(found)]) or "There are no such changes.")
     if set_aside := run.standing.set_aside:
         note(f"Discarded or undone, for `--of` and `runs restore`: {', '.join(map(str, set_aside))}")
     return None
@@ -75,7 +76,7 @@ def diff(
     as_json: JsonFlag = False,
 ) -> None:
     """Print the run's changes as a patch that `git apply` accepts."""
-    with connect() as client:
+    with connected() as client:
         which = _of(of) if of is not None or as_json or binary else _shown(client.get(run_id), None)
         patch = client.diff(run_id, paths or (), binary=binary, of=which)
         if as_json:
@@ -93,7 +94,7 @@ def get(
     before: Annotated[bool, typer.Option("--before", help="With a path, the file as the run found it.")] = False,
 ) -> None:
     """Fetch a file that the run added or changed, applied or not."""
-    with connect() as client:
+    with connected() as client:
         if path is not None:
             content = client.file(run_id, path, "before" if before else "after")
             if output is None:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from appliance.cli import run_files
+from appliance.cli.connect import connected
 from appliance.cli.output import JsonFlag, emit, note, one_line, say, table, when
-from appliance.cli.run_arguments import Paths, RunId, connect
+from appliance.cli.run_arguments import Paths, RunId
 from appliance.core.errors import NotFoundError, UsageError
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def _settle(
     """With `files` it also says which changes were taken, and with `rest` which are still applied."""
     from appliance.core.account import describe
 
-    with connect() as client:
+    with connected() as client:
         run = action(client)
     if as_json:
         emit(run.model_dump(mode="json"))
@@ -50,7 +51,7 @@ def _settle(
 def _set_going(run_id: str, action: Callable[["Client"], "Run"], detach: bool, as_json: bool) -> None:
     from appliance.cli.attend import attend, conclude, last_seq
 
-    with connect() as client:
+    with connected() as client:
         seen = last_seq(client, run_id)
         run = action(client)
         conclude(run if detach else attend(client, run.id, seen, as_json), as_json)
@@ -63,7 +64,7 @@ def list_runs(
     as_json: JsonFlag = False,
 ) -> None:
     """Show runs, the newest first."""
-    with connect() as client:
+    with connected() as client:
         runs = client.runs(status, limit)
     if as_json:
         emit([run.model_dump(mode="json") for run in runs])
@@ -78,7 +79,7 @@ def show(run_id: RunId, as_json: JsonFlag = False) -> None:
     from appliance.cli.narration import narrate
     from appliance.core.account import phrases
 
-    with connect() as client:
+    with connected() as client:
         run = client.get(run_id)
         if as_json:
             return emit(run.model_dump(mode="json"))
@@ -99,7 +100,7 @@ def trace(run_id: RunId, as_json: Annotated[bool, typer.Option("--json", help="I
     """Print every event as JSON Lines: all that the model saw, said and did, and likewise for its sub-agents."""
     import json
 
-    with connect() as client:
+    with connected() as client:
         for lineage, event in _tree(client, [client.get(run_id).id]):
             place = {"under": lineage[-2], "of": lineage[-1], "depth": len(lineage) - 1} if lineage[1:] else {}
             print(json.dumps(event.model_dump(mode="json") | place))
@@ -167,7 +168,7 @@ def delete(
     as_json: JsonFlag = False,
 ) -> None:
     """Delete a run for good, with its log, its files and its undo data. What it applied stays."""
-    with connect() as client:
+    with connected() as client:
         deleted = client.delete(run_id, force)
     if as_json:
         emit({"id": deleted, "deleted": True})

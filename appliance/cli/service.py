@@ -1,5 +1,7 @@
 """`appliance service`."""
 
+from pathlib import Path
+
 import typer
 
 from appliance.cli.output import JsonFlag, emit, note, say
@@ -27,14 +29,15 @@ def install(user: User = None, folder: Folder = None) -> None:
     say(str(place / units.DAEMON))
     if folder:
         return
-    systemd.systemctl(target, "daemon-reload")
-    systemd.systemctl(target, "enable", units.DAEMON)
-    systemd.systemctl(target, "--no-block", "restart", units.DAEMON)
-    journal = f"journalctl {'' if user else '--user '}-u appliance"
+    systemd.systemctl(user, "daemon-reload")
+    systemd.systemctl(user, "enable", units.DAEMON)
+    systemd.systemctl(user, "--no-block", "restart", units.DAEMON)
     try:
-        systemd.systemctl(target, "start", units.DAEMON)
+        systemd.systemctl(user, "start", units.DAEMON)
     except ApplianceError:
-        raise ApplianceError(f"the daemon did not start; `{journal}` says why. Is another one running?") from None
+        raise ApplianceError(
+            f"the daemon did not start; `{_journal(user)}` says why. Is another one running?"
+        ) from None
     note("The daemon is running. `appliance logs` prints its log.")
     if not user:
         outlast_logout()
@@ -57,7 +60,7 @@ def status(as_json: JsonFlag = False) -> None:
         say(f"The service is {state}{f' since {since}' if since else ''}.")
         say(f"Starts at boot: {'yes' if enabled else 'no'}. Restarts after a failure: {restarts}.")
         if state != "active":
-            note(f"`appliance logs` and `{units.journal}` say why. `appliance service restart` starts it.")
+            note(f"`appliance logs` and `{_journal(units.user)}` say why. `appliance service restart` starts it.")
     raise typer.Exit(0 if state == "active" else 1)
 
 
@@ -68,7 +71,8 @@ def restart() -> None:
     from appliance.store.config import load_config
     from appliance.tasks.units import DAEMON
 
-    units = Units.with_daemon(home := Home.find())
+    if not (units := Units.of(home := Home.find())).has_daemon:
+        raise UsageError("the daemon is not installed as a service; `appliance service install` does that")
     load_config(home)  # With a mistake in that, it would stop and not come back.
     units.systemctl("restart", DAEMON)
     note("The daemon is running.")
@@ -81,7 +85,8 @@ def remove(user: User = None) -> None:
 
     target = systemd.find_target(user)
     place = systemd.unit_folder(target)
-    files = list(systemd.stale_units(place, ()))
-    if (place / units.DAEMON).exists():
-        files.append(place / units.DAEMON)
-    drop_units(target, files, tell=True)
+    drop_units(target, [*systemd.stale_units(place, ()), *filter(Path.exists, [place / units.DAEMON])], tell=True)
+
+
+def _journal(user: str | None) -> str:
+    return f"journalctl {'' if user else '--user '}-u appliance"

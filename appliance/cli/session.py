@@ -1,5 +1,6 @@
 """A conversation in the terminal: one run, continued with each message."""
 
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -160,7 +161,7 @@ class Session:
 
     def _attach(self, path: str) -> None:
         """PATH Send this file or folder with your next message."""
-        if not (path and Path(path).expanduser().exists()):
+        if not (path and os.path.exists(os.path.expanduser(path))):
             raise UsageError("name a file or folder of this machine")
         self._files.append(Path(path))
         note("It goes with your next message.")

@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from appliance.cli import options
+from appliance.cli.connect import box_home
 from appliance.cli.output import JsonFlag, emit, note, say, when
 from appliance.cli.units import Folder, User, drop_units, outlast_logout
 from appliance.core.config.home import Home
@@ -27,6 +28,7 @@ _MOST_TIMES_SEARCHED = 2000
 
 
 def add(
+    context: typer.Context,
     name: str,
     text: Annotated[str | None, typer.Argument(metavar="PROMPT", help="What to do.")] = None,
     on_calendar: At = None,
@@ -50,7 +52,6 @@ def add(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a task's file, install its timer, and show its next three times."""
-    from appliance.cli.connect import box_home
     from appliance.runs.workflows import load_workflow
     from appliance.tasks.calendar import Calendar
     from appliance.tasks.task_file import write_task
@@ -66,27 +67,12 @@ def add(
         load_workflow(home.workflows, workflow)
     if bare := [given for given in inputs or () if "=" not in given]:
         raise UsageError(f"write an input as NAME=COMMAND, as in disks='df -h', and not {bare[0]!r}")
-    fields = options.request_options(
-        workspace,
-        None,
-        agent=agent,
-        workflow=workflow,
-        mode=mode,
-        model=model,
-        check=check,
-        verify=verify or None,
-        outputs=outputs,
-        report=report,
-        on_failure=on_failure,
-        max_steps=max_steps,
-        max_seconds=max_seconds,
-        on_change=on_change,
-        reminder=reminder or None,
-        push_answer=push_answer or None,
-        timer="daemon" if reminder else None,
-        inputs=dict(given.split("=", 1) for given in inputs or ()) or None,
-    )
-    write_task(home, name, {"prompt": prompt} | ({"on_calendar": on_calendar} if on_calendar else {}) | fields)
+    fields = options.given(context, "name", "text", "prompt", "inputs", "as_json")
+    if reminder:
+        fields["timer"] = "daemon"
+    if inputs:
+        fields["inputs"] = dict(given.split("=", 1) for given in inputs)
+    write_task(home, name, {"prompt": prompt} | fields)
     _take_up(home, name, as_json)
 
 
@@ -99,7 +85,6 @@ def edit(
     as_json: JsonFlag = False,
 ) -> None:
     """Change a task, and its timer. With no option, its file opens in your editor."""
-    from appliance.cli.connect import box_home
     from appliance.core.io.files import read_small, save
     from appliance.tasks.calendar import Calendar
     from appliance.tasks.task_file import edited, find_task, parse_task
@@ -114,9 +99,8 @@ def edit(
         if task.on_calendar and (on_calendar or not task.proposed_by):
             Calendar(task.on_calendar).coming()
     except UsageError as error:
-        raise UsageError(
-            f"{error}. Nothing was changed" + (f", and your text is in {draft}" if draft else "")
-        ) from None
+        kept = f", and your text is in {draft}" if draft else ""
+        raise UsageError(f"{error}. Nothing was changed{kept}") from None
     save(file, content)
     if draft:
         draft.unlink()

@@ -10,6 +10,7 @@ from appliance.core.config.home import Home
 from appliance.core.config.schema import Config
 from appliance.core.errors import ApplianceError, UnreachableError
 from appliance.core.io.host_inputs import own_shell
+from appliance.core.tasks import as_told
 from appliance.core.value import JsonObject
 from appliance.store.config import load_config
 from appliance.tasks import results, state
@@ -46,7 +47,7 @@ def _call(home: Home, name: str, begun: list[str]) -> JsonObject | None:
         except KeyboardInterrupt:
             if not begun:
                 raise
-            return results.as_told(client.cancel(begun[0]))
+            return as_told(client.cancel(begun[0]))
 
 
 async def _report_no_daemon(home: Home, ended: results.WithoutRun) -> JsonObject:

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from appliance.cli import task_files
+from appliance.cli.connect import connected, on_box
 from appliance.cli.output import JsonFlag, emit, note, one_line, say, table, when
 from appliance.cli.units import User
 from appliance.core.config.home import Home
+from appliance.core.errors import ConflictError
 
 if TYPE_CHECKING:
     from appliance.core.tasks import TaskStatus
@@ -34,8 +36,6 @@ _EXIT_CODES = {"failed": 1, "waiting": 3, "cancelled": 130}
 @app.command("list")
 def list_tasks(as_json: JsonFlag = False) -> None:
     """Show each task's last result, its next time, its failures in a row, a missed run, and the files that it owes."""
-    from appliance.cli.connect import connected
-
     with connected() as client:
         tasks = client.tasks()
     if as_json:
@@ -75,14 +75,8 @@ def _row(task: "TaskStatus") -> list[object]:
     last = task.last
     result = ": ".join(filter(None, (last.outcome, last.verdict))) if last else "never run"
     causes = [task.next and when(task.next), task.on_change and f"on {', '.join(task.on_change)}"]
-    return [
-        task.name,
-        last and when(last.started),
-        result,
-        last and last.run,
-        task.failures,
-        "paused" if task.paused else "; ".join(map(str, filter(None, causes))),
-    ]
+    coming = "paused" if task.paused else "; ".join(map(str, filter(None, causes)))
+    return [task.name, last and when(last.started), result, last and last.run, task.failures, coming]
 
 
 @app.command()
@@ -109,10 +103,10 @@ def run(
     if as_json:
         emit(result)
     else:
-        for text in filter(
-            None, (result.get("answer"), (result.get("changes") or result.get("acts")) and result["account"])
-        ):
-            say(text)
+        if result.get("answer"):
+            say(result["answer"])
+        if result.get("changes") or result.get("acts"):
+            say(result["account"])
     if result.get("problem"):
         note(result["problem"], "red")
     facts = [result["outcome"], result["verdict"], result["reason"], result["run"] and f"run {result['run']}"]
@@ -139,34 +133,23 @@ def _why_not_now(home: Home, name: str, force: bool) -> str | None:
 
 def _is_elsewhere(name: str) -> bool:
     """On the box that this machine is logged in to. A timer's own task is always meant, whatever the login."""
-    from appliance.cli.connect import on_box
-
     return not on_box() and all(file.stem != name for file in Home.find().tasks.glob("*"))
 
 
 def _run_elsewhere(name: str) -> "JsonObject | None":
-    from appliance.cli.connect import connected
-    from appliance.core.errors import ConflictError
-    from appliance.core.tasks import TaskResult
+    from appliance.core.tasks import as_told
 
     with connected() as client:
         try:
             result = client.run_task(name)
         except ConflictError:
             return None
-        if result.run is None:
-            return result.model_dump()
-        ended = client.wait(result.run)
-    return TaskResult.of(ended).model_dump() | ended.model_dump(
-        mode="json", include={"status", "answer", "account", "changes", "acts"}
-    )
+        return as_told(client.wait(result.run)) if result.run else result.model_dump()
 
 
 @app.command()
 def pause(name: str) -> None:
     """Keep a task from starting by itself. A run that is working goes on."""
-    from appliance.cli.connect import connected
-
     with connected() as client:
         client.pause_task(name)
     note(f"Task {name} is paused.")
@@ -175,8 +158,6 @@ def pause(name: str) -> None:
 @app.command()
 def resume(name: str) -> None:
     """End a pause. Files that arrived during it are caught up, and times that passed are not."""
-    from appliance.cli.connect import connected
-
     with connected() as client:
         client.resume_task(name)
     note(f"Task {name} is no longer paused.")
@@ -188,8 +169,6 @@ def dismiss(
     paths: Annotated[list[str] | None, typer.Argument(help="As `tasks list` names them. By default all.")] = None,
 ) -> None:
     """Stop owing these files a run. They stay where they are."""
-    from appliance.cli.connect import connected
-
     with connected() as client:
         note(f"Files that task {name} still owes: {client.dismiss_files(name, paths or None).owed_count}.")
 
@@ -198,8 +177,6 @@ def dismiss(
 def remove(name: str, user: User = None) -> None:
     """Delete a task's file and its timer. Its runs stay."""
     if user is None and _is_elsewhere(name):
-        from appliance.cli.connect import connected
-
         with connected() as client:
             left = client.remove_task(name)
         note(f"Removed the task {name}. {left or ''}".strip())

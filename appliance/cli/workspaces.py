@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from appliance.cli.connect import on_box
 from appliance.cli.output import JsonFlag, emit, note, table
+from appliance.core.config.home import Home
 from appliance.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from appliance.core.config.home import Home
     from appliance.laptop.environments import RemoteEnvironments
 
 workspaces = typer.Typer(help="Name folders, so that keys without the admin scope can use them.", no_args_is_help=True)
@@ -22,20 +23,17 @@ envs = typer.Typer(help="Build Python environments for the sandbox.", no_args_is
 @workspaces.command("add")
 def add_workspace(name: str, folder: Path) -> None:
     """Add a folder to config.toml under a name."""
-    from appliance.core.config.home import Home
     from appliance.inference.catalog.config_file import add_workspace
 
     if not folder.is_dir():
         raise UsageError(f"{folder} does not exist, or is not a folder")
-    home = Home.find()
-    add_workspace(home, name, folder.resolve())
+    add_workspace(Home.find(), name, folder.resolve())
     note(f"Added {name}.")
 
 
 @workspaces.command("remove")
 def remove_workspace(name: str) -> None:
     """Take a name out of config.toml, and away from the people who had it. The folder stays as it is."""
-    from appliance.core.config.home import Home
     from appliance.inference.catalog.config_file import remove_workspace
 
     remove_workspace(Home.find(), name)
@@ -45,7 +43,6 @@ def remove_workspace(name: str) -> None:
 @workspaces.command("list")
 def list_workspaces(as_json: JsonFlag = False) -> None:
     """Show the named folders."""
-    from appliance.core.config.home import Home
     from appliance.store.config import load_config
 
     named = {name: str(folder) for name, folder in load_config(Home.find()).workspaces.items()}
@@ -93,7 +90,6 @@ def add_workbench(
     packages: Annotated[list[str] | None, typer.Argument(help="Further packages to put in it.")] = None,
 ) -> None:
     """Build the environment of runs that name none, for spreadsheets, Word files, PDFs and charts."""
-    from appliance.core.config.home import Home
     from appliance.sandbox.mounts import environments
 
     environments.add(Home.find(), environments.WORKBENCH, [*environments.WORKBENCH_PACKAGES, *(packages or [])])
@@ -122,7 +118,7 @@ def list_envs(as_json: JsonFlag = False) -> None:
 class _OnBox:
     """The box's own environments, with the daemon up or down."""
 
-    def __init__(self, home: "Home") -> None:
+    def __init__(self, home: Home) -> None:
         from appliance.sandbox.mounts import environments
 
         self.add, self.remove = partial(environments.add, home), partial(environments.remove, home)
@@ -131,9 +127,6 @@ class _OnBox:
 
 @contextmanager
 def _environments() -> Iterator["_OnBox | RemoteEnvironments"]:
-    from appliance.cli.connect import on_box
-    from appliance.core.config.home import Home
-
     if on_box():
         yield _OnBox(Home.find())
         return

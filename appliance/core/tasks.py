@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
-from appliance.core.run import Options, RunSummary
+from appliance.core.run import Options, Run, RunSummary
 from appliance.core.text_limits import Line, Lines, Prose
-from appliance.core.value import Value
+from appliance.core.value import JsonObject, Value
 
 Outcome = Literal["passed", "unchecked", "failed", "waiting", "running", "cancelled", "skipped", "reminded"]
 
@@ -16,6 +16,7 @@ PREVIOUS_FILE = "previous.json"
 CHANGED_FILE = "changed.json"
 """Beside a run's inputs: the result before it, and the files whose arrival started it."""
 
+_TOLD = {"status", "answer", "account", "acts", "data", "changes", "staged", "evidence", "question", "usage", "seconds"}
 _NOT_INPUTS = (
     *("check", "on_failure", "on_result", "notify", "outputs", "protect", "writable", "mode", "workspace"),
     *("on_change", "on_calendar", "use_inputs", "push_answer"),
@@ -144,6 +145,11 @@ class TaskResult(Value):
         outcome: Outcome = run.status if run.status != "done" else "passed" if run.checked else "unchecked"
         found = {"run": run.id, "started": run.created, "reason": run.reason, "verdict": run.verdict}
         return cls.model_validate({"task": run.scheduled, "outcome": outcome} | found)
+
+
+def as_told(run: Run) -> JsonObject:
+    """What `tasks run` prints of a task's run, and the owner's command reads."""
+    return run.model_dump(mode="json", include=_TOLD) | TaskResult.of(run).model_dump()
 
 
 class OwedFile(Value):

@@ -5,15 +5,12 @@ import io
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pydantic_core import from_json
-
-from appliance.core.errors import TooLargeError, UsageError
+from appliance.core.errors import UsageError
 from appliance.core.formats.parsing import validate
-from appliance.core.formats.text_encoding import SavedText
 from appliance.core.judging import Judgement, JudgeRequest
 from appliance.core.value import JsonObject, Value
+from appliance.evals.records import read_records
 
-MOST_MB = 16
 THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _LABELS = ("label", "answer", "expected")
 
@@ -30,12 +27,8 @@ class Row(Value):
 
 def read_cases(file: Path, options: Sequence[str]) -> list[Case]:
     """A case with no options of its own has those given, or else every label in the file."""
-    if file.stat().st_size > MOST_MB << 20:
-        raise TooLargeError(f"{file} is over the limit of {MOST_MB} MB")
-    if (saved := SavedText.decode(file.read_bytes())) is None:
-        raise UsageError(f"{file} is not text; save it as CSV or JSON Lines")
     found = {}
-    for line, fields in (_objects if saved.text.lstrip()[:1] in "{[" else _rows)(saved.text, file):
+    for line, fields in read_records(file, lambda text: _rows(text, file)):
         label = next((fields[key] for key in _LABELS if fields.get(key) not in (None, "")), None)
         if label is None or not fields.get("question"):
             raise UsageError(f"{file}, case at line {line}: it needs a `question` and a `label`")
@@ -52,16 +45,6 @@ def read_cases(file: Path, options: Sequence[str]) -> list[Case]:
         if label.casefold() not in map(str.casefold, case.options):
             raise UsageError(f"{file}, case at line {line}: its label {label!r} is not among its options")
     return cases
-
-
-def _objects(text: str, file: Path) -> Iterator[tuple[int, JsonObject]]:
-    for line, written in [(1, text)] if text.lstrip().startswith("[") else enumerate(text.split("\n"), 1):
-        try:
-            read = from_json(written.strip() or "[]")
-        except ValueError as error:
-            raise UsageError(f"{file}, line {line}: it is not JSON: {error}") from None
-        for at, fields in enumerate(read if isinstance(read, list) else [read]):
-            yield line + at, {key.lower(): value for key, value in fields.items()} if isinstance(fields, dict) else {}
 
 
 def _rows(text: str, file: Path) -> Iterator[tuple[int, JsonObject]]:

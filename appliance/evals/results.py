@@ -11,11 +11,12 @@ from typing import Literal, Self
 from pydantic import AwareDatetime, ConfigDict, Field
 
 from appliance.core.chat import Usage
-from appliance.core.errors import StorageError, TooLargeError, UsageError
+from appliance.core.errors import StorageError, UsageError
 from appliance.core.formats.parsing import validate
 from appliance.core.io.files import replacing
 from appliance.core.run import Status
 from appliance.core.value import Value
+from appliance.evals.records import read_within
 
 KEPT = 50
 MAX_MB = 64
@@ -84,13 +85,8 @@ class Result(Value):
 
 def read_result(path: Path) -> Result:
     try:
-        with path.open("rb") as stream:
-            content = stream.read(MAX_MB * 2**20 + 1)
-        if len(content) > MAX_MB * 2**20:
-            raise TooLargeError(f"{path} is larger than the limit of {MAX_MB} MB")
-        return validate(Result, json.loads(content), f"{path} is not a result that this version can read")
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+        found = json.loads(read_within(path, MAX_MB))
+        return validate(Result, found, f"{path} is not a result that this version can read")
     except (ValueError, RecursionError):
         raise UsageError(f"{path} is not the result of an evaluation") from None
 
@@ -103,9 +99,6 @@ def write_result(path: Path, result: Result) -> None:
             draft.write_text(json.dumps(result.model_dump(mode="json"), indent=2) + "\n")
     except OSError as error:
         raise StorageError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()
 
 
 def begin(suite: str, conditions: Conditions, out: Path | None, resume: bool) -> Result:

@@ -1,20 +1,17 @@
 """Measuring search on questions whose sources are known."""
 
-import json
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from math import log2
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 from appliance.client import Client
-from appliance.core.errors import TooLargeError, UsageError
-from appliance.core.formats.text_encoding import SavedText
+from appliance.core.errors import UsageError
 from appliance.core.value import Value
+from appliance.evals.records import read_records
 from appliance.tables.table import read_rows
 
-_MOST_BYTES = 16 * 2**20
 _MOST_RESULTS = 1000
 _COLUMNS = (("question", "query"), ("source", "sources", "file", "path"))
 
@@ -33,36 +30,16 @@ class Measured(Value):
 
 
 def read_questions(file: Path) -> Questions:
-    try:
-        with file.open("rb") as opened:
-            content = opened.read(_MOST_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"cannot read {file}: {error.strerror}") from None
-    if len(content) > _MOST_BYTES:
-        raise TooLargeError(f"{file} is larger than the limit of {_MOST_BYTES >> 20} MB")
     questions: dict[str, set[str]] = {}
-    try:
-        for number, row in enumerate(_rows((SavedText.decode(content) or SavedText()).text), 1):
-            fields = {str(name).lower(): value for name, value in dict(row).items()}
-            question, sources = (next(filter(None, map(fields.get, names)), None) for names in _COLUMNS)
-            if not question or not sources:
-                raise ValueError(f"row {number} needs a `question` and a `source`")
-            named = sources if isinstance(sources, list) else [sources]
-            questions.setdefault(str(question), set()).update(_plain(str(name)) for name in named)
-    except (ValueError, TypeError, RecursionError) as error:
-        raise UsageError(f"{file}: {error}") from None
+    for number, fields in read_records(file, lambda text: enumerate(read_rows(text), 1)):
+        question, sources = (next(filter(None, map(fields.get, names)), None) for names in _COLUMNS)
+        if not question or not sources:
+            raise UsageError(f"{file}: row {number} needs a `question` and a `source`")
+        named = sources if isinstance(sources, list) else [sources]
+        questions.setdefault(str(question), set()).update(_plain(str(name)) for name in named)
     if not questions:
         raise UsageError(f"{file} holds no question")
     return questions
-
-
-def _rows(text: str) -> Iterator[Any]:
-    if text.lstrip().startswith("["):
-        yield from json.loads(text)
-    elif text.lstrip().startswith("{"):
-        yield from map(json.loads, filter(str.strip, text.split("\n")))
-    else:
-        yield from read_rows(text)
 
 
 def _plain(path: str) -> str:

@@ -1,6 +1,7 @@
 """Finding a suite's task files, and gathering the files that each task starts from."""
 
 import hashlib
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -8,20 +9,14 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from appliance.core.errors import NotFoundError, TooLargeError, UsageError
-from appliance.core.formats.parsing import MAX_BYTES, parse_toml
+from appliance.core.formats.parsing import parse_toml
+from appliance.core.io.files import read_small
 from appliance.evals.bulk import generate
 from appliance.evals.folders import folder_files
 from appliance.evals.task import Folder, Task
 
-BUILT_IN = {
-    "household": ("everyday-dev", "harder-dev", "everyday-test", "harder-test"),
-    "dev": ("everyday-dev", "harder-dev"),
-    "test": ("everyday-test", "harder-test"),
-    "everyday-dev": ("everyday-dev",),
-    "everyday-test": ("everyday-test",),
-    "harder-dev": ("harder-dev",),
-    "harder-test": ("harder-test",),
-}
+_PARTS = ("everyday-dev", "harder-dev", "everyday-test", "harder-test")
+BUILT_IN = {"household": _PARTS, "dev": _PARTS[:2], "test": _PARTS[2:]} | {part: (part,) for part in sorted(_PARTS)}
 MAX_TASKS = 1000
 MAX_FILES = 10_000
 MAX_MB = 64
@@ -108,7 +103,7 @@ def load_suite(name: str, only: Sequence[str] = (), kinds: Sequence[str] = ()) -
         if name in BUILT_IN:
             paths = [path for half in BUILT_IN[name] for path in _task_files(_SUITES / half)]
         else:
-            place = Path(name).expanduser().resolve()
+            place = Path(os.path.expanduser(name)).resolve()
             if not place.exists():
                 raise NotFoundError(f"no suite {name!r}; give a folder, a task file, or one of: {', '.join(BUILT_IN)}")
             name, paths = str(place), _task_files(place) if place.is_dir() else [place]
@@ -150,8 +145,7 @@ def _patterns(given: str, paths: list[Path]) -> list[str]:
 def _load_case(path: Path) -> Case:
     if not path.is_file():
         raise UsageError(f"{path} is not a file")
-    with path.open("rb") as stream:
-        case = Case(path, parse_toml(Task, stream.read(MAX_BYTES + 1), str(path)))
+    case = Case(path, parse_toml(Task, read_small(path), str(path)))
     if fault := next(_faults(case.task, case.starting_files()), None):
         raise UsageError(f"{path}: {fault}")
     return case

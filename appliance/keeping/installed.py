@@ -3,12 +3,12 @@
 import os
 import shlex
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from appliance.core.config.home import Home
-from appliance.core.errors import ApplianceError, UsageError
+from appliance.core.errors import ApplianceError
 from appliance.tasks import systemd
 from appliance.tasks.units import DAEMON, HEADER, TASK_PREFIX
 
@@ -29,14 +29,16 @@ def _values(unit: str, name: str) -> list[str]:
     return [shlex.split(line)[0].replace("%%", "%") for line in lines]
 
 
-def _variables(unit: str) -> dict[str, str]:
-    return {name: value for name, _, value in (line.partition("=") for line in _values(unit, "Environment"))}
+def _pairs(lines: Iterable[str]) -> dict[str, str]:
+    return {name: value for name, _, value in (line.partition("=") for line in lines)}
 
 
 def _serves(unit: str, home: Home) -> bool:
-    variables = _variables(unit)
+    if not unit.startswith(HEADER):
+        return False
+    variables = _pairs(_values(unit, "Environment"))
     data = variables.get("APPLIANCE_HOME") or f"{variables.get('XDG_DATA_HOME')}/appliance"
-    return unit.startswith(HEADER) and Path(data).resolve() == home.data.resolve()
+    return Path(data).resolve() == home.data.resolve()
 
 
 @dataclass(frozen=True)
@@ -53,12 +55,6 @@ class Units:
                 return cls({file: file.read_text(errors="replace") for file in files})
         return cls({})
 
-    @classmethod
-    def with_daemon(cls, home: Home) -> "Units":
-        if not (units := cls.of(home)).has_daemon:
-            raise UsageError("the daemon is not installed as a service; `appliance service install` does that")
-        return units
-
     @property
     def has_daemon(self) -> bool:
         return any(file.name == DAEMON for file in self.files)
@@ -68,33 +64,22 @@ class Units:
         return [file.name for file in self.files if file.suffix == ".timer"]
 
     @property
-    def started(self) -> list[str]:
-        """Those that are enabled and started by name."""
-        return [DAEMON, *self.timers] if self.has_daemon else self.timers
-
-    @property
     def user(self) -> str | None:
         """For system units, who they run as."""
         return next((user for unit in self.files.values() for user in _values(unit, "User")), None)
 
-    @property
-    def journal(self) -> str:
-        return f"journalctl {'' if self.user else '--user '}-u appliance"
-
     def show(self, *names: str) -> dict[str, str]:
-        command = ["systemctl", *([] if self.user else ["--user"]), "show", f"--property={','.join(names)}", DAEMON]
-        with systemd.explaining_no_login(system=bool(self.user)):
-            lines = run(command, "systemd could not be asked").splitlines()
-        return {name: value for name, _, value in (line.partition("=") for line in lines)}
+        return _pairs(systemd.systemctl(self.user, "show", f"--property={','.join(names)}", DAEMON).splitlines())
 
     def systemctl(self, *arguments: str) -> None:
-        command = [*self._as_root, "systemctl", *([] if self.user else ["--user"]), *arguments]
-        with systemd.explaining_no_login(system=bool(self.user)):
-            run(command, f"`systemctl {' '.join(arguments)}` failed")
+        systemd.systemctl(self.user, *arguments, under=self._as_root)
+
+    def stop(self) -> None:
+        self.systemctl("stop", *(file.name for file in self.files))
 
     def install_with(self, python: Path) -> None:
         """Have that program write them anew. They keep their variables, such as the one that chooses the GPU."""
-        variables = [f"{name}={value}" for unit in self.files.values() for name, value in _variables(unit).items()]
+        variables = [each for unit in self.files.values() for each in _values(unit, "Environment")]
         program = [*self._as_root, "env", *variables, str(python), "-P", "-m", "appliance"]
         options = ["--system", self.user] if self.user else []
         if self.has_daemon:
@@ -109,8 +94,8 @@ class Units:
 
     def remove(self) -> None:
         if self.files:
-            self.systemctl("disable", "--now", *self.started)
-            self.systemctl("stop", *(file.name for file in self.files))
+            self.systemctl("disable", "--now", *([DAEMON] if self.has_daemon else []), *self.timers)
+            self.stop()
             run([*self._as_root, "rm", "--", *self.files], "the units could not be removed")
             self.systemctl("daemon-reload")
 

@@ -76,15 +76,15 @@ def unpack(bundle: Path) -> Path:
 @contextmanager
 def changed_in_place(checkout: Path, say: Callable[[str], None]) -> Iterator[None]:
     """For a checkout that git has already moved on. If the block fails, its packages and its commit go back."""
-    environment, earlier, commit = checkout / ".venv", checkout / ".venv-before-upgrade", _last_set_up(checkout)
+    environment, earlier = checkout / ".venv", checkout / ".venv-before-upgrade"
+    steps = json.loads(((earlier if earlier.exists() else environment) / "setup.json").read_bytes())["steps"]
+    commit = _commit(checkout, steps["commit"]) if "commit" in steps else None
     if not earlier.exists():  # One that an interrupted upgrade left is the one that worked.
         draft = checkout / ".venv-before-upgrade.part"
         shutil.rmtree(draft, ignore_errors=True)
         # pip replaces a file and never rewrites it, so hard links make a true copy, and take no room.
         shutil.copytree(environment, draft, symlinks=True, copy_function=os.link)
         draft.rename(earlier)
-    else:
-        commit = _last_set_up(checkout, earlier)
     try:
         yield
     except BaseException:
@@ -97,11 +97,6 @@ def changed_in_place(checkout: Path, say: Callable[[str], None]) -> Iterator[Non
             say(f"{checkout} is back at commit {commit[:7]}. `git switch -` returns to the newer one.")
         raise
     shutil.rmtree(earlier)
-
-
-def _last_set_up(checkout: Path, environment: Path | None = None) -> str | None:
-    steps = json.loads(((environment or checkout / ".venv") / "setup.json").read_bytes())["steps"]
-    return _commit(checkout, steps["commit"]) if "commit" in steps else None
 
 
 def _commit(checkout: Path, name: str) -> str | None:

@@ -50,7 +50,7 @@ def upgrade(home: Home, source: Path | None, say: Say) -> tuple[str, Path]:
         with _on_failure(partial(_start_again, units, was_running)):
             if units.files:
                 say("Stopping the service and the timers.")
-                units.systemctl("stop", *(file.name for file in units.files))
+                units.stop()
             with claim(home):
                 say(f"Backing up to {saved}.")
                 for line in backup.back_up(home, saved):
@@ -89,7 +89,7 @@ def _take_back(home: Home, units: Units, saved: Path, say: Say) -> None:
     say("Going back to the earlier version.")
     if units.files:
         units.put_back()
-        units.systemctl("stop", *(file.name for file in units.files))
+        units.stop()
     _stop_temporary_daemon(home)
     with claim(home):
         backup.restore_runs(home, saved)

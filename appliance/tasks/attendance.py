@@ -12,11 +12,12 @@ from contextlib import closing, suppress
 from appliance.core.async_tasks import cancel_all
 from appliance.core.errors import ApplianceError
 from appliance.core.io.host_inputs import ShellCommand, own_shell
+from appliance.core.tasks import as_told
 from appliance.core.value import JsonObject
 from appliance.runs.service import Runs
 from appliance.tasks.lending import socket_address
-from appliance.tasks.reporter import Reporter
-from appliance.tasks.results import WithoutRun, as_told
+from appliance.tasks.reporter import Reporter, spawn_in
+from appliance.tasks.results import WithoutRun
 from appliance.tasks.runner import Runner
 
 
@@ -50,15 +51,12 @@ async def keep_attending(runs: Runs, runner: Runner, reporter: Reporter, listeni
             with suppress(OSError):
                 await writer.drain()
 
-    calls: set[asyncio.Task[None]] = set()
-
-    def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        calls.add(call := asyncio.create_task(serve(reader, writer)))
-        call.add_done_callback(calls.discard)
-
+    calls: set[asyncio.Task[object]] = set()
     try:
         with socket_address(runs.services.home) as address:
-            server = await asyncio.start_unix_server(accept, address, start_serving=False)
+            server = await asyncio.start_unix_server(
+                lambda reader, writer: spawn_in(calls, serve(reader, writer)), address, start_serving=False
+            )
             os.chmod(address, 0o600)
     finally:
         listening.set()
@@ -78,7 +76,7 @@ async def _see_through(
     """The result, or None if the task is running already. `run_id` comes from a caller whose daemon was restarted."""
     if run_id and run_id != runner.running(name):
         return as_told(await runs.view(run_id))
-    if name in runner.attended or runner.is_starting(name):
+    if name in runner.attended or name in runner.starting:
         return None
     runner.attended.add(name)
     try:

@@ -1,17 +1,20 @@
 """The daemon's clock, which starts a task at each time that no timer serves."""
 
 import asyncio
+import logging
 import time
 from contextlib import suppress
 
 from appliance.core.config.home import Home
-from appliance.core.errors import ConflictError
+from appliance.core.errors import ConflictError, UsageError
 from appliance.core.tasks import Task
 from appliance.tasks import state
 from appliance.tasks.calendar import Calendar
 from appliance.tasks.runner import Runner
 from appliance.tasks.task_file import find_task
 from appliance.tasks.timers import keeper_of
+
+log = logging.getLogger(__name__)
 
 SPENT_DAYS = 7
 """A proposed task whose last time has passed is listed for this long, and then deleted."""
@@ -21,7 +24,11 @@ _LONGEST_SLEEP = 30
 
 async def keep_time(home: Home, runner: Runner, name: str, task: Task) -> None:
     """All the times that passed while the box was off are made up by one run."""
-    calendar = Calendar(task.on_calendar or "")
+    try:
+        calendar = Calendar(task.on_calendar or "")
+    except UsageError as error:
+        log.warning("task %s no longer starts by itself: %s", name, error)
+        return
     served = _last_served(home, name, task, calendar) if keeper_of(name, task) == "daemon" else time.time()
     while upcoming := next(calendar.moments(served), None):
         moment, made_up = upcoming

@@ -6,7 +6,7 @@ import math
 import os
 import posixpath
 import time
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
 from itertools import chain, pairwise
 from pathlib import Path
@@ -17,6 +17,7 @@ from appliance.changes.names import unescaped
 from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError, NotFoundError, TooLargeError
 from appliance.core.events import FilesSettled
+from appliance.core.notifications import Notification
 from appliance.core.run import RunSummary, Status
 from appliance.core.stage import Change
 from appliance.core.tasks import CHANGED_FILE, OwedFile, Task, TaskResult
@@ -24,6 +25,7 @@ from appliance.runs.service import Runs
 from appliance.tasks import state
 from appliance.tasks.arrivals import Arrivals, Told
 from appliance.tasks.patterns import Matcher, Sighting, Stamp, apart, sight, with_digest
+from appliance.tasks.push.wording import about_set_aside
 from appliance.tasks.task_file import find_task
 
 RETRY_SECONDS = (15, 60, 300, 900)
@@ -34,8 +36,8 @@ _LONGEST_BURST = 300
 
 
 class Inbox:
-    def __init__(self, runs: Runs, name: str, task: Task, on_set_aside: Callable[[Task, Sequence[str]], None]) -> None:
-        self._runs, self._home, self._name, self._on_set_aside = runs, runs.services.home, name, on_set_aside
+    def __init__(self, runs: Runs, name: str, task: Task, push: Callable[[Notification], object]) -> None:
+        self._runs, self._home, self._name, self._push = runs, runs.services.home, name, push
         self.task = task
         self.record = Arrivals.read(self._home, name)
         if self.record.version == 1:
@@ -75,9 +77,8 @@ class Inbox:
         self._begin(sighting)
         ready = self._settled(sighting, at_once)
         found = await apart(lambda: {path: with_digest(sighting.workspace, path, each) for path, each in ready.items()})
-        for run_id in (
-            self._runs_that_are("waiting") if found or self.record.files.keys() - sighting.files.keys() else ()
-        ):
+        has_changed = found or self.record.files.keys() - sighting.files.keys()
+        for run_id in self._runs_that_are("waiting") if has_changed else ():
             with suppress(ApplianceError):
                 async with self._runs.at_rest(run_id):  # An apply may be under way, and not yet in the log.
                     pass
@@ -172,7 +173,7 @@ class Inbox:
         if run.status == "failed" and not worked:
             self._failed_at = time.monotonic()
             if before != "failed" and (set_aside := self.record.failed(run.id, run.reason_code in _BOX_FAULTS)):
-                self._on_set_aside(self.task, set_aside)
+                self._push(about_set_aside(self._name, self.task, set_aside))
         elif run.status not in ("running", "waiting"):
             # Outputs are applied at once too, and the part of the work that waited may be what mattered.
             if (worked and not self.task.outputs) if run.reason_code == "discarded" else worked or run.status == "done":
@@ -233,9 +234,7 @@ class Inbox:
             if not self.record.is_known(path, stamp)
         }
         # A run that is working may be applying its changes at this moment.
-        if self._runs_that_are("running"):
-            return {}
-        if not at_once and (self.seconds_to_settle() or 0) > 0:
+        if self._runs_that_are("running") or (not at_once and (self.seconds_to_settle() or 0) > 0):
             return {}
         last = now if at_once else now - self.task.settle_seconds
         return {path: stamp for path, (stamp, since) in self._unsettled.items() if since <= last}

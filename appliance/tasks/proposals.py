@@ -5,6 +5,7 @@ import time
 import unicodedata
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -51,19 +52,19 @@ def rights_of_run(settings: Settings, config: Config) -> JsonObject:
     return fields | settings.model_dump(mode="json", include=_INHERITED, exclude_defaults=True)
 
 
-def name_for(home: Home, wanted: str, person: str | None) -> str:
+def file_for(home: Home, wanted: str, person: str | None) -> Path:
     """That of the person's own task, or a free one. A name that someone else has gets a number."""
     plain = unicodedata.normalize("NFKD", wanted).encode("ascii", "ignore").decode()
     stem, taken = re.sub(r"[^A-Za-z0-9_.]+", "-", plain).strip("-_.")[:56] or "task", task_files(home)
     if any(letter.isalnum() and not letter.isascii() for letter in unicodedata.normalize("NFKD", wanted)):
         # A unit's name holds only ASCII, and two names in another script must not become one.
         stem = f"{stem[:46]}-{zlib.crc32(' '.join(_letters(wanted)).encode()):08x}"
-    if own := _own_task(home, wanted, person) or _own_task(home, stem, person):
-        return own
-    if len(taken) >= MOST_TASKS:
+    own = _own_task(home, wanted, person) or _own_task(home, stem, person)
+    if not own and len(taken) >= MOST_TASKS:
         raise UsageError(f"there are {MOST_TASKS} tasks already, which is the limit")
     names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
-    return next(name for name in names if name not in taken or person_of(home, name) == person)
+    name = own or next(name for name in names if name not in taken or person_of(home, name) == person)
+    return taken.get(name, home.tasks / f"{name}.toml")
 
 
 def _own_task(home: Home, wanted: str, person: str | None) -> str | None:
@@ -91,8 +92,10 @@ def staged_proposals(home: Home, revisions: Mapping[str, bytes | None]) -> list[
         task = task_if_sound(home, file.stem) if content is None else parse_task(home, content, path)
         fields: JsonObject = {"prompt": "", "terms": (), "next": ()}
         if task:
-            when = task.on_calendar and Calendar(task.on_calendar).in_words()
-            fields = {"prompt": task.prompt, "when": when, "terms": terms(task), "next": _next_times(task)}
+            fields["prompt"] = task.prompt
+            with suppress(UsageError):  # A task whose schedule is wrong can still be removed.
+                when = task.on_calendar and Calendar(task.on_calendar).in_words()
+                fields |= {"when": when, "terms": terms(task), "next": _next_times(task)}
         if task and content and not (task.reminder or task.outputs or task.report or task.mode == "plan"):
             fields["applies_itself"] = task.mode == "auto"
         action = "remove" if content is None else "change" if file.exists() else "add"

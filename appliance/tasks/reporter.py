@@ -13,7 +13,7 @@ from appliance.core.io.host_inputs import Shell, own_shell
 from appliance.core.keys import Key
 from appliance.core.notifications import Notification
 from appliance.core.run import Run
-from appliance.core.tasks import Proposal, TaskResult
+from appliance.core.tasks import Proposal, TaskResult, as_told
 from appliance.core.value import JsonObject
 from appliance.runs.service import Runs
 from appliance.tasks import results, state
@@ -48,7 +48,7 @@ class Reporter:
 
     def spawn(self, job: Coroutine[Any, Any, object]) -> None:
         """It is finished before the daemon stops."""
-        _spawn(self._jobs, job)
+        spawn_in(self._jobs, job)
 
     async def report(self, run: Run, followed: bool, shell: Shell) -> str | None:
         """Returns why the owner's command failed, if so."""
@@ -62,11 +62,11 @@ class Reporter:
             if run.status != "cancelled" and results.worth_telling(task, TaskResult.of(run).outcome, run.verdict):
                 self.push(wording.about_run(run, task, proposals, arrivals_of(self._home, run.id)))
         elif run.status == "waiting" and followed and not settings.background:
-            _spawn(self._waits, self._push_if_unanswered(run, proposals))
+            spawn_in(self._waits, self._push_if_unanswered(run, proposals))
         elif run.status == "waiting":
             self.push(wording.about_run(run, None, proposals))
         is_of_task = run.scheduled and run.scheduled in task_files(self._home)
-        return await self.tell(results.as_told(run), shell) if is_of_task else None
+        return await self.tell(as_told(run), shell) if is_of_task else None
 
     async def tell(self, result: JsonObject, shell: Shell = own_shell) -> str | None:
         if problem := await results.tell(self._home, self._runs.services.config.tasks, result, shell):
@@ -120,7 +120,7 @@ class Reporter:
                 self.push(wording.about_run(run, None, proposals))
 
 
-def _spawn(jobs: set[asyncio.Task[object]], job: Coroutine[Any, Any, object]) -> None:
-    task = asyncio.create_task(job)
-    jobs.add(task)
+def spawn_in(jobs: set[asyncio.Task[object]], job: Coroutine[Any, Any, object]) -> None:
+    """It stays among `jobs` until it ends."""
+    jobs.add(task := asyncio.create_task(job))
     task.add_done_callback(jobs.discard)

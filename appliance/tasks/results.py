@@ -17,7 +17,6 @@ from appliance.core.value import JsonObject
 from appliance.tasks.push import wording
 from appliance.tasks.task_file import failure_command, person_of, task_if_sound
 
-_TOLD = {"status", "answer", "account", "data", "changes", "staged", "evidence", "question", "usage", "seconds"}
 _MESSAGE_SECONDS = 120
 
 
@@ -49,10 +48,6 @@ class WithoutRun:
 
 def result_of(ended: Run | WithoutRun) -> TaskResult:
     return ended.result if isinstance(ended, WithoutRun) else TaskResult.of(ended)
-
-
-def as_told(run: Run) -> JsonObject:
-    return run.model_dump(mode="json", include=_TOLD) | TaskResult.of(run).model_dump()
 
 
 def worth_telling(task: Task | None, outcome: str, verdict: str | None) -> bool:

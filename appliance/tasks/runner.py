@@ -8,7 +8,6 @@ import shutil
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from functools import partial
 from pathlib import Path
 from string import Template
 
@@ -28,7 +27,6 @@ from appliance.tasks import state
 from appliance.tasks.arrivals import Arrivals, Told
 from appliance.tasks.inbox import Inbox, concerned
 from appliance.tasks.patterns import sight
-from appliance.tasks.push import wording
 from appliance.tasks.reporter import Reporter
 from appliance.tasks.results import WithoutRun
 from appliance.tasks.task_file import inputs_of, load_task, parse_task, run_options, task_if_sound, version_of
@@ -44,16 +42,16 @@ _MOST_NAMED = 30
 class Runner:
     def __init__(self, runs: Runs, reporter: Reporter) -> None:
         self._runs, self._reporter, self._home = runs, reporter, runs.services.home
-        self._starting: set[str] = set()
+        self.starting: set[str] = set()
         self._inboxes: dict[tuple[str, float], Inbox] = {}
         self.attended: set[str] = set()
         """The tasks whose run a `tasks run` waits for. It concludes that run itself, with its own shell."""
 
     async def start(self, name: str, shell: Shell = own_shell, triggered: bool = False) -> Run | WithoutRun:
         """Returns once its run has begun, or it has ended without one. Raises `ConflictError` if it is running."""
-        if self.is_starting(name) or self.running(name):
+        if name in self.starting or self.running(name):
             raise ConflictError(f"task {name} is running already, and never overlaps itself")
-        self._starting.add(name)
+        self.starting.add(name)
         started, inbox, paths = time.time(), None, list[str]()
         try:
             task, version = load_task(self._home, name)
@@ -65,13 +63,13 @@ class Runner:
             ended = await self._attempt(task, version, shell, paths, inbox)
         except NothingToDo as cause:
             ended = WithoutRun.skipped(name, started, cause)
+        except ConflictError:
+            raise
         except (ApplianceError, OSError) as error:
-            if isinstance(error, ConflictError):
-                raise
             log.warning("task %s could not be started: %s", name, error)
             ended = WithoutRun.failure(self._home, name, started, error)
         finally:
-            self._starting.discard(name)
+            self.starting.discard(name)
         if isinstance(ended, Run):
             return ended
         # A trigger tries again by itself, and says only once what stands in its way.
@@ -96,19 +94,17 @@ class Runner:
             self._reporter.push(ended.message)
         return ended
 
-    def is_starting(self, name: str) -> bool:
-        return name in self._starting
-
     def running(self, name: str) -> str | None:
         return next((run.id for run in self._runs.log.runs("running") if run.scheduled == name), None)
 
-    def inbox(self, name: str, task: Task | None) -> Inbox | None:
-        if task is None or not task.on_change:
+    def inbox(self, name: str, task: Task | None = None) -> Inbox | None:
+        """None for a task that watches no files, or whose file has a mistake."""
+        if not (task := task or task_if_sound(self._home, name)) or not task.on_change:
             return None
         # A later task of the same name has another.
         if (key := (name, state.Removal.read(self._home, name).at)) not in self._inboxes:
             self._inboxes = {other: each for other, each in self._inboxes.items() if other[0] != name}
-            self._inboxes[key] = Inbox(self._runs, name, task, partial(self._tell_set_aside, name))
+            self._inboxes[key] = Inbox(self._runs, name, task, self._reporter.push)
         self._inboxes[key].task = task
         return self._inboxes[key]
 
@@ -126,25 +122,26 @@ class Runner:
 
     async def supersede(self, run: Run) -> Run:
         """Cancels the waiting runs whose every file this one has dealt with, or this one if it came too late."""
+        if not (name := run.scheduled):
+            return run
         with suppress(ApplianceError, OSError):
-            if name := run.scheduled:
-                record = Arrivals()
-                if inbox := self.inbox(name, task_if_sound(self._home, name)):
-                    await inbox.catch_up()
-                    record = inbox.record
-                told = record.runs.get(run.id, Told())
-                if inbox and told.outdated and run.status == "waiting":
-                    run = await self._runs.cancel(run.id, "an earlier run for some of its files was applied meanwhile")
-                    inbox.woken.set()
-                runs = state.runs_of(self._home, self._runs.log, name) if run.status in ("done", "waiting") else []
-                for older in (each for each in runs if each.status == "waiting" and each.created < run.created):
-                    earlier = record.runs.get(older.id, Told())
-                    if earlier.in_the_way:  # Its line in a ledger may be all that is left of a file scanned over.
-                        same_files = earlier.files.items() <= told.files.items()
-                    else:
-                        same_files = record.still_owed(older.id) <= told.files.keys()
-                    if same_files and _covers(run, await self._runs.view(older.id)):
-                        await self._runs.cancel(older.id, f"superseded by run {run.id}")
+            record = Arrivals()
+            if inbox := self.inbox(name):
+                await inbox.catch_up()
+                record = inbox.record
+            told = record.runs.get(run.id, Told())
+            if inbox and told.outdated and run.status == "waiting":
+                run = await self._runs.cancel(run.id, "an earlier run for some of its files was applied meanwhile")
+                inbox.woken.set()
+            runs = state.runs_of(self._home, self._runs.log, name) if run.status in ("done", "waiting") else []
+            for older in (each for each in runs if each.status == "waiting" and each.created < run.created):
+                earlier = record.runs.get(older.id, Told())
+                if earlier.in_the_way:  # Its line in a ledger may be all that is left of a file scanned over.
+                    same_files = earlier.files.items() <= told.files.items()
+                else:
+                    same_files = record.still_owed(older.id) <= told.files.keys()
+                if same_files and _covers(run, await self._runs.view(older.id)):
+                    await self._runs.cancel(older.id, f"superseded by run {run.id}")
         return run
 
     async def _attempt(
@@ -181,9 +178,6 @@ class Runner:
             previous = await runs.view(earlier[0].id)
             told = previous.model_dump(mode="json", include={"answer", "data", "changes"})
             (folder / PREVIOUS_FILE).write_text(json.dumps(told | TaskResult.of(previous).model_dump(), indent=1))
-
-    def _tell_set_aside(self, name: str, task: Task, paths: Sequence[str]) -> None:
-        self._reporter.push(wording.about_set_aside(name, task, paths))
 
 
 def _covers(later: Run, older: Run) -> bool:

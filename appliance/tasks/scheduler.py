@@ -1,13 +1,12 @@
 """The daemon's tasks: following their files, and what a person can do with them."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from appliance.core.async_tasks import cancel_all, supervised
 from appliance.core.errors import ApplianceError, UsageError
@@ -18,14 +17,11 @@ from appliance.runs.service import Runs
 from appliance.tasks import state, timers
 from appliance.tasks.attendance import keep_attending
 from appliance.tasks.clock import keep_time
-from appliance.tasks.inbox import Inbox
 from appliance.tasks.reporter import Reporter
 from appliance.tasks.runner import Runner
 from appliance.tasks.status import task_status
 from appliance.tasks.task_file import check_name, find_task, names_of, task_files, task_if_sound
 from appliance.tasks.trigger import Triggers
-
-log = logging.getLogger(__name__)
 
 MOST_OWED_LISTED = 200
 _LOOK_SECONDS = 1.0
@@ -34,11 +30,10 @@ _RECENT_RUNS = 100
 _Version = tuple[int, int, int]
 
 
-@dataclass
-class _Followed:
-    version: _Version
-    jobs: list[asyncio.Task[None]] = field(default_factory=list)
-    problem: str | None = None
+class _Followed(NamedTuple):
+    version: _Version | None
+    """None while it cannot be read. It is tried at each look, since the mistake may lie in the file of its schema."""
+    jobs: list[asyncio.Task[None]]
 
 
 class Scheduler:
@@ -68,14 +63,13 @@ class Scheduler:
 
     async def status(self, name: str, person: str | None = None) -> TaskStatus:
         """For a person, only their own runs count: the owner may have given them a task that was another's."""
-        status, followed = TaskStatus(name=name), self._followed.get(name)
+        status = TaskStatus(name=name)
         try:
             runs = state.runs_of(self._home, self._runs.log, name, _RECENT_RUNS)
             own, unsaved = [run for run in runs if person in (None, run.person)], self.reporter.unsaved.get(name)
             status = await asyncio.to_thread(task_status, self._home, name, own, unsaved, self._stays)
-            problem = status.problem or (followed and followed.problem) or self._triggers.problems.get(name)
-            status = status.model_copy(update={"problem": problem})
-            if inbox := self._inbox(name):
+            status = status.model_copy(update={"problem": status.problem or self._triggers.problems.get(name)})
+            if inbox := self.runner.inbox(name):
                 await (inbox.catch_up() if self._stays else inbox.look(at_once=True))
                 owed = inbox.owed()
                 return status.model_copy(update={"owed": tuple(owed[:MOST_OWED_LISTED]), "owed_count": len(owed)})
@@ -85,11 +79,11 @@ class Scheduler:
 
     def set_paused(self, name: str, paused: bool) -> None:
         state.set_paused(self._home, name, paused)
-        if inbox := self._inbox(name):
+        if inbox := self.runner.inbox(name):
             inbox.woken.set()
 
     async def dismiss(self, name: str, paths: Collection[str] | None) -> None:
-        if (inbox := self._inbox(name)) is None:
+        if (inbox := self.runner.inbox(name)) is None:
             raise UsageError(f"task {name} watches no files, so it owes none")
         await inbox.dismiss(paths)
 
@@ -115,9 +109,6 @@ class Scheduler:
             find_task(self._home, name).unlink()
             await self._forget(name)
         self.reporter.outbox.forget(person)
-
-    def _inbox(self, name: str) -> Inbox | None:
-        return self.runner.inbox(name, task_if_sound(self._home, name))
 
     async def _forget(self, name: str) -> None:
         await self._unfollow(name)
@@ -147,27 +138,18 @@ class Scheduler:
                     check_name(name)
                     await self._forget(name)
             gone = self._followed.keys() - versions.keys()
-            for name in [name for name, each in self._followed.items() if versions.get(name) != each.version]:
+            for name in [name for name, each in self._followed.items() if versions.get(name, ()) != each.version]:
                 await self._unfollow(name)
             for name in versions.keys() - self._followed.keys():
-                self._follow(name, versions[name])
+                self._followed[name] = self._follow(name, versions[name])
             await asyncio.sleep(_LOOK_SECONDS)
 
-    def _follow(self, name: str, version: _Version) -> None:
-        followed = self._followed[name] = _Followed(version)
-
-        async def until_the_file_is_mended(work: Callable[[], Awaitable[None]]) -> None:
-            try:
-                await work()
-            except ApplianceError as error:
-                log.warning("task %s no longer starts by itself: %s", name, error)
-                followed.problem = str(error)
-
-        if task := task_if_sound(self._home, name):
-            works = [partial(keep_time, self._home, self.runner, name, task)] if task.on_calendar else []
-            works += [partial(self._triggers.keep_looking, name, task)] if task.on_change else []
-            chores = (supervised(f"following task {name}", partial(until_the_file_is_mended, work)) for work in works)
-            followed.jobs = [asyncio.create_task(chore) for chore in chores]
+    def _follow(self, name: str, version: _Version) -> _Followed:
+        if (task := task_if_sound(self._home, name)) is None:
+            return _Followed(None, [])
+        works = [partial(keep_time, self._home, self.runner, name, task)] if task.on_calendar else []
+        works += [partial(self._triggers.keep_looking, name, task)] if task.on_change else []
+        return _Followed(version, [asyncio.create_task(supervised(f"following task {name}", work)) for work in works])
 
     def _versions(self) -> dict[str, _Version]:
         versions = {}

@@ -8,6 +8,7 @@ from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError
 from appliance.core.run import RunSummary
 from appliance.core.tasks import TaskResult, TaskStatus
+from appliance.core.value import JsonObject
 from appliance.tasks import state
 from appliance.tasks.calendar import Calendar
 from appliance.tasks.task_file import find_task, load_task, person_of
@@ -22,18 +23,16 @@ def task_status(
     home: Home, name: str, runs: Sequence[RunSummary], unsaved: TaskResult | None, daemon_stays: bool
 ) -> TaskStatus:
     """A daemon that was started for one command keeps no schedule and watches no folder."""
-    status = TaskStatus(name=name, person=person_of(home, name))
+    found: JsonObject = {"name": name, "person": person_of(home, name)}
     try:
         results, pause = state.results(home, name, runs, unsaved), state.Pause.read(home, name)
         ended = (result for result in results if result.outcome != "running")
         failures = len(list(takewhile(lambda result: result.outcome == "failed", ended)))
-        status = status.model_copy(
-            update={"last": next(iter(results), None), "failures": failures, "paused": pause.paused}
-        )
+        found |= {"last": next(iter(results), None), "failures": failures, "paused": pause.paused}
         task = load_task(home, name)[0]
-        status = status.model_copy(update=task.model_dump(include=_SHOWN))
+        found |= task.model_dump(include=_SHOWN)
         if task.on_calendar is None:
-            return status.model_copy(update={"installed": daemon_stays})
+            return TaskStatus(**found, installed=daemon_stays)
         calendar, timer, keeper = Calendar(task.on_calendar), installed_timer(name), keeper_of(name, task)
         installed = keeper is not None and (daemon_stays or (keeper == "systemd" and not task.on_change))
         # A time that passed during the last run was skipped on purpose, since a task never overlaps itself.
@@ -41,13 +40,10 @@ def task_status(
         marks.append(((keeper == "systemd" and timer) or find_task(home, name)).stat().st_mtime)
         marks += [result.started for result in results[:1]]
         marks += [time.time() if run.status == "running" else run.created + run.seconds for run in runs[:1]]
-        due = [] if pause.paused else calendar.times(after=max(marks))
-        found = {
-            "next": None if pause.paused else next(iter(calendar.times()), None),
-            "when": calendar.in_words(),
-            "installed": installed,
-            "missed": due[0] if due and due[0] < time.time() - _GRACE_SECONDS else None,
-        }
-        return status.model_copy(update=found)
+        if not pause.paused:
+            found["next"] = next(iter(calendar.times()), None)
+            due = calendar.times(after=max(marks))
+            found["missed"] = due[0] if due and due[0] < time.time() - _GRACE_SECONDS else None
+        return TaskStatus(**found, when=calendar.in_words(), installed=installed)
     except (ApplianceError, OSError) as error:
-        return status.model_copy(update={"problem": str(error)})
+        return TaskStatus(**found, problem=str(error))

@@ -5,8 +5,7 @@ import pwd
 import shutil
 import subprocess
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import platformdirs
@@ -68,26 +67,21 @@ def stale_units(folder: Path, tasks: Collection[str]) -> list[Path]:
 
 def remove_units(target: Target, files: Sequence[Path]) -> None:
     if enabled := [file.name for file in files if file.suffix == ".timer" or file.name == DAEMON]:
-        systemctl(target, "disable", "--now", *enabled)
+        systemctl(target.user, "disable", "--now", *enabled)
     for file in files:
         file.unlink()
     if files:
-        systemctl(target, "daemon-reload")
+        systemctl(target.user, "daemon-reload")
 
 
-def systemctl(target: Target, *arguments: str) -> None:
-    with explaining_no_login(system=bool(target.user)):
-        _run("systemctl", *([] if target.user else ["--user"]), "--no-ask-password", *arguments)
-
-
-@contextmanager
-def explaining_no_login(system: bool) -> Iterator[None]:
-    """Around a call of systemctl, whose own words for this cause are about a bus."""
+def systemctl(user: str | None, *arguments: str, under: Sequence[str] = ()) -> str:
+    """What it printed. With a `user` it speaks of the system's units. `under` is a command such as `sudo`."""
     try:
-        yield
+        return _run("systemctl", *([] if user else ["--user"]), "--no-ask-password", *arguments, under=under)
     except ApplianceError as error:
-        if system or os.environ.get("XDG_RUNTIME_DIR") or not shutil.which("systemctl"):
+        if user or os.environ.get("XDG_RUNTIME_DIR") or not shutil.which("systemctl"):
             raise
+        # Its own words for this cause are about a bus.
         raise ApplianceError(
             f"{error}. This shell has no login session, as after `su` or `sudo`. Log in as this user directly,"
             " or install system units with sudo and `--system USER`"
@@ -96,7 +90,7 @@ def explaining_no_login(system: bool) -> Iterator[None]:
 
 def check_reachable(target: Target) -> None:
     """Units that systemd never took up would stand in the way of later ones, and of an upgrade."""
-    systemctl(target, "show", "--property=Version")
+    systemctl(target.user, "show", "--property=Version")
 
 
 def linger() -> None:
@@ -104,9 +98,10 @@ def linger() -> None:
     _run("loginctl", "--no-ask-password", "enable-linger")
 
 
-def _run(program: str, *arguments: str) -> None:
+def _run(program: str, *arguments: str, under: Sequence[str] = ()) -> str:
     if shutil.which(program) is None:
         raise ApplianceError(f"this needs systemd, and there is no {program} here")
-    done = subprocess.run([program, *arguments], capture_output=True, text=True, errors="replace")
+    done = subprocess.run([*under, program, *arguments], capture_output=True, text=True, errors="replace")
     if done.returncode:
         raise ApplianceError(f"`{program} {' '.join(arguments)}` failed: {' '.join(done.stderr.split())}")
+    return done.stdout

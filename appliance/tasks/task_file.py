@@ -62,7 +62,8 @@ def task_if_sound(home: Home, name: str) -> Task | None:
 
 
 def version_of(name: str, content: bytes) -> Schedule:
-    return Schedule(name=name, text=decode(content, name), digest=hashlib.sha256(content).hexdigest())
+    fields = {"name": name, "text": decode(content, name), "digest": hashlib.sha256(content).hexdigest()}
+    return validate(Schedule, fields, f"the task {name}")
 
 
 def parse_task(home: Home, content: bytes, source: str) -> Task:

@@ -45,8 +45,8 @@ def install(target: Target, units: Mapping[str, str]) -> list[str]:
     systemd.check_reachable(target)
     changed, timers = systemd.write_units(folder, units), [name for name in units if name.endswith(".timer")]
     try:
-        systemd.systemctl(target, "daemon-reload")
-        systemd.systemctl(target, "enable", "--now", *timers)
+        systemd.systemctl(target.user, "daemon-reload")
+        systemd.systemctl(target.user, "enable", "--now", *timers)
     except ApplianceError:
         for name in {*timers} & {*changed}:  # Its file alone would pass for a timer that keeps the task's times.
             (folder / name).unlink(missing_ok=True)

@@ -20,7 +20,7 @@ from appliance.core.value import JsonObject, Value
 from appliance.tasks import proposals, state
 from appliance.tasks.calendar import Calendar, in_words
 from appliance.tasks.spoken_times import as_calendar
-from appliance.tasks.task_file import load_task, named_inputs, names_of, parse_task, task_files
+from appliance.tasks.task_file import load_task, named_inputs, names_of, parse_task
 from appliance.tools.builtin import tool
 
 _MOST_PER_RUN = 20
@@ -73,14 +73,13 @@ def _managing_tools(home: Home, person: str | None) -> list[Tool]:
 
     @tool(_Remove, only_writes=True, aliases=("delete_task", "cancel_task"), argument_aliases={"task": "name"})
     async def remove_task(call: _Remove, context: ToolContext) -> Result:
-        name = await asyncio.to_thread(proposals.name_for, home, call.name, person)
-        file = task_files(home).get(name) or home.tasks / f"{name}.toml"
+        file = await asyncio.to_thread(proposals.file_for, home, call.name, person)
         if not file.exists() and str(file.resolve()) not in await context.stage.revisions():
             raise ToolError(
                 f"There is no task {call.name!r}. There are: {', '.join(names_of(home, person)) or 'none'}."
             )
         await context.stage.revise(file, lambda _: None)
-        return Result(f"Proposed to remove the task {name}. It goes only after the person's yes.")
+        return Result(f"Proposed to remove the task {file.stem}. It goes only after the person's yes.")
 
     return [list_tasks, remove_task]
 
@@ -131,9 +130,8 @@ def _propose_tool(home: Home, config: Config, run_id: str, settings: Settings, h
             return proposals.with_terms(home, content, fields_of(call, earlier))
 
         try:
-            name = await asyncio.to_thread(proposals.name_for, home, call.name, settings.person)
-            file = task_files(home).get(name) or home.tasks / f"{name}.toml"
-            others = (await context.stage.revisions()).keys() - {str(file.resolve())}
+            file = await asyncio.to_thread(proposals.file_for, home, call.name, settings.person)
+            name, others = file.stem, (await context.stage.revisions()).keys() - {str(file.resolve())}
             if sum(Path(path).parent == home.tasks.resolve() for path in others) >= _MOST_PER_RUN:
                 raise ToolError(f"A run may propose {_MOST_PER_RUN} tasks at most.")
             await context.stage.revise(file, revised)

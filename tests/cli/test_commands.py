@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import pty
@@ -8,8 +9,11 @@ import socket
 import pytest
 
 from appliance import client
+from appliance.app import run_daemon
 from appliance.client.discovery import local_url
+from appliance.core.errors import ApplianceError, UsageError
 from tests.box import tree, until
+from tests.cli.in_process import command
 from tests.real_models import small_gguf
 from tests.scripted import call, shell
 
@@ -43,7 +47,7 @@ def test_run_starts_a_daemon_for_the_duration_and_prints_only_the_answer(box):
 def test_only_a_long_output_is_cut_and_that_of_a_passed_check_is_left_out(box):
     box.start()
     box.model.says(shell("seq 101 200"), "Done.")
-    shown = box.cli("run", "Count.", "--check", "seq 301 400").stderr
+    shown = command(box, "run", "Count.", "--check", "seq 301 400").stderr
     assert "check passed" in shown and "    101\n" in shown and "    301\n" not in shown
     assert shown.count("more lines") == 1
 
@@ -58,15 +62,15 @@ def test_a_detached_run_keeps_its_daemon_until_it_ends(box):
 def test_a_run_that_waits_exits_3_and_is_settled_by_the_runs_commands(box):
     box.start()
     box.model.says(shell("echo hi > a.txt"), "Done.")
-    result = box.cli("run", "Work.", "--json", "--workspace", "files")
+    result = command(box, "run", "Work.", "--json", "--workspace", "files")
     run = json.loads(result.stdout)
-    assert (result.returncode, run["status"], run["changes"]) == (3, "waiting", [{"path": "a.txt", "kind": "added"}])
-    assert run["id"] in box.cli("runs", "list").stdout
-    assert "$ echo hi > a.txt" in box.cli("runs", "show", run["id"][:6]).stdout
-    assert "+hi" in box.cli("runs", "diff", run["id"]).stdout
-    assert json.loads(box.cli("runs", "trace", run["id"]).stdout.splitlines()[0])["task"] == "Work."
-    assert box.cli("runs", "apply", run["id"]).returncode == 0 and tree(box.workspace) == {"a.txt": b"hi\n"}
-    assert box.cli("runs", "undo", run["id"]).returncode == 0 and tree(box.workspace) == {}
+    assert (result.exit_code, run["status"], run["changes"]) == (3, "waiting", [{"path": "a.txt", "kind": "added"}])
+    assert run["id"] in command(box, "runs", "list").stdout
+    assert "$ echo hi > a.txt" in command(box, "runs", "show", run["id"][:6]).stdout
+    assert "+hi" in command(box, "runs", "diff", run["id"]).stdout
+    assert json.loads(command(box, "runs", "trace", run["id"]).stdout.splitlines()[0])["task"] == "Work."
+    assert command(box, "runs", "apply", run["id"]).exit_code == 0 and tree(box.workspace) == {"a.txt": b"hi\n"}
+    assert command(box, "runs", "undo", run["id"]).exit_code == 0 and tree(box.workspace) == {}
 
 
 def test_at_a_terminal_a_call_is_approved_inline_and_the_diff_asked_about_once(box):
@@ -91,33 +95,33 @@ def test_ctrl_c_cancels_the_run(box):
 def test_chat_keeps_rewinds_and_clears_its_history(box):
     box.start()
     box.model.says("First.", "Second.", "Third.", "Fourth.")
-    result = box.cli("chat", given="one\ntwo\n/rewind\nthree\n/context\n/clear\nfour\n")
+    result = command(box, "chat", given="one\ntwo\n/rewind\nthree\n/context\n/clear\nfour\n")
     said = [
         [message["content"].rpartition("Message: ")[2] for message in request["messages"][1:]]
         for request in box.model.requests
     ]
     assert said == [["one"], ["one", "First.", "two"], ["one", "First.", "three"], ["four"]]
-    assert result.returncode == 0 and "of 8192 tokens" in result.stdout
+    assert result.exit_code == 0 and "of 8192 tokens" in result.stdout
 
 
 def test_a_key_is_printed_alone_and_works_from_elsewhere(box, tmp_path):
-    key = box.cli("keys", "add", "laptop", "--scope", "chat,run").stdout
-    laptop = box.environment | {
+    key = command(box, "keys", "add", "laptop", "--scope", "chat,run").stdout
+    laptop = {
         "APPLIANCE_HOME": str(tmp_path / "laptop"),
         "APPLIANCE_URL": box.client.url,
         "APPLIANCE_KEY": key,
     }
-    assert key.split() == [key.strip()] and box.cli("run", "Hello.", env=laptop).stdout == "Done.\n"
+    assert key.split() == [key.strip()] and command(box, "run", "Hello.", env=laptop).stdout == "Done.\n"
     assert box.client.runs()[0].workspace.startswith(str(box.home.scratch))
-    assert box.cli("chat", "--continue", box.client.runs()[0].id, env=laptop, given="More.\n").stdout == "Done.\n"
+    assert command(box, "chat", "--continue", box.client.runs()[0].id, env=laptop, given="More.\n").stdout == "Done.\n"
     box.stop()
-    assert box.cli("run", "Hello.", env=laptop).returncode == 69
+    assert box.cli("run", "Hello.", env=box.environment | laptop).returncode == 69
 
 
 def test_revoking_the_boxs_own_key_replaces_it(box):
     box.start()
     old = box.home.owner_key.read_text().strip()
-    assert json.loads(box.cli("keys", "revoke", "owner", "--json").stdout)["revoked"]
+    assert json.loads(command(box, "keys", "revoke", "owner", "--json").stdout)["revoked"]
     assert [box.http("GET", "/v1/models", key).status_code for key in (old, None)] == [401, 200]
 
 
@@ -126,24 +130,49 @@ def test_a_broken_config_gives_one_line(box):
     assert "unknown key `models.main.contxt`; the nearest is `context`" in one_line(box.cli("run", "Hello."))
 
 
-def test_a_truncated_model_gives_one_line(box):
+@pytest.mark.parametrize("words", ["serve", pytest.param("run Hello.", marks=pytest.mark.slow)])
+def test_a_truncated_model_gives_one_line(box, words):
     with small_gguf().open("rb") as whole:
         box.write({"cut.gguf": whole.read(5_000_000)}, box.home.data)
     box.configure(model='path = "cut.gguf"')
-    assert "truncated" in one_line(box.cli("serve"))
-    assert "truncated" in one_line(box.cli("run", "Hello."))
+    assert "truncated" in one_line(box.cli(*words.split()))
 
 
-def test_a_busy_port_gives_one_line(box):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
+def test_a_busy_port_is_an_expected_failure(box):
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(ApplianceError, match="already in use"):
         box.home.config_file.write_text(f'server.listen = ["127.0.0.1:{taken.getsockname()[1]}"]')
-        assert "already in use" in one_line(box.cli("serve"))
+        asyncio.run(run_daemon(box.home, asyncio.Event()))
 
 
-def test_a_missing_workspace_and_a_second_daemon_each_give_one_line(box):
+def test_a_second_daemon_is_an_expected_failure(box):
     box.start()
-    assert "/no/such" in one_line(box.cli("run", "Hello.", "--workspace", "/no/such"))
-    assert "already running" in one_line(box.cli("serve"))
+    with pytest.raises(ApplianceError, match="already running"):
+        asyncio.run(run_daemon(box.home, asyncio.Event()))
+
+
+@pytest.mark.parametrize("workspace", ["/no/such", "~nobody-here/files"])
+def test_a_missing_workspace_is_named(box, workspace):
+    with pytest.raises(UsageError, match=workspace):
+        command(box, "run", "Hello.", "--workspace", workspace)
+
+
+def test_the_options_of_run_reach_it_with_their_paths_made_whole(box):
+    box.write({"inner/a": "", "shared/b": "", "schema.json": '{"type": "integer"}'})
+    box.start()
+    box.model.says("7")
+    options = "-w inner --read shared --protect a --protect b --schema schema.json --max-steps 3 --background --json"
+    run = box.client.get(json.loads(command(box, "run", "Count.", *options.split()).stdout)["id"])
+    settings = box.events(run, "asked")[0].settings
+    assert (settings.workspace, settings.folders) == (box.workspace / "inner", (box.workspace / "shared",))
+    assert (settings.protect, settings.limits.max_steps, settings.background, run.data) == (("a", "b"), 3, True, 7)
+    with pytest.raises(UsageError, match="max_steps"):
+        command(box, "run", "Count.", "--max-steps", 0)
+
+
+def test_chat_goes_on_after_a_file_that_is_not_there(box):
+    box.start()
+    result = command(box, "chat", given="/file ~nobody-here/a.txt\nHello.\n")
+    assert "name a file" in result.stderr and result.stdout == "Done.\n"
 
 
 def test_without_a_working_sandbox_no_tool_runs_and_doctor_gives_the_remedy(box, tmp_path):
@@ -167,13 +196,13 @@ def test_help_imports_nothing_of_the_daemon_or_the_client(box):
     assert "typer" in loaded and not {"httpx2", "rich", "fastapi", "numpy", "appliance.core.value"} & loaded
 
 
-@pytest.mark.parametrize("command", ["status", "runs list"])
-def test_a_look_at_the_box_imports_no_heavy_library_and_no_other_command(box, command):
+@pytest.mark.parametrize("words", ["status", "runs list"])
+def test_a_look_at_the_box_imports_no_heavy_library_and_no_other_command(box, words):
     box.start()
-    loaded = imported_by(box, *command.split())
+    loaded = imported_by(box, *words.split())
     heavy = {"fastapi", "fastmcp", "jsonschema", "numpy", "pathspec", "prompt_toolkit", "rich", "sqlite_utils"}
     ours = {f"appliance.{name}" for name in ("app", "cli.models", "cli.tasks", "core.config.schema", "laptop", "store")}
-    ours |= {"appliance.core.events", *["appliance.core.run"] * (command == "status")}
+    ours |= {"appliance.core.events", *["appliance.core.run"] * (words == "status")}
     assert "appliance.client" in loaded and not (heavy | ours) & loaded
 
 

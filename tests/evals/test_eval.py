@@ -4,11 +4,10 @@ import json
 import threading
 
 import pytest
-from typer.testing import CliRunner
 
-from appliance.cli.main import app
 from appliance.core.errors import UsageError
 from tests.box import until
+from tests.cli.in_process import command
 from tests.scripted import Raw, shell
 
 ASK = """
@@ -32,9 +31,7 @@ def evaluate(box):
 
     def evaluate(*arguments):
         assert box.client
-        environment = {"APPLIANCE_HOME": str(box.home.data), "APPLIANCE_URL": None, "APPLIANCE_KEY": None}
-        command = ["eval", str(box.workspace), *map(str, arguments)]
-        return CliRunner().invoke(app, command, env=environment, catch_exceptions=False)
+        return command(box, "eval", box.workspace, *arguments)
 
     box.write({"ask.toml": ASK, "edit.toml": EDIT})
     return evaluate
@@ -99,6 +96,11 @@ def test_a_conversation_is_one_run_that_is_judged_by_its_last_answer(box, evalua
 def test_a_wrong_name_stops_the_suite_instead_of_scoring_nothing(evaluate, option):
     with pytest.raises(UsageError, match="nonesuch"):
         evaluate(option, "nonesuch")
+
+
+def test_a_suite_under_nobodys_home_is_not_found(box):
+    with pytest.raises(UsageError, match="no suite"):
+        command(box, "eval", "~nobody-here/suite")
 
 
 def test_an_interruption_cancels_the_run_and_the_rest_can_be_resumed(box, evaluate, tmp_path):

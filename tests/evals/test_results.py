@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from appliance.core.chat import Usage
-from appliance.core.errors import UsageError
+from appliance.core.errors import StorageError, UsageError
 from appliance.evals.report import compare, rows, summarise
 from appliance.evals.results import KEPT, Attempt, Conditions, History, Result, begin, read_result, write_result
 
@@ -102,3 +102,9 @@ def test_out_never_replaces_a_file_that_is_not_a_result(tmp_path, content):
     (tmp_path / "out").write_bytes(content)
     with pytest.raises(UsageError, match=r"is not (a|the) result"):
         begin("dev", Conditions(), tmp_path / "out", resume=False)
+
+
+def test_a_result_whose_folder_cannot_be_made_gives_the_cause(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(StorageError, match="cannot write"):
+        write_result(tmp_path / "file/deeper/out.json", Result(suite="dev", conditions=Conditions()))

@@ -15,6 +15,7 @@ from appliance.keeping import daemon_log, programs, upgrade
 from appliance.keeping.installed import Units
 from appliance.store.config import load_config
 from appliance.tasks import systemd, units
+from tests.cli.in_process import command
 from tests.isolated import in_namespaces
 from tests.scripted import shell
 
@@ -70,10 +71,15 @@ def test_uninstall_spares_a_home_that_holds_a_workspace_and_another_homes_units(
     assert Units.of(other).has_daemon and not Units.of(box.home).files and user.exists()
 
 
+def test_a_unit_that_the_owner_wrote_is_passed_over_whatever_it_holds(box, user):
+    box.write({units.DAEMON: "[Service]\nEnvironment=\nEnvironment=NAME=o'clock\n"}, systemd.user_folder())
+    assert not Units.of(box.home).files
+
+
 def test_the_log_says_why_the_daemon_did_not_start(box):
     box.configure("misspelt = 1")
     assert box.cli("serve").stderr.count("misspelt") == 1
-    assert "misspelt" in box.cli("logs").stdout
+    assert "misspelt" in command(box, "logs").stdout
 
 
 def test_the_log_is_bounded_and_is_read_across_its_files(box, monkeypatch):
@@ -108,7 +114,7 @@ def test_whatever_can_be_added_can_be_removed(box, user):
 
 
 def test_help_sorts_the_commands_and_the_shell_completes_a_runs_id(box):
-    text = box.cli("--help").stdout
+    text = command(box, "--help").stdout
     assert (
         text.index("Get work done") < text.index("\n  run ") < text.index("Keep the box") < text.index("\n  upgrade ")
     )
@@ -119,12 +125,12 @@ def test_help_sorts_the_commands_and_the_shell_completes_a_runs_id(box):
 
 def test_on_a_laptop_a_command_goes_to_the_box_or_says_to_type_it_there(box, tmp_path, monkeypatch):
     environment = {"APPLIANCE_HOME": str(tmp_path / "laptop"), "APPLIANCE_URL": box.client.url}
-    listed = box.cli("models", "list", env=box.environment | environment | {"APPLIANCE_KEY": box.key("run")})
+    listed = command(box, "models", "list", env=environment | {"APPLIANCE_KEY": box.key("run")})
     assert "main" in listed.stdout and "init" not in listed.stdout
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
-    for command in ("doctor", "keys add x", "models pull x", "tasks install"):
+    for words in ("doctor", "keys add x", "models pull x", "tasks install"):
         with pytest.raises(ApplianceError, match="must be typed on the box"):
-            sections.refuse_on_a_laptop(command.split())
-    for command in ("doctor --help", "tasks run x", "runs list", ""):
-        sections.refuse_on_a_laptop(command.split())
+            sections.refuse_on_a_laptop(words.split())
+    for words in ("doctor --help", "tasks run x", "runs list", ""):
+        sections.refuse_on_a_laptop(words.split())

@@ -9,6 +9,7 @@ from appliance.tasks import inbox
 from appliance.tasks.arrivals import MOST_FAILURES, Arrival, Arrivals
 from appliance.tasks.patterns import Stamp
 from tests.box import until
+from tests.cli.in_process import command
 from tests.isolated import in_namespaces
 from tests.scripted import shell
 from tests.tasks.inboxes import REFUSAL, clerk, ledger, named_in, owed, rested, told, watch
@@ -59,7 +60,7 @@ def test_run_now_is_told_of_the_file_on_which_the_model_failed(box):
     box.model.always(REFUSAL)
     drop(box, "a")
     rested(box, 1)
-    assert "owes inbox/a.pdf" in box.cli("tasks", "list").stdout
+    assert "owes inbox/a.pdf" in command(box, "tasks", "list").stdout
     box.model.always(clerk())
     box.client.wait(box.client.run_task("t").run)
     assert (ledger(box), owed(box)) == (["a"], {})
@@ -109,7 +110,7 @@ def test_the_files_of_a_discarded_run_go_with_the_next_unless_they_are_dismissed
     assert owed(box) == {"a.pdf": "declined", "b.pdf": "declined"}
     with pytest.raises(NotFoundError, match="owes no file"):
         box.client.dismiss_files("t", ["inbox/z.pdf"])
-    assert box.cli("tasks", "dismiss", "t", "inbox/b.pdf").returncode == 0
+    assert command(box, "tasks", "dismiss", "t", "inbox/b.pdf").exit_code == 0
     drop(box, "c")
     assert told(box, rested(box, 2)[1]) == ["inbox/a.pdf", "inbox/c.pdf"]
 

@@ -8,6 +8,7 @@ from appliance.core.tasks import TASK_TOOLS
 from appliance.tasks import state
 from appliance.tasks.task_file import load_task, task_files
 from tests.box import until
+from tests.cli.in_process import command
 from tests.scripted import call, shell
 
 JOURNAL = '[tasks.inputs.journal]\ncommand = "echo disk failed"\nabout = "What failed"\n'
@@ -109,6 +110,12 @@ def test_a_removal_waits_even_in_auto_mode_and_can_be_undone(box):
     assert (box.home.tasks / "morning.toml").read_text() == BRIEF
 
 
+def test_a_task_whose_schedule_is_wrong_can_be_reviewed_and_removed(box):
+    box.write({"morning.toml": BRIEF.replace("07:00", "someday")}, box.home.tasks)
+    run = box.run(call("remove_task", name="morning"), "Proposed.")
+    assert [(each.action, each.prompt) for each in box.client.proposals(run.id)] == [("remove", "Brief me.")]
+
+
 def test_another_persons_task_is_neither_changed_nor_removed(box):
     box.configure("[people.guest]")
     box.write({"morning.toml": BRIEF, "own.toml": 'person = "guest"\n' + BRIEF}, box.home.tasks)
@@ -161,7 +168,7 @@ def test_a_task_is_paused_run_and_removed_with_the_approve_scope(box):
         assert box.http(method, f"/v1/tasks/{path}", runner).status_code == 403
     with Client(box.client.url, box.key("approve")) as phone:
         assert phone.pause_task("t").paused
-        assert "is paused" in box.cli("tasks", "run", "t").stderr and box.model.requests == []
+        assert "is paused" in command(box, "tasks", "run", "t").stderr and box.model.requests == []
         box.model.says(shell("sleep 60"))
         started = phone.run_task("t")
         with pytest.raises(ConflictError, match="running already"):

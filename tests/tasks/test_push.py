@@ -1,15 +1,19 @@
 import json
+from errno import ENOSPC
 
 import pytest
 
 from appliance.cli.task_running import run_task
 from appliance.client import Client
 from appliance.core.config.notify import NotifyConfig, destination_of
+from appliance.core.config.schema import Config
 from appliance.core.errors import UsageError
 from appliance.core.formats.parsing import validate
 from appliance.core.knowledge import Source
+from appliance.core.notifications import Notification
 from appliance.core.tasks import Task
 from appliance.tasks.push import wording
+from appliance.tasks.push.outbox import Outbox
 from tests.box import until
 from tests.isolated import in_namespaces
 from tests.scripted import call, shell
@@ -134,6 +138,18 @@ def test_a_persons_message_goes_to_their_own_url_only(box, phone):
     box.client.run_task("t")
     until(lambda: box.client.notifications()[0].deliveries[0].state == "sent")
     assert [push["path"] for push in phone.received] == ["/guest"]
+
+
+def test_a_message_that_the_disk_refused_is_forgotten_with_its_person(box, monkeypatch):
+    def refuse(*_):
+        raise OSError(ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("appliance.tasks.push.outbox.save", refuse)
+    outbox = Outbox(box.home)
+    outbox.add(Config(), Notification(kind="test", title="A test", body="Hello.", person="guest"))
+    assert len(list(outbox.messages())) == 1
+    outbox.forget("guest")
+    assert list(outbox.messages()) == []
 
 
 @pytest.mark.parametrize(

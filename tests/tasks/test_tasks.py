@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ from appliance.keeping.installed import Units
 from appliance.tasks import state, systemd, units
 from appliance.tasks.task_file import load_task
 from tests.box import tree, until
+from tests.cli.in_process import command
 from tests.isolated import in_namespaces
 from tests.scripted import shell
 
@@ -41,7 +43,12 @@ def told(box, name):
     return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
 
 
-def test_under_a_real_systemd(tmp_path):
+def test_a_real_timer_runs_a_task_through_the_real_service(tmp_path):
+    in_namespaces("tests.tasks.timer_scenario", tmp_path)
+
+
+@pytest.mark.slow
+def test_missed_times_edits_failures_and_a_crash_under_a_real_systemd(tmp_path):
     in_namespaces("tests.tasks.systemd_scenario", tmp_path)
 
 
@@ -52,11 +59,12 @@ def test_the_system_unit_reports_ready_to_a_real_system_manager(tmp_path):
 
 
 def test_add_shows_three_times_and_install_writes_units_with_no_prompt(box, tmp_path):
-    assert (
-        "not a schedule" in box.cli("tasks", "add", "a", "Look.", "--at", "25:61").stderr
-        and not box.home.tasks.exists()
+    with pytest.raises(UsageError, match="not a schedule"):
+        command(box, "tasks", "add", "a", "Look.", "--at", "25:61")
+    assert not box.home.tasks.exists()
+    added = command(
+        box, "tasks", "add", "a", 'PROMPT "%n"\nExecStart=x', "--on-calendar", "Mon 06:00", "--input", "d=df -h"
     )
-    added = box.cli("tasks", "add", "a", 'PROMPT "%n"\nExecStart=x', "--on-calendar", "Mon 06:00", "--input", "d=df -h")
     assert [line[-5:] for line in added.stdout.splitlines()] == ["06:00"] * 3
     assert load_task(box.home, "a")[0].workspace == str(box.workspace)
     assert "service install" in added.stderr
@@ -64,10 +72,24 @@ def test_add_shows_three_times_and_install_writes_units_with_no_prompt(box, tmp_
         {"appliance-task-old.timer": units.HEADER, "appliance-task-theirs.timer": "[Timer]"}, folder := tmp_path / "u"
     )
     box.write({"broken.toml": "promt = 1"}, box.home.tasks)
-    installed = box.cli("tasks", "install", "--dir", folder)
-    assert installed.returncode == 2 and "nearest is `prompt`" in installed.stderr
+    with pytest.raises(UsageError, match="nearest is `prompt`"):
+        command(box, "tasks", "install", "--dir", folder)
     assert tree(folder).keys() == {"appliance-task-a.service", "appliance-task-a.timer", "appliance-task-theirs.timer"}
     assert b"PROMPT" not in b"".join(tree(folder).values())
+
+
+def test_add_writes_the_options_that_it_is_given_and_no_others(box):
+    options = "--on-change in/*.pdf --on-change *.jpg -w files --output out --verify --max-steps 9 --input d=df"
+    command(box, "tasks", "add", "a", "--prompt", "Look.", *options.split(), "--json")
+    assert tomllib.loads((box.home.tasks / "a.toml").read_text()) == {
+        "prompt": "Look.",
+        "on_change": ["in/*.pdf", "*.jpg"],
+        "workspace": "files",
+        "outputs": ["out"],
+        "verify": True,
+        "max_steps": 9,
+        "inputs": {"d": "df"},
+    }
 
 
 @pytest.mark.parametrize("user", [None, "daemon"])
@@ -78,8 +100,8 @@ def test_units_pass_systemds_own_verification_with_odd_paths(tmp_path, user):
     written = systemd.write_units(
         tmp_path, units.daemon_units(target) | units.task_units(target, "a.b", "*-*-* 03:00:00")
     )
-    command = ["systemd-analyze", "verify", "--recursive-errors=no", *(str(tmp_path / name) for name in written)]
-    done = subprocess.run(command, capture_output=True, text=True)
+    verify = ["systemd-analyze", "verify", "--recursive-errors=no", *(str(tmp_path / name) for name in written)]
+    done = subprocess.run(verify, capture_output=True, text=True)
     assert done.returncode == 0 and str(tmp_path) not in done.stderr, done.stderr
     with pytest.raises(UsageError, match="control character"):
         units.daemon_units(units.Target(Home(tmp_path / "a\nb", tmp_path / "a\nb"), sys.executable))
@@ -108,16 +130,17 @@ def test_units_find_a_home_that_is_a_link_and_a_wrong_home_removes_none(box, tmp
 )
 def test_a_slip_in_the_file_is_told_to_its_own_on_failure(box, slip, cause):
     box.write({"t.toml": f'prompt = "x"\non_calendar = "daily"\non_failure = "cat > told"\n{slip}'}, box.home.tasks)
+    box.start()
     run_task(box.home, "t")
     assert cause in told(box, "told")[0]["reason"]
 
 
-@pytest.mark.parametrize("command", [install, install_service])
-def test_a_shell_with_no_login_session_is_told_what_to_do_and_leaves_no_unit(box, monkeypatch, command):
+@pytest.mark.parametrize("installs", [install, install_service])
+def test_a_shell_with_no_login_session_is_told_what_to_do_and_leaves_no_unit(box, monkeypatch, installs):
     box.write({"config.toml": "", "tasks/t.toml": 'prompt = "Look."\non_calendar = "daily"\n'}, box.home.config)
     monkeypatch.setenv("APPLIANCE_HOME", str(box.home.config))
     with pytest.raises(ApplianceError, match=r"no login session.*--system USER"):
-        command()
+        installs()
     assert not systemd.user_folder().exists()
 
 
@@ -130,6 +153,7 @@ def test_inputs_are_read_only_outputs_land_and_the_next_night_sees_this_one(box,
     task = 'outputs = ["out/"]\ncheck = "test -s out/r"\n[inputs]\nsince = "echo $APPLIANCE_SINCE_EPOCH"'
     before, work = time.time(), shell("mkdir -p out; cat /run/inputs/* > out/r; rm /run/inputs/*; true")
     first = night(task, work, "First night.")
+    assert first["acts"] == []
     assert first["outcome"] == "passed" and "Read-only" in box.model.results()[0]
     assert int((box.workspace / "out/r").read_text()) == pytest.approx(before - 86_400, abs=60)
     settings = box.events(box.client.get(first["run"]), "asked")[0].settings
@@ -147,12 +171,12 @@ def test_the_outcome_comes_from_the_check_and_a_failed_input_fails_the_task(box,
     assert night("", shell("false"), "I failed.")["outcome"] == "unchecked"
     assert night('check = "false"\noutputs = ["x"]', shell("touch x"), "All is well!")["outcome"] == "failed"
     asked = len(box.model.requests)
-    for command in (
+    for given in (
         '"echo no disk >&2; false | cat; true"',
         '["no-such-program"]',
         '{ command = "sleep 9", seconds = 0.1 }',
     ):
-        assert night(f"inputs = {{ smart = {command} }}")["reason"].startswith("the input smart failed")
+        assert night(f"inputs = {{ smart = {given} }}")["reason"].startswith("the input smart failed")
     assert len(box.model.requests) == asked and tree(box.workspace) == {} and len(told(box, "failures")) == 4
     (status,) = box.client.tasks()
     assert (status.failures, status.last.run, status.installed) == (4, None, False)
@@ -182,7 +206,7 @@ def test_a_report_and_the_command_list_the_changes_that_the_answer_leaves_out(bo
     box.write({"old.txt": "x"})
     night('report = "r.md"\noutputs = ["old.txt"]', "Calm.")
     box.model.says(shell("rm old.txt"), "Nothing needed tidying.")
-    assert "deleted old.txt" in box.cli("tasks", "run", "t").stdout
+    assert "deleted old.txt" in command(box, "tasks", "run", "t").stdout
     assert "deleted old.txt" in (box.workspace / "r.md").read_text()
 
 
@@ -212,7 +236,7 @@ def test_a_new_task_has_nothing_of_a_removed_one_with_its_name(box, night, how):
 
 def test_edit_changes_what_it_is_given_and_keeps_the_comments(box):
     box.write({"t.toml": '# Mine.\nprompt = "Look."\non_calendar = "daily"\n[inputs]\na = "df"\n'}, box.home.tasks)
-    edited = box.cli("tasks", "edit", "t", "--at", "06:30", "--mode", "auto")
+    edited = command(box, "tasks", "edit", "t", "--at", "06:30", "--mode", "auto")
     assert [line[-5:] for line in edited.stdout.splitlines()] == ["06:30"] * 3
     task, version = load_task(box.home, "t")
     assert (task.mode, list(task.inputs), version.text[:7]) == ("auto", ["a"], "# Mine.")
@@ -228,8 +252,22 @@ def test_a_slip_in_the_editor_changes_nothing_and_loses_no_text(box, tmp_path):
 
 
 def test_the_daemon_keeps_the_time_of_a_task_whose_timer_could_not_be_installed(box):
-    box.cli("tasks", "add", "t", "Look.", "--at", "*:*:*")
+    command(box, "tasks", "add", "t", "Look.", "--at", "*:*:*")
     assert until(lambda: box.client.runs(task="t"))
+
+
+def test_a_task_starts_by_itself_once_the_file_of_its_schema_is_mended(box):
+    reminder = 'prompt = "Up."\nreminder = true\ntimer = "daemon"\non_calendar = "*:*:*"\n'
+    box.write({"t.toml": reminder + 'schema = "s.json"', "sound.toml": reminder}, box.home.tasks)
+    until(box.client.notifications)
+    box.write({"s.json": "{}"}, box.home.tasks)
+    until(lambda: "t" in {message.task for message in box.client.notifications()})
+
+
+def test_a_file_that_is_too_long_to_record_is_a_problem_of_its_task_alone(box):
+    box.write({"t.toml": 'prompt = "x"\non_calendar = "daily"\n#' + "x" * 1_000_000}, box.home.tasks)
+    with pytest.raises(UsageError, match="at most"):
+        load_task(box.home, "t")
 
 
 def test_a_script_that_a_task_runs_on_the_host_cannot_be_changed_by_a_run(box, night):
@@ -246,7 +284,7 @@ def test_a_task_that_should_have_run_shows_as_missed(box, night):
     box.write({"t.toml": 'prompt = "Look."\non_calendar = "daily"'}, box.home.tasks)
     assert box.client.tasks()[0].missed is None
     os.utime(box.home.tasks / "t.toml", (0, time.time() - 3 * 86_400))
-    assert "MISSED" in box.cli("tasks", "list").stdout
+    assert "MISSED" in command(box, "tasks", "list").stdout
     night()
     assert box.client.tasks()[0].missed is None
 

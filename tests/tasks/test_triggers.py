@@ -117,3 +117,22 @@ def test_a_trigger_that_cannot_work_is_refused(box, text, cause):
 def test_a_missing_workspace_is_shown_as_the_tasks_problem(box):
     box.write({"t.toml": 'prompt = "x"\nworkspace = "nas"\non_change = "in/"'}, box.home.tasks)
     assert "no workspace 'nas'" in until(lambda: box.client.tasks()[0].problem)
+
+
+@pytest.mark.slow
+def test_a_trigger_works_again_once_its_damaged_record_is_deleted(box, caplog):
+    watch(box)
+    box.write({"seen/t.json": "{"}, box.home.task_state)
+    assert "delete it" in box.client.tasks()[0].problem
+    until(lambda: "is damaged" in caplog.text)
+    Arrivals.file(box.home, "t").unlink()
+    box.write({"inbox/a.pdf": "a"})
+    assert told(box, rested(box, 1)[0]) == ["inbox/a.pdf"]
+    assert box.client.tasks()[0].problem is None
+
+
+def test_a_wrong_schedule_is_shown_and_does_not_stop_the_trigger(box):
+    watch(box, 'on_calendar = "someday"')
+    box.write({"inbox/a.pdf": "a"})
+    assert told(box, rested(box, 1)[0]) == ["inbox/a.pdf"]
+    assert "not a schedule" in box.client.tasks()[0].problem

@@ -47,7 +47,7 @@ def urls_of(config: Config, person: str | None) -> tuple[str, ...]:
 class Outbox:
     def __init__(self, home: Home) -> None:
         self._data, folder = home.data, home.task_state / "notifications"
-        self.due_folder, self._done_folder = folder / "due", folder / "done"
+        self._due_folder, self._done_folder = folder / "due", folder / "done"
         self._unsaved: dict[str, Notification] = {}
         """What the disk refused. That it is full is the very thing to be told."""
 
@@ -61,12 +61,12 @@ class Outbox:
 
     def messages(self) -> Iterator[Notification]:
         """The newest first."""
-        ids = {*self._unsaved, *_ids(self.due_folder), *_ids(self._done_folder)}
+        ids = {*self._unsaved, *_ids(self._due_folder), *_ids(self._done_folder)}
         return filter(None, map(self.find, sorted(ids, reverse=True)))
 
     def find(self, id_: str) -> Notification | None:
         # In the order in which it moves, so that it is found at one end or the other.
-        stored = (_read(folder / f"{id_}.json") for folder in (self.due_folder, self._done_folder))
+        stored = (_read(folder / f"{id_}.json") for folder in (self._due_folder, self._done_folder))
         return self._unsaved.get(id_) or next(filter(None, stored), None)
 
     def undelivered(self, person: str | None) -> list[Notification]:
@@ -75,8 +75,9 @@ class Outbox:
         return [each for each in found if each and each.trouble and person in (None, each.person)]
 
     def forget(self, person: str) -> None:
-        for message in self.messages():
-            for folder in (self.due_folder, self._done_folder) if message.person == person else ():
+        for message in (each for each in self.messages() if each.person == person):
+            self._unsaved.pop(message.id, None)
+            for folder in (self._due_folder, self._done_folder):
                 (folder / f"{message.id}.json").unlink(missing_ok=True)
 
     async def send_due(self, config: Config, box_url: str | None) -> float | None:
@@ -100,18 +101,18 @@ class Outbox:
             return min([*upcoming, time.time() + RETRY_SECONDS[0]] if self._unsaved else upcoming, default=None)
 
     def _due(self) -> list[str]:
-        return sorted({*self._unsaved, *_ids(self.due_folder)})
+        return sorted({*self._unsaved, *_ids(self._due_folder)})
 
     def _store(self, message: Notification) -> None:
         name, is_due = f"{message.id}.json", any(each.state == "due" for each in message.deliveries)
         try:
-            save((self.due_folder if is_due else self._done_folder) / name, message.model_dump_json().encode())
+            save((self._due_folder if is_due else self._done_folder) / name, message.model_dump_json().encode())
         except OSError:
             self._unsaved[message.id] = message
             return
         self._unsaved.pop(message.id, None)
         if not is_due:
-            (self.due_folder / name).unlink(missing_ok=True)
+            (self._due_folder / name).unlink(missing_ok=True)
             for old in _ids(self._done_folder)[:-KEPT]:
                 (self._done_folder / f"{old}.json").unlink(missing_ok=True)
 
