@@ -24,6 +24,7 @@ class ApiRequest(Request):
 
     @property
     def key(self) -> Key:
+        """Looked up afresh, like `rights`, so that a revocation or a withdrawn grant holds at once."""
         return self._caller()[0]
 
     @property

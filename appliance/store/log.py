@@ -114,7 +114,5 @@ def _remove(db: Database, run_id: str) -> None:
         WITH RECURSIVE family (id) AS (VALUES (?) UNION SELECT runs.id FROM runs JOIN family ON parent = family.id)
     """
     with transaction(db) as connection:
-        connection.execute(f"{family} DELETE FROM events WHERE run IN family", (run_id,))
-        connection.execute(f"{family} DELETE FROM resting_runs WHERE id IN family", (run_id,))
-        connection.execute("DELETE FROM labels WHERE run = ?", (run_id,))
-        connection.execute(f"{family} DELETE FROM runs WHERE id IN family", (run_id,))
+        for table, column in (("events", "run"), ("resting_runs", "id"), ("labels", "run"), ("runs", "id")):
+            connection.execute(f"{family} DELETE FROM {table} WHERE {column} IN family", (run_id,))

@@ -73,3 +73,13 @@ def test_a_pinned_conversation_is_not_deleted_for_its_age(box):
     box.stop()
     with closing(open_database(box.home.database)) as db, closing(Writer(box.home.database)) as writer:
         assert EventLog(db, writer).stale(math.inf) == [other.id]
+
+
+def test_a_title_given_to_a_run_under_another_is_deleted_with_that(box):
+    box.write({"agents/scout.md": "---\ndescription: Looks.\n---\nLook."}, box.home.config)
+    run = box.run(call("delegate", agent="scout", goal="Look."), "Seen.", "Done.")
+    with closing(open_database(box.home.database)) as db:
+        (child,) = db.execute("SELECT id FROM runs WHERE parent = ?", (run.id,)).fetchone()
+        box.http("POST", f"/v1/runs/{child}/label", json={"title": "Private"}).raise_for_status()
+        box.client.delete(run.id)
+        assert db.table("labels").count == 0
