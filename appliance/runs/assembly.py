@@ -195,7 +195,7 @@ class Services:
         if settings.depth < settings.limits.max_depth and (agents := usable_agents(self.home.agents, children.rights)):
             further[delegation.NAME] = delegation.delegate_tool(children, agents)
         further["ask_each"] = ask_each_for(children, self.models, self.config, self.toolset.documents)
-        for name, tool in self.toolset.tools(owner.id, wanting, state.retrieved, further).items():
+        for name, tool in self.toolset.tools(owner.id, wanting, further).items():
             if tool.has_work is None or await tool.has_work():
                 tools[name] = profile.shown(tool)
         is_cramped = info is not None and info.context < _WINDOW_FOR_PROPOSALS

@@ -9,15 +9,14 @@ from typing import Protocol
 from appliance.agent.subagents import delegation
 from appliance.core.config.mcp_servers import PREFIX, server_of, stands_for
 from appliance.core.errors import ApplianceError, NotFoundError, UsageError
-from appliance.core.knowledge import DOCUMENT_TOOLS, EACH_TOOLS, Documents, Memories, Passage, Skill
+from appliance.core.knowledge import DOCUMENT_TOOLS, EACH_TOOLS, Documents, Memories, Skill
 from appliance.core.rights import Rights
 from appliance.core.run import Settings
 from appliance.core.tasks import TASK_TOOLS
 from appliance.core.tool import Tool
-from appliance.core.value import JsonObject
 
-Toolbox = Callable[[str, Settings, Mapping[int, Passage]], Mapping[str, Tool]]
-"""Every tool of the box's own, for the run with this id, these settings and these passages so far."""
+Toolbox = Callable[[str, Settings], Mapping[str, Tool]]
+"""Every tool of the box's own, for the run with this id and these settings."""
 
 
 class Connector(Protocol):
@@ -33,7 +32,6 @@ class Toolset:
     """A person's, or the owner's."""
     skills: Callable[[Rights], Mapping[str, Skill]]
     connectors: Mapping[str, Connector]
-    read_rows: Callable[[str], list[JsonObject]]
     rights: Callable[[str | None], Rights]
     """A person's or the owner's, as config.toml stands now."""
 
@@ -43,7 +41,7 @@ class Toolset:
             await asyncio.to_thread(self.memory(settings.person).listing)
 
     def check(self, settings: Settings) -> None:
-        tools = [*self.toolbox("", settings, {}), delegation.NAME, "ask_each"]
+        tools = [*self.toolbox("", settings), delegation.NAME, "ask_each"]
         connectors = self.rights(settings.person).only("mcp", self.connectors)
         for name in settings.tools or ():
             if name not in tools and server_of(name) not in connectors:
@@ -69,11 +67,9 @@ class Toolset:
             and (all(name in map(server_of, names) for names in lists) or (settings.mcp and settings.tools != ()))
         ]
 
-    def tools(
-        self, run_id: str, settings: Settings, retrieved: Mapping[int, Passage], further: Mapping[str, Tool]
-    ) -> dict[str, Tool]:
+    def tools(self, run_id: str, settings: Settings, further: Mapping[str, Tool]) -> dict[str, Tool]:
         """A tool with nothing to work on is left out, since each costs tokens in every prompt."""
-        tools = dict(self.toolbox(run_id, settings, retrieved))
+        tools = dict(self.toolbox(run_id, settings))
         tools |= {name: tool for name, tool in further.items() if name not in tools}
         has_documents = bool(self.documents.names) and settings.collections != ()
         has_files = not settings.scratch or any(settings.workspace.glob("*")) or settings.tools is not None

@@ -11,6 +11,7 @@ from appliance.core.config.knowledge import FieldConfig
 from appliance.core.documents import Document
 from appliance.core.formats.parsing import validate
 from appliance.core.knowledge import Documents, FieldValue, Passage, QueryResult, SearchRequest, numbered
+from appliance.core.numbering import MOST_SOURCES, Numbering
 from appliance.core.tool import Result, Tool, ToolContext, ToolError
 from appliance.core.value import Value
 from appliance.tables.header import sql_name
@@ -20,7 +21,6 @@ from appliance.tools.documents import notes_on
 from appliance.tools.each.table import spelt_answer
 
 _PASSAGES = 5
-_MOST_SOURCES = 200
 
 
 class _Search(Value):
@@ -47,37 +47,19 @@ class _Query(Value):
     sql: str = Field(min_length=1, max_length=10_000)
 
 
-class _Numbers:
-    """A passage keeps its number for the whole run, also among calls that go side by side."""
-
-    def __init__(self, earlier: Mapping[int, Passage]) -> None:
-        self._numbers = {passage.model_copy(update={"score": 0}): number for number, passage in earlier.items()}
-
-    def of(self, passage: Passage) -> int:
-        new = max(self._numbers.values(), default=0) + 1
-        return self._numbers.setdefault(passage.model_copy(update={"score": 0}), new)
-
-    def passage(self, number: int) -> Passage | None:
-        return next((passage for passage, its in self._numbers.items() if its == number), None)
-
-
-def library_tools(
-    documents: Documents, collections: Sequence[str] | None, earlier: Mapping[int, Passage]
-) -> list[Tool]:
+def library_tools(documents: Documents, collections: Sequence[str] | None) -> list[Tool]:
     """`collections` are those that the run may use, or None for all."""
-    numbers = _Numbers(earlier)
     open_to_it = [name for name in documents.names if collections is None or name in collections]
-    tools = [
-        _search_tool(documents, collections, numbers, "query_docs" if documents.tables(open_to_it) else "ask_each")
-    ]
+    tables = documents.tables(open_to_it)
+    tools = [_search_tool(documents, collections, "query_docs" if tables else "ask_each")]
     if open_to_it:
-        tools.append(_read_tool(documents, open_to_it, numbers))
-    if tables := documents.tables(open_to_it):
-        tools.append(_query_tool(documents, tables, numbers))
+        tools.append(_read_tool(documents, open_to_it))
+    if tables:
+        tools.append(_query_tool(documents, tables))
     return tools
 
 
-def _search_tool(documents: Documents, collections: Sequence[str] | None, numbers: _Numbers, over_all: str) -> Tool:
+def _search_tool(documents: Documents, collections: Sequence[str] | None, over_all: str) -> Tool:
     """`over_all` is the tool that covers every document."""
     shown_for: dict[_Search, list[Passage]] = {}
 
@@ -97,7 +79,7 @@ def _search_tool(documents: Documents, collections: Sequence[str] | None, number
         for passage in found.results[:_PASSAGES]:
             if shown and len(numbered({**shown, 0: passage})) > context.page:
                 break
-            shown[numbers.of(passage)] = passage
+            shown[context.numbers.of(passage)] = passage
         if not shown:
             why = f" ({found.notice})" if found.notice else ""
             return Result(f"Nothing was found{why}. Try other words, or say so.", retrieved={})
@@ -116,11 +98,11 @@ def _search_tool(documents: Documents, collections: Sequence[str] | None, number
     return search_docs
 
 
-def _read_tool(documents: Documents, collections: Sequence[str], numbers: _Numbers) -> Tool:
+def _read_tool(documents: Documents, collections: Sequence[str]) -> Tool:
     @tool(_Read, reads_only=True, argument_aliases={"path": "source", "file": "source", "page": "part"})
     async def read_doc(call: _Read, context: ToolContext) -> Result:
         cited = re.fullmatch(r"\[?(\d{1,6})\]?", call.source.strip())
-        hit = numbers.passage(int(cited[1])) if cited else None
+        hit = context.numbers.passage(int(cited[1])) if cited else None
         with telling():
             within = [name for name in collections if hit is None or name == hit.collection]
             collection, source, document = await documents.open(hit.source if hit else call.source, within)
@@ -131,7 +113,7 @@ def _read_tool(documents: Documents, collections: Sequence[str], numbers: _Numbe
         if part >= len(cuts):
             raise ToolError(f"{source} has only {len(cuts) - 1} parts.")
         passages = _passages(collection, source, document, cuts[part - 1], cuts[part])
-        shown = {numbers.of(passage): passage for passage in passages}
+        shown = {context.numbers.of(passage): passage for passage in passages}
         notes = notes_on(document)
         if len(cuts) > 2:
             notes.insert(0, f"[Part {part} of {len(cuts) - 1}. Give `part` for another.]")
@@ -159,13 +141,13 @@ def _passages(collection: str, source: str, document: Document, start: int, end:
             yield Passage(collection=collection, source=source, page=page, line=line, text=text)
 
 
-def _query_tool(documents: Documents, tables: Mapping[str, Mapping[str, FieldConfig]], numbers: _Numbers) -> Tool:
+def _query_tool(documents: Documents, tables: Mapping[str, Mapping[str, FieldConfig]]) -> Tool:
     @tool(_Query, reads_only=True, argument_aliases={"query": "sql"})
     async def query_docs(call: _Query, context: ToolContext) -> Result:
         with telling():
             result = await documents.query(call.sql, list(tables))
         text = spelt_answer(result.rows)
-        lines, retrieved = _sources(result, numbers, context.page - len(text))
+        lines, retrieved = _sources(result, context.numbers, context.page - len(text))
         remark = "\n".join([*(f"[{note}]" for note in result.notes), *lines])
         return Result(text, retrieved=retrieved, remark=remark, caveats=result.notes)
 
@@ -182,7 +164,7 @@ def _described(name: str, fields: Mapping[str, FieldConfig]) -> str:
     return f"{sql_name(name)}({'; '.join(['source text: its path', *columns])})"
 
 
-def _sources(result: QueryResult, numbers: _Numbers, room: int) -> tuple[list[str], dict[int, Passage]]:
+def _sources(result: QueryResult, numbers: Numbering, room: int) -> tuple[list[str], dict[int, Passage]]:
     """A line for each document behind the result, as far as there is room, and the passages that hold its values."""
     lines, retrieved, unlisted = list[str](), dict[int, Passage](), 0
     for _, group in groupby(result.values, key=lambda value: (value.collection, value.source)):
@@ -190,7 +172,7 @@ def _sources(result: QueryResult, numbers: _Numbers, room: int) -> tuple[list[st
         # A sum rests on its figure, and not on the date that let the row through.
         main = max(values, key=lambda value: (isinstance(value.value, float), value.context is not None))
         mark = "-"
-        if main.context and len(retrieved) < _MOST_SOURCES:
+        if main.context and len(retrieved) < MOST_SOURCES:
             place = main.model_dump(include={"collection", "source", "page", "line"})
             passage = Passage(**place, text=main.context)
             retrieved[number := numbers.of(passage)] = passage

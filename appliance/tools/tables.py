@@ -38,7 +38,7 @@ async def query_table(call: _Query, context: ToolContext) -> Result:
     content = await file_access.load_existing(path, context)
     notes, sql = [], _with_table_t(call.sql, path)
     if sql and len(content) <= file_access.MAX_BYTES and (table := await asyncio.to_thread(each.from_csv, content)):
-        return await each.query(context.reader, table, sql)
+        return await each.query(path, table, sql, context)
     if await asyncio.to_thread(_is_document, path, content):
         document = await read_document(path, content, context)
         notes, source = notes_on(document), "pages" if kind_of(path, content) in ("PDF", "picture") else "document"

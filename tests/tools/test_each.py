@@ -186,6 +186,15 @@ def test_one_table_that_is_named_is_left_to_query_table(box):
     assert "has a row for each of 1 files" in globbed
 
 
+def test_the_indexed_documents_behind_a_sum_are_the_answers_sources(box):
+    box.write(BILLS | {"in/d.txt": bill("Bank", "2026-01-01", "7.00")})
+    box.configure(f'[collections.papers]\npath = "{box.workspace}"\n[embedding]\nmodel = "absent"')
+    box.client.index(wait=30)
+    gas = call("query_table", path="/tmp/each.csv", sql="select sum(total) from t where sender != 'Bank'")
+    done = run(box, ASK, gas, "1250", task="What is the total?", ask=True, workspace=None)
+    assert [(each.source, each.checked) for each in done.sources] == [("in/a.txt", True), ("in/b.pdf", True)]
+
+
 def test_a_query_that_names_no_table_is_told_so(box):
     box.write(BILLS)
     run(box, ASK, call("query_table", path="/tmp/each.csv", sql="select sum(total)"), "No.")

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pydantic import Field, field_validator
 
 from appliance.core.config.knowledge import EachFields, FieldConfig
+from appliance.core.knowledge import Passage
 from appliance.core.stage import Command
 from appliance.core.tool import Result, Tool, ToolContext, ToolError, relative_path
 from appliance.core.value import JsonObject, Value
@@ -77,6 +78,7 @@ def ask_each_tool(calls: SideCalls, cache: Cache, collections: Callable[[], Plac
         if questions:
             await Filling(calls, cache, place, questions).fill(files)
         table = table_of(files, questions)
+        context.numbers.behind_tables[path] = {} if isinstance(place, InSandbox) else _passages(files)
         if path.startswith("/"):
             await _save_in_tmp(path, as_csv(table), context)
         else:
@@ -120,6 +122,17 @@ async def _save_in_tmp(path: str, text: str, context: ToolContext) -> None:
     outcome = await context.stage.run(command)
     if outcome.exit_code or outcome.limit:
         raise ToolError(f"Cannot write {path}: {outcome.limit or outcome.stdout.decode(errors='replace').strip()}.")
+
+
+def _passages(files: Sequence[File]) -> dict[tuple[str, str], Passage]:
+    """Only an indexed document can be a source, since a citation is checked against its collection."""
+    passages = {}
+    for file in files:
+        collection, _, source = file.path.partition("/")
+        for name, found in file.findings.items():
+            if found.context:
+                passages[file.path, name] = Passage(collection=collection, source=source, text=found.context)
+    return passages
 
 
 def _overview(path: str, table: Table, questions: Mapping[str, Question]) -> Iterator[str]:

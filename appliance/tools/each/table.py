@@ -4,10 +4,12 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
 from appliance.core.documents import Reader
-from appliance.core.knowledge import FieldValue
-from appliance.core.tool import Result
+from appliance.core.knowledge import FieldValue, Passage
+from appliance.core.numbering import MOST_SOURCES
+from appliance.core.tool import Result, ToolContext
 from appliance.core.value import JsonObject
 from appliance.fields.asking import Question
 from appliance.fields.querying import COPY_OF, Answer, Rows, run_query
@@ -141,21 +143,38 @@ async def run_sql(reader: Reader, table: Table, sql: str, copies: Sequence[str] 
         return await run_query(reader, {"t": Rows(kinds, list(zip(*columns, strict=True)), copies)}, sql)
 
 
-async def query(reader: Reader, table: Table, sql: str) -> Result:
+async def query(path: str, table: Table, sql: str, context: ToolContext) -> Result:
     """For `query_table`: copies count once, and a sum names the rows that it lacks or doubts."""
-    contents = [original or path for path, original in zip(table["path"], table[COPY_OF], strict=True)]
-    answer = await run_sql(reader, table, sql, contents)
-    read, notes = answer.read.get("t", []), list(answer.notes)
+    contents = [original or file for file, original in zip(table["path"], table[COPY_OF], strict=True)]
+    answer = await run_sql(context.reader, table, sql, contents)
+    read, notes, sources = answer.read.get("t", []), list(answer.notes), None
     further = {f"{name}{ending}" for name in table for ending in ("_doubt", "_unit")}
     facts = {"path", "size", "modified", COPY_OF, "problem", *further, *["taken"] * (not any(table.get("taken", ())))}
     fields = [name for name in read if name in table and name not in facts]
     if answer.summary:
         notes += caveats(table, fields, answer.matching, read)
         problems = zip(table["path"], table["problem"], strict=True)
-        if fields and (troubled := [f"{shown(path)} ({problem})" for path, problem in problems if problem]):
+        if fields and (troubled := [f"{shown(file)} ({problem})" for file, problem in problems if problem]):
             notes.append(f"Not read, or not in full: {named(troubled)}")
-    remark = "\n".join(f"[{note}]" for note in notes)
-    return Result(spelt_answer(answer.rows), remark=remark, caveats=tuple(notes) if answer.summary else None)
+        if passages := context.numbers.behind_tables.get(path):
+            behind = islice(_behind(table, fields or list(table), answer.matching or (), passages), MOST_SOURCES)
+            sources = {context.numbers.of(passage): passage for passage in behind}
+    return Result(
+        spelt_answer(answer.rows),
+        retrieved=sources,
+        remark="\n".join(f"[{note}]" for note in notes),
+        caveats=tuple(notes) if answer.summary else None,
+    )
+
+
+def _behind(
+    table: Table, names: Sequence[str], rows: Sequence[int], passages: Mapping[tuple[str, str], Passage]
+) -> Iterator[Passage]:
+    """One for each row. A sum rests on its figure, and not on the date that let the row through."""
+    figures_first = sorted(names, key=lambda name: _kind(table[name]) != "number")
+    for row in rows:
+        cells = ((table["path"][row], name) for name in figures_first if table[name][row])
+        yield from islice(filter(None, map(passages.get, cells)), 1)
 
 
 def spelt_answer(rows: Sequence[JsonObject]) -> str:
