@@ -22,7 +22,7 @@ from appliance.core.config.live import LiveConfig
 from appliance.core.config.schema import Config
 from appliance.core.errors import ApplianceError
 from appliance.core.io.heap import keep_trimming
-from appliance.core.knowledge import Passage, Skill
+from appliance.core.knowledge import Skill
 from appliance.core.rights import Rights
 from appliance.core.run import Settings
 from appliance.core.tool import Tool
@@ -57,7 +57,6 @@ from appliance.store.log import EventLog
 from appliance.store.migrating import open_after_backup
 from appliance.store.tallies import Tallies
 from appliance.store.writer import Writer
-from appliance.tables.table import read_rows
 from appliance.tasks.reporter import Reporter
 from appliance.tasks.scheduler import Scheduler
 from appliance.tasks.sd_notify import Supervisor
@@ -226,9 +225,9 @@ def _toolset(
     def skills(rights: Rights) -> dict[str, Skill]:
         return rights.only("skills", read_skills(home.skills)[0])
 
-    def tools(run_id: str, settings: Settings, retrieved: Mapping[int, Passage]) -> dict[str, Tool]:
+    def tools(run_id: str, settings: Settings) -> dict[str, Tool]:
         rights = rights_of(settings.person)
-        search, *further = library_tools(library, settings.collections, retrieved)
+        search, *further = library_tools(library, settings.collections)
         if holds_back(live.current.permissions, "search_docs"):
             further = []  # They would be a way round the rule.
         made = (search, skill_tool(partial(skills, rights)))
@@ -241,7 +240,7 @@ def _toolset(
         replaceable |= assistant.tools(run_id, settings)
         return own | {name: tool for name, tool in replaceable.items() if name not in own}
 
-    return Toolset(tools, library, assistant.memory, skills, connectors, read_rows, rights_of)
+    return Toolset(tools, library, assistant.memory, skills, connectors, rights_of)
 
 
 def _box_url(listeners: Listeners) -> str | None:

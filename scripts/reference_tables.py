@@ -76,7 +76,7 @@ def described_tools() -> list[Tool]:
     return [
         *BUILT_IN,
         ask_each_tool(_UNUSED, _UNUSED, _UNUSED, _UNUSED),
-        *library_tools(documents, None, {}),
+        *library_tools(documents, None),
         *memory_tools(_UNUSED, _UNUSED, ""),
         agenda.agenda_tool(_UNUSED, _UNUSED),
         inspect_box_tool({}, Path()),

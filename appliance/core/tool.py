@@ -10,6 +10,7 @@ from appliance.core.chat import Image, ToolSpec
 from appliance.core.documents import Reader
 from appliance.core.folder_map import Listing
 from appliance.core.knowledge import Passage
+from appliance.core.numbering import Numbering
 from appliance.core.stage import Stage
 from appliance.core.value import JsonObject
 
@@ -20,6 +21,7 @@ class ToolContext:
 
     stage: Stage
     reader: Reader
+    numbers: Numbering
     workspace: Path
     read_only: bool
     seen: Mapping[str, str]

@@ -73,7 +73,6 @@ def main() -> None:
         "count": len(paths),
         "missing": [given for given, (named, _, _) in found.items() if not named],
         "deeper": len({path for _, lower, _ in found.values() for path in lower}.difference(paths)),
-        "beside": beside,
         "beside_count": len(beside),
         "beside_names": first_of([" ".join(path.split()) for path in beside], 5),
     }

@@ -25,6 +25,7 @@ from appliance.core.documents import Reader
 from appliance.core.errors import SandboxError
 from appliance.core.events import ApprovalAnswered, ApprovalAsked, ToolFinished, ToolOutcome, ToolStarted
 from appliance.core.formats.json_schema import violation
+from appliance.core.numbering import Numbering
 from appliance.core.stage import Stage
 from appliance.core.tool import Result, Tool, ToolContext, ToolError
 from appliance.core.value import JsonObject
@@ -63,6 +64,7 @@ class Gate:
         self._journal = journal
         self._stage = stage
         self._reader = reader
+        self._numbers = Numbering(journal.state.retrieved)
         self._tools = tools
         self._policy = policy
         self._hooks = hooks
@@ -231,6 +233,7 @@ class Gate:
         context = ToolContext(
             stage=self._stage,
             reader=self._reader,
+            numbers=self._numbers,
             workspace=state.asked.settings.workspace,
             read_only=self._view_is_read_only(),
             seen=state.conversation.seen,
