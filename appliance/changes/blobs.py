@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -43,10 +44,15 @@ class Blobs:
                 os.link(other.folder / digest, self.folder / digest)
         system.flush([self.folder])
 
-    def drop_drafts(self) -> None:
-        for number in range(len(self._drafts) + 1):
-            (self.folder / f"draft-{number}").unlink(missing_ok=True)
-        self._drafts = {}
+    @contextmanager
+    def drafting(self) -> Iterator[None]:
+        """What is added meanwhile and not committed is deleted afterwards."""
+        try:
+            yield
+        finally:
+            for number in range(len(self._drafts) + 1):
+                (self.folder / f"draft-{number}").unlink(missing_ok=True)
+            self._drafts = {}
 
     def has(self, digest: str) -> bool:
         return digest in self._drafts or (self.folder / digest).exists()
@@ -63,11 +69,6 @@ class Blobs:
     def start(self, digest: str, length: int) -> bytes:
         with (self.folder / digest).open("rb") as file:
             return file.read(length)
-
-    def keep_only(self, wanted: Container[str]) -> None:
-        for blob in self.folder.glob("*"):
-            if blob.name not in wanted:
-                blob.unlink()
 
     def _verify(self, digest: str, found: str) -> None:
         if found != digest:

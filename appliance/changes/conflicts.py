@@ -12,7 +12,7 @@ from appliance.changes.edits import Edit, Edits, Entry, ancestors, is_folder, na
 from appliance.changes.history import reversed_edits
 from appliance.changes.ledger import Ledger
 from appliance.changes.moves import renamed_files
-from appliance.changes.names import folded, listed, quoted
+from appliance.changes.names import folded, quoted, with_reasons
 from appliance.changes.selection import database_of, dependants, groups
 from appliance.core.errors import ConflictError
 
@@ -23,7 +23,7 @@ def outstanding(edits: Edits, ledger: Ledger, refusal: str) -> dict[str, Edit]:
     """The edits that are still to be made. Raises `ConflictError` if making them would lose something."""
     found = _Comparison(edits, ledger)
     if found.conflicts:
-        named = listed([f"{quoted(path) or 'the workspace'} {what}" for path, what in sorted(found.conflicts.items())])
+        named = with_reasons(found.conflicts)
         advice = ". `runs diff` shows them, and --skip-conflicts goes on without them" if len(edits) > 1 else ""
         raise ConflictError(f"{refusal}, because of changes made outside the run: {named}{advice}")
     return found.due()
@@ -148,8 +148,7 @@ class _Comparison:
         for folder in {parent(path) for path in due if edits[path].after} - self.conflicts.keys():
             if folder in due and is_folder(edits[folder].after):
                 continue
-            status = self._workspace.status(folder)
-            if folder in due or not status or not stat.S_ISDIR(status.st_mode):
+            if folder in due or not self._workspace.is_folder(folder):
                 self.conflicts[folder] = "was moved, deleted or replaced"
 
 

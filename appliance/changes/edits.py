@@ -77,6 +77,16 @@ class Edit:
     def keeps_folder(self) -> bool:
         return is_folder(self.before) and is_folder(self.after)
 
+    @property
+    def of_folder(self) -> bool:
+        """By what it leaves or, for a deletion, by what it takes away."""
+        return is_folder(self.after or self.before)
+
+    @property
+    def may_be_folder(self) -> bool:
+        """A link can stand in for a folder, so it answers to folders' patterns too."""
+        return any(entry.kind != "file" for entry in (self.before, self.after) if entry)
+
     def starting_from(self, before: Entry | None) -> "Edit":
         return Edit(before, self.after, self.raced, self.source, self.renamed, self.renewed)
 

@@ -7,8 +7,8 @@ import os
 import secrets
 import stat
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path
@@ -49,6 +49,13 @@ def open_file(place: str) -> BinaryIO:
         os.close(descriptor)
         raise OSError(errno.EINVAL, "not a regular file", place)
     return open(descriptor, "rb")
+
+
+def start_of(file: str | Path, most: int) -> bytes:
+    """Links are followed. It is empty unless they lead to a regular file that can be read."""
+    with suppress(OSError), open_file(os.path.realpath(file)) as opened:
+        return opened.read(most)
+    return b""
 
 
 def unread(status: os.stat_result) -> Entry:
@@ -93,6 +100,15 @@ class Tree:
                 return os.lstat(place)
         except ABSENT:
             return None
+
+    def is_folder(self, path: str) -> bool:
+        return (status := self.status(path)) is not None and stat.S_ISDIR(status.st_mode)
+
+    def read(self, path: str, most: int) -> bytes | None:
+        """The start of a regular file, if there is one that can be read."""
+        with suppress(OSError), self.place(path) as place, open_file(place) as file:
+            return file.read(most)
+        return None
 
     def statuses(self, paths: Iterable[str]) -> dict[str, os.stat_result | None]:
         """Each folder is looked up once. Paths that may not be looked at are left out."""
@@ -176,6 +192,12 @@ def make_private(folder: Path) -> None:
     """A folder that only its user can enter, as is the one above it."""
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.mkdir(mode=0o700, exist_ok=True)
+
+
+def keep_only(folder: Path, names: Container[str]) -> None:
+    for file in folder.glob("*"):
+        if file.name not in names:
+            file.unlink()
 
 
 def trail(path: Path) -> tuple[dict[Path, str], Path]:

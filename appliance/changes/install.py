@@ -193,7 +193,7 @@ class _Journal:
 
     def _restore(self, held: str, path: str) -> None:
         """After a crash the owner may have worked on what was there. Then both versions stay."""
-        folder = parent(path) if self._is_folder(parent(path)) else parent(held)
+        folder = parent(path) if self._workspace.is_folder(parent(path)) else parent(held)
         if folder != parent(path) or self._workspace.status(path):
             path = child(folder, f"{name_of(path)[:50]}.before-{name_of(held).removeprefix('.appliance-')}")
         self._rename(held, path, path)
@@ -220,15 +220,11 @@ class _Journal:
         with self._workspace.folder(folder) as pinned:
             os.chmod(pinned, mode)
 
-    def _is_folder(self, path: str) -> bool:
-        status = self._workspace.status(path)
-        return status is not None and stat.S_ISDIR(status.st_mode)
-
     def _flush_folders(self) -> None:
         paths = [path for swap in self.steps.swaps for path in (swap.path, swap.old)]
         paths += [path for lift in self.steps.lifts for path in (lift.path, lift.held)]
         folders = {*map(parent, paths), *(path for path in self._folders if self.edits[path].keeps_folder)}
-        system.flush([self._workspace.root / folder for folder in folders if self._is_folder(folder)])
+        system.flush([self._workspace.root / folder for folder in folders if self._workspace.is_folder(folder)])
 
 
 def edited_meanwhile(path: str) -> ConflictError:

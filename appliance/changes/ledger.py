@@ -183,11 +183,9 @@ class Ledger:
         if self._chain:
             fs.save(present, {"staged": to_json(state.staged)})
             self._chain = 0
-        needed = {present, *map(self._aside_file, state.set_aside)}
-        for file in set((self.folder / "snapshots").glob("*")) - needed:
-            file.unlink()
+        fs.keep_only(present.parent, {file.name for file in (present, *map(self._aside_file, state.set_aside))})
         kept = [state.staged, *state.undoable, *map(self.set_aside_at, state.set_aside)]
-        self.blobs.keep_only({digest for edits in kept for digest in stored_sizes(edits)})
+        fs.keep_only(self.blobs.folder, {digest for edits in kept for digest in stored_sizes(edits)})
 
     def _write_snapshot(self, state: State) -> int:
         """A small step in a large stage is written as its difference. Returns the length of the chain."""

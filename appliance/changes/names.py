@@ -5,7 +5,9 @@ import os
 import posixpath
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping
+
+from appliance.core.formats.listing import first_of
 
 _NEEDS_QUOTES = re.compile('[\x00-\x1f\x7f-\x9f"\\\\\ud800-\udfff]')
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")
@@ -48,9 +50,10 @@ def folded(path: str) -> str:
     return _IGNORED_IN_NAMES.sub("", unicodedata.normalize("NFD", path).casefold())
 
 
-def listed(items: Sequence[str], most: int = 10) -> str:
-    rest = f"; and {len(items) - most} more" if len(items) > most else ""
-    return "; ".join(items[:most]) + rest
+def with_reasons(reasons: Mapping[str, str]) -> str:
+    """The first few paths, each with the rest of its sentence."""
+    sentences = [f"{quoted(path) or 'the workspace'} {reason}" for path, reason in sorted(reasons.items())]
+    return first_of(sentences, 10, between="; ")
 
 
 def readable_size(size: int) -> str:

@@ -67,7 +67,7 @@ class Reviewed:
         items = []
         for path, change, kind in self._kinds:
             edit = self.edits[path]
-            row: dict[str, Any] = {"path": change.path, "kind": kind, "folder": is_folder(edit.after or edit.before)}
+            row: dict[str, Any] = {"path": change.path, "kind": kind, "folder": edit.of_folder}
             if change.moved_from:
                 source = self.edits[unquoted(change.moved_from)]
                 row |= {"moved_from": change.moved_from, "only_moved": kind == "moved" and source.before == edit.after}

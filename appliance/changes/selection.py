@@ -9,8 +9,9 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from appliance.changes.edits import Edit, Edits, all_ancestors, is_folder, parent, under
 from appliance.changes.moves import all_moves
-from appliance.changes.names import escaped, listed, quoted, unescaped
+from appliance.changes.names import escaped, quoted, unescaped
 from appliance.core.errors import ConflictError, NotFoundError
+from appliance.core.formats.listing import first_of
 from appliance.core.stage import Change
 
 _BESIDE_DATABASE = re.compile(r"(.+)-(?:wal|shm|journal)", re.DOTALL)
@@ -70,10 +71,10 @@ def chosen(edits: Edits, names: Iterable[str], *, backwards: bool = False) -> di
     reached = _reached(wanted, _needs(edits, moves, backwards))
     if more := (reached & listed_paths(edits)) - wanted - near_ends.keys():
         # Deletions first, since they are what a person would least want to be drawn into.
-        others = [quoted(path) for path in sorted(more, key=lambda path: (bool(edits[path].after), path))]
+        others = sorted(more, key=lambda path: (bool(edits[path].after), path))
         raise ConflictError(
             f"nothing was {'undone' if backwards else 'applied'}, because what you chose goes only together with: "
-            f"{listed(others, 30)}. Name those too, or leave the whole group out"
+            f"{first_of(others, 30, quoted)}. Name those too, or leave the whole group out"
         )
     return {path: edits[path] for path in reached}
 

@@ -55,7 +55,7 @@ def with_applied(state: State, edits: Edits) -> State:
 def _with_copies(edits: dict[str, Edit], ledger: Ledger) -> Edits:
     """A file cannot be renamed onto another drive. It is stored, and built there like a new one."""
     workspace, renames, digests = Tree(ledger.workspace), renamed_files(edits), set()
-    try:
+    with ledger.blobs.drafting():
         for path in workspace.crossing(renames):
             source = renames[path]
             if (now := workspace.entry(source, ledger.blobs.add)) is None or now.as_unread() != edits[path].after:
@@ -64,8 +64,6 @@ def _with_copies(edits: dict[str, Edit], ledger: Ledger) -> Edits:
             edits[path] = replace(edits[path], after=now, renamed=False)
             digests.add(now.content)
         ledger.blobs.commit(digests)
-    finally:
-        ledger.blobs.drop_drafts()
     return edits
 
 

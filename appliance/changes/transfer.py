@@ -3,7 +3,7 @@
 import json
 import os
 import zlib
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
@@ -102,8 +102,3 @@ class Incoming:
                 file.unlink()
                 held[digest] = 0
         return held
-
-    def keep_only(self, wanted: Container[str]) -> None:
-        for file in self.folder.glob("*"):
-            if file.name not in wanted:
-                file.unlink()

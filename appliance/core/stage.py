@@ -14,6 +14,8 @@ from appliance.core.value import Value
 SKILLS = "/run/appliance/skills"
 INPUTS = "/run/inputs"
 
+Limit = Literal["time", "output", "memory", "processes", "staged", "tmp"]
+
 
 class Access(Value):
     """What a run may see and change. Patterns use .gitignore's syntax, relative to the workspace.
@@ -79,7 +81,7 @@ class Outcome:
     exit_code: int
     stdout: bytes
     stderr: bytes = b""
-    limit: Literal["time", "output", "memory", "processes", "staged", "tmp"] | None = None
+    limit: Limit | None = None
     """The limit at which the command was stopped."""
     refused: tuple[str, ...] = ()
     """A sentence for each change that was taken back out of the stage, naming the path and the reason."""

@@ -8,7 +8,7 @@ from functools import cache
 from appliance.changes import fs, system
 from appliance.changes.edits import Edit, Edits, Entry, all_ancestors, ancestors, child, is_folder, name_of, parent
 from appliance.changes.moves import moved_files, moved_folders, renamed_files
-from appliance.changes.names import folded, listed, quoted
+from appliance.changes.names import folded, with_reasons
 from appliance.client.sending import Secrets
 from appliance.core.errors import ConflictError
 from appliance.core.stage import Access
@@ -59,8 +59,7 @@ def _taken_along(moves: Mapping[str, str], tree: fs.Tree) -> dict[str, Edit]:
 
 def _refuse(reasons: dict[str, str]) -> None:
     if reasons:
-        named = listed([f"{quoted(path)} {reason}" for path, reason in sorted(reasons.items())])
-        raise ConflictError(f"nothing was applied: {named}")
+        raise ConflictError(f"nothing was applied: {with_reasons(reasons)}")
 
 
 def _misnamed(edits: Edits) -> dict[str, str]:
@@ -127,10 +126,9 @@ def _forbidden(edits: Edits, along: Edits, folder: Folder) -> dict[str, str]:
     reasons = plan.rules.admit({**edits, **along}, barred, anew=True)[1]
     barred_folded = {folded(path): reason for path, reason in barred.items()}
     for path, edit in edits.items():
-        may_be_folder = any(entry.kind != "file" for entry in (edit.before, edit.after) if entry)
-        if secrets.matches(path, may_be_folder):
+        if secrets.matches(path, edit.may_be_folder):
             reasons[path] = HIDDEN
-        elif reason := plan.rules.forbidden(folded(path), may_be_folder, barred_folded):
+        elif reason := plan.rules.forbidden(folded(path), edit.may_be_folder, barred_folded):
             reasons.setdefault(path, reason)
     return reasons
 

@@ -35,7 +35,7 @@ PENDING = "errand.json"
 def recover(link: Link, folder: Folder, say: sync.Say) -> None:
     """Settle what a crash interrupted, which needs no box, and tell the box what it has not heard yet."""
     pending = [file.parent for file in folder.runs.glob(f"*/{PENDING}")]
-    for kept in [kept for kept in pending if _happened(Ledger(kept, folder.path))]:
+    for kept in [kept for kept in pending if _happened(folder, kept)]:
         with suppress(NotFoundError, ConflictError):  # It is another box's run, or is working. Tell it later.
             _report(link, folder, kept, say)
 
@@ -43,7 +43,7 @@ def recover(link: Link, folder: Folder, say: sync.Say) -> None:
 def carry_out(link: Link, folder: Folder, run_id: str, say: sync.Say) -> Orders | None:
     """Returns what was done. Raises `ConflictError`, once the box knows, if nothing could be changed."""
     kept, route = folder.ledger(run_id).folder, f"/v1/runs/{run_id}/errand"
-    if (kept / PENDING).exists() and _happened(Ledger(kept, folder.path)):
+    if _happened(folder, kept):
         _report(link, folder, kept, say)
     try:
         orders = TypeAdapter[Orders | None](Orders | None).validate_json(link.call("GET", route).content)
@@ -58,7 +58,7 @@ def carry_out(link: Link, folder: Folder, run_id: str, say: sync.Say) -> Orders 
     except UnreachableError:
         raise
     except (ApplianceError, OSError) as error:
-        if not ((kept / PENDING).exists() and _happened(Ledger(kept, folder.path))):
+        if not _happened(folder, kept):
             refusal = f"nothing was changed: {error}" if isinstance(error, OSError) else str(error)
             refusal = refusal.encode(errors="replace").decode()[:10_000]
             if folder.is_as_seen_by(run_id):  # So that the review can show the owner's version.
@@ -123,22 +123,21 @@ def _keep_originals(ledger: Ledger, edits: Edits) -> None:
     tree, blobs = fs.Tree(ledger.workspace), ledger.blobs
     originals = {path: edit.before for path, edit in edits.items() if edit.before}
     wanted = {path: entry.content for path, entry in originals.items() if entry.kind == "file" and not entry.unread}
-    try:
+    with blobs.drafting():
         for path in wanted:
             with suppress(PermissionError):
                 tree.entry(path, blobs.add)
         blobs.commit(set(wanted.values()))
-    finally:
-        blobs.drop_drafts()
 
 
-def _happened(ledger: Ledger) -> bool:
+def _happened(folder: Folder, kept: Path) -> bool:
     """An errand that did not is forgotten here. The box still holds it."""
-    install.settle(ledger)
-    pending = fs.load(ledger.folder / PENDING)
-    if pending and ledger.state.snapshot > pending["snapshot"]:
+    if not (kept / PENDING).exists():
+        return False
+    install.settle(ledger := Ledger(kept, folder.path))
+    if (pending := fs.load(kept / PENDING)) and ledger.state.snapshot > pending["snapshot"]:
         return True
-    (ledger.folder / PENDING).unlink(missing_ok=True)
+    (kept / PENDING).unlink(missing_ok=True)
     return False
 
 

@@ -5,7 +5,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from appliance.sandbox.mounts.git_files import pointed_at, repository_of_worktree, settings_in, shared_configs
+from appliance.sandbox.mounts.git_files import data_folders, repository_of_worktree, settings_of
 
 _SHARED = ("objects", "refs", "packed-refs", "reftable", "shallow", "info/exclude", "info/attributes")
 _OWN = ("HEAD", "index", "ORIG_HEAD", "MERGE_HEAD", "info/sparse-checkout")
@@ -17,42 +17,16 @@ _KEPT_SETTINGS = (
 _FOR_A_COPY = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n"
 
 
-def _data_folders(git: Path) -> tuple[Path, Path]:
-    """Those of this checkout, and of its repository. They differ for a linked worktree."""
-    own = pointed_at(git, "gitdir: ") or git
-    return own, pointed_at(own / "commondir") or own
-
-
 def parts(git: Path) -> dict[str, Path | bytes]:
     """What the mirror's `.git` is made of. For a linked worktree or a submodule, it becomes a whole repository."""
     if git.is_symlink() or not (git.is_dir() or repository_of_worktree(git.parent)):
         return {}
-    own, common = _data_folders(git)
+    own, common = data_folders(git)
     found = {name: common / name for name in _SHARED} | {name: own / name for name in _OWN}
     found |= {file.name: file for file in own.glob("sharedindex.*")}
-    kept = {key: value for key, value in _settings(git) if key in _KEPT_SETTINGS and value.isalnum()}
+    kept = {key: value for key, value in settings_of(git).items() if key in _KEPT_SETTINGS and value.isalnum()}
     lines = ["[{}]\n\t{} = {}\n".format(*key.split("."), value) for key, value in kept.items()]
     return {**found, "config": "".join([*lines, _FOR_A_COPY]).encode()}
-
-
-def _settings(git: Path) -> list[tuple[str, str]]:
-    """Later ones win."""
-    return [
-        pair
-        for config in (*reversed(shared_configs()), _data_folders(git)[1] / "config")
-        for pair in settings_in(config)
-    ]
-
-
-def exclude_files(git: Path) -> list[Path]:
-    """The lists of ignored files that lie outside the checkout, the one that ranks lowest first."""
-    usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git/ignore"
-    named = dict(_settings(git)).get("core.excludesfile")
-    return [Path(os.path.expanduser(named)) if named else usual, _data_folders(git)[1] / "info/exclude"]
-
-
-def ignores_case(git: Path) -> bool:
-    return dict(_settings(git)).get("core.ignorecase", "").lower() in ("true", "yes", "on", "1")
 
 
 def tracked(folder: Path) -> set[str]:

@@ -9,7 +9,7 @@ import time
 import unicodedata
 from collections.abc import Container, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,15 +20,15 @@ from appliance.changes.names import readable_size
 from appliance.client.sending import MADE_BY_TOOLS, Secrets
 from appliance.core.config.home import Home
 from appliance.core.errors import TooLargeError
-from appliance.core.formats.gitignore import Patterns, is_valid
+from appliance.core.formats.gitignore import Patterns
 from appliance.core.laptop import MOST_MIRRORED
 from appliance.laptop import history
+from appliance.sandbox.mounts.git_ignores import Ignores, repository_above
 
 Reason = Literal["secret", "ignored", "unreadable"]
 Digests = dict[str, list[Any]]
 """For each file, its size, dates and inode, then its digest. While those stand, it is not read again."""
 
-_MOST_IGNORE_BYTES = 2**20
 _COARSE_NS, _FINE_NS = 2_000_000_000, 20_000_000
 """How long after a change a file could change again and show the same dates."""
 
@@ -54,49 +54,6 @@ def mode_as_sent(kind: str, mode: int) -> int:
     return mirrored_mode(kind, mode if not system.WINDOWS else 0o755 if kind == "folder" else 0o644)
 
 
-@dataclass(frozen=True)
-class _Ignores:
-    """The ignore files that hold in a folder, the nearest first. Each has the way from its own folder to this one."""
-
-    files: tuple[tuple[Patterns, str], ...] = ()
-    folds: bool = False
-    """Git ignores letter case in this repository, as it does on macOS and Windows."""
-
-    def adding(self, file: Path) -> "_Ignores":
-        content = b""
-        with suppress(OSError), fs.open_file(os.path.realpath(file)) as opened:
-            content = opened.read(_MOST_IGNORE_BYTES)
-        # PowerShell's `>` writes UTF-16. Git cannot read that, but what it names was still meant to stay here.
-        wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-        text = content.decode("utf-16", "replace") if wide else os.fsdecode(content).removeprefix("\ufeff")
-        lines = [as_sent(line) for line in re.split("\r?\n", text) if line and line[0] != "#" and is_valid(line)]
-        patterns = Patterns(map(self._spelled, lines), as_git=True)
-        return replace(self, files=((patterns, ""), *self.files)) if lines else self
-
-    def entering(self, name: str) -> "_Ignores":
-        return replace(self, files=tuple((patterns, f"{way}{self._spelled(name)}/") for patterns, way in self.files))
-
-    def among(self, names: dict[str, bool]) -> set[str]:
-        """`names` says of each whether it is a folder."""
-        spelled = {name: self._spelled(name) for name in names}
-        likely = {name for patterns, way in self.files for name in patterns.candidates(way, spelled.values())}
-        return {name for name, seen in spelled.items() if seen in likely and self._ignored(seen, names[name])}
-
-    def _spelled(self, text: str) -> str:
-        return text.lower() if self.folds else text
-
-    def _ignored(self, name: str, folder: bool) -> bool:
-        verdicts = (patterns.verdict(way + name, folder) for patterns, way in self.files)
-        return next((verdict for verdict in verdicts if verdict is not None), False)
-
-
-def _of_repository(top: Path) -> _Ignores:
-    ignores = _Ignores(folds=history.ignores_case(top / ".git"))
-    for file in history.exclude_files(top / ".git"):
-        ignores = ignores.adding(file)
-    return ignores
-
-
 class Scanner:
     def __init__(self, root: Path, home: Home, include: Sequence[str], secrets: Sequence[str], known: Digests) -> None:
         self._root, self._known = root, known
@@ -112,7 +69,9 @@ class Scanner:
     def scan(self, most_bytes: int, withheld: Container[str] = ()) -> Scan:
         """Sizes are added up before anything is read, so that too large a folder is refused at once."""
         self._withheld = withheld
-        pending = [(str(self._root), "", self._from_above(), False)]
+        if repository_above(self._root):
+            self._note_tracked(self._root, "")
+        pending = [(str(self._root), "", Ignores(as_sent).from_above(self._root), False)]
         while pending:
             pending += self._folder(*pending.pop())
             if len(self._scan.listing) + len(self._unread) > MOST_MIRRORED:
@@ -129,26 +88,11 @@ class Scanner:
             self._file(path, status)
         return self._scan
 
-    def _from_above(self) -> _Ignores:
-        """A folder inside a repository obeys the ignore files above it."""
-        top = next((folder for folder in (self._root, *self._root.parents) if (folder / ".git").exists()), None)
-        if top is None or top == self._root:
-            return _Ignores()
-        self._note_tracked(self._root, "")
-        ignores, folder = _of_repository(top), top
-        for name in self._root.relative_to(top).parts:
-            if (ignores := ignores.adding(folder / ".gitignore")).among({name: True}):
-                ignores = _Ignores()  # The owner has chosen to work in an ignored folder.
-            ignores, folder = ignores.entering(name), folder / name
-        return ignores
-
     def _note_tracked(self, folder: Path, prefix: str) -> None:
         paths = {prefix + path for path in history.tracked(folder)}
         self._tracked |= paths | all_ancestors(paths)
 
-    def _folder(
-        self, place: str, prefix: str, ignores: _Ignores, passing: bool
-    ) -> list[tuple[str, str, _Ignores, bool]]:
+    def _folder(self, place: str, prefix: str, ignores: Ignores, passing: bool) -> list[tuple[str, str, Ignores, bool]]:
         """Returns the folders in it. `passing` is for an ignored one, entered for what is tracked or included in it."""
         try:
             with os.scandir(place) as listed:
@@ -161,9 +105,9 @@ class Scanner:
         if entries.pop(".git", None) and not passing:
             self._history(Path(place, ".git"), f"{prefix}.git")
             self._note_tracked(Path(place), prefix)
-            ignores = _of_repository(Path(place))
+            ignores = ignores.of_repository(Path(place))
         if ".gitignore" in entries:
-            ignores = ignores.adding(Path(place, ".gitignore"))
+            ignores = ignores.adding_file(Path(place, ".gitignore"))
         kinds = {name: entry.is_dir(follow_symlinks=False) for name, entry in entries.items()}
         ignored = set(kinds) if passing else ignores.among(kinds) | (MADE_BY_TOOLS & kinds.keys())
         secret, inner = self._secrets.among(prefix, kinds), []

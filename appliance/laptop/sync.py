@@ -5,10 +5,11 @@ from contextlib import suppress
 
 from appliance.changes import fs
 from appliance.changes.listing import contents_of, from_wire, sums_of, to_wire, within
-from appliance.changes.names import escaped, listed, quoted
+from appliance.changes.names import escaped, quoted
 from appliance.changes.transfer import Piece, batches, pack, read_piece
 from appliance.client.link import Link
 from appliance.core.errors import ConflictError, TooLargeError
+from appliance.core.formats.listing import first_of
 from appliance.core.formats.sizes import spell_size
 from appliance.core.laptop import CompareRequest, Comparison, Missing
 from appliance.laptop.folders import Folder
@@ -47,7 +48,7 @@ def send(link: Link, folder: Folder, say: Say, compared: tuple[Scan, Comparison]
         if not found.groups or not (unsteady := _update(link, folder, scan, found, say)):
             return
         scan, found = compare(link, folder)
-    raise ConflictError(f"{listed(unsteady, 3)} changed each time that it was sent; name it in .gitignore")
+    raise ConflictError(f"{first_of(unsteady, 3)} changed each time that it was sent; name it in .gitignore")
 
 
 def _update(link: Link, folder: Folder, scan: Scan, found: Comparison, say: Say) -> list[str]:
@@ -92,5 +93,5 @@ def _announcement(folder: Folder, scan: Scan, url: str) -> str:
     for reason, label in labels.items():
         if paths := sorted((path for path, why in scan.left_out.items() if why == reason), key=lambda p: (len(p), p)):
             advice = " (--include adds one)" if reason == "ignored" else ""
-            lines.append(f"  {label}{advice}: {listed([*map(quoted, paths)], 6)}")
+            lines.append(f"  {label}{advice}: {first_of(paths, 6, quoted)}")
     return "\n".join([*lines, "The box keeps a copy, and from now on only changes are sent."])

@@ -91,7 +91,7 @@ def update(home: Home, key: Key, name: str, wanted: MirrorUpdate, upload_mb: int
         sizes = contents_of(fresh)
         if any(sizes[row[2]] != row[3] for row in fresh.values()):
             raise UsageError("two files with the same content cannot differ in size")
-        incoming.keep_only(sizes)
+        fs.keep_only(incoming.folder, sizes)
         _reuse(old, files, incoming, sizes)
         if missing := incoming.missing(sizes):
             fs.save(folder / "wanted.json", {"sizes": sizes}, durable=False)
@@ -179,17 +179,14 @@ def _require_room(home: Home, key: Key, name: str, count: int, size: int, upload
         raise TooLargeError(f"the folder takes {readable_size(size)}, and `server.upload_mb` allows {upload_mb} MB")
     others = [mirror for mirror in of_key(home, key) if mirror.name != name]
     uploads = (file for upload in attachments.folders_of(home, key) for file in upload.rglob("*"))
-    taken = sum(mirror.bytes for mirror in others) + sum(s.st_size for s in map(fs.lstat, uploads) if s and _is_file(s))
+    taken = sum(status.st_size for status in map(fs.lstat, uploads) if status and stat.S_ISREG(status.st_mode))
+    taken += sum(mirror.bytes for mirror in others)
     quota_mb = attachments.RUNS_WORTH * upload_mb
     if len(others) >= MOST_MIRRORS or taken + size > quota_mb << 20:
         raise TooLargeError(
             f"this key may keep {MOST_MIRRORS} mirrors, and {quota_mb} MB in its mirrors and uploads together; "
             "make room with `appliance mirrors remove`, or raise `server.upload_mb`"
         )
-
-
-def _is_file(status: os.stat_result) -> bool:
-    return stat.S_ISREG(status.st_mode)
 
 
 def _same_content(old: Row | None, new: Row) -> bool:

@@ -10,7 +10,7 @@ from appliance.changes import install, transaction
 from appliance.changes.choosing import choose
 from appliance.changes.edits import Edits, inside, outside
 from appliance.changes.ledger import Ledger
-from appliance.changes.names import escaped, listed, quoted
+from appliance.changes.names import escaped, with_reasons
 from appliance.changes.selection import confined, summary
 from appliance.changes.transfer import Piece
 from appliance.core.config.home import Home
@@ -210,8 +210,7 @@ class LiveStage:
         """Each command's changes were checked already, but the rules and the workspace may have changed since."""
         barred = self.views.surroundings.barred()
         if refused := self.views.surroundings.rules.admit(inside(edits), barred, anew=True)[1]:
-            named = listed([f"{quoted(path)} {reason}" for path, reason in sorted(refused.items())])
-            raise ConflictError(f"nothing was applied: {named}")
+            raise ConflictError(f"nothing was applied: {with_reasons(refused)}")
 
 
 def _folders(ledger: Ledger) -> list[Path]:

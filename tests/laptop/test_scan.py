@@ -35,6 +35,11 @@ def test_what_is_left_out_is_what_git_ignores(laptop, tmp_path):
     assert files(scan(laptop, laptop.folder / "docs")) == {"final"}
 
 
+def test_an_exception_for_a_folder_does_not_free_what_another_file_ignores_in_it(laptop):
+    laptop.write({".gitignore": "*.log\n", "a/.gitignore": "!docs/\n", "a/docs/b.log": "", "a/docs/b": ""})
+    assert files(scan(laptop)) == {".gitignore", "a/.gitignore", "a/docs/b"}
+
+
 @pytest.mark.parametrize("saved", [b"\xef\xbb\xbfa\r\nb\r\n", b"a  \n\nb", "a\r\nb\r\n".encode("utf-16")])
 def test_an_ignore_file_holds_however_it_was_saved_and_without_git(laptop, saved):
     laptop.write({".gitignore": saved, "a": "", "b": "", "c": ""})

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from appliance.changes.edits import Edit, Entry
 from appliance.changes.names import escaped, unescaped
 from appliance.changes.patch import patch
-from tests.sandbox.box import as_git_sees, git, patched_copy
+from tests.sandbox.box import as_git_sees, git, patched_copy, write_files
 
 ODD_NAMES = ["a b", "tab\there", "new\nline", '"quoted"', "back\\slash", "é", os.fsdecode(b"caf\xe9"), "-rf", "end "]
 
@@ -62,7 +62,25 @@ def test_new_files_that_git_ignores_wait_and_are_shown(box):
     ignored = set(box.see("git ls-files --others --ignored --exclude-standard").split()) - {"old.log"}
     (reason,) = box.call("holds")
     assert shown == set(names.split())
-    assert set(reason.partition(": ")[2].split("; ")) == ignored
+    assert set(reason.partition(": ")[2].split(", ")) == ignored
+
+
+def test_the_rules_above_the_workspace_and_the_users_own_count_as_they_do_for_git(box, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(box.root / "config"))
+    write_files(box.root, {".gitignore": "*.log\n/workspace/out/*\n!out/\n", "config/git/ignore": "*.swp\n"})
+    git(box.root, "init", "-q")
+    box.write({".gitignore": "!keep.log\n!docs/\n"}).open()
+    box.do("mkdir out docs; touch a.log keep.log a.swp plain out/a docs/b.log")
+    assert box.call("holds")[0].endswith(": a.log, a.swp, docs/b.log, out/a")
+    write_files(box.root, {".gitignore": "workspace/\n"})
+    assert box.call("holds") == []
+
+
+def test_a_folder_that_was_sent_cannot_have_the_boxs_files_read_as_its_rules(box):
+    write_files(box.root, {"private": "plain\n"})
+    box.workspace = box.home.scratch / "run"
+    box.write({".git/config": f"[core]\nexcludesFile = {box.root}/private\n", ".git/info/exclude": "mine\n"})
+    assert box.open().do("touch plain mine").call("holds")[0].endswith(": mine")
 
 
 def test_a_file_that_is_hard_to_compare_still_gets_a_right_patch(tmp_path):

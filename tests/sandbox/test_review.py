@@ -2,10 +2,13 @@
 
 import pytest
 
+from appliance.changes.edits import Edit, Entry
+from appliance.changes.fs import Tree
 from appliance.core.account import describe, phrases, summarise, summary_of
 from appliance.core.errors import ConflictError
 from appliance.core.review import Item, Loss
 from appliance.core.stage import Change
+from appliance.sandbox.staging.checked_files import changed_checks
 
 DIARY = "Monday: we walked to the lake.\nTuesday: rain, so we baked bread.\n"
 
@@ -175,7 +178,7 @@ def test_what_the_owners_python_would_run_waits(box, path):
 
 
 @pytest.mark.parametrize(
-    ("check", "path", "waits"),
+    ("check", "path", "runs"),
     [
         ("pytest -q", "tests/helper.py", True),
         ("pytest -q", "conftest.py", True),
@@ -201,12 +204,25 @@ def test_what_the_owners_python_would_run_waits(box, path):
         ("python3 -m doctest guide.txt", "guide.txt", True),
         ("sqlite3 shop.db < verify.sql", "verify.sql", True),
         ("make", "verify.py", True),
+        ("true # It's no quote.\npython verify.py", "verify.py", True),
+        ("cat <<END\nIt's no quote.\nEND\npython verify.py", "verify.py", True),
+        ("sh <<END\npython verify.py\nEND", "verify.py", True),
+        ('test "$(python verify.py)" = ok', "verify.py", True),
+        ('sh -c "python $PWD/verify.py"', "verify.py", True),
+        ('python "$PWD"/verify.py', "verify.py", True),
+        ("cd sub && python <verify.py", "sub/verify.py", True),
+        ("true && pytest 2>/dev/null verify.py", "verify.py", True),
+        ("for f in *.toml; do grep -q x $f; done", "pyproject.toml", False),
         ("grep -q 9000 app.conf", "app.conf", False),
         ("grep -q x pyproject.toml", "pyproject.toml", False),
         ("diff out.txt expected.txt", "expected.txt", True),
     ],
 )
-def test_a_change_to_what_the_check_runs_waits(box, check, path, waits):
+def test_what_a_check_runs_is_read_from_its_command_and_its_scripts(box, check, path, runs):
     box.write({"check.sh": "# It's short.\nset -e\npython verify.py prices.py\n", "Makefile": "all:\n\t@./check.sh\n"})
-    box.open(check=check).do(f"mkdir -p tests sub; echo 1 >> {path}")
-    assert box.call("holds") == [f"it changes what its own check runs: {path}"] * waits
+    assert changed_checks(check, {path: Edit(None, Entry("file"))}, Tree(box.workspace)) == [path] * runs
+
+
+def test_a_change_to_what_the_check_runs_waits(box):
+    box.write({"check.sh": "python verify.py prices.py\n"}).open(check="sh check.sh").do("touch verify.py prices.py")
+    assert box.call("holds") == ["it changes what its own check runs: verify.py"]

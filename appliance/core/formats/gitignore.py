@@ -79,11 +79,15 @@ class Patterns:
         text = path + "/" if folder else path
         if not self._any.match(text):
             return None
-        if self._as_git:
-            for rule in self._rules:
-                if rule.regex.fullmatch(text):
-                    return rule.include
+        if self._as_git and (verdict := self.own_verdict(path, folder)) is not None:
+            return verdict
         return next(rule.include for rule in self._rules if rule.regex.match(text))
+
+    def own_verdict(self, path: str, folder: bool) -> bool | None:
+        """That of the patterns which name this very path, and not a folder above it."""
+        text = path + "/" if folder else path
+        rules = self._rules if self._any.match(text) else ()
+        return next((rule.include for rule in rules if rule.regex.fullmatch(text)), None)
 
     def matches(self, path: str, folder: bool = False) -> bool:
         return bool(self.verdict(path, folder))

@@ -7,6 +7,7 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 _BASH = Language(tree_sitter_bash.language())
+_CHAINS = ("list", "pipeline", "negated_command")
 
 
 def nodes_of(source: str) -> Iterator[Node]:
@@ -21,10 +22,17 @@ def nodes_of(source: str) -> Iterator[Node]:
 def words_of(command: Node) -> list[Node]:
     words = command.children_by_field_name("name") + command.children_by_field_name("argument")
     # In `rm 2>/dev/null x`, the parser gives `x` to the redirection.
-    if command.parent and command.parent.type == "redirected_statement":
-        for redirect in command.parent.children_by_field_name("redirect"):
-            words += redirect.children_by_field_name("destination")[1:]
-    return words
+    return words + [word for each in redirects_of(command) for word in each.children_by_field_name("destination")[1:]]
+
+
+def redirects_of(command: Node) -> list[Node]:
+    """The parser gives those that follow `a && b` or `a | b` to the whole, though they belong to `b`."""
+    redirects, node = command.children_by_field_name("redirect"), command
+    while (above := node.parent) and above.type in _CHAINS and above.end_byte == node.end_byte:
+        node = above
+    if above and above.type == "redirected_statement":
+        redirects += above.children_by_field_name("redirect")
+    return redirects
 
 
 def text_of(node: Node) -> str:

@@ -1,4 +1,4 @@
-"""The shipped data files that say what a sandbox holds."""
+"""The shipped data files that say what a sandbox holds, and what is guarded."""
 
 import tomllib
 from functools import cache
@@ -38,6 +38,20 @@ class Syscalls(Value):
     clone_flags: tuple[int, ...]
 
 
+class Checks(Value):
+    version: int
+    readers: tuple[str, ...]
+    wrappers: tuple[str, ...]
+    shells: tuple[str, ...]
+    interpreters: tuple[str, ...]
+    sources: tuple[str, ...]
+    scripts: tuple[str, ...]
+    runners: tuple[str, ...]
+    makefiles: tuple[str, ...]
+    tests: tuple[str, ...]
+    expectations: tuple[str, ...]
+
+
 def _read(name: str) -> dict[str, Any]:
     return tomllib.loads((SANDBOX / name).read_text(encoding="utf-8"))
 
@@ -55,3 +69,8 @@ def protected() -> Protected:
 @cache
 def syscalls() -> Syscalls:
     return Syscalls(**_read("seccomp.toml"))
+
+
+@cache
+def checks() -> Checks:
+    return Checks(**_read("checks.toml"))

@@ -3,11 +3,10 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from appliance.changes.edits import Edits, child, name_of, parent, under
-from appliance.changes.fs import Tree, open_file
+from appliance.changes.fs import Tree, start_of
 
 REPOSITORY_PARTS = (
     *("HEAD", "config", "config.worktree", "commondir", "objects", "refs", "packed-refs", "reftable"),
@@ -43,17 +42,28 @@ def planted_repositories(paths: Iterable[str], edits: Edits, workspace: Tree) ->
     return planted
 
 
+def data_folders(git: Path) -> tuple[Path, Path]:
+    """Those of this checkout, and of its repository. They differ for a linked worktree."""
+    own = _pointed_at(git, "gitdir: ") or git
+    return own, _pointed_at(own / "commondir") or own
+
+
+def settings_of(git: Path) -> dict[str, str]:
+    """Those that hold in a repository, with the user's and the system's."""
+    configs = (*reversed(_shared_configs()), data_folders(git)[1] / "config")
+    return {key: value for config in configs for key, value in _settings_in(config)}
+
+
 def obeyed_by_git(git: Path) -> Iterator[Path]:
     """For a `.git` or a bare repository: where its data lies, the configs that it includes, and what those run."""
-    own = pointed_at(git, "gitdir: ") or git
-    common = pointed_at(own / "commondir") or own
+    own, common = data_folders(git)
     yield from {own, common} - {git}
-    configs = [common / "config", own / "config.worktree", *common.glob("modules/*/config"), *shared_configs()]
+    configs = [common / "config", own / "config.worktree", *common.glob("modules/*/config"), *_shared_configs()]
     yield from _named_in(configs, git.parent if git.name.lower() == ".git" else git)
 
 
 def obeyed_everywhere() -> Iterator[Path]:
-    return _named_in(shared_configs(), _home())
+    return _named_in(_shared_configs(), _home())
 
 
 def repository_of_worktree(workspace: Path) -> list[Path]:
@@ -61,15 +71,15 @@ def repository_of_worktree(workspace: Path) -> list[Path]:
 
     A `.git` file may have been uploaded, so it is believed only if the repository points back at the workspace.
     """
-    if (own := pointed_at(workspace / ".git", "gitdir: ")) is None:
+    if (own := _pointed_at(workspace / ".git", "gitdir: ")) is None:
         return []
     own = own.resolve()
-    backwards = [own / value for key, value in settings_in(own / "config") if key == "core.worktree"]
-    if linked := pointed_at(own / "gitdir"):
+    backwards = [own / value for key, value in _settings_in(own / "config") if key == "core.worktree"]
+    if linked := _pointed_at(own / "gitdir"):
         backwards.append(linked.parent)
     if own.is_relative_to(workspace) or workspace not in [path.resolve() for path in backwards]:
         return []
-    common = (pointed_at(own / "commondir") or own).resolve()
+    common = (_pointed_at(own / "commondir") or own).resolve()
     shared = [common / name for name in REPOSITORY_PARTS] if common == own.parent.parent else []
     return [path for path in (*shared, own) if path.exists() and not workspace.is_relative_to(path)]
 
@@ -79,16 +89,19 @@ def _home() -> Path:
     return Path("/", os.path.expanduser("~"))
 
 
-def shared_configs() -> list[Path]:
-    xdg = Path(os.environ.get("XDG_CONFIG_HOME") or _home() / ".config")
-    return [_home() / ".gitconfig", xdg / "git/config", Path("/etc/gitconfig")]
+def user_folder() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or _home() / ".config", "git")
+
+
+def _shared_configs() -> list[Path]:
+    return [_home() / ".gitconfig", user_folder() / "config", Path("/etc/gitconfig")]
 
 
 def _named_in(configs: list[Path], top: Path) -> Iterator[Path]:
     pending, count = list(configs), 0
     while pending and (count := count + 1) <= _MOST_FILES:
         config = pending.pop()
-        for key, value in settings_in(config):
+        for key, value in _settings_in(config):
             section, _, name = key.partition(".")
             if key in ("include.path", "includeif.path"):
                 pending.append(config.parent / os.path.expanduser(value))
@@ -102,7 +115,7 @@ def _named_in(configs: list[Path], top: Path) -> Iterator[Path]:
                     yield top / os.path.expanduser(value)
 
 
-def settings_in(config: Path) -> Iterator[tuple[str, str]]:
+def _settings_in(config: Path) -> Iterator[tuple[str, str]]:
     """Keys are in lower case, and without their subsection."""
     for block in _SECTION.split(_text(config).replace("\\\n", "")):
         if section := re.match(r"\[\s*([\w-]+)", block):
@@ -111,12 +124,10 @@ def settings_in(config: Path) -> Iterator[tuple[str, str]]:
                     yield f"{section[1]}.{name}".lower(), plain
 
 
-def pointed_at(file: Path, prefix: str = "") -> Path | None:
+def _pointed_at(file: Path, prefix: str = "") -> Path | None:
     line = _text(file).partition("\n")[0]
     return file.parent / line.removeprefix(prefix) if line.startswith(prefix) and line != prefix else None
 
 
 def _text(file: Path) -> str:
-    with suppress(OSError), open_file(os.path.realpath(file)) as opened:
-        return os.fsdecode(opened.read(2**20).replace(b"\0", b"")).removeprefix("\ufeff").replace("\r\n", "\n")
-    return ""
+    return os.fsdecode(start_of(file, 2**20).replace(b"\0", b"")).removeprefix("\ufeff").replace("\r\n", "\n")

@@ -36,6 +36,10 @@ def system_mounts() -> list[Mount]:
     return mounts
 
 
+def time_zone() -> dict[str, str]:
+    return {"TZ": os.environ["TZ"]} if "TZ" in os.environ else {}
+
+
 def own_interpreter() -> Path:
     own = Path(os.path.realpath(sys.executable))
     if own.parent.parent == Path(sys.base_prefix).resolve():

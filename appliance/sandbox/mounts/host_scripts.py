@@ -6,11 +6,10 @@ This reads scripts and never runs them, so it follows only what they spell out.
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from appliance.changes.fs import open_file
+from appliance.changes.fs import start_of
 from appliance.core.formats.gitignore import literal
 from appliance.sandbox.mounts.defaults import protected
 
@@ -154,7 +153,5 @@ def _places(word: str, folders: list[Path]) -> list[Path]:
 
 
 def _text(file: Path) -> str:
-    with suppress(OSError), open_file(str(file)) as opened:
-        content = opened.read(_MOST_BYTES)
-        return "" if b"\0" in content else os.fsdecode(content)
-    return ""
+    content = start_of(file, _MOST_BYTES)
+    return "" if b"\0" in content else os.fsdecode(content)

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from appliance.changes import system
-from appliance.changes.edits import Edit, Edits, all_ancestors, ancestors, differing, is_folder, parent
+from appliance.changes.edits import Edit, Edits, all_ancestors, ancestors, differing, parent
 from appliance.changes.fs import Tree, trail
 from appliance.changes.names import quoted
 from appliance.changes.selection import without
@@ -38,6 +38,11 @@ def expand(path: str) -> str | None:
 
 def own_folders(home: Home) -> set[Path]:
     return {home.config.resolve(), home.data.resolve(), home.stages.resolve()}
+
+
+def homes_under_usr(home: Home) -> list[Path]:
+    """Every sandbox shows /usr, so these need masks."""
+    return [folder for folder in own_folders(home) if folder.is_relative_to("/usr") and folder.is_dir()]
 
 
 def can_enter(folder: str | Path, status: os.stat_result) -> bool:
@@ -185,7 +190,7 @@ class Rules:
             refused.setdefault(path, _PLANTED)
         if self._writable is not None:
             judged = {*news, *(outside & edits.keys())} - refused.keys()
-            outside = {p for p in judged if not self._writable.matches(p, is_folder(edits[p].after or edits[p].before))}
+            outside = {p for p in judged if not self._writable.matches(p, edits[p].of_folder)}
             needed = all_ancestors(edits.keys() - outside - refused.keys()) if outside else set()
             for path in outside:
                 if path not in needed or edits[path].before:
@@ -196,11 +201,9 @@ class Rules:
         return edits, refused
 
     def _refusal(self, path: str, edit: Edit, barred: Mapping[str, str], ways: set[str]) -> str | None:
-        entries = [entry for entry in (edit.before, edit.after) if entry]
-        # A link can stand in for a folder, so it answers to folders' patterns too.
-        if reason := self.forbidden(path, any(entry.kind != "file" for entry in entries), barred):
+        if reason := self.forbidden(path, edit.may_be_folder, barred):
             return reason
-        if any(entry.kind == "special" for entry in entries):
+        if any(entry.kind == "special" for entry in (edit.before, edit.after) if entry):
             return "is a device, pipe or socket, or cannot be read"
         link = edit.after is not None and edit.after.kind == "link"
         if link and (path in ways or self.root / parent(path) in self._loaded_from):

@@ -12,9 +12,9 @@ from appliance.core.errors import SandboxError, UsageError
 from appliance.core.stage import INPUTS, SKILLS, Access
 from appliance.sandbox.mounts.arguments import OUTPUTS, PROGRAMS, Layout, Mount, read_only
 from appliance.sandbox.mounts.git_files import REPOSITORY_PARTS, obeyed_by_git, repository_of_worktree
-from appliance.sandbox.mounts.host import default_python, interpreters, system_mounts
+from appliance.sandbox.mounts.host import default_python, interpreters, system_mounts, time_zone
 from appliance.sandbox.mounts.masks import Findings, Survey
-from appliance.sandbox.mounts.path_policy import HIDDEN, RUN_BY_HOST, Rules, own_folders, usable_folder
+from appliance.sandbox.mounts.path_policy import HIDDEN, RUN_BY_HOST, Rules, homes_under_usr, own_folders, usable_folder
 
 MAX_MASKS = 1000
 _MOST_LOCKS = 200
@@ -40,6 +40,8 @@ class MountPlan:
         self.access = access
         self.rules = Rules(workspace, access, home, programs)
         self._workspace, self._home, self._outputs = workspace, home, outputs
+        self.was_sent = not {home.scratch.resolve(), home.mirrors.resolve()}.isdisjoint(workspace.parents)
+        """The workspace is no folder of the owner's on the box: a client filled it."""
         self._own_survey = Survey(self.rules)
         self._surveys: list[Survey] = []
 
@@ -59,7 +61,7 @@ class MountPlan:
             further = [Rules(folder, Access(hidden=self.access.hidden), self._home) for folder in self.check()]
             self._surveys = [self._own_survey, *(Survey(rules, skip=self._workspace) for rules in further)]
         found = {survey.rules.root: survey.look() for survey in self._surveys}
-        masks = _masks(found) | self._homes_under_usr()
+        masks = _masks(found) | dict.fromkeys(homes_under_usr(self._home), True)
         inside = _outermost({path: folder for path, folder in masks.items() if self._workspace in path.parents})
         others = _outermost({path: folder for path, folder in masks.items() if self._workspace not in path.parents})
         masked = {str(path.relative_to(self._workspace)): folder for path, folder in inside.items()}
@@ -143,9 +145,7 @@ class MountPlan:
         mounts.append(("--ro-bind-try", str(self._outputs), OUTPUTS))
         mounts += [("--ro-bind-try", str(path), f"{SKILLS}/{name}") for name, path in self.access.skills.items()]
         mounts += [("--ro-bind-try", str(self.access.inputs), INPUTS)] if self.access.inputs else []
-        environment = {"TZ": os.environ["TZ"]} if "TZ" in os.environ else {}
-        if environments:
-            environment["VIRTUAL_ENV"] = str(environments[0])
+        environment = time_zone() | ({"VIRTUAL_ENV": str(environments[0])} if environments else {})
         return Layout(
             folder=workspace,
             mounts=mounts,
@@ -162,9 +162,6 @@ class MountPlan:
             if staged[marker].after if marker in staged else os.path.isfile(self._workspace / marker):
                 return [self._workspace / name]
         return []
-
-    def _homes_under_usr(self) -> dict[Path, bool]:
-        return {part: True for part in own_folders(self._home) if part.is_relative_to("/usr") and part.is_dir()}
 
 
 def _masks(found: dict[Path, Findings]) -> dict[Path, bool]:

@@ -17,17 +17,15 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Protocol
 
 from appliance.core.errors import SandboxError, TooLargeError, UsageError
-from appliance.core.stage import Command, Outcome
+from appliance.core.stage import Command, Limit, Outcome
 from appliance.sandbox.mounts import arguments
 from appliance.sandbox.mounts.defaults import profile
 from appliance.sandbox.mounts.host import find_program
 from appliance.sandbox.process import cgroup, seccomp
 from appliance.sandbox.process.watchdog import INTERVAL, Limits, Watchdog
-
-Limit = Literal["time", "output", "memory", "processes", "staged", "tmp"]
 
 _KILLED = 128 + signal.SIGKILL
 _ANNOUNCE = 'printf "\\0" >&{} && exec "$@"'
@@ -107,8 +105,7 @@ class _Running:
         self._watchdog: Watchdog | None = None
 
     def start(self, layout: arguments.Layout, command: Command) -> None:
-        bubblewrap = find_bubblewrap()
-        if bubblewrap is None:
+        if (bubblewrap := find_bubblewrap()) is None:
             raise SetupError("bubblewrap is not installed")
         argv = _bounded(command.argv, self._limits, 2 if command.attached else 1)
         with ExitStack() as theirs:

@@ -1,7 +1,6 @@
 """Runs one of the appliance's own modules in a sandbox that holds Python, and none of the owner's files."""
 
 import asyncio
-import os
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,8 +12,8 @@ from appliance.core.config.home import Home
 from appliance.core.errors import SandboxError
 from appliance.core.stage import Command, Outcome
 from appliance.sandbox.mounts.arguments import Layout, read_only
-from appliance.sandbox.mounts.host import own_interpreter, own_libraries, system_mounts
-from appliance.sandbox.mounts.path_policy import own_folders
+from appliance.sandbox.mounts.host import own_interpreter, own_libraries, system_mounts, time_zone
+from appliance.sandbox.mounts.path_policy import homes_under_usr
 from appliance.sandbox.process.launcher import SetupError, launch
 from appliance.sandbox.process.probe import probe
 from appliance.sandbox.process.watchdog import Limits
@@ -41,27 +40,18 @@ class OwnPython:
     ) -> Outcome:
         """`folder` is for what is too large for memory, and `shown` a model's files. Cancelling kills the process."""
         cancel, thread = threading.Event(), ThreadPoolExecutor(1)
+        command = Command([str(own_interpreter()), "-S", "-P", "-m", module, *arguments], stdin, merge_output=False)
         try:
-            return await asyncio.wrap_future(
-                thread.submit(self._run, [module, *arguments], stdin, seconds, folder, shown, cancel)
-            )
+            return await asyncio.wrap_future(thread.submit(self._run, command, seconds, folder, shown, cancel))
         finally:
             cancel.set()
             thread.shutdown(wait=False)
 
     def _run(
-        self,
-        words: list[str],
-        stdin: bytes,
-        seconds: float,
-        folder: Path | None,
-        shown: Mapping[str, Path],
-        cancel: threading.Event,
+        self, command: Command, seconds: float, folder: Path | None, shown: Mapping[str, Path], cancel: threading.Event
     ) -> Outcome:
-        python = own_interpreter()
-        command = Command([str(python), "-S", "-P", "-m", *words], stdin=stdin, merge_output=False)
         limits = Limits(seconds, _OUTPUT_BYTES, self._memory_bytes, _THREADS, self._memory_bytes)
-        layout = self._layout(python)
+        layout = self._layout()
         layout = replace(layout, mounts=[*layout.mounts, *(read_only(file, at) for at, file in shown.items())])
         if folder:
             layout = replace(layout, folder=_SCRATCH, mounts=[*layout.mounts, ("--bind", str(folder), str(_SCRATCH))])
@@ -73,12 +63,11 @@ class OwnPython:
             problem = error if found.works else f"{found.problem}; {found.remedy}"
             raise SandboxError(f"the sandbox does not work: {problem}") from None
 
-    def _layout(self, python: Path) -> Layout:
-        package = Path(appliance.__file__).parent
-        libraries = own_libraries()
+    def _layout(self) -> Layout:
+        python, libraries, package = own_interpreter(), own_libraries(), Path(appliance.__file__).parent
         interpreter = [python, *(python.parent.parent / part for part in ("lib", "lib64"))]
         shown = [path for path in (*interpreter, *libraries, package) if path.exists()]
-        homes = [path for path in own_folders(self._home) if path.is_relative_to("/usr") and path.is_dir()]
+        homes = homes_under_usr(self._home)
         return Layout(
             folder=Path("/tmp"),
             mounts=system_mounts(),
@@ -88,7 +77,7 @@ class OwnPython:
                 "PYTHONPATH": ":".join(map(str, (package.parent, *libraries))),
                 "OPENBLAS_NUM_THREADS": "1",
                 "OMP_NUM_THREADS": "1",
-                **({"TZ": os.environ["TZ"]} if "TZ" in os.environ else {}),
+                **time_zone(),
             },
         )
 

@@ -103,7 +103,7 @@ class Capture:
         edits, blobs = self._edits, self._ledger.blobs
         removed = {path: last for path in touched - written if (last := _shown(path, self._earlier, edits))}
         sources, affected = self._find_moves(touched, written)
-        try:
+        with blobs.drafting():
             self._store(affected, written)
             for path in affected:
                 edits[path] = self._without_setuid(path, edits[path])
@@ -117,8 +117,6 @@ class Capture:
             fixed -= {path for path in fixed if not self._rules.forbidden(path, True, self._start.barred)}
             refuse_split_folders(edits, touched, fixed, self._workspace, says_move=self._start.says_move)
             blobs.commit(stored_sizes({path: staged[path] for path in affected if path in staged}))
-        finally:
-            blobs.drop_drafts()
         self._refused = self._refused | refused
         return staged
 
@@ -194,9 +192,7 @@ class Capture:
         return None
 
     def _read_original(self, path: str) -> bytes:
-        with suppress(OSError), self._workspace.place(path) as place, fs.open_file(place) as file:
-            return file.read(2**21)
-        return b""
+        return self._workspace.read(path, 2**21) or b""
 
     def _read_arrival(self, path: str, written: Collection[str]) -> bytes:
         after = self._edits[path].after

@@ -86,11 +86,7 @@ class Differences:
         def shown(folder: str) -> bool:
             return folder not in self._earlier or is_folder(self._earlier[folder].after)
 
-        inner, folders = set[str](), set[str]()
-        for path in paths:
-            if shown(path) and not buried(path, self._earlier):
-                status = self._workspace.status(path)
-                if path in self._earlier or (status and stat.S_ISDIR(status.st_mode)):
-                    folders.add(path)
-                    inner.update(each for each, _ in self._workspace.walk(path, shown))
+        visible = (path for path in paths if shown(path) and not buried(path, self._earlier))
+        folders = {path for path in visible if path in self._earlier or self._workspace.is_folder(path)}
+        inner = {path for folder in folders for path, _ in self._workspace.walk(folder, shown)}
         return inner.union(under(folders, self._earlier))

@@ -24,7 +24,7 @@ def revise(ledger: Ledger, file: Path, change: Callable[[bytes | None], bytes | 
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     ledger.create()
     path, blobs, tree = str(file.resolve()), ledger.blobs, Tree(ledger.workspace)
-    try:
+    with blobs.drafting():
         if (edit := ledger.state.staged.get(path)) is None:
             if (status := tree.status(path)) and (not file.is_file() or status.st_size > _MOST_BYTES):
                 raise UsageError(f"{file.name} is not a file of at most 1 MB")
@@ -36,8 +36,6 @@ def revise(ledger: Ledger, file: Path, change: Callable[[bytes | None], bytes | 
             digest = blobs.add(io.BytesIO(content))
             after = Entry("file", edit.after.mode if edit.after else 0o600, digest, len(content), time.time_ns())
             blobs.commit({digest})
-    finally:
-        blobs.drop_drafts()
     others = {other: each for other, each in ledger.state.staged.items() if other != path}
     staged = others | ({path: replace(edit, after=after)} if after != edit.before else {})
     if staged != ledger.state.staged:

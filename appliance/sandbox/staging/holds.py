@@ -2,29 +2,20 @@
 
 from collections import defaultdict
 from contextlib import suppress
+from itertools import filterfalse
 from pathlib import Path
 
-from appliance.changes.edits import (
-    Edits,
-    ancestors,
-    child,
-    inside,
-    is_folder,
-    name_of,
-    outside,
-    parent,
-    stored_sizes,
-    under,
-)
+from appliance.changes.edits import Edits, ancestors, child, inside, name_of, outside, parent, stored_sizes, under
 from appliance.changes.fs import Tree
 from appliance.changes.ledger import Ledger
-from appliance.changes.names import listed, quoted, readable_size
+from appliance.changes.names import quoted, readable_size
 from appliance.core.errors import ApplianceError
 from appliance.core.formats.gitignore import Patterns
+from appliance.core.formats.listing import first_of
 from appliance.sandbox.mounts.plan import MountPlan
 from appliance.sandbox.staging.checked_files import changed_checks
 from appliance.sandbox.staging.external_files import is_task
-from appliance.sandbox.staging.gitignore import ignored_additions
+from appliance.sandbox.staging.ignored_files import ignored_additions
 from appliance.sandbox.staging.unseen_edits import dropped
 
 
@@ -34,15 +25,15 @@ def holds(ledger: Ledger, edits: Edits, plan: MountPlan, undo_mb: int) -> list[s
     own, access = inside(edits), plan.access
     held = _watched(own, plan)
     expected, watched = Patterns(access.outputs), {path for paths in held.values() for path in paths}
-    ignored = [path for path in ignored_additions(own, ledger) - watched if not expected.matches(path)]
-    held["it adds files that git ignores, and so would never show you"] = ignored
+    ignored = ignored_additions(own, ledger, was_sent=plan.was_sent) - watched
+    held["it adds files that git ignores, and so would never show you"] = list(filterfalse(expected.matches, ignored))
     held["it replaces what you changed between two messages, and may not have seen that"] = dropped(own, ledger)
     if access.check:
         held["it changes what its own check runs"] = changed_checks(access.check, own, Tree(ledger.workspace))
     reasons = []
     for why, paths in held.items():
-        files = [path for path in paths if not is_folder(edits[path].after or edits[path].before)]
-        reasons += [f"{why}: {listed([quoted(path) for path in sorted(files or paths)])}"] if paths else []
+        files = [path for path in paths if not edits[path].of_folder]
+        reasons += [f"{why}: {first_of(sorted(files or paths), 10, quoted)}"] if paths else []
     kept = {digest: size for each in (*ledger.state.undoable, edits) for digest, size in stored_sizes(each).items()}
     if (size := sum(kept.values())) > undo_mb * 2**20:
         reasons.append(
@@ -52,7 +43,7 @@ def holds(ledger: Ledger, edits: Edits, plan: MountPlan, undo_mb: int) -> list[s
     tasks = {path: edit for path, edit in sorted(outside(edits).items()) if is_task(path)}
     for why, removed in (("a task would start by itself later", False), ("a task would be removed", True)):
         names = [Path(path).stem for path, edit in tasks.items() if (edit.after is None) == removed]
-        reasons += [f"{why}: {listed(names)}"] if names else []
+        reasons += [f"{why}: {first_of(names, 10)}"] if names else []
     return reasons
 
 
@@ -67,9 +58,8 @@ def _watched(edits: Edits, plan: MountPlan) -> dict[str, list[str]]:
         folders[parent(path)].append(name_of(path))
     likely = (child(folder, name) for folder, own in folders.items() for name in plan.rules.maybe_watched(folder, own))
     for path in sorted({*likely, *(edits.keys() & links), *under(links, edits)}):
-        edit = edits[path]
         names = [path, *(links[step] for step in (path, *ancestors(path)) if step in links)] if links else [path]
-        folder = any(entry.kind != "file" for entry in (edit.before, edit.after) if entry)
+        folder = edits[path].may_be_folder
         if why := next(filter(None, (plan.rules.watched(name, folder or name != path) for name in names)), None):
             found[why].append(path)
     return dict(found)

@@ -10,16 +10,17 @@ from typing import TypeVar
 
 from appliance.changes import fs
 from appliance.changes.conflicts import blocked
-from appliance.changes.edits import Edit, Edits, Entry, inside, is_folder, outside
+from appliance.changes.edits import Edit, Edits, Entry, inside, outside
 from appliance.changes.ledger import Ledger
 from appliance.changes.moves import all_moves, moved_files
-from appliance.changes.names import listed, quoted, unescaped
+from appliance.changes.names import quoted, unescaped
 from appliance.changes.patch import MAX_BYTES, MAX_FILE_BYTES, Describes, Versions, comment, commented, patch
 from appliance.changes.review import Reviewed
 from appliance.changes.selection import named, summary
 from appliance.changes.transaction import PRUNED
 from appliance.core.documents import Reader
 from appliance.core.errors import ConflictError, NotFoundError, TooLargeError
+from appliance.core.formats.listing import first_of
 from appliance.core.review import Item, Of, Review, Standing, Summary, Version
 from appliance.documents.kinds import kind_by_name
 from appliance.sandbox.locks import holding, in_thread
@@ -125,7 +126,7 @@ class Reviewer:
         notes = [comment(f"Waits for you, because {why}") for why in (self._holds(reviewed) if paths is None else ())]
         notes += external_files.as_comments(outside(edits), read)
         if hidden := self._hidden(edits):
-            notes.append(comment(f"not shown, because they are hidden: {listed([*map(quoted, sorted(hidden))])}"))
+            notes.append(comment(f"not shown, because they are hidden: {first_of(sorted(hidden), 10, quoted)}"))
         shown = {path: edit for path, edit in inside(edits).items() if path not in hidden}
         most = MAX_FILE_BYTES if paths is None else MAX_BYTES // 2
         body = patch(
@@ -141,7 +142,7 @@ class Reviewer:
     def _hidden(self, edits: Edits) -> set[str]:
         """With the other ends of their moves."""
         hidden = self._plan.rules.hidden
-        found = {path for path, edit in inside(edits).items() if hidden(path, is_folder(edit.after or edit.before))}
+        found = {path for path, edit in inside(edits).items() if hidden(path, edit.of_folder)}
         return found.union(*(pair for pair in moved_files(edits).items() if found and not found.isdisjoint(pair)))
 
     def _conflicts(self, reviewed: Reviewed, paths: Sequence[str] | None) -> Iterator[bytes]:
@@ -164,11 +165,11 @@ class Reviewer:
             yield comment(f"{len(more):,} more conflicts are left out. Name a path to see its own.")
 
     def _now(self, path: str, most: int) -> bytes:
-        with suppress(OSError), self._workspace.place(path) as place, fs.open_file(place) as file:
-            if len(content := file.read(most + 1)) > most:
-                raise TooLargeError(f"{quoted(path)} is larger than the limit of {most // 2**20} MB")
-            return content
-        raise NotFoundError(f"there is no file {quoted(path)} now")
+        if (content := self._workspace.read(path, most + 1)) is None:
+            raise NotFoundError(f"there is no file {quoted(path)} now")
+        if len(content) > most:
+            raise TooLargeError(f"{quoted(path)} is larger than the limit of {most // 2**20} MB")
+        return content
 
     def _moved(self, reviewed: Reviewed, path: str) -> bytes:
         """A file that only moves is not in the store. It is read from the workspace, at whichever end it now is."""

@@ -54,17 +54,18 @@ def dropped(edits: Edits, ledger: Ledger) -> list[str]:
         path
         for path in versions.keys() & edits.keys()
         if (original := _stored_original(edits[path])) and not edits[path].raced
-        if (after := edits[targets.get(path, path)].after) and _drops(ledger, *versions[path], original, after)
+        if (after := edits[targets.get(path, path)].after) and _drops(ledger, versions[path], original, after)
     ]
 
 
-def _drops(ledger: Ledger, older: str, theirs: str, original: Entry, after: Entry) -> bool:
+def _drops(ledger: Ledger, digests: Sequence[str], original: Entry, after: Entry) -> bool:
     """Whether a line that the owner added goes, or one that they removed comes back.
 
-    With no `older` version, any line may be theirs.
+    With no older version, any line may be theirs.
     """
     if after.kind != "file" or after.unread or original.size > max(after.size, COMPARED_BYTES):
         return True
+    older, theirs = digests
     old, new = _start(ledger, original.content), _start(ledger, after.content)
     texts = _start(ledger, older), _start(ledger, theirs) or old, old, new
     at_first, edited, found, left = (Counter(text.splitlines()) for text in texts)
