@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from appliance.changes.names import folded, listed, quoted
+from appliance.changes.names import folded, quoted
 from appliance.core.config.secrets import SECRETS
 from appliance.core.errors import TooLargeError, UsageError
 from appliance.core.formats.gitignore import Patterns
+from appliance.core.formats.listing import first_of
 from appliance.core.run import MOST_FILES
 
 MADE_BY_TOOLS = {".venv", "node_modules", "__pycache__", ".DS_Store"}
@@ -49,9 +50,9 @@ def files_to_send(paths: Iterable[str | os.PathLike[str]]) -> tuple[dict[str, Pa
             if len(found) > MOST_FILES:
                 raise TooLargeError(f"a run can be sent {MOST_FILES:,} files; name a workspace on the box for more")
     if not found:
-        why = f"secrets are left out ({listed(withheld, 3)})" if withheld else "the folder is empty"
+        why = f"secrets are left out ({first_of(withheld, 3)})" if withheld else "the folder is empty"
         raise UsageError(f"there is no file to send: {why}")
-    return found, f"Secrets were left out: {listed(withheld)}" if withheld else ""
+    return found, f"Secrets were left out: {first_of(withheld, 10)}" if withheld else ""
 
 
 def _walk(folder: Path) -> Iterator[Path]:
