@@ -107,8 +107,9 @@ def test_logging_in_to_some_other_web_server_says_so(tmp_path, monkeypatch):
 
 def test_here_needs_none_of_the_boxs_packages_and_a_run_without_it_gives_a_hint(box, laptop):
     laptop("login", box.client.url, given=box.key("run", "approve") + "\n")
-    box.model.says(shell("echo 1 > a"), "Made.", shell("echo 2 >> a"), "Added.")
-    laptop("chat", "--here", "--mode", "auto", given="Make it.\nAdd to it.\n")
+    box.write({".gitignore": "*.log\n", "one.log": "1\n"}, laptop.folder)
+    box.model.says(shell("cat one.log > a"), "Made.", shell("echo 2 >> a"), "Added.")
+    laptop("chat", "--here", "--include", "one.log", "--mode", "auto", given="Make it.\nAdd to it.\n")
     assert (laptop.folder / "a").read_text() == "1\n2\n"
     environment = box.environment | {"APPLIANCE_HOME": str(laptop.folder / "home")}
     assert "--here" in box.cli("run", "Work.", env=environment).stderr
