@@ -118,12 +118,8 @@ class Services:
             await journal.record(Noted(text=lack))
         if not (settings.call or settings.workflow):
             return await self.loop(journal, stage, think)
-        truncator = Truncator(None, stage, MAX_BYTES)
-        children, gate, hooks = await self._equip(journal, stage, think, truncator)
-        if settings.call:
-            return OneCall(journal, gate)
-        completion = CompletionCheck(children, hooks, truncator, self.toolset.documents.text_now)
-        return WorkflowRun(children, completion)
+        children, gate, completion = await self._equip(journal, stage, think, Truncator(None, stage, MAX_BYTES))
+        return OneCall(journal, gate) if settings.call else WorkflowRun(children, completion)
 
     async def loop(self, journal: Journal, stage: Stage, think: Think) -> Loop:
         state = journal.state
@@ -135,7 +131,7 @@ class Services:
         profile = load_profile(profile_name, self.home.profiles)
 
         truncator = Truncator(model, stage, info.context)
-        children, gate, hooks = await self._equip(journal, stage, think, truncator, info, profile)
+        _, gate, completion = await self._equip(journal, stage, think, truncator, info, profile)
         owners = (
             instructions.from_home(self.home.folder_of(settings.person)),
             settings.instructions,
@@ -157,7 +153,6 @@ class Services:
             return choosing.offering_reply(request) if profile.chooses_steps and info.patterns else request
 
         context = Context(journal, model, stage, render, info.context, profile.reply_tokens)
-        completion = CompletionCheck(children, hooks, truncator, self.toolset.documents.text_now)
         # What the run and the owner have set for the model comes before the profile.
         config = self.config.models.get(state.route.model if state.route else self.model_name(settings))
         sampling = settings.sampling.over(config.sampling.over(profile.sampling) if config else profile.sampling)
@@ -179,7 +174,7 @@ class Services:
         truncator: Truncator,
         info: ModelInfo | None = None,
         profile: Profile = _NO_PROFILE,
-    ) -> tuple[ChildRuns, Gate, Hooks]:
+    ) -> tuple[ChildRuns, Gate, CompletionCheck]:
         state, further = journal.state, dict[str, Tool]()
         settings, tools = state.asked.settings, dict[str, Tool]()
         names_none = settings.tools is None and not settings.ask
@@ -206,5 +201,6 @@ class Services:
         # `plan` asks about no command, so a reader must not be a way round a `manual` run above it.
         manual = not settings.call and any(each.state.asked.settings.mode == "manual" for each in journal.lineage)
         policy = Policy(self.config.permissions, settings.model_copy(update={"mode": "manual"}) if manual else settings)
-        reader = self.toolset.documents.reader
-        return children, Gate(journal, stage, tools, policy, hooks, truncator, reader, info, stand_in(journal)), hooks
+        documents = self.toolset.documents
+        gate = Gate(journal, stage, tools, policy, hooks, truncator, documents.reader, info, stand_in(journal))
+        return children, gate, CompletionCheck(children, hooks, truncator, documents.text_now)

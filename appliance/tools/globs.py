@@ -28,18 +28,13 @@ def split_glob(path: str, glob: str) -> tuple[str, str]:
 
 
 def matching(paths: Iterable[str], glob: str, folder: str) -> list[str]:
-    """A glob may be relative to the folder that is searched, or to the workspace."""
+    """A glob may be relative to the folder that is searched, or to the workspace. With none, every path matches."""
     if not glob:
         return list(paths)
-    matcher, inside = _matcher(glob), folder.removeprefix("./").rstrip("/").lower() + "/"
-    return [
-        path for path in paths if matcher.matches(path.lower()) or matcher.matches(path.lower().removeprefix(inside))
-    ]
-
-
-def _matcher(glob: str) -> Patterns:
-    """`*.{jpg,png}` stands for both, as in a shell. Letter case is ignored, as cameras and people differ on it."""
     try:
-        return Patterns(alternatives(glob.lower().removeprefix("./")), as_git=True)
+        # Letter case is ignored, as cameras and people differ on it.
+        matches = Patterns(alternatives(glob.lower().removeprefix("./")), as_git=True).matches
     except UsageError as error:
         raise ToolError(f"{error}. Write a wildcard such as *.txt.") from None
+    inside = folder.removeprefix("./").rstrip("/").lower() + "/"
+    return [path for path in paths if matches(path.lower()) or matches(path.lower().removeprefix(inside))]

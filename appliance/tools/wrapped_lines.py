@@ -1,6 +1,7 @@
 """A document breaks its lines wherever its page ends, so a phrase is also looked for across the breaks."""
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import combinations
 
 _MOST_LINES = 3
 
@@ -23,16 +24,11 @@ def windows(lines: Sequence[str]) -> Iterator[Window]:
 def narrowest(found: Sequence[range], matching: Collection[int]) -> set[int]:
     """The lines of those windows that match in no smaller part."""
     spans = {*found, *(range(at, at + 1) for at in matching)}
-    return {
-        at
-        for span in found
-        if not any(
-            span[start:end] in spans
-            for start, end in ((0, -1), (1, None), (0, 1), (1, 2), (-1, None))
-            if span[start:end] != span
-        )
-        for at in span
-    }
+    return {at for span in found if spans.isdisjoint(_parts(span)) for at in span}
+
+
+def _parts(span: range) -> Iterator[range]:
+    return (span[start:end] for start, end in combinations(range(len(span) + 1), 2) if end - start < len(span))
 
 
 def _joined(text: str, following: str) -> list[str]:

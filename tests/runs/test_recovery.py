@@ -1,8 +1,13 @@
+import asyncio
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from appliance.agent.state import RunState
+from appliance.app import run_daemon
 from appliance.changes.fs import remove
+from appliance.core.errors import ApplianceError
 from appliance.store.log import EventLog
 from tests.box import tree, until
 from tests.isolated import copy_whole
@@ -20,25 +25,27 @@ def by_position(body):
     return STEPS[sum(message["role"] == "assistant" for message in body["messages"])]
 
 
-def test_a_run_cut_after_any_event_resumes_and_repeats_nothing(box, tmp_path, monkeypatch):
+@pytest.mark.parametrize("which", ["the first of each kind", pytest.param("all", marks=pytest.mark.slow)])
+def test_a_run_cut_after_any_event_resumes_and_repeats_nothing(box, tmp_path, monkeypatch, which):
     """The home and the workspace are copied at each event, which is what a power cut there would leave."""
 
-    cuts, append = [], EventLog.append
+    cuts, append = {}, EventLog.append
 
     async def append_and_copy(log, event, *run):
         await append(log, event, *run)
-        cuts.append(tmp_path / f"cut-{event.seq}")
-        cuts[-1].mkdir()
-        copy_whole(box.home.data, box.workspace, cuts[-1])
+        if (name := event.seq if which == "all" else event.type) not in cuts:
+            cuts[name] = tmp_path / f"cut-{event.seq}"
+            cuts[name].mkdir()
+            copy_whole(box.home.data, box.workspace, cuts[name])
 
     box.model.always(by_position)
     with monkeypatch.context() as patch:
         patch.setattr(EventLog, "append", append_and_copy)
         run = box.run(check="test -e log || true")
     box.stop()
-    assert tree(box.workspace) == {"log": b"one\ntwo\n"} and len(cuts) > 15
+    assert tree(box.workspace) == {"log": b"one\ntwo\n"} and len(cuts) > (15 if which == "all" else 7)
 
-    for cut in cuts:
+    for cut in cuts.values():
         for folder in (box.home.data, box.workspace):
             remove(folder)
             (cut / folder.name).rename(folder)
@@ -75,10 +82,12 @@ def test_a_runs_view_is_nothing_but_its_log(box):
 
 
 def test_data_from_a_newer_version_is_refused_untouched(box):
-    box.cli("keys", "add", "laptop")
+    box.key("run")
     with closing(sqlite3.connect(box.home.database)) as db, db:
         db.execute("INSERT INTO _sqlite_migrations (migration_set, name, applied_at) VALUES ('appliance', 'later', '')")
     before = box.home.database.read_bytes()
-    result = box.cli("serve")
-    assert result.returncode == 1 and "newer version" in result.stderr
+    (stop := asyncio.Event()).set()
+    with pytest.raises(ApplianceError, match="newer version") as refusal:
+        asyncio.run(run_daemon(box.home, stop))
+    assert refusal.value.exit_code == 1
     assert box.home.database.read_bytes() == before

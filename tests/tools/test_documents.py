@@ -1,6 +1,7 @@
 import pytest
 
 from appliance.core.tool import ToolError
+from appliance.tools import wrapped_lines
 from appliance.tools.documents import refuse_text
 from tests.box import tree
 from tests.documents import samples
@@ -60,3 +61,9 @@ def test_text_never_takes_the_place_of_a_document(path, before):
 
 def test_a_calendar_may_be_replaced_by_a_calendar():
     assert refuse_text("a.ics", CALENDAR, CALENDAR.decode()) is None
+
+
+def test_a_phrase_across_a_line_break_is_found_on_just_the_lines_that_hold_it():
+    lines = ["Before.", "The de-", "posit is due.", "After."]
+    found = [span for span, text in wrapped_lines.windows(lines) if "deposit" in text]
+    assert wrapped_lines.narrowest(found, ()) == {1, 2}

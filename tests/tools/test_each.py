@@ -34,6 +34,7 @@ BILLS = {
     "in/b.pdf": pdf("From: GAS CO", "Date: 2026-04-02", "Total: EUR 9.50"),
     "in/c.txt": "From: Water\nNothing is due.",
 }
+PLAIN_BILLS = {path: text for path, text in BILLS.items() if path.endswith(".txt")}
 
 
 def copies_out(body):
@@ -196,7 +197,7 @@ def test_the_indexed_documents_behind_a_sum_are_the_answers_sources(box):
 
 
 def test_a_query_that_names_no_table_is_told_so(box):
-    box.write(BILLS)
+    box.write(PLAIN_BILLS)
     run(box, ASK, call("query_table", path="/tmp/each.csv", sql="select sum(total)"), "No.")
     assert "The query has no FROM" in box.model.results()[1]
 
@@ -296,7 +297,7 @@ def test_the_rows_of_the_table_can_be_counted_and_summed_through_a_subquery(box)
 
 
 def test_a_sum_keeps_its_caveats_when_other_work_follows(box):
-    box.write(BILLS)
+    box.write(PLAIN_BILLS)
     done = run(box, ASK, SUM, call("write_file", path="sum.txt", content="1250"), "1250.")
     assert "in/c.txt" in done.answer
 
@@ -327,6 +328,6 @@ def test_a_file_keeps_its_ending_beside_a_field_called_name(template, path):
 
 
 def test_a_field_may_be_described_as_in_a_json_schema(box):
-    box.write(BILLS)
+    box.write(PLAIN_BILLS)
     run(box, call("ask_each", files="in/a.txt", fields={"total": {"type": "integer", "description": "The sum"}}))
     assert "1240.50" in box.model.told()[0]

@@ -83,7 +83,9 @@ def ask_each_tool(calls: SideCalls, cache: Cache, collections: Callable[[], Plac
             await _save_in_tmp(path, as_csv(table), context)
         else:
             await write(f"save {context.call_id}", path, shown(as_csv(table)))
-        notes = (*gaps, *caveats(table, list(questions)), *_about_problems(files))
+        notes = [*gaps, *caveats(table, list(questions))]
+        if troubled := [f"{shown(file.path)} ({file.problem[:200]})" for file in files if file.problem]:
+            notes.append(f"{len(troubled)} could not be read, or not in full: {named(troubled)}")
         lines = [*_overview(path, table, questions), *(f"[{note}]" for note in notes)]
         return Result("\n".join(lines), caveats=tuple(gaps))
 
@@ -145,8 +147,3 @@ def _overview(path: str, table: Table, questions: Mapping[str, Question]) -> Ite
     if copies := [f"{shown(copy)} = {shown(of)}" for copy, of in zip(table["path"], table[COPY_OF], strict=True) if of]:
         yield f"{len(copies)} are identical to another file, and a sum counts them once: {named(copies)}"
     yield "For a figure, call query_table on it. To sort or rename the files, call move_each."
-
-
-def _about_problems(files: Sequence[File]) -> list[str]:
-    troubled = [f"{shown(file.path)} ({file.problem[:200]})" for file in files if file.problem]
-    return [f"{len(troubled)} could not be read, or not in full: {named(troubled)}"] if troubled else []

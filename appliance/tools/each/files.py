@@ -1,8 +1,9 @@
 """The files that `ask_each` goes through: those in the run's sandbox, or else those of its collections."""
 
+import asyncio
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -118,7 +119,7 @@ class InCollections:
 
     async def find(self, wanted: Sequence[str]) -> tuple[list[File], list[str]]:
         every = {f"{each.collection}/{each.source}": each for each in await self.documents.listed(self.collections)}
-        found = {given: [path for path in every if _names(given, path)] for given in wanted}
+        found = {given: await asyncio.to_thread(_named_by, given, every) for given in wanted}
         chosen = {path: every[path] for path in sorted({path for paths in found.values() for path in paths})}
         _check_count(len(chosen))
         notes = _about_missing([given for given, paths in found.items() if not paths])
@@ -144,10 +145,12 @@ class InCollections:
         return results
 
 
-def _names(given: str, path: str) -> bool:
+def _named_by(given: str, paths: Iterable[str]) -> list[str]:
     """With or without the collection before it, and at any depth, since a search shows no folders to choose from."""
     globs = [each for glob in alternatives(given) for each in (glob, deeper(glob), f"{glob}/**")]
-    return any(matches(glob, each) for glob in globs for each in (path, path.partition("/")[2]))
+    return [
+        path for path in paths if any(matches(glob, path) or matches(glob, path.partition("/")[2]) for glob in globs)
+    ]
 
 
 def _check_count(count: int) -> None:
