@@ -98,25 +98,6 @@ class Edit:
 Edits = Mapping[str, Edit]
 
 
-class Revision(dict[str, Edit]):
-    """A copy of some edits that notes which paths are set or deleted, so that `differing` need not search for them."""
-
-    def __init__(self, base: Edits) -> None:
-        super().__init__(base)
-        self.base: Edits | None = base
-        self.touched: set[str] = set()
-        if isinstance(base, Revision):
-            base.base = None  # Or every earlier version would stay in memory.
-
-    def __setitem__(self, path: str, edit: Edit) -> None:
-        self.touched.add(path)
-        super().__setitem__(path, edit)
-
-    def __delitem__(self, path: str) -> None:
-        self.touched.add(path)
-        super().__delitem__(path)
-
-
 def inside(edits: Edits) -> dict[str, Edit]:
     """Those of the workspace. The others go by absolute paths: see `revisions`."""
     return {path: edit for path, edit in edits.items() if path[0] != "/"}
@@ -174,8 +155,6 @@ def differing(old: Mapping[str, T], new: Mapping[str, T]) -> set[str]:
     if old is new:
         return set()
     find = old.get
-    if isinstance(new, Revision) and new.base is old:
-        return {path for path in new.touched if find(path) is not new.get(path)}
     changed = {path for path, value in new.items() if find(path) is not value}
     added = sum(path not in old for path in changed)
     return changed if len(old) + added == len(new) else changed | (old.keys() - new.keys())

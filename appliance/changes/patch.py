@@ -7,7 +7,6 @@ import codecs
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from appliance.changes.edits import Edits, Entry, all_ancestors, is_folder, parent
@@ -34,8 +33,7 @@ class Versions(NamedTuple):
 Describes = Callable[[Versions], bool]
 
 
-@dataclass(frozen=True)
-class _Side:
+class _Side(NamedTuple):
     path: str
     entry: Entry
 
@@ -141,14 +139,13 @@ class _Writer:
         if any(map(_is_opaque, contents)):
             yield f"index {ids[0]}..{ids[1]}{mode}\nGIT binary patch\n".encode()
             yield from binary_hunk(contents[1])
-        elif contents[0] != contents[1]:
+            return
+        yield f"index {ids[0][:7]}..{ids[1][:7]}{mode}\n".encode()
+        if contents[0] != contents[1]:
             end = "\t\n" if " " in old.path + new.path else "\n"
-            yield f"index {ids[0][:7]}..{ids[1][:7]}{mode}\n".encode()
             yield ("--- " + (names[0] + end if before else "/dev/null\n")).encode()
             yield ("+++ " + (names[1] + end if after else "/dev/null\n")).encode()
             yield from text_hunks(*contents)
-        else:
-            yield f"index {ids[0][:7]}..{ids[1][:7]}{mode}\n".encode()
 
     def _same(self, before: _Side, after: _Side) -> bool:
         if before.entry.unread or after.entry.unread:

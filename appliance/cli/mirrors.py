@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from appliance.cli.connect import connected
 from appliance.cli.output import JsonFlag, emit, note, table, when
 from appliance.core.errors import NotFoundError, UsageError
+from appliance.core.formats.sizes import spell_size
 
 if TYPE_CHECKING:
     from appliance.laptop.client import LaptopClient
@@ -18,7 +20,6 @@ app = typer.Typer(help="The box's copies of this laptop's folders, which `--here
 
 @contextmanager
 def _client() -> Iterator["LaptopClient"]:
-    from appliance.cli.connect import connected
     from appliance.laptop.client import LaptopClient
 
     with connected() as client:
@@ -30,8 +31,6 @@ def _client() -> Iterator["LaptopClient"]:
 @app.command("list")
 def list_mirrors(as_json: JsonFlag = False) -> None:
     """Show the folders of which the box keeps a copy for this key."""
-    from appliance.core.formats.sizes import spell_size
-
     with _client() as client:
         mirrors = client.mirrors()
     if as_json:

@@ -97,10 +97,10 @@ def describe(summary: Summary, room: int | None = None, *, undone: bool = False)
     return "; ".join(phrases(summary, room, undone=undone))
 
 
-def account(standing: Standing, room: int | None = None, acts: Sequence[str] = (), earlier: bool = False) -> str:
+def account(standing: Standing, acts: Sequence[str] = (), earlier: bool = False) -> str:
     """`acts` are sentences on what was done outside the files. With `earlier`, the latest message changed none."""
     parts = (("Applied", standing.applied), ("Staged, and not applied", standing.staged))
-    sentences = [f"{label}: {describe(summary, room)}." for label, summary in parts if summary.total]
+    sentences = [f"{label}: {describe(summary)}." for label, summary in parts if summary.total]
     if earlier and sentences:
         sentences.insert(0, "No file was changed for this message. From earlier ones:")
     return " ".join([*(sentences or ["No file was changed."]), *acts])

@@ -5,6 +5,7 @@ import itertools
 import os
 import random
 import unicodedata
+from functools import partial
 
 import pytest
 
@@ -21,6 +22,7 @@ from tests.scripted import call, shell
 
 FILES = {"edit": "old\n", "gone": "g\n", "src/moved": "m\n", "src/also": "a\n"}
 WORK = "echo new > edit; rm gone; mv src lib; mkdir -p d/e; echo made > d/run; chmod +x d/run; ln -s edit link; : > nil"
+slow = partial(pytest.param, marks=pytest.mark.slow)
 NEW = Entry("file", 0o644, hashlib.sha256(b"").hexdigest())
 
 
@@ -112,7 +114,7 @@ def test_a_moved_folder_takes_its_unsent_files_along_and_they_stay_unsent(laptop
     assert laptop.sent() == {".gitignore", "cfg/.gitignore", "cfg/app"}
 
 
-@pytest.mark.parametrize("script", ["mv cfg old; mv new cfg", "mv cfg old; mkdir cfg; echo 1 > cfg/README"])
+@pytest.mark.parametrize("script", ["mv cfg old; mv new cfg", slow("mv cfg old; mkdir cfg; echo 1 > cfg/README")])
 def test_unsent_files_are_not_left_in_another_folder_of_the_same_name(laptop, script):
     laptop.write({"cfg/.env": "K=1", "cfg/deep/a.ini": "a", "new/b.ini": "b"})
     before, run = laptop.tree(), laptop.run(script)
@@ -124,7 +126,9 @@ def test_unsent_files_are_not_left_in_another_folder_of_the_same_name(laptop, sc
     assert "old/deep/a.ini" in laptop.tree()
 
 
-@pytest.mark.parametrize("script", ["rm -r cfg .gitignore", ": > cfg/.gitignore", "mv cfg/.gitignore rules"])
+@pytest.mark.parametrize(
+    "script", ["rm -r cfg .gitignore", slow(": > cfg/.gitignore"), slow("mv cfg/.gitignore rules")]
+)
 def test_an_ignored_file_is_not_sent_because_a_run_took_its_rule_away(laptop, script):
     laptop.write(PRIVATE)
     laptop.client.apply(laptop.run(script).id)
@@ -149,6 +153,13 @@ def test_undo_gives_back_what_the_owner_wrote_between_two_turns(laptop):
     laptop.write({"shop.txt": "milk\neggs\n"})
     laptop.run("rm shop.txt", continues=run.id, mode="auto")
     laptop.client.undo(run.id)
+    assert (laptop.folder / "shop.txt").read_text() == "milk\neggs\n"
+
+
+def test_an_edit_on_the_laptop_between_two_turns_is_not_overwritten_unasked(laptop):
+    run = laptop.run("echo milk > shop.txt", mode="auto")
+    laptop.write({"shop.txt": "milk\neggs\n"})
+    assert "between two messages" in laptop.run("echo tea > shop.txt", continues=run.id, mode="auto").reason
     assert (laptop.folder / "shop.txt").read_text() == "milk\neggs\n"
 
 

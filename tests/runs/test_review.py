@@ -6,6 +6,7 @@ import zipfile
 import openpyxl
 import pytest
 
+from tests.cli.in_process import command
 from tests.scripted import call, shell
 
 PDF = """%PDF-1.4
@@ -103,7 +104,7 @@ def test_the_conversation_keeps_a_line_for_each_step_of_a_review(box):
     run = box.run(shell("touch a b c"), "Done.", mode="review")
     box.client.apply(run.id, ["a", "b"])
     box.client.discard(run.id)
-    assert box.cli("runs", "undo", run.id, "b").stderr.splitlines()[1:] == [
+    assert command(box, "runs", "undo", run.id, "b").stderr.splitlines()[1:] == [
         "Undone: the addition of b.",
         "Still applied: added a.",
     ]
@@ -119,7 +120,7 @@ def test_the_command_sums_up_losses_groups_and_conflicts(box):
     box.write({"tax/a": "1", "tax/b": "2", "notes": "3"})
     run = box.run(shell("mv tax old; rm old/b; echo 4 >> notes"), "Done.", mode="review")
     box.write({"notes": "mine"})
-    *said, conflict = box.cli("runs", "review", run.id).stdout.splitlines()
+    *said, conflict = command(box, "runs", "review", run.id).stdout.splitlines()
     assert said == [
         "deleted tax/b (no copy remains)",
         "moved tax/a to old/a",
@@ -140,13 +141,13 @@ def test_a_failed_run_counts_its_staged_changes_for_the_inbox(box):
 def test_work_that_was_discarded_is_what_the_commands_show(box):
     run = box.run(shell("echo kept > a.txt"), "Done.", mode="review")
     box.client.discard(run.id)
-    assert "+kept" in box.cli("runs", "diff", run.id).stdout
-    assert "added a.txt" in box.cli("runs", "review", run.id).stdout
+    assert "+kept" in command(box, "runs", "diff", run.id).stdout
+    assert "added a.txt" in command(box, "runs", "review", run.id).stdout
 
 
 def test_the_review_command_names_every_file_of_a_large_deleted_folder(box):
     box.write({f"old/{number}": f"text {number}" for number in range(210)} | {"twin": "text 7"})
     run = box.run(shell("rm -r old"), "Done.", mode="review")
-    shown = box.cli("runs", "review", run.id).stdout
+    shown = command(box, "runs", "review", run.id).stdout
     assert shown.count("(no copy remains)") == 209
     assert "deleted old/7 (an identical copy remains at twin)" in shown

@@ -5,12 +5,9 @@ import os
 import pytest
 
 from appliance.core.errors import ConflictError
-from tests.box import Box as Daemon
 from tests.isolated import run_scenario, sh
-from tests.laptop.conftest import Laptop
-from tests.sandbox import conversations
 from tests.sandbox.box import Box, read_tree, write_files
-from tests.sandbox.conversations import OnBox, OnLaptop, drive_at
+from tests.sandbox.conversations import OnBox, drive_at
 
 
 def unplugged_drive_takes_no_writes(run, drive):
@@ -39,20 +36,21 @@ def moves_reach_another_drive(run, drive):
         assert read_tree(run.folder) == before
 
 
-def main(folder):
+def both_scenarios(folder, make_run):
+    """Returns the disk that the drives are on."""
     (disk := folder / "disk").mkdir()
     sh(f"mount -t tmpfs tmpfs {disk}")
-    daemon = Daemon(folder)
-    laptop = Laptop(daemon, folder, pytest.MonkeyPatch())
-    (laptop.folder / "usb").mkdir()
     for number, scenario in enumerate((unplugged_drive_takes_no_writes, moves_reach_another_drive)):
         (root := folder / str(number)).mkdir()
-        box = Box(root, "auto")
-        (box.workspace / "usb").mkdir()
-        for name, run in (("box", OnBox(box.open())), ("laptop", OnLaptop(laptop))):
-            write_files(drive := disk / f"{name}-{number}", {"old": "0"})
-            scenario(run, drive)
-    conversations.on_box(disk, seed=0, steps=15, with_drive=True)
+        run = make_run(root)
+        (run.folder / "usb").mkdir(exist_ok=True)
+        write_files(drive := disk / str(number), {"old": "0"})
+        scenario(run, drive)
+    return disk
+
+
+def main(folder):
+    both_scenarios(folder, lambda root: OnBox(Box(root, "auto").open()))
 
 
 if __name__ == "__main__":

@@ -94,7 +94,8 @@ def test_random_changes_are_staged_applied_and_undone_exactly(either, seed):
 
 
 @pytest.mark.parametrize("kind", ["crash", "full"])
-def test_a_fault_at_every_single_step_leaves_all_or_nothing(box, kind):
+@pytest.mark.parametrize("stride", [5, pytest.param(1, marks=pytest.mark.slow)])
+def test_a_fault_at_any_step_leaves_all_or_nothing(box, kind, stride):
     box.write({"file": "1", "old/a": "2", "old/drop": "3", "swap": "4", "mode/b": "5", "x": "6", "y": "7"})
     original = box.tree()
     box.open().do("echo new > file; mv old new; rm swap new/drop; mkdir swap; ln -s x swap/link; chmod 500 mode")
@@ -104,7 +105,7 @@ def test_a_fault_at_every_single_step_leaves_all_or_nothing(box, kind):
     with injected(kind, 0) as count:
         box.call("apply")
     changed, outcomes = box.tree(), []
-    for at in range(1, count.calls + 1):
+    for at in reversed(range(count.calls, 0, -stride)):
         for folder in (box.workspace, box.home.data):
             fs.remove(folder)
             copy_whole(f"{folder}.saved", folder)

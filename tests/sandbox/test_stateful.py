@@ -183,5 +183,6 @@ def test_a_conversation_applies_and_undoes_just_what_its_reviews_showed(tmp_path
     on_box(tmp_path, seed, STEPS, with_drive=False)
 
 
-def test_drives_in_the_workspace_are_told_from_their_mount_points(tmp_path):
-    in_namespaces("tests.sandbox.drives_scenario", tmp_path)
+@pytest.mark.parametrize("scenario", ["drives", pytest.param("more_drives", marks=pytest.mark.slow)])
+def test_drives_in_the_workspace_are_told_from_their_mount_points(tmp_path, scenario):
+    in_namespaces(f"tests.sandbox.{scenario}_scenario", tmp_path)

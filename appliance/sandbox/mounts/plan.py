@@ -50,8 +50,7 @@ class MountPlan:
         if self.access.python and not (self.access.python / "pyvenv.cfg").is_file():
             raise UsageError(f"{self.access.python} is not a Python environment; make one with `appliance env add`")
         folders = {usable_folder(folder, self._home, "folder") for folder in self.access.folders}
-        outside = (folder for folder in folders if not folder.is_relative_to(self._workspace))
-        return sorted(outside)
+        return sorted(folder for folder in folders if not folder.is_relative_to(self._workspace))
 
     def forget(self) -> None:
         self._own_survey, self._surveys = Survey(self.rules), []

@@ -10,9 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
 from appliance.changes import fs
@@ -38,44 +36,32 @@ class _Noted(NamedTuple):
         return cls(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-@dataclass(frozen=True)
-class Baseline:
-    since_ns: int = 0
-    noted: dict[str, _Noted] = field(default_factory=dict)
+class _Baseline(NamedTuple):
+    since_ns: int
+    noted: dict[str, _Noted]
 
-    @classmethod
-    def take(cls, workspace: fs.Tree, since_ns: int, hidden: Callable[[str, bool], bool]) -> "Baseline":
-        """The shallowest paths first. What has changed already is left out."""
-        noted, files, pending = dict[str, _Noted](), [], deque([""])
-        while pending and len(noted) < _MOST_NOTED:
-            folder = pending.popleft()
-            with suppress(PermissionError):
-                paths = [child(folder, name) for name in workspace.names(folder) if name != ".git"]
-                for path, status in workspace.statuses(paths[: _MOST_NOTED - len(noted)]).items():
-                    if status and stat.S_ISDIR(status.st_mode):
-                        if not (_was_renamed(status, since_ns) or hidden(path, True)):
-                            noted[path] = _Noted.of(status)
-                            pending.append(path)
-                    elif status and not is_after(status.st_ctime_ns, since_ns):
+
+def _note(workspace: fs.Tree, since_ns: int, hidden: Callable[[str, bool], bool]) -> dict[str, _Noted]:
+    """The shallowest paths first. What has changed already is left out."""
+    noted, files, pending = dict[str, _Noted](), [], deque([""])
+    while pending and len(noted) < _MOST_NOTED:
+        folder = pending.popleft()
+        with suppress(PermissionError):
+            paths = [child(folder, name) for name in workspace.names(folder) if name != ".git"]
+            for path, status in workspace.statuses(paths[: _MOST_NOTED - len(noted)]).items():
+                if status and stat.S_ISDIR(status.st_mode):
+                    if not (_was_renamed(status, since_ns) or hidden(path, True)):
                         noted[path] = _Noted.of(status)
-                        files.append((status.st_size, path))
-        room = _MOST_READ_BYTES
-        for size, path in sorted(files)[:_MOST_READ]:
-            with suppress(OSError):
-                if (room := room - size) >= 0 and not hidden(path, False) and (entry := workspace.entry(path)):
-                    noted[path] = noted[path]._replace(digest=entry.content)
-        return cls(since_ns, noted)
-
-    @classmethod
-    def load(cls, folder: Path) -> "Baseline":
-        with suppress(StorageError):  # It is never flushed, so a power cut may have left half of it.
-            if saved := fs.load(folder / FILE):
-                return cls(saved["since_ns"], {path: _Noted(*row) for path, row in saved["noted"].items()})
-        return cls()
-
-    def save(self, folder: Path) -> None:
-        fs.make_private(folder)
-        fs.save(folder / FILE, {"since_ns": self.since_ns, "noted": self.noted}, durable=False)
+                        pending.append(path)
+                elif status and not _is_after(status.st_ctime_ns, since_ns):
+                    noted[path] = _Noted.of(status)
+                    files.append((status.st_size, path))
+    room = _MOST_READ_BYTES
+    for size, path in sorted(files)[:_MOST_READ]:
+        with suppress(OSError):
+            if (room := room - size) >= 0 and not hidden(path, False) and (entry := workspace.entry(path)):
+                noted[path] = noted[path]._replace(digest=entry.content)
+    return noted
 
 
 class Notes:
@@ -87,21 +73,25 @@ class Notes:
         self._ledger, self._linked, self._first_asked_ns = ledger, linked, 0
 
     @cached_property
-    def _baseline(self) -> Baseline:
-        return Baseline.load(self._ledger.folder)
+    def _baseline(self) -> _Baseline:
+        with suppress(StorageError):  # It is never flushed, so a power cut may have left half of it.
+            if saved := fs.load(self._ledger.folder / FILE):
+                return _Baseline(saved["since_ns"], {path: _Noted(*row) for path, row in saved["noted"].items()})
+        return _Baseline(0, {})
 
     def take(self, since: float | None, first_asked: float | None, hidden: Callable[[str, bool], bool]) -> None:
         folder, self._first_asked_ns = self._ledger.folder, int((first_asked or 0) * 1e9)
         if since is None:
-            self._baseline = Baseline()
+            self._baseline = _Baseline(0, {})
             (folder / FILE).unlink(missing_ok=True)
             with suppress(OSError):
                 folder.rmdir()  # A run that never wrote keeps no stage.
-        elif self._baseline.since_ns != int(since * 1e9):
-            self._baseline = Baseline.take(fs.Tree(self._ledger.workspace), int(since * 1e9), hidden)
+        elif self._baseline.since_ns != (since_ns := int(since * 1e9)):
+            self._baseline = _Baseline(since_ns, _note(fs.Tree(self._ledger.workspace), since_ns, hidden))
             with suppress(OSError):  # Without it, a later stretch of the run only finds more conflicts.
                 if self._baseline.noted:
-                    self._baseline.save(folder)
+                    fs.make_private(folder)
+                    fs.save(folder / FILE, self._baseline._asdict(), durable=False)
 
     def take_over(self, other: "Notes") -> None:
         if not self._baseline.since_ns:
@@ -120,7 +110,7 @@ class Notes:
 class _Changes:
     """Says which paths were changed outside the run since a moment."""
 
-    def __init__(self, baseline: Baseline, workspace: fs.Tree, since_ns: int, linked: Collection[str]) -> None:
+    def __init__(self, baseline: _Baseline, workspace: fs.Tree, since_ns: int, linked: Collection[str]) -> None:
         """`linked` are the originals whose ctime the stage itself has changed."""
         self._noted = baseline.noted if baseline.since_ns == since_ns else {}
         self._workspace, self._since_ns, self._linked = workspace, since_ns, linked
@@ -138,7 +128,7 @@ class _Changes:
                     return (entry := self._workspace.entry(path)) is None or entry.content != then.digest
             return now[:3] != then[:3]
         moment = status.st_mtime_ns if path in self._linked else status.st_ctime_ns
-        return is_after(moment, self._since_ns) or any(map(self._is_swapped, ancestors(path)))
+        return _is_after(moment, self._since_ns) or any(map(self._is_swapped, ancestors(path)))
 
     def _is_swapped(self, folder: str) -> bool:
         """Another folder has taken its name, which leaves the dates of the files in it alone."""
@@ -151,9 +141,9 @@ class _Changes:
 
 def _was_renamed(folder: fs.Status, since_ns: int) -> bool:
     """Adding a file to a folder moves both of its dates. Renaming it moves one."""
-    return is_after(folder.st_ctime_ns, since_ns) and folder.st_ctime_ns != folder.st_mtime_ns
+    return _is_after(folder.st_ctime_ns, since_ns) and folder.st_ctime_ns != folder.st_mtime_ns
 
 
-def is_after(moment_ns: int, since_ns: int) -> bool:
+def _is_after(moment_ns: int, since_ns: int) -> bool:
     """A date in the future only shows that the clock was once wrong, as it often is on a box with no network."""
     return since_ns < moment_ns < time.time_ns() + _SKEW_NS

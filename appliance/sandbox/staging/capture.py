@@ -63,11 +63,8 @@ def staged_bytes(edits: Iterable[Edit]) -> int:
 class Capture:
     def __init__(self, layer: Layer, ledger: Ledger, rules: Rules, start: Start, limit: int, notes: Notes) -> None:
         self._layer, self._ledger, self._rules, self._start, self._limit = layer, ledger, rules, start, limit
-        self._workspace, self._past, self._changed = (
-            fs.Tree(ledger.workspace),
-            notes,
-            notes.changed_since(start.time_ns),
-        )
+        self._workspace, self._past = fs.Tree(ledger.workspace), notes
+        self._changed = notes.changed_since(start.time_ns)
         self._earlier, self._refused = rules.admit(ledger.state.staged_inside, start.barred)
         self._edits = dict(self._earlier)
         self._device = cache(self._workspace.device)
