@@ -36,8 +36,8 @@ def test_with_a_real_embedder(box, shelf):
         dog, puppy, tax = (np.array(each.embedding) for each in reply.data)
         assert len(dog) == 384 and dog @ puppy > dog @ tax + 0.3 and reply.usage.prompt_tokens == 12
         with pytest.raises(openai.BadRequestError, match="takes 256"):
-            client.embeddings.create(model="any", input="word " * 3000)
-        long = {"model": "any", "input": "The tax is due in May. " * 40 + "My dog barks at night. " * 40}
+            client.embeddings.create(model="any", input="word " * 10_001)
+        long = {"model": "any", "input": "The tax is due in May. " * 160 + "My dog barks at night. " * 160}
         whole, start = (client.embeddings.create(**long, extra_body=cut).data[0] for cut in ({}, {"truncate": True}))
         assert dog @ whole.embedding > dog @ start.embedding + 0.1
 

@@ -20,7 +20,9 @@ from appliance.server.wire.parts import Options, Texts
 router = new_router("/v1")
 
 _MOST_TEXTS = 2048
-_PIECES = (2, 4, 8)
+_MOST_CHARACTERS = 50_000
+"""Of a text that is embedded in pieces. Apps count on OpenAI's 8,192 tokens, which are fewer."""
+_CHARACTERS_PER_TOKEN = 4
 _MOST_DOCUMENTS = 1000
 _RERANKED_TOGETHER = 16
 """Searches share the worker, and wait for the batch in hand."""
@@ -76,8 +78,8 @@ async def embed(embedder: Embedder, body: EmbeddingOptions) -> Embedded:
     for index, count in enumerate(tokens):
         if count <= encoder.window or body.truncate:
             tokens[index] = min(count, encoder.window)
-        elif body.truncate is None and (whole := await _in_pieces(embedder, prefix, body.input[index], encoder.window)):
-            vectors[index], tokens[index] = whole
+        elif body.truncate is None and len(body.input[index]) <= _MOST_CHARACTERS:
+            vectors[index], tokens[index] = await _in_pieces(embedder, prefix, body.input[index], encoder.window)
         else:
             raise ContextError(
                 f"input {index} has at least {count} tokens, and {encoder.name} takes {encoder.window}; "
@@ -88,16 +90,19 @@ async def embed(embedder: Embedder, body: EmbeddingOptions) -> Embedded:
     return Embedded(encoder.name, vectors, sum(tokens))
 
 
-async def _in_pieces(embedder: Embedder, prefix: str, text: str, window: int) -> tuple[bytes, int] | None:
-    """The mean of its pieces' vectors, and their tokens. None if even the smallest pieces are too long."""
-    for count in _PIECES:
+async def _in_pieces(embedder: Embedder, prefix: str, text: str, window: int) -> tuple[bytes, int]:
+    """The mean of its pieces' vectors, and their tokens."""
+    count = max(2, math.ceil(len(text) / (window * _CHARACTERS_PER_TOKEN)))
+    while True:
         size = math.ceil(len(text) / count)
         vectors, tokens = await embedder.embed([prefix + text[at : at + size] for at in range(0, len(text), size)])
-        if max(tokens) <= window:
-            summed = [sum(column) for column in zip(*(array("f", vector) for vector in vectors), strict=True)]
-            length = math.hypot(*summed) or 1
-            return array("f", (value / length for value in summed)).tobytes(), sum(tokens)
-    return None
+        # Few scripts take over four tokens for a character, so in smaller pieces only the prefix would be too long.
+        if max(tokens) <= window or size <= window // 8:
+            break
+        count *= 2
+    summed = [sum(column) for column in zip(*(array("f", vector) for vector in vectors), strict=True)]
+    length = math.hypot(*summed) or 1
+    return array("f", (value / length for value in summed)).tobytes(), sum(tokens)
 
 
 @router.post("/embeddings", openapi_extra=takes(EmbeddingRequest))
