@@ -61,8 +61,9 @@ class Backoff:
 
 async def ask(model: Model, journal: Journal, request: ChatRequest, live: bool = True) -> Reply:
     """Asking has no side effect, so it is always safe to ask again."""
-    background, route = journal.state.asked.settings.background, journal.state.route
-    request = request.model_copy(update={"background": background or request.background})
+    settings, route = journal.state.asked.settings, journal.state.route
+    background = settings.background or request.background
+    request = request.model_copy(update={"background": background, "person": settings.person})
     backoff = Backoff(
         _seconds_left(journal),
         journal.lineage[-1].state.asked.settings.background,

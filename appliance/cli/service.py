@@ -1,7 +1,5 @@
 """`appliance service`."""
 
-from pathlib import Path
-
 import typer
 
 from appliance.cli.output import JsonFlag, emit, note, say
@@ -85,7 +83,8 @@ def remove(user: User = None) -> None:
 
     target = systemd.find_target(user)
     place = systemd.unit_folder(target)
-    drop_units(target, [*systemd.stale_units(place, ()), *filter(Path.exists, [place / units.DAEMON])], tell=True)
+    daemon = systemd.present_units(place, [units.DAEMON])
+    drop_units(target, [*systemd.stale_units(place, ()), *(place / name for name in daemon)], tell=True)
 
 
 def _journal(user: str | None) -> str:

@@ -16,13 +16,15 @@ _SIDE_BY_SIDE = 4
 _RIVALS = 20
 
 
-async def judge(models: Models, config: JudgeConfig, default: str, request: JudgeRequest) -> Judgement:
+async def judge(
+    models: Models, config: JudgeConfig, default: str, request: JudgeRequest, person: str | None = None
+) -> Judgement:
     threshold = config.threshold if request.threshold is None else request.threshold
     opinions: list[Opinion] = []
     names = (request.model or config.model or default, config.larger if request.refer else None)
     for name in dict.fromkeys(filter(None, names)):
         try:
-            chances = await _weigh(models.get(name), request.question, request.options)
+            chances = await _weigh(models.get(name), request.question, request.options, person)
         except (ModelError, CapError) as error:
             if not opinions:
                 raise
@@ -42,16 +44,17 @@ async def judge(models: Models, config: JudgeConfig, default: str, request: Judg
     return Judgement(**last.model_dump(), status="needs_person" if last.doubt else "accepted", earlier=tuple(earlier))
 
 
-async def _weigh(model: Model, question: str, options: Sequence[str]) -> dict[str, float]:
-    weights = await (_by_dictation if (await model.info()).patterns else _by_letter)(model, question, options)
+async def _weigh(model: Model, question: str, options: Sequence[str], person: str | None) -> dict[str, float]:
+    weigh = _by_dictation if (await model.info()).patterns else _by_letter
+    weights = await weigh(model, question, options, person)
     if not (total := sum(weights)) > 0:
         raise ModelError("the model gave none of the options any probability")
     return {option: weight / total for option, weight in zip(options, weights, strict=True)}
 
 
-async def _by_dictation(model: Model, question: str, options: Sequence[str]) -> list[float]:
+async def _by_dictation(model: Model, question: str, options: Sequence[str], person: str | None) -> list[float]:
     """Each option as written, and with a capital, since it opens a reply."""
-    request = _request(_prompts()["question"].format(question=question, options=" | ".join(options)))
+    request = _request(_prompts()["question"].format(question=question, options=" | ".join(options)), person)
     spellings = [{(word := option.strip()), word[0].upper() + word[1:]} for option in options]
     texts = sorted(set().union(*spellings))
 
@@ -94,19 +97,19 @@ def at_forks(paths: Mapping[str, Sequence[ChosenToken]]) -> dict[str, float]:
     }
 
 
-async def _by_letter(model: Model, question: str, options: Sequence[str]) -> list[float]:
+async def _by_letter(model: Model, question: str, options: Sequence[str], person: str | None) -> list[float]:
     """A server gives only the likeliest next tokens, so there each option gets one token of its own."""
     letters = ascii_uppercase[: len(options)]
     listed = "\n".join(f"{letter}. {option}" for letter, option in zip(letters, options, strict=True))
-    request = _request(_prompts()["lettered"].format(question=question, options=listed))
+    request = _request(_prompts()["lettered"].format(question=question, options=listed), person)
     reply = await whole_reply(model.generate(request.model_copy(update={"max_tokens": 1, "top_logprobs": _RIVALS})))
     rivals = reply.logprobs[0].top_logprobs if reply.logprobs else ()
     return [sum(math.exp(rival.logprob) for rival in rivals if rival.token.strip() == letter) for letter in letters]
 
 
-def _request(text: str) -> ChatRequest:
+def _request(text: str, person: str | None) -> ChatRequest:
     messages = (Message(role="system", content=_prompts()["instructions"]), Message(role="user", content=text))
-    return ChatRequest(messages=messages, reasoning_tokens=0, sampling=Sampling(temperature=0))
+    return ChatRequest(messages=messages, reasoning_tokens=0, sampling=Sampling(temperature=0), person=person)
 
 
 @cache

@@ -11,7 +11,7 @@ from appliance.core.judging import Judgement, JudgeRequest
 from appliance.inference.alternatives import Alternatives
 from appliance.inference.estimate import Estimator
 
-Judge = Callable[[JudgeRequest], Awaitable[Judgement]]
+Judge = Callable[[JudgeRequest, str | None], Awaitable[Judgement]]
 
 _CONVERSATIONS = 10_000
 _JUDGED_CHARACTERS = 2000
@@ -88,7 +88,8 @@ class Route(_Capped):
         if asked := config.judge:
             question = f"{work.text[-_JUDGED_CHARACTERS:]}\n\n{asked.question}"
             try:
-                found = await self._judge(JudgeRequest(question=question, options=(*asked.options,), model=asked.model))
+                request = JudgeRequest(question=question, options=(*asked.options,), model=asked.model)
+                found = await self._judge(request, work.person)
                 said = f"the judge said {found.choice!r} at {found.probabilities[found.choice]:.2f}"
                 if found.status == "accepted":
                     return asked.options[found.choice], said
@@ -102,7 +103,8 @@ class Route(_Capped):
             found = {self._chosen: ""}
         else:
             text = next((message.content for message in reversed(request.messages) if message.role == "user"), "")
-            choice = await self.choose(Work(kind="chat", text=text, tokens=Estimator().request(request)))
+            work = Work(kind="chat", text=text, tokens=Estimator().request(request), person=request.person)
+            choice = await self.choose(work)
             found = {choice.model: choice.reason} | dict.fromkeys(choice.then, "the next in line")
         if self._config.fallback:
             found.setdefault(self._config.fallback, "the fallback")

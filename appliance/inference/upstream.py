@@ -222,6 +222,9 @@ class Upstream:
         if reader.first_token_at is not None:
             self._reading.add(usage.prompt_tokens - usage.cached_tokens, reader.first_token_at - began)
             self._writing.add(usage.completion_tokens - 1, time.monotonic() - reader.first_token_at)
+        if request.person:
+            # The server has one cache for everyone, so the count would tell how far a guess matches another's prompt.
+            usage = usage.model_copy(update={"cached_tokens": 0})
         self._usage += usage
         return usage
 

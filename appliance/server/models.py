@@ -11,7 +11,8 @@ router = new_router("/v1")
 
 @router.post("/judge", openapi_extra=takes(JudgeRequest))
 async def judge(request: ApiRequest) -> Judgement:
-    return await while_connected(request, request.daemon.models.judge(await read_body(request, JudgeRequest)))
+    asked = await read_body(request, JudgeRequest)
+    return await while_connected(request, request.daemon.models.judge(asked, request.key.person))
 
 
 @router.post("/models/unload")

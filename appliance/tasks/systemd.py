@@ -46,11 +46,17 @@ def unit_folder(target: Target) -> Path:
     return SYSTEM_FOLDER if target.user else user_folder()
 
 
-def write_units(folder: Path, units: Mapping[str, str]) -> list[str]:
-    """Returns the names of those that changed."""
-    present = {name: (folder / name).read_text(errors="replace") for name in units if (folder / name).exists()}
+def present_units(folder: Path, names: Collection[str]) -> dict[str, str]:
+    """The text of those that exist. One that the owner wrote is refused, since it is never replaced or deleted."""
+    present = {name: (folder / name).read_text(errors="replace") for name in names if (folder / name).exists()}
     if foreign := [name for name, text in present.items() if not text.startswith(HEADER)]:
         raise UsageError(f"{folder / foreign[0]} was not written by appliance; move it away first")
+    return present
+
+
+def write_units(folder: Path, units: Mapping[str, str]) -> list[str]:
+    """Returns the names of those that changed."""
+    present = present_units(folder, units)
     folder.mkdir(parents=True, exist_ok=True)
     changed = [name for name, text in units.items() if present.get(name) != text]
     for name in changed:

@@ -10,15 +10,18 @@ SKILL = (
 
 def test_a_skill_is_described_then_loaded_and_its_scripts_run_read_only(box, tmp_path):
     box.write({"SKILL.md": SKILL, "scripts/tide.sh": "echo high water"}, tmp_path / "checkout")
+    box.write({"scripts/.env": "TOKEN=quokka", ".ssh/config": "Host quokka"}, tmp_path / "checkout")
     box.home.skills.mkdir()
     (box.home.skills / "tides").symlink_to(tmp_path / "checkout")
     script = "/run/appliance/skills/tides/scripts/tide.sh"
-    box.run(call("load_skill", name="tides"), shell(f"sh {script}; echo x > {script}"), call("load_skill", name="../x"))
+    command = shell(f"sh {script}; grep -rs quokka /run/appliance/skills; echo x > {script}")
+    box.run(call("load_skill", name="tides"), command, call("load_skill", name="../x"))
     first = json.dumps(box.model.requests[0])
     assert "Use when: the sea matters." in first and "tide.sh" not in first
     loaded, ran, missing = box.model.results()
     assert "/run/appliance/skills/tides" in loaded and "Run scripts/tide.sh." in loaded
     assert ran.startswith("high water") and "Read-only" in ran and "nearest are: tides" in missing
+    assert "quokka" not in ran
 
 
 def test_fifty_skills_fit_a_small_window_and_the_one_that_suits_is_described(box):

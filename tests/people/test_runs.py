@@ -6,7 +6,7 @@ from appliance.client import Client
 from appliance.core.errors import NotFoundError, ScopeError, UsageError
 from tests.box import tree, until
 from tests.people.household import PRIVATE, SECRET
-from tests.scripted import call, shell
+from tests.scripted import Raw, call, delta, shell
 from tests.server.test_mcp import over_http, talk
 
 LOOKS = [
@@ -81,6 +81,16 @@ def test_a_run_stays_its_persons_when_the_owner_starts_or_continues_it(household
         box.run(person="guest")
     with pytest.raises(UsageError, match="another person"):
         box.run(continues=run.id, person="other")
+
+
+def test_a_person_is_not_told_what_a_shared_server_had_cached(household):
+    box, usage = household.box, {"prompt_tokens": 90, "prompt_tokens_details": {"cached_tokens": 70}}
+    box.model.always(Raw(delta("stop", content="Hello."), {"choices": [], "usage": usage}))
+    body = {"messages": [{"role": "user", "content": "The present is a"}]}
+    replies = [box.http("POST", "/v1/chat/completions", key, json=body) for key in (box.key("chat"), household.key)]
+    assert [reply.json()["usage"]["prompt_tokens_details"]["cached_tokens"] for reply in replies] == [70, 0]
+    assert household.guest.wait(household.guest.start("The present is a").id).usage.cached_tokens == 0
+    assert box.client.wait(box.client.start("The present is a").id).usage.cached_tokens == 70
 
 
 def test_an_agent_file_cannot_widen_what_a_person_has(household):

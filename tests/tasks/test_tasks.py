@@ -234,6 +234,13 @@ def test_a_new_task_has_nothing_of_a_removed_one_with_its_name(box, night, how):
     assert not (box.home.inputs / night()["run"] / "previous.json").exists()
 
 
+def test_a_unit_that_the_owner_wrote_is_not_removed(box, tmp_path):
+    box.write({"systemd/user/appliance.service": "[Service]\nExecStart=mine\n"}, tmp_path / "settings")
+    with pytest.raises(UsageError, match="was not written by appliance"):
+        command(box, "service", "remove", env={"XDG_CONFIG_HOME": str(tmp_path / "settings")})
+    assert (tmp_path / "settings/systemd/user/appliance.service").exists()
+
+
 def test_edit_changes_what_it_is_given_and_keeps_the_comments(box):
     box.write({"t.toml": '# Mine.\nprompt = "Look."\non_calendar = "daily"\n[inputs]\na = "df"\n'}, box.home.tasks)
     edited = command(box, "tasks", "edit", "t", "--at", "06:30", "--mode", "auto")

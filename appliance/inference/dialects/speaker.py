@@ -144,7 +144,7 @@ class Speaker:
         return Options(thinking=budget > 0, effort=effort, arguments=request.template_arguments)
 
     def _prompt(self, request: ChatRequest) -> tuple[Prompt, bytes]:
-        messages, history = self._records.restore(request.messages)
+        messages, history = self._records.restore(request.messages, request.person)
         shown = request.tools if request.tool_choice != "none" or self._call_tokens else ()
         try:
             return self._prompter.build(messages, shown, self._options(request)), history

@@ -41,12 +41,12 @@ class Records:
         self._fingerprint = fingerprint
         self._recent: LRUCache[bytes, str] = LRUCache(REMEMBERED_BYTES, lambda record: len(record) + _ENTRY_BYTES)
 
-    def restore(self, messages: Sequence[Message]) -> tuple[list[Message], bytes]:
+    def restore(self, messages: Sequence[Message], person: str | None) -> tuple[list[Message], bytes]:
         """The messages, each with a record that fits it or with none, and a key for the whole history.
 
-        A remembered reply is found by everything before it too, so one conversation never gets another's reasoning.
+        A remembered reply is found by its person and all before it, so no conversation gets another's reasoning.
         """
-        restored, history = [], b""
+        restored, history = [], (person or "").encode()
         for message in messages:
             history = _digest(history, message)
             record = message.verbatim

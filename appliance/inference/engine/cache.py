@@ -1,4 +1,8 @@
-"""The prompt cache: which sequence holds which tokens, where each can be resumed, and what goes to disk."""
+"""The prompt cache: which sequence holds which tokens, where each can be resumed, and what goes to disk.
+
+Each person has their own part of it. From what was cached, or how soon a reply began, they could otherwise learn
+another's prompt token by token.
+"""
 
 import itertools
 from collections.abc import Sequence
@@ -29,6 +33,7 @@ class Slot:
     """One sequence of the context."""
 
     id: int
+    person: str | None = None
     tokens: list[int] = field(default_factory=list)
     checkpoints: dict[int, State] = field(default_factory=dict)
     """By length, where a sequence that cannot be cut can be resumed."""
@@ -41,6 +46,9 @@ class Slot:
     continued: bool = False
     busy: bool = False
     used: int = 0
+
+    def common(self, prompt: Sequence[int], person: str | None) -> int:
+        return common_length(self.tokens, prompt) if person == self.person else 0
 
 
 @dataclass(frozen=True)
@@ -66,13 +74,13 @@ class Cache:
         self._clock = itertools.count(1)
         self._unsaved: list[Slot] = []
 
-    def available(self, prompt: Sequence[int]) -> int:
+    def available(self, prompt: Sequence[int], person: str | None) -> int:
         """How many of the prompt's tokens memory could give now."""
-        return max(self._resumable(slot, common_length(slot.tokens, prompt), prompt) for slot in self._slots)
+        return max(self._resumable(slot, slot.common(prompt, person), prompt) for slot in self._slots)
 
-    def acquire(self, prompt: Sequence[int], head: int) -> tuple[Slot, Reuse]:
+    def acquire(self, prompt: Sequence[int], head: int, person: str | None) -> tuple[Slot, Reuse]:
         """A slot that holds as much of the prompt as is known, short of its last token, whose logits are needed."""
-        common = {slot: common_length(slot.tokens, prompt) for slot in self._slots}
+        common = {slot: slot.common(prompt, person) for slot in self._slots}
         nearest = max(self._slots, key=lambda slot: (common[slot], -len(slot.tokens)))
         agreed, departs = common[nearest], common[nearest] < min(len(nearest.tokens), len(prompt))
 
@@ -83,7 +91,7 @@ class Cache:
         in_memory = self._resumable(source, common[source], prompt)
         continued = continues(source)
         slot = source if continued else self._vacate(sparing=source)
-        slot.busy, slot.continued = True, continued
+        slot.busy, slot.continued, slot.person = True, continued, person
         if not continued or common[source] < len(source.tokens):
             slot.parted = len(prompt)
         self._resume(source, slot, in_memory)
@@ -218,7 +226,7 @@ class Cache:
 
     def _extend_from_disk(self, slot: Slot, tokens: Sequence[int]) -> bool:
         """False if a file turned out to be damaged."""
-        chain = self._disk.chain(tokens, len(slot.tokens), whole=not self._plain)
+        chain = self._disk.chain(tokens, len(slot.tokens), slot.person, whole=not self._plain)
         if not chain or chain[-1][1] - len(slot.tokens) < _GENERATION_PROMPT:
             return True
         for segment, reach in chain:
@@ -234,7 +242,7 @@ class Cache:
             self._context.cut(self._carrier, 0)
             slot.tokens = list(tokens[:reach])
             self.checkpoint(slot)
-        self._disk.touch(slot.tokens, whole=not self._plain)
+        self._disk.touch(slot.tokens, slot.person, whole=not self._plain)
         return True
 
     def _store(self, slot: Slot, least_tail: int | None) -> None:
@@ -248,12 +256,12 @@ class Cache:
         wrote = False
         for end, least in sorted(ends.items()):
             if self._plain or end in (len(slot.tokens), *slot.checkpoints):
-                start = self._disk.touch(slot.tokens[:end], whole=not self._plain)
+                start = self._disk.touch(slot.tokens[:end], slot.person, whole=not self._plain)
                 if end - start >= least:
                     wrote = True
                     self._write(slot, start, end)
         if wrote:
-            self._disk.touch(slot.tokens, whole=not self._plain)
+            self._disk.touch(slot.tokens, slot.person, whole=not self._plain)
             self._disk.trim()
 
     def _write(self, slot: Slot, start: int, end: int) -> None:
@@ -271,7 +279,7 @@ class Cache:
             written += len(state)
             if not self._disk.fits(written):
                 return
-            self._disk.write(slot.tokens[:stop], at, state)
+            self._disk.write(slot.tokens[:stop], at, slot.person, state)
             at = stop
 
     def _checkpoint_bytes(self) -> int:

@@ -1,7 +1,8 @@
 """Computed prompts on disk, in segments: a head is stored once, and each conversation adds only its own tail.
 
-A file is a header, the segment's tokens, and llama.cpp's state for them. It names the tokens before it by their hash.
-A thread does the writing, so that a request which needs the room waits only for the copy out of the model's cache.
+A file is a header, the segment's tokens, and llama.cpp's state for them. One hash names its person and the tokens
+before it. A thread does the writing, so that a request which needs the room waits only for the copy out of the
+model's cache.
 """
 
 import contextlib
@@ -75,11 +76,11 @@ class DiskCache:
         while self._chores:
             self._chores.popleft().result()
 
-    def chain(self, tokens: Sequence[int], start: int, *, whole: bool) -> Chain:
+    def chain(self, tokens: Sequence[int], start: int, person: str | None, *, whole: bool) -> Chain:
         """The way that reaches farthest into the tokens from `start`. With `whole`, a segment cannot be cut short."""
         wanted = np.array(tokens, np.uint32)
         segments = list(self._segments.values())  # The writer may drop one meanwhile.
-        hashes = _prefix_hashes(wanted, (segment.start for segment in segments))
+        hashes = _prefix_hashes(wanted, (segment.start for segment in segments), person)
         matches = []
         for segment in segments:
             if hashes.get(segment.start) == segment.before:
@@ -104,10 +105,10 @@ class DiskCache:
         self._drop(segment.path)
         return None
 
-    def write(self, tokens: Sequence[int], start: int, state: NDArray[np.uint8]) -> None:
+    def write(self, tokens: Sequence[int], start: int, person: str | None, state: NDArray[np.uint8]) -> None:
         """Store the state of `tokens[start:]`."""
         array = np.array(tokens, np.uint32)
-        hashes = _prefix_hashes(array, (start, len(array)))
+        hashes = _prefix_hashes(array, (start, len(array)), person)
         path = self._folder / f"{hashes[len(array)].hex()}-{start}.kv"
         segment = Segment(path, hashes[start], start, array[start:].copy())
         while self.writing and sum(map(len, list(self._unwritten.values()))) > _MOST_UNWRITTEN_BYTES:
@@ -115,10 +116,10 @@ class DiskCache:
         self._segments[path], self._unwritten[segment] = segment, state
         self._chores.append(self._writer.submit(self._write_file, segment, state))
 
-    def touch(self, tokens: Sequence[int], *, whole: bool) -> int:
+    def touch(self, tokens: Sequence[int], person: str | None, *, whole: bool) -> int:
         """Mark what is stored of the tokens as just used, and return how many that is."""
         paths, stored = [], 0
-        for segment, reach in self.chain(tokens, 0, whole=whole):
+        for segment, reach in self.chain(tokens, 0, person, whole=whole):
             if segment not in self._unwritten and not os.path.exists(segment.path):
                 self._segments.pop(segment.path, None)
                 break
@@ -207,8 +208,9 @@ def _preamble(segment: Segment, state_checksum: int) -> bytes:
     return _HEADER.pack(_MAGIC, segment.before, segment.start, segment.end, checksum, state_checksum) + tokens
 
 
-def _prefix_hashes(tokens: NDArray[np.uint32], lengths: Iterable[int]) -> dict[int, bytes]:
-    running, done, hashes = hashlib.blake2b(digest_size=16), 0, {}
+def _prefix_hashes(tokens: NDArray[np.uint32], lengths: Iterable[int], person: str | None) -> dict[int, bytes]:
+    key = hashlib.sha256(person.encode()).digest() if person else b""
+    running, done, hashes = hashlib.blake2b(digest_size=16, key=key), 0, {}
     for length in sorted({length for length in lengths if length <= len(tokens)}):
         running.update(tokens[done:length].tobytes())
         hashes[length], done = running.digest(), length

@@ -36,6 +36,7 @@ class Job:
     background: bool = False
     chances: Logprobs | None = None
     viewer: Viewer | None = None
+    person: str | None = None
 
     slot: Slot | None = None
     reuse: Reuse | None = None

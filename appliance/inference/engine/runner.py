@@ -60,6 +60,7 @@ class Runner:
         background: bool,
         chances: Logprobs | None = None,
         viewer: Viewer | None = None,
+        person: str | None = None,
     ) -> Job:
         prompt, size = list(turn.prompt), self._context.size
         if len(prompt) >= size:
@@ -68,7 +69,8 @@ class Runner:
             raise ModelError("the model's template rendered an empty prompt")
         limit = size if max_tokens is None else min(size, len(prompt) + max(max_tokens, 0))
         lookup = self._drafting.lookup(prompt, limit) if self._drafting else None
-        job = Job(id_, turn, Sampler(sampling, prompt), lookup, prompt, len(prompt), limit, background, chances, viewer)
+        sampler = Sampler(sampling, prompt)
+        job = Job(id_, turn, sampler, lookup, prompt, len(prompt), limit, background, chances, viewer, person)
         job.take_forced()
         self._seating.add(job)
         self._emit(id_, Started())

@@ -72,17 +72,20 @@ class Seating:
             return not others
         jobs = [*others, job]
         room = self._context.size - sum(min(one.limit - len(one.tokens), _REPLY_ROOM) for one in jobs)
-        return sum(len(one.tokens) for one in jobs) <= room or cells_together(one.tokens for one in jobs) <= room
+        if sum(len(one.tokens) for one in jobs) <= room:
+            return True
+        people = {one.person for one in jobs}
+        return sum(cells_together(one.tokens for one in jobs if one.person == person) for person in people) <= room
 
     def _follows_another(self, job: Job) -> bool:
         """Whether a seated job is about to compute a head that this one can then share."""
         available = None
         for other in self.seated:
-            if other.background <= job.background and other.prompted_at is None:
+            if other.person == job.person and other.background <= job.background and other.prompted_at is None:
                 common = min(common_length(job.tokens, other.tokens), job.prompt_length - 1, other.prompt_length - 1)
                 if common <= other.computed:
                     continue
-                available = self._cache.available(job.tokens) if available is None else available
+                available = self._cache.available(job.tokens, job.person) if available is None else available
                 if common - available >= _WORTH_WAITING:
                     if self._context.kind != "plain" and common not in other.stops:
                         other.stops.append(common)
@@ -93,7 +96,7 @@ class Seating:
         started = self._clock()
         ends = [min(end, job.prompt_length - 1) for end in job.turn.boundaries] or [job.prompt_length - 1]
         known = job.tokens if job.prompted_at else job.tokens[: job.prompt_length]
-        slot, reuse = self._cache.acquire(known, head=ends[0])
+        slot, reuse = self._cache.acquire(known, ends[0], job.person)
         job.slot, job.stepped_at, job.crowded_out = slot, started, False
         job.took_seat_at, job.length_when_seated, job.writing_since = started, len(job.tokens), None
         if job.reuse is None:

@@ -96,7 +96,9 @@ class Worker:
                 logprobs = None if request.top_logprobs is None else Logprobs(request, self._speaker.piece)
                 images = [image for message in request.messages for image in message.images]
                 viewer = self._projector.viewer(images) if self._projector else None
-                self._runner.submit(id_, turn, sampling, request.max_tokens, request.background, logprobs, viewer)
+                self._runner.submit(
+                    id_, turn, sampling, request.max_tokens, request.background, logprobs, viewer, request.person
+                )
             case frames.Count(request=request):
                 self._report(id_, frames.Counts(counts=[self._speaker.count(request)]))
             case frames.CountTexts(texts=texts):

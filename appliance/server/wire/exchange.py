@@ -74,6 +74,7 @@ def window_of(request: ApiRequest, name: str) -> int | None:
 
 async def answer(request: ApiRequest, body: Body, ours: ChatRequest, writer: Callable[[str], Format]) -> Response:
     key, model, models, passed_over = request.key, body.model, request.daemon.models, []
+    ours = ours.model_copy(update={"person": key.person})
     if model and model.startswith(PREFIX):
         key.require("run", "talking to an agent")
         agent, agents = model.removeprefix(PREFIX), request.daemon.keeps(AgentModels)

@@ -122,9 +122,9 @@ class Rig:
 
         self.loaded.context.compute = counting
 
-    def submit(self, turn, tokens=8, sampling=GREEDY, background=False, viewer=None):
+    def submit(self, turn, tokens=8, sampling=GREEDY, background=False, viewer=None, person=None):
         id_ = next(self._ids)
-        job = self.runner.submit(id_, turn, sampling, tokens, background, viewer=viewer)
+        job = self.runner.submit(id_, turn, sampling, tokens, background, viewer=viewer, person=person)
         choose = job.sampler.choose
 
         def recording(logits, mask=None):
@@ -141,8 +141,8 @@ class Rig:
             self.runner.step()
         raise AssertionError("the engine makes no progress")
 
-    def ask(self, turn, tokens=8, sampling=GREEDY):
-        id_ = self.submit(turn, tokens, sampling)
+    def ask(self, turn, tokens=8, sampling=GREEDY, person=None):
+        id_ = self.submit(turn, tokens, sampling, person=person)
         self.run()
         return self.pieces[id_][-1]
 

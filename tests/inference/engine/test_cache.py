@@ -83,6 +83,19 @@ def test_requests_that_come_together_compute_their_head_once(start):
     assert rig.computed <= 200 + 4 * 41
 
 
+def test_a_person_finds_only_their_own_prompts_in_memory_and_on_disk(start):
+    rig = start(draft=False)
+    together = [rig.submit(question(1), tokens=1, person=person) for person in (None, "guest")]
+    rig.run()
+    assert [rig.pieces[id_][-1].usage.cached_tokens for id_ in together] == [0, 0]
+    assert rig.ask(question(1), tokens=1, person="child").effort.cache_miss == "no cached prompt begins like this one"
+    assert rig.ask(question(1), tokens=1, person="guest").usage.cached_tokens >= 200
+    rig.cache.save_all()
+    later = start(draft=False)
+    sources = [later.ask(question(1), tokens=1, person=person).effort.cache_source for person in ("lodger", "guest")]
+    assert sources == ["none", "disk"]
+
+
 def test_a_restart_finds_the_conversation_on_disk(start):
     rig, first = start(draft=False), question(1)
     rig.ask(first, tokens=50)
