@@ -126,6 +126,8 @@ class ChatRequest(Value):
     sampling: Sampling = Sampling()
     background: bool = False
     """Yields to requests that a person is waiting for."""
+    person: str | None = Field(None, exclude_if=lambda person: person is None)
+    """Whose request it is, so that it shares no cached prompt with anyone else's. None is the owner."""
     prepared_for: ModelInfo | None = None
     """If given, a fallback that differs from this is not asked, and `ModelSwitchedError` is raised."""
 

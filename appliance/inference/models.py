@@ -66,12 +66,12 @@ class ModelSet:
     async def choose(self, name: str, work: Work) -> Choice | None:
         return await route.choose(work) if isinstance(route := self.get(name), Route) else None
 
-    async def judge(self, request: JudgeRequest) -> Judgement:
+    async def judge(self, request: JudgeRequest, person: str | None) -> Judgement:
         # A route that asks the judge cannot also be the judge.
         plain = [name for name in (self.default, *self._config.models) if name in (*self._config.models, *self._pools)]
         if not plain or isinstance(self.get(request.model or plain[0]), Route):
             raise NotFoundError("the judge must be a model or a pool, and not another route")
-        return await judge(self, self._config.judge, plain[0] or "", request)
+        return await judge(self, self._config.judge, plain[0] or "", request, person)
 
     async def watch_pools(self) -> None:
         """Notice a server that has died before a request does, and one that has come back."""

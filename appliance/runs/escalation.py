@@ -42,7 +42,8 @@ async def _attempt(services: Services, stage: Stage, journal: Journal) -> RunFai
         if asked.settings.lineage and asked.settings.agent:
             services.toolset.check(asked.settings)
         if journal.state.route is None and not (asked.settings.call or asked.settings.workflow):
-            work = Work(kind=asked.settings.kind, text=asked.task, tokens=len(asked.task) // _CHARACTERS_PER_TOKEN)
+            tokens = len(asked.task) // _CHARACTERS_PER_TOKEN
+            work = Work(kind=asked.settings.kind, text=asked.task, tokens=tokens, person=asked.settings.person)
             if choice := await services.models.choose(services.model_name(asked.settings), work):
                 await journal.record(Routed(choice=choice, scope="run"))
         return await (await services.worker(journal, stage, partial(think, services, stage))).run()

@@ -16,6 +16,7 @@ class Work(Value):
     kind: Kind
     text: str
     tokens: int
+    person: str | None = None
 
 
 class Choice(Value):

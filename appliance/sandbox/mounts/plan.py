@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,6 +45,7 @@ class MountPlan:
         """The workspace is no folder of the owner's on the box: a client filled it."""
         self._own_survey = Survey(self.rules)
         self._surveys: list[Survey] = []
+        self._skills: dict[str, Survey] = {}
 
     def check(self) -> list[Path]:
         """The further folders to mount. Raises if one of them, or the Python environment, is unusable."""
@@ -53,14 +55,15 @@ class MountPlan:
         return sorted(folder for folder in folders if not folder.is_relative_to(self._workspace))
 
     def forget(self) -> None:
-        self._own_survey, self._surveys = Survey(self.rules), []
+        self._own_survey, self._surveys, self._skills = Survey(self.rules), [], {}
 
     def look(self, staged: Edits) -> Sight:
         if not self._surveys:
-            further = [Rules(folder, Access(hidden=self.access.hidden), self._home) for folder in self.check()]
-            self._surveys = [self._own_survey, *(Survey(rules, skip=self._workspace) for rules in further)]
+            further = [Survey(self._reading(folder), skip=self._workspace) for folder in self.check()]
+            self._surveys = [self._own_survey, *further]
+            self._skills = {name: Survey(self._reading(folder)) for name, folder in self.access.skills.items()}
         found = {survey.rules.root: survey.look() for survey in self._surveys}
-        masks = _masks(found) | dict.fromkeys(homes_under_usr(self._home), True)
+        masks = _masks(found) | dict.fromkeys(homes_under_usr(self._home), True) | self._masks_in_skills()
         inside = _outermost({path: folder for path, folder in masks.items() if self._workspace in path.parents})
         others = _outermost({path: folder for path, folder in masks.items() if self._workspace not in path.parents})
         masked = {str(path.relative_to(self._workspace)): folder for path, folder in inside.items()}
@@ -95,6 +98,17 @@ class MountPlan:
         paths = self._own_survey.foreign(command)
         return [path for path in paths if not self.rules.forbidden(path, False, sight.barred)]
 
+    def _reading(self, folder: Path) -> Rules:
+        """For a folder that a run can only read."""
+        return Rules(folder, Access(hidden=self.access.hidden), self._home)
+
+    def _masks_in_skills(self) -> dict[Path, bool]:
+        masks: dict[Path, bool] = {}
+        for name, survey in self._skills.items():
+            with suppress(SandboxError):  # One skill that is closed to the sandbox must not stop every command.
+                masks |= {Path(SKILLS, name, path): folder for path, folder in survey.look().masked.items()}
+        return masks
+
     def _mountable(self, paths: Iterable[str]) -> dict[str, bool]:
         """Those that are there, are no links, and are not locked by their names already."""
         statuses = {path: lstat(self._workspace / path) for path in paths if not self.rules.forbidden(path, False)}
@@ -121,7 +135,7 @@ class MountPlan:
         if not (paths := repository_of_worktree(self._workspace)):
             return []
         common, homes = paths[0].parent, own_folders(self._home)
-        rules = Rules(common, Access(hidden=self.access.hidden), self._home)
+        rules = self._reading(common)
         shown = (path for path in paths if homes.isdisjoint(path.parents) and not path.is_symlink())
         return [read_only(path) for path in shown if not rules.hidden(str(path.relative_to(common)), True)]
 
