@@ -104,10 +104,9 @@ class Doctor:
         if not config.models:
             remedy, lack = "run `appliance init`", "The box has no model."
             yield HealthCheck(name="models", ok=False, detail="none is configured", remedy=remedy, effect=lack)
-        usual = config.default_model or next(iter(config.models), None)
         for name, model in config.models.items():
             stamps = tuple(file.is_file() and file.stat().st_mtime for file in files_of(self._home, model).values())
-            effect = f"The model {name} cannot be loaded." if name == usual else None
+            effect = f"The model {name} cannot be loaded." if name == config.usual_model else None
             check = partial(_tried, f"model {name}", partial(_model, self._home, config, name), effect)
             yield self._remembered((name, model.model_dump_json(), stamps, effect), check)
 

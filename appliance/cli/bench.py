@@ -59,7 +59,7 @@ def bench(
 
 
 def _embedded_name(config: "Config", given: str | None) -> str:
-    name = given or config.default_model or next(iter(config.models), None)
+    name = given or config.usual_model
     if name is None:
         raise UsageError("config.toml has no model; run `appliance init`")
     if name in config.models and config.models[name].path:

@@ -62,7 +62,7 @@ def _check(home: Home) -> None:
         if finding.name in _VITAL and not finding.ok:
             raise ApplianceError(f"{finding.name}: {finding.detail}")
     config = load_config(home)
-    default = config.default_model or next(iter(config.models), "")
+    default = config.usual_model or ""
     with connected_on_box(home) as client:
         for run in client.runs("waiting", 10_000):
             client.get(run.id)

@@ -36,7 +36,7 @@ def list_models(as_json: JsonFlag = False) -> None:
 
     home = Home.find()
     config = config_file.load(home)
-    default = config.default_model or next(iter(config.models), None)
+    default = config.usual_model
     files = _weights(home, config)
     models = [
         {

@@ -15,15 +15,14 @@ class ConfiguredConnectors:
         self.by_name: dict[str, Connector] = {}
         """Changed in place, so it can be handed out once."""
         self._config, self._sandboxed = config, sandboxed
-        self._replaced: list[Connector] = []
         self._add_missing()
 
     async def reconfigure(self, config: Config) -> None:
         old, self._config = self._config, config
         changed = [name for name in self.by_name if config.mcp_servers.get(name) != old.mcp_servers[name]]
         stopping = [self.by_name.pop(name) for name in changed]
-        # A run under way may still start one of these again.
-        self._replaced += stopping
+        for connector in stopping:
+            connector.replaced = True
         if config.permissions != old.permissions or config.sandbox != old.sandbox:
             # Each starts again at its next call, in a sandbox that has the new masks.
             stopping += self.by_name.values()
@@ -31,7 +30,7 @@ class ConfiguredConnectors:
         await asyncio.gather(*(connector.close() for connector in stopping))
 
     async def close(self) -> None:
-        await asyncio.gather(*(connector.close() for connector in (*self.by_name.values(), *self._replaced)))
+        await asyncio.gather(*(connector.close() for connector in self.by_name.values()))
 
     def _add_missing(self) -> None:
         for name, server in self._config.mcp_servers.items():

@@ -3,8 +3,8 @@
 import asyncio
 import importlib
 import re
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +31,9 @@ class Connector:
         self._tools: dict[str, Tool] | None = None
         self._failure: tuple[float, str] | None = None
         self._connecting = asyncio.Lock()
+        self._users = 0
+        self.replaced = False
+        """A run under way may still call it. The server then lasts only as long as the call."""
 
     async def tools(self) -> Mapping[str, Tool]:
         """Once known they stay on offer, so that a server which is down changes no prompt."""
@@ -38,13 +41,24 @@ class Connector:
             # Otherwise one that hangs would hold up every run for its whole time limit.
             if self._failure and asyncio.get_running_loop().time() < self._failure[0]:
                 raise ApplianceError(self._failure[1])
-            await self._connected()
+            async with self._in_use():
+                await self._connected()
         return self._tools or {}
 
     async def close(self) -> None:
         session, self._session = self._session, None
         if session:
             await session.close()
+
+    @asynccontextmanager
+    async def _in_use(self) -> AsyncIterator[None]:
+        self._users += 1
+        try:
+            yield
+        finally:
+            self._users -= 1
+            if self.replaced and not self._users:
+                await self.close()
 
     async def _connected(self) -> "Session":
         async with self._connecting:
@@ -81,7 +95,7 @@ class Connector:
             outward, hinted = self._config.url is not None, listed.annotations and listed.annotations.read_only_hint
             # Mounts say what a stdio server can change. Of any other there is only its word, and so it still asks.
             harmless = bool(hinted) if outward else self._config.write is None
-            run = partial(self._call, listed.name)
+            run = self._in_use()(partial(self._call, listed.name))
             return Tool(spec, run, harmless and bool(hinted), not harmless, outward, unstaged=not harmless)
         return None
 

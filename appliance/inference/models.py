@@ -47,7 +47,7 @@ class ModelSet:
             for name, route in config.routes.items()
             if route.pool
         }
-        self.default = config.default_model or next(iter(config.models), None)
+        self.default = config.usual_model
 
     def get(self, name: str | None, chosen: str | None = None) -> Model:
         name, config = name or self.default or "", self._config
@@ -90,7 +90,7 @@ class ModelSet:
         await asyncio.gather(*(upstream.probe(_STATUS_PROBE_SECONDS) for upstream in self._upstreams.values()))
 
     def check_default(self, config: Config) -> None:
-        check_as_default(self._home, config, config.default_model or next(iter(config.models), ""))
+        check_as_default(self._home, config, config.usual_model or "")
 
     def statuses(self) -> list[ModelStatus]:
         return [self.get(name).status() for name in (*self._config.models, *self._config.routes)]

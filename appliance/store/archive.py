@@ -1,10 +1,14 @@
 """Files in a backup's archive, with their links, their modes and their dates to the nanosecond."""
 
+import io
 import os
 import shutil
 import tarfile
 from decimal import Decimal
 from pathlib import Path, PurePath
+from typing import BinaryIO
+
+_MOST_READ_FIRST = 64 * 2**20
 
 
 def _is_of_a_run(name: str) -> bool:
@@ -44,7 +48,15 @@ def add(archive: tarfile.TarFile, name: str, path: Path, skipped: set[Path], unr
             add(archive, f"{name}/{each.name}", each, skipped | {real}, unread)
     if file:
         with file:
-            archive.addfile(_entry(name, tarfile.REGTYPE, os.fstat(file.fileno())), file)
+            _add_file(archive, _entry(name, tarfile.REGTYPE, os.fstat(file.fileno())), file)
+
+
+def _add_file(archive: tarfile.TarFile, entry: tarfile.TarInfo, file: BinaryIO) -> None:
+    """The size is written before the content, so a file that may be edited meanwhile is read first."""
+    if entry.size <= _MOST_READ_FIRST:
+        entry.size = len(content := file.read())
+        file = io.BytesIO(content)
+    archive.addfile(entry, file)
 
 
 def extract(archive: tarfile.TarFile, folder: Path) -> None:

@@ -1,4 +1,7 @@
-"""A program in the sandbox: the tables of the file on its input, as JSON for a person to look at."""
+"""A program in the sandbox: the tables of the file on its input, as JSON for a person to look at.
+
+Its arguments are the kind of source, and notes that hold for every table in it.
+"""
 
 import json
 import math
@@ -6,11 +9,11 @@ import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from appliance.tables.columns import NumberColumn
 from appliance.tables.doubts import table_doubts
-from appliance.tables.files import grids_of
+from appliance.tables.files import Source, grids_of
 from appliance.tables.grid import Grid, TableError
 from appliance.tables.stacks import unstacked
 from appliance.tables.table import Table
@@ -68,11 +71,12 @@ def _parts(grid: Grid) -> list[Grid]:
 
 
 def main() -> None:
+    source, *notes = sys.argv[1:]
     with open("table", "wb") as file:
         shutil.copyfileobj(sys.stdin.buffer, file)
     sheets, problem = [], "There is no table in it."
     try:
-        grids = [part for grid in grids_of(Path("table")) for part in _parts(grid)]
+        grids = [part for grid in grids_of(Path("table"), cast(Source, source)) for part in _parts(grid)]
     except TableError as error:
         sys.exit(str(error))
     for grid in grids[:_MOST_SHEETS]:
@@ -85,6 +89,8 @@ def main() -> None:
         sys.exit(problem)
     if len(grids) > _MOST_SHEETS:
         sheets[-1]["notes"].append(f"The file has {len(grids) - _MOST_SHEETS} more sheets, which are not shown.")
+    for sheet in sheets:
+        sheet["notes"] += notes
     json.dump({"sheets": sheets}, sys.stdout)
 
 

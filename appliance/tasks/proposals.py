@@ -44,7 +44,7 @@ def rights_of_run(settings: Settings, config: Config) -> JsonObject:
     if has_lasting_folder(settings):
         fields["workspace"] = settings.workspace_name or str(settings.workspace)
     # Left out, the model follows the default when the owner changes that.
-    if settings.model != (config.default_model or next(iter(config.models), None)):
+    if settings.model != config.usual_model:
         fields["model"] = settings.model
     for limit in ("max_steps", "max_seconds", "max_tokens"):
         if getattr(settings.limits, limit) != getattr(config.limits, limit):

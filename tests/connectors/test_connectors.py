@@ -67,6 +67,21 @@ def test_a_server_that_hangs_or_dies_costs_one_call_and_one_that_never_starts_no
     until(lambda: not any(p.info["cmdline"] == ["sleep", "987"] for p in psutil.process_iter(["cmdline"])))
 
 
+@pytest.mark.slow
+def test_a_server_that_was_removed_serves_a_run_under_way_and_does_not_stay(box):
+    def running():
+        return [child for child in psutil.Process().children(recursive=True) if SERVER in " ".join(child.cmdline())]
+
+    def remove(_):
+        servers(box)
+        until(lambda: not running())
+        return do("echo late")
+
+    servers(box, small={"command": "python3", "args": [SERVER]})
+    box.run(remove, "Done.")
+    assert (box.model.results(), running()) == (["late"], [])
+
+
 def test_an_http_server_asks_unless_a_rule_allows_it(box, tmp_path):
     (tmp_path / "other").mkdir()
     other = Box(tmp_path / "other")

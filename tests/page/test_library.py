@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 from appliance.server.page_api.marks import marks
 from tests.box import tree, until
+from tests.documents.samples import drawn_pdf, typed
 from tests.knowledge.shelf import Shelf
 
 BILLS = {
@@ -94,8 +95,8 @@ def test_a_correction_keeps_what_was_typed_and_its_lapse_is_told(box, shelf, pai
     phone.text("Table of values").click()
     phone.page.get_by_role("button", name="310 USD").click()
     expect(phone.button("Save")).to_be_disabled()
-    for typed, shown in (("1.469", "1.469 USD"), ("€285.40", "285.40 EUR")):
-        phone.type("Value", typed)
+    for given, shown in (("1.469", "1.469 USD"), ("€285.40", "285.40 EUR")):
+        phone.type("Value", given)
         phone.tap("Save")
         expect(phone.page.locator(".values .open > button")).to_contain_text(shown)
     phone.page.go_back()
@@ -139,6 +140,22 @@ def test_a_spreadsheet_is_a_table_that_sorts_and_sums_by_value(box, pair, tmp_pa
     laptop.tap("Cost")
     expect(laptop.page.locator("tbody td:first-child")).to_have_text(["Tea", "Bus", "Rent"])
     expect(laptop.page.locator("tfoot td").last).to_have_text("1.290,00")
+
+
+@pytest.mark.slow
+def test_a_table_in_a_pdf_sorts_and_sums_too(box, pair, tmp_path):
+    rows = ["What Count Cost", "Rent 1 1,200.50", "Tea 2 9.50", "Bus 3 80.00"]
+    cells = [
+        typed(50 + 150 * x, 700 - 20 * y, cell) for y, row in enumerate(rows) for x, cell in enumerate(row.split())
+    ]
+    Shelf(box, tmp_path / "docs").sync({"costs.pdf": drawn_pdf("".join(cells))})
+    phone = pair()
+    phone.open("library/collection/docs")
+    phone.text("costs.pdf").click()
+    phone.tap("Show the table")
+    phone.tap("Cost")
+    expect(phone.page.locator("tbody td:first-child")).to_have_text(["Tea", "Bus", "Rent"])
+    expect(phone.page.locator("tfoot td").last).to_have_text("1,290.00")
 
 
 @pytest.mark.slow

@@ -14,6 +14,7 @@ import pytest
 from appliance.bundle import installer
 from appliance.core.config.home import Home
 from appliance.core.errors import ApplianceError, UsageError
+from appliance.store.archive import add
 from appliance.store.backup import back_up, restore
 from appliance.store.database import open_database
 from appliance.store.keys import Keys
@@ -228,3 +229,17 @@ def test_data_from_a_newer_version_is_refused_untouched(box, tmp_path):
     (folder / "backup.json").write_text('{"format": 99}')
     with pytest.raises(ApplianceError, match="upgrade to restore"):
         restore(box.home, packed(folder), force=True)
+
+
+def test_a_file_that_shrinks_during_the_backup_is_kept_as_it_was_read(tmp_path):
+    (note := tmp_path / "note.md").write_text("A long note.")
+
+    class Overtaken(tarfile.TarFile):
+        def addfile(self, *arguments):
+            note.write_text("")
+            super().addfile(*arguments)
+
+    with Overtaken(tmp_path / "backup.tar", "w") as archive:
+        add(archive, "config/note.md", note, set(), [])
+    with tarfile.open(tmp_path / "backup.tar") as archive:
+        assert archive.extractfile("config/note.md").read() == b"A long note."

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from appliance.core.config.home import Home
-from appliance.core.errors import NotFoundError, UsageError
+from appliance.core.errors import ApplianceError, NotFoundError, UsageError
 from appliance.core.io.files import replacing
 from appliance.inference.catalog.entries import Entry
 from appliance.inference.catalog.hub import REPOSITORY, Hub, HubError, HubFile, missing_bytes
@@ -56,7 +56,7 @@ def pull_projector(home: Home, repository: str, wanted: str | None, hub: Hub, pr
                 return None
             best = min(listed, key=lambda file: (file.path != wanted, "-f16" not in file.name.lower(), file.size))
             return _download(hub, [best], folder, progress)
-        except HubError as error:
+        except (ApplianceError, OSError) as error:
             if wanted and _is_whole(folder / wanted):
                 return folder / wanted
             progress.note(f"The model will not see images, since its projector cannot be had: {error}")

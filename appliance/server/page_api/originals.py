@@ -14,6 +14,7 @@ from appliance.documents.cache import Cache
 from appliance.documents.kinds import kind_by_name, kind_of
 from appliance.server.bodies import V, read_bytes
 from appliance.server.daemon import Daemon
+from appliance.server.health import VERSION
 from appliance.server.page_api.marks import Mark, Word, marks
 from appliance.server.routing import ApiRequest, new_router
 from appliance.server.runs import DOWNLOAD
@@ -24,6 +25,8 @@ Page = Annotated[int, Query(ge=1, le=100_000)]
 Quote = Annotated[str, Query(max_length=1000)]
 
 _PICTURES = "appliance.documents.page_picture"
+_SHEETS = "appliance.tables.sheets_job"
+_SCANNED = "This was read from a scan, so a figure may be misread."
 _PICTURED = ("PDF", "picture")
 _THUMBNAIL_SIDE, _PAGE_SIDE = 360, 1600
 _SECONDS = 60
@@ -84,7 +87,7 @@ async def _made(request: ApiRequest, kind: type[V], content: bytes, module: str,
     """By a program in the reader's sandbox, or from the cache."""
     cache, given = request.daemon.keeps(_cache), list(map(str, arguments))
     digest = await asyncio.to_thread(lambda: hashlib.sha256(content).hexdigest())
-    key = hashlib.sha256(f"{module} {given} {digest}".encode()).hexdigest()
+    key = hashlib.sha256(f"{VERSION} {module} {given} {digest}".encode()).hexdigest()
     if known := await asyncio.to_thread(cache.get, key):
         return kind.model_validate_json(known)
     outcome = await request.library.reader.run(module, given, content, _SECONDS)
@@ -116,8 +119,15 @@ async def marked(
 
 
 @router.get("/sheets")
-async def sheets(request: ApiRequest, name: str, path: str) -> Sheets:
-    return await _made(request, Sheets, await _content_of(request, name, path), "appliance.tables.sheets_job")
+async def sheets(request: ApiRequest, name: str, path: str, in_text: bool = False) -> Sheets:
+    """A spreadsheet's tables or, with `in_text`, those in a document such as a PDF."""
+    content = await _content_of(request, name, path)
+    if not in_text:
+        return await _made(request, Sheets, content, _SHEETS, "table")
+    document = await request.library.reader.read(path, content)
+    source = "pages" if kind_of(path, content) in _PICTURED else "document"
+    notes = [f"Left out: {remark}." for remark in document.left_out] + [_SCANNED] * document.from_ocr
+    return await _made(request, Sheets, document.with_page_numbers().encode(errors="replace"), _SHEETS, source, *notes)
 
 
 @router.get("/file")

@@ -18,6 +18,8 @@ import { Values } from "./values";
 const MOST_AROUND = 100_000;
 const MOST_WORDS_SOUGHT = 200;
 const SHEETS = "csv tsv xlsx xlsm xlsb xls ods ofx qfx qif".split(" ");
+/** In a document's text, a table is rows of cells between bars. */
+const TABLE = /^\|.*\| *\r?\n\|/m;
 
 export const literal = (text: string) => text.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
 
@@ -40,9 +42,10 @@ function span(text: string, { quote, line }: Mark): [number, number] {
   return [end - (lines.at(-1)?.length ?? 0), end];
 }
 
-function Text({ opened, mark }: { opened: Opened; mark: Mark }) {
-  const path = url(`/v1/documents/${encodeURIComponent(opened.collection)}`, { path: opened.source });
-  const { data, error, retry } = useGet<{ text: string }>(path);
+const useText = ({ collection, source }: Opened, wanted: boolean) =>
+  useGet<{ text: string }>(wanted ? url(`/v1/documents/${encodeURIComponent(collection)}`, { path: source }) : null);
+
+function Text({ loaded: { data, error, retry }, mark }: { loaded: ReturnType<typeof useText>; mark: Mark }) {
   const marked = useRef<HTMLElement>(null);
   useEffect(() => {
     if (data && marked.current?.textContent) marked.current.scrollIntoView({ block: "center" });
@@ -66,9 +69,12 @@ function Text({ opened, mark }: { opened: Opened; mark: Mark }) {
 
 function Document({ opened, quoted, first }: { opened: Opened; quoted: Mark; first: string | null }) {
   const isSheet = SHEETS.includes(ending(opened.source));
-  const other = isPictured(opened.source) ? "Original" : isSheet ? "Table" : null;
+  const pictured = isPictured(opened.source);
   // A table has no place to mark a quote.
-  const [asText, setAsText] = useState(!other || (isSheet && !!quoted.quote));
+  const [view, setView] = useState(pictured ? "original" : isSheet && !quoted.quote ? "table" : "text");
+  const text = useText(opened, !isSheet || view === "text");
+  const hasTable = useMemo(() => isSheet || TABLE.test(text.data?.text ?? ""), [isSheet, text.data]);
+  const views = [...(pictured ? ["original"] : []), "text", ...(hasTable ? ["table"] : [])];
   const [field, setField] = useState(first);
   const path = url(collectionUrl(opened.collection, "fields"), { source: opened.source });
   const { data, error } = useGet<{ values: FieldValue[] }>(path, revision.value);
@@ -87,20 +93,22 @@ function Document({ opened, quoted, first }: { opened: Opened; quoted: Mark; fir
       {values.length > 0 && <Values values={values} field={field} onChoose={setField} />}
       <div class="pane">
         <div class="stack tight scrolling">
-          {asText ? (
-            <Text opened={opened} mark={mark} />
-          ) : isSheet ? (
-            <Sheets opened={opened} />
+          {view === "text" ? (
+            <Text loaded={text} mark={mark} />
+          ) : view === "table" ? (
+            <Sheets opened={opened} inText={!isSheet} />
           ) : (
             <Original opened={opened} mark={mark} />
           )}
         </div>
         <div class="actions end">
-          {other && (
-            <Button kind="quiet" onPress={() => setAsText(!asText)}>
-              Show the {asText ? other.toLowerCase() : "text"}
-            </Button>
-          )}
+          {views
+            .filter((other) => other !== view)
+            .map((other) => (
+              <Button key={other} kind="quiet" onPress={() => setView(other)}>
+                Show the {other}
+              </Button>
+            ))}
           {!unavailable && (
             <Button
               kind="quiet"

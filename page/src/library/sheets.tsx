@@ -1,4 +1,4 @@
-// The tables in a spreadsheet or a CSV file. Cells are shown as written, and sorted and summed as the box reads them.
+// The tables in a spreadsheet or a document. Cells are shown as written, and sorted and summed as the box reads them.
 
 import { Download } from "lucide-preact";
 import { useMemo, useState } from "preact/hooks";
@@ -94,8 +94,8 @@ function SheetView({ sheet, name }: { sheet: Sheet; name: string }) {
   );
 }
 
-export function Sheets({ opened }: { opened: Opened }) {
-  const { data, error, retry } = useGet<SheetList>(documentUrl(opened, "sheets"));
+export function Sheets({ opened, inText }: { opened: Opened; inText: boolean }) {
+  const { data, error, retry } = useGet<SheetList>(documentUrl(opened, "sheets", { in_text: inText }));
   if (error) return <Failure error={error} retry={retry} />;
   if (!data) return <Loading />;
   const name = baseName(opened.source).replace(/\.\w+$/, "");

@@ -109,6 +109,15 @@ def test_pull_brings_the_projector(home, hub, file, tmp_path, monkeypatch, liste
     assert (home.data / config_file.load(home).models["qwen3.5-9b"].projector).read_bytes() == projector
 
 
+def test_a_model_is_pulled_without_a_projector_that_is_damaged(home, hub, file, monkeypatch):
+    entry = shipped_catalog().models["qwen3.5-9b"]
+    hub.repositories[entry.repository] = {entry.file: file.read_bytes(), entry.projector: b"not a model"}
+    monkeypatch.setattr(Hub, "from_environment", lambda: hub.client)
+    run("pull", "qwen3.5-9b", "--context", 512)
+    model = config_file.load(home).models["qwen3.5-9b"]
+    assert ((home.data / model.path).read_bytes(), model.projector) == (file.read_bytes(), None)
+
+
 def test_fit_plans_for_a_card_that_is_not_there(home, tmp_path):
     file = write_tiny(tmp_path / "experts.gguf", "plain", experts=512)
     plan = json.loads(run("fit", file, "--gpu-gb", 1.03, "--context", 256, "--json"))
