@@ -133,6 +133,11 @@ class Config(Value):
     memory_tokens: int = Field(600, ge=0, description="Of the memory's index, how much a prompt may hold.")
     workspaces: dict[str, GivenPath] = Field(default_factory=dict, description="Folders that any `run` key may name.")
 
+    @property
+    def usual_model(self) -> str | None:
+        """`default_model`, or else the first. None only if there is no model."""
+        return self.default_model or next(iter(self.models), None)
+
     def model_or_default(self, name: str | None) -> str:
         """A conversation whose model has been renamed or removed goes on with the default one."""
         if name is not None and (name in self.models or name in self.routes or not self.models):
