@@ -101,6 +101,8 @@ class RunState:
         self.route: Choice | None = None
         self.children: list[str] = []
         self.candidates: tuple[Candidate, ...] = ()
+        self.disputed = False
+        """Changes on which no two attempts agreed are still staged. A further message is no yes to them."""
         self.outside: list[e.ToolFinished] = []
         """The results of calls that act outside the stage."""
         self.lent_steps = 0
@@ -282,6 +284,7 @@ class RunState:
         self._add(Entry(self.asked.seq, "task", task, self.asked.task))
         self._add(Entry(event.seq, "reply", answer))
         self.candidates, self.commands = event.candidates, list(event.commands)
+        self.disputed |= bool(event.candidates)
 
     def _leave_last_message(self, event: e.Asked) -> None:
         """Work that was broken off is closed with a reply, or the model would read two messages as one."""
@@ -297,6 +300,7 @@ class RunState:
             self._add(Entry(event.seq, "reply", Message(role="assistant", content=text)))
 
     def _note_settled(self, event: e.FilesSettled) -> None:
+        self.disputed &= bool(event.staged)
         if event.action in ("applied", "undone"):
             self.installed |= dict.fromkeys((change.path for change in (*self.applied, *event.applied)), event.at)
         if event.account:

@@ -131,6 +131,30 @@ def test_a_further_message_is_attempted_as_the_first_was(box):
     assert box.run(task="And now?", continues=run.id).status == "done"
 
 
-def test_attempts_that_turn_a_file_into_different_ones_do_not_agree(box):
-    scripts = [[shell(f"echo {number} > new.txt; rm a.txt")] for number in range(2)]
-    assert start(box, *scripts, attempts=2).status == "waiting"
+@pytest.mark.parametrize(
+    ("writing", "status"),
+    [
+        ("echo {} > new.csv", "waiting"),
+        ("echo {} > a.md", "waiting"),
+        ("echo 1 > new{}.txt", "waiting"),
+        ("(cat a.txt; echo {}) > new.txt", "waiting"),
+        ("echo Tidied, says attempt {}. > notes.md", "done"),
+    ],
+)
+def test_what_a_deleted_file_is_turned_into_must_agree_and_notes_on_it_need_not(box, writing, status):
+    scripts = [[shell(f"{writing.format(number)}; rm a.txt")] for number in range(2)]
+    assert start(box, *scripts, attempts=2).status == status
+
+
+def test_an_attempt_that_changes_every_line_end_is_outvoted(box):
+    box.write({"c.csv": "a\r\nb\r\n"})
+    start(box, [shell(r"printf 'a\nb\nc\n' > c.csv")], *[[shell(r"printf 'c\r\n' >> c.csv")]] * 2)
+    assert tree(box.workspace)["c.csv"] == b"a\r\nb\r\nc\r\n"
+
+
+def test_a_further_message_is_no_yes_to_what_no_two_attempts_agreed_on(box):
+    run = start(box, [shell("rm a.txt")], [shell("rm b.txt")], attempts=2)
+    box.model.always("It seemed old.")
+    assert (box.run(task="Why?", continues=run.id).status, tree(box.workspace)) == ("waiting", FILES)
+    box.client.discard(run.id)
+    assert box.run(shell("rm b.txt"), "Gone.", continues=run.id, attempts=1).status == "done"

@@ -1,17 +1,21 @@
 """What an attempt did to the files that existed, whatever its calls were."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from appliance.core.documents import Reader
 from appliance.core.errors import ApplianceError
 from appliance.core.formats.text_encoding import SavedText
-from appliance.core.stage import Change, Stage
-from appliance.documents.kinds import kind_by_name
+from appliance.core.stage import Change, Stage, Version
+from appliance.documents.kinds import MARKDOWN, PROSE, extension, kind_by_name
 
 _ZIPPED = ("Word", "Excel", "PowerPoint", "OpenDocument")
 """These hold the time at which they were saved, so the same edit never gives the same bytes."""
+_MOST_COMPARED = 100
+"""Of the deleted files. Each reading is dear, and a merger of more has lines of these too."""
 
 
 class Fate(NamedTuple):
@@ -43,9 +47,32 @@ async def effect_of(stage: Stage, earlier: Sequence[Change], may_differ: Callabl
             fates[change.moved_from or change.path] = Fate(change.path, content)
     if Fate(None) in fates.values():
         # Where a file is gone for good, what is new may be all that is left of it.
-        new = (change.path for change in changes if change.kind == "added" and not change.moved_from)
-        fates |= {path: Fate(path, digests.get(path)) for path in new if path not in fates and not may_differ(path)}
+        added = (change.path for change in changes if change.kind == "added" and not change.moved_from)
+        new = [path for path in added if path not in fates and not may_differ(path)]
+        notes = await _notes(stage, new, [path for path, fate in fates.items() if fate.path is None])
+        fates |= {path: Fate(path, "prose" if path in notes else digests.get(path)) for path in new}
     return Effect(stage, fates, changes != list(earlier))
+
+
+def is_prose(path: str) -> bool:
+    return extension(path) in MARKDOWN or extension(path) in PROSE
+
+
+async def _notes(stage: Stage, new: Sequence[str], gone: Sequence[str]) -> set[str]:
+    """The new prose that has neither the name nor a line of a file that is gone, and so is no copy or merger."""
+    stems = {PurePosixPath(path).stem for path in gone}
+    prose = (path for path in new if is_prose(path) and PurePosixPath(path).stem not in stems)
+    notes = {path: lines for path in prose if (lines := await _lines(stage, path, "after"))}
+    written, copied = set[bytes]().union(*notes.values()), set[bytes]()
+    for path in gone[:_MOST_COMPARED] if notes else ():
+        copied |= written & await _lines(stage, path, "before")
+    return {path for path, lines in notes.items() if lines.isdisjoint(copied)}
+
+
+async def _lines(stage: Stage, path: str, version: Version) -> set[bytes]:
+    with suppress(ApplianceError):
+        return {line.strip() for line in (await stage.read(path, version)).splitlines()} - {b""}
+    return set()
 
 
 async def differences(one: Effect, other: Effect, reader: Reader) -> list[str]:
@@ -71,7 +98,10 @@ async def _read_alike(path: str, one: Stage, other: Stage, reader: Reader) -> bo
         if kind_by_name(path) in _ZIPPED:
             texts = [(await reader.read(path, content)).text for content in contents]
         else:
-            texts = [saved.text for content in contents if (saved := SavedText.decode(content))]
+            saved = list(filter(None, map(SavedText.decode, contents)))
+            # One that has changed the file's encoding or all its line ends has made another edit.
+            same_form = len({(each.codec, each.bom, each.line_end) for each in saved}) == 1
+            texts = [each.text for each in saved if same_form]
     except ApplianceError:
         return False
     lines = [[line.rstrip() for line in text.rstrip().split("\n")] for text in texts]

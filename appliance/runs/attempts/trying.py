@@ -19,9 +19,8 @@ from appliance.core.events import Answered, ApprovalAsked, Checked, Noted, Verif
 from appliance.core.run import MOST_ATTEMPTS, RunFailure, Settings
 from appliance.core.stage import Stage, Stages
 from appliance.core.tool import relative_path
-from appliance.documents.kinds import MARKDOWN, PROSE, extension
 from appliance.runs.assembly import Services
-from appliance.runs.attempts.effects import Effect, agree, differences, effect_of
+from appliance.runs.attempts.effects import Effect, agree, differences, effect_of, is_prose
 from appliance.runs.attempts.outside import Behind, label, outside_calls
 from appliance.runs.escalation import think
 
@@ -154,8 +153,7 @@ class _Attempts:
         settings = self._settings
         if path.startswith("/") or (settings.report and path == relative_path(settings.report, settings.workspace)):
             return True
-        is_output = Policy(self._services.config.permissions, settings).is_output(path)
-        return is_output and extension(path) in {*MARKDOWN, *PROSE}
+        return is_prose(path) and Policy(self._services.config.permissions, settings).is_output(path)
 
     async def _decide(self) -> tuple[_Ended, str] | None:
         for pair in combinations(self._done, 2):
