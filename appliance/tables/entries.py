@@ -160,7 +160,8 @@ class Entries:
         """A total in words that are not known, or in none."""
         bare = at in self._undated or (at in self._untitled and not self._dates)
         is_last = self._batch.is_last and at >= self._foot - 1
-        if (bare or is_last or self._filled[at] < self._usual) and self._adds_up(at) >= 2:
+        may_be_total = bare or is_last or self._filled[at] < self._usual
+        if may_be_total and (self._adds_up(at) >= 2 or (len(self._filled) - at > 2 and self._adds_up_the_rest(at))):
             return Finding.TOTAL if bare and (at in self._untitled or at >= self._foot) else Finding.MAYBE_SUMMARY
         if at in self._undated:
             return Finding.UNDATED

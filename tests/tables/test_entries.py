@@ -20,6 +20,7 @@ DATED = "date,shop,amount\n2026-01-03,baker,15\n2026-01-04,grocer,40\n2026-01-05
         (SHOPS + ",175\n", ",175"),
         (SHOPS + "Total,175\nAverage,58.33\n", "Average"),
         ("shop,amount\nTotal,175\nbaker,15\ngrocer,40\ngarage,120\n", "Total,175"),
+        ("shop,amount\n,175\nbaker,15\ngrocer,40\ngarage,120\n", ",175"),
         ("shop,amount,money\nbaker,55,EUR\ngarage,120,EUR\nTotal,175,EUR\n", "Total,175,EUR"),
         ("a,shop,amount\nHome,x,15\nHome,y,40\nHome Total,,55\nCar,z,120\nCar Total,,120\nGrand Total,,175\n", "Car"),
         ("shop,amount\nbaker,15\ngrocer,40\nSumme Essen,55\ngarage,120\nSumme Auto,120\n", "Summe Essen"),
@@ -43,6 +44,7 @@ def test_totals_balances_and_notes_are_left_out_and_named(text, named):
     "text",
     [
         DATED + "2026-01-06,Total Energies,60\n",
+        "shop,amount\n,117.5\nbaker,117.5\n",
         "invoice,amount\n# 101,175\n# 102,60\n",
         "shop,amount\na,15\nb,40\nc,55\nd,125\n",
     ],
