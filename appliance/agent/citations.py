@@ -64,9 +64,13 @@ def _claims(answer: str) -> Iterator[_Claim]:
 
 
 class Citations:
-    def __init__(self, retrieved: Mapping[int, Passage], text_now: TextNow, own_words: str) -> None:
-        """`own_words` is what the run saw elsewhere, such as its task. To quote that is to claim nothing."""
+    def __init__(self, retrieved: Mapping[int, Passage], text_now: TextNow, own_words: str, queried: str) -> None:
+        """`own_words` is what the run saw elsewhere, such as its task. To quote that is to claim nothing.
+
+        `queried` is what its queries gave, where a passage's number heads the values that were read from it.
+        """
         self._retrieved, self._text_now, self._own_words = retrieved, text_now, own_words
+        self._values = [(int(number), line) for number, line in re.findall(r"(?m)^\[(\d{1,6})\] (.*)", queried)]
         self._texts: dict[tuple[str, str], str | None] = {}
 
     async def check(self, answer: str) -> tuple[str, tuple[Source, ...]]:
@@ -97,6 +101,10 @@ class Citations:
             for number in (*numbers, *self._retrieved):
                 if holds(self._retrieved[number].text, quote):
                     return await self._verify(number, quote)
+            # A query shows a passage's values in our words, and not the passage, so there is nothing else to quote.
+            for number, line in self._values:
+                if number in numbers and holds(line, quote):
+                    return await self._verify(number, None)
             if claim.cited is None and (len(quote.split()) < _SHORTEST_UNCITED or holds(self._own_words, quote)):
                 return None
         if numbers:

@@ -87,12 +87,13 @@ class CompletionCheck:
         own_words = [state.asked.task, *(f"{result.call.arguments}\n{result.output}" for result in others)]
         if (brief := state.conversation.brief) and not settings.ask:
             own_words.append(brief.opening)
-        citations = Citations(state.retrieved, self._text_now, "\n".join(own_words))
+        queries = caveats.queries(state)
+        queried = "\n".join(each.output for each in queries)
+        citations = Citations(state.retrieved, self._text_now, "\n".join(own_words), queried)
         if settings.answer_schema is not None:
             # A mark could break the schema, so only the sources tell.
             return Answered(answer=answer, sources=(await citations.check("\n\n".join(_texts(json.loads(answer)))))[1])
         marked, sources = await citations.check(answer)
-        queries = caveats.queries(state)
         if settings.ask and queries:
             # Every row behind the figure is a source, whichever of them the model thought to cite.
             sources = tuple(dict.fromkeys((*sources, *await citations.of(queries[-1].retrieved or {}))))

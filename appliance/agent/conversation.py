@@ -29,6 +29,8 @@ class Conversation:
     """The mode in which the model was last briefed."""
     news: tuple[str, ...] = ()
     """What has become of the run's changes, which the model has yet to be told."""
+    cut_tasks: tuple[str, ...] = ()
+    """The person's words in the openings that were dropped."""
 
     def request(self) -> ChatRequest:
         assert self.brief is not None
@@ -38,6 +40,11 @@ class Conversation:
     def has_told(self, text: str) -> bool:
         """Whether an opening that the model can still see holds this text."""
         return any(text in entry.message.content for entry in self.entries if entry.kind == "task")
+
+    def last_told(self, heading: str) -> str:
+        """The paragraph that begins so, in the latest opening that has one."""
+        openings = (entry.message.content for entry in reversed(self.entries) if entry.kind == "task")
+        return next((part for text in openings for part in text.split("\n\n") if part.startswith(heading)), "")
 
     def adding(self, entry: Entry) -> Self:
         return replace(self, entries=(*self.entries, entry))
@@ -54,4 +61,5 @@ class Conversation:
                 entries.append(Entry(entry.seq, "cleared", message))
             elif entry.seq not in dropped:
                 entries.append(entry)
-        return replace(self, entries=tuple(entries))
+        tasks = (entry.task for entry in self.entries if entry.task and entry.seq in dropped)
+        return replace(self, entries=tuple(entries), cut_tasks=(*self.cut_tasks, *tasks))

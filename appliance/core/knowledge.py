@@ -104,6 +104,8 @@ class Found(Value):
     """How many documents hold a word of the query, and at least those of the results. It stops at `MOST_COUNTED`."""
     weak: bool = Field(False, exclude=True)
     """Nothing matches well, and the results are only the nearest."""
+    passing: int = Field(0, exclude=True)
+    """How many files have the path and date that were asked for, whatever their words."""
 
     def coverage(self, shown: Iterable[Passage]) -> str:
         count, more = len({(each.collection, each.source) for each in shown}), self.matching == MOST_COUNTED

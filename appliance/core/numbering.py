@@ -22,3 +22,6 @@ class Numbering:
 
     def passage(self, number: int) -> Passage | None:
         return next((passage for passage, its in self._numbers.items() if its == number), None)
+
+    def has_source(self, path: str) -> bool:
+        return any(path in (each.source, f"{each.collection}/{each.source}") for each in self._numbers)

@@ -35,6 +35,7 @@ from appliance.knowledge.fields.corrections import Correction, Corrections, read
 from appliance.knowledge.fields.filler import Filler
 from appliance.knowledge.fields.table import DIGEST_LENGTH, FieldTable, query_result
 from appliance.knowledge.filters import passing
+from appliance.knowledge.keywords import words
 from appliance.knowledge.past_runs import catch_up, search_runs
 from appliance.knowledge.search import Search
 from appliance.knowledge.status import state_of, status_of
@@ -158,18 +159,24 @@ class Library:
         collections = self._named(request.collections)
         if not collections:
             return Found(results=(), notice="no folder is indexed; add one with `appliance index add NAME DIR`")
-        if not request.query.strip():
+        if not (request.query.strip() or request.is_filtered):
             return Found(results=())
         await asyncio.gather(*(collection.started_up() for collection in collections))
         everywhere = len(collections) == len(self._collections)
         files = await self._passing(request, collections) if request.is_filtered else None
-        if files == set():
+        if files == []:
             return Found(results=(), notice="no indexed file has such a path or date")
-        found = await self._search.find(request, [each.id for each in collections], everywhere, files)
+        if files and not words(request.query):
+            found = await self._search.beginnings(request, files)
+        else:
+            within = [each.id for each in collections]
+            found = await self._search.find(request, within, everywhere, set(files) if files else None)
         notices = [found.notice, *(f"{each.name}: {each.problem}" for each in collections if each.problem)]
         if await self._db.read(records.busy):
             notices.append("indexing is not finished, so results may be missing")
-        return found.model_copy(update={"notice": "; ".join(filter(None, notices)) or None})
+        return found.model_copy(
+            update={"notice": "; ".join(filter(None, notices)) or None, "passing": len(files or ())}
+        )
 
     async def search_runs(self, log: Log, request: SearchRequest, may_see: Callable[[RunSummary], bool]) -> Found:
         if request.is_filtered or request.offset:
@@ -184,8 +191,8 @@ class Library:
 
     async def query(self, sql: str, collections: Sequence[str] | None) -> QueryResult:
         every = self._with_fields(collections)
-        words = {sql_name(word) for word in re.findall(r"\w+|(?<=[\"`\[])[^\"`\]]+", sql)}
-        named = [each for each in every if sql_name(each.name) in words] or every
+        mentioned = {sql_name(word) for word in re.findall(r"\w+|(?<=[\"`\[])[^\"`\]]+", sql)}
+        named = [each for each in every if sql_name(each.name) in mentioned] or every
         await asyncio.gather(*(collection.started_up() for collection in named))
         unseen = [f"{each.name} may be out of date: {each.problem}" for each in named if each.problem]
         unseen += [f"{each.name} is being scanned, so documents may be missing" for each in named if each.scanning]
@@ -298,7 +305,7 @@ class Library:
         name = names[0] if names else "NAME"
         raise UsageError(f"no fields are declared; add some under [collections.{name}.fields] in config.toml")
 
-    async def _passing(self, request: SearchRequest, collections: Sequence[Collection]) -> set[int]:
+    async def _passing(self, request: SearchRequest, collections: Sequence[Collection]) -> list[int]:
         files, dates = list[field_records.File](), dict[int, str]()
         for collection in collections:
             files += await self._db.read(field_records.files, collection.id, {})
@@ -306,7 +313,7 @@ class Library:
             if dated and (request.since or request.until):
                 rows = (await self.table(collection.name)).rows
                 dates |= {row.file.id: str(day) for row in rows if (day := row.values[dated[0]].value)}
-        return await asyncio.to_thread(set, passing(request, files, dates))
+        return await asyncio.to_thread(passing, request, files, dates)
 
     async def _ready_for_fields(self) -> list[Collection] | None:
         """Embedding pauses while a local model works, so it goes first, as does reading."""

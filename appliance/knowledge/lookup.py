@@ -105,6 +105,12 @@ def chunks_of(db: Connection, vectors: Collection[int], files: Collection[int] |
     return found
 
 
+def first_chunks(db: Connection, files: Sequence[int]) -> list[int]:
+    """Of those files that have any text."""
+    firsts = dict(db.execute(f"SELECT file, min(id) FROM chunks WHERE file {_IN} GROUP BY file", (json.dumps(files),)))
+    return [firsts[file] for file in files if file in firsts]
+
+
 def passages(db: Connection, chunks: Sequence[int]) -> dict[int, Passage]:
     rows = db.execute(
         "SELECT chunks.id, files.path, name, heading, page, line, text FROM chunks JOIN files ON files.id = file "

@@ -1,7 +1,7 @@
 """The index of past runs: what was asked, what was answered, and which files changed."""
 
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -9,10 +9,12 @@ from itertools import islice
 from sqlite3 import Connection
 
 from appliance.core import events as e
+from appliance.core.account import kinds_of
 from appliance.core.errors import NotFoundError
 from appliance.core.knowledge import Found, Passage, SearchRequest
 from appliance.core.memory import CHANGING_TOOLS
 from appliance.core.run import RunSummary
+from appliance.core.stage import Change
 from appliance.knowledge.database import Database
 from appliance.knowledge.keywords import any_of, indexed, words
 
@@ -31,6 +33,14 @@ class _Turn:
     asked: e.Asked
     lines: list[str] = field(default_factory=list)
     changed_memory: bool = False
+
+
+@dataclass
+class _Changed:
+    turn: _Turn
+    path: str
+    fate: str = ""
+    """Why it is not in the real files, if it is not."""
 
 
 def shelf_of(person: str | None) -> int:
@@ -87,7 +97,7 @@ def _row(turn: _Turn, private: bool) -> _Row:
 
 
 def _turns(events: Iterable[e.Event]) -> list[_Turn]:
-    turns, named = list[_Turn](), set[str]()
+    turns, changed, waiting = list[_Turn](), dict[str, _Changed](), dict[str, str]()
     for event in events:
         match event:
             case e.Asked():
@@ -98,12 +108,31 @@ def _turns(events: Iterable[e.Event]) -> list[_Turn]:
             case e.ToolFinished(outcome="ok") if event.call.name in CHANGING_TOOLS:
                 turns[-1].changed_memory = True
             case e.FilesSettled():
-                lines = {f"{change.kind} {change.path}" for change in (*event.staged, *event.applied)}
-                turns[-1].lines += sorted(lines - named)
-                named |= lines
+                staged, applied = _worded(event.staged), _worded(event.applied)
+                for line, path in (staged | applied).items():
+                    changed.setdefault(line, _Changed(turns[-1], path))
+                in_place = set(applied.values())
+                for line, each in changed.items():
+                    if line in staged:
+                        each.fate = "not applied"
+                    elif event.action == "applied" and line in waiting:
+                        each.fate = ""
+                    elif event.action == "undone" and each.path not in in_place:
+                        each.fate = each.fate or "undone"
+                waiting = staged
             case e.StatusChanged(status="failed"):
                 turns[-1].lines.append(f"Failed: {event.reason}")
+    for line, each in sorted(changed.items()):
+        each.turn.lines.append(f"{line} ({each.fate})" if each.fate else line)
     return turns
+
+
+def _worded(changes: Sequence[Change]) -> dict[str, str]:
+    """The path of each, by a line that names it."""
+    return {
+        f"moved {change.moved_from} to {change.path}" if change.moved_from else f"{kind} {change.path}": change.path
+        for change, kind in kinds_of(changes)
+    }
 
 
 def _replace_all(db: Connection, runs: dict[str, tuple[RunSummary, list[_Row]] | None]) -> None:

@@ -1,9 +1,9 @@
 """A search: keywords and meaning, fused, and then reranked if there is a reranker."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from appliance.core.errors import ModelError
-from appliance.core.knowledge import Found, Passage, SearchRequest
+from appliance.core.knowledge import MOST_COUNTED, Found, Passage, SearchRequest
 from appliance.knowledge import lookup, ranking, relevance
 from appliance.knowledge.database import Database
 from appliance.knowledge.embedding.embedder import Embedder
@@ -57,6 +57,14 @@ class Search:
             shown = {(passage.collection, passage.source) for passage in found[:wanted]}
             matching = max(len(shown), await self._db.read(lookup.matching_files, telling, scope))
         return Found(results=tuple(found[request.offset : wanted]), notice=notice, matching=matching, weak=weak)
+
+    async def beginnings(self, request: SearchRequest, files: Sequence[int]) -> Found:
+        """With no words to look for, the first passage of each file, in their order."""
+        firsts = await self._db.read(lookup.first_chunks, files)
+        page = firsts[request.offset : request.offset + request.k]
+        passages = await self._db.read(lookup.passages, page)
+        results = tuple(passages[id_] for id_ in page if id_ in passages)
+        return Found(results=results, matching=min(len(firsts), MOST_COUNTED) if request.count else None)
 
     async def _has_words(self, request: SearchRequest, keywords: dict[int, float], scope: lookup.Scope | None) -> bool:
         telling = relevance.telling(request.query)

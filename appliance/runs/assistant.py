@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 from appliance.agent.gate.permissions import holds_back
 from appliance.core.config.home import Home
 from appliance.core.config.live import LiveConfig
+from appliance.core.errors import UsageError
 from appliance.core.events import Log
 from appliance.core.keys import Key
 from appliance.core.knowledge import Fact, Memories
@@ -56,12 +57,19 @@ class Assistant:
         changes, contents = await stage.changes(), await stage.revisions()
         if not contents:
             return False, []
-        shown, memory = others_words(self.log.events(run_id), self.key_named), self.memory(settings.person)
+        events, memory = self.log.events(run_id), self.memory(settings.person)
+        path_of = cache(partial(_path_of, memory))
+
+        def may_name(path: str, name: str) -> bool:
+            return path_of(name) in (path, None)
+
         # A stranger may have chosen a file's name, and a preference is obeyed from then on.
         for path, content in contents.items():
+            shown = others_words(events, self.key_named, partial(may_name, path))
             if await asyncio.to_thread(memory.changes_preference, path, content, shown == "nothing"):
                 return False, ["a preference would change, and it may not come from your own words"]
-        return shown != "text" and settings.mode != "plan" and len(contents) == len(changes), []
+        from_a_text = others_words(events, self.key_named) == "text"
+        return not from_a_text and settings.mode != "plan" and len(contents) == len(changes), []
 
     async def _find(self, run_id: str, query: str, staged: Staged) -> Recalled:
         """Among the conversations that the key which asked could open itself."""
@@ -73,3 +81,11 @@ class Assistant:
             return key is not None and run.id not in this and rights.may_see(key, run)
 
         return await self.recall(rights.person, may_see, query, staged)
+
+
+def _path_of(memory: Memories, name: str) -> str | None:
+    """As a stage names the fact's file."""
+    try:
+        return str(memory.file_of(name).resolve())
+    except UsageError:
+        return None

@@ -10,12 +10,13 @@ from appliance.core.memory import CHANGING_TOOLS
 
 
 def others_words(
-    events: Iterable[e.Event], key_named: Callable[[str], Key | None]
+    events: Iterable[e.Event], key_named: Callable[[str], Key | None], counts: Callable[[str], bool] = lambda _: True
 ) -> Literal["nothing", "names", "text"]:
     """What the model has seen beside its memory and the messages of someone who may approve.
 
     The whole conversation counts, since the results of an earlier turn are still in the prompt. What an opening
     shows unasked counts a step less if all that is remembered stands word for word in those messages.
+    `counts` narrows that to the facts of some names.
     """
     openings, messages, only_quotes = set[str](), list[str](), True
     for event in events:
@@ -31,7 +32,7 @@ def others_words(
             case e.ToolFinished(outcome="ok" | "error", call=call):
                 if not (call.name in CHANGING_TOOLS or (call.name == "recall" and event.empty)):
                     return "text"
-                if call.name in CHANGING_TOOLS:
+                if call.name in CHANGING_TOOLS and counts(str(call.arguments.get("name", ""))):
                     only_quotes &= any(holds(message, str(call.arguments.get("text", ""))) for message in messages)
             case e.Nudged(cause="check" | "hook" | "verifier") | e.Delegated():
                 return "text"

@@ -177,7 +177,9 @@ class Runner:
         if earlier:
             previous = await runs.view(earlier[0].id)
             told = previous.model_dump(mode="json", include={"answer", "data", "changes"})
-            (folder / PREVIOUS_FILE).write_text(json.dumps(told | TaskResult.of(previous).model_dump(), indent=1))
+            # The model reads this, so letters stay letters.
+            text = json.dumps(told | TaskResult.of(previous).model_dump(), indent=1, ensure_ascii=False)
+            (folder / PREVIOUS_FILE).write_bytes(text.encode(errors="backslashreplace"))
 
 
 def _covers(later: Run, older: Run) -> bool:

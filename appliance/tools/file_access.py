@@ -61,6 +61,8 @@ async def missing(path: str, context: ToolContext) -> ToolError:
     paths = await _upper_files(context)
     same_name = [each for each in paths if basename(each).casefold() == basename(path).casefold()]
     similar = same_name or difflib.get_close_matches(path[:200], paths, n=3, cutoff=0.75)
+    if not same_name and context.numbers.has_source(path):
+        return ToolError(f"There is no file {path} in the workspace. It is an indexed document: read_doc opens it.")
     if similar:
         return ToolError(f"There is no file {path}. Did you mean: {', '.join(similar[:3])}")
     if path.startswith("/tmp/"):

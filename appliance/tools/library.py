@@ -1,7 +1,7 @@
 """The tools that reach the indexed documents: search them, open one, and query their fields."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
 
@@ -51,7 +51,7 @@ def library_tools(documents: Documents, collections: Sequence[str] | None) -> li
     """`collections` are those that the run may use, or None for all."""
     open_to_it = [name for name in documents.names if collections is None or name in collections]
     tables = documents.tables(open_to_it)
-    tools = [_search_tool(documents, collections, "query_docs" if tables else "ask_each")]
+    tools = [_search_tool(documents, collections, tables)]
     if open_to_it:
         tools.append(_read_tool(documents, open_to_it))
     if tables:
@@ -59,8 +59,7 @@ def library_tools(documents: Documents, collections: Sequence[str] | None) -> li
     return tools
 
 
-def _search_tool(documents: Documents, collections: Sequence[str] | None, over_all: str) -> Tool:
-    """`over_all` is the tool that covers every document."""
+def _search_tool(documents: Documents, collections: Sequence[str] | None, with_fields: Container[str]) -> Tool:
     shown_for: dict[_Search, list[Passage]] = {}
 
     @tool(
@@ -80,15 +79,20 @@ def _search_tool(documents: Documents, collections: Sequence[str] | None, over_a
             if shown and len(numbered({**shown, 0: passage})) > context.page:
                 break
             shown[context.numbers.of(passage)] = passage
+        # Words cannot find "the mail since yesterday", so a model must not take their matches for all of it.
+        unmatched = found.passing > (found.matching or 0) and re.search(r"[^\W_]", call.query)
+        remarks = [f'{found.passing} documents have this path or date: the query "" lists them.'] if unmatched else []
         if not shown:
             why = f" ({found.notice})" if found.notice else ""
-            return Result(f"Nothing was found{why}. Try other words, or say so.", retrieved={})
-        remarks = ["Nothing matches well. These are only the nearest."] if found.weak else []
+            return Result(" ".join([f"Nothing was found{why}.", *remarks, "Try other words, or say so."]), retrieved={})
+        if found.weak:
+            remarks.append("Nothing matches well. These are only the nearest.")
         seen = shown_for.setdefault(call.model_copy(update={"page": 1}), [])
         seen += shown.values()
         caveats: tuple[str, ...] = ()
         if len({(each.collection, each.source) for each in seen}) < (found.matching or 0):
             caveats = (f"The search has shown only {found.coverage(seen)}, so a total from it may be incomplete",)
+            over_all = "query_docs" if any(each.collection in with_fields for each in seen) else "ask_each"
             remarks.append(f"{caveats[0]}. To cover them all, call {over_all}.")
         if len(found.results) > _PASSAGES:
             remarks.append(f"There are more: ask for page {max(call.page, 1) + 1}.")

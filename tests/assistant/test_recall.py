@@ -77,3 +77,17 @@ def test_with_an_embedder_other_words_find_it(tmp_path):
     finally:
         box.stop()
         box.model.close()
+
+
+def test_an_earlier_change_is_recalled_with_what_became_of_it(box):
+    def recalled():
+        box.run(call("recall", query="quince"), "Seen.")
+        return box.model.results()[0].splitlines()[-1].strip()
+
+    box.write({"a.txt": "jam"})
+    run = box.run(call("move", source="a.txt", destination="b.txt"), "Moved.", task="File the quince", mode="review")
+    assert recalled() == "moved a.txt to b.txt (not applied)"
+    box.client.apply(run.id)
+    assert recalled() == "moved a.txt to b.txt"
+    box.client.undo(run.id)
+    assert recalled() == "moved a.txt to b.txt (undone)"

@@ -1,4 +1,6 @@
 import os
+import re
+from datetime import datetime
 
 import pytest
 
@@ -60,3 +62,17 @@ def test_small_words_alone_find_nothing(box, shelf):
     found = box.client.search("What is the capital of Mongolia?")
     assert (found.results, found.notice.partition(";")[0]) == ((), "nothing in the documents matches")
     assert [shelf.sources(query) for query in ("Does it run?", "it is")] == [["boiler.md"]] * 2
+
+
+def test_the_documents_of_a_period_can_be_listed_whatever_their_words(box, shelf):
+    shelf.write({f"{day}.txt": f"Lunch at {day}?" for day in range(1, 9)})
+    for day in range(1, 9):
+        os.utime(shelf.folder / f"{day}.txt", (0, datetime(2020, 5, day, 12).timestamp()))
+    shelf.sync()
+    asked = [{"query": "needs an answer"}, {"query": ""}, {"query": "*", "page": 2}]
+    searches = [call("search_docs", since="2020-05-03", **each) for each in asked]
+    box.run(searches, call("read_file", path="8.txt"), "Done.")
+    by_words, first, second, misread = box.model.results()
+    assert "read_doc opens it" in misread
+    assert '6 documents have this path or date: the query "" lists them' in by_words
+    assert re.findall(r"Lunch at (\d)", first + second) == list("876543") and "ask for page 2" in first

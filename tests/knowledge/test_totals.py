@@ -59,3 +59,11 @@ def test_a_correction_keeps_its_currency_and_says_when_it_has_lapsed(box, shelf)
     assert [(each.value, each.unit) for each in corrected] == [(1.469, "USD"), (285.4, "EUR")]
     shelf.sync({"a.txt": "Now 310 USD"})
     assert [(each.value, each.outdated) for each in box.client.fields("docs")] == [(310, "285.4")]
+
+
+def test_a_value_may_be_quoted_as_the_query_showed_it(box, shelf):
+    shelf.configure('[collections.docs.fields]\ntotal.type = "number"')
+    box.model.always('{"total": "310"}')
+    shelf.sync({"a.txt": "Please pay 310 USD"})
+    answer = ask(box, call("query_docs", sql="select sum(total) from docs"), '"total 310" [1], not "total 311" [1]')
+    assert answer.startswith('"total 310" [1], not "total 311" [unverified: these words are not in a.txt]')

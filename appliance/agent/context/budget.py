@@ -138,14 +138,14 @@ class Context:
             fits = await self._count(conversation.trimmed(without(middle))) + recap_tokens <= target
             low, count = (low, middle) if fits else (middle + 1, count)
         cut = without(count)
-        recap = phrase("recap", note=await self._note(2 * recap_tokens))
+        recap = phrase("recap", note=await self._note(conversation.trimmed(cut), 2 * recap_tokens))
         if summary := await self._summary(conversation, max(cut.dropped), recap_tokens // 2):
             recap += "\n" + phrase("recap_summary", summary=summary)
         return cut.model_copy(update={"recap": recap})
 
-    async def _note(self, room: int) -> str:
+    async def _note(self, after: Conversation, room: int) -> str:
         state = self._journal.state
-        sections = facts(state, await self._stage.changes())
+        sections = facts(state, await self._stage.changes(), after.cut_tasks)
         path = await self._stage.keep_output(state.own("record.txt"), write_note(sections).encode())
         return write_note(sections, room, path)
 

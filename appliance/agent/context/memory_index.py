@@ -1,10 +1,12 @@
 """What a run is told of the memory and the skills, each within its share of the window."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from appliance.agent.context.word_overlap import weights
+from appliance.agent.conversation import Conversation
 from appliance.agent.prompts.phrases import phrase
 from appliance.core.chat import Model
 from appliance.core.knowledge import Memories, Skill
@@ -20,23 +22,19 @@ class MemoryIndex:
     skills: Mapping[str, Skill]
     skill_tokens: int
 
-    async def parts(self, task: str) -> list[str]:
-        """While everything fits, this does not depend on the task, so it stays in the cache."""
-        facts = await self._remembered("memory", self.memory.listing, task) if self.memory else ""
-        return [part for part in (facts, await self._skills(task)) if part]
+    async def remembered(self, heading: Literal["memory", "preferences"], task: str, conversation: Conversation) -> str:
+        """Nothing, if the conversation was last told the same. While everything fits, the task makes no difference."""
+        if self.memory is None:
+            return ""
+        lines = await asyncio.to_thread(self.memory.listing if heading == "memory" else self.memory.preferences)
+        shown = [lines[at] for at in await self._fitting(lines, task, self.memory_tokens)]
+        if len(shown) < len(lines):
+            shown.append(phrase("more_facts", count=len(lines) - len(shown)))
+        told = conversation.last_told(phrase(heading, lines=""))
+        part = phrase(heading, lines="\n".join(shown) or "(none)") if shown or told else ""
+        return "" if part == told else part
 
-    async def preferences(self, task: str) -> str:
-        return await self._remembered("preferences", self.memory.preferences, task) if self.memory else ""
-
-    async def _remembered(self, heading: str, read: Callable[[], list[str]], task: str) -> str:
-        lines = await asyncio.to_thread(read)
-        kept = await self._fitting(lines, task, self.memory_tokens)
-        shown = [lines[at] for at in kept]
-        if len(kept) < len(lines):
-            shown.append(phrase("more_facts", count=len(lines) - len(kept)))
-        return phrase(heading, lines="\n".join(shown)) if lines else ""
-
-    async def _skills(self, task: str) -> str:
+    async def skill_list(self, task: str) -> str:
         names = list(self.skills)
         lines = [f"- {skill.name}: {skill.description}" for skill in self.skills.values()]
         kept = await self._fitting(lines, task, self.skill_tokens)

@@ -35,14 +35,15 @@ class GeneralHarness:
         system = Message(role="system", content="\n\n".join(filter(None, (general, context.instructions))))
         examples = example_turns(context.profile.examples, tools, example_opening, context.window) if has_tools else []
 
-        standing = await context.memory_index.parts(asked.task)
-        if has_tools:
-            standing = [phrase("examples_end") if examples else "", context.environment, *standing]
+        index, conversation = context.memory_index, state.conversation
+        fixed = [phrase("examples_end") if examples else "", context.environment] if has_tools else []
         # A conversation is told again only what has changed, or has been cut.
-        parts = [part for part in standing if not state.conversation.has_told(part)]
+        parts = [part for part in fixed if not conversation.has_told(part)]
+        parts.append(await index.remembered("memory", asked.task, conversation))
+        if not conversation.has_told(skills := await index.skill_list(asked.task)):
+            parts.append(skills)
         # A small model heeds these only next to the message, and after it would take them for the message.
-        wishes = await context.memory_index.preferences(asked.task)
-        wishes = "" if state.conversation.has_told(wishes) else wishes
+        wishes = await index.remembered("preferences", asked.task, conversation)
         survey = await self._survey() if has_tools else Survey()
         message = [wishes, asked.task]
         if has_tools:

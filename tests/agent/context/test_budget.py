@@ -93,3 +93,16 @@ def test_compact_puts_a_recap_in_place_of_the_messages(box):
     assert box.client.compact(run.id).context.prompt < run.context.prompt
     box.run("Yes.", continues=run.id)
     assert not box.model.results() and "seq 400 -> exit 0" in str(box.model.requests[-1])
+
+
+@pytest.mark.slow
+def test_what_the_person_said_outlasts_a_cut(box):
+    box.configure(context=4096)
+    run = box.run("Gladly.", task="Plan the garden.")
+    for task in ("The budget is 340 pounds. " + "So be thrifty. " * 30 + "No roses.", "Beans?", "Peas?", "Kale?"):
+        box.run(" ".join(f"Sow row {n}." for n in range(200)), task=task, continues=run.id)
+    prompt = str(box.model.requests[-1]["messages"])
+    assert "Message: The budget" not in prompt and "- The budget is 340 pounds." in prompt
+    whole = call("grep", pattern="No roses", path=re.search(r"all in ([^)]+)\)", prompt)[1])
+    box.run(whole, "None.", task="Which flowers?", continues=run.id)
+    assert "No roses." in box.model.results()[-1]
