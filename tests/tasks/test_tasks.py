@@ -312,3 +312,9 @@ def test_lines_that_differ_only_in_numbers_are_grouped():
         b"Jun 10 11:12:14 sda2 error at 0x1\n",
     ]
     assert host_inputs.grouped(lines) == b"2 times: " + lines[1] + b"1 times: " + lines[2]
+
+
+def test_the_previous_answer_is_shown_in_its_own_letters(box, night):
+    night("", "Счёт на £31")
+    night("", "Нет")
+    assert "Счёт на £31" in box.model.requests[-1]["messages"][-1]["content"]
