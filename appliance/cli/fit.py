@@ -1,5 +1,6 @@
 """`appliance models fit`: where a model's parts would go, as llama.cpp measures them."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -78,7 +79,7 @@ def _settings(config: "Config", model: str) -> "ModelConfig":
         if config.models[model].url:
             raise UsageError(f"{model} runs on another server, so there is nothing to fit here")
         return config.models[model]
-    if not model or not (file := Path(model).expanduser()).is_file():
+    if not model or not (file := Path(os.path.expanduser(model))).is_file():
         known = f"the models are {', '.join(config.models)}" if config.models else "none is configured"
         raise NotFoundError(f"{model!r} is neither a file nor a model's name; {known}")
     return ModelConfig(path=file.absolute())

@@ -38,7 +38,7 @@ def files_to_send(paths: Iterable[str | os.PathLike[str]]) -> tuple[dict[str, Pa
     """
     found: dict[str, Path] = {}
     secrets, withheld = Secrets(), []
-    for given in (Path(os.path.abspath(Path(path).expanduser())) for path in paths):
+    for given in (Path(os.path.abspath(os.path.expanduser(path))) for path in paths):
         if not (given.is_file() or given.is_dir()):
             raise UsageError(f"{given} is neither a file nor a folder")
         for file in _walk(given) if given.is_dir() else [given]:

@@ -33,15 +33,16 @@ def kinds_of(changes: Sequence[Change]) -> Iterator[tuple[Change, Kind]]:
             yield change, "added"
 
 
-def summary_of(changes: Sequence[Change]) -> Summary:
+def summary_of(changes: Sequence[Change], *, folded: bool = True) -> Summary:
     """From the list alone. A stage's own summary also knows of copies, and of files that lose much of their text."""
-    return summarise(
+    items = (
         Item(path=c.path, kind=kind, moved_from=c.moved_from, loss=Loss() if kind in ("deleted", "replaced") else None)
         for c, kind in kinds_of(changes)
     )
+    return summarise(items, folded=folded)
 
 
-def summarise(items: Iterable[Item]) -> Summary:
+def summarise(items: Iterable[Item], *, folded: bool = True) -> Summary:
     losses, others, counts = list[Item](), defaultdict[Kind, list[Item]](list), Counter[Kind]()
     for item in items:
         counts[item.kind] += item.files
@@ -49,7 +50,7 @@ def summarise(items: Iterable[Item]) -> Summary:
     return Summary(
         losses=tuple(losses),
         counts={kind: counts[kind] for kind in get_args(Kind) if counts[kind]},
-        others=tuple(item for kind in get_args(Kind) for item in _folded(others[kind])),
+        others=tuple(item for kind in get_args(Kind) for item in (_folded(others[kind]) if folded else others[kind])),
     )
 
 

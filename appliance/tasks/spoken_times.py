@@ -10,7 +10,7 @@ _CRON_FIELD = r"(\*|\*/\d+|\d+(?:-\d+)?(?:,\d+(?:-\d+)?)*)"
 _WORDS = {
     r"^(\d{4}-\d\d-\d\d)t(?=\d)": r"\1 ",
     r"(?<=\d)z$": " UTC",
-    r"\b(?:every|each) (?:day|morning)\b|\bdaily\b(?=.*\d)|(?<=\d) \(?(?:daily|once)\b": "",
+    r"\b(?:every|each) (?:day|morning)\b|\bdaily\b(?=.*\d)|(?<=\d) \(?daily\b": "",
     r"\b(?:every |each )?weekdays?\b": "Mon..Fri",
     r"\b(?:every |each )?weekends?\b": "Sat,Sun",
     r"\b(?:every |each |weekly )?(?:on )?(mon|tues|wednes|thurs|fri|satur|sun)days?\b": r"\1day",
@@ -33,12 +33,23 @@ def as_calendar(spoken: str, now: datetime) -> str:
             return f"0/{step}:00" if hourly else f"*:0/{step}"
     for pattern, replacement in _WORDS.items():
         text = re.sub(pattern, replacement, text, flags=re.IGNORECASE)
-    text = re.sub(r"\b(1[0-2]|0?[1-9])(:\d\d)? ?([ap])m\b", _on_24_hours, text, flags=re.IGNORECASE)
+    text = re.sub(r"(?<![\w:.])(1[0-2]|0?[1-9])(:\d\d)? ?([ap])m\b", _on_24_hours, text, flags=re.IGNORECASE)
+    text = re.sub(r"(?<![\w:.,*])\d\d?:\d\d(?:(?:, ?| and | )(?:[01]?\d|2[0-3]):\d\d)+$", _as_hours, text)
     if re.search(r"\d:\d\d", text):
         for word, days in (("today", 0), ("tomorrow", 1)):
             if re.search(rf"\b{word}\b", text, re.IGNORECASE):
                 text = f"{now + timedelta(days=days):%F} " + re.sub(word, "", text, flags=re.IGNORECASE)
+    # With no date, a time that is meant once would repeat.
+    text = re.sub(r"(\d{4}-\d\d-\d\d.*) once\b", r"\1", text, flags=re.IGNORECASE)
     return " ".join(text.split()) or spoken
+
+
+def _as_hours(found: re.Match[str]) -> str:
+    """systemd reads `07:00,19:00` as 07:00 and 07:19. It has no spelling for times whose minutes differ."""
+    times = re.findall(r"(\d+):(\d+)", found[0])
+    if len({minute for _, minute in times}) > 1:
+        return found[0].replace(",", " ")
+    return f"{','.join(hour for hour, _ in times)}:{times[0][1]}"
 
 
 def _on_24_hours(found: re.Match[str]) -> str:

@@ -98,13 +98,18 @@ def runs_of(home: Home, log: Log, name: str, limit: int = -1) -> list[RunSummary
     """The newest first."""
     if (removed := (removal := Removal.read(home, name)).runs) is None:
         Removal(at=removal.at, runs=(removed := frozenset(run.id for run in log.of_task(name)))).write(home, name)
-    return [run for run in log.of_task(name, limit) if run.id not in removed]
+    return sorted((run for run in log.of_task(name, limit) if run.id not in removed), key=lambda run: age(run.created))
 
 
 def results(home: Home, name: str, runs: Sequence[RunSummary], unsaved: TaskResult | None = None) -> list[TaskResult]:
     """Those of these runs and those that had none, the newest first."""
     without = (*Failures.read(home, name).failures, LastWithoutRun.read(home, name).last, unsaved)
-    return sorted(filter(None, (*map(TaskResult.of, runs), *without)), key=lambda result: -result.started)
+    return sorted(filter(None, (*map(TaskResult.of, runs), *without)), key=lambda each: age(each.started))
+
+
+def age(moment: float) -> tuple[bool, float]:
+    """For ordering. What seems to lie in the future happened before the clock was put back."""
+    return moment > time.time(), -moment
 
 
 def set_paused(home: Home, name: str, paused: bool) -> None:

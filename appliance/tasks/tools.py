@@ -21,6 +21,7 @@ from appliance.tasks import proposals, state
 from appliance.tasks.calendar import Calendar, in_words
 from appliance.tasks.spoken_times import as_calendar
 from appliance.tasks.task_file import load_task, named_inputs, names_of, parse_task
+from appliance.tasks.timers import keeper_of
 from appliance.tools.builtin import tool
 
 _MOST_PER_RUN = 20
@@ -127,7 +128,10 @@ def _propose_tool(home: Home, config: Config, run_id: str, settings: Settings, h
     async def propose_task(call: _Propose, context: ToolContext) -> Result:
         def revised(content: bytes | None) -> bytes:
             earlier = None if content is None else parse_task(home, content, f"the task {name}")
-            return proposals.with_terms(home, content, fields_of(call, earlier))
+            fields = fields_of(call, earlier)
+            if earlier and "on_calendar" in fields and keeper_of(name, earlier) is None:
+                fields["timer"] = "either"  # It has no timer, and the daemon may have no right to install one.
+            return proposals.with_terms(home, content, fields)
 
         try:
             file = await asyncio.to_thread(proposals.file_for, home, call.name, settings.person)
@@ -171,7 +175,7 @@ def _when(call: _Propose, settings: Settings) -> JsonObject:
         except UsageError:
             raise ToolError(f"{schedule!r} is not a schedule. Write it as in {_FORMS} or {_MONTHLY}.") from None
         if not calendar.times(after=now.timestamp()):
-            raise ToolError(f"That time has passed. It is now {in_words(now.timestamp())}.")
+            raise ToolError(f"That time has passed, or no such day exists. It is now {in_words(now.timestamp())}.")
         fields["on_calendar"] = calendar.normal
     if pattern := call.on_change.strip():
         if not is_valid(pattern) or not (re.search(r"[*/.]", pattern) or os.path.lexists(settings.workspace / pattern)):

@@ -156,6 +156,12 @@ def test_a_missing_workspace_is_named(box, workspace):
         command(box, "run", "Hello.", "--workspace", workspace)
 
 
+def test_a_file_in_the_home_of_no_user_is_named(box):
+    box.start()
+    with pytest.raises(UsageError, match="~nobody-here/a"):
+        command(box, "run", "Hello.", "--file", "~nobody-here/a.txt")
+
+
 def test_the_options_of_run_reach_it_with_their_paths_made_whole(box):
     box.write({"inner/a": "", "shared/b": "", "schema.json": '{"type": "integer"}'})
     box.start()

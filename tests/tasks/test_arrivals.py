@@ -193,3 +193,10 @@ def test_a_run_stays_waiting_if_its_file_is_scanned_over(box):
     first, second = rested(box, 2)
     box.client.discard(second.id)
     assert box.client.get(first.id).status == "waiting"
+
+
+def test_a_push_names_the_arrival_that_was_not_filed_with_the_others(box):
+    watch(box, AUTO)
+    box.model.says(shell("mv inbox/a.pdf ."), "Filed both.")
+    box.write({"inbox/a.pdf": "a", "inbox/b.pdf": "b"})
+    assert until(box.client.notifications)[0].body.endswith("left in place: inbox/b.pdf.")

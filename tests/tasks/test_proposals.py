@@ -91,7 +91,9 @@ def test_a_task_is_changed_by_its_name_after_a_yes_and_keeps_what_was_not_named(
     assert (run.status, proposal.action, proposal.when) == ("waiting", "change", "Every day at 06:30")
     box.client.apply(run.id)
     assert list(task_files(box.home)) == ["morning-brief"]
-    assert load_task(box.home, "morning-brief")[0] == before.model_copy(update={"on_calendar": "*-*-* 06:30:00"})
+    changed = {"on_calendar": "*-*-* 06:30:00", "timer": "either"}
+    assert load_task(box.home, "morning-brief")[0] == before.model_copy(update=changed)
+    assert box.client.tasks()[0].installed
 
 
 def test_new_work_does_not_inherit_the_right_to_apply_by_itself(box):

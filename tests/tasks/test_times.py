@@ -126,6 +126,10 @@ def test_what_is_no_schedule_is_refused(schedule):
         ("every 10 minutes", "*-*-* *:00,10,20,30,40,50:00"),
         ("2030-05-17T09:00", "2030-05-17 09:00:00"),
         ("tomorrow at 9:00", "2030-01-01 09:00:00"),
+        ("tomorrow 9:00 (once)", "2030-01-01 09:00:00"),
+        ("07:00,19:00", "*-*-* 07,19:00:00"),
+        ("Mon 7:30am and 7:30pm", "Mon *-*-* 07,19:30:00"),
+        ("*-*-* 07:00,30:00", "*-*-* 07:00,30:00"),
         ("in 20 min", "2029-12-31 12:20:00 UTC"),
         ("+2h", "2029-12-31 14:00:00 UTC"),
     ],
@@ -137,3 +141,9 @@ def test_a_schedule_with_one_sure_meaning_is_taken(spoken, normal):
 @pytest.mark.parametrize("spoken", ["0 7 1 * 1", "every 7 minutes", "tomorrow", "every morning", "in 2 months"])
 def test_one_that_is_unsure_is_left_as_it_is(spoken):
     assert as_calendar(spoken, datetime(2029, 12, 31)) == spoken
+
+
+@pytest.mark.parametrize("spoken", ["13:05 pm", "Mon 18:30 once", "07:00,19:30"])
+def test_one_that_would_run_at_other_times_than_are_meant_is_refused(spoken):
+    with pytest.raises(UsageError):
+        Calendar(as_calendar(spoken, datetime(2029, 12, 31)))

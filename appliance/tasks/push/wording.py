@@ -46,8 +46,11 @@ def about_run(run: Run, task: Task | None, proposals: Sequence[Proposal], arrive
     quotes = task is not None and task.push_answer
     about = {"task": run.scheduled, "run": run.id, "person": run.person}
     lines = [_changes("Applied", run.standing.applied, ()), *map(printable, run.acts[:_MOST_ACTS])]
+    touched = {path for change in run.changes for path in (change.path, change.moved_from)}
     if arrived and not run.changes:
         lines.append(f"No file was changed for {_names(arrived)}.")
+    elif not touched.isdisjoint(arrived) and (left := [path for path in arrived if path not in touched]):
+        lines.append(f"Arrived too, and left in place: {_names(left)}.")
     if run.status == "failed":
         cause = (
             printable(run.reason or "") if quotes else _FAILURES.get(run.reason_code or "", "Open the run to see why.")
