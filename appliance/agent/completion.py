@@ -72,7 +72,7 @@ class CompletionCheck:
         if structured and not path.lower().endswith(".json") and isinstance(data := json.loads(answer), dict):
             answer = "\n\n".join(f"## {name.capitalize()}\n\n{_spelt(value)}" for name, value in data.items())
         changes = [change for change in await self._stage.changes() if change.path != posixpath.normpath(path)]
-        done = [*phrases(summary_of(changes)), *self._journal.state.acts]
+        done = [*phrases(summary_of(changes, folded=False)), *self._journal.state.acts]
         if done and not path.lower().endswith(".json"):  # The model's word on what it changed proves nothing.
             answer += "\n\n## Changes in this run\n\n" + "\n".join(f"- {line}" for line in done)
         arguments = {"path": path, "content": f"{answer}\n"}

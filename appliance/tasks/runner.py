@@ -134,7 +134,8 @@ class Runner:
                 run = await self._runs.cancel(run.id, "an earlier run for some of its files was applied meanwhile")
                 inbox.woken.set()
             runs = state.runs_of(self._home, self._runs.log, name) if run.status in ("done", "waiting") else []
-            for older in (each for each in runs if each.status == "waiting" and each.created < run.created):
+            age = state.age(run.created)
+            for older in (each for each in runs if each.status == "waiting" and state.age(each.created) > age):
                 earlier = record.runs.get(older.id, Told())
                 if earlier.in_the_way:  # Its line in a ledger may be all that is left of a file scanned over.
                     same_files = earlier.files.items() <= told.files.items()

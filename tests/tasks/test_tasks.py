@@ -203,11 +203,19 @@ def test_a_verdict_is_saved_as_a_report_and_only_some_are_worth_a_message(box, n
 
 
 def test_a_report_and_the_command_list_the_changes_that_the_answer_leaves_out(box, night):
-    box.write({"old.txt": "x"})
+    box.write({"old.txt": "x"} | {f"{number}.pdf": str(number) for number in range(30)})
     night('report = "r.md"\noutputs = ["old.txt"]', "Calm.")
-    box.model.says(shell("rm old.txt"), "Nothing needed tidying.")
+    box.model.says(shell("rm old.txt; mkdir bills; mv *.pdf bills"), "Nothing needed tidying.")
     assert "deleted old.txt" in command(box, "tasks", "run", "t").stdout
-    assert "deleted old.txt" in (box.workspace / "r.md").read_text()
+    lines = {"- deleted old.txt", *(f"- moved {number}.pdf to bills/{number}.pdf" for number in range(30))}
+    assert lines <= {*(box.workspace / "r.md").read_text().splitlines()}
+
+
+def test_a_night_after_the_clock_was_put_back_is_the_last_and_supersedes(box, night, monkeypatch):
+    first = night("", shell("echo 1 > n.txt"), "Done.")
+    monkeypatch.setattr(time, "time", lambda real=time.time: real() - 3600)
+    second = night(None, shell("echo 2 > n.txt"), "Done.")
+    assert (box.client.get(first["run"]).status, box.client.tasks()[0].last.run) == ("cancelled", second["run"])
 
 
 def test_the_owners_commands_run_under_tasks_run_and_so_outside_the_daemons_unit(box, night):
