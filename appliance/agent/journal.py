@@ -88,6 +88,8 @@ class Journal:
         self._above = above
         self._writing = asyncio.Lock()
         self.draft = Draft()
+        self.reuses_replies = False
+        """A request that the model has answered before is not put to it again."""
         self.steps_in_hand = 0
         """Replies that runs below are waiting for. They count already, so that those side by side cannot overspend."""
 

@@ -29,6 +29,16 @@ def raised(text: str) -> str:
     return text.translate(_RAISED)
 
 
+def numeral(number: int, first: str) -> str:
+    """In a list that counts from `1`, `a`, `A`, `i` or `I`."""
+    if first in ("a", "A") and 1 <= number <= 26:
+        return chr(ord(first) + number - 1)
+    if first in ("i", "I") and 1 <= number < 40:
+        roman = "x" * (number // 10) + ("", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix")[number % 10]
+        return roman.upper() if first == "I" else roman
+    return str(number)
+
+
 def symbols(text: str, font: str) -> str:
     name = re.sub(r"[^a-z\d]", "", font.lower())
     signs = next((signs for known, signs in _SYMBOL_FONTS.items() if known in name), None)

@@ -19,6 +19,13 @@ def decode(content: bytes) -> str:
     return saved.text
 
 
+def decode_folded(content: bytes) -> str:
+    """Calendars and cards fold their lines after so many bytes, and some programs do so in the middle of a letter."""
+    text = decode(re.sub(rb"(?<=[\x80-\xff])\r?\n[ \t](?=[\x80-\xbf])", b"", content)).strip()
+    # A space at the end of a line belongs to its text only if the next line goes on with it.
+    return re.sub(r"(?<![ \t])[ \t]++(?=\n\S)", "", text)
+
+
 def read_text(content: bytes, name: str) -> Document:
     # A crash can leave a run of NUL bytes in a log. Text with two bytes for each character never has four in a row.
     text = clean(decode(re.sub(rb"\0{4,}", b"", content) if extension(name) == ".log" else content))

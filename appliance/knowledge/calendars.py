@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from sqlite3 import Connection
 
 from appliance.core.errors import ApplianceError
+from appliance.documents.kinds import KINDS
 from appliance.knowledge import records
 from appliance.knowledge.collection import Collection
 from appliance.knowledge.database import Database
 
 _MOST_FILES = 50_000
+_NAMED = " OR ".join(f"CAST(path AS TEXT) LIKE '%.{suffix}'" for suffix in KINDS["calendar"][0].split())
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,5 @@ class IndexedCalendars:
 
 def _calendars(db: Connection, collection: int, most: int) -> list[tuple[bytes, str | None]]:
     """Each with the cause, if it could not be indexed."""
-    query = (
-        "SELECT path, iif(state = 'failed', cause, NULL) FROM files "
-        "WHERE collection = ? AND CAST(path AS TEXT) LIKE '%.ics' LIMIT ?"
-    )
+    query = f"SELECT path, iif(state = 'failed', cause, NULL) FROM files WHERE collection = ? AND ({_NAMED}) LIMIT ?"
     return db.execute(query, (collection, most)).fetchall()

@@ -10,10 +10,12 @@ from posixpath import dirname, relpath
 from typing import Any
 
 from appliance.core.async_tasks import cancel_all
+from appliance.core.chat import Image
 from appliance.core.config.knowledge import CollectionConfig, IndexConfig
 from appliance.core.documents import Document, Reader
 from appliance.core.errors import ApplianceError, NotFoundError, UsageError
 from appliance.core.io.watching import WatchError, watch
+from appliance.documents.kinds import kind_by_name
 from appliance.knowledge import records
 from appliance.knowledge.database import Database
 from appliance.knowledge.pace import Pace
@@ -52,7 +54,7 @@ class Collection:
         self.unseen: dict[str, str] = {}
         """The folders in it that cannot, each with the cause."""
         self.pace = Pace()
-        self._config, self._db, self._changed = config, db, changed
+        self._config, self._db, self._changed, self._picture = config, db, changed, reader.picture
         limits = {"file_mb": config.file_mb, "memory_mb": config.memory_mb}
         settings = {"selection": selection, "chunking": chunking, **limits}
         self._reader = Worker("appliance.knowledge.reading.reader", settings, _READER_IDLE_SECONDS)
@@ -109,6 +111,11 @@ class Collection:
         is_photo = await self._db.read(is_textless_photo, self.id, source)
         self._check_reach()
         return await self._checking.content(source if is_photo else await self._reachable(source))
+
+    async def pictures(self, source: str) -> tuple[Image, ...]:
+        """A photo as a model that sees takes it. Nothing for any other file."""
+        is_photo = kind_by_name(source) == "picture"
+        return (Image.of("image/jpeg", await self._picture(await self.content(source))),) if is_photo else ()
 
     async def add(self, folder: str, name: str, content: bytes) -> str:
         """Gives the new file's path."""

@@ -38,9 +38,10 @@ from appliance.core.run import Settings
 from appliance.core.stage import Stage, Stages
 from appliance.core.tasks import TASK_TOOLS
 from appliance.core.tool import Tool
+from appliance.documents.cache import Cache
 from appliance.runs.assistant import Assistant
 from appliance.runs.attempts.outside import stand_in
-from appliance.runs.side_calls import ask_each_for
+from appliance.runs.side_calls import Remembering, RunSideCalls, ask_each_for
 from appliance.runs.single_call import OneCall
 from appliance.runs.toolset import Toolset
 from appliance.runs.workflows import WorkflowRun
@@ -125,6 +126,9 @@ class Services:
         state = journal.state
         settings = state.asked.settings
         model = self.models.get(self.model_name(settings), state.route.model if state.route else None)
+        if journal.reuses_replies:
+            identity = RunSideCalls(journal, self.models, self.config).identity
+            model = Remembering(model, identity, Cache(self.home.document_cache))
         info = await model.info()
         brief = state.conversation.brief if state.attempt.briefed else None
         profile_name = brief.profile if brief else settings.profile or info.profile

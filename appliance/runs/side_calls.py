@@ -1,9 +1,10 @@
 """Many requests to a run's model outside its conversation, which leave room for people and spend the run's budget."""
 
 import asyncio
+import hashlib
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager
 from weakref import WeakValueDictionary
 
 from appliance.agent import model_calls
@@ -11,7 +12,7 @@ from appliance.agent.gate.permissions import holds_back
 from appliance.agent.journal import Journal
 from appliance.agent.limits import tokens_left
 from appliance.agent.subagents.child_runs import ChildRuns
-from appliance.core.chat import ChatRequest, Model, ModelInfo, Models, Reply
+from appliance.core.chat import ChatRequest, Message, Model, ModelInfo, Models, Piece, Reply, Started
 from appliance.core.config.schema import Config
 from appliance.core.errors import ApplianceError
 from appliance.core.events import Consulted, Noted, Progress
@@ -88,6 +89,27 @@ class RunSideCalls(ProgressNotes):
             )
         )
         return reply
+
+
+class Remembering:
+    """Implements `Model`, with the cache of `ask_each`. The whole request is the key, instructions and date too."""
+
+    def __init__(self, model: Model, identity: str, cache: Cache) -> None:
+        self._model, self._identity, self._cache = model, identity, cache
+        self.info, self.count, self.count_texts, self.status = model.info, model.count, model.count_texts, model.status
+
+    async def generate(self, request: ChatRequest) -> AsyncGenerator[Piece, None]:
+        asked = request.model_dump_json(exclude={"max_tokens", "prepared_for"})
+        key = hashlib.sha256(f"reply {self._identity} {asked}".encode()).hexdigest()
+        if kept := await asyncio.to_thread(self._cache.get, key):
+            yield Started()
+            yield Reply(message=Message(role="assistant", content=kept.decode(errors="replace")), finish="stop")
+            return
+        async with aclosing(self._model.generate(request)) as pieces:
+            async for piece in pieces:
+                if isinstance(piece, Reply) and piece.finish == "stop" and not (piece.malformed or piece.routed):
+                    await asyncio.to_thread(self._cache.put, key, piece.message.content.encode(errors="replace"))
+                yield piece
 
 
 def ask_each_for(children: ChildRuns, models: Models, config: Config, documents: Documents) -> Tool:

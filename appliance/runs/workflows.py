@@ -5,13 +5,14 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from appliance.agent.completion import CompletionCheck
+from appliance.agent.journal import Journal
 from appliance.agent.prompts.phrases import phrase
 from appliance.agent.state import RunState
 from appliance.agent.subagents.child_runs import ChildRuns
@@ -196,9 +197,14 @@ class WorkflowRun:
             background=True if step.each else None,
             sampling=None if agent.name else Sampling(temperature=0.8 if vote else 0, seed=vote),
         )
-        state = await self.children.run(label, step.name, prompt, settings)
+        children = replace(self.children, think=self._reusing) if step.each and not agent.name else self.children
+        state = await children.run(label, step.name, prompt, settings)
         answer = _answer(state)
         return answer if settings.answer_schema is None else state.data
+
+    async def _reusing(self, journal: Journal) -> RunFailure | None:
+        journal.reuses_replies = True
+        return await self.children.think(journal)
 
 
 def _answer(state: RunState) -> str:

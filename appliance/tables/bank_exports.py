@@ -15,10 +15,13 @@ BANK_EXPORT = re.compile(
     r"|(?P<CAMT>(?:<[?!][^<>]*>\s*)*<[^<>]*camt\.05[234])|(?P<MT940>(?:.*\n){0,5}?(?:.*\{4:)?:20:.*\s+(?::21:.*\s+)?:25))",
     re.IGNORECASE,
 )
-_OFX_FIELD = re.compile(r"<(/?[\w.]+)>\s*([^<]*)")
+_OFX_FIELD = re.compile(r"<(/?[\w.]+)>\s*(?:<!\[CDATA\[(.{0,1000}?)\]\]>)?([^<]*)", re.DOTALL)
+_OFX_OUTGOING = ("DEBIT", "FEE", "SRVCHG", "CHECK", "PAYMENT", "CASH", "DIRECTDEBIT", "REPEATPMT", "ATM", "POS")
+"""The types that the format defines for money that leaves. They decide where a bank writes no signs."""
+_ENDINGS = {"OFX": "</OFX>|</BANKTRANLIST>", "MT940": ":62[FM]?:"}
 _QIF_OPENING = "Opening Balance"
 """The payee of the record with which the format begins an account."""
-_QIF_FIELDS = {"D": "date", "T": "amount", "P": "payee", "M": "memo", "L": "category", "N": "reference"}
+_QIF_FIELDS = {"D": "date", "T": "amount", "U": "amount", "P": "payee", "M": "memo", "L": "category", "N": "reference"}
 _MT940_FIELD = re.compile(r"(?ms)^:(\d\d)\w?:(.*?)(?=^:\d\d\w?:|^-\}?\s*$|\Z)")
 _MT940_ENTRY = re.compile(r"(\d\d)(\d\d)(\d\d)(?:\d{4})?(R?[CD])[A-Z]?(\d+),(\d*)(?:\w{4}(.*))?")
 _COLUMNS = ("date", "amount", "currency", "payee", "memo", "category", "type", "status", "reference", "account")
@@ -33,22 +36,25 @@ def bank_grid(text: str) -> Grid:
         raise TableError(f"it is {found.lastgroup}, and holds no entry of a bank account or a card")
     names = [name for name in _COLUMNS if any(entry.get(name) for entry in entries)]
     rows = [names, *([" ".join(entry.get(name, "").split()) for name in names] for entry in entries)]
-    return Grid(partial(iter, rows), all_entries=True)
+    is_whole = re.search(_ENDINGS.get(found.lastgroup, ""), text, re.IGNORECASE)
+    notes = [] if is_whole else ["The file is cut short, so entries may be missing"]
+    return Grid(partial(iter, rows), all_entries=True, notes=notes)
 
 
 def _ofx(text: str) -> Iterator[Entry]:
     account: dict[str, str] = {}
     fields: dict[str, str] | None = None
     is_unsigned = not re.search(r"(?i)<TRNAMT>\s*[-+]", text)
-    for tag, value in _OFX_FIELD.findall(text):
+    for tag, quoted, value in _OFX_FIELD.findall(text):
         if tag.upper() in ("STMTTRN", "/STMTTRN", "/BANKTRANLIST"):
             if fields:
                 day = fields.get("DTPOSTED", "")
                 yield {
                     "date": f"{day[:4]}-{day[4:6]}-{day[6:8]}" if day else "",
-                    "amount": "-" * (is_unsigned and fields.get("TRNTYPE") == "DEBIT")
+                    "amount": "-" * (is_unsigned and fields.get("TRNTYPE") in _OFX_OUTGOING)
                     + _plain(fields.get("TRNAMT", "")),
-                    "currency": account.get("CURDEF", ""),
+                    # With ORIGCURRENCY in its place, the amount has been converted.
+                    "currency": ("CURRENCY" in fields and fields.get("CURSYM")) or account.get("CURDEF", ""),
                     "payee": fields.get("NAME", ""),
                     "memo": fields.get("MEMO", ""),
                     "type": fields.get("TRNTYPE", ""),
@@ -57,7 +63,8 @@ def _ofx(text: str) -> Iterator[Entry]:
                 }
             fields = None if tag.startswith("/") else {}
         else:
-            (account if fields is None else fields)[tag.upper()] = html.unescape(value.strip())
+            plain = re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), value)
+            (account if fields is None else fields)[tag.upper()] = (quoted + plain).strip()
 
 
 def _qif(text: str) -> Iterator[Entry]:
@@ -136,4 +143,5 @@ def _text_at(element: ElementTree.Element, path: str) -> str:
 
 def _plain(amount: str) -> str:
     """A fourth decimal keeps 1.234 from being taken for a thousand and more."""
-    return re.sub(r"(\.\d{3})$", r"\g<1>0", amount.replace(",", "" if "." in amount else ".").removeprefix("+"))
+    amount = re.sub(r"[., ](?=.*[.,])", "", amount).replace(",", ".").removeprefix("+")
+    return re.sub(r"(\.\d{3})$", r"\g<1>0", amount)

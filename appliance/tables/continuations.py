@@ -10,7 +10,8 @@ from appliance.tables.labels import labelled
 
 
 class Continuations:
-    def __init__(self, columns: Sequence[Column]) -> None:
+    def __init__(self, columns: Sequence[Column], wraps: bool) -> None:
+        self._wraps = wraps
         self._numbers = [at for at, column in enumerate(columns) if column.kind == "number"]
         self._dates = [at for at, column in enumerate(columns) if column.kind == "date"]
         self._count, self._example, self._dated = 0, "", 0
@@ -20,6 +21,8 @@ class Continuations:
         dates = self._dates or ([0] if not all(cells[0]) and _are_days(cells[0]) else [])
         if not (self._numbers and dates) or all(cells[dates[0]]):
             return block
+        if not self._wraps and all(cells[0]) and len(set(cells[0])) > len(cells[0]) / 2:
+            return block  # A list: each line names its own entry, which may lack its date and its amount.
         lines = [block.overflow.get(at, line) for at, line in enumerate(zip(*cells, strict=True))]
         has_date = [any(row) for row in zip(*(cells[at] for at in dates), strict=True)]
         has_amount = [any(row) for row in zip(*(cells[at] for at in self._numbers), strict=True)]

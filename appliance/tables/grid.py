@@ -56,6 +56,8 @@ class Grid:
     """What every result from it must say."""
     all_entries: bool = False
     """Its format has no totals or notes among the entries, and signs each amount."""
+    wraps: bool = False
+    """It was printed, so a long cell may go on in the next line."""
     quick_blocks: Callable[[int, int, int], Iterator[Block]] | None = None
 
     def blocks(self, first: int, width: int, size: int) -> Iterator[Block]:

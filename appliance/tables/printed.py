@@ -23,7 +23,7 @@ def document_grids(text: str, is_printed: bool) -> list[Grid]:
     grids = markdown_grids(text)
     if not is_printed or not grids:
         return grids or spaced_grids(text)
-    grids.sort(key=lambda grid: -sum(map(len, grid.rows())))
+    grids = sorted((replace(grid, wraps=True) for grid in grids), key=lambda grid: -sum(map(len, grid.rows())))
     lines = [cells for line in text.splitlines() if line[:1] != "|" and len(cells := _GAP.split(line)) > 2]
     if strays := [cells for cells in lines if parse_date(cells[0]) and parse_number(cells[-1])]:
         note = f"Outside the table, and not counted, are {columns.rows(len(strays))} like {quote('  '.join(strays[0]))}"

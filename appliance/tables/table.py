@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from itertools import compress, islice
 
 from appliance.tables.balances import RunningBalance
@@ -29,7 +30,7 @@ class Table:
         self.columns = choose_columns(column_names(self.header.cells), samples, self._all_cells, grid.separator)
         self.entries = Entries(grid, self.header, self.columns)
         self.balance = RunningBalance(grid, self.columns)
-        self.continued = Continuations(self.columns)
+        self.continued = Continuations(self.columns, grid.wraps)
         self.size = 0
         """The number of entries read so far."""
 
@@ -92,9 +93,9 @@ def _is_lone_text(row: Row) -> bool:
     return len(filled) == 1 and filled[0].strip()[0].isalpha()
 
 
-def read_rows(text: str) -> list[dict[str, str]]:
+def read_rows(text: str, all_entries: bool = False) -> list[dict[str, str]]:
     """The entries of a CSV text as they are written, so that invoice 42 does not become 42.0, nor 5% become 5."""
-    table = Table(delimited_grid(lambda: io.StringIO(text, newline=None)))
+    table = Table(replace(delimited_grid(lambda: io.StringIO(text, newline=None)), all_entries=all_entries))
     rows = [row for cells, _ in table.batches() for row in zip(*cells, strict=True)]
     names = {at: table.columns[at].name for at in table.shown}
     return [{name: row[at] for at, name in names.items()} for row in rows]

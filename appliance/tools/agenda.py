@@ -18,17 +18,18 @@ from appliance.core.run import Settings
 from appliance.core.stage import INPUTS, Command
 from appliance.core.tool import Result, Tool, ToolContext, ToolError
 from appliance.core.value import Value
+from appliance.documents.kinds import KINDS, kind_by_name
 from appliance.tools.builtin import telling, tool
 
-_SUFFIX = ".ics"
 MOST_DAYS, MOST_EVENTS, _MOST_PROBLEMS = 366, 500, 5
 MOST_BYTES = 256 * 2**20
 _OCCURRENCES, _SECONDS = "appliance.documents.occurrences", 120
 _FOLDERS_GLANCED_AT = 500
 _PASSED_OVER = (".git", ".venv", "node_modules")
 _PRUNED = " -o ".join(f"-name {name}" for name in _PASSED_OVER)
+_NAMED = " -o ".join(f"-iname '*.{suffix}'" for suffix in KINDS["calendar"][0].split())
 _ARCHIVE = f"""
-find "$@" \\( {_PRUNED} \\) -prune -o -type f -iname '*{_SUFFIX}' -print0 |
+find "$@" \\( {_PRUNED} \\) -prune -o -type f \\( {_NAMED} \\) -print0 |
 tar --null --no-recursion --absolute-names --ignore-failed-read -T - -cf -
 """
 
@@ -68,7 +69,7 @@ def agenda_tool(indexed: Calendars, settings: Settings) -> Tool:
         return _told(events, [*problems, *unread, *(line for each in found for line in each.problems)], since, until)
 
     async def has_work() -> bool:
-        if any(path.lower().endswith(_SUFFIX) for path in settings.attached) or await indexed.exist():
+        if "calendar" in map(kind_by_name, settings.attached) or await indexed.exist():
             return True
         return await asyncio.to_thread(_holds_calendar, settings.workspace)
 
@@ -80,7 +81,7 @@ def _holds_calendar(workspace: Path) -> bool:
     folders = [str(workspace)]
     for folder in islice(folders, _FOLDERS_GLANCED_AT):
         _, inner, files = next(os.walk(folder), ("", [], []))
-        if any(name.lower().endswith(_SUFFIX) for name in files):
+        if "calendar" in map(kind_by_name, files):
             return True
         paths = (os.path.join(folder, name) for name in inner if name not in _PASSED_OVER)
         folders += (path for path in paths if not os.path.islink(path))

@@ -104,3 +104,13 @@ def test_without_a_calendar_there_is_no_agenda(box):
 def test_a_series_that_ends_with_a_bare_date_includes_that_day():
     weekly = "UID:u\nSUMMARY:Class\nDTSTART;TZID=America/New_York:20270104T093000\nRRULE:FREQ=WEEKLY;UNTIL=20270315"
     assert len(work_out({"a.ics": calendar(weekly)}, "2027-03-15", "2027-03-31")["events"]) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("indexed", [False, True])
+def test_a_calendar_may_be_named_ical(box, tmp_path, indexed):
+    box.write({"trip.ICAL": TRIP}, tmp_path / "calendars" if indexed else None)
+    if indexed:
+        box.configure(f'[collections.days]\npath = "{tmp_path / "calendars"}"\n[embedding]\nmodel = "absent"')
+        box.client.index(wait=30)
+    assert "Trip" in agenda(box, "2026-03-02")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from appliance.core.documents import UnreadableError
 from appliance.documents.extraction import extract
 from tests.documents import samples
 from tests.documents.samples import drawn_pdf, typed
@@ -135,3 +136,42 @@ def test_the_agenda_reads_a_calendar_whose_lines_end_in_spaces(tmp_path):
     job = [sys.executable, "-m", "appliance.documents.occurrences", "2026-01-01", "2026-01-31"]
     found = json.loads(subprocess.run(job, input=archive, capture_output=True, check=True).stdout)
     assert found == {"events": [["2026-01-05 10:00", "2026-01-05 10:00", "Vet", ""]], "problems": []}
+
+
+def calendar(lines, head=""):
+    return f"BEGIN:VCALENDAR\n{head}BEGIN:VEVENT\nSUMMARY:Köln\n{lines}\nEND:VEVENT\nEND:VCALENDAR\n".encode()
+
+
+def folded(content):
+    return content.replace("ö".encode(), b"\xc3\r\n \xb6")
+
+
+DAY = "DTSTART;VALUE=DATE:20260704"
+HEAD = "From: a@b.c\nSubject: Köln\n"
+FORWARDED = "Content-Type: message/rfc822\nContent-Transfer-Encoding: base64\n\nRnJvbTogYUBiLmMKClRvdGFsIDc3Cg==\n"
+FONTS = rb"{\rtf1\ansi\ansicpg1252\deff0{\fonttbl{\f0\fcharset0 A;}{\f1\fcharset238 A;}}"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "ending"),
+    [
+        ("a.vcf", folded("BEGIN:VCARD\nFN:Jörg Müller\nEND:VCARD".encode()), "Jörg Müller"),
+        ("a.vcf", b"BEGIN:VCARD\nBDAY;X-APPLE-OMIT-YEAR=1604:1604-03-05\nEND:VCARD", "Birthday: --03-05"),
+        ("a.ics", folded(calendar("LOCATION:Köln Süd")), "Place: Köln Süd"),
+        ("a.ics", calendar(f"{DAY}\nDTEND;VALUE=DATE:20260704"), "Starts: Saturday 2026-07-04"),
+        ("a.ics", calendar(DAY, "METHOD:CANCEL\n"), "Status: CANCELLED"),
+        ("a.ics", calendar("ATTENDEE;PARTSTAT=DECLINED:MAILTO:a@b.c"), "With: a@b.c (declined)"),
+        ("a.eml", f"{HEAD}\nGrüße".encode("utf-16"), "Grüße"),
+        ("a.eml", f"{HEAD}Content-Type: text/plain; format=flowed; delsp=yes\n\n12 \n34  \nx".encode(), "1234 x"),
+        ("a.eml", f"{HEAD}{FORWARDED}".encode(), "Total 77"),
+        ("a.mbox", f"From \n{HEAD}\nkept\n\nFrom \nX-Mozilla-Status: 0009\n{HEAD}\ndeleted\n".encode(), "kept"),
+        ("a.rtf", FONTS + rb"{\f1 \'c8EZ} caf\'e8}", "ČEZ cafè"),
+    ],
+)
+def test_what_phones_and_mail_programs_write_reads_as_they_show_it(name, content, ending):
+    assert extract(content, name).text.endswith(ending)
+
+
+def test_a_calendar_that_is_cut_short_says_so():
+    with pytest.raises(UnreadableError, match="cut short"):
+        extract(calendar(DAY).removesuffix(b"END:VCALENDAR\n"), "a.ics")

@@ -134,3 +134,47 @@ def test_a_forms_tick_stands_beside_its_own_label():
     page.drawString(100, 760, "Are pets allowed in the flat, as the lease says?")
     page.save()
     assert "☐ Yes ☒ No" in " ".join(extract(saved.getvalue(), "form.pdf").text.split())
+
+
+LEVELS = '<list-level-style-number num-format="1" num-suffix="." start-value="4"/>'
+LEVELS += '<list-level-style-number num-format="a" num-suffix=")" display-levels="2"/>'
+ODT_STYLES = f'<list-style name="L">{LEVELS}</list-style><style name="H"><text-properties display="none"/></style>'
+ODT_STYLES += '<list-style name="B"><list-level-style-bullet bullet-char="☐"/></list-style>'
+ITEM = "<list-item><p>Rent</p></list-item>"
+
+
+@pytest.mark.parametrize(
+    ("body", "text"),
+    [
+        ("<p>Signed on <date>4 March</date>.</p>", "Signed on 4 March."),
+        ('<p>Pets are <span style-name="H">not </span>allowed</p>', "Pets are allowed"),
+        ("<p>Pets <annotation><date>2026</date><p>not</p></annotation>allowed</p>", "Pets [Comment: not]allowed"),
+        ("<p>900<note><note-citation>1</note-citation><note-body><p>20</p></note-body></note></p>", "900[Note: 20]"),
+        (
+            f'<list style-name="L"><list-item><p>A</p><list>{ITEM * 2}</list></list-item></list>',
+            "4. A 4.a) Rent 4.b) Rent",
+        ),
+        (f'<list style-name="L" continue-numbering="true">{ITEM}</list>' * 2, "4. Rent 5. Rent"),
+        (f'<list style-name="L">{ITEM}</list>' * 2 + f'<list style-name="B">{ITEM}</list>', "4. Rent 4. Rent ☐ Rent"),
+        ('<p><fieldmark type="a.FORMCHECKBOX"><param name="Checkbox_Checked" value="true"/></fieldmark></p>', "☒"),
+        (
+            '<table><table-row><table-cell number-rows-spanned="2"><p>Flat</p></table-cell></table-row>'
+            "<table-row><covered-table-cell/><table-cell><p>2</p></table-cell></table-row></table>",
+            "| Flat | | Flat | 2 |",
+        ),
+    ],
+)
+def test_libreoffice_s_text_reads_as_it_is_shown(body, text):
+    content = samples.archive({"content.xml": f"<document>{ODT_STYLES}<body><text>{body}</text></body></document>"})
+    assert " ".join(extract(content, "a.odt").text.split()) == text
+
+
+def test_a_row_of_word_that_begins_further_in_keeps_its_column():
+    row = f'<w:tr><w:trPr><w:gridBefore w:val="2"/></w:trPr><w:tc><w:p>{run("120")}</w:p></w:tc></w:tr>'
+    assert extract(samples.word_file(f"<w:tbl>{row}</w:tbl>"), "a.docx").text == "|  |  | 120 |"
+
+
+def test_a_table_inside_a_layout_keeps_its_cells_and_its_place():
+    inner = "<table><thead><tr><th>Out<th>In<tbody><tr><td><td>1<b>20</b></table>"
+    text = extract(f"<title>Bill</title><table><tr><td>{inner}<tr><td>Thanks</table>".encode(), "a.html").text
+    assert " ".join(text.replace("-", "").split()) == "Bill | Out | In | | | | | | 120 | Thanks"

@@ -82,3 +82,23 @@ def test_a_formula_that_cannot_be_calculated_is_named(query, formula, cause):
 
 def test_a_workbook_s_durations_add_up(query):
     assert query(workbook(timedelta(hours=26), timedelta(minutes=45)))[0] == "sum(amount) = 26.75"
+
+
+@pytest.mark.parametrize(
+    ("entry", "found"),
+    [
+        ("<TRNAMT>-1.234,50<NAME><![CDATA[M&S]]>", "amount = -1234.5, payee = M&S, currency = EUR"),
+        ("<TRNTYPE>FEE<TRNAMT>5<NAME>A&notes &amp; B", "amount = -5, payee = A&notes & B, currency = EUR"),
+        ("<TRNAMT>-5<NAME>A<CURRENCY><CURSYM>USD</CURRENCY>", "amount = -5, payee = A, currency = USD"),
+    ],
+)
+def test_an_entry_of_ofx_as_banks_write_it(query, entry, found):
+    assert (
+        query(f"<OFX><CURDEF>EUR<STMTTRN>{entry}</STMTTRN></OFX>", "select amount, payee, currency from t")[0] == found
+    )
+
+
+@pytest.mark.parametrize(("name", "end"), [("a.ofx", "</BANKTRANLIST>"), ("a.sta", ":62F:")])
+def test_an_export_that_is_cut_short_says_so(query, name, end):
+    assert "cut short" not in str(query(EXPORTS[name]))
+    assert "cut short" in str(query(EXPORTS[name].partition(end)[0]))

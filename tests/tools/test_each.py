@@ -8,7 +8,7 @@ import re
 import threading
 
 import pytest
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageDraw
 
 from appliance.core.chat import ChosenToken, TokenChance
 from appliance.core.formats.globs import matches
@@ -331,3 +331,43 @@ def test_a_field_may_be_described_as_in_a_json_schema(box):
     box.write(PLAIN_BILLS)
     run(box, call("ask_each", files="in/a.txt", fields={"total": {"type": "integer", "description": "The sum"}}))
     assert "1240.50" in box.model.told()[0]
+
+
+def test_a_workflows_prompt_is_put_again_only_for_what_has_changed(box):
+    step = '[[steps]]\nname = "kinds"\neach = "files:in/*.txt"\nprompt = "Which kind? {item.text}"'
+    box.write({"workflows/w.toml": step}, box.home.config)
+    box.write(BILLS)
+    box.model.always("old")
+    box.run(workflow="w")
+    box.write({"in/c.txt": "Another letter"})
+    box.model.always("new")
+    assert [each["result"] for each in json.loads(box.run(workflow="w").answer)] == ["old", "new"]
+    box.write({"AGENTS.md": "Answer in French."})
+    assert [each["result"] for each in json.loads(box.run(workflow="w").answer)] == ["new", "new"]
+
+
+@pytest.mark.slow
+def test_a_model_that_sees_gets_the_photos_of_a_collection(box):
+    blank, worded = Image.new("RGB", (8, 8), "red"), Image.new("RGB", (600, 200), "white")
+    ImageDraw.Draw(worded).text((20, 60), "Total due 48.20", "black", font_size=60)
+    blank.save(box.workspace / "a.png")
+    worded.save(box.workspace / "b.png")
+    papers = f'[collections.papers]\npath = "{box.workspace}"\nfields.seen.options = ["image_url", "text"]'
+    box.configure(f'{papers}\n[embedding]\nmodel = "absent"', model=f'url = "{box.model.url}"\nvision = true')
+    asking = call("ask_each", files="*.png", fields={"seen": "Its colour"})
+
+    def reads(body):
+        return json.dumps({"seen": "image_url" if "image_url" in str(body["messages"]) else "text"})
+
+    box.model.always(reads)
+    until(lambda: box.client.query("select seen from papers").rows == [{"seen": "image_url"}])
+    run(box, asking, reads=reads, ask=True, workspace=None)
+    assert "papers/a.png,image_url" in box.model.results()[0]
+    assert "papers/b.png,image_url" in box.model.results()[0]
+
+
+@pytest.mark.slow
+def test_a_condition_chooses_among_the_rows_of_one_path(box):
+    box.write({"a.txt": "a", "t.csv": "path,kind\na.txt,bill\na.txt,letter\n"})
+    run(box, call("move_each", table="t.csv", destination="{kind}/", where="kind = 'bill'"))
+    assert tree(box.workspace).keys() == {"bill/a.txt", "t.csv"}

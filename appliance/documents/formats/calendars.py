@@ -7,9 +7,9 @@ from typing import Any
 
 import icalendar
 
-from appliance.core.documents import Document
+from appliance.core.documents import Document, UnreadableError
 from appliance.documents.composer import Composer
-from appliance.documents.plain_text import decode
+from appliance.documents.plain_text import decode_folded
 from appliance.documents.reading import Reading
 
 _LABELS = {
@@ -17,6 +17,7 @@ _LABELS = {
     "DTEND": "Ends",
     "DURATION": "Lasts",
     "DUE": "Due",
+    "COMPLETED": "Done",
     "RRULE": "Repeats",
     "RDATE": "Also on",
     "EXDATE": "Except on",
@@ -47,9 +48,14 @@ def read_calendar(content: bytes, reading: Reading) -> Document:
 
 
 def calendars_in(content: bytes) -> list[Any]:
-    # A space at the end of a line belongs to its text only if the next line goes on with it.
-    source = re.sub(r"(?<![ \t])[ \t]++(?=\n\S)", "", decode(content).strip())
-    return list(icalendar.Calendar.from_ical(source.encode(), multiple=True))
+    source = decode_folded(content)
+    calendars = list(icalendar.Calendar.from_ical(source.encode(), multiple=True))
+    if len(calendars) < len(re.findall("(?im)^BEGIN:VCALENDAR", source)):  # The library drops one with no end.
+        raise UnreadableError("damaged", "it is cut short, with no END:VCALENDAR")
+    for calendar in calendars:
+        for event in calendar.subcomponents if str(calendar.get("METHOD")).upper() == "CANCEL" else ():
+            event["STATUS"] = "CANCELLED"
+    return calendars
 
 
 def local(moment: datetime) -> datetime:
@@ -59,11 +65,11 @@ def local(moment: datetime) -> datetime:
 
 def _lines(entry: Any) -> Iterator[str]:
     invalid = {name for name, _ in entry.errors}
+    start, end = (None if name in invalid else getattr(entry.get(name), "dt", None) for name in ("DTSTART", "DTEND"))
     for name, label in _LABELS.items():
-        if name in entry and name not in invalid:
+        if name in entry and name not in invalid and not (name == "DTEND" and end and end == start):
             values = entry[name] if isinstance(entry[name], list) else [entry[name]]
             yield f"{label}: {', '.join(_spelt(value, name) for value in values)}"
-    start = entry["DTSTART"].dt if "DTSTART" in entry and "DTSTART" not in invalid else None
     if isinstance(start, datetime) and "RRULE" in entry and start.utcoffset() != local(start).utcoffset():
         yield f"Its repeats keep to: {start:%A %H:%M} {start.tzinfo}"
 
@@ -78,8 +84,9 @@ def _spelt(value: Any, name: str) -> str:
     if name in ("RDATE", "EXDATE"):
         return ", ".join(_spelt(each, "") for each in value.dts)
     if isinstance(value, str):
-        person = getattr(value, "params", {}).get("CN", "")
-        return f"{person} {value.removeprefix('mailto:')}".strip()
+        about = getattr(value, "params", {})
+        answer = f"({about['PARTSTAT']})".lower() if "PARTSTAT" in about else ""
+        return f"{about.get('CN', '')} {re.sub('(?i)^mailto:', '', value)} {answer}".strip()
     moment = getattr(value, "dt", None)
     if isinstance(moment, datetime):
         return f"{local(moment):%A %Y-%m-%d %H:%M %Z}".strip()

@@ -8,7 +8,7 @@ import vobject
 
 from appliance.core.documents import Document
 from appliance.documents.composer import Composer
-from appliance.documents.plain_text import decode
+from appliance.documents.plain_text import decode_folded
 from appliance.documents.reading import Reading
 
 _CARD = re.compile(r"(?ims)^BEGIN:VCARD.*?(?=^BEGIN:VCARD|\Z)")
@@ -18,7 +18,7 @@ _UNSHOWN = frozenset(("VERSION", "PRODID", "UID", "REV", "FN", "N", "PHOTO", "LO
 
 def read_contacts(content: bytes, reading: Reading) -> Document:
     composer = Composer()
-    for number, source in enumerate(_CARD.findall(decode(content)), 1):
+    for number, source in enumerate(_CARD.findall(decode_folded(content)), 1):
         try:
             card = vobject.readOne(re.sub(r"(?m)^[ \t]+$|;X-CUSTOM\([^)]*\)", "", source), allowQP=True)
         except (vobject.base.VObjectError, ValueError, LookupError):
@@ -39,6 +39,8 @@ def _lines(card: Any) -> Iterator[str]:
         if line.name in _UNSHOWN or isinstance(line.value, bytes):
             continue
         value = ", ".join(map(str, line.value)) if isinstance(line.value, list) else str(line.value)
+        for year in line.params.get("X-APPLE-OMIT-YEAR", ()):  # An iPhone writes 1604 where none was given.
+            value = value.replace(year, "-", 1)
         kinds = [kind.lower() for kind in (*line.singletonparams, *line.params.get("TYPE", ()))]
         kinds += [str(own_labels[line.group]).strip("_$!<>")] if line.group in own_labels else []
         label = _LABELS.get(line.name) or line.name.removeprefix("X-").capitalize()

@@ -22,7 +22,14 @@ _SLIDES = "application/vnd.openxmlformats-officedocument.presentationml.presenta
 _SLIDE_RUN = re.compile(r"(<a:rPr\b([^<>]*)>(?:(?!</?a:r>).)*?<a:t(?: [^<>]*)?>)([^<]*)", re.DOTALL)
 _RTF_STRIKE = re.compile(rb"\\(?:striked|deleted)(?![a-z])(?:1(?!\d))?")
 _RTF_RAISED = re.compile(rb"(\\super )(\d+)")
-_METADATA = re.compile(r"\A---\n(?:[\w:.-]+: .*\n)+---\n")
+_RTF_FONT = re.compile(rb"\\f(\d+)[^;{}]{0,200}?\\fcharset(\d+)")
+_RTF_CODE_PAGES = {161: 1253, 162: 1254, 177: 1255, 178: 1256, 186: 1257, 204: 1251, 222: 874, 238: 1250}
+_RTF_TOKEN = re.compile(rb"\\u-?\d+ ?(?:\\'..)?|\\'([89a-fA-F][\da-fA-F])|\\f(\d+)|\\plain|\\[\\{}]|[{}]")
+_METADATA = re.compile(
+    r"\A---\n(?:(?:[\w:.-]+: .*\n)+---|(?:base: .*\n|canonical: .*\n)*\n## (?:base|canonical|title): .*)\n"
+)
+"""Of a web page, Kreuzberg takes the last line for a heading."""
+_TITLE = re.compile(r"(?m)^(## )?title: (.*)")
 _ESCAPE = re.compile(r"\\([!-/:-@\[-`{}~])")
 _EMPHASIS = re.compile(r"(?<![\w*\\])(\*{1,3})(?![\s*])([^*\n]{1,1000})(?<![\s\\])\1(?![\w*])")
 """A person sees no asterisks, and they would hide a phrase from a search."""
@@ -39,11 +46,31 @@ def from_html(source: str) -> Document:
 
 
 def read_rtf(content: bytes, reading: Reading) -> Document:
-    content = _RTF_STRIKE.sub(rb"\\strike", content)
+    content = _RTF_STRIKE.sub(rb"\\strike", _in_their_fonts(content))
     content = _RTF_RAISED.sub(
         lambda run: run[1] + b"".join(b"\\u%d?" % ord(one) for one in raised(run[2].decode())), content
     )
     return _without_pictures(_as_markdown(content, "application/rtf"), content.count(b"\\pict"))
+
+
+def _in_their_fonts(content: bytes) -> bytes:
+    """Kreuzberg reads every letter in the file's code page. Word writes each in that of its font."""
+    pages = {font: _RTF_CODE_PAGES.get(int(charset)) for font, charset in _RTF_FONT.findall(content)}
+    default = pages.get(found[1]) if (found := re.search(rb"\\deff(\d+)", content)) else None
+    groups = [default]
+
+    def follow(token: re.Match[bytes]) -> bytes:
+        if token[1] and groups[-1]:
+            return b"\\uc1\\u%d?" % ord(bytes([int(token[1], 16)]).decode(f"cp{groups[-1]}", "replace"))
+        if token[0] == b"{":
+            groups.append(groups[-1])
+        elif token[0] == b"}" and len(groups) > 1:
+            groups.pop()
+        elif token[2] or token[0] == b"\\plain":
+            groups[-1] = pages.get(token[2], default)
+        return token[0]
+
+    return _RTF_TOKEN.sub(follow, content) if any(pages.values()) else content
 
 
 def read_epub(content: bytes, reading: Reading) -> Document:
@@ -119,7 +146,7 @@ def _as_markdown(content: bytes, media_type: str) -> Document:
     """Unlike Kreuzberg's plain text, this shows which cells of a table are empty."""
     text = _convert(content, media_type, "markdown").content
     check_length(len(text))
-    text = _METADATA.sub(lambda found: "\n".join(re.findall(r"(?m)^title: (.*)", found[0])) + "\n", text)
+    text = _METADATA.sub(lambda found: "\n".join(map("".join, _TITLE.findall(found[0]))) + "\n", text)
     text = _EMPHASIS.sub(r"\2", text)
     text = clean(_ESCAPE.sub(r"\1", _INLINE_PICTURE.sub("()", joined_strikes(text)))).strip()
     return Document(text, list(markdown_headings(text)))

@@ -1,5 +1,7 @@
 """A mail with its attachments, and a mailbox of many."""
 
+import base64
+import codecs
 import email
 import email.policy
 import mimetypes
@@ -17,10 +19,12 @@ from appliance.documents.marks import STRIKE, TICKED
 from appliance.documents.plain_text import decode
 from appliance.documents.reading import NestingError, Reading
 
-_HEADERS = ("From", "To", "Cc", "Date")
+_HEADERS = ("From", "To", "Cc", "Bcc", "Date")
 _SIGNATURES = ("application/pgp-signature", "application/pkcs7-signature", "application/x-pkcs7-signature")
 _SEPARATOR = re.compile(rb"(?m)^From (?:(?=\S+ .*\d\d:\d\d).*\n(?=[\w-]+:)|.*\n(?=[\w-]+:.*\n(?:[ \t].*\n)*[\w-]+:))")
 """It takes a date and a header, or two headers, to tell it from a sentence that begins with `From`."""
+_DELETED = re.compile(rb"(?:[^\r\n].*\n)*?X-Mozilla-Status: \w{3}[89a-fA-F]")
+"""Thunderbird only marks a mail that is deleted or moved, until the folder is compacted."""
 _WORD = re.compile(f"\\w+|{STRIKE}|{TICKED}")
 _AS_WINDOWS = {code: bytes([code]).decode("cp1252", "replace") for code in range(0x80, 0xA0)}
 """Python takes a header's label ISO-8859-1 at its word, and gives control codes for `€` and quotes."""
@@ -29,8 +33,7 @@ _LACKING_WORDS = 0.05
 
 
 def read_mail(content: bytes, reading: Reading) -> Document:
-    content = content.removeprefix(b"\xef\xbb\xbf").lstrip()
-    message = email.message_from_bytes(content, policy=email.policy.default)
+    message = email.message_from_bytes(_as_sent(content), policy=email.policy.default)
     composer = Composer()
     if message["Subject"]:
         composer.heading(1, f"Subject: {_header(message, 'Subject')}")
@@ -48,7 +51,9 @@ def read_mail(content: bytes, reading: Reading) -> Document:
 
 def read_mailbox(content: bytes, reading: Reading) -> Document:
     composer = Composer()
-    for number, source in enumerate(filter(bytes.strip, _SEPARATOR.split(content)), 1):
+    for number, source in enumerate(filter(bytes.strip, _SEPARATOR.split(_as_sent(content))), 1):
+        if _DELETED.match(source):
+            continue
         try:
             composer.include(read_mail(re.sub(rb"(?m)^>(>*From )", rb"\1", source), reading))
         except (NestingError, RecursionError):
@@ -58,6 +63,12 @@ def read_mailbox(content: bytes, reading: Reading) -> Document:
         except Exception:  # Python's parser has many ways to fail, and one bad mail must not hide the rest.
             composer.leave_out(f"mail {number}: it is damaged")
     return composer.document()
+
+
+def _as_sent(content: bytes) -> bytes:
+    """Without what an editor on Windows does to a file as it saves it."""
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return (decode(content).encode() if is_wide else content.removeprefix(codecs.BOM_UTF8)).lstrip()
 
 
 def _header(message: EmailMessage, name: str) -> str:
@@ -112,6 +123,9 @@ def _body(part: EmailMessage) -> str:
         text: str = known.codec_info.decode(payload)[0] if known else payload.decode(label)
     except (LookupError, UnicodeDecodeError):  # Its label is missing or wrong.
         text = decode(payload.replace(b"\0", b""))
+    if str(part.get_param("format")).lower() == "flowed":  # A space at its end says that a line goes on.
+        space = "" if str(part.get_param("delsp")).lower() == "yes" else " "
+        text = re.sub(r"(?m)(?<!^--) \r?\n(?![>\r\n])", space, text)
     if part.get_content_subtype() != "html" or not text.strip():
         return text
     from appliance.documents.formats.converted import from_html
@@ -124,6 +138,8 @@ def _attach(part: EmailMessage, composer: Composer, reading: Reading) -> None:
     if part.get_content_type() == "message/rfc822":
         inner = cast(list[EmailMessage], part.get_payload())[0]
         content, read_as = inner.as_bytes(policy=email.policy.compat32.clone(max_line_length=0)), "mail.eml"
+        if str(part["Content-Transfer-Encoding"]).lower() == "base64" and not inner.keys():
+            content = base64.b64decode(content + b"==")
     else:
         content = cast(bytes, part.get_payload(decode=True) or b"")
         by_type = mimetypes.guess_extension(part.get_content_type()) or ".bin"

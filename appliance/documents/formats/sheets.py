@@ -19,6 +19,8 @@ def read_bank_export(content: bytes, reading: Reading) -> Document:
     header, *entries = grid.rows()
     composer.heading(1, table_row(header))
     composer.add("\n".join(map(table_row, entries)))
+    for note in grid.notes:
+        composer.leave_out(note)
     return composer.document()
 
 

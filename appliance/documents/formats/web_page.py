@@ -1,6 +1,10 @@
-"""A web page's source, with what Kreuzberg would drop put into words: strikes by style, and what forms hold."""
+"""A web page's source, with what Kreuzberg would drop put into words: strikes by style, and what forms hold.
+
+Kreuzberg also garbles a table inside a table, which is how shops lay out mail, and loses cells with no end tag.
+"""
 
 import re
+from dataclasses import dataclass, field
 from html import escape
 from html.parser import HTMLParser
 
@@ -8,11 +12,13 @@ from appliance.documents.marks import TICKED, UNTICKED, raised, struck
 
 _STRIKING = frozenset(("s", "strike", "del"))
 _EMPTY = frozenset(("area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "wbr"))
-_DROPPED = frozenset(("form", "fieldset", "select", "textarea", "option", "ins", "mark", "sup", "meta", *_STRIKING))
+_STRESSING = ("b", "strong", "i", "em", "ins", "mark", "sup")
+_DROPPED = frozenset(("form", "fieldset", "select", "textarea", "option", "meta", *_STRESSING, *_STRIKING))
 """Only their tags. Kreuzberg would leave out what is in them, or mark it in a way of its own."""
 _UNSHOWN_INPUTS = ("hidden", "password", "submit", "button", "reset", "image")
 _STRIKING_RULE = re.compile(r"(?:^|(?<=[{}]))([^{}]*+)\{[^{}]*line-through")
 _DEEPEST = 500
+_TABLE_DEPTHS = {"table": 0, "thead": 1, "tbody": 1, "tfoot": 1, "tr": 2, "td": 3, "th": 3}
 
 
 def marked(source: str) -> str:
@@ -20,6 +26,15 @@ def marked(source: str) -> str:
     rewriter.feed(source)
     rewriter.close()
     return "".join(rewriter.parts)
+
+
+@dataclass
+class _Table:
+    open: list[str] = field(default_factory=list)
+    places: list[int] = field(default_factory=list)
+    """Of its own tags, among the parts."""
+    is_layout: bool = False
+    """It holds another table."""
 
 
 class _Rewriter(HTMLParser):
@@ -31,9 +46,38 @@ class _Rewriter(HTMLParser):
         self._striking: dict[str, list[list[str]]] = {tag: [[]] for tag in _STRIKING}
         """By the last part of a selector, the parts before it."""
         self._is_chosen = False
+        self._tables: list[_Table] = []
+
+    def close(self) -> None:
+        super().close()
+        while self._tables:
+            self._end_in_table("table")
+
+    def _begin_in_table(self, tag: str) -> None:
+        if tag == "table":
+            for outer in self._tables[-1:]:
+                outer.is_layout = True
+            self._tables.append(_Table())
+        self._end_from(_TABLE_DEPTHS[tag])
+        self._tables[-1].open.append(tag)
+        self._tables[-1].places.append(len(self.parts))
+
+    def _end_in_table(self, tag: str) -> None:
+        self._end_from(_TABLE_DEPTHS[tag])
+        if tag == "table" and (table := self._tables.pop()).is_layout:
+            for at in table.places:
+                self.parts[at] = "</div>" if self.parts[at].startswith("</") else "<div>"
+
+    def _end_from(self, depth: int) -> None:
+        table = self._tables[-1]
+        while table.open and _TABLE_DEPTHS[table.open[-1]] >= depth:
+            table.places.append(len(self.parts))
+            self.parts.append(f"</{table.open.pop()}>")
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         given = {name: value or "" for name, value in attrs}
+        if tag == "table" or (self._tables and tag in _TABLE_DEPTHS):
+            self._begin_in_table(tag)
         if tag == "input":
             self.parts.append(escape(_shown_input(given)))
         elif tag not in _DROPPED:
@@ -53,7 +97,9 @@ class _Rewriter(HTMLParser):
         return all(any(part in names for names in ancestors) for part in outer)
 
     def handle_endtag(self, tag: str) -> None:
-        if tag not in _DROPPED and tag not in _EMPTY:
+        if self._tables and tag in _TABLE_DEPTHS:
+            self._end_in_table(tag)
+        elif tag not in _DROPPED and tag not in _EMPTY:
             self.parts.append(f"</{tag}>")
         if at := next((at for at in reversed(range(len(self._open))) if self._open[at][0] == tag), 0):
             del self._open[at:]

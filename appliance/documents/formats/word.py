@@ -9,14 +9,15 @@ from xml.etree.ElementTree import Element
 from appliance.core.documents import Document
 from appliance.documents.composer import Composer, table_row
 from appliance.documents.formats import zipped
-from appliance.documents.marks import TICKED, UNTICKED, joined_strikes, raised, struck, symbols
+from appliance.documents.marks import TICKED, UNTICKED, joined_strikes, numeral, raised, struck, symbols
 from appliance.documents.reading import Reading
 from appliance.tables.numbers import parse_number
 
 _MARGINS = {"Header": "header", "Footer": "footer", "Notes": "(?:foot|end)notes", "Comments": "comments"}
 _UNSEEN = {"del", "moveFrom", "Fallback", "pPr", "rPr", "instrText"}
 """Deleted text, a second copy of a drawing for older programs, formatting, and the codes of fields."""
-_MARKS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
+_NUMERALS = {"lowerLetter": "a", "upperLetter": "A", "lowerRoman": "i", "upperRoman": "I"}
+_MARKS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _OFF = ("0", "false", "off")
 
 
@@ -109,7 +110,7 @@ def _block_text(block: Element) -> str:
 
 def _cells(above: list[str], row: Element) -> list[str]:
     """A cell that is merged downwards holds for each of its rows, unless it is a figure, which would count twice."""
-    cells: list[str] = []
+    cells = [""] * min(int(_value(row, "trPr/gridBefore") or 0), 64)
     for cell in _outermost(row, "tc"):
         goes_on = cell.find("tcPr/vMerge") is not None and _value(cell, "tcPr/vMerge") != "restart"
         label = "".join(above[len(cells) :][:1]) if goes_on else ""
@@ -172,15 +173,5 @@ class _Numbering:
         label = _value(levels[depth], "lvlText")
         for at, level in enumerate(levels):
             number = int(_value(level, "start") or 1) + max(counts[at], 1) - 1
-            label = label.replace(f"%{at + 1}", _numeral(number, _value(level, "numFmt")))
+            label = label.replace(f"%{at + 1}", numeral(number, _NUMERALS.get(_value(level, "numFmt"), "1")))
         return f"{label} "
-
-
-def _numeral(number: int, style: str) -> str:
-    if style in ("lowerLetter", "upperLetter") and 1 <= number <= 26:
-        numeral = chr(ord("a") + number - 1)
-    elif style in ("lowerRoman", "upperRoman") and 1 <= number < 40:
-        numeral = "x" * (number // 10) + ("", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix")[number % 10]
-    else:
-        return str(number)
-    return numeral.upper() if style.startswith("upper") else numeral

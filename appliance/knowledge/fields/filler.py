@@ -71,7 +71,8 @@ class Filler:
                 model, began = self._model(collection.wanted.model), time.monotonic()
                 count = most_at_once(await model.info())
                 batch = [waiting.pop() for _ in waiting[-count:]]
-                failed = [*filter(None, await asyncio.gather(*(self._one(model, each, fields) for each in batch)))]
+                jobs = (self._one(model, collection, each, fields) for each in batch)
+                failed = [*filter(None, await asyncio.gather(*jobs))]
                 errors += failed
                 in_a_row = in_a_row + len(failed) if len(failed) == len(batch) else 0
                 self.pace.did(len(batch), time.monotonic() - began)
@@ -79,14 +80,18 @@ class Filler:
             errors.append(error)
         return f"the fields of {collection.name} are not all filled: {errors[-1]}" if errors else None
 
-    async def _one(self, model: Model, digest: str, fields: records.Fields) -> ApplianceError | None:
+    async def _one(
+        self, model: Model, collection: Collection, digest: str, fields: records.Fields
+    ) -> ApplianceError | None:
         try:
             lacking, lines = await self._db.read(records.to_ask, digest, fields)
             questions = {name: records.question(field) for name, field in lacking.items()}
             found = dict.fromkeys(lacking, Finding())
             if lacking and lines:
+                info, source = await model.info(), await self._db.read(records.source_of, collection.id, digest)
+                images = await collection.pictures(source) if info.vision else ()
                 with suppress(NoFormError):
-                    found = await find_fields(partial(_ask, model), await model.info(), questions, lines)
+                    found = await find_fields(partial(_ask, model), info, questions, lines, images)
             await self._db.write(records.save, digest, fields, found)
         except ApplianceError as error:
             self._failed[digest] = time.monotonic()

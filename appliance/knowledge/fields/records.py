@@ -75,6 +75,12 @@ def to_ask(db: Connection, digest: str, fields: Fields) -> tuple[Fields, list[Li
     return {name: field for name, field in fields.items() if _key(name, field) not in known}, lines
 
 
+def source_of(db: Connection, collection: int, digest: str) -> str:
+    """Empty if this content has left the collection."""
+    query = "SELECT path FROM files WHERE digest = ? AND +collection = ? AND +state = 'indexed'"
+    return next((spelt(path) for (path,) in db.execute(query, (digest, collection))), "")
+
+
 def save(db: Connection, digest: str, fields: Fields, findings: Mapping[str, Finding]) -> None:
     rows = [(digest, _key(name, fields[name]), json.dumps(asdict(found))) for name, found in findings.items()]
     db.executemany("REPLACE INTO findings VALUES (?, ?, ?)", rows)

@@ -34,6 +34,8 @@ class File:
     digest: str = ""
     problem: str = ""
     """Why it has no values, or what of it was not read."""
+    textless: bool = False
+    """The index has found no words in this photo."""
     findings: dict[str, Finding] = field(default_factory=dict)
 
 
@@ -124,11 +126,17 @@ class InCollections:
         _check_count(len(chosen))
         notes = _about_missing([given for given, paths in found.items() if not paths])
         used = {each.collection for each in chosen.values()}
-        if others := sum(each.collection in used for each in every.values()) - len(chosen):
+        if others := sum(every[path].collection in used and not every[path].textless for path in every.keys() - chosen):
             notes.append(f"The files were chosen by name, and {others} other documents were not read")
         failed = "`appliance index status` says why it cannot be read"
         files = [
-            File(path, modified=each.day or "", digest=each.digest or "", problem=failed if each.failed else "")
+            File(
+                path,
+                modified=each.day or "",
+                digest=each.digest or "",
+                problem=failed if each.failed else "",
+                textless=each.textless,
+            )
             for path, each in chosen.items()
         ]
         return files, notes
@@ -138,8 +146,12 @@ class InCollections:
         for file in files:
             collection, _, source = file.path.partition("/")
             try:
-                document, digest = await self.documents.document(collection, source)
-                results.append(Content(digest, document))
+                images = await self.documents.pictures(collection, source) if sees else ()
+                if file.textless:
+                    results.append(Content(file.digest, Document(""), images))
+                else:
+                    document, digest = await self.documents.document(collection, source)
+                    results.append(Content(digest, document, images))
             except ApplianceError as error:
                 results.append(str(error))
         return results

@@ -69,7 +69,7 @@ async def _load(path: str, context: ToolContext) -> Table:
     if len(content) > file_access.MAX_BYTES or (table := from_csv(content)) is None:
         text = file_access.as_text(path, content).text
         try:
-            rows = await asyncio.to_thread(read_rows, text)
+            rows = await asyncio.to_thread(read_rows, text, all_entries=True)
         except TableError as error:
             raise ToolError(f"{path} is not a table: {error}") from None
         table = {name: [row[name].strip() for row in rows] for name in (rows[0] if rows else ())}
@@ -83,7 +83,9 @@ async def _load(path: str, context: ToolContext) -> Table:
 async def _chosen(table: Table, where: str, context: ToolContext) -> Sequence[int]:
     if not where.strip():
         return [row for row, path in enumerate(table["path"]) if path]
-    answer = await run_sql(context.reader, table, f"SELECT count(*) FROM t WHERE (\n{where.strip(' ;')}\n)")
+    # A row is known by its first cell, and a path may stand in two rows.
+    numbered = {"_row": list(map(str, range(len(table["path"]))))} | table
+    answer = await run_sql(context.reader, numbered, f"SELECT count(*) FROM t WHERE (\n{where.strip(' ;')}\n)")
     if answer.matching is None:
         raise ToolError("`where` is one condition on the columns, such as kind = 'bill'.")
     return answer.matching
