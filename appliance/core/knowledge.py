@@ -9,6 +9,7 @@ from typing import Annotated, Literal, NamedTuple, Protocol
 
 from pydantic import AfterValidator, Field
 
+from appliance.core.chat import Image
 from appliance.core.config.knowledge import FieldConfig
 from appliance.core.documents import Document, Reader
 from appliance.core.memory import Statement
@@ -207,6 +208,8 @@ class Listed(NamedTuple):
     digest: str | None
     day: str | None
     failed: bool
+    textless: bool
+    """A photo in which there are no words."""
 
 
 class Documents(Protocol):
@@ -229,6 +232,9 @@ class Documents(Protocol):
 
     async def document(self, collection: str, source: str) -> tuple[Document, str]:
         """An indexed file as it is now, and the digest of its content."""
+
+    async def pictures(self, collection: str, source: str) -> tuple[Image, ...]:
+        """A photo as a model that sees takes it. Nothing for any other file."""
 
     async def open(self, source: str, collections: Sequence[str] | None) -> tuple[str, str, Document]:
         """An indexed file as it is now, after its collection and its path."""

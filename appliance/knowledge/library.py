@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from appliance.core.async_tasks import cancel_all, supervised
-from appliance.core.chat import Model
+from appliance.core.chat import Image, Model
 from appliance.core.config.home import Home
 from appliance.core.config.knowledge import CollectionConfig, FieldConfig
 from appliance.core.config.schema import Config
@@ -24,6 +24,7 @@ from appliance.core.knowledge import (
     SearchRequest,
 )
 from appliance.core.run import RunSummary
+from appliance.documents.kinds import kind_by_name
 from appliance.fields.querying import run_query
 from appliance.knowledge import records
 from appliance.knowledge.calendars import IndexedCalendars
@@ -210,10 +211,10 @@ class Library:
     async def listed(self, collections: Sequence[str]) -> list[Listed]:
         await asyncio.gather(*(collection.started_up() for collection in self._named(collections)))
         return [
-            Listed(each.name, file.source, file.digest, file.day, file.state not in ("indexed", "pending"))
+            Listed(each.name, file.source, file.digest, file.day, file.state == "failed", file.state == "unread")
             for each in self._named(collections)
             for file in await self._db.read(field_records.files, each.id, {})
-            if file.state != "unread"
+            if file.state != "unread" or (file.digest and kind_by_name(file.source) == "picture")
         ]
 
     async def values(self, collection: str, source: str | None = None) -> list[FieldValue]:
@@ -276,6 +277,9 @@ class Library:
 
     async def document(self, collection: str, source: str) -> tuple[Document, str]:
         return await self.collection(collection).document(source)
+
+    async def pictures(self, collection: str, source: str) -> tuple[Image, ...]:
+        return await self.collection(collection).pictures(source)
 
     async def text_now(self, collection: str, source: str) -> str | None:
         with suppress(ApplianceError):

@@ -80,3 +80,8 @@ def test_rows_for_a_workflow_are_the_entries_as_written():
         {"no": "42", "share": "5%"},
         {"no": "43", "share": "7%"},
     ]
+
+
+def test_a_line_of_a_list_that_lacks_its_date_and_amount_is_not_joined_to_the_one_above():
+    text = "path,sender,date,total\na.pdf,X,2026-01-01,1.00\nb.pdf,Z,,\nc.pdf,Y,2026-01-02,2.00\nd.pdf,,,\n"
+    assert [row["path"] for row in read_rows(text, all_entries=True)] == ["a.pdf", "b.pdf", "c.pdf", "d.pdf"]
