@@ -45,11 +45,12 @@ def test_an_answer_is_shown_as_the_model_wrote_it(box, pair):
     prose = (
         "[1]: soup.md\n\n- [x] Leeks\n\nFrom $5 to $10, and $x^2$.\n\n| a |\n|---|\n| b | spare |\n\n$$\\frac{1}{2}$$"
     )
-    box.run(prose, continues=run.id)
+    box.run(f"{prose}\n\n2*3*4 in __init__.py is **bold** and *slanted*.", continues=run.id)
     laptop = pair("laptop")
     laptop.open(f"chat/{run.id}")
     for text in ('"price": 1.10', "12345678901234567890", "[1]: soup.md", "From $5 to $10", "spare"):
         laptop.shows(text)
+    laptop.shows("2*3*4 in __init__.py is bold and slanted.")
     expect(laptop.page.locator(".prose li input")).to_be_checked()
     expect(laptop.page.locator("math :is(msup, mfrac)")).to_have_count(2)
 

@@ -30,6 +30,14 @@ def test_history_goes_by_the_latest_activity_a_page_at_a_time(box):
     assert ([run["id"] for run in page["runs"]], page["more"]) == ([second.id], False)
 
 
+def test_a_search_takes_its_words_from_a_given_title_and_from_what_was_said(box):
+    named, other = box.run("Leek soup."), box.run("Tax on soup.")
+    box.http("POST", f"/v1/runs/{named.id}/label", json={"title": "Müller (tax)"})
+    for query, runs in {"mull": [named], "tax sou": [named, other], "muller leek": [named], "muller pie": []}.items():
+        found = box.http("GET", "/v1/history", params={"query": query}).json()["runs"]
+        assert [run["id"] for run in found] == [run.id for run in runs]
+
+
 def test_usage_adds_up_the_messages_and_tokens_of_all_runs(box):
     first, second = box.run("One."), box.run("Two.")
     first = box.run("Three.", continues=first.id)

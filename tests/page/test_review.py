@@ -34,6 +34,20 @@ def test_three_hundred_changes_open_with_the_losses_and_an_untick_lasts(box, pai
 
 
 @pytest.mark.slow
+def test_the_one_change_that_was_left_out_can_still_be_applied(box, pair):
+    run = box.run(shell("echo a > a.txt; echo b > b.txt"), "Done.", mode="review", workspace="files")
+    phone = pair()
+    phone.open(f"chat/{run.id}")
+    tick(phone, "a.txt").uncheck()
+    phone.tap("Apply 1 of 2")
+    phone.shows("1 change to review")
+    tick(phone, "a.txt").click()
+    phone.tap("Apply")
+    phone.shows("2 changes applied")
+    assert tree(box.workspace) == {"a.txt": b"a\n", "b.txt": b"b\n"}
+
+
+@pytest.mark.slow
 def test_a_part_is_undone_and_undo_is_not_offered_for_what_was_edited_since(box, pair):
     run = box.run(shell("echo a > a.txt; echo b > b.txt"), "Done.", workspace="files")
     phone = pair()

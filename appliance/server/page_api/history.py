@@ -3,7 +3,8 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Annotated
 
@@ -12,7 +13,7 @@ from fastapi import Query
 from appliance.core.errors import UsageError
 from appliance.core.run import RunRequest, RunSummary, Status
 from appliance.core.value import Value
-from appliance.knowledge import past_runs
+from appliance.knowledge import keywords, past_runs
 from appliance.runs.receipts import receipt_for, run_id_of
 from appliance.server.routing import ApiRequest, new_router
 from appliance.store.activity import DayOfUse, daily_use, recent_runs
@@ -33,10 +34,21 @@ class Sent(Value):
 
 
 async def _matching(request: ApiRequest, words: list[str], passes: Callable[[RunSummary], bool]) -> list[RunSummary]:
-    """Those whose given title matches come first."""
-    named = await asyncio.to_thread(labelled, request.home.database)
-    found = {each.run.id: each.run for each in named if _begin_words(words, each.title or "") and passes(each.run)}
-    for run_id in await past_runs.matching(request.library.database, request.runs.log, " ".join(words), passes):
+    """Those with some of the words in their given title come first."""
+
+    async def having(sought: Sequence[str]) -> list[str]:
+        return await past_runs.matching(request.library.database, request.runs.log, " ".join(sought), passes)
+
+    by_rest = defaultdict[tuple[str, ...], list[RunSummary]](list)
+    for each in await asyncio.to_thread(labelled, request.home.database):
+        rest = tuple(word for word in words if not _begins_words(word, each.title or ""))
+        if len(rest) < len(words) and passes(each.run):
+            by_rest[rest].append(each.run)
+    found = {}
+    for rest in sorted(by_rest, key=len):
+        with_rest = set(await having(rest) if rest else ())
+        found |= {run.id: run for run in by_rest[rest] if not rest or run.id in with_rest}
+    for run_id in await having(words):
         with suppress(UsageError):
             found.setdefault(run_id, request.runs.log.find(run_id))
     return list(found.values())
@@ -89,5 +101,6 @@ async def sent(request: ApiRequest, idempotency_key: str, run: str | None = None
     return Sent(run=run if request.runs.log.receipt(run, receipt.name) else None)
 
 
-def _begin_words(starts: list[str], text: str) -> bool:
-    return all(any(word.startswith(start) for word in text.casefold().split()) for start in starts)
+def _begins_words(typed: str, title: str) -> bool:
+    starts, words = keywords.words(typed.replace("-", " ")), keywords.words(title)
+    return bool(starts) and all(any(word.startswith(start) for word in words) for start in starts)

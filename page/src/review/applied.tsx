@@ -56,7 +56,7 @@ export function Applied({ run }: { run: Run }) {
             <Tree
               subject={subject}
               review={data}
-              selection={items.length > 1 && mayApprove.value ? selection : undefined}
+              selection={selection.offered && mayApprove.value ? selection : undefined}
             />
           </div>
         </Fold>

@@ -110,7 +110,7 @@ export function Staged({ run }: { run: Run }) {
         <Tree
           subject={subject}
           review={data}
-          selection={items.length > 1 && mayApprove.value ? selection : undefined}
+          selection={selection.offered && mayApprove.value ? selection : undefined}
           onSeen={onSeen}
         />
       )}

@@ -39,6 +39,8 @@ export interface Selection {
   chosen: Set<Item>;
   /** Those in conflict, and all that must go with them. */
   blocked: Set<Item>;
+  /** Whether to show the ticks. A lone change needs one only if it was unticked while there were more. */
+  offered: boolean;
   /** Ticks or unticks these, and all that must go with them. */
   set(items: Item[], ticked: boolean): void;
 }
@@ -66,6 +68,7 @@ export function useSelection(subject: Subject, items: Item[]): Selection {
       for (const { path } of withGroups(some, items)) ticked ? next.delete(path) : next.add(path);
       stored.value = [...next];
     }
-    return { chosen: new Set(items.filter((item) => !blocked.has(item) && !unticked.has(item))), blocked, set };
+    const chosen = new Set(items.filter((item) => !blocked.has(item) && !unticked.has(item)));
+    return { chosen, blocked, offered: items.length > 1 || unticked.size > 0, set };
   }, [stored, paths, items]);
 }

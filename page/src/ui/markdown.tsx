@@ -1,7 +1,7 @@
 // Markdown, from the parser's tokens straight to elements. No string is ever parsed as HTML.
 // Links and pictures stay text, since either could carry what the model has read to somewhere else.
 
-import MarkdownIt, { type StateCore, type Token } from "markdown-it";
+import MarkdownIt, { type StateCore, type StateInline, type Token } from "markdown-it";
 import { type ComponentChildren, h } from "preact";
 import { useMemo } from "preact/hooks";
 import type { Source } from "../api/schema";
@@ -13,11 +13,24 @@ import { place } from "./words";
 // A line such as `[1]: soup.md` would define a link, and not be shown.
 const parser = new MarkdownIt({ html: false, linkify: false }).disable("reference");
 parser.inline.ruler.before("escape", "formula", inlineFormula);
+parser.inline.ruler.before("emphasis", "literal_marks", keepLiteralMarks);
 parser.block.ruler.before("fence", "formula", blockFormula, { alt: ["paragraph"] });
 parser.core.ruler.after("block", "whole_rows", keepWholeRows);
 parser.core.ruler.after("inline", "task_lists", markTasks);
 
 const TAGS = new Set("p h1 h2 h3 h4 h5 h6 ul ol li blockquote table thead tbody tr th td em strong s".split(" "));
+
+const LITERAL_MARKS = /(?<=[A-Za-z\d)])\*(?=[A-Za-z\d(])|(?<=\d)\*\*(?=\d)|_{2,}/y;
+
+/** Markdown would take these for emphasis, and show 2*3*4 as 234, and __init__.py as init.py. */
+function keepLiteralMarks(state: StateInline, silent: boolean) {
+  LITERAL_MARKS.lastIndex = state.pos;
+  const marks = LITERAL_MARKS.exec(state.src)?.[0];
+  if (!marks) return false;
+  if (!silent) state.pending += marks;
+  state.pos += marks.length;
+  return true;
+}
 
 /** Markdown drops the cells of a row that has more than the header. Here the last cell takes them. */
 function keepWholeRows({ tokens, src }: StateCore) {
@@ -99,7 +112,8 @@ function branch(token: Token, children: ComponentChildren[]): ComponentChildren 
   const alignment = String(token.attrGet("style") ?? "").split(":")[1];
   // Each item keeps its own number, unless every one is written as 1.
   const value = token.tag === "li" && token.info && token.info !== "1" ? Number(token.info) : undefined;
-  return h(token.tag, { class: alignment, value, dir: token.block ? "auto" : undefined }, ...children);
+  const look = value && value > 99 ? "long-number" : alignment;
+  return h(token.tag, { class: look, value, dir: token.block ? "auto" : undefined }, ...children);
 }
 
 function elements(tokens: Token[], sources: Source[]) {
