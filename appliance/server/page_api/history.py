@@ -44,7 +44,7 @@ async def _matching(request: ApiRequest, words: list[str], passes: Callable[[Run
         rest = tuple(word for word in words if not _begins_words(word, each.title or ""))
         if len(rest) < len(words) and passes(each.run):
             by_rest[rest].append(each.run)
-    found = {}
+    found: dict[str, RunSummary] = {}
     for rest in sorted(by_rest, key=len):
         with_rest = set(await having(rest) if rest else ())
         found |= {run.id: run for run in by_rest[rest] if not rest or run.id in with_rest}
