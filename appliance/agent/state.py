@@ -102,7 +102,7 @@ class RunState:
         self.children: list[str] = []
         self.candidates: tuple[Candidate, ...] = ()
         self.disputed = False
-        """Changes on which no two attempts agreed are still staged. A further message is no yes to them."""
+        """An earlier message left changes staged that only one attempt made. A further message is no yes to them."""
         self.outside: list[e.ToolFinished] = []
         """The results of calls that act outside the stage."""
         self.lent_steps = 0
@@ -284,11 +284,12 @@ class RunState:
         self._add(Entry(self.asked.seq, "task", task, self.asked.task))
         self._add(Entry(event.seq, "reply", answer))
         self.candidates, self.commands = event.candidates, list(event.commands)
-        self.disputed |= bool(event.candidates)
 
     def _leave_last_message(self, event: e.Asked) -> None:
         """Work that was broken off is closed with a reply, or the model would read two messages as one."""
         broken_off = self.status in ("cancelled", "failed") and self.attempt.briefed and self.answer is None
+        tried = self.asked.settings.attempts > 1 and not (self.attempt.briefed or self.asked.settings.workflow)
+        self.disputed |= bool(self.staged and (self.candidates or (tried and self.status == "failed")))
         self.follows_stop = broken_off and self.status == "cancelled" and event.replaces is None
         if event.replaces is not None:
             self.conversation = self.starts[event.replaces].conversation

@@ -86,6 +86,9 @@ def run(
     as_json: JsonFlag = False,
 ) -> None:
     """Run a task now, as its timer does. The exit code comes from its check."""
+    from appliance.cli.attend import list_sources
+    from appliance.core.knowledge import Source
+
     if _is_elsewhere(name):
         result = _run_elsewhere(name)
     else:
@@ -105,6 +108,7 @@ def run(
     else:
         if result.get("answer"):
             say(result["answer"])
+            list_sources([Source(**each) for each in result.get("sources", ())])
         if result.get("changes") or result.get("acts"):
             say(result["account"])
     if result.get("problem"):

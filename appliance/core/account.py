@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import get_args
 
+from appliance.core.knowledge import Source
 from appliance.core.review import Item, Kind, Loss, Standing, Summary
 from appliance.core.stage import Change
 
@@ -105,6 +106,11 @@ def account(standing: Standing, acts: Sequence[str] = (), earlier: bool = False)
     if earlier and sentences:
         sentences.insert(0, "No file was changed for this message. From earlier ones:")
     return " ".join([*(sentences or ["No file was changed."]), *acts])
+
+
+def cited(sources: Iterable[Source]) -> list[str]:
+    """What each number in an answer stands for."""
+    return list(dict.fromkeys(f"[{each.number}] {printable(each.place)}" for each in sources if each.number))
 
 
 def list_changes(changes: Sequence[Change]) -> str:

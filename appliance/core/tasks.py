@@ -16,7 +16,10 @@ PREVIOUS_FILE = "previous.json"
 CHANGED_FILE = "changed.json"
 """Beside a run's inputs: the result before it, and the files whose arrival started it."""
 
-_TOLD = {"status", "answer", "account", "acts", "data", "changes", "staged", "evidence", "question", "usage", "seconds"}
+_TOLD = {
+    *("status", "answer", "sources", "account", "acts", "data", "changes", "staged", "evidence", "question", "usage"),
+    "seconds",
+}
 _NOT_INPUTS = (
     *("check", "on_failure", "on_result", "notify", "outputs", "protect", "writable", "mode", "workspace"),
     *("on_change", "on_calendar", "use_inputs", "push_answer"),

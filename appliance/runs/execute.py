@@ -67,7 +67,7 @@ async def _deliver(services: Services, journal: Journal, stage: Stage) -> None:
             paths = []
     if paths and settings.mode == "auto" and (agent := _reviewed_writer(journal, journal.state.applied_snapshot)):
         paths, reason = [], f"the agent {agent} has that mode, so the changes wait for a yes"
-    if journal.state.disputed:
+    if journal.state.candidates or journal.state.disputed:
         paths, reason = [], "no two attempts agree, so the changes wait for a yes"
     if paths and settings.laptop:
         await settle(journal, stage, "staged")

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from tests.box import tree
-from tests.scripted import call, shell
+from tests.scripted import Raw, call, shell
 
 FILES = {"a.txt": b"one\n", "b.txt": b"two\n"}
 
@@ -134,9 +134,9 @@ def test_a_further_message_is_attempted_as_the_first_was(box):
 @pytest.mark.parametrize(
     ("writing", "status"),
     [
-        ("echo {} > new.csv", "waiting"),
-        ("echo {} > a.md", "waiting"),
-        ("echo 1 > new{}.txt", "waiting"),
+        pytest.param("echo {} > new.csv", "waiting", marks=pytest.mark.slow),
+        pytest.param("echo {} > a.md", "waiting", marks=pytest.mark.slow),
+        pytest.param("echo 1 > new{}.txt", "waiting", marks=pytest.mark.slow),
         ("(cat a.txt; echo {}) > new.txt", "waiting"),
         ("echo Tidied, says attempt {}. > notes.md", "done"),
     ],
@@ -152,8 +152,9 @@ def test_an_attempt_that_changes_every_line_end_is_outvoted(box):
     assert tree(box.workspace)["c.csv"] == b"a\r\nb\r\nc\r\n"
 
 
-def test_a_further_message_is_no_yes_to_what_no_two_attempts_agreed_on(box):
-    run = start(box, [shell("rm a.txt")], [shell("rm b.txt")], attempts=2)
+@pytest.mark.parametrize("ending", [[], [Raw(status=400)]])
+def test_a_further_message_is_no_yes_to_what_no_two_attempts_agreed_on(box, ending):
+    run = start(box, [shell("rm a.txt"), *ending], [shell("rm b.txt"), *ending], attempts=2)
     box.model.always("It seemed old.")
     assert (box.run(task="Why?", continues=run.id).status, tree(box.workspace)) == ("waiting", FILES)
     box.client.discard(run.id)

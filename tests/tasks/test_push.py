@@ -15,7 +15,9 @@ from appliance.core.tasks import Task
 from appliance.tasks.push import wording
 from appliance.tasks.push.outbox import Outbox
 from tests.box import until
+from tests.cli.in_process import command
 from tests.isolated import in_namespaces
+from tests.knowledge.shelf import Shelf
 from tests.scripted import call, shell
 
 SECRET = "the code is 4711"
@@ -184,3 +186,13 @@ def test_a_url_is_shown_without_its_secrets(url, shown):
 
 def test_neither_a_redirect_nor_a_proxy_leads_a_push_to_a_public_address(tmp_path):
     in_namespaces("tests.tasks.push_scenario", tmp_path)
+
+
+def test_a_cited_number_has_its_source_in_the_push_the_report_and_the_commands_output(box, tmp_path):
+    Shelf(box, tmp_path / "docs").sync({"gas.txt": "The gas bill was 12 euros."})
+    text = 'prompt = "Gas?"\non_calendar = "daily"\nworkspace = "files"\nreport = "r.md"\npush_answer = true'
+    box.write({"t.toml": text}, box.home.tasks)
+    box.model.says(call("search_docs", query="gas"), "It was 12 euros [1].")
+    assert "[1] docs: gas.txt" in command(box, "tasks", "run", "t").stdout
+    assert "[1] gas.txt" in box.client.notifications()[0].body
+    assert "## Sources\n\n- [1] gas.txt" in (box.workspace / "r.md").read_text()

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from appliance.core.documents import Reader
 from appliance.core.errors import ApplianceError
 from appliance.core.formats.text_encoding import SavedText
-from appliance.core.stage import Change, Stage, Version
+from appliance.core.review import Version
+from appliance.core.stage import Change, Stage
 from appliance.documents.kinds import MARKDOWN, PROSE, extension, kind_by_name
 
 _ZIPPED = ("Word", "Excel", "PowerPoint", "OpenDocument")

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from errno import EDQUOT, ENOSPC
 
-from appliance.core.account import describe, printable, summarise
+from appliance.core.account import cited, describe, printable, summarise
 from appliance.core.errors import StorageError
 from appliance.core.formats.listing import first_of
 from appliance.core.io.host_inputs import InputError
@@ -115,8 +115,7 @@ def _names(paths: Sequence[str]) -> str:
 
 def _answer(run: Run, room: int) -> list[str | None]:
     summary = run.data.get("summary") if isinstance(run.data, dict) else None
-    cited = dict.fromkeys(f"[{each.number}] {printable(each.place)}" for each in run.sources if each.number)
-    sources = _cut("\n".join(cited), room // 2)
+    sources = _cut("\n".join(cited(run.sources)), room // 2)
     return [_cut(summary if isinstance(summary, str) else run.answer or "", room - len(sources.encode()) - 10), sources]
 
 
