@@ -15,7 +15,7 @@ from appliance.agent.gate.truncate import Truncator
 from appliance.agent.prompts.phrases import phrase
 from appliance.agent.subagents.child_runs import ChildRuns
 from appliance.agent.subagents.verifier import verify
-from appliance.core.account import phrases, summary_of
+from appliance.core.account import cited, phrases, summary_of
 from appliance.core.errors import ApplianceError
 from appliance.core.events import Answered, Checked, Nudged, Replied, Verified
 from appliance.core.formats.json_schema import options_of, violation
@@ -54,7 +54,7 @@ class CompletionCheck:
         if settings.answer_schema is None:
             answered = caveats.with_caveats(answered, state)
         if settings.report:
-            await self._save(settings.report, answered.answer, f"report {proposal.seq}")
+            await self._save(settings.report, answered, f"report {proposal.seq}")
         if settings.check and not (result := await self._check(settings.check, answer)).passed:
             return Nudged(cause="check", text=phrase("check_failed", command=settings.check, output=result.output))
         if reason := await self._hooks.stop(answer, turned_back=state.spent.checks > 0):
@@ -67,14 +67,16 @@ class CompletionCheck:
                 return Nudged(cause="verifier", text=phrase("unsupported", problems="\n".join(found.problems)))
         return answered
 
-    async def _save(self, path: str, answer: str, label: str) -> None:
-        structured = self._journal.state.asked.settings.answer_schema is not None
+    async def _save(self, path: str, answered: Answered, label: str) -> None:
+        answer, structured = answered.answer, self._journal.state.asked.settings.answer_schema is not None
         if structured and not path.lower().endswith(".json") and isinstance(data := json.loads(answer), dict):
             answer = "\n\n".join(f"## {name.capitalize()}\n\n{_spelt(value)}" for name, value in data.items())
         changes = [change for change in await self._stage.changes() if change.path != posixpath.normpath(path)]
         done = [*phrases(summary_of(changes, folded=False)), *self._journal.state.acts]
-        if done and not path.lower().endswith(".json"):  # The model's word on what it changed proves nothing.
-            answer += "\n\n## Changes in this run\n\n" + "\n".join(f"- {line}" for line in done)
+        # The model's word on what it changed proves nothing.
+        for heading, lines in (("Sources", cited(answered.sources)), ("Changes in this run", done)):
+            if lines and not path.lower().endswith(".json"):
+                answer += f"\n\n## {heading}\n\n" + "\n".join(f"- {line}" for line in lines)
         arguments = {"path": path, "content": f"{answer}\n"}
         saved = await self._children.call(label, "write_file", arguments, ceiling=("write_file",))
         if saved.status != "done":
