@@ -22,6 +22,7 @@ from appliance.core.events import (
     Rewound,
     StatusChanged,
     ToolFinished,
+    each_event,
 )
 from appliance.core.run import Run, RunFailure
 
@@ -102,7 +103,8 @@ class Journal:
         return Journal(state, self._log, self._subscribers, self)
 
     def below(self, run_id: str) -> "Journal | None":
-        return self.begin(RunState.fold(run_id, events)) if (events := self._log.events(run_id)) else None
+        exists = self._log.events(run_id, limit=1)
+        return self.begin(RunState.fold(run_id, each_event(self._log, run_id))) if exists else None
 
     @contextmanager
     def stepping(self) -> Iterator[None]:

@@ -16,7 +16,7 @@ from appliance.agent.state import RunState
 from appliance.core.async_tasks import cancel_all, uninterrupted
 from appliance.core.chat import ToolCall
 from appliance.core.errors import ApplianceError, BusyError, ConflictError, UsageError
-from appliance.core.events import ApprovalAnswered, Asked, Event, Log, Receipt, Resumed, StatusChanged
+from appliance.core.events import ApprovalAnswered, Asked, Event, Log, Receipt, Resumed, StatusChanged, each_event
 from appliance.core.keys import Key
 from appliance.core.run import Answer, Run, RunRequest, Settings
 from appliance.core.stage import Change, Stage
@@ -58,7 +58,7 @@ class Runs:
     def journal(self, run_id: str) -> Journal:
         if run_id in self._working:
             return self._working[run_id][0]
-        return Journal(RunState.fold(run_id, self.log.events(run_id)), self.log, self.subscribers)
+        return Journal(RunState.fold(run_id, each_event(self.log, run_id)), self.log, self.subscribers)
 
     def draft(self, run_id: str) -> Draft:
         return self._working[run_id][0].draft if run_id in self._working else Draft()

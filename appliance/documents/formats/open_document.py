@@ -155,7 +155,8 @@ def _rows(element: Element) -> Iterator[list[str]]:
             continue
         cells: list[str] = []
         for cell in child:
-            text = merged[len(cells)].pop() if merged.get(len(cells)) else _text(cell).strip()
+            above = merged.get(len(cells)) if cell.tag == "covered-table-cell" else None
+            text = above.pop() if above else _text(cell).strip()
             if "number-rows-spanned" in cell.attrib and not parse_number(text):
                 merged[len(cells)] = [text] * (_repeats(cell, "number-rows-spanned") - 1)
             cells += [text] * _repeats(cell, "number-columns-repeated")
