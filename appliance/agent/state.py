@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 from typing import Any, Self
 
 from appliance.agent.conversation import Conversation, Entry
@@ -116,10 +117,10 @@ class RunState:
 
     @classmethod
     def fold(cls, run_id: str, events: Iterable[e.Event]) -> Self:
-        first, *rest = events
+        first = next(rest := iter(events), None)
         assert isinstance(first, e.Asked)
         state = cls(run_id, first)
-        for event in (first, *rest):
+        for event in chain([first], rest):
             state.take(event)
         return state
 

@@ -1,6 +1,6 @@
 """Everything that can happen in a run. The log of these is the only truth about it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Annotated, Literal, Protocol
 
@@ -370,3 +370,11 @@ class Log(Protocol):
 
     async def remove(self, run_id: str) -> None:
         """With those under it."""
+
+
+def each_event(log: Log, run_id: str) -> Iterator[Event]:
+    """A few at a time, since a run that asked about thousands of files has the text of each in its log."""
+    after = 0
+    while events := log.events(run_id, after, 200):
+        yield from events
+        after = events[-1].seq

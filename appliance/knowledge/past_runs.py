@@ -83,7 +83,8 @@ def visible_runs(db: Connection, may_see: MaySee) -> Callable[[str], RunSummary 
 
 def _as_logged(log: e.Log, run_id: str) -> tuple[RunSummary, list[_Row]] | None:
     with suppress(NotFoundError):
-        run, events = log.find(run_id, lambda run: run.id == run_id), log.events(run_id)
+        run = log.find(run_id, lambda run: run.id == run_id)
+        events = [event for event in e.each_event(log, run_id) if not isinstance(event, e.Consulted)]
         private = any(not event.settings.memory for event in events if isinstance(event, e.Asked))
         return run, [_row(turn, private) for turn in _turns(events)]
     return None
