@@ -1,5 +1,6 @@
 """`appliance index`: the folders whose documents can be searched."""
 
+import os
 import sys
 import time
 from pathlib import Path
@@ -38,7 +39,7 @@ def add(
     from appliance.cli.connect import connected, on_box
 
     with connected() as client:
-        path = str(folder.expanduser().resolve() if on_box() else folder)
+        path = str(os.path.realpath(os.path.expanduser(folder)) if on_box() else folder)
         status = client.add_collection(name, path, include or (), exclude or (), papers)
     if as_json:
         emit(status.model_dump(mode="json"))

@@ -1,5 +1,6 @@
 """`appliance mirrors`."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -42,7 +43,7 @@ def list_mirrors(as_json: JsonFlag = False) -> None:
 @app.command()
 def remove(folder: Annotated[Path, typer.Argument(help="As `mirrors list` shows it.")] = Path()) -> None:
     """Delete the box's copy of a folder. The folder itself stays as it is."""
-    path = str(folder.expanduser().resolve())
+    path = os.path.realpath(os.path.expanduser(folder))
     with _client() as client:
         if not (found := [mirror for mirror in client.mirrors() if mirror.folder in (path, str(folder))]):
             raise NotFoundError(f"the box has no copy of {path}; `appliance mirrors list` shows those that it has")

@@ -1,5 +1,6 @@
 """From a request to a run's settings: the request wins over its agent, and the agent over what came before."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -144,7 +145,7 @@ def _overlaid(chosen: dict[str, Any], options: Options) -> dict[str, Any]:
         given[name] = tuple(dict.fromkeys(map(str, (*chosen.get(name, ()), *given.get(name, ())))))
     if beyond := chosen.get("collections") is not None and {*given.get("collections", ())} - {*chosen["collections"]}:
         raise UsageError(f"this agent or run may not search {min(beyond)}; its collections are limited")
-    given["folders"] = tuple(Path(folder).expanduser() for folder in given["folders"])
+    given["folders"] = tuple(Path(os.path.expanduser(folder)) for folder in given["folders"])
     if (more := given.get("instructions")) and more not in chosen.get("instructions", ""):
         given["instructions"] = f"{chosen.get('instructions', '')}\n\n{more}".strip()
     else:

@@ -62,10 +62,8 @@ async def run_command(command: Command, context: ToolContext, writes: bool) -> R
 def _checked(command: Command, context: ToolContext, writes: bool) -> Command:
     if any(len(word.encode()) > _MOST_BYTES for word in command.argv):
         raise ToolError(f"A command's argument is limited to {_MOST_BYTES} bytes. Put the text in a file.")
-    # An excerpt that the model was shown may have left out what the owner changed.
-    seen = [digest for path, digest in context.seen.items() if context.lines_known.get(path)]
     may_write = writes and not context.read_only
-    return replace(command, view="write" if may_write else "read", since=context.since, seen=seen)
+    return replace(command, view="write" if may_write else "read", since=context.since, known=context.known())
 
 
 async def _start_job(command: Command, context: ToolContext) -> Result:

@@ -150,7 +150,8 @@ def test_an_edit_by_the_owner_between_two_calls_is_not_overwritten(box, change, 
     assert tree(box.workspace).items() >= {"a": b"old", "d/x": b"old", edited: b"mine"}.items()
 
 
-def test_an_edit_between_two_messages_is_overwritten_only_once_the_model_has_read_it(box):
+@pytest.mark.parametrize("reading", [call("read_file", path="a"), shell("ls; cat a")])
+def test_an_edit_between_two_messages_is_overwritten_only_once_the_model_has_read_it(box, reading):
     run = box.run(shell("cat a; echo old > a"), "Done.")
     mine = "mine\n"
     box.write({"a": mine})
@@ -158,7 +159,13 @@ def test_an_edit_between_two_messages_is_overwritten_only_once_the_model_has_rea
     assert (run.status, (box.workspace / "a").read_text()) == ("waiting", mine)
     assert run.reason.endswith("you changed between two messages, and may not have seen that: a")
     box.client.discard(run.id)
-    assert box.run(call("read_file", path="a"), shell("echo model > a"), "Done.", continues=run.id).status == "done"
+    assert box.run(reading, shell("echo model > a"), "Done.", continues=run.id).status == "done"
+
+
+def test_a_new_date_between_two_messages_is_no_edit(box):
+    run = box.run(shell("cat app.conf"), "Done.")
+    (box.workspace / "app.conf").touch()
+    assert box.run(shell("echo new > app.conf"), "Done.", continues=run.id).status == "done"
 
 
 def test_applying_a_rewound_run_ends_its_wait(box):

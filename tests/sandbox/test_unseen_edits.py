@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from appliance.core.stage import Access
+from appliance.core.stage import Access, Known
 from tests.sandbox.test_properties import on_host
 
 WAITS = ["it replaces what you changed between two messages, and may not have seen that: shop"]
@@ -15,7 +15,7 @@ STALE = r"printf 'milk\ntea\nbread\n' > shop"
 
 class Chat:
     def __init__(self, box):
-        self.box, self.first = box.write({"other": "1"}), None
+        self.box, self.first, self.named = box.write({"other": "1"}), None, ""
 
     def asks(self):
         since = time.time()
@@ -23,11 +23,12 @@ class Chat:
         self.box.open().call("note_files", since, self.first)
         return since
 
-    def turn(self, *scripts, **options):
+    def turn(self, *scripts, digests=()):
         """Returns why its changes wait."""
-        since = self.asks()
+        since, known = self.asks(), Known(digests, named=self.named)
+        self.named += " ".join(["", *scripts])
         for script in scripts:
-            assert self.box.run(script, since=since, **options).exit_code == 0
+            assert self.box.run(script, since=since, known=known).exit_code == 0
         self.box.call("note_files", None)
         return self.box.open().call("holds")
 
@@ -74,11 +75,22 @@ def test_one_that_keeps_the_edit_or_deletes_the_file_does_not(read, script):
     assert read.turn(script) == []
 
 
+def test_nor_does_one_that_works_on_the_file_until_another_types_the_old_text(box, read):
+    read.owner()
+    assert read.turn("sed -i s/tea/jam/ shop", "sed -i /milk/d shop") == []
+    assert read.turn(STALE, "echo rice >> shop") == WAITS
+
+
+def test_nor_does_one_on_a_file_that_no_earlier_message_dealt_with(read):
+    read.owner("touch other; echo mine > added")
+    assert read.turn("echo 2 | tee other added") == []
+
+
 def test_nor_does_one_after_the_model_has_read_the_owners_version(box, read):
     read.owner()
     assert read.turn(STALE) == WAITS
     box.call("discard")
-    assert read.turn(STALE, seen=[hashlib.sha256(b"milk\ntea\neggs\n").hexdigest()[:16]]) == []
+    assert read.turn(STALE, digests=[hashlib.sha256(b"milk\ntea\neggs\n").hexdigest()[:16]]) == []
 
 
 def test_nor_does_a_file_tool_which_has_just_loaded_the_file(box, read):
@@ -99,7 +111,11 @@ def test_the_runs_own_applies_and_undos_are_not_the_owners_edits(box, read):
 
 @pytest.mark.parametrize(
     ("edit", "script", "waits"),
-    [("echo eggs >> shop", "sed -i s/tea/jam/ shop", []), ("sed -i /milk/d shop", STALE, WAITS)],
+    [
+        ("echo eggs >> shop", "sed -i s/tea/jam/ shop", []),
+        ("echo eggs >> shop", "sed -i s/^/-/ shop", []),
+        ("sed -i /milk/d shop", STALE, WAITS),
+    ],
 )
 def test_where_the_older_text_is_kept_only_the_owners_own_lines_count(written, edit, script, waits):
     written.owner(edit)

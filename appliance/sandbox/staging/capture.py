@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 from appliance.changes import fs
 from appliance.changes.edits import Edit, Edits, Entry, ancestors, buried, is_folder, outside, parent, stored_sizes
@@ -50,10 +51,8 @@ class Start:
     """Moved files and folders that are shown by a mount."""
     says_move: bool = False
     """The command's text speaks of moving."""
-    known_ns: int = 0
-    """In a later message of a conversation, the first one's time. What the model knows of a file may be that old."""
-    seen: Sequence[str] = ()
-    """As in `Command`."""
+    recall: Sequence[Any] = ()
+    """An `unseen_edits.Recall`. After a restart it is a plain list."""
 
 
 def staged_bytes(edits: Iterable[Edit]) -> int:
@@ -89,7 +88,7 @@ class Capture:
             labels = {path: label_of(after) for path in written if (after := self._edits[path].after)}
             staged = self._settle(touched, written)
         if staged != self._ledger.state.staged_inside:
-            unseen_edits.note(self._ledger, self._earlier, staged, self._past, self._start.known_ns, self._start.seen)
+            unseen_edits.note(self._ledger, self._earlier, staged, self._past, unseen_edits.Recall(*self._start.recall))
             external = len(self._ledger.state.staged) != len(self._ledger.state.staged_inside)
             everything = {**staged, **outside(self._ledger.state.staged)} if external else staged
             self._ledger.commit(self._ledger.advanced(everything))

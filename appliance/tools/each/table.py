@@ -149,7 +149,13 @@ async def query(path: str, table: Table, sql: str, context: ToolContext) -> Resu
     answer = await run_sql(context.reader, table, sql, contents)
     read, notes, sources = answer.read.get("t", []), list(answer.notes), None
     further = {f"{name}{ending}" for name in table for ending in ("_doubt", "_unit")}
-    facts = {"path", "size", "modified", COPY_OF, "problem", *further, *["taken"] * (not any(table.get("taken", ())))}
+    facts = {"path", COPY_OF, "problem", *further, *["taken"] * (not any(table.get("taken", ())))}
+    # A field may have one of these names. Unlike the fact, it may have gaps, doubts or units to admit.
+    facts |= {
+        name
+        for name in ("size", "modified")
+        if all(table.get(name, ())) and table.keys().isdisjoint((f"{name}_doubt", f"{name}_unit"))
+    }
     fields = [name for name in read if name in table and name not in facts]
     if answer.summary:
         notes += caveats(table, fields, answer.matching, read)
