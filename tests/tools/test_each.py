@@ -73,6 +73,14 @@ def test_a_sum_counts_copies_once_and_the_answer_names_what_it_lacks(box):
     assert len(side_calls(box)) == 4
 
 
+def test_a_field_with_the_name_of_a_free_fact_still_names_the_rows_that_lack_it(box):
+    box.write({"in/a.txt": "Size 12", "in/b.txt": "Nothing"})
+    asking = call("ask_each", files="in/*", fields={"size": {"type": "number"}})
+    summing = call("query_table", path="/tmp/each.csv", sql="select sum(size) from t")
+    run(box, asking, summing, reads=lambda body: json.dumps({"size": "12" if "Size 12" in str(body) else ""}))
+    assert "in/b.txt" in box.model.told()[1]
+
+
 def test_files_with_awkward_names_are_read_counted_and_moved(box):
     names = ["-rf.txt", '=a,"b"\n.txt', "caf\udce9.txt", "[1] {x}.txt"]
     box.write({name: bill("Gas", "2026-01-01", f"{at}.50") for at, name in enumerate(names)})
