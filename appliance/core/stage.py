@@ -1,9 +1,9 @@
 """A run's view of its workspace: commands go in, and changes come out only when they are applied."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, Protocol
 
 from pydantic import Field
 
@@ -45,19 +45,6 @@ class Access(Value):
     """Files that the owner expects. They do not wait merely because git ignores them."""
 
 
-class Known(NamedTuple):
-    """What the model may know of the files. It tells whether a command could drop an edit of the owner's unawares."""
-
-    digests: Sequence[str] = ()
-    """The starts of the SHA-256 of the contents that it has read."""
-    shown: str = ""
-    """What tools have told it since the latest message."""
-    named: str = ""
-    """The paths and commands of its work on earlier messages. It has no older text of any other file."""
-    shown_before: str = ""
-    """What tools told it during that work."""
-
-
 @dataclass(frozen=True)
 class Command:
     argv: Sequence[str]
@@ -71,7 +58,6 @@ class Command:
     """Send standard error to `stdout`, in the order written."""
     since: float | None = None
     """To change a file that the owner has changed since this time is a conflict. None is the command's own start."""
-    known: Known = field(default_factory=Known)
     attached: bool = False
     """It gets this process's own input and output. `stdout` then holds its standard error."""
     asked_seconds: float | None = None
@@ -133,11 +119,8 @@ class Stage(Protocol):
     def snapshot(self) -> int:
         """Names the staged files as they are now. It grows when they change, also by a rewind; 0 is nothing staged."""
 
-    async def note_files(self, since: float | None, first_asked: float | None = None) -> None:
-        """Note the workspace as it is, for the commands with this `since`. None forgets it.
-
-        If they drop what the owner changed between `first_asked` and `since`, that is among the `holds`.
-        """
+    async def note_files(self, since: float | None) -> None:
+        """Note the workspace as it is, for the commands with this `since`. None forgets it."""
 
     async def run(self, command: Command) -> Outcome:
         """Run in the sandbox, at the workspace's root. Cancelling kills everything that the command started."""

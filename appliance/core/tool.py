@@ -11,7 +11,7 @@ from appliance.core.documents import Reader
 from appliance.core.folder_map import Listing
 from appliance.core.knowledge import Passage
 from appliance.core.numbering import Numbering
-from appliance.core.stage import Known, Stage
+from appliance.core.stage import Stage
 from appliance.core.value import JsonObject
 
 
@@ -34,7 +34,6 @@ class ToolContext:
     """A model makes the call, and not a program. So results say more, and no unread file is overwritten."""
     lines_known: Mapping[str, int] = field(default_factory=dict)
     """For each file in `seen`, how many lines the model has been shown, from the first and without a gap."""
-    known: Callable[[], Known] = Known
     is_output: Callable[[str], bool] = lambda path: False
     """Whether the task declares this path as its own output."""
     vision: bool = False

@@ -26,8 +26,7 @@ async def work(services: Services, journal: Journal) -> None:
         services.rights(settings).check_run(settings)
         stage = await services.stage(journal.state.id, settings)
         if settings.mode != "plan" and not settings.ask:
-            # In a scratch folder, the owner changes a file only by sending it with a message.
-            await stage.note_files(journal.state.since, None if settings.scratch else journal.state.first.at)
+            await stage.note_files(journal.state.since)
         failure = await (try_several if takes_attempts(settings) else think)(services, stage, journal)
         if failure is None and journal.state.answer is not None:
             await stage.note_files(None)

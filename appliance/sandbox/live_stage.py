@@ -22,7 +22,7 @@ from appliance.core.review import Of, Review, Standing, Version
 from appliance.core.stage import Change, Command, Job, Moved, Outcome, Stage
 from appliance.sandbox.locks import FolderLocks, StageLock, holding, in_thread
 from appliance.sandbox.mounts.arguments import OUTPUTS
-from appliance.sandbox.staging import external_files, on_laptop, unseen_edits
+from appliance.sandbox.staging import external_files, on_laptop
 from appliance.sandbox.staging.holds import holds
 from appliance.sandbox.staging.nodes import label_of
 from appliance.sandbox.staging.review import Reviewer
@@ -80,7 +80,6 @@ class LiveStage:
 
         def take_over() -> None:
             self.views.notes.take_over(other.views.notes)
-            unseen_edits.take_over(self.ledger, other.ledger)
             transaction.take_over(self.ledger, other.ledger)
 
         await self._alone(holding(other._contents, take_over))
@@ -114,8 +113,8 @@ class LiveStage:
     async def applied(self) -> list[Change]:
         return await in_thread(lambda: list(self.ledger.state.applied_changes))
 
-    async def note_files(self, since: float | None, first_asked: float | None = None) -> None:
-        await self._alone(lambda: self.views.notes.take(since, first_asked, self.views.surroundings.rules.hidden))
+    async def note_files(self, since: float | None) -> None:
+        await self._alone(lambda: self.views.notes.take(since, self.views.surroundings.rules.hidden))
 
     async def holds(self, paths: Sequence[str] | None = None) -> list[str]:
         ledger, plan = self.ledger, self.views.surroundings

@@ -32,7 +32,6 @@ from appliance.sandbox.staging.layer import Layer
 from appliance.sandbox.staging.moving import Move
 from appliance.sandbox.staging.nodes import CopyTooLargeError
 from appliance.sandbox.staging.other_owners import stand_ins
-from appliance.sandbox.staging.unseen_edits import Recall
 
 T = TypeVar("T")
 
@@ -151,7 +150,6 @@ class Views:
     def _write(self, command: Command, cancel: threading.Event) -> Outcome:
         since_ns, backing = time.time_ns() if command.since is None else int(command.since * 1e9), self.backing
         sight, explanations = self._fill(backing.layer, command)
-        text, known_ns = " ".join(command.argv), self.notes.known_ns(since_ns)
         start = Start(
             time_ns=since_ns,
             overlay=backing.is_overlay,
@@ -159,8 +157,7 @@ class Views:
             began_ns=file_clock_ns(),
             fixed=[*sight.masked, *sight.locked],
             mounted=[*backing.overlay.large.folders, *backing.overlay.large.files],
-            says_move=bool(_SAYS_MOVE.search(text)),
-            recall=Recall(known_ns, text, *command.known) if known_ns else Recall(),
+            says_move=bool(_SAYS_MOVE.search(" ".join(command.argv))),
         )
         backing.note_start(start)
         with backing.cleared_on_failure():

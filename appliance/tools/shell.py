@@ -63,7 +63,7 @@ def _checked(command: Command, context: ToolContext, writes: bool) -> Command:
     if any(len(word.encode()) > _MOST_BYTES for word in command.argv):
         raise ToolError(f"A command's argument is limited to {_MOST_BYTES} bytes. Put the text in a file.")
     may_write = writes and not context.read_only
-    return replace(command, view="write" if may_write else "read", since=context.since, known=context.known())
+    return replace(command, view="write" if may_write else "read", since=context.since)
 
 
 async def _start_job(command: Command, context: ToolContext) -> Result:

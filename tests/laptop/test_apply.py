@@ -156,13 +156,6 @@ def test_undo_gives_back_what_the_owner_wrote_between_two_turns(laptop):
     assert (laptop.folder / "shop.txt").read_text() == "milk\neggs\n"
 
 
-def test_an_edit_on_the_laptop_between_two_turns_is_not_overwritten_unasked(laptop):
-    run = laptop.run("echo milk > shop.txt", mode="auto")
-    laptop.write({"shop.txt": "milk\neggs\n"})
-    assert "between two messages" in laptop.run("echo tea > shop.txt", continues=run.id, mode="auto").reason
-    assert (laptop.folder / "shop.txt").read_text() == "milk\neggs\n"
-
-
 def test_a_moved_file_with_a_new_date_is_no_conflict(laptop):
     laptop.write({"a": "1"})
     run = laptop.run("mv a b")

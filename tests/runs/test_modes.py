@@ -150,16 +150,13 @@ def test_an_edit_by_the_owner_between_two_calls_is_not_overwritten(box, change, 
     assert tree(box.workspace).items() >= {"a": b"old", "d/x": b"old", edited: b"mine"}.items()
 
 
-@pytest.mark.parametrize("reading", [call("read_file", path="a"), shell("ls; cat a")])
-def test_an_edit_between_two_messages_is_overwritten_only_once_the_model_has_read_it(box, reading):
+def test_an_edit_between_two_messages_is_told_to_the_model_and_an_undo_gives_it_back(box):
     run = box.run(shell("cat a; echo old > a"), "Done.")
-    mine = "mine\n"
-    box.write({"a": mine})
+    box.write({"a": "mine\n"})
     run = box.run(shell("echo model > a"), "Done.", continues=run.id)
-    assert (run.status, (box.workspace / "a").read_text()) == ("waiting", mine)
-    assert run.reason.endswith("you changed between two messages, and may not have seen that: a")
-    box.client.discard(run.id)
-    assert box.run(reading, shell("echo model > a"), "Done.", continues=run.id).status == "done"
+    assert "read them afresh: a]" in box.events(run, "briefed")[-1].opening
+    box.client.undo(run.id)
+    assert (box.workspace / "a").read_text() == "mine\n"
 
 
 def test_a_new_date_between_two_messages_is_no_edit(box):

@@ -26,7 +26,7 @@ from appliance.core.errors import SandboxError
 from appliance.core.events import ApprovalAnswered, ApprovalAsked, ToolFinished, ToolOutcome, ToolStarted
 from appliance.core.formats.json_schema import violation
 from appliance.core.numbering import Numbering
-from appliance.core.stage import Known, Stage
+from appliance.core.stage import Stage
 from appliance.core.tool import Result, Tool, ToolContext, ToolError
 from appliance.core.value import JsonObject
 
@@ -242,7 +242,6 @@ class Gate:
             call_id=call.id,
             for_model=self._info is not None,
             lines_known=state.conversation.lines_known,
-            known=self._known,
             is_output=self._policy.is_output,
             vision=bool(self._info and self._info.vision),
             patient=patient,
@@ -253,16 +252,6 @@ class Gate:
             return await cleared.tool.run(call.arguments, context)
         except (ToolError, ValidationError) as error:
             return Result(f"Error: {error}", ok=False)
-
-    def _known(self) -> Known:
-        state, earlier = self._journal.state, self._journal.lineage[-1].state.start.conversation
-        now, calls = state.conversation, (call for entry in earlier.entries for call in entry.message.calls)
-        named = (str(value) for call in calls for key, value in call.arguments.items() if key in ("path", "command"))
-        # An excerpt that the model was shown may have left out what the owner changed.
-        digests = [digest for path, digest in now.seen.items() if now.lines_known.get(path)]
-        shown = "\n".join(result.output for result in state.attempt.results)
-        shown_before = "\n".join(entry.message.content for entry in earlier.entries if entry.kind == "result")
-        return Known(digests, shown, "\n".join([*earlier.seen, *named]), shown_before)
 
     async def _finish(
         self, cleared: _Cleared, result: Result, output_name: str, began: float, aside: bool

@@ -68,9 +68,7 @@ class Notes:
     """What one stage knows of its workspace's past."""
 
     def __init__(self, ledger: Ledger, linked: Collection[str]) -> None:
-        self.history = ledger
-        """Has the run's own applies. For an attempt, that is the ledger of the run above."""
-        self._ledger, self._linked, self._first_asked_ns = ledger, linked, 0
+        self._ledger, self._linked = ledger, linked
 
     @cached_property
     def _baseline(self) -> _Baseline:
@@ -79,8 +77,8 @@ class Notes:
                 return _Baseline(saved["since_ns"], {path: _Noted(*row) for path, row in saved["noted"].items()})
         return _Baseline(0, {})
 
-    def take(self, since: float | None, first_asked: float | None, hidden: Callable[[str, bool], bool]) -> None:
-        folder, self._first_asked_ns = self._ledger.folder, int((first_asked or 0) * 1e9)
+    def take(self, since: float | None, hidden: Callable[[str, bool], bool]) -> None:
+        folder = self._ledger.folder
         if since is None:
             self._baseline = _Baseline(0, {})
             (folder / FILE).unlink(missing_ok=True)
@@ -95,13 +93,7 @@ class Notes:
 
     def take_over(self, other: "Notes") -> None:
         if not self._baseline.since_ns:
-            self._baseline, self._first_asked_ns = other._baseline, other._first_asked_ns
-        if not self.history.state.journal and other.history.state.journal:
-            self.history = other.history
-
-    def known_ns(self, since_ns: int) -> int:
-        """For a command that builds on what the model knows: how old that may be, if older than `since`. Or else 0."""
-        return self._first_asked_ns if self._first_asked_ns < since_ns == self._baseline.since_ns else 0
+            self._baseline = other._baseline
 
     def changed_since(self, since_ns: int) -> Callable[[str], bool]:
         return _Changes(self._baseline, fs.Tree(self._ledger.workspace), since_ns, self._linked)

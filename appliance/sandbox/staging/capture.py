@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
 
 from appliance.changes import fs
 from appliance.changes.edits import Edit, Edits, Entry, ancestors, buried, is_folder, outside, parent, stored_sizes
@@ -13,7 +12,6 @@ from appliance.changes.names import quoted
 from appliance.changes.selection import summary
 from appliance.core.stage import Change
 from appliance.sandbox.mounts.path_policy import Rules
-from appliance.sandbox.staging import unseen_edits
 from appliance.sandbox.staging.baseline import Notes
 from appliance.sandbox.staging.differences import Differences
 from appliance.sandbox.staging.half_moves import HalfMoveError, refuse_split_files, refuse_split_folders
@@ -51,8 +49,6 @@ class Start:
     """Moved files and folders that are shown by a mount."""
     says_move: bool = False
     """The command's text speaks of moving."""
-    recall: Sequence[Any] = ()
-    """An `unseen_edits.Recall`. After a restart it is a plain list."""
 
 
 def staged_bytes(edits: Iterable[Edit]) -> int:
@@ -62,8 +58,7 @@ def staged_bytes(edits: Iterable[Edit]) -> int:
 class Capture:
     def __init__(self, layer: Layer, ledger: Ledger, rules: Rules, start: Start, limit: int, notes: Notes) -> None:
         self._layer, self._ledger, self._rules, self._start, self._limit = layer, ledger, rules, start, limit
-        self._workspace, self._past = fs.Tree(ledger.workspace), notes
-        self._changed = notes.changed_since(start.time_ns)
+        self._workspace, self._changed = fs.Tree(ledger.workspace), notes.changed_since(start.time_ns)
         self._earlier, self._refused = rules.admit(ledger.state.staged_inside, start.barred)
         self._edits = dict(self._earlier)
         self._device = cache(self._workspace.device)
@@ -88,7 +83,6 @@ class Capture:
             labels = {path: label_of(after) for path in written if (after := self._edits[path].after)}
             staged = self._settle(touched, written)
         if staged != self._ledger.state.staged_inside:
-            unseen_edits.note(self._ledger, self._earlier, staged, self._past, unseen_edits.Recall(*self._start.recall))
             external = len(self._ledger.state.staged) != len(self._ledger.state.staged_inside)
             everything = {**staged, **outside(self._ledger.state.staged)} if external else staged
             self._ledger.commit(self._ledger.advanced(everything))

@@ -16,7 +16,6 @@ from appliance.sandbox.mounts.plan import MountPlan
 from appliance.sandbox.staging.checked_files import changed_checks
 from appliance.sandbox.staging.external_files import is_task
 from appliance.sandbox.staging.ignored_files import ignored_additions
-from appliance.sandbox.staging.unseen_edits import dropped
 
 
 def holds(ledger: Ledger, edits: Edits, plan: MountPlan, undo_mb: int) -> list[str]:
@@ -27,7 +26,6 @@ def holds(ledger: Ledger, edits: Edits, plan: MountPlan, undo_mb: int) -> list[s
     expected, watched = Patterns(access.outputs), {path for paths in held.values() for path in paths}
     ignored = ignored_additions(own, ledger, was_sent=plan.was_sent) - watched
     held["it adds files that git ignores, and so would never show you"] = list(filterfalse(expected.matches, ignored))
-    held["it replaces what you changed between two messages, and may not have seen that"] = dropped(own, ledger)
     if access.check:
         held["it changes what its own check runs"] = changed_checks(access.check, own, Tree(ledger.workspace))
     reasons = []

@@ -59,6 +59,6 @@ def _strip(ledger: Ledger) -> None:
     state = ledger.state
     ledger.commit(replace(state, earliest=state.snapshot, pruned=bool(state.applied), set_aside=(), beneath=()))
     ledger.forget_history()
-    for name in ("layer", "middle", "throwaway", "output", "baseline.json", "unseen.json"):
+    for name in ("layer", "middle", "throwaway", "output", "baseline.json"):
         fs.remove(ledger.folder / name)
     (ledger.folder / MARK).touch()
