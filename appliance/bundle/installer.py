@@ -154,9 +154,8 @@ def _environment(folder: Path, pip: Path, wheels: Path) -> Iterator[None]:
     try:
         # Debian's Python has no pip to give, so the bundle brings its own.
         _run(python, "-I", "-m", "venv", "--without-pip", folder)
-        options = (
-            "--isolated install --quiet --no-index --no-deps --no-compile --no-cache-dir --disable-pip-version-check"
-        )
+        # pip compiles the modules. The sandbox sees them read-only, and would compile them again for every command.
+        options = "--isolated install --quiet --no-index --no-deps --no-cache-dir --disable-pip-version-check"
         _run(folder / "bin/python", "-I", pip / "pip", *options.split(), *sorted(wheels.glob("*.whl")))
         yield
     except BaseException:

@@ -27,6 +27,7 @@ def set_up(environment: Environment, purpose: str) -> None:
     offer_ffmpeg(environment)
     install_engine(environment, partial(work_ahead, environment, purpose))
     installed = install_project(environment, EXTRAS[purpose])
+    environment.compile_package()
     bubblewrap.ensure(environment)
     # An upgrade that fails goes back to this commit.
     commit = (output(["git", "-C", environment.root, "rev-parse", "HEAD"]) or "").strip()

@@ -54,6 +54,10 @@ class Environment:
         command: Command = [self.python, "-I", "-m", "pip", "install", *(("-c", self.constraints) if pinned else ())]
         run_logged([*command, "--progress-bar=off", *arguments], self.log, "pip failed")
 
+    def compile_package(self) -> None:
+        """The sandbox sees the package read-only, so it would otherwise compile the reader again for every file."""
+        output([self.python, "-I", "-S", "-m", "compileall", "-q", self.root / "appliance"])
+
     def try_cpu_torch(self) -> None:
         """PyPI's torch brings gigabytes of CUDA. Where its makers' index can't be reached, pip's own choice stands."""
         pip: Command = [self.python, "-I", "-m", "pip", "install", "--no-deps", "--retries=0", "--timeout=10"]

@@ -67,6 +67,14 @@ def test_packages_are_installed_again_only_for_a_new_extra_or_new_pins(checkout)
     assert steps.install_project(checkout, ("box",))
 
 
+def test_the_package_is_compiled_for_the_sandbox_which_cannot_keep_what_it_compiles(checkout):
+    program(checkout.python, f'exec "{sys.executable}" "$@"')
+    (checkout.root / "appliance").mkdir()
+    (checkout.root / "appliance/reader.py").write_text("PAGES = 1\n")
+    checkout.compile_package()
+    assert list(checkout.root.glob("appliance/__pycache__/reader.*.pyc"))
+
+
 def test_a_failed_install_is_not_recorded_as_done(checkout):
     program(checkout.python, "exit 1")
     with pytest.raises(SetupError, match="pip failed"):

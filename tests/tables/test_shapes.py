@@ -37,7 +37,7 @@ def test_stacked_tables_are_not_added_together(second):
 
 def test_stacked_tables_are_shown_apart_each_with_its_sum(tmp_path):
     text = b"Income\nSource,Amount\nSalary,2000\nLodger,400\n\nSpending\nPayee,Amount\nLandlord,700\nMarket,45.5\n"
-    job = [sys.executable, "-m", "appliance.tables.sheets_job", "file"]
+    job = [sys.executable, "-m", "appliance.tables.sheets_job", "table"]
     sheets = json.loads(subprocess.run(job, input=text, cwd=tmp_path, capture_output=True, check=True).stdout)["sheets"]
     assert [(each["name"], each["columns"][1]["sum"]) for each in sheets] == [("Income", 2400), ("Spending", 745.5)]
 
