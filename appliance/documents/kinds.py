@@ -5,7 +5,7 @@ from posixpath import splitext
 
 from appliance.tables.bank_exports import BANK_EXPORT
 
-VERSION = 2
+VERSION = 3
 """Raise it when the same file would now give another text. The cache and the index then read it again."""
 _SOUNDS = "mp3 m4a aac wav flac ogg oga opus amr 3gp 3ga wma caf aif aiff webm weba"
 KINDS = {

@@ -23,7 +23,16 @@ def read_order(request):
     return json.dumps({"sender": sender, "date": day, "amount": amount})
 
 
-@pytest.mark.parametrize("example", [each for each in EXAMPLES if each.calls], ids=lambda each: each.task[:20])
+def with_calls():
+    """An example that calls only tools of earlier ones is slow."""
+    called = set()
+    for example in (each for each in EXAMPLES if each.calls):
+        tools = {each.tool for each in example.calls}
+        yield pytest.param(example, id=example.task[:20], marks=[pytest.mark.slow] if tools <= called else [])
+        called |= tools
+
+
+@pytest.mark.parametrize("example", list(with_calls()))
 def test_an_example_shows_the_results_that_the_real_tools_give(box, example, tmp_path, monkeypatch):
     box.write({name: f"#!/bin/sh\n{script}\n" for name, script in DISKS.items()}, tmp_path / "bin")
     for name in DISKS:
