@@ -128,7 +128,7 @@ def _put_in_place(unpacked: Path, prefix: Path, config: Path, data: Path) -> Non
     (prefix / MARK).touch()
     for file in sorted(file for file in unpacked.glob("models/**/*") if file.is_file()):
         (place := data / file.relative_to(unpacked)).parent.mkdir(parents=True, exist_ok=True)
-        _put_model(file, place)
+        put_model(file, place)
     config.mkdir(mode=0o700, parents=True, exist_ok=True)
     if (config / "config.toml").exists():
         _say(f"Keeping {config / 'config.toml'}. The bundle's models are:\n{(unpacked / 'config.toml').read_text()}")
@@ -136,7 +136,7 @@ def _put_in_place(unpacked: Path, prefix: Path, config: Path, data: Path) -> Non
         shutil.copy(unpacked / "config.toml", config)
 
 
-def _put_model(file: Path, place: Path) -> None:
+def put_model(file: Path, place: Path) -> None:
     """Behind an air gap, another model of the same name may be the only copy."""
     if place.suffix == ".gguf" and place.is_file() and not filecmp.cmp(file, place, shallow=False):
         aside = Path(tempfile.mkdtemp(prefix=".before-bundle-", dir=place.parent), place.name)

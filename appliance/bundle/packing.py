@@ -72,7 +72,7 @@ def create(home: Home, config: Config, wanted: Wanted, target: Path, tell: Calla
             "system_packages": list(installer.SYSTEM_PACKAGES),
         }
         tell(f"Writing {target}.")
-        return _write(target, {"install.py": Path(installer.__file__)} | made | files, manifest)
+        return write_bundle(target, {"install.py": Path(installer.__file__)} | made | files, manifest)
 
 
 def _check(wanted: Wanted) -> None:
@@ -141,7 +141,7 @@ def _environment(environment: Path, wanted: Wanted, folder: Path) -> None:
     shutil.copy(environment / environments.RECORD, folder)
 
 
-def _write(target: Path, files: dict[str, Path], manifest: JsonObject) -> JsonObject:
+def write_bundle(target: Path, files: dict[str, Path], manifest: JsonObject) -> JsonObject:
     manifest["files"] = {}
     with replacing(target) as draft, tarfile.open(draft, "w", copybufsize=2**20) as archive:  # type: ignore[call-overload]
         for name, file in files.items():

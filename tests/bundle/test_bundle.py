@@ -39,7 +39,7 @@ def small(tmp_path, monkeypatch):
     def make(**changed):
         here = packing.Wanted()
         target = {"python": here.python, "machine": here.machine, "cpu": []} | changed
-        packing._write(tmp_path / "b.tar", {"models/m": tmp_path / "model"}, {"format": 1, "target": target})
+        packing.write_bundle(tmp_path / "b.tar", {"models/m": tmp_path / "model"}, {"format": 1, "target": target})
         return tmp_path / "b.tar"
 
     return make

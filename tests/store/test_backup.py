@@ -151,7 +151,7 @@ def test_the_owners_folders_are_kept_whatever_their_names(box, tmp_path):
 
 def test_a_bundle_replaces_neither_another_model_nor_another_environment(box, tmp_path):
     box.write({"new.gguf": "new", "models/main.gguf": "mine", "venv/pyvenv.cfg": ""})
-    installer._put_model(box.workspace / "new.gguf", place := box.workspace / "models/main.gguf")
+    installer.put_model(box.workspace / "new.gguf", place := box.workspace / "models/main.gguf")
     assert place.read_text() == "new" and b"mine" in tree(place.parent).values()
     with pytest.raises(installer.RefusedError, match="something else"):
         installer.install(tmp_path / "box.tar", box.workspace / "venv")

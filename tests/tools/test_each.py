@@ -368,7 +368,7 @@ def test_a_model_that_sees_gets_the_photos_of_a_collection(box):
         return json.dumps({"seen": "image_url" if "image_url" in str(body["messages"]) else "text"})
 
     box.model.always(reads)
-    until(lambda: box.client.query("select seen from papers").rows == [{"seen": "image_url"}])
+    until(lambda: box.client.query("select seen from papers").rows == ({"seen": "image_url"},))
     run(box, asking, reads=reads, ask=True, workspace=None)
     assert "papers/a.png,image_url" in box.model.results()[0]
     assert "papers/b.png,image_url" in box.model.results()[0]
