@@ -33,6 +33,9 @@ KINDS = {
 """Each kind's extensions, and its reader in `formats`: by name, so that a file loads only the libraries it needs."""
 DOCUMENTS = {f".{suffix}": kind for kind, (suffixes, _) in KINDS.items() for suffix in suffixes.split()}
 """The kind of document for each extension."""
+CALENDARS = tuple(suffix for suffix, kind in DOCUMENTS.items() if kind == "calendar")
+PRINTED = ("PDF", "picture")
+"""The kinds whose words have fixed places on a page."""
 MARKDOWN = frozenset((".md", ".markdown", ".mdx"))
 TABLES = frozenset((".csv", ".tsv"))
 PROSE = frozenset(("", ".txt", ".text", ".rst", ".org", ".adoc"))

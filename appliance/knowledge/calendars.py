@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from sqlite3 import Connection
 
 from appliance.core.errors import ApplianceError
-from appliance.documents.kinds import KINDS
+from appliance.documents.kinds import CALENDARS
 from appliance.knowledge import records
 from appliance.knowledge.collection import Collection
 from appliance.knowledge.database import Database
 
 _MOST_FILES = 50_000
-_NAMED = " OR ".join(f"CAST(path AS TEXT) LIKE '%.{suffix}'" for suffix in KINDS["calendar"][0].split())
+_NAMED = " OR ".join(f"CAST(path AS TEXT) LIKE '%{suffix}'" for suffix in CALENDARS)
 
 
 @dataclass(frozen=True)

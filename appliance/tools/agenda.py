@@ -18,7 +18,7 @@ from appliance.core.run import Settings
 from appliance.core.stage import INPUTS, Command
 from appliance.core.tool import Result, Tool, ToolContext, ToolError
 from appliance.core.value import Value
-from appliance.documents.kinds import KINDS, kind_by_name
+from appliance.documents.kinds import CALENDARS, kind_by_name
 from appliance.tools.builtin import telling, tool
 
 MOST_DAYS, MOST_EVENTS, _MOST_PROBLEMS = 366, 500, 5
@@ -27,7 +27,7 @@ _OCCURRENCES, _SECONDS = "appliance.documents.occurrences", 120
 _FOLDERS_GLANCED_AT = 500
 _PASSED_OVER = (".git", ".venv", "node_modules")
 _PRUNED = " -o ".join(f"-name {name}" for name in _PASSED_OVER)
-_NAMED = " -o ".join(f"-iname '*.{suffix}'" for suffix in KINDS["calendar"][0].split())
+_NAMED = " -o ".join(f"-iname '*{suffix}'" for suffix in CALENDARS)
 _ARCHIVE = f"""
 find "$@" \\( {_PRUNED} \\) -prune -o -type f \\( {_NAMED} \\) -print0 |
 tar --null --no-recursion --absolute-names --ignore-failed-read -T - -cf -

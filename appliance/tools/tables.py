@@ -9,7 +9,7 @@ from appliance.core.errors import SandboxError
 from appliance.core.stage import Outcome
 from appliance.core.tool import Result, ToolContext, ToolError, relative_path
 from appliance.core.value import Value
-from appliance.documents.kinds import TABLES, extension, kind_of
+from appliance.documents.kinds import PRINTED, TABLES, extension, kind_of
 from appliance.tables.job import REFUSED
 from appliance.tools import file_access
 from appliance.tools.builtin import telling, tool
@@ -41,7 +41,7 @@ async def query_table(call: _Query, context: ToolContext) -> Result:
         return await each.query(path, table, sql, context)
     if await asyncio.to_thread(_is_document, path, content):
         document = await read_document(path, content, context)
-        notes, source = notes_on(document), "pages" if kind_of(path, content) in ("PDF", "picture") else "document"
+        notes, source = notes_on(document), "pages" if kind_of(path, content) in PRINTED else "document"
         outcome = await _run(sql, document.with_page_numbers().encode(errors="replace"), context, path, source=source)
     elif len(content) <= file_access.MAX_BYTES:
         outcome = await _run(sql, content, context, path)

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from appliance.core.chat import ChatRequest, Model, Reply, whole_reply
+from appliance.core.chat import ChatRequest, Image, Model, Reply, whole_reply
 from appliance.core.errors import ApplianceError
 from appliance.fields.asking import NoFormError, find_fields, most_at_once
 from appliance.fields.locating import Finding
@@ -88,8 +88,9 @@ class Filler:
             questions = {name: records.question(field) for name, field in lacking.items()}
             found = dict.fromkeys(lacking, Finding())
             if lacking and lines:
-                info, source = await model.info(), await self._db.read(records.source_of, collection.id, digest)
-                images = await collection.pictures(source) if info.vision else ()
+                images: tuple[Image, ...] = ()
+                if (info := await model.info()).vision:
+                    images = await collection.pictures(await self._db.read(records.source_of, collection.id, digest))
                 with suppress(NoFormError):
                     found = await find_fields(partial(_ask, model), info, questions, lines, images)
             await self._db.write(records.save, digest, fields, found)

@@ -11,7 +11,7 @@ from appliance.core.documents import UnreadableError
 from appliance.core.errors import UsageError
 from appliance.core.value import Value
 from appliance.documents.cache import Cache
-from appliance.documents.kinds import kind_by_name, kind_of
+from appliance.documents.kinds import PRINTED, kind_by_name, kind_of
 from appliance.server.bodies import V, read_bytes
 from appliance.server.daemon import Daemon
 from appliance.server.health import VERSION
@@ -27,7 +27,6 @@ Quote = Annotated[str, Query(max_length=1000)]
 _PICTURES = "appliance.documents.page_picture"
 _SHEETS = "appliance.tables.sheets_job"
 _SCANNED = "This was read from a scan, so a figure may be misread."
-_PICTURED = ("PDF", "picture")
 _THUMBNAIL_SIDE, _PAGE_SIDE = 360, 1600
 _SECONDS = 60
 
@@ -125,7 +124,7 @@ async def sheets(request: ApiRequest, name: str, path: str, in_text: bool = Fals
     if not in_text:
         return await _made(request, Sheets, content, _SHEETS, "table")
     document = await request.library.reader.read(path, content)
-    source = "pages" if kind_of(path, content) in _PICTURED else "document"
+    source = "pages" if kind_of(path, content) in PRINTED else "document"
     notes = [f"Left out: {remark}." for remark in document.left_out] + [_SCANNED] * document.from_ocr
     return await _made(request, Sheets, document.with_page_numbers().encode(errors="replace"), _SHEETS, source, *notes)
 
@@ -143,12 +142,12 @@ async def add(request: ApiRequest, name: str, file_name: str, folder: str = "") 
     collection, most = request.library.collection(name), request.library.reader.most_bytes
     refusal = f"the file is over the limit of {most >> 20} MB (index.file_mb)"
     content = await read_bytes(request, most, refusal)
-    if kind_by_name(file_name) not in _PICTURED or kind_of("", content) not in _PICTURED:
+    if kind_by_name(file_name) not in PRINTED or kind_of("", content) not in PRINTED:
         raise UsageError(f"{file_name[:80]!r} is neither a photo nor a PDF")
     return Added(source=await collection.add(folder, file_name, content))
 
 
 def _pictured(path: str, content: bytes) -> str:
-    if (kind := kind_of(path, content)) is None or kind not in _PICTURED:
+    if (kind := kind_of(path, content)) is None or kind not in PRINTED:
         raise UsageError(f"{path[:200]!r} is neither a PDF nor a picture")
     return kind
